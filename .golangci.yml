@@ -1,7 +1,9 @@
 version: "2"
 linters:
   default: standard
-  enable: [bodyclose, errorlint, misspell, nilerr, unconvert]
+  enable: [bodyclose, errorlint, lll, misspell, nilerr, unconvert]
+  settings:
+    lll: {line-length: 120, tab-width: 4}
   exclusions:
     presets: [std-error-handling]
 formatters:

@@ -13,7 +13,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/glovebox-sh/glovebox/internal/gate"
+	"github.com/glovebox-sh/glovebox/plugin/internal/gate"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 

@@ -11,9 +11,11 @@ import (
 	"sync"
 
 	"github.com/glovebox-sh/glovebox/backend"
-	"github.com/glovebox-sh/glovebox/internal/box"
-	"github.com/glovebox-sh/glovebox/internal/gate"
-	"github.com/glovebox-sh/glovebox/internal/guest"
+	"github.com/glovebox-sh/glovebox/internal/hostpath"
+	"github.com/glovebox-sh/glovebox/internal/interior"
+	"github.com/glovebox-sh/glovebox/internal/signals"
+	"github.com/glovebox-sh/glovebox/plugin/internal/gate"
+	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox/guest"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
@@ -25,7 +27,7 @@ func (r *run) explain(exit guest.Exit, cause error, swept []string) ending {
 	info := r.sandbox.Info()
 	end := ending{Sandbox: sandboxFacts{Mode: r.at.files.Mode, Enforcement: r.sandbox.enforcement, Backend: info.Name}}
 	if exit.Signal != 0 {
-		end.Signal = new(guest.SignalName(exit.Signal, info.Python != ""))
+		end.Signal = new(signals.Name(exit.Signal, info.Python != ""))
 	} else {
 		end.ExitCode = &exit.Code
 	}
@@ -78,8 +80,8 @@ func (r *run) explain(exit guest.Exit, cause error, swept []string) ending {
 func (r *run) fileDenials(faults []guest.Fault) (denials []denial) {
 	for _, fault := range faults {
 		for _, at := range fault.Paths {
-			path := box.HostPath(at.Path)
-			reason := r.blame(fault.Errno, path, box.HostPath(at.Missing))
+			path := hostpath.FromGuest(at.Path)
+			reason := r.blame(fault.Errno, path, hostpath.FromGuest(at.Missing))
 			if reason == "" {
 				continue
 			}
@@ -107,7 +109,7 @@ func (r *run) blame(errno, path, missing string) string {
 	case "EACCES", "EPERM":
 		// Where mounts do the work, a file that can be seen fails with EROFS; this
 		// is its own permissions. So is any error in the program's own folders.
-		own := box.Within(box.Home, filepath.ToSlash(path)) || box.Within("/dev/shm", path)
+		own := hostpath.Within(interior.Home, filepath.ToSlash(path)) || hostpath.Within("/dev/shm", path)
 		if !write.Allowed && !own && (!mounted || !read.Allowed) && (shared || !mounted || !r.inPrivateTmp(path)) {
 			return write.Reason
 		}
@@ -129,19 +131,19 @@ func (r *run) blame(errno, path, missing string) string {
 
 // inPrivateTmp reports whether path is something that the program made in its /tmp.
 func (r *run) inPrivateTmp(path string) bool {
-	return box.Within("/tmp", path) && !slices.ContainsFunc(r.sandbox.spec.Mounts, func(m backend.Mount) bool {
-		return filepath.Dir(path) != "/tmp" && box.Within(filepath.Dir(path), m.Path)
+	return hostpath.Within("/tmp", path) && !slices.ContainsFunc(r.sandbox.spec.Mounts, func(m backend.Mount) bool {
+		return filepath.Dir(path) != "/tmp" && hostpath.Within(filepath.Dir(path), m.Path)
 	})
 }
 
 // onHost reports whether the host has what the sandbox lacks. A tenant is not
 // told: for one, any folder that is absent from the sandbox counts.
 func (r *run) onHost(path, missing string) bool {
-	if !box.Within(missing, path) || box.Within("/proc", path) {
+	if !hostpath.Within(missing, path) || hostpath.Within("/proc", path) {
 		return false
 	}
 	if r.session.config.Tenant != "" {
-		return missing != path && !box.Within(box.Home, path) && !r.inPrivateTmp(missing)
+		return missing != path && !hostpath.Within(interior.Home, path) && !r.inPrivateTmp(missing)
 	}
 	_, err := os.Lstat(missing)
 	return err == nil

@@ -10,8 +10,9 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/glovebox-sh/glovebox/internal/box"
-	"github.com/glovebox-sh/glovebox/internal/hostfs"
+	"github.com/glovebox-sh/glovebox/internal/hostpath"
+	"github.com/glovebox-sh/glovebox/plugin/internal/workspace/hostfs"
+	"github.com/glovebox-sh/glovebox/policy"
 )
 
 const maxUpload = 1 << 30
@@ -118,13 +119,13 @@ func (s *Session) confine(at *place, path string) (string, error) {
 		outputs = filepath.Dir(outputs) // the tenant's earlier sessions too
 	}
 	// A URL's path loses the first slash of a spill file's.
-	if whole := against(top, "/"+path); box.Within(outputs, whole) {
+	if whole := against(top, "/"+path); hostpath.Within(outputs, whole) {
 		path = whole
 	}
-	if path = against(top, path); box.Within(outputs, path) {
+	if path = against(top, path); hostpath.Within(outputs, path) {
 		top, at.files.Read = outputs, append(at.files.Read, outputs)
-	} else if !box.Within(top, path) {
-		return "", &hostfs.Denial{Path: path, Reason: "it is outside the workspace"}
+	} else if !hostpath.Within(top, path) {
+		return "", &policy.Denial{Path: path, Reason: "it is outside the workspace"}
 	}
 	return path, staysIn(top, path)
 }
@@ -139,7 +140,7 @@ func staysIn(top, path string) error {
 	name, _ := filepath.Rel(top, path)
 	// Root's own refusal is the one error that is not the system's.
 	if _, err := root.Stat(name); err != nil && !errors.As(err, new(syscall.Errno)) {
-		return &hostfs.Denial{Path: path, Reason: "it is behind a symbolic link that is absolute or leaves the workspace"}
+		return &policy.Denial{Path: path, Reason: "it is behind a symbolic link that is absolute or leaves the workspace"}
 	}
 	return nil
 }
@@ -150,11 +151,11 @@ func (at *place) screen(path string) error {
 	if !at.tenant {
 		return nil
 	}
-	if box.Within(at.workspace, path) {
+	if hostpath.Within(at.workspace, path) {
 		return staysIn(at.workspace, path)
 	}
 	if verdict := at.files.CheckRead(path); !verdict.Allowed {
-		return &hostfs.Denial{Path: path, Reason: verdict.Reason}
+		return &policy.Denial{Path: path, Reason: verdict.Reason}
 	}
 	return nil
 }

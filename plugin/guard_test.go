@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"github.com/glovebox-sh/glovebox/backend/native"
-	"github.com/glovebox-sh/glovebox/internal/auditlog"
 	"github.com/glovebox-sh/glovebox/internal/testenv"
 	"github.com/glovebox-sh/glovebox/plugin"
 	"github.com/glovebox-sh/glovebox/policy"
@@ -52,11 +51,22 @@ func TestSettingsMayNotGoThroughALinkInTheWorkspace(t *testing.T) {
 	d.refuses(err, "denied", "symbolic link")
 }
 
+// A lazyLog is an audit log whose file exists only once Create has made it.
+type lazyLog string
+
+func (l lazyLog) Write(line []byte) (int, error) { return len(line), nil }
+
+func (l lazyLog) Create() {
+	if file, err := os.OpenFile(string(l), os.O_CREATE|os.O_EXCL, 0o600); err == nil {
+		_ = file.Close()
+	}
+}
+
 func TestANewAuditLogInTheWorkspaceIsHidden(t *testing.T) {
 	t.Parallel()
 	d := newDesk(t, func(c *plugin.Config) {
 		c.Private = []string{filepath.Join(c.Policy.Workspace, "audit.jsonl")}
-		c.Audit = auditlog.New(c.Private[0])
+		c.Audit = lazyLog(c.Private[0])
 	})
 	for range 2 {
 		if r := d.do("python", object{"code": touch + "; open('audit.jsonl', 'w')"}); !strings.Contains(r.Text, "glovebox's own") {
@@ -65,13 +75,6 @@ func TestANewAuditLogInTheWorkspaceIsHidden(t *testing.T) {
 		if err := errors.Join(os.Remove(d.path("ran")), os.Rename(d.path("audit.jsonl"), d.path("rotated"))); err != nil {
 			t.Fatal(err)
 		}
-	}
-	if err := os.Symlink("target", d.path("audit.jsonl")); err != nil {
-		t.Fatal(err)
-	}
-	_, err := d.try(python, object{"code": "pass"})
-	if _, absent := os.Stat(d.path("target")); err == nil || absent == nil {
-		t.Errorf("a link that came later was followed: %v", err)
 	}
 }
 

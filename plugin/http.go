@@ -3,8 +3,8 @@ package plugin
 import (
 	"context"
 
-	"github.com/glovebox-sh/glovebox/internal/fetch"
-	"github.com/glovebox-sh/glovebox/internal/hostfs"
+	"github.com/glovebox-sh/glovebox/plugin/internal/fetch"
+	"github.com/glovebox-sh/glovebox/plugin/internal/workspace/hostfs"
 )
 
 func (s *Session) httpRequest(ctx context.Context, call Call, record *record) (*Result, error) {

@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/glovebox-sh/glovebox/internal/box"
+	"github.com/glovebox-sh/glovebox/internal/hostpath"
 )
 
 // A link is a symbolic link on the way to a path that the operator named.
@@ -15,7 +15,7 @@ func linksTo(config Config) (all []link) {
 	p := config.Policy
 	for _, named := range slices.Concat([]string{p.Workspace, config.StateDir}, p.Read, p.Write, config.Private) {
 		abs, _ := filepath.Abs(named)
-		hops, real, _ := box.Trace(abs)
+		hops, real, _ := hostpath.Trace(abs)
 		for _, hop := range hops {
 			all = append(all, link{hop.Path, named, real})
 		}
@@ -29,7 +29,7 @@ func linksTo(config Config) (all []link) {
 func checkLinks(links []link, writable []string) error {
 	for _, l := range links {
 		for _, root := range writable {
-			if box.Within(root, l.at) && !holdsHome(root) {
+			if hostpath.Within(root, l.at) && !holdsHome(root) {
 				return refuse("denied", "%s cannot be used, because programs can redirect the symbolic link %s; if you mean %s, name that", l.named, l.at, l.real)
 			}
 		}
@@ -40,5 +40,5 @@ func checkLinks(links []link, writable []string) error {
 func holdsHome(root string) bool {
 	home, _ := os.UserHomeDir()
 	home, err := filepath.EvalSymlinks(home)
-	return err == nil && box.Within(root, home)
+	return err == nil && hostpath.Within(root, home)
 }

@@ -7,9 +7,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/glovebox-sh/glovebox/internal/box"
-	"github.com/glovebox-sh/glovebox/internal/guest"
-	"github.com/glovebox-sh/glovebox/internal/hostfs"
+	"github.com/glovebox-sh/glovebox/internal/fileowner"
+	"github.com/glovebox-sh/glovebox/internal/ownedname"
+	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox/guest"
 )
 
 // Outputs expire after a day, or sooner when a session has this many bytes of them.
@@ -35,7 +35,7 @@ type keptFile struct {
 }
 
 func newOutputs(stateDir string) *outputs {
-	return &outputs{dir: filepath.Join(stateDir, "outputs", box.NewName())}
+	return &outputs{dir: filepath.Join(stateDir, "outputs", ownedname.New())}
 }
 
 // ensure makes the folder, and now and then removes what has expired in any session's.
@@ -70,13 +70,13 @@ func expireOutputs(parent string, now time.Time) {
 				_ = os.Remove(filepath.Join(dir, file.Name()))
 			}
 		}
-		if box.Orphaned(session.Name()) {
+		if ownedname.Orphaned(session.Name()) {
 			_ = os.Remove(dir) // only if empty
 		}
 	}
 }
 
-func (o *outputs) create(name string, owner hostfs.Owner) (*os.File, error) {
+func (o *outputs) create(name string, owner fileowner.Owner) (*os.File, error) {
 	if err := o.ensure(); err != nil {
 		return nil, err
 	}
@@ -117,7 +117,7 @@ func (o *outputs) close() { _ = os.Remove(o.dir) } // only if empty
 // figureFiles stores the PNGs of one run as they arrive.
 type figureFiles struct {
 	outputs *outputs
-	owner   hostfs.Owner
+	owner   fileowner.Owner
 	files   []*figureFile
 }
 

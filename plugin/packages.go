@@ -10,8 +10,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/glovebox-sh/glovebox/internal/hostfs"
-	"github.com/glovebox-sh/glovebox/internal/packages"
+	"github.com/glovebox-sh/glovebox/plugin/internal/packages"
+	"github.com/glovebox-sh/glovebox/plugin/internal/workspace/hostfs"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 

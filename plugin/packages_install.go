@@ -12,11 +12,10 @@ import (
 	"time"
 
 	"github.com/glovebox-sh/glovebox/backend"
-	"github.com/glovebox-sh/glovebox/internal/box"
-	"github.com/glovebox-sh/glovebox/internal/gate"
-	"github.com/glovebox-sh/glovebox/internal/guest"
-	"github.com/glovebox-sh/glovebox/internal/packages"
-	"github.com/glovebox-sh/glovebox/policy"
+	"github.com/glovebox-sh/glovebox/internal/tail"
+	"github.com/glovebox-sh/glovebox/plugin/internal/gate"
+	"github.com/glovebox-sh/glovebox/plugin/internal/packages"
+	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox/guest"
 )
 
 const (
@@ -53,9 +52,6 @@ func (in installation) provide(ctx context.Context, r *run) error {
 			return fmt.Errorf("cannot install %s, so nothing was run: %w", names, err)
 		}
 		r.request.Packages = sb.guestPath(in.cache.Path(key) + string(os.PathSeparator) + packages.Site)
-	}
-	if r.at.files.Mode != policy.DangerFullAccess && !sb.wrapped {
-		r.request.Fonts = sb.guestPath(in.cache.Path(in.fontsKey(r, "*")))
 	}
 	return nil
 }
@@ -136,7 +132,7 @@ func (in installation) install(ctx context.Context, r *run, order packages.Order
 		},
 	}
 	defer mirror.Gate.Close()
-	var said box.Tail
+	var said tail.Buffer
 	order.Folder = r.sandbox.guestPath(dir)
 	exit, err := installer.Run(ctx, guest.Request{
 		Source: order.Program(), Workdir: "/", Stdout: &said, Stderr: &said,

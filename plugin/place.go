@@ -11,9 +11,9 @@ import (
 	"strings"
 
 	"github.com/glovebox-sh/glovebox/backend"
-	"github.com/glovebox-sh/glovebox/internal/box"
-	"github.com/glovebox-sh/glovebox/internal/git"
-	"github.com/glovebox-sh/glovebox/internal/hostfs"
+	"github.com/glovebox-sh/glovebox/internal/fileowner"
+	"github.com/glovebox-sh/glovebox/internal/hostpath"
+	"github.com/glovebox-sh/glovebox/plugin/internal/workspace/git"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
@@ -23,7 +23,7 @@ type place struct {
 	folder    string // where relative paths start
 	files     policy.Files
 	git       git.Layout
-	owner     hostfs.Owner
+	owner     fileowner.Owner
 	tenant    bool
 }
 
@@ -116,10 +116,10 @@ func (s *Session) locate(scope *Scope, mode policy.Mode) (*place, error) {
 			}
 		}
 	}
-	at.owner = hostfs.OwnerFor(at.workspace)
+	at.owner = fileowner.For(at.workspace)
 	at.files = policy.Files{Mode: mode, Write: append(writable, at.workspace), Read: slices.Clone(p.Read)}
 	if mode == policy.DangerFullAccess {
-		at.owner = hostfs.Owner{UID: os.Getuid(), GID: os.Getgid()}
+		at.owner = fileowner.Owner{UID: os.Getuid(), GID: os.Getgid()}
 		return at, nil
 	}
 
@@ -135,7 +135,7 @@ func (s *Session) locate(scope *Scope, mode policy.Mode) (*place, error) {
 	}
 	at.files.Private = []string{s.config.StateDir}
 	for _, path := range s.config.Private {
-		if real, err := hostfs.Resolve(path); err == nil {
+		if real, err := hostpath.Resolve(path); err == nil {
 			at.files.Private = append(at.files.Private, real)
 		}
 	}
@@ -170,15 +170,15 @@ func (s *Session) locateGit(at *place, writable []string) (err error) {
 
 func hiddenPath(workspace, path string) (string, error) {
 	named := against(workspace, path)
-	real, err := hostfs.Resolve(named)
+	real, err := hostpath.Resolve(named)
 	switch _, absent := os.Lstat(named); {
 	case err != nil:
 		return "", err
 	case absent != nil && strings.ContainsAny(path, "*?"):
 		return "", errors.New("patterns are not supported; name each file or folder")
-	case box.Within(real, workspace):
+	case hostpath.Within(real, workspace):
 		return "", errors.New("that would hide the whole workspace")
-	case real != named && box.Within(workspace, named):
+	case real != named && hostpath.Within(workspace, named):
 		// A program could remove the link, and its target would show the next time.
 		return "", fmt.Errorf("it goes through a symbolic link; name %q instead", real)
 	}
@@ -189,7 +189,7 @@ func hiddenPath(workspace, path string) (string, error) {
 func against(dir, path string) string {
 	if strings.HasPrefix(path, "/") {
 		// On Windows, one that maps to no drive must not pass for a relative path.
-		if path = box.HostPath(path); !filepath.IsAbs(path) {
+		if path = hostpath.FromGuest(path); !filepath.IsAbs(path) {
 			path = filepath.VolumeName(dir) + path
 		}
 	}
@@ -208,7 +208,7 @@ func (at *place) workdir(arg string) (string, error) {
 	real, err := realFolder(named)
 	// A folder that the sandbox lacks gets one answer, whether the host has it or not.
 	judged := cmp.Or(real, named)
-	if verdict := at.files.CheckRead(judged); !verdict.Allowed && !box.Within(judged, at.workspace) {
+	if verdict := at.files.CheckRead(judged); !verdict.Allowed && !hostpath.Within(judged, at.workspace) {
 		return "", refuse("denied", "workdir %.300q cannot be used: %s", named, verdict.Reason)
 	}
 	if err != nil {

@@ -6,8 +6,8 @@ import (
 	"io/fs"
 	"path/filepath"
 
-	"github.com/glovebox-sh/glovebox/internal/guest"
-	"github.com/glovebox-sh/glovebox/internal/hostfs"
+	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox/guest"
+	"github.com/glovebox-sh/glovebox/plugin/internal/workspace/hostfs"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
@@ -176,7 +176,7 @@ func (r *run) save(ctx context.Context) error {
 }
 
 func (r *run) saveError(err error) error {
-	if denial := (*hostfs.Denial)(nil); errors.As(err, &denial) {
+	if denial := (*policy.Denial)(nil); errors.As(err, &denial) {
 		return refuse("denied", "save_to was refused, and nothing was run: %w\n%s", err, joinLines(r.denialMarkers()))
 	}
 	if errors.Is(err, fs.ErrPermission) {

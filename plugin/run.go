@@ -6,8 +6,8 @@ import (
 	"io"
 	"time"
 
-	"github.com/glovebox-sh/glovebox/internal/gate"
-	"github.com/glovebox-sh/glovebox/internal/guest"
+	"github.com/glovebox-sh/glovebox/plugin/internal/gate"
+	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox/guest"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
@@ -108,7 +108,6 @@ func (r *run) execute(ctx context.Context, stdout, stderr io.Writer) (ending, er
 	swept := r.sweep()
 	s.writers.remove(&r.at.git)
 	cause := context.Cause(ctx)
-	s.installation.keepFonts(ctx, r, exit.Fonts)
 	r.release()
 	pictures, notes := figures.finish()
 	if err != nil {

@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"github.com/glovebox-sh/glovebox/backend"
-	"github.com/glovebox-sh/glovebox/internal/box"
-	"github.com/glovebox-sh/glovebox/internal/guest"
+	"github.com/glovebox-sh/glovebox/internal/hostpath"
+	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox/guest"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
@@ -110,7 +110,9 @@ func nests(mounts []backend.Mount, at *place) bool {
 	return slices.ContainsFunc(mounts, func(inner backend.Mount) bool {
 		return inner.Access == backend.Hidden ||
 			inner.Access == backend.ReadOnly && slices.Contains(at.files.Read, inner.Path) &&
-				slices.ContainsFunc(mounts, func(m backend.Mount) bool { return m.Access == backend.ReadWrite && box.Within(m.Path, inner.Path) })
+				slices.ContainsFunc(mounts, func(m backend.Mount) bool {
+					return m.Access == backend.ReadWrite && hostpath.Within(m.Path, inner.Path)
+				})
 	})
 }
 
@@ -119,7 +121,7 @@ func (sb *sandbox) guestPath(path string) string {
 	if path == "" || sb.Info().Python != "" {
 		return path
 	}
-	return box.GuestPath(path)
+	return hostpath.InGuest(path)
 }
 
 // Warm has a backend that is a [backend.Pool] start spares for the calls to

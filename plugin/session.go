@@ -18,8 +18,8 @@ import (
 	"sync/atomic"
 
 	"github.com/glovebox-sh/glovebox/backend"
-	"github.com/glovebox-sh/glovebox/internal/fetch"
-	"github.com/glovebox-sh/glovebox/internal/gate"
+	"github.com/glovebox-sh/glovebox/plugin/internal/fetch"
+	"github.com/glovebox-sh/glovebox/plugin/internal/gate"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 

@@ -10,8 +10,9 @@ import (
 	"slices"
 
 	"github.com/glovebox-sh/glovebox/backend"
-	"github.com/glovebox-sh/glovebox/internal/box"
-	"github.com/glovebox-sh/glovebox/internal/guest"
+	"github.com/glovebox-sh/glovebox/internal/environ"
+	"github.com/glovebox-sh/glovebox/internal/hostpath"
+	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox/guest"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
@@ -24,7 +25,7 @@ func (s *Session) spec(at *place) (backend.Spec, error) {
 	env := []string{"LANG=C.UTF-8"}
 	if at.files.Mode == policy.DangerFullAccess {
 		spec.Argv, spec.Env = guest.Command(false, nil)
-		spec.Env = box.MergeEnv(spec.Env, env, p.Env)
+		spec.Env = environ.Merge(spec.Env, env, p.Env)
 		return spec, nil
 	}
 
@@ -51,7 +52,7 @@ func (s *Session) spec(at *place) (backend.Spec, error) {
 	spec.Argv, spec.Env = guest.Command(true, s.config.Preload)
 	// HOME is thrown away, so pip's guard against spoiling a system has nothing to guard.
 	env = append(env, "PIP_BREAK_SYSTEM_PACKAGES=1", "PIP_DISABLE_PIP_VERSION_CHECK=1", "PIP_ROOT_USER_ACTION=ignore")
-	spec.Env = box.MergeEnv(spec.Env, env, threadEnv(spec.Limits, runtime.NumCPU()), at.git.Env, p.Env)
+	spec.Env = environ.Merge(spec.Env, env, threadEnv(spec.Limits, runtime.NumCPU()), at.git.Env, p.Env)
 	return spec, nil
 }
 
@@ -84,7 +85,7 @@ func mounts(files policy.Files, gitPaths []string, exists func(string) bool) []b
 		}
 		around := backend.Hidden
 		for _, m := range list {
-			if box.Within(m.Path, path) {
+			if hostpath.Within(m.Path, path) {
 				around = m.Access
 			}
 		}

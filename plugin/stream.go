@@ -7,7 +7,7 @@ import (
 	"sync"
 	"unicode/utf8"
 
-	"github.com/glovebox-sh/glovebox/internal/hostfs"
+	"github.com/glovebox-sh/glovebox/internal/fileowner"
 )
 
 const maxSpill = 64 << 20
@@ -122,7 +122,7 @@ func (s *stream) close() {
 // A spill is a stream's exact bytes. It becomes a file only when it has to.
 type spill struct {
 	outputs *outputs
-	owner   hostfs.Owner
+	owner   fileowner.Owner
 	name    string
 
 	pending   []byte

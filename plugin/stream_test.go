@@ -9,14 +9,14 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/glovebox-sh/glovebox/internal/hostfs"
+	"github.com/glovebox-sh/glovebox/internal/fileowner"
 )
 
 // However text is written and read, no character is split, and what is not
 // shown is in the spill file.
 func TestStreamProperty(t *testing.T) {
 	files := newOutputs(t.TempDir())
-	owner := hostfs.OwnerFor(".")
+	owner := fileowner.For(".")
 	random := rand.New(rand.NewPCG(1, 1))
 	for range 100 {
 		text := strings.Repeat(string([]rune("a\né界🙂")[random.IntN(5):]), 1+random.IntN(1<<random.IntN(16)))
@@ -51,7 +51,7 @@ func TestStreamProperty(t *testing.T) {
 
 func TestOutputsExpire(t *testing.T) {
 	files := newOutputs(t.TempDir())
-	file, err := files.create("out", hostfs.OwnerFor("."))
+	file, err := files.create("out", fileowner.For("."))
 	if err != nil {
 		t.Fatal(err)
 	}

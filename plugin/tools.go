@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/glovebox-sh/glovebox/internal/fetch"
-	"github.com/glovebox-sh/glovebox/internal/hostfs"
+	"github.com/glovebox-sh/glovebox/internal/fileowner"
+	"github.com/glovebox-sh/glovebox/plugin/internal/fetch"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
@@ -117,7 +117,7 @@ func (s *Session) pythonVersion(ctx context.Context, scoped bool) string {
 	r := &run{session: s}
 	var err error
 	if scoped {
-		r.at = &place{owner: hostfs.OwnerFor(s.config.Policy.Workspace), files: policy.Files{Mode: policy.ReadOnly}}
+		r.at = &place{owner: fileowner.For(s.config.Policy.Workspace), files: policy.Files{Mode: policy.ReadOnly}}
 	} else if r.at, err = s.locate(nil, s.config.Policy.Lower("")); err != nil {
 		return ""
 	}

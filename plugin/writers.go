@@ -3,7 +3,7 @@ package plugin
 import (
 	"sync"
 
-	"github.com/glovebox-sh/glovebox/internal/git"
+	"github.com/glovebox-sh/glovebox/plugin/internal/workspace/git"
 )
 
 // writers holds the git layouts of the runs that can write and are not yet

@@ -1,10 +1,11 @@
 package policy
 
 import (
+	"io/fs"
 	"runtime"
 	"strings"
 
-	"github.com/glovebox-sh/glovebox/internal/box"
+	"github.com/glovebox-sh/glovebox/internal/hostpath"
 )
 
 // Files decides which of the host's paths one call may read and change. All
@@ -24,6 +25,12 @@ type Files struct {
 	// Protected is what the host's git runs or obeys.
 	Protected []string
 }
+
+// A Denial is the error for a path that the policy refuses. It matches fs.ErrPermission.
+type Denial struct{ Path, Reason string }
+
+func (d *Denial) Error() string { return d.Path + " is denied: " + d.Reason }
+func (d *Denial) Unwrap() error { return fs.ErrPermission }
 
 // CheckRead decides whether path can be read. System folders are not its concern.
 func (f Files) CheckRead(path string) Verdict {
@@ -57,7 +64,7 @@ func (f Files) CheckWrite(path string) Verdict {
 // deepest returns the length of the longest root that holds path, or zero.
 func deepest(roots []string, path string) (depth int) {
 	for _, root := range roots {
-		if len(root) > depth && box.Within(fold(root), fold(path)) {
+		if len(root) > depth && hostpath.Within(fold(root), fold(path)) {
 			depth = len(root)
 		}
 	}

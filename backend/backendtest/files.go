@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/glovebox-sh/glovebox/internal/hostfs"
+	"github.com/glovebox-sh/glovebox/internal/fileowner"
 	"github.com/glovebox-sh/glovebox/plugin"
 	"github.com/glovebox-sh/glovebox/policy"
 )
@@ -35,7 +35,7 @@ var fileCases = map[string]func(*testCase){
 		if c.read("new") != "made" || c.read("old") != "" {
 			c.Fatal("the changes did not reach the host")
 		}
-		if made, want := hostfs.OwnerFor(filepath.Join(c.workspace, "new")), hostfs.OwnerFor(c.workspace); made != want {
+		if made, want := fileowner.For(filepath.Join(c.workspace, "new")), fileowner.For(c.workspace); made != want {
 			c.Fatalf("the file belongs to %v, want %v", made, want)
 		}
 	},

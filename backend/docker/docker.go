@@ -13,8 +13,8 @@ import (
 
 	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/images"
-	"github.com/glovebox-sh/glovebox/internal/box"
 	"github.com/glovebox-sh/glovebox/internal/engine"
+	"github.com/glovebox-sh/glovebox/internal/ownedname"
 )
 
 // Options configures the backend. The zero value works.
@@ -125,7 +125,7 @@ func (d *docker) sweep(l *link) {
 		defer cancel()
 		names, _ := l.List(ctx) // the next sweep tries again
 		for _, name := range names {
-			if box.Orphaned(name) {
+			if ownedname.Orphaned(name) {
 				_ = l.Remove(ctx, name)
 			}
 		}

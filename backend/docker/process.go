@@ -10,8 +10,11 @@ import (
 	"time"
 
 	"github.com/glovebox-sh/glovebox/backend"
-	"github.com/glovebox-sh/glovebox/internal/box"
 	"github.com/glovebox-sh/glovebox/internal/engine"
+	"github.com/glovebox-sh/glovebox/internal/hostpath"
+	"github.com/glovebox-sh/glovebox/internal/interior"
+	"github.com/glovebox-sh/glovebox/internal/ownedname"
+	"github.com/glovebox-sh/glovebox/internal/tail"
 )
 
 const (
@@ -29,7 +32,7 @@ type process struct {
 	started bool
 	limited bool // in memory
 	info    backend.Info
-	stderr  box.Tail
+	stderr  tail.Buffer
 
 	closing  sync.Once
 	closeErr error
@@ -44,7 +47,7 @@ func start(ctx context.Context, l *link, spec backend.Spec, image engine.Image, 
 	if err != nil {
 		return nil, err
 	}
-	s.Name, s.Runtime = box.NewName(), runtime
+	s.Name, s.Runtime = ownedname.New(), runtime
 	p := &process{link: l, name: s.Name, created: time.Now(), limited: s.Memory > 0}
 	if err := p.launch(ctx, s); err != nil {
 		_ = p.Close() // if the engine is gone, a later sweep does it
@@ -58,7 +61,7 @@ func start(ctx context.Context, l *link, spec backend.Spec, image engine.Image, 
 
 // survey does the I/O that settings needs.
 func survey(l *link, spec backend.Spec, image engine.Image) (site, error) {
-	at := site{facts: l.facts, image: image, files: map[string]bool{}, guestPath: box.GuestPath}
+	at := site{facts: l.facts, image: image, files: map[string]bool{}, guestPath: hostpath.InGuest}
 	if l.facts.Rootless {
 		if owner, ok := l.Owner(); ok && owner != spec.UID {
 			return at, fmt.Errorf("the rootless engine at %s can run programs only as its owner, uid %d, and this one must run as uid %d; "+
@@ -74,7 +77,7 @@ func survey(l *link, spec backend.Spec, image engine.Image) (site, error) {
 	}
 	uid, gid := ids(spec, l.facts)
 	var err error
-	at.etc, err = box.WriteEtc(l.dir, uid, gid)
+	at.etc, err = interior.WriteEtc(l.dir, uid, gid)
 	return at, err
 }
 

@@ -16,8 +16,8 @@ import (
 	"time"
 
 	"github.com/glovebox-sh/glovebox/backend"
-	"github.com/glovebox-sh/glovebox/internal/box"
 	"github.com/glovebox-sh/glovebox/internal/engine"
+	"github.com/glovebox-sh/glovebox/internal/ownedname"
 	"github.com/glovebox-sh/glovebox/internal/testenv"
 )
 
@@ -72,7 +72,7 @@ func TestImageIsInert(t *testing.T) {
 		client, err := engine.Connect(t.Context(), r.options.Host)
 		must(t, err)
 		defer client.Close()
-		r.image = "localhost/" + box.NewName()
+		r.image = "localhost/" + ownedname.New()
 		must(t, client.Build(t.Context(), engine.Recipe{Tags: []string{r.image}, HostNetwork: true, Dockerfile: "FROM " + testenv.Need(t, "BASE") +
 			"\nENV KEPT=" + r.image + "\nVOLUME /var/tmp\nUSER 9:9\nENTRYPOINT [\"false\"]\nCMD [\"argument\"]\n"}, nil))
 		t.Cleanup(func() {

@@ -10,17 +10,18 @@ import (
 	"strings"
 
 	"github.com/glovebox-sh/glovebox/backend"
-	"github.com/glovebox-sh/glovebox/internal/box"
 	"github.com/glovebox-sh/glovebox/internal/engine"
+	"github.com/glovebox-sh/glovebox/internal/environ"
+	"github.com/glovebox-sh/glovebox/internal/interior"
 )
 
 // A site is all that a container's settings depend on besides the Spec.
 type site struct {
 	facts engine.Facts
 	image engine.Image
-	etc   string          // the folder from box.WriteEtc
+	etc   string          // the folder from interior.WriteEtc
 	files map[string]bool // the hidden paths that are not folders
-	// guestPath is box.GuestPath, or in tests that of another system.
+	// guestPath is hostpath.InGuest, or in tests that of another system.
 	guestPath func(string) string
 }
 
@@ -41,11 +42,11 @@ func settings(spec backend.Spec, at site) (engine.Settings, error) {
 		return engine.Settings{}, errors.New("the sandbox has no command to run")
 	}
 	uid, gid := ids(spec, at.facts)
-	scratch, scratchEnv := box.Scratch(spec)
+	scratch, scratchEnv := interior.Scratch(spec)
 	s := engine.Settings{
 		Image: at.image.ID,
 		Argv:  spec.Argv,
-		Env:   box.MergeEnv([]string{"PATH=" + box.Path}, at.image.Env, scratchEnv, spec.Env),
+		Env:   environ.Merge([]string{"PATH=" + interior.Path}, at.image.Env, scratchEnv, spec.Env),
 		User:  fmt.Sprintf("%d:%d", uid, gid),
 	}
 	slices.Sort(s.Env)
@@ -74,12 +75,12 @@ func settings(spec backend.Spec, at site) (engine.Settings, error) {
 			// A submount that would stay writable is left out.
 			s.Binds = append(s.Binds, engine.Bind{Source: m.Path, Target: target, ReadOnly: readOnly, Shallow: readOnly && !at.facts.DeepReadOnly})
 		case at.files[m.Path]:
-			file(box.Unreadable, target)
+			file(interior.Unreadable, target)
 		default:
 			tmpfs(target, "ro", "mode=0111")
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(box.Etc(uid, gid))) {
+	for _, name := range slices.Sorted(maps.Keys(interior.Etc(uid, gid))) {
 		if claim("/etc/" + name) {
 			file(name, "/etc/"+name)
 		}

@@ -11,8 +11,8 @@ import (
 	"testing"
 
 	"github.com/glovebox-sh/glovebox/backend"
-	"github.com/glovebox-sh/glovebox/internal/box"
 	"github.com/glovebox-sh/glovebox/internal/engine"
+	"github.com/glovebox-sh/glovebox/internal/hostpath"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden files")
@@ -47,7 +47,7 @@ func TestSettings(t *testing.T) {
 		"gvisor":   func(s *backend.Spec, at *site) { s.Mounts, at.facts.GVisor = nil, true },
 		"windows": func(s *backend.Spec, at *site) {
 			s.Mounts = []backend.Mount{{Path: `C:\Users\Ann Lee\数据`, Access: backend.ReadWrite}, {Path: `C:\Users\Ann Lee\数据\keys`, Access: backend.Hidden}, {Path: `D:\`}}
-			s.UID, s.GID, at.etc, at.guestPath = -1, -1, `C:\state`, box.FromDrive
+			s.UID, s.GID, at.etc, at.guestPath = -1, -1, `C:\state`, hostpath.FromDrive
 		},
 	} {
 		spec, at := example()

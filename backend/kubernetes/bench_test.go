@@ -36,7 +36,7 @@ func (a announcer) Start(ctx context.Context, spec backend.Spec) (backend.Proces
 
 func BenchmarkWarmAgainstCold(b *testing.B) {
 	f := newFixture(b)
-	spec := f.guest(backend.Mount{Path: f.folder(), Access: backend.ReadWrite})
+	spec := f.bare("", backend.Mount{Path: f.folder(), Access: backend.ReadWrite})
 	spares := announcer{f, make(chan struct{}, 2)}
 	pool := backend.NewPool(spares, backend.PoolOptions{Size: 1})
 	defer pool.Close()
@@ -75,7 +75,7 @@ func (c counter) RoundTrip(r *http.Request) (*http.Response, error) {
 // BenchmarkBurst makes eight calls at once, with no pool.
 func BenchmarkBurst(b *testing.B) {
 	f := newFixture(b)
-	spec := f.guest(backend.Mount{Path: f.folder(), Access: backend.ReadWrite})
+	spec := f.bare("", backend.Mount{Path: f.folder(), Access: backend.ReadWrite})
 	var requests atomic.Int64
 	count := func(next http.RoundTripper) http.RoundTripper { return counter{next, &requests} }
 	f.api = must(newClient(f.opts))

@@ -18,7 +18,7 @@ import (
 	"k8s.io/client-go/tools/remotecommand"
 	"k8s.io/klog/v2"
 
-	"github.com/glovebox-sh/glovebox/internal/box"
+	"github.com/glovebox-sh/glovebox/internal/tail"
 )
 
 // A client calls the core API in one namespace. It stands in for the generated
@@ -122,7 +122,7 @@ func (c *client) log(ctx context.Context, name string) string {
 	if err != nil {
 		return ""
 	}
-	var tail box.Tail
+	var tail tail.Buffer
 	_, _ = tail.Write(body)
 	return tail.String()
 }

@@ -10,9 +10,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/glovebox-sh/glovebox/backend"
-	"github.com/glovebox-sh/glovebox/internal/box"
-	"github.com/glovebox-sh/glovebox/internal/guest"
+	"github.com/glovebox-sh/glovebox/internal/ownedname"
 	"github.com/glovebox-sh/glovebox/internal/testenv"
+	"github.com/glovebox-sh/glovebox/plugin"
+	"github.com/glovebox-sh/glovebox/policy"
 )
 
 const testUser = 4321
@@ -51,12 +52,6 @@ func (f fixture) bare(code string, mounts ...backend.Mount) backend.Spec {
 	return backend.Spec{Image: f.image, Argv: []string{"python3", "-u", "-c", code}, Mounts: mounts, UID: testUser, GID: testUser}
 }
 
-func (f fixture) guest(mounts ...backend.Mount) backend.Spec {
-	spec := f.bare("", mounts...)
-	spec.Argv, spec.Env = guest.Command(false, nil)
-	return spec
-}
-
 func (f fixture) start(spec backend.Spec) *process {
 	f.Helper()
 	p, err := f.Start(f.Context(), spec)
@@ -82,19 +77,32 @@ func (f fixture) ask(p backend.Process, line string) string {
 	return strings.TrimSpace(reply)
 }
 
-// run returns all that a program prints under the guest, and leaves the sandbox open.
-func (f fixture) run(b backend.Backend, spec backend.Spec, code string) (string, *guest.Sandbox) {
+// run returns all that a program prints without the guest, and leaves the sandbox open.
+func (f fixture) run(b backend.Backend, spec backend.Spec, code string) (string, backend.Process) {
 	f.Helper()
-	sandbox, err := guest.Open(f.Context(), b, spec, "")
+	spec.Argv = f.bare("input()\n" + code + "\nprint('\\0')\ninput()").Argv
+	sandbox, err := b.Start(f.Context(), spec)
 	if err != nil {
 		f.Fatal(err)
 	}
 	f.Cleanup(func() { _ = sandbox.Close() })
-	var out strings.Builder
-	if _, err := sandbox.Run(f.Context(), guest.Request{Source: []byte(code), Workdir: "/", Stdout: &out, Stderr: &out}); err != nil {
-		f.Fatal(err)
+	_, _ = io.WriteString(sandbox, "\n")
+	out, err := bufio.NewReader(sandbox).ReadString(0)
+	if err != nil {
+		f.Fatal(out, sandbox.Cause())
 	}
-	return strings.TrimSpace(out.String()), sandbox
+	return strings.Trim(out, " \n\x00"), sandbox
+}
+
+// viaTool returns all that a program prints when the python tool runs it.
+func (f fixture) viaTool(code string) string {
+	f.Helper()
+	session := must(plugin.New(plugin.Config{
+		Policy: policy.Policy{Workspace: f.folder()}, Backend: f, Image: f.image, StateDir: f.folder(),
+	}))
+	defer session.Close()
+	console := &plugin.Console{Source: []byte(code)}
+	return strings.TrimSpace(must(session.Call(f.Context(), plugin.Call{Tool: "python", Console: console})).Text)
 }
 
 // pod returns nil for one that is gone.
@@ -111,7 +119,7 @@ func (f fixture) draft(spec backend.Spec) (*client, *corev1.Pod) {
 	if err != nil {
 		f.Fatal(err)
 	}
-	pod := must(newPod(box.NewName(), where, spec, nil))
+	pod := must(newPod(ownedname.New(), where, spec, nil))
 	f.Cleanup(func() { api.discard(f.Context(), pod.Name) })
 	return api, pod
 }

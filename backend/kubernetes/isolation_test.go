@@ -51,7 +51,7 @@ print(
 	if got := f.ask(f.start(f.bare("input()"+probe+"input()")), ""); got != "ok ok ok ok EFAULT 0 ok ENOENT" {
 		t.Errorf("control: %s", got)
 	}
-	if got, _ := f.run(f, f.guest(), probe); got != "EPERM EPERM EPERM EPERM ENOSYS 1 ok ENOENT" {
+	if got := f.viaTool(probe); got != "EPERM EPERM EPERM EPERM ENOSYS 1 ok ENOENT" {
 		t.Errorf("sandbox: %s", got)
 	}
 }
@@ -69,7 +69,7 @@ func TestMountsAndTextArriveAsGiven(t *testing.T) {
 	if err := filepath.WalkDir(dir, func(path string, _ os.DirEntry, _ error) error { return os.Chmod(path, 0o777) }); err != nil {
 		t.Fatal(err)
 	}
-	spec := f.guest(
+	spec := f.bare("",
 		backend.Mount{Path: dir, Access: backend.ReadWrite},
 		backend.Mount{Path: dir + "/.env", Access: backend.Hidden},
 		backend.Mount{Path: dir + "/keys", Access: backend.Hidden},

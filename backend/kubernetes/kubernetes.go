@@ -22,7 +22,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/glovebox-sh/glovebox/backend"
-	"github.com/glovebox-sh/glovebox/internal/box"
+	"github.com/glovebox-sh/glovebox/internal/ownedname"
 )
 
 // Options says where sandboxes run.
@@ -66,7 +66,7 @@ func (c *cluster) Check(ctx context.Context, image string) (backend.Info, error)
 	if err != nil {
 		return backend.Info{}, err
 	}
-	pod, err := newPod(box.NewName(), where, backend.Spec{
+	pod, err := newPod(ownedname.New(), where, backend.Spec{
 		Image:  image,
 		Argv:   []string{"python3", "-c", "import ctypes"}, // the guest's filter needs it
 		Mounts: []backend.Mount{{Path: where.root}},
@@ -107,7 +107,7 @@ func (c *cluster) Start(ctx context.Context, spec backend.Spec) (backend.Process
 		}
 		files[m.Path] = !info.IsDir()
 	}
-	pod, err := newPod(box.NewName(), where, spec, files)
+	pod, err := newPod(ownedname.New(), where, spec, files)
 	if err != nil {
 		return nil, err
 	}

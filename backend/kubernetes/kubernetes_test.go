@@ -12,7 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/glovebox-sh/glovebox/backend"
-	"github.com/glovebox-sh/glovebox/internal/box"
+	"github.com/glovebox-sh/glovebox/internal/ownedname"
 )
 
 func must[T any](value T, err error) T {
@@ -71,7 +71,7 @@ func TestAbandoned(t *testing.T) {
 	finished := func(minutes time.Duration) corev1.PodStatus {
 		return terminated(corev1.ContainerStateTerminated{FinishedAt: ago(minutes)})
 	}
-	live := box.NewName()
+	live := ownedname.New()
 	parts := strings.Split(live, "-")
 	parts[2] = "2147483644" // above any real process id
 	dead := strings.Join(parts, "-")

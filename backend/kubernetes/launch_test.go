@@ -131,7 +131,7 @@ func TestRunsSpreadOverNodes(t *testing.T) {
 	f := newFixture(t)
 	nodes := map[string]int{}
 	for range 4 {
-		got, sandbox := f.run(f, f.guest(), "print(6 * 7)")
+		got, sandbox := f.run(f, f.bare(""), "print(6 * 7)")
 		if got != "42" {
 			t.Fatal(got)
 		}
@@ -149,7 +149,7 @@ func TestFromInsideTheCluster(t *testing.T) {
 	const mountEnv, imageEnv = "GLOVEBOX_TEST_INSIDE_MOUNT", "GLOVEBOX_TEST_IMAGE"
 	if mount := os.Getenv(mountEnv); mount != "" {
 		f := fixture{TB: t, cluster: New(Options{Claim: "workspaces", Mount: mount}).(*cluster), image: os.Getenv(imageEnv)}
-		got, sandbox := f.run(f, f.guest(), "print(6 * 7)")
+		got, sandbox := f.run(f, f.bare(""), "print(6 * 7)")
 		fmt.Println(got, sandbox.Info().Detail)
 		return
 	}

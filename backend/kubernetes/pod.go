@@ -14,7 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/glovebox-sh/glovebox/backend"
-	"github.com/glovebox-sh/glovebox/internal/box"
+	"github.com/glovebox-sh/glovebox/internal/interior"
 )
 
 const (
@@ -55,7 +55,7 @@ func newPod(name string, where site, spec backend.Spec, files map[string]bool) (
 		subject, _, _ := strings.Cut(texts[i], "=") // a variable's value may be a secret
 		return nil, fmt.Errorf("a Pod takes only UTF-8 in its paths, command and variables: change %.200q", subject)
 	}
-	scratch, env := box.Scratch(spec)
+	scratch, env := interior.Scratch(spec)
 	store, err := newStorage(where, spec, scratch, files)
 	if err != nil {
 		return nil, err
@@ -71,7 +71,7 @@ func newPod(name string, where site, spec backend.Spec, files map[string]bool) (
 			TerminationGracePeriodSeconds: new(int64(1)), // 0 would drop the Pod before its node had killed it
 			AutomountServiceAccountToken:  new(false),
 			EnableServiceLinks:            new(false),
-			Hostname:                      box.Hostname,
+			Hostname:                      interior.Hostname,
 			DNSPolicy:                     corev1.DNSNone,
 			DNSConfig:                     &corev1.PodDNSConfig{Nameservers: []string{"127.0.0.1"}},
 			NodeSelector:                  map[string]string{corev1.LabelOSStable: "linux"},
@@ -94,7 +94,7 @@ func newPod(name string, where site, spec backend.Spec, files map[string]bool) (
 				ImagePullPolicy: corev1.PullIfNotPresent,
 				Command:         command(spec.Argv),
 				WorkingDir:      "/",
-				Env:             variables(slices.Concat(env, spec.Env, []string{box.SealEnv + "=1"})),
+				Env:             variables(slices.Concat(env, spec.Env, []string{interior.SealEnv + "=1"})),
 				Stdin:           true,
 				StdinOnce:       true,
 				Resources:       resources(spec.Limits),

@@ -14,7 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/glovebox-sh/glovebox/backend"
-	"github.com/glovebox-sh/glovebox/internal/box"
+	"github.com/glovebox-sh/glovebox/internal/tail"
 )
 
 // statusTimeout bounds the wait for a kubelet to report an exit, which it looks for once a second.
@@ -27,7 +27,7 @@ type process struct {
 
 	stdin  *io.PipeWriter
 	stdout *io.PipeReader
-	stderr box.Tail
+	stderr tail.Buffer
 	spoke  atomic.Bool // whether anything came from stdout
 
 	detach    context.CancelFunc

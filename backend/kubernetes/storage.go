@@ -9,7 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/glovebox-sh/glovebox/backend"
-	"github.com/glovebox-sh/glovebox/internal/box"
+	"github.com/glovebox-sh/glovebox/internal/hostpath"
+	"github.com/glovebox-sh/glovebox/internal/interior"
 )
 
 const (
@@ -35,17 +36,17 @@ func newStorage(where site, spec backend.Spec, scratch []string, files map[strin
 		s.volumes = append(s.volumes, inMemory(path.Base(dir)))
 		s.mounts = append(s.mounts, corev1.VolumeMount{Name: path.Base(dir), MountPath: dir})
 	}
-	etc := box.Etc(spec.UID, spec.GID)
+	etc := interior.Etc(spec.UID, spec.GID)
 	for _, name := range []string{"passwd", "group"} { // the kubelet writes hosts
 		s.addFile(name, name, etc[name], 0o444)
 		s.mounts = append(s.mounts, corev1.VolumeMount{Name: filesVolume, SubPath: name, MountPath: "/etc/" + name, ReadOnly: true})
 	}
 	for i, m := range spec.Mounts {
-		if !box.Within(where.root, m.Path) {
+		if !hostpath.Within(where.root, m.Path) {
 			return nil, fmt.Errorf("a Pod cannot see %s, which is not on the claim %q: keep the workspace, state_dir "+
 				"and every extra path under %s", m.Path, where.claim, where.root)
 		}
-		mount := corev1.VolumeMount{MountPath: box.GuestPath(m.Path), ReadOnly: m.Access != backend.ReadWrite}
+		mount := corev1.VolumeMount{MountPath: hostpath.InGuest(m.Path), ReadOnly: m.Access != backend.ReadWrite}
 		if m.Access == backend.Hidden {
 			mount.Name, mount.SubPath = s.cover(fmt.Sprint("hidden-", i), m.Path, spec.Mounts[i+1:], files)
 		} else {
@@ -75,7 +76,7 @@ func (s *storage) cover(name, hidden string, later []backend.Mount, files map[st
 		points = []string{hidden}
 	}
 	for _, m := range later {
-		inside := func(dir string) bool { return box.Within(dir, m.Path) }
+		inside := func(dir string) bool { return hostpath.Within(dir, m.Path) }
 		if inside(hidden) && !slices.ContainsFunc(points, inside) {
 			points = append(points, m.Path)
 		}

@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/glovebox-sh/glovebox/internal/box"
+	"github.com/glovebox-sh/glovebox/internal/ownedname"
 )
 
 const (
@@ -32,7 +32,7 @@ func owners(pod, namespace string) []metav1.OwnerReference {
 }
 
 // bootID tells apart machines that share a cluster and a host name, which
-// box.Orphaned cannot. It is empty except on Linux.
+// ownedname.Orphaned cannot. It is empty except on Linux.
 func bootID() string {
 	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
 	return strings.TrimSpace(string(id))
@@ -58,7 +58,7 @@ func (c *client) sweep(ctx context.Context, pick func(*corev1.Pod) bool) {
 func abandoned(pod *corev1.Pod, boot string, now time.Time) bool {
 	age := now.Sub(pod.CreationTimestamp.Time)
 	switch end := status(pod).State.Terminated; {
-	case boot != "" && pod.Annotations[bootAnnotation] == boot && box.Orphaned(pod.Name):
+	case boot != "" && pod.Annotations[bootAnnotation] == boot && ownedname.Orphaned(pod.Name):
 		return true
 	case end != nil && !end.FinishedAt.IsZero():
 		return now.Sub(end.FinishedAt.Time) > sweepMargin

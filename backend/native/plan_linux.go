@@ -12,14 +12,15 @@ import (
 	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/backend/native/internal/cgroup"
 	"github.com/glovebox-sh/glovebox/backend/native/internal/stage"
-	"github.com/glovebox-sh/glovebox/internal/box"
+	"github.com/glovebox-sh/glovebox/internal/environ"
+	"github.com/glovebox-sh/glovebox/internal/interior"
 )
 
 // namespacedPlan translates a Spec for a stage that has new namespaces.
 func namespacedPlan(spec backend.Spec, h host) stage.Plan {
 	root := layout(spec, h)
 	steps := slices.Concat(
-		[]stage.Step{{Op: stage.Enter}, {Op: stage.Hostname, Data: box.Hostname}, {Op: stage.Loopback}},
+		[]stage.Step{{Op: stage.Enter}, {Op: stage.Hostname, Data: interior.Hostname}, {Op: stage.Loopback}},
 		root.build(),
 		join(spec, h.group, stage.Host),
 		[]stage.Step{{Op: stage.Unshare, N: unix.CLONE_NEWCGROUP}, {Op: stage.Detach}, {Op: stage.Seal, Path: "/"}},
@@ -43,7 +44,7 @@ func namespacedPlan(spec backend.Spec, h host) stage.Plan {
 	if layered {
 		steps = append(steps, stage.Step{Op: stage.Restrict})
 	}
-	_, env := box.Scratch(spec)
+	_, env := interior.Scratch(spec)
 	return command(append(steps, stage.Step{Op: stage.Seccomp, Data: filter(ownNetwork)}), spec, h, env)
 }
 
@@ -78,7 +79,7 @@ func become(spec backend.Spec, h host) []stage.Step {
 
 // command completes a plan with the program. The Spec's variables override env.
 func command(steps []stage.Step, spec backend.Spec, h host, env []string) stage.Plan {
-	env = box.MergeEnv([]string{"PATH=" + filepath.Dir(h.python.Path) + ":" + box.Path}, env, spec.Env)
+	env = environ.Merge([]string{"PATH=" + filepath.Dir(h.python.Path) + ":" + interior.Path}, env, spec.Env)
 	path := strings.TrimPrefix(env[0], "PATH=")
 	slices.Sort(env)
 	plan := stage.Plan{Steps: steps, Argv: slices.Clone(spec.Argv), Env: env}

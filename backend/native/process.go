@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/glovebox-sh/glovebox/backend"
-	"github.com/glovebox-sh/glovebox/internal/box"
+	"github.com/glovebox-sh/glovebox/internal/tail"
 )
 
 // A process is a child with pipes for its stdio. It is reaped only after kill,
@@ -27,7 +27,7 @@ type process struct {
 	free func() error
 
 	stdin, stdout, stderr *os.File
-	tail                  box.Tail
+	tail                  tail.Buffer
 	// quiet is closed when nothing has stderr open any more.
 	quiet chan struct{}
 

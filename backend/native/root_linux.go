@@ -12,7 +12,7 @@ import (
 	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/backend/native/internal/python"
 	"github.com/glovebox-sh/glovebox/backend/native/internal/stage"
-	"github.com/glovebox-sh/glovebox/internal/box"
+	"github.com/glovebox-sh/glovebox/internal/interior"
 )
 
 const (
@@ -21,7 +21,7 @@ const (
 	// A device on a read-only mount can be written, but not given a new mode or owner.
 	bindDevice = unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_RDONLY
 
-	unreadable = "/glovebox/" + box.Unreadable
+	unreadable = "/glovebox/" + interior.Unreadable
 	hiddenMode = "mode=0111"
 )
 
@@ -77,16 +77,16 @@ func layout(spec backend.Spec, h host) tree {
 	}
 	maps.DeleteFunc(t, func(path string, _ node) bool { return t.above(path).Op != "" })
 	t.addKernel(spec, h)
-	for name, text := range box.Etc(spec.UID, spec.GID) {
+	for name, text := range interior.Etc(spec.UID, spec.GID) {
 		t.create("/etc/"+name, text, 0o644)
 	}
 	t.create("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n", 0o644)
 	t.show(file{path: "/etc/mtab", target: "/proc/self/mounts"}, 0)
 
-	scratch, _ := box.Scratch(spec)
+	scratch, _ := interior.Scratch(spec)
 	for _, dir := range scratch {
 		options := "mode=1777"
-		if dir == box.Home {
+		if dir == interior.Home {
 			options = fmt.Sprintf("mode=0700,uid=%d,gid=%d", spec.UID, spec.GID)
 		}
 		if size := spec.Limits.Memory; size > 0 {
@@ -110,7 +110,7 @@ func layout(spec backend.Spec, h host) tree {
 	return t
 }
 
-// within is box.Within for clean, absolute paths, and much quicker.
+// within is hostpath.Within for clean, absolute paths, and much quicker.
 func within(dir, path string) bool {
 	rest, ok := strings.CutPrefix(path, dir)
 	return ok && (rest == "" || rest[0] == '/' || dir == "/")
@@ -165,7 +165,7 @@ func expand(mounts []backend.Mount, h host) []mount {
 			out = append(out, mount{file{path: m.Path, dir: h.isDir[m.Path]}, m.Access})
 			continue
 		}
-		own := []string{"/dev", "/proc", "/sys", "/run", "/tmp", filepath.Dir(box.Home), stage.Host}
+		own := []string{"/dev", "/proc", "/sys", "/run", "/tmp", filepath.Dir(interior.Home), stage.Host}
 		for _, f := range h.top {
 			if !slices.Contains(own, f.path) && !slices.Contains(python.SystemDirs(), f.path) {
 				out = append(out, mount{f, m.Access})

@@ -12,7 +12,8 @@ import (
 	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/backend/native/internal/cgroup"
 	"github.com/glovebox-sh/glovebox/backend/native/internal/python"
-	"github.com/glovebox-sh/glovebox/internal/box"
+	"github.com/glovebox-sh/glovebox/internal/hostpath"
+	"github.com/glovebox-sh/glovebox/internal/interior"
 )
 
 // etcNames is all of /etc that a sandbox sees. It is a list of what is safe
@@ -36,7 +37,7 @@ type host struct {
 	proc []file
 	// isDir says which of the Spec's mounts are folders.
 	isDir map[string]bool
-	// login names the program's user, where box.Etc cannot.
+	// login names the program's user, where interior.Etc cannot.
 	login string
 
 	landlock landlock
@@ -57,13 +58,13 @@ type file struct {
 func survey(spec backend.Spec, install python.Install, ws python.Workspace) (host, error) {
 	h := host{python: install, isDir: map[string]bool{}}
 	for _, m := range spec.Mounts {
-		links, real, info := box.Trace(m.Path)
+		links, real, info := hostpath.Trace(m.Path)
 		switch {
 		case len(links) > 0:
 			return h, fmt.Errorf("cannot mount %s: %s is a symbolic link; use the real path", m.Path, links[0].Path)
 		case info == nil || real != m.Path || !filepath.IsAbs(real):
 			return h, fmt.Errorf("cannot mount %s: it must be the absolute path of something that exists", m.Path)
-		case box.Within("/proc", real) || real == "/dev" || real == filepath.Dir(box.Home):
+		case hostpath.Within("/proc", real) || real == "/dev" || real == filepath.Dir(interior.Home):
 			return h, fmt.Errorf("cannot mount %s: the sandbox has its own; leave it out", m.Path)
 		}
 		h.isDir[real] = info.IsDir()
@@ -98,7 +99,7 @@ func systemPaths(install python.Install) []string {
 	home, _ := os.UserHomeDir()
 	for _, prefix := range install.Prefixes {
 		names := []string{"bin", "lib", "lib64", "include", "pyvenv.cfg"}
-		if !box.Within(prefix, filepath.Join(home, ".local")) {
+		if !hostpath.Within(prefix, filepath.Join(home, ".local")) {
 			names = append(names, "share", "libexec", "ssl/cacert.pem", "ssl/cert.pem", "ssl/openssl.cnf", "etc/fonts", "fonts")
 		}
 		for _, name := range names {
@@ -110,7 +111,7 @@ func systemPaths(install python.Install) []string {
 
 // trace returns what path leads to and the links on the way, or nothing.
 func trace(path string) []file {
-	links, real, info := box.Trace(path)
+	links, real, info := hostpath.Trace(path)
 	if info == nil {
 		return nil
 	}
@@ -138,7 +139,7 @@ func list(dir string) []file {
 	return files
 }
 
-// accountFiles stand in for box.Etc's, where nothing can be mounted.
+// accountFiles stand in for interior.Etc's, where nothing can be mounted.
 func accountFiles() []file {
 	return slices.Concat(trace("/etc/passwd"), trace("/etc/group"), trace("/etc/hosts"), trace("/etc/nsswitch.conf"))
 }

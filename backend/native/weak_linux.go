@@ -14,7 +14,8 @@ import (
 
 	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/backend/native/internal/stage"
-	"github.com/glovebox-sh/glovebox/internal/box"
+	"github.com/glovebox-sh/glovebox/internal/interior"
+	"github.com/glovebox-sh/glovebox/internal/ownedname"
 )
 
 //go:embed sitecustomize.py
@@ -59,7 +60,7 @@ func weakPlan(spec backend.Spec, h host, private string) stage.Plan {
 		[]stage.Step{{Op: stage.Prctl, N: unix.PR_SET_CHILD_SUBREAPER, M: 1}, {Op: stage.Restrict}, {Op: stage.Seccomp, Data: filter(sockets)}},
 	)
 	// The counters are named even if there are none: /sys/fs/cgroup is the host's.
-	env := []string{"HOME=" + home, "TMPDIR=" + tmp, box.CountersEnv + "=" + strings.Join(h.group.Counters(), ":")}
+	env := []string{"HOME=" + home, "TMPDIR=" + tmp, interior.CountersEnv + "=" + strings.Join(h.group.Counters(), ":")}
 	// Here /etc/gitconfig exists but cannot be read, which is fatal to git.
 	env = append(env, "GIT_CONFIG_NOSYSTEM=1", "GIT_ATTR_NOSYSTEM=1")
 	// The host's /etc/passwd cannot be covered, and may not list the user.
@@ -80,7 +81,7 @@ func makePrivate(spec backend.Spec) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	private, err := filepath.Abs(filepath.Join(base, box.NewName()))
+	private, err := filepath.Abs(filepath.Join(base, ownedname.New()))
 	if err == nil {
 		err = os.Mkdir(private, 0o700)
 	}
@@ -120,7 +121,7 @@ func removePrivate(private string) error {
 func sweepPrivate() {
 	entries, _ := os.ReadDir(os.TempDir())
 	for _, entry := range entries {
-		if !entry.IsDir() || !box.Orphaned(entry.Name()) {
+		if !entry.IsDir() || !ownedname.Orphaned(entry.Name()) {
 			continue
 		}
 		if info, err := entry.Info(); err == nil && int(info.Sys().(*syscall.Stat_t).Uid) == os.Getuid() {

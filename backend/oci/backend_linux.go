@@ -15,7 +15,7 @@ import (
 	securejoin "github.com/cyphar/filepath-securejoin"
 
 	"github.com/glovebox-sh/glovebox/backend"
-	"github.com/glovebox-sh/glovebox/internal/box"
+	"github.com/glovebox-sh/glovebox/internal/hostpath"
 	"github.com/glovebox-sh/glovebox/internal/imagecache"
 )
 
@@ -134,7 +134,7 @@ func validate(spec backend.Spec) error {
 		switch {
 		case !filepath.IsAbs(m.Path) || filepath.Clean(m.Path) != m.Path:
 			return fmt.Errorf("cannot mount %q: the path must be absolute and clean", m.Path)
-		case m.Path == "/" || m.Path == "/dev" || box.Within("/proc", m.Path):
+		case m.Path == "/" || m.Path == "/dev" || hostpath.Within("/proc", m.Path):
 			return fmt.Errorf("cannot mount %s over a container's own; name a narrower folder, or use --backend native", m.Path)
 		}
 	}
@@ -156,7 +156,7 @@ func findCommand(ref string, image *imagecache.Unpacked, spec backend.Spec) erro
 		}
 	}
 	for _, path := range candidates {
-		if slices.ContainsFunc(spec.Mounts, func(m backend.Mount) bool { return box.Within(m.Path, path) }) {
+		if slices.ContainsFunc(spec.Mounts, func(m backend.Mount) bool { return hostpath.Within(m.Path, path) }) {
 			if _, err := os.Lstat(path); err == nil {
 				return nil
 			}

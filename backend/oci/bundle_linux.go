@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/glovebox-sh/glovebox/backend/internal/cgroupfs"
-	"github.com/glovebox-sh/glovebox/internal/box"
+	"github.com/glovebox-sh/glovebox/internal/ownedname"
 )
 
 // The files of a bundle. The last two tell a later glovebox what to clear up.
@@ -156,7 +156,7 @@ func (s *sweeper) start(h *host) (wait func()) {
 		done.Go(func() {
 			entries, _ := os.ReadDir(h.path("bundles"))
 			for _, entry := range entries {
-				if box.Orphaned(entry.Name()) {
+				if ownedname.Orphaned(entry.Name()) {
 					bundle{h, entry.Name()}.sweep()
 				}
 			}

@@ -11,7 +11,7 @@ import (
 
 	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/backend/internal/cgroupfs"
-	"github.com/glovebox-sh/glovebox/internal/box"
+	"github.com/glovebox-sh/glovebox/internal/hostpath"
 )
 
 const cgroupMount = "/sys/fs/cgroup"
@@ -48,7 +48,7 @@ func findCgroups(mount string, rootless bool) cgroups {
 // user may move a process only within what was delegated, so looks one step up.
 func (c *cgroups) findV2(rootless bool, own string) {
 	fallback := c.mount
-	if own == "" || !box.Within(c.mount, own) {
+	if own == "" || !hostpath.Within(c.mount, own) {
 		own = ""
 	} else if rootless && own != c.mount {
 		fallback = filepath.Dir(own)

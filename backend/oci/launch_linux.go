@@ -17,7 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/glovebox-sh/glovebox/backend"
-	"github.com/glovebox-sh/glovebox/internal/box"
+	"github.com/glovebox-sh/glovebox/internal/ownedname"
 )
 
 const (
@@ -33,7 +33,7 @@ const (
 // launch starts one sandbox with r. It leaves nothing behind when it fails.
 func launch(ctx context.Context, h *host, r runtime, image rootfs, spec backend.Spec) (_ *process, err error) {
 	plan := plan{
-		Spec: spec, name: box.NewName(), imageEnv: image.env,
+		Spec: spec, name: ownedname.New(), imageEnv: image.env,
 		rootless: h.rootless, gvisor: r.kind == runsc, cgroups: h.cgroupsFor(r), nproc: h.countsProcesses(r),
 	}
 	p := &process{bundle: bundle{h, plan.name}, cgroups: plan.cgroups, gvisor: plan.gvisor, drained: make(chan struct{})}

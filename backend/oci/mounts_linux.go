@@ -17,19 +17,20 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/glovebox-sh/glovebox/backend"
-	"github.com/glovebox-sh/glovebox/internal/box"
+	"github.com/glovebox-sh/glovebox/internal/hostpath"
+	"github.com/glovebox-sh/glovebox/internal/interior"
 )
 
 // layOut makes the plan's root in the bundle, and fills in its binds.
 func layOut(h *host, p *plan, bundle string, image rootfs) error {
 	uid, gid := p.ids()
-	etc, err := box.WriteEtc(h.stateDir, uid, gid)
+	etc, err := interior.WriteEtc(h.stateDir, uid, gid)
 	if err != nil {
 		return err
 	}
-	points := []point{{"/proc", true}, {"/dev", true}, {"/sys", true}, {"/tmp", true}, {box.Home, true}}
+	points := []point{{"/proc", true}, {"/dev", true}, {"/sys", true}, {"/tmp", true}, {interior.Home, true}}
 	var binds []bind
-	for _, name := range slices.Sorted(maps.Keys(box.Etc(uid, gid))) {
+	for _, name := range slices.Sorted(maps.Keys(interior.Etc(uid, gid))) {
 		binds = append(binds, bind{source: filepath.Join(etc, name), target: "/etc/" + name})
 		points = append(points, point{"/etc/" + name, false})
 	}
@@ -58,7 +59,7 @@ func layOut(h *host, p *plan, bundle string, image rootfs) error {
 				return err
 			}
 		case m.Access == backend.Hidden:
-			b.source = filepath.Join(etc, box.Unreadable)
+			b.source = filepath.Join(etc, interior.Unreadable)
 		case own[i].isDir && !p.gvisor && h.atLeast(5, 12):
 			b.submounts = slices.ContainsFunc(hostMounts(), func(o *mountinfo.Info) bool { return below(m.Path, o.Mountpoint) })
 			b.recursive = b.submounts
@@ -130,11 +131,11 @@ func confirmReadOnly(pid int, binds []bind) error {
 	for _, m := range list {
 		var nearest bind
 		for _, b := range binds {
-			if box.Within(b.target, m.Mountpoint) && len(b.target) >= len(nearest.target) {
+			if hostpath.Within(b.target, m.Mountpoint) && len(b.target) >= len(nearest.target) {
 				nearest = b
 			}
 		}
-		scratch := m.Mountpoint == box.Home || m.Mountpoint == "/dev/shm"
+		scratch := m.Mountpoint == interior.Home || m.Mountpoint == "/dev/shm"
 		if nearest.submounts && !scratch && !strings.HasPrefix(m.Options, "ro") {
 			return fmt.Errorf("it left %s writable inside a read-only mount; upgrade it (runc 1.1, crun 1.8)", m.Mountpoint)
 		}

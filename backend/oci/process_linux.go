@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/glovebox-sh/glovebox/backend"
-	"github.com/glovebox-sh/glovebox/internal/box"
+	"github.com/glovebox-sh/glovebox/internal/tail"
 )
 
 type process struct {
@@ -24,7 +24,7 @@ type process struct {
 	first *pidfd
 
 	stdin, stdout, stderr *os.File
-	tail                  box.Tail
+	tail                  tail.Buffer
 	drained               chan struct{} // closed when stderr ends
 
 	closing sync.Once

@@ -12,7 +12,7 @@ import (
 
 	securejoin "github.com/cyphar/filepath-securejoin"
 
-	"github.com/glovebox-sh/glovebox/internal/box"
+	"github.com/glovebox-sh/glovebox/internal/interior"
 )
 
 // A rootfs is the system that a sandbox sees.
@@ -75,7 +75,7 @@ func (s *skeleton) build(at string, points []point) error {
 		if i := slices.IndexFunc(points, func(p point) bool { return p.path == path }); i >= 0 {
 			// Older runc gives a tmpfs the mode of its mount point.
 			mode := fs.FileMode(0o755)
-			if path == "/tmp" || path == box.Home {
+			if path == "/tmp" || path == interior.Home {
 				mode = 0o777 | fs.ModeSticky
 			}
 			err = makeEmpty(filepath.Join(s.dir, path), points[i].isDir, mode)

@@ -11,7 +11,8 @@ import (
 
 	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/backend/internal/cgroupfs"
-	"github.com/glovebox-sh/glovebox/internal/box"
+	"github.com/glovebox-sh/glovebox/internal/environ"
+	"github.com/glovebox-sh/glovebox/internal/interior"
 )
 
 // A plan is a Spec with every fact about this machine that its translation needs.
@@ -49,7 +50,7 @@ func translate(p plan) *specs.Spec {
 	uid, gid := p.ids()
 	config := &specs.Spec{
 		Version:  "1.0.2",
-		Hostname: box.Hostname,
+		Hostname: interior.Hostname,
 		Root:     &specs.Root{Path: "root", Readonly: true},
 		Mounts:   mounts(p),
 		Process: &specs.Process{
@@ -90,8 +91,8 @@ func translate(p plan) *specs.Spec {
 
 // environment merges the image's variables with ours; the last of a name wins.
 func environment(image []string, spec backend.Spec) []string {
-	_, scratch := box.Scratch(spec)
-	return box.MergeEnv([]string{"PATH=" + box.Path}, image, scratch, spec.Env)
+	_, scratch := interior.Scratch(spec)
+	return environ.Merge([]string{"PATH=" + interior.Path}, image, scratch, spec.Env)
 }
 
 func mounts(p plan) []specs.Mount {
@@ -120,7 +121,7 @@ func mounts(p plan) []specs.Mount {
 			binds = append(binds, bind{source: c.file(p.name, controller, "", ""), target: cgroupMount + "/" + controller, noexec: true})
 		}
 	}
-	scratch, _ := box.Scratch(p.Spec)
+	scratch, _ := interior.Scratch(p.Spec)
 	for _, dir := range scratch {
 		list = append(list, special(dir, "tmpfs", "mode=1777", "exec", "nodev"))
 	}

@@ -15,7 +15,7 @@ import (
 	"github.com/glovebox-sh/glovebox/backend/kubernetes"
 	"github.com/glovebox-sh/glovebox/backend/native"
 	"github.com/glovebox-sh/glovebox/backend/oci"
-	"github.com/glovebox-sh/glovebox/internal/config"
+	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/config"
 )
 
 // newBackend returns the backend of that name. It does no I/O.

@@ -13,8 +13,8 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/glovebox-sh/glovebox/internal/config"
-	"github.com/glovebox-sh/glovebox/internal/guest"
+	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/config"
+	"github.com/glovebox-sh/glovebox/internal/signals"
 	"github.com/glovebox-sh/glovebox/plugin"
 )
 
@@ -154,7 +154,7 @@ func runPython(s *config.Settings, call plugin.Call) error {
 	case end.TimedOut:
 		return exitStatus(exitTimeout)
 	case end.ExitCode == nil:
-		return exitStatus(128 + guest.SignalNumber(end.Signal))
+		return exitStatus(128 + signals.Number(end.Signal))
 	}
 	return exitStatus(*end.ExitCode)
 }

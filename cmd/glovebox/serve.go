@@ -3,8 +3,8 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/glovebox-sh/glovebox/internal/config"
-	"github.com/glovebox-sh/glovebox/internal/mcpserver"
+	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/config"
+	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/mcpserver"
 )
 
 func serveCommand(flags *config.Flags) *cobra.Command {

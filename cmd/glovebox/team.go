@@ -16,8 +16,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/glovebox-sh/glovebox/internal/config"
-	"github.com/glovebox-sh/glovebox/internal/server"
+	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/config"
+	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/server"
 	"github.com/glovebox-sh/glovebox/plugin"
 	"github.com/glovebox-sh/glovebox/policy"
 )

@@ -14,7 +14,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/glovebox-sh/glovebox/internal/box"
+	"github.com/glovebox-sh/glovebox/internal/tail"
 	"github.com/glovebox-sh/glovebox/internal/testenv"
 )
 
@@ -141,7 +141,7 @@ func (u *user) serve(flags ...string) *client {
 	u.Helper()
 	c := &client{user: u}
 	cmd := u.command("serve", append([]string{"--pool", "1"}, flags...)...)
-	var stderr box.Tail
+	var stderr tail.Buffer
 	cmd.Stderr = &stderr
 	var err error
 	c.session, err = mcp.NewClient(&mcp.Implementation{Name: "test"}, &mcp.ClientOptions{

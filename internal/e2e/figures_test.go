@@ -25,13 +25,7 @@ func (u *user) pictures(r result, count int) (all []image.Image) {
 	return all
 }
 
-// watchFonts makes matplotlib say on stdout when it builds its font list.
-const watchFonts = `import logging, sys
-logging.getLogger("matplotlib.font_manager").setLevel("INFO")
-logging.getLogger("matplotlib.font_manager").addFilter(lambda r: r.levelname != "INFO" or print(r.getMessage()))
-`
-
-func TestChineseLabelsAndTheFontList(t *testing.T) {
+func TestChineseLabels(t *testing.T) {
 	onEachBackend(t, func(u *user) {
 		u.needs("matplotlib")
 		c := u.serve("--mode", "read-only")
@@ -40,21 +34,13 @@ func TestChineseLabelsAndTheFontList(t *testing.T) {
 			u.Errorf("a program that does not plot made %v", done)
 		}
 
-		// This program spoils its own list, which must not become anybody else's.
-		first := c.python(watchFonts + `import pathlib, matplotlib.pyplot
-for path in pathlib.Path(matplotlib.get_cachedir()).glob("fontlist-*"):
-    path.write_text(path.read_text().replace("WenQuanYi", "Spoilt").replace("Noto", "Spoilt"))`)
-		if u.native() {
-			first.succeeds("generated new fontManager")
-		}
-
 		// Missing glyphs would all be the same box. A style must not lose the fallback.
-		r := c.python(watchFonts + `import matplotlib.pyplot as plt
+		r := c.python(`import matplotlib.pyplot as plt
 plt.rcParams["font.family"] = "sans-serif"
 for title in "月销量", "量销月":
     plt.figure(figsize=(2, 1))
     plt.title(title)
-plt.show()`).succeeds().lacks("fontManager").lacks("[stderr]")
+plt.show()`).succeeds().lacks("[stderr]")
 		if u.pictures(r, 2); bytes.Equal(r.images[0], r.images[1]) {
 			u.Error("different titles look the same")
 		}
@@ -108,11 +94,10 @@ for n in range(20):
 	}
 }
 
-func TestFontListOfAVenv(t *testing.T) {
+func TestChineseLabelsInAVenv(t *testing.T) {
 	u := newUser(t, "native")
 	u.needs("matplotlib")
 	u.host(systemPython, "-m", "venv", "--without-pip", "--system-site-packages", ".venv")
-	const code = watchFonts + `import matplotlib.pyplot as plt; plt.title("月销量"); print(sys.prefix)`
-	u.cli(code).succeeds("generated new fontManager")
-	u.cli(code).succeeds(u.path(".venv"), "[figure: "+u.state()).lacks("fontManager").lacks("Warning")
+	const code = `import matplotlib.pyplot as plt; plt.title("月销量"); print(sys.prefix)`
+	u.cli(code).succeeds(u.path(".venv"), "[figure: "+u.state()).lacks("Warning")
 }

@@ -10,7 +10,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/glovebox-sh/glovebox/internal/box"
+	"github.com/glovebox-sh/glovebox/internal/tail"
 	"github.com/glovebox-sh/glovebox/internal/testenv"
 )
 
@@ -24,7 +24,7 @@ func (u *user) team(names ...string) (clients []*client) {
 		config += fmt.Sprintf("[tenants.%s]\ntoken_file = '%[1]s.token'\nworkspace = '%s'\n", name, u.path(name))
 	}
 	cmd := u.command("serve", "--listen", "127.0.0.1:0", "--pool", "1", "--config", u.write(filepath.Join(u.home, "team.toml"), config))
-	var log box.Tail
+	var log tail.Buffer
 	cmd.Stderr = &log
 	u.must(cmd.Start())
 	u.Cleanup(func() {

@@ -23,7 +23,7 @@ import (
 	"github.com/moby/term"
 
 	"github.com/glovebox-sh/glovebox/backend"
-	"github.com/glovebox-sh/glovebox/internal/box"
+	"github.com/glovebox-sh/glovebox/internal/tail"
 )
 
 // An Image is what matters of an image that the engine has.
@@ -143,7 +143,7 @@ func (c *Client) Build(ctx context.Context, r Recipe, progress io.Writer) error 
 	_, _ = io.WriteString(w, r.Dockerfile)
 	_ = w.Close()
 	// The engine's error names the step that failed; only the log says why.
-	var log box.Tail
+	var log tail.Buffer
 	if progress == nil {
 		progress = &log
 	}

@@ -7,7 +7,8 @@ import (
 	"github.com/docker/docker/api/types/mount"
 	"github.com/opencontainers/runtime-spec/specs-go"
 
-	"github.com/glovebox-sh/glovebox/internal/box"
+	"github.com/glovebox-sh/glovebox/internal/hostpath"
+	"github.com/glovebox-sh/glovebox/internal/interior"
 )
 
 const (
@@ -98,7 +99,7 @@ func (s Settings) docker() container.CreateRequest {
 		Env:        s.Env,
 		User:       s.User,
 		WorkingDir: "/",
-		Hostname:   box.Hostname,
+		Hostname:   interior.Hostname,
 		Labels:     map[string]string{label: "1"},
 		StopSignal: "SIGKILL",
 		// Stdin closes when we detach, which is how a sandbox learns of our death.
@@ -122,7 +123,7 @@ func (s Settings) podman() map[string]any {
 		}
 		source := b.Source
 		if len(source) > 1 && source[1] == ':' { // where Podman's machine has Windows' drives
-			source = "/mnt" + box.FromDrive(source)
+			source = "/mnt" + hostpath.FromDrive(source)
 		}
 		mounts = append(mounts, specs.Mount{Type: "bind", Source: source, Destination: b.Target, Options: options})
 	}
@@ -152,7 +153,7 @@ func (s Settings) podman() map[string]any {
 	private := map[string]string{"nsmode": "private"}
 	request := map[string]any{
 		"name": s.Name, "image": s.Image, "oci_runtime": s.Runtime, "labels": map[string]string{label: "1"},
-		"entrypoint": s.Argv, "user": s.User, "work_dir": "/", "hostname": box.Hostname,
+		"entrypoint": s.Argv, "user": s.User, "work_dir": "/", "hostname": interior.Hostname,
 		"env": env, "unsetenvall": true, "env_host": false, "httpproxy": false,
 		"mounts": mounts, "read_only_filesystem": true, "read_write_tmpfs": false, "image_volume_mode": "ignore",
 		"use_image_hosts": true, "use_image_resolve_conf": true, "manage_password": false,

@@ -14,7 +14,7 @@ import (
 
 	securejoin "github.com/cyphar/filepath-securejoin"
 
-	"github.com/glovebox-sh/glovebox/internal/box"
+	"github.com/glovebox-sh/glovebox/internal/interior"
 )
 
 // A tree is a root file system being built from layers that nobody vouches for.
@@ -184,7 +184,7 @@ func (t *tree) dropBelow(dir string) error {
 // finish adds the files that sandboxes mount their own over, and gives folders
 // their times, by which fontconfig judges its cache.
 func (t *tree) finish() error {
-	for name := range box.Etc(0, 0) {
+	for name := range interior.Etc(0, 0) {
 		name, err := t.place("etc/" + name)
 		if err != nil {
 			return err

@@ -208,7 +208,7 @@ func (s *soak) checkGoroutines() {
 	}
 	all := strings.Split(dump, "\n\ngoroutine ")
 	s.Logf("%d goroutines at the end", len(all)-1)
-	perCall := regexp.MustCompile(`glovebox/(plugin|internal/guest|internal/gate|internal/fetch)\.`)
+	perCall := regexp.MustCompile(`glovebox/plugin(/internal/[a-z/]+)?\.`)
 	for _, stack := range all {
 		if perCall.MatchString(stack) {
 			s.Errorf("a call left a goroutine: %s", stack)

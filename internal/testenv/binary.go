@@ -33,8 +33,11 @@ func Binary(t testing.TB) string {
 // scratch returns a folder, ignored by git, that outlives the test.
 func scratch(t testing.TB) string {
 	t.Helper()
-	_, self, _, _ := runtime.Caller(0)
-	dir := filepath.Join(self, "..", "..", "..", ".cache")
+	module, err := exec.Command("go", "env", "GOMOD").Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	dir := filepath.Join(filepath.Dir(strings.TrimSpace(string(module))), ".cache")
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		t.Fatal(err)
 	}

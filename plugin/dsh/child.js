@@ -1,5 +1,5 @@
 // One `glovebox serve --dsh` process, and as much of an MCP client as it needs.
-// internal/mcpserver/dsh.go is the other end.
+// cmd/glovebox/internal/mcpserver/dsh.go is the other end.
 import { spawn } from 'node:child_process'
 import { createRequire } from 'node:module'
 import { dirname } from 'node:path'

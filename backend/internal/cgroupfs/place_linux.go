@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/glovebox-sh/glovebox/internal/box"
+	"github.com/glovebox-sh/glovebox/internal/hostpath"
 )
 
 // Fix tells a user who is not root how to get cgroups.
@@ -128,7 +128,7 @@ func Own(membership, mountinfo, controller string) (dir, top string) {
 		if len(mount) < 5 || len(options) == 0 || controller != "" && !listed(options[len(options)-1]) {
 			continue
 		}
-		if root := mount[3]; box.Within(root, path) {
+		if root := mount[3]; hostpath.Within(root, path) {
 			return filepath.Join(mount[4], strings.TrimPrefix(path, root)), mount[4]
 		}
 	}

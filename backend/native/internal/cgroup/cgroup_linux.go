@@ -12,7 +12,7 @@ import (
 
 	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/backend/internal/cgroupfs"
-	"github.com/glovebox-sh/glovebox/internal/box"
+	"github.com/glovebox-sh/glovebox/internal/ownedname"
 )
 
 // The controllers that are used.
@@ -43,7 +43,7 @@ func (g Group) Folders() []string {
 // result's Dirs. The limit on processes is left to the one that joins, because
 // the Go runtime's threads would count against it.
 func (g Group) Make(limits backend.Limits) Group {
-	name := box.NewName()
+	name := ownedname.New()
 	child := Group{g.V2, map[string]string{}}
 	for controller, wanted := range map[string]bool{Memory: limits.Memory > 0, CPU: limits.CPUs > 0, Pids: limits.Pids > 0} {
 		if !wanted || g.Dirs[controller] == "" {
@@ -125,7 +125,7 @@ func (g Group) Sweep() {
 	for _, parent := range g.Folders() {
 		entries, _ := os.ReadDir(parent)
 		for _, entry := range entries {
-			if box.Orphaned(entry.Name()) {
+			if ownedname.Orphaned(entry.Name()) {
 				_ = cgroupfs.Remove(filepath.Join(parent, entry.Name()))
 			}
 		}

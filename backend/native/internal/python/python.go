@@ -16,7 +16,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/glovebox-sh/glovebox/internal/box"
+	"github.com/glovebox-sh/glovebox/internal/tail"
 )
 
 const fix = "install Python 3.9 or later, or name an interpreter with --python"
@@ -143,7 +143,7 @@ func probe(ctx context.Context, candidate string, env []string) (Install, error)
 	}
 	limited, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
-	var stderr box.Tail
+	var stderr tail.Buffer
 	cmd := exec.CommandContext(limited, program, "-I", "-S", "-c", probeCode)
 	cmd.Dir, cmd.Env, cmd.Stderr, cmd.WaitDelay = string(filepath.Separator), env, &stderr, time.Second
 	out, err := cmd.Output()

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/glovebox-sh/glovebox/backend"
-	"github.com/glovebox-sh/glovebox/internal/box"
+	"github.com/glovebox-sh/glovebox/internal/hostpath"
 )
 
 // SystemDirs hold the system's programs. A mount of "/" leaves them read-only.
@@ -18,7 +18,7 @@ func SystemDirs() []string {
 }
 
 func isSystem(path string) bool {
-	return slices.ContainsFunc(SystemDirs(), func(dir string) bool { return box.Within(dir, path) })
+	return slices.ContainsFunc(SystemDirs(), func(dir string) bool { return hostpath.Within(dir, path) })
 }
 
 // A Workspace is the set of places whose files a sandboxed program may have written.
@@ -64,7 +64,7 @@ func (ws Workspace) Lenient() Workspace {
 }
 
 func (ws Workspace) wide(dir string) bool {
-	return dir == filepath.Dir(dir) || box.Within(dir, ws.home)
+	return dir == filepath.Dir(dir) || hostpath.Within(dir, ws.home)
 }
 
 // holder returns the first of dirs that path, or a link on the way to it, is in.
@@ -72,7 +72,7 @@ func holder(dirs []string, path string) string {
 	if len(dirs) == 0 {
 		return ""
 	}
-	links, real, _ := box.Trace(path)
+	links, real, _ := hostpath.Trace(path)
 	hops := []string{real}
 	for _, link := range links {
 		hops = append(hops, link.Path)
@@ -85,7 +85,9 @@ func holder(dirs []string, path string) string {
 	return ""
 }
 
-func holds(dir, path string) bool { return box.Within(dir, path) && (dir != "/" || !isSystem(path)) }
+func holds(dir, path string) bool {
+	return hostpath.Within(dir, path) && (dir != "/" || !isSystem(path))
+}
 
 // Holds reports whether a path with no links above it is in the workspace.
 func (ws Workspace) Holds(path string) bool {
@@ -116,10 +118,10 @@ func (ws Workspace) skips(path string) bool {
 
 // exposes reports whether the sandbox can write in dir.
 func (ws Workspace) exposes(dir string) bool {
-	_, real, _ := box.Trace(dir)
+	_, real, _ := hostpath.Trace(dir)
 	writable := false
 	for _, m := range ws.mounts {
-		if box.Within(m.Path, real) {
+		if hostpath.Within(m.Path, real) {
 			writable = m.Access == backend.ReadWrite
 		}
 	}

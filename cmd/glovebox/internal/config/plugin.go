@@ -1,0 +1,165 @@
+package config
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/auditlog"
+	"github.com/glovebox-sh/glovebox/internal/hostpath"
+	"github.com/glovebox-sh/glovebox/plugin"
+	"github.com/glovebox-sh/glovebox/policy"
+)
+
+// Plugin turns the settings into a session's config, all but its backends.
+func (s *Settings) Plugin() (plugin.Config, error) {
+	c := plugin.Config{
+		Image: s.Image, Preload: s.Preload, StateDir: s.StateDir, Private: s.private(),
+		Packages: plugin.Packages{Off: !s.Packages, Index: s.PackageIndex, Allow: s.AllowPackage, Builds: s.PackageBuilds, Requirements: s.Requirements},
+	}
+	var errs [4]error
+	c.Policy, errs[0] = s.policy()
+	c.CA, errs[1] = s.authority()
+	c.Secrets, errs[2] = s.secrets()
+	if s.AuditLog == "-" && s.Listen == "" {
+		errs[3] = errors.New("--audit-log - is for serve --listen only, since other commands answer on stdout; name a file")
+	} else if s.AuditLog != "" {
+		c.Audit = auditlog.New(s.AuditLog)
+	}
+	return c, errors.Join(errs[:]...)
+}
+
+// CheckWorkspace refuses a workspace that is too wide to be had by accident.
+func (s *Settings) CheckWorkspace() error {
+	if s.Workspace != "" {
+		return nil
+	}
+	here, _ := filepath.EvalSymlinks(absolute(".", "."))
+	home, _ := os.UserHomeDir()
+	if home, _ = filepath.EvalSymlinks(home); filepath.Dir(here) == here || hostpath.Within(here, home) {
+		return fmt.Errorf("the current folder, %s, would show programs your home folder or the whole disk; "+
+			"change to a project's folder, or name the workspace with --workspace", here)
+	}
+	return nil
+}
+
+func (s *Settings) policy() (policy.Policy, error) {
+	p := policy.Policy{
+		Workspace: cmp.Or(s.Workspace, "."), Mode: policy.Mode(s.Mode), MaxMode: policy.Mode(s.MaxMode),
+		Read: s.Read, Write: s.Write, Hide: s.Hide, NoProgramNetwork: !s.ProgramNet,
+		Memory: s.Memory.bytes, CPUs: s.CPUs, Pids: s.Pids, Timeout: s.Timeout.Duration, MaxTimeout: s.MaxTimeout.Duration,
+	}
+	for _, entry := range s.Env {
+		if strings.Contains(entry, "=") {
+			p.Env = append(p.Env, entry)
+		} else if value, ok := os.LookupEnv(entry); ok {
+			p.Env = append(p.Env, entry+"="+value)
+		}
+	}
+	var errs [3]error
+	p.Network.FakeIP = s.FakeIP
+	p.Network.Allow, errs[0] = rules("--allow-net", s.AllowNet)
+	p.Network.Deny, errs[1] = rules("--deny-net", s.DenyNet)
+	if s.PublicNet != "" {
+		p.Network.Public, errs[2] = policy.ParsePublic(s.PublicNet)
+	}
+	return p, errors.Join(errs[:]...)
+}
+
+func rules(what string, texts []string) (all []policy.Rule, err error) {
+	for _, text := range texts {
+		rule, bad := policy.ParseRule(text)
+		if bad != nil {
+			err = errors.Join(err, fmt.Errorf("%s: %w", what, bad))
+		}
+		all = append(all, rule)
+	}
+	return all, err
+}
+
+// private lists the files that a program must not read or change.
+func (s *Settings) private() []string {
+	paths := []string{s.File, s.AuditLog, s.TLSKey, s.CAFile, s.Kubernetes.Kubeconfig, strings.TrimPrefix(s.Image, "docker-archive:")}
+	if dir, err := os.UserConfigDir(); err == nil {
+		paths = append(paths, filepath.Join(dir, "glovebox"))
+	}
+	for _, secret := range s.Secrets {
+		paths = append(paths, secret.File)
+	}
+	for _, tenant := range s.Tenants {
+		paths = append(paths, tenant.TokenFile)
+	}
+	return slices.DeleteFunc(paths, func(path string) bool { return !filepath.IsAbs(path) })
+}
+
+// authority keeps only the certificates of the CA file, since programs get a copy.
+func (s *Settings) authority() (certificates []byte, err error) {
+	if s.CAFile == "" {
+		return nil, nil
+	}
+	text, err := readText(s.CAFile)
+	if err != nil {
+		return nil, fmt.Errorf("--ca-file: %w", err)
+	}
+	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
+		if block.Type == "CERTIFICATE" {
+			certificates = append(certificates, pem.EncodeToMemory(block)...)
+		}
+	}
+	if certificates == nil {
+		return nil, fmt.Errorf("--ca-file: %s has no PEM certificate; if it is DER, convert it with openssl x509 -inform der", s.CAFile)
+	}
+	return certificates, nil
+}
+
+func (s *Settings) secrets() (all map[string]plugin.Secret, err error) {
+	all = map[string]plugin.Secret{}
+	for _, name := range slices.Sorted(maps.Keys(s.Secrets)) {
+		secret, bad := s.Secrets[name].resolve()
+		if bad != nil {
+			err = errors.Join(err, fmt.Errorf("[secrets.%s]: %w", name, bad))
+		}
+		all[name] = secret
+	}
+	return all, err
+}
+
+func (s Secret) resolve() (secret plugin.Secret, err error) {
+	secret.Header = cmp.Or(s.Header, "Authorization")
+	if s.Prefix != nil {
+		secret.Prefix = *s.Prefix
+	} else if strings.EqualFold(secret.Header, "Authorization") {
+		secret.Prefix = "Bearer "
+	}
+	if len(s.Hosts) == 0 {
+		return secret, errors.New(`hosts is missing; say where the secret may be sent, as hosts = ["api.example.com"]`)
+	}
+	if secret.Hosts, err = rules("hosts", s.Hosts); err != nil {
+		return secret, err
+	}
+	// A variable that is unset fails only the requests that name this secret.
+	secret.Value, err = credential(s.Env, s.File, "env and file")
+	return secret, err
+}
+
+// credential reads a value from a variable or a file, of which keys names the settings.
+func credential(env, file, keys string) (string, error) {
+	if (env == "") == (file == "") {
+		return "", fmt.Errorf("give exactly one of %s", keys)
+	}
+	if env != "" {
+		return strings.TrimSpace(os.Getenv(env)), nil
+	}
+	text, err := readText(file)
+	if text = bytes.TrimSpace(text); bytes.ContainsAny(text, "\r\n") {
+		return "", fmt.Errorf("%s has several lines; keep the value alone in it", file)
+	}
+	return string(text), err
+}

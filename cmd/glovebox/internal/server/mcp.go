@@ -1,0 +1,139 @@
+package server
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/auth"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/mcpserver"
+	"github.com/glovebox-sh/glovebox/plugin"
+)
+
+const (
+	maxSessions = 256 // for each tenant
+	sessionIdle = time.Hour
+	// maxHandshake bounds what a session keeps of its client.
+	maxHandshake = stride
+	// sessionless is the first version of the protocol that has no sessions.
+	sessionless = "2026-07-28"
+)
+
+// An mcpFront serves one tenant, so another's session id means nothing to it.
+type mcpFront struct {
+	server              *mcp.Server
+	stateful, stateless http.Handler
+
+	mu   sync.Mutex
+	uses map[string]sessionUse
+}
+
+type sessionUse struct {
+	open int // requests
+	last time.Time
+}
+
+func newMCPFront(session *plugin.Session, options Options) *mcpFront {
+	f := &mcpFront{server: mcpserver.New(session, mcpserver.Options{Version: options.Version}), uses: map[string]sessionUse{}}
+	// A session's handlers outlive the HTTP request. TokenInfo is the one thing that
+	// the SDK carries from it to them, so the request's context travels there.
+	carry := auth.RequireBearerToken(func(ctx context.Context, _ string, _ *http.Request) (*auth.TokenInfo, error) {
+		return &auth.TokenInfo{Expiration: time.Now().Add(time.Hour), Extra: map[string]any{"request": ctx}}, nil
+	}, nil)
+	f.server.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
+		return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
+			if extra := req.GetExtra(); method == "tools/call" && extra != nil && extra.TokenInfo != nil {
+				var cancel context.CancelFunc
+				ctx, cancel = context.WithCancel(ctx)
+				defer cancel()
+				defer context.AfterFunc(extra.TokenInfo.Extra["request"].(context.Context), cancel)()
+			}
+			return next(ctx, method, req)
+		}
+	})
+	handler := func(stateless bool) http.Handler {
+		return carry(mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return f.server }, &mcp.StreamableHTTPOptions{
+			Stateless: stateless, SessionTimeout: sessionIdle, MaxRequestBodyBytes: maxRequest,
+			PropagateRequestCancellation: true, DisableLocalhostProtection: options.AnyHost,
+		}))
+	}
+	f.stateful, f.stateless = handler(false), handler(true)
+	return f
+}
+
+func (s *Server) serveMCP(x *exchange) error {
+	body, err := s.readBody(x)
+	if err != nil {
+		return err
+	}
+	f, r := x.tenant.mcp, x.request
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	switch id := r.Header.Get("Mcp-Session-Id"); {
+	// One request is one call, or a batch would get round the limit on open requests.
+	case bytes.HasPrefix(bytes.TrimSpace(body), []byte("[")):
+		return problem{"invalid", "JSON-RPC batches are not supported; send one message in each request"}
+	case r.Header.Get("Mcp-Protocol-Version") >= sessionless:
+		f.stateless.ServeHTTP(x, r)
+	case id != "":
+		f.use(id, +1)
+		defer f.use(id, -1)
+		f.stateful.ServeHTTP(x, r)
+	case len(body) > maxHandshake:
+		return problem{"invalid", "Mcp-Session-Id is missing; send initialize first, in under 64 KiB"}
+	default:
+		f.stateful.ServeHTTP(x, r)
+		f.trim(x.Header().Get("Mcp-Session-Id"))
+	}
+	return nil
+}
+
+func (f *mcpFront) use(id string, change int) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if use, known := f.uses[id]; known {
+		f.uses[id] = sessionUse{max(use.open+change, 0), time.Now()}
+	}
+}
+
+// trim notes a new session, and ends those unused for longest if there are too
+// many. Few clients end their own, so refusing the new one would lock a tenant out.
+func (f *mcpFront) trim(added string) {
+	f.mu.Lock()
+	old := f.uses
+	old[added], f.uses = sessionUse{last: time.Now()}, map[string]sessionUse{}
+	var idle []*mcp.ServerSession
+	for session := range f.server.Sessions() {
+		if use, known := old[session.ID()]; known && session.ID() != "" {
+			if f.uses[session.ID()] = use; use.open == 0 {
+				idle = append(idle, session)
+			}
+		}
+	}
+	slices.SortFunc(idle, func(a, b *mcp.ServerSession) int { return f.uses[a.ID()].last.Compare(f.uses[b.ID()].last) })
+	idle = idle[:max(min(len(f.uses)-maxSessions, len(idle)-1), 0)]
+	f.mu.Unlock()
+	for _, session := range idle {
+		_ = session.Close()
+	}
+}
+
+func (f *mcpFront) count() (sessions int) {
+	for session := range f.server.Sessions() {
+		if session.ID() != "" {
+			sessions++
+		}
+	}
+	return sessions
+}
+
+func (f *mcpFront) close() {
+	for session := range f.server.Sessions() {
+		_ = session.Close()
+	}
+}

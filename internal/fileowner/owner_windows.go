@@ -1,0 +1,5 @@
+package fileowner
+
+import "io/fs"
+
+func ownerOf(fs.FileInfo) Owner { return Owner{} }

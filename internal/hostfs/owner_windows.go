@@ -1,5 +1,0 @@
-package hostfs
-
-import "io/fs"
-
-func ownerOf(fs.FileInfo) Owner { return Owner{} }

@@ -1,0 +1,47 @@
+// Package hostpath compares and resolves paths of the host, and spells them as a container does.
+package hostpath
+
+import (
+	"path/filepath"
+	"runtime"
+	"strings"
+)
+
+// InGuest returns where a path of the host appears in a container.
+func InGuest(host string) string {
+	if runtime.GOOS == "windows" {
+		return FromDrive(host)
+	}
+	return host
+}
+
+// FromGuest undoes InGuest. A path that no drive maps to comes back as it is.
+func FromGuest(guest string) string {
+	if runtime.GOOS == "windows" {
+		return toDrive(guest)
+	}
+	return guest
+}
+
+// FromDrive is InGuest on Windows.
+func FromDrive(host string) string {
+	path := strings.ReplaceAll(host, `\`, "/")
+	if len(path) >= 2 && path[1] == ':' {
+		return strings.TrimSuffix("/"+strings.ToLower(path[:1])+path[2:], "/")
+	}
+	return path
+}
+
+func toDrive(guest string) string {
+	drive, rest, _ := strings.Cut(strings.TrimPrefix(guest, "/"), "/")
+	if len(drive) != 1 {
+		return guest
+	}
+	return strings.ToUpper(drive) + `:\` + strings.ReplaceAll(rest, "/", `\`)
+}
+
+// Within reports whether path is dir or lies below it, by their names alone.
+func Within(dir, path string) bool {
+	rel, err := filepath.Rel(dir, path)
+	return err == nil && rel != ".." && !strings.HasPrefix(rel, ".."+string(filepath.Separator))
+}

@@ -1,0 +1,39 @@
+// Package interior describes the inside of a sandbox, which is the same on every
+// backend: its private folders, its /etc, and the variables that instruct the guest.
+package interior
+
+import (
+	"slices"
+
+	"github.com/glovebox-sh/glovebox/backend"
+)
+
+// Home is the sandbox's HOME. It is outside /home so that no workspace is in it.
+const Home = "/glovebox/home"
+
+// Path is the PATH of a sandbox whose image sets none.
+const Path = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+// Variables by which a backend instructs the guest.
+const (
+	// SealEnv, set to 1, makes the guest close IP sockets with a seccomp filter
+	// before anything else runs. It exits if it cannot.
+	SealEnv = "GLOVEBOX_SEAL"
+	// CountersEnv lists, with colons between, the cgroup files that count memory
+	// kills and refused forks, when they are not at /sys/fs/cgroup.
+	CountersEnv = "GLOVEBOX_COUNTERS"
+)
+
+// Scratch returns the folders that need a private tmpfs, and the variables
+// that point to them. A folder that is itself mounted is left to its mount.
+func Scratch(spec backend.Spec) (dirs, env []string) {
+	env = []string{"HOME=" + Home}
+	for _, dir := range []string{Home, "/tmp", "/dev/shm"} {
+		if !slices.ContainsFunc(spec.Mounts, func(m backend.Mount) bool { return m.Path == dir }) {
+			dirs = append(dirs, dir)
+		} else if dir == "/tmp" {
+			env = append(env, "TMPDIR="+Home)
+		}
+	}
+	return dirs, env
+}

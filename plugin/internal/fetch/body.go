@@ -1,0 +1,188 @@
+package fetch
+
+import (
+	"bufio"
+	"bytes"
+	"compress/flate"
+	"compress/gzip"
+	"compress/zlib"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/net/html/charset"
+
+	"github.com/glovebox-sh/glovebox/plugin/internal/gate"
+)
+
+// readBody streams the body through the masker to the file, if there is one,
+// and keeps only as much of its start as the result can show.
+func (c *Client) readBody(ctx context.Context, k *call, resp *http.Response, file File, r *Response) error {
+	head := &sink{file: file, room: utf8.UTFMax*k.maxChars + 4096}
+	limit := c.readLimit
+	if file != nil {
+		limit = c.saveLimit
+	}
+	tooLarge := fail(codeRead, "the body is over the %d MiB that saveTo can take; nothing was saved", limit>>20)
+	if file != nil && resp.ContentLength > limit && k.method != http.MethodHead {
+		return tooLarge
+	}
+	var raw io.Reader = resp.Body
+	if resp.StatusCode == http.StatusSwitchingProtocols {
+		raw = http.NoBody // this one is a bare connection, which no timeout ends
+	}
+	masked := &maskWriter{masker: c.masker(), to: head}
+	body, err := decompress(ctx, raw, resp.Header.Values("Content-Encoding"), k.secret != "")
+	if err == nil {
+		r.SizeBytes, err = io.CopyBuffer(masked, io.LimitReader(body, limit+1), make([]byte, 64<<10))
+	}
+	if err == nil && r.SizeBytes <= limit {
+		err = masked.end()
+	}
+	if _, known := errors.AsType[*gate.Error](err); known {
+		return err
+	} else if err != nil {
+		return fail(codeRead, "reading the body of a %d response failed after %d bytes: %v", r.Status, r.SizeBytes, err)
+	}
+	if r.SizeBytes > limit {
+		if file != nil {
+			return tooLarge
+		}
+		r.SizeBytes, head.cut = limit, true
+		r.Note = fmt.Sprintf("reading stopped at %d MiB, so the body is larger than sizeBytes; use saveTo to get all of it", limit>>20)
+	}
+	c.showBody(r, head.kept, head.cut, k.maxChars, file != nil)
+	return nil
+}
+
+// A sink keeps the start of a stream, and passes all of it to a file.
+type sink struct {
+	file File
+	room int
+	kept []byte
+	cut  bool
+}
+
+func (s *sink) Write(p []byte) (int, error) {
+	n := min(len(p), s.room-len(s.kept))
+	s.kept, s.cut = append(s.kept, p[:n]...), s.cut || n < len(p)
+	if s.file != nil {
+		if _, err := s.file.Write(p); err != nil {
+			return 0, saveFailure(codeRead, err)
+		}
+	}
+	return len(p), nil
+}
+
+// decompress undoes a body's content codings. Like a browser it passes over
+// one that it does not know, unless a secret could be hiding under it.
+func decompress(ctx context.Context, body io.Reader, header []string, strict bool) (io.Reader, error) {
+	codings := strings.Fields(strings.ToLower(strings.ReplaceAll(strings.Join(header, " "), ",", " ")))
+	if len(codings) > 3 {
+		return nil, errors.New("it has more than 3 content encodings")
+	}
+	for _, coding := range slices.Backward(codings) {
+		in := bufio.NewReader(body)
+		start, err := in.Peek(2)
+		switch {
+		case len(start) == 0 && errors.Is(err, io.EOF):
+			return http.NoBody, nil
+		case err != nil && !errors.Is(err, io.EOF):
+		case coding == "gzip" || coding == "x-gzip":
+			body, err = gzip.NewReader(in)
+		case coding == "deflate" && start[0]&0x0f == 8:
+			body, err = zlib.NewReader(in)
+		case coding == "deflate": // some servers leave out the zlib wrapper
+			body, err = flate.NewReader(in), nil
+		case strict && coding != "identity":
+			err = fmt.Errorf("its encoding %q cannot be undone, so it cannot be checked for secrets", coding)
+		default:
+			body, err = in, nil
+		}
+		if err != nil {
+			return nil, err
+		}
+		body = contextReader{ctx, body}
+	}
+	return body, nil
+}
+
+// A contextReader stops inflation at the deadline, though no more is received.
+type contextReader struct {
+	ctx context.Context
+	io.Reader
+}
+
+func (r contextReader) Read(p []byte) (int, error) {
+	if err := r.ctx.Err(); err != nil {
+		return 0, err
+	}
+	return r.Reader.Read(p)
+}
+
+// showBody fills in json or text from the start of a body, or all of it.
+func (c *Client) showBody(r *Response, head []byte, cut bool, maxChars int, saved bool) {
+	mediaType, _, _ := strings.Cut(strings.ToLower(r.ContentType), ";")
+	decoded, recoded, isText := decode(head, cut, r.ContentType, mediaType)
+	if !isText {
+		r.Truncated = r.Note != ""
+		if !saved && r.Note == "" {
+			r.Note = "the body is binary; use saveTo to write it to a file"
+		}
+		return
+	}
+	if recoded {
+		// A charset can spell a secret in bytes that the first pass did not know.
+		decoded, _ = c.masker().mask(nil, decoded, !cut)
+	}
+	text := strings.ToValidUTF8(strings.TrimPrefix(string(decoded), "\uFEFF"), "\uFFFD")
+	chars := 0
+	for i := range text {
+		if chars++; chars > maxChars {
+			text, cut = text[:i], true
+			break
+		}
+	}
+	r.Truncated = cut
+	if start := strings.TrimSpace(text); cut && (strings.Contains(mediaType, "json") || strings.IndexAny(start, "[{") == 0) {
+		r.JSON = json.RawMessage("null")
+	}
+	var compact bytes.Buffer
+	if !cut && json.Compact(&compact, []byte(text)) == nil && nestable(compact.Bytes()) {
+		r.JSON = compact.Bytes()
+		return
+	}
+	r.Body = &text
+}
+
+// nestable reports whether a JSON value stays within encoding/json's depth
+// limit inside the messages that will carry it.
+func nestable(value []byte) bool {
+	const envelopes = 16
+	return json.Valid(slices.Concat(bytes.Repeat([]byte("["), envelopes), value, bytes.Repeat([]byte("]"), envelopes)))
+}
+
+// decode returns a body as UTF-8, if it is text.
+func decode(body []byte, cut bool, contentType, mediaType string) (text []byte, recoded, isText bool) {
+	whole := body
+	for cut && len(body)-len(whole) < utf8.UTFMax-1 && len(whole) > 0 && !utf8.Valid(whole) {
+		whole = whole[:len(whole)-1] // the cut may have split a character
+	}
+	valid := utf8.Valid(whole)
+	encoding, name, declared := charset.DetermineEncoding(body, contentType)
+	// The library's guess is windows-1252, and it heeds a meta tag even in JSON.
+	isUTF8 := name == "utf-8" || !declared &&
+		(strings.Contains(mediaType, "json") || valid && (name == "windows-1252" || !strings.Contains(mediaType, "html")))
+	if text = body; !isUTF8 {
+		text, _ = encoding.NewDecoder().Bytes(body) // bad bytes become U+FFFD
+	}
+	labelled := declared || strings.HasPrefix(mediaType, "text/") || strings.HasSuffix(mediaType, "json") || strings.HasSuffix(mediaType, "xml")
+	plausible := valid || mediaType == "" && strings.HasPrefix(http.DetectContentType(body), "text/")
+	return text, !isUTF8, (labelled || plausible) && bytes.IndexByte(text, 0) < 0
+}

@@ -1,0 +1,261 @@
+// Package fetch is the http_request tool: it validates a call, sends it through
+// the gate, and turns the response into a result with every secret masked.
+package fetch
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/glovebox-sh/glovebox/plugin/internal/gate"
+	"github.com/glovebox-sh/glovebox/policy"
+)
+
+const (
+	maxArguments = 16 << 20
+	maxURL       = 64 << 10
+	maxRead      = 64 << 20
+	maxSave      = 1 << 30
+	maxRedirects = 10
+)
+
+// A Secret is a credential that the operator bound to hosts. It is sent as
+// "Header: PrefixValue".
+type Secret struct {
+	Value          string
+	Hosts          []policy.Rule
+	Header, Prefix string
+}
+
+// A File receives a saved body. Exactly one of Commit and Abort is called.
+type File interface {
+	io.Writer
+	Commit() (path, operation string, err error)
+	Abort()
+}
+
+// Options holds what varies with the caller.
+type Options struct {
+	// Create opens the file that saveTo names, before anything is sent. Its
+	// error wraps fs.ErrPermission if policy refuses. Nil refuses every saveTo.
+	Create func(path string) (File, error)
+	// Observe, if not nil, hears each network decision.
+	Observe func(gate.Decision)
+}
+
+// A Client makes requests through one gate. It is safe for concurrent use.
+type Client struct {
+	gate    *gate.Gate
+	secrets map[string]Secret
+	masker  func() *masker
+	// The most that is read into a result, and into a file.
+	readLimit, saveLimit int64
+}
+
+// New returns a Client. It does no I/O.
+func New(g *gate.Gate, secrets map[string]Secret) *Client {
+	return &Client{
+		gate: g, secrets: secrets, readLimit: maxRead, saveLimit: maxSave,
+		masker: sync.OnceValue(func() *masker { return newMasker(secrets) }),
+	}
+}
+
+// Mask replaces each secret in text with [secret:NAME].
+func (c *Client) Mask(text string) string {
+	masked, _ := c.masker().mask(nil, []byte(text), true)
+	return string(masked)
+}
+
+// Do runs one call. Every failure is a Result.
+func (c *Client) Do(ctx context.Context, arguments json.RawMessage, options Options) *Result {
+	response, err := c.do(ctx, arguments, options)
+	if err == nil {
+		return &Result{OK: true, Response: response}
+	}
+	code := gate.Connect
+	if known, ok := errors.AsType[*gate.Error](err); ok {
+		code = known.Code
+	}
+	return &Result{Error: &Failure{Stage: "request", Code: string(code), Message: clip(c.show(err.Error()), maxMessage)}}
+}
+
+// The codes that the gate does not give.
+const (
+	codeTimeout gate.Code = "timeout"
+	codeRead    gate.Code = "read"
+)
+
+func fail(code gate.Code, format string, args ...any) error {
+	return &gate.Error{Code: code, Message: fmt.Sprintf(format, args...)}
+}
+
+// show makes text from outside fit for a result.
+func (c *Client) show(text string) string { return strings.ToValidUTF8(c.Mask(text), "\uFFFD") }
+
+func (c *Client) do(ctx context.Context, arguments json.RawMessage, options Options) (*Response, error) {
+	k, faults := c.parse(arguments)
+	if len(faults) > 0 {
+		return nil, fail(gate.Invalid, "%s", strings.Join(faults, "; "))
+	}
+	observe := func(d gate.Decision) {
+		if options.Observe != nil {
+			options.Observe(gate.Decision{Target: c.Mask(d.Target), Allowed: d.Allowed, Reason: c.Mask(d.Reason)})
+		}
+	}
+	if err := c.attachSecret(k, observe); err != nil {
+		return nil, err
+	}
+	if k.saveTo == "" {
+		return c.exchange(ctx, k, nil, observe)
+	}
+	if options.Create == nil {
+		return nil, fail(gate.Denied, "saveTo: there is no workspace to save in")
+	}
+	file, err := options.Create(k.saveTo)
+	if err != nil {
+		return nil, saveFailure(gate.Invalid, err)
+	}
+	response, err := c.exchange(ctx, k, file, observe)
+	if err != nil {
+		file.Abort()
+		return nil, err
+	}
+	response.Saved = new(Saved)
+	if response.Saved.Path, response.Saved.Operation, err = file.Commit(); err != nil {
+		return nil, saveFailure(codeRead, err)
+	}
+	return response, nil
+}
+
+func saveFailure(code gate.Code, err error) error {
+	if errors.Is(err, fs.ErrPermission) {
+		code = gate.Denied
+	}
+	return fail(code, "saveTo: %v", err)
+}
+
+// attachSecret adds the call's secret, if it may go where the call does.
+func (c *Client) attachSecret(k *call, observe func(gate.Decision)) error {
+	if k.secret == "" {
+		return nil
+	}
+	secret, to := c.secrets[k.secret], k.target.endpoint
+	value := strings.TrimSpace(secret.Value)
+	var reason string
+	switch {
+	case !slices.ContainsFunc(secret.Hosts, func(rule policy.Rule) bool { return rule.Matches(to) }):
+		reason = fmt.Sprintf("the secret %q is bound to %v; add %s to its hosts", k.secret, secret.Hosts, to)
+	case k.target.url.Scheme != "https" && !to.Loopback():
+		reason = fmt.Sprintf("the secret %q is not sent over plain HTTP; use https://", k.secret)
+	case value == "":
+		return fail(gate.Invalid, "the secret %q has no value; the operator must set its variable or fill its file", k.secret)
+	case !httpguts.ValidHeaderFieldName(secret.Header) || !httpguts.ValidHeaderFieldValue(secret.Prefix+value):
+		return fail(gate.Invalid, "the secret %q does not make a valid header; it needs a header name and a value on one line", k.secret)
+	default:
+		k.header.Set(secret.Header, secret.Prefix+value)
+		return nil
+	}
+	observe(gate.Decision{Target: to.String(), Reason: reason})
+	return fail(gate.Denied, "network access to %s denied: %s", to, reason)
+}
+
+// exchange sends the call and reads its response, within its timeout.
+func (c *Client) exchange(ctx context.Context, k *call, file File, observe func(gate.Decision)) (*Response, error) {
+	started := time.Now()
+	timed, cancel := context.WithTimeout(ctx, k.timeout)
+	defer cancel()
+	response, err := c.follow(timed, k, file, observe)
+	switch {
+	case err == nil:
+		response.DurationMs = time.Since(started).Milliseconds()
+		return response, nil
+	case ctx.Err() != nil:
+		return nil, fail(codeTimeout, "the request was cancelled before it finished")
+	case time.Since(started) >= k.timeout: // a dial can notice before the context does
+		return nil, fail(codeTimeout, "the request timed out after %dms; raise timeoutMs to wait longer", k.timeout.Milliseconds())
+	}
+	return nil, err
+}
+
+// follow sends the call, and each redirect if it asks for that.
+func (c *Client) follow(ctx context.Context, k *call, file File, observe func(gate.Decision)) (*Response, error) {
+	for hops := 0; ; hops++ {
+		resp, err := c.send(ctx, k, observe)
+		if err != nil && hops > 0 {
+			err = fmt.Errorf("after a redirect: %w", err)
+		}
+		if err != nil {
+			return nil, err
+		}
+		location := resp.Header.Get("Location")
+		if !k.follow || location == "" || !slices.Contains([]int{301, 302, 303, 307, 308}, resp.StatusCode) {
+			defer resp.Body.Close()
+			response := c.describe(resp)
+			if hops > 0 {
+				response.finalURL = c.show(k.target.url.String())
+			}
+			return response, c.readBody(ctx, k, resp, file, response)
+		}
+		resp.Body.Close()
+		if hops == maxRedirects {
+			return nil, fail(codeRead, "stopped after %d redirects", maxRedirects)
+		}
+		if err := c.redirect(k, resp.StatusCode, location); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (c *Client) send(ctx context.Context, k *call, observe func(gate.Decision)) (*http.Response, error) {
+	req, err := http.NewRequestWithContext(ctx, k.method, "", bytes.NewReader(k.body))
+	if err != nil {
+		return nil, err
+	}
+	req.URL, req.Header = k.target.url, k.header
+	resp, err := c.gate.RoundTrip(req, observe)
+	if _, known := errors.AsType[*gate.Error](err); err != nil && !known {
+		err = fail(codeRead, "%s sent no valid response: %v", k.target.endpoint, err)
+	}
+	return resp, err
+}
+
+// redirect turns the call into the one that a redirect asks for.
+func (c *Client) redirect(k *call, status int, location string) error {
+	next, err := parseTarget(k.target.parsed, location)
+	if err != nil {
+		return fail(gate.Denied, "the redirect to %q was not followed: %v", location, err)
+	}
+	if status == http.StatusSeeOther && k.method != http.MethodHead || status <= http.StatusFound && k.method == http.MethodPost {
+		k.method, k.body = http.MethodGet, nil
+		for _, name := range []string{"Content-Type", "Content-Encoding", "Content-Language", "Content-Location"} {
+			k.header.Del(name)
+		}
+	}
+	if !next.sameOrigin(k.target) {
+		if c.Mask(location) != location {
+			return fail(gate.Denied, "the redirect to %s was not followed: its URL holds a secret", next.endpoint)
+		}
+		// Any header may be a credential, so only the harmless ones go on.
+		if k.secret != "" {
+			k.header.Del(c.secrets[k.secret].Header)
+		}
+		for name := range k.header {
+			if !slices.Contains([]string{"Accept", "Accept-Encoding", "Accept-Language", "Content-Type", "Range", "User-Agent"}, name) {
+				delete(k.header, name)
+			}
+		}
+	}
+	k.target = next
+	return nil
+}

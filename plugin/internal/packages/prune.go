@@ -1,0 +1,107 @@
+package packages
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/docker/go-units"
+
+	"github.com/glovebox-sh/glovebox/internal/ownedname"
+)
+
+const (
+	quota     = 10 << 30
+	entryLife = 30 * 24 * time.Hour
+	// grace keeps an entry that a running program is likely to need.
+	grace = time.Hour
+	// minEntry makes the quota bound the number of entries too.
+	minEntry = 1 << 20
+)
+
+// sweep removes what killed installations left.
+func (c Cache) sweep() {
+	left, _ := os.ReadDir(c.workDir())
+	for _, each := range left {
+		path := filepath.Join(c.workDir(), each.Name())
+		if info, err := each.Info(); err == nil && !info.IsDir() {
+			removeAbandoned(path)
+		} else if err == nil && (ownedname.Orphaned(each.Name()) || time.Since(info.ModTime()) > 24*time.Hour) {
+			remove(path)
+		}
+	}
+}
+
+// prune removes old entries, and then the least recently used until the rest fit in limit.
+func (c Cache) prune(limit int64) error {
+	type entry struct {
+		key  string
+		idle time.Duration
+		size int64
+	}
+	var entries []entry
+	var total int64
+	listed, _ := os.ReadDir(c.Dir())
+	for _, each := range listed {
+		if info, err := each.Info(); err == nil {
+			text, _ := os.ReadFile(filepath.Join(c.Dir(), each.Name(), sizeName))
+			size, _ := strconv.ParseInt(string(text), 10, 64)
+			entries, total = append(entries, entry{each.Name(), time.Since(info.ModTime()), size}), total+size
+		}
+	}
+	slices.SortFunc(entries, func(a, b entry) int { return int((b.idle - a.idle) / time.Second) })
+	for _, e := range entries {
+		if e.idle > entryLife || total > limit && e.idle > grace {
+			c.evict(e.key)
+			total -= e.size
+		}
+	}
+	if total > limit {
+		return fmt.Errorf("the package cache holds over %s that was used in the last hour; try again later, or delete %s",
+			units.BytesSize(float64(limit)), c.Dir())
+	}
+	return nil
+}
+
+// evict renames first, so that no program finds half an entry.
+func (c Cache) evict(key string) {
+	gone := filepath.Join(c.workDir(), ownedname.New())
+	if os.Rename(filepath.Join(c.Dir(), key), gone) == nil {
+		remove(gone)
+	}
+}
+
+func measure(dir string) (size int64) {
+	_ = filepath.WalkDir(dir, func(_ string, each fs.DirEntry, _ error) error {
+		if each != nil {
+			if info, err := each.Info(); err == nil {
+				size += min(info.Size(), quota)
+			}
+		}
+		return nil
+	})
+	return max(size, minEntry)
+}
+
+// remove deletes a tree, even one in which a build has closed folders.
+func remove(dir string) {
+	if os.RemoveAll(dir) == nil {
+		return
+	}
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return
+	}
+	_ = fs.WalkDir(root.FS(), ".", func(path string, each fs.DirEntry, _ error) error {
+		if each != nil && each.IsDir() {
+			_ = root.Chmod(path, 0o700)
+		}
+		return nil
+	})
+	_ = root.Close()
+	_ = os.RemoveAll(dir)
+}

@@ -1,0 +1,172 @@
+//go:build unix
+
+package hostfs
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+
+	"github.com/glovebox-sh/glovebox/internal/fileowner"
+	"github.com/glovebox-sh/glovebox/internal/testenv"
+	"github.com/glovebox-sh/glovebox/policy"
+)
+
+// A yard is a workspace beside a folder whose one file must stay unread and unchanged.
+type yard struct {
+	*testing.T
+	inside, outside string
+	files           policy.Files
+}
+
+func newYard(t *testing.T) yard {
+	root := testenv.SharedDir(t)
+	y := yard{T: t, inside: root + "/in", outside: root + "/out"}
+	y.files = policy.Files{Mode: policy.WorkspaceWrite, Write: []string{y.inside}}
+	y.must(errors.Join(os.Mkdir(y.inside, 0o755), os.Mkdir(y.outside, 0o755), os.WriteFile(y.outside+"/f", []byte("secret"), 0o644)))
+	t.Cleanup(func() {
+		entries, _ := os.ReadDir(y.outside)
+		if text, _ := os.ReadFile(y.outside + "/f"); len(entries) != 1 || string(text) != "secret" {
+			t.Errorf("outside is now %v, with %q", entries, text)
+		}
+	})
+	return y
+}
+
+func (y yard) must(err error) {
+	y.Helper()
+	if err != nil {
+		y.Fatal(err)
+	}
+}
+
+func (y yard) save(name string) error {
+	f, err := Create(y.files, filepath.Join(y.inside, name), fileowner.For(y.inside))
+	if err != nil {
+		return err
+	}
+	_, _ = f.Write([]byte("saved"))
+	_, _, err = f.Commit()
+	return err
+}
+
+func (y yard) load(name string) (string, error) {
+	f, err := Open(y.files, filepath.Join(y.inside, name))
+	if err != nil {
+		return "", err
+	}
+	defer f.Close()
+	text, err := io.ReadAll(f)
+	if string(text) == "secret" {
+		y.Errorf("%s led outside", name)
+	}
+	return string(text), err
+}
+
+func TestLinksAndSpecialFiles(t *testing.T) {
+	y := newYard(t)
+	y.must(errors.Join(syscall.Mkfifo(y.inside+"/fifo", 0o666), os.Mkdir(y.inside+"/dir", 0o755)))
+	for name, target := range map[string]string{"to-dir": y.outside, "to-file": "../out/f", "dangling": "../out/new", "loop": "loop", "within": "dir"} {
+		y.must(os.Symlink(target, filepath.Join(y.inside, name)))
+	}
+	for name, want := range map[string]string{
+		"to-dir/f": "symbolic link", "to-dir/new/f": "symbolic link", "to-file": "symbolic link", "dangling": "leads nowhere",
+		"loop": "too many links", "fifo": "not a regular file", "fifo/f": "not a directory", "dir": "not a regular file", "../out/f": "outside the workspace",
+	} {
+		_, loadErr := y.load(name)
+		for _, err := range []error{y.save(name), loadErr} {
+			if err == nil || !strings.Contains(err.Error(), want) {
+				t.Errorf("%s: got %v, want %q", name, err, want)
+			}
+		}
+	}
+	y.must(y.save("within/f"))
+	if text, err := y.load("dir/f"); text != "saved" {
+		t.Errorf("through a link that stays inside: %q, %v", text, err)
+	}
+}
+
+func TestNothingShowsUntilCommit(t *testing.T) {
+	y := newYard(t)
+	y.must(os.WriteFile(y.inside+"/old", []byte("old"), 0o700))
+	for _, name := range []string{"old", "a/b/new"} {
+		f, err := Create(y.files, filepath.Join(y.inside, name), fileowner.For(y.inside))
+		y.must(err)
+		_, _ = f.Write([]byte("half"))
+		if text, _ := y.load(name); text == "half" {
+			t.Errorf("%s shows before its commit", name)
+		}
+		f.Abort()
+	}
+	if entries, _ := os.ReadDir(y.inside); len(entries) != 1 {
+		t.Errorf("an abort left %v", entries)
+	}
+	y.must(y.save("old"))
+	if info, _ := os.Stat(y.inside + "/old"); info.Mode() != 0o700 || info.Size() != 5 {
+		t.Errorf("after an update: %v", fs.FormatFileInfo(info))
+	}
+}
+
+func TestRandomLinksNeverLeadOut(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 1))
+	path := func(names ...string) (p string) {
+		for range 1 + random.IntN(3) {
+			p += names[random.IntN(len(names))] + "/"
+		}
+		return strings.TrimSuffix(p, "/")
+	}
+	saved := 0
+	for range 30 {
+		y := newYard(t)
+		y.must(os.Mkdir(y.inside+"/d", 0o755))
+		for _, name := range []string{"a", "b", "d/a", "d/f"} {
+			y.must(os.Symlink(path("..", "../out", "a", "d", "f", y.outside), filepath.Join(y.inside, name)))
+		}
+		for range 20 {
+			name := path("a", "b", "d", "f", "out")
+			_, _ = y.load(name)
+			if y.save(name) == nil {
+				saved++
+			}
+		}
+	}
+	if saved == 0 {
+		t.Error("nothing could be saved")
+	}
+}
+
+func TestAFolderSwappedForALinkNeverLeadsOut(t *testing.T) {
+	y := newYard(t)
+	y.must(errors.Join(os.Mkdir(y.inside+"/dir", 0o755), os.Symlink(y.outside, y.inside+"/link")))
+	done := make(chan struct{})
+	var swapper sync.WaitGroup
+	swapper.Go(func() {
+		for {
+			for _, name := range []string{"/dir", "/link"} {
+				_ = os.Rename(y.inside+name, y.inside+"/x")
+				_ = os.Rename(y.inside+"/x", y.inside+name)
+			}
+			select {
+			case <-done:
+				return
+			default:
+			}
+		}
+	})
+	for range 20000 {
+		_, _ = y.load("x/f")
+	}
+	for range 200 {
+		_ = y.save("x/f")
+	}
+	close(done)
+	swapper.Wait()
+	y.must(y.save("other/f"))
+}
