@@ -114,8 +114,9 @@ func TestABrokenGitConfigStopsOnlyWhatItMust(t *testing.T) {
 	put(t, d.path("fixture/.git/config"), "[oops")
 	d.do("python", object{"code": "pass"})
 	d.repository("[oops")
-	_, err := d.try(python, object{"code": "pass"})
-	d.refuses(err, "denied", "not valid git config")
+	if r := d.do("python", object{"code": "pass"}); !strings.Contains(r.Text, "not valid git config") {
+		t.Error(r.Text)
+	}
 	if _, err := d.try(plugin.Call{Tool: "python", Scope: &plugin.Scope{Mode: policy.ReadOnly}}, object{"code": "pass"}); err != nil {
 		t.Error(err)
 	}

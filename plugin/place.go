@@ -151,9 +151,8 @@ func (s *Session) locateGit(at *place, writable []string) (err error) {
 		opts.Home, _ = os.UserHomeDir()
 	}
 	// Under read-only there is nothing to protect, and a broken config can still be read.
-	if at.git, err = s.writers.inspect(opts); err != nil && at.files.Mode != policy.ReadOnly {
-		return &Error{"denied", err}
-	}
+	opts.ReadOnly, opts.Unseen = at.files.Mode == policy.ReadOnly, slices.Concat(at.files.Hidden, at.files.Private)
+	at.git = s.git.Inspect(opts)
 	at.files.Protected = slices.Concat(at.git.Protected, at.git.Absent)
 	if s.config.Tenant != "" {
 		return nil // Other tenants' worktrees may share a repository that lies outside.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/glovebox-sh/glovebox/plugin/internal/gate"
 	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox/guest"
+	"github.com/glovebox-sh/glovebox/plugin/internal/workspace/git"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
@@ -34,6 +35,7 @@ type run struct {
 
 	leave   func() // gives back what Admit granted
 	sandbox *sandbox
+	watch   *git.Watch
 	request guest.Request
 	saved   *saved
 	timeout time.Duration
@@ -99,14 +101,14 @@ func (r *run) execute(ctx context.Context, stdout, stderr io.Writer) (ending, er
 		})
 	}
 	if r.at.files.Mode == policy.WorkspaceWrite {
-		s.writers.add(&r.at.git)
+		r.watch = s.git.Watch(r.at.git)
+		r.notes = append(r.notes, r.at.git.Notes...)
 	}
 	began := time.Now()
 	exit, err := r.sandbox.Run(ctx, r.request)
 	took := time.Since(began)
 
 	swept := r.sweep()
-	s.writers.remove(&r.at.git)
 	cause := context.Cause(ctx)
 	r.release()
 	pictures, notes := figures.finish()
@@ -121,11 +123,14 @@ func (r *run) execute(ctx context.Context, stdout, stderr io.Writer) (ending, er
 }
 
 // sweep sets aside what the program put where git on the host would obey it.
-func (r *run) sweep() []string {
-	if r.at.files.Mode != policy.WorkspaceWrite {
+func (r *run) sweep() (paths []string) {
+	if r.watch == nil {
 		return nil
 	}
-	return r.at.git.Sweep()
+	for _, aside := range r.watch.Sweep() {
+		paths = append(paths, aside.Path)
+	}
+	return paths
 }
 
 // release frees the sandbox. An engine takes many times longer over that than
@@ -141,8 +146,9 @@ func (r *run) release() {
 	s.freeing <- struct{}{}
 	s.active.Go(func() {
 		_ = r.sandbox.Close()
-		if r.request.Stdout != nil {
+		if r.watch != nil {
 			r.sweep() // again, in case the guest's report of the end was a lie
+			r.watch.End()
 		}
 		<-s.freeing
 	})

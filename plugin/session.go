@@ -20,6 +20,7 @@ import (
 	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/plugin/internal/fetch"
 	"github.com/glovebox-sh/glovebox/plugin/internal/gate"
+	"github.com/glovebox-sh/glovebox/plugin/internal/workspace/git"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
@@ -82,7 +83,7 @@ type Session struct {
 	outputs       *outputs
 	jobs          jobs
 	links         []link
-	writers       writers
+	git           git.Guard
 	backendWorked atomic.Bool
 	installation  installation
 

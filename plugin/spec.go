@@ -43,9 +43,7 @@ func (s *Session) spec(at *place) (backend.Spec, error) {
 	}
 	at.files.Read = append(at.files.Read, cache...)
 	if at.files.Mode == policy.WorkspaceWrite {
-		if err := at.git.Prepare(); err != nil {
-			return spec, err
-		}
+		at.git = at.git.Prepare()
 	}
 	spec.Mounts = mounts(at.files, slices.Concat(at.git.Protected, at.git.Pinned), exists)
 	spec.Limits.Memory, spec.Limits.Pids = p.Limits()

@@ -65,7 +65,7 @@ func (w *world) host(script string) string {
 
 func (w *world) inspect() Layout {
 	w.Helper()
-	l, err := Inspect(w.opts)
+	l, err := inspect(w.opts)
 	if err != nil {
 		w.Fatal(err)
 	}
@@ -135,11 +135,9 @@ func (w *world) run(in sandbox, l Layout, script string) (string, error) {
 func (w *world) call(in sandbox, script string) string {
 	w.Helper()
 	l := w.inspect()
-	if err := l.Prepare(); err != nil {
-		w.Fatal(err)
-	}
+	l = l.Prepare()
 	out, err := w.run(in, l, script)
-	if swept := l.Sweep(); err != nil || swept != nil {
+	if swept := l.sweep(); err != nil || swept != nil {
 		w.Fatalf("%v, swept %q: %s", err, swept, out)
 	}
 	return out

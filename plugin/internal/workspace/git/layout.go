@@ -28,6 +28,10 @@ type Options struct {
 	// Home is the user's home folder. If it is empty, the user's and the
 	// system's config and this process's environment are all left unread.
 	Home string
+	// Unseen lists the hidden and private paths, which are never read.
+	Unseen []string
+	// ReadOnly skips the search for what to protect, since the run can write nothing.
+	ReadOnly bool
 }
 
 // A Layout is git's part of a sandbox. Its paths are absolute, sorted and free
@@ -44,6 +48,10 @@ type Layout struct {
 	Absent []string
 	// Env holds NAME=value pairs for git inside the sandbox.
 	Env []string
+	// Notes are inert lines for the result, on what was made read-only because it could not be understood.
+	Notes []string
+	// Enclosing is a note for a workspace that is a subfolder of a repository which git cannot see from inside.
+	Enclosing string
 
 	roots roots
 	links map[string]string // links that must not change, and their text
@@ -71,8 +79,8 @@ type inspector struct {
 	outside []backend.Mount
 }
 
-// Inspect finds the repositories in and around the writable roots. It only reads.
-func Inspect(opts Options) (Layout, error) {
+// inspect finds the repositories in and around the writable roots. It only reads.
+func inspect(opts Options) (Layout, error) {
 	in := &inspector{
 		home:  opts.Home,
 		stats: map[string]fs.FileInfo{}, handles: map[string]*os.Root{},

@@ -96,12 +96,10 @@ func TestHostGitRunsNothingPlanted(t *testing.T) {
 					if !protected {
 						l = Layout{Outside: l.Outside, Env: l.Env}
 					}
-					if err := l.Prepare(); err != nil {
-						t.Fatal(err)
-					}
+					l = l.Prepare()
 					text, _ := w.run(bubblewrap, l, planting+script)
 					out += text
-					l.Sweep()
+					l.sweep()
 				}
 				if c.in == "" {
 					c.in = "ws"
@@ -119,14 +117,12 @@ func TestOrdinaryLayout(t *testing.T) {
 	w := newWorld(t, "repo ws")
 	before := w.files()
 	l := w.inspect()
-	if err := l.Prepare(); err != nil {
-		t.Fatal(err)
-	}
+	l = l.Prepare()
 	got := strings.ReplaceAll(strings.Join(slices.Concat(l.Pinned, []string{"|"}, l.Protected, []string{"|"}, l.Absent), " "), w.path("ws")+"/", "")
 	if want := ".git | .git/config .git/hooks | .git/commondir .git/config.worktree"; got != want || l.Outside != nil {
 		t.Errorf("got %s and %v, want %s", got, l.Outside, want)
 	}
-	if l.Sweep() != nil || !slices.Equal(before, w.files()) {
+	if l.sweep() != nil || !slices.Equal(before, w.files()) {
 		t.Error("files changed")
 	}
 }
@@ -137,8 +133,8 @@ func TestPrepare(t *testing.T) {
 	l, hooks, count := w.inspect(), w.path("ws/.git/hooks"), len(w.files())
 	concurrent := l
 	for _, each := range []*Layout{&l, &l, &concurrent} {
-		if err := each.Prepare(); err != nil || slices.Contains(each.Absent, hooks) || !slices.Equal(each.Protected, w.inspect().Protected) {
-			t.Fatalf("%v: %+v", err, each)
+		if *each = each.Prepare(); slices.Contains(each.Absent, hooks) || !slices.Equal(each.Protected, w.inspect().Protected) {
+			t.Fatalf("%+v", each)
 		}
 	}
 	if owner := w.host("find ws/.git/hooks -user 4321 -group 4322"); owner == "" || len(w.files()) != count+1 {
@@ -155,14 +151,14 @@ func TestSweepPastPermissions(t *testing.T) {
 	l := w.inspect()
 	w.host("cd ws; ln -sf other l; cd .git; echo new >commondir; echo old >commondir" + asideSuffix + "; mkfifo config.worktree; mkdir -m 0 " + long + "; cd $W; chmod 0 ws/.git ws")
 	want := []string{w.path("ws/.git/commondir"), w.path("ws/.git/config.worktree"), w.path("ws/.git/" + long), w.path("ws/l")}
-	if got := l.Sweep(); !slices.Equal(got, want) {
+	if got := l.sweep(); !slices.Equal(got, want) {
 		t.Errorf("swept %q", got)
 	}
 	w.host("chmod 700 ws")
-	if _, err := Inspect(w.opts); err == nil || !strings.Contains(err.Error(), "permissions") {
+	if _, err := inspect(w.opts); err == nil || !strings.Contains(err.Error(), "permissions") {
 		t.Errorf("a .git that cannot be read gave %v", err)
 	}
-	if got := w.host("chmod -R u+rwx ws; readlink ws/l; cat ws/.git/commondir*" + asideSuffix + " | sort"); got != "file\nnew\nold\n" || l.Sweep() != nil {
+	if got := w.host("chmod -R u+rwx ws; readlink ws/l; cat ws/.git/commondir*" + asideSuffix + " | sort"); got != "file\nnew\nold\n" || l.sweep() != nil {
 		t.Errorf("left %q", got)
 	}
 }
@@ -172,10 +168,10 @@ func TestOverlappingRuns(t *testing.T) {
 	first := w.inspect()
 	w.host("cd ws/.git; ln -sfn ../planted hooks; touch config.worktree")
 	second := w.inspect()
-	first.Sweep()
+	first.sweep()
 	w.host("touch ws/.git/config.worktree")
-	second.Sweep()
-	first.Sweep()
+	second.sweep()
+	first.sweep()
 	if got := w.host("cd ws/.git; test ! -e config.worktree; readlink hooks"); got != "../h\n" {
 		t.Errorf("hooks leads to %q", got)
 	}
@@ -213,10 +209,10 @@ func TestOddWorkspaces(t *testing.T) {
 		t.Run(setup, func(t *testing.T) {
 			w := newWorld(t, "mkdir ws; cd ws; "+setup)
 			if want == "" {
-				if l := w.inspect(); l.Outside != nil || l.Sweep() != nil {
+				if l := w.inspect(); l.Outside != nil || l.sweep() != nil {
 					t.Errorf("%+v", l)
 				}
-			} else if _, err := Inspect(w.opts); err == nil || !strings.Contains(err.Error(), want) {
+			} else if _, err := inspect(w.opts); err == nil || !strings.Contains(err.Error(), want) {
 				t.Errorf("got %v, want %q", err, want)
 			}
 		})
@@ -233,8 +229,8 @@ func BenchmarkInspect(b *testing.B) {
 		b.Run(name, func(b *testing.B) {
 			w := newWorld(b, setup)
 			for b.Loop() {
-				l, err := Inspect(w.opts)
-				if err != nil || l.Prepare() != nil || l.Sweep() != nil {
+				l, err := inspect(w.opts)
+				if err != nil || l.Prepare().sweep() != nil {
 					b.Fatal(err, l)
 				}
 			}

@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 )
 
 const asideSuffix = ".blocked-by-glovebox"
@@ -17,18 +16,15 @@ const asideSuffix = ".blocked-by-glovebox"
 // Prepare gives each repository that lacks one an empty hooks folder, as git
 // init would have, so that it can be protected. It creates nothing else. Call
 // it just before a run that may write.
-func (l *Layout) Prepare() error {
+func (l Layout) Prepare() Layout {
 	for _, path := range l.hooks {
 		i := slices.Index(l.Absent, path)
 		if i < 0 {
 			continue
 		}
 		err := makeHooks(l.roots.of(path), path)
-		if errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS) {
-			continue // Sweep still watches it
-		}
 		if err != nil {
-			return fmt.Errorf("cannot create %q in order to protect it: %w; make it an empty folder", path, err)
+			continue // Sweep still watches it
 		}
 		// Copies of the Layout share these slices.
 		l.Absent = slices.Concat(l.Absent[:i], l.Absent[i+1:])
@@ -36,7 +32,7 @@ func (l *Layout) Prepare() error {
 		l.Protected = append(slices.Clone(l.Protected), path)
 		slices.Sort(l.Protected)
 	}
-	return nil
+	return l
 }
 
 func makeHooks(top, path string) error {
@@ -55,9 +51,9 @@ func makeHooks(top, path string) error {
 	return err
 }
 
-// Inherit makes l watch what the Layout of a program that is still running does.
+// inherit makes l watch what the Layout of a program that is still running does.
 // Otherwise l would take that program's work for the user's.
-func (l *Layout) Inherit(earlier Layout) {
+func (l *Layout) inherit(earlier Layout) {
 	merge := func(mine, theirs []string) []string {
 		all := slices.DeleteFunc(slices.Concat(mine, theirs), func(path string) bool { return !l.roots.hold(path) })
 		slices.Sort(all)
@@ -71,10 +67,10 @@ func (l *Layout) Inherit(earlier Layout) {
 	}
 }
 
-// Sweep undoes, after a run, what mounts cannot prevent. It renames each Absent
+// sweep undoes, after a run, what mounts cannot prevent. It renames each Absent
 // path that has appeared, and restores each link to hooks or config that has
 // changed. It deletes nothing, and returns the paths that it found touched.
-func (l Layout) Sweep() []string {
+func (l Layout) sweep() []string {
 	var touched []string
 	sweep := func(path string, mend func(dir *os.Root, name string) bool) {
 		top := l.roots.of(path)
