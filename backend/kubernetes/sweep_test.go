@@ -32,7 +32,7 @@ func TestPodsEndWithTheirProcess(t *testing.T) {
 	f := newFixture(t)
 	const asOwner = "GLOVEBOX_TEST_AS_OWNER"
 	if os.Getenv(asOwner) != "" {
-		fmt.Println(f.start(f.guest()).name)
+		fmt.Println(f.start(f.bare("input()")).name)
 		_, _ = io.Copy(io.Discard, os.Stdin)
 		return
 	}
@@ -81,7 +81,7 @@ func TestSweepTakesOnlyTheUnattached(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)
 	attached := f.start(f.bare(echo))
-	api, unattached := f.draft(f.guest())
+	api, unattached := f.draft(f.bare("input()"))
 	must(api.launch(t.Context(), unattached))
 	for _, later := range []time.Duration{0, time.Hour} {
 		api.sweep(t.Context(), func(pod *corev1.Pod) bool {
