@@ -15,8 +15,8 @@ import (
 	securejoin "github.com/cyphar/filepath-securejoin"
 
 	"github.com/glovebox-sh/glovebox/backend"
+	"github.com/glovebox-sh/glovebox/images/unpacked"
 	"github.com/glovebox-sh/glovebox/internal/hostpath"
-	"github.com/glovebox-sh/glovebox/internal/imagecache"
 )
 
 type ociBackend struct {
@@ -30,8 +30,8 @@ func newBackend(options Options) backend.Backend {
 	return &ociBackend{options: options, host: sync.OnceValues(func() (*host, error) { return survey(options.StateDir) })}
 }
 
-func (b *ociBackend) cache(h *host) imagecache.Cache {
-	return imagecache.Cache{StateDir: h.stateDir, Progress: b.options.Progress}
+func (b *ociBackend) cache(h *host) unpacked.Cache {
+	return unpacked.Cache{StateDir: h.stateDir, Progress: b.options.Progress}
 }
 
 func (b *ociBackend) Check(ctx context.Context, ref string) (backend.Info, error) {
@@ -48,7 +48,7 @@ func (b *ociBackend) Check(ctx context.Context, ref string) (backend.Info, error
 	if err != nil {
 		return backend.Info{}, err
 	}
-	ref = cmp.Or(ref, imagecache.Default)
+	ref = cmp.Or(ref, unpacked.Default)
 	image, err := b.cache(h).Lookup(ref)
 	if err != nil {
 		return info, err
@@ -68,7 +68,7 @@ func (b *ociBackend) Start(ctx context.Context, spec backend.Spec) (backend.Proc
 	}
 	swept := b.sweeper.start(h)
 	var p *process
-	ref := cmp.Or(spec.Image, imagecache.Default)
+	ref := cmp.Or(spec.Image, unpacked.Default)
 	image, err := b.cache(h).Get(ctx, ref)
 	if err != nil {
 		swept()
@@ -142,7 +142,7 @@ func validate(spec backend.Spec) error {
 }
 
 // findCommand spares the user a runtime's account of a missing interpreter.
-func findCommand(ref string, image *imagecache.Unpacked, spec backend.Spec) error {
+func findCommand(ref string, image *unpacked.Image, spec backend.Spec) error {
 	command := spec.Argv[0]
 	candidates := []string{command}
 	if !strings.Contains(command, "/") {
@@ -166,5 +166,5 @@ func findCommand(ref string, image *imagecache.Unpacked, spec backend.Spec) erro
 			}
 		}
 	}
-	return fmt.Errorf("the image %s has no %s; install it there, or use --image with one that has it, such as %s", ref, command, imagecache.Default)
+	return fmt.Errorf("the image %s has no %s; install it there, or use --image with one that has it, such as %s", ref, command, unpacked.Default)
 }

@@ -18,7 +18,7 @@ import (
 
 	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/backend/backendtest"
-	"github.com/glovebox-sh/glovebox/internal/imagecache"
+	"github.com/glovebox-sh/glovebox/images/unpacked"
 	"github.com/glovebox-sh/glovebox/internal/testenv"
 )
 
@@ -119,7 +119,7 @@ func TestRunningSandbox(t *testing.T) {
 		if group, err := syscall.Getpgid(p.(*process).pid); err != nil || group == syscall.Getpgrp() {
 			t.Errorf("Ctrl-C would reach the sandbox: group %d, %v", group, err)
 		}
-		pruned, err := imagecache.Cache{StateDir: r.options.StateDir}.Prune(t.Context(), 0)
+		pruned, err := unpacked.Cache{StateDir: r.options.StateDir}.Prune(t.Context(), 0)
 		if err != nil || pruned.InUse != 1 || len(pruned.Removed) != 0 {
 			t.Errorf("pruned %+v, %v", pruned, err)
 		}

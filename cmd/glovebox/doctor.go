@@ -15,7 +15,7 @@ import (
 	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/config"
 	"github.com/glovebox-sh/glovebox/images"
-	"github.com/glovebox-sh/glovebox/internal/imagecache"
+	"github.com/glovebox-sh/glovebox/images/unpacked"
 	"github.com/glovebox-sh/glovebox/plugin"
 	"github.com/glovebox-sh/glovebox/policy"
 )
@@ -153,7 +153,7 @@ func fetchCommand(name, image string) string {
 	case name == "docker" && (image == "" || image == images.Default()):
 		return "glovebox image build"
 	case image == "":
-		image = imagecache.Default
+		image = unpacked.Default
 	}
 	return "glovebox image pull --backend " + name + " " + image
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/config"
 	"github.com/glovebox-sh/glovebox/images"
-	"github.com/glovebox-sh/glovebox/internal/imagecache"
+	"github.com/glovebox-sh/glovebox/images/unpacked"
 )
 
 func imageCommand(flags *config.Flags) *cobra.Command {
@@ -66,7 +66,7 @@ func pullCommand(flags *config.Flags) *cobra.Command {
 			if toEngine {
 				return images.Pull(ctx, ref, images.PullOptions{Progress: os.Stderr})
 			}
-			image, err := imagecache.Cache{StateDir: s.StateDir, Progress: os.Stderr}.Pull(ctx, ref)
+			image, err := unpacked.Cache{StateDir: s.StateDir, Progress: os.Stderr}.Pull(ctx, ref)
 			if err != nil {
 				return err
 			}
@@ -88,7 +88,7 @@ func pruneCommand(flags *config.Flags) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			pruned, err := imagecache.Cache{StateDir: s.StateDir}.Prune(interruptible(), keep)
+			pruned, err := unpacked.Cache{StateDir: s.StateDir}.Prune(interruptible(), keep)
 			for _, ref := range pruned.Removed {
 				fmt.Println("removed", ref)
 			}

@@ -1,4 +1,4 @@
-package imagecache
+package unpacked
 
 import (
 	"bytes"
@@ -79,7 +79,7 @@ func (f *cacheFixture) push(version string) string {
 }
 
 // expect calls Get or Pull, checks the version, and returns the image still held.
-func (f *cacheFixture) expect(get func(context.Context, string) (*Unpacked, error), ref, version string) *Unpacked {
+func (f *cacheFixture) expect(get func(context.Context, string) (*Image, error), ref, version string) *Image {
 	f.t.Helper()
 	image, err := get(f.t.Context(), ref)
 	noError(f.t, err)

@@ -1,6 +1,6 @@
 //go:build !linux
 
-package imagecache
+package unpacked
 
 import (
 	"errors"

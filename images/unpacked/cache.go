@@ -1,4 +1,4 @@
-package imagecache
+package unpacked
 
 import (
 	"context"
@@ -41,8 +41,8 @@ type Cache struct {
 	Progress io.Writer
 }
 
-// An Unpacked is an image in a [Cache]. It cannot be pruned until it is closed.
-type Unpacked struct {
+// An Image is an image in a [Cache]. It cannot be pruned until it is closed.
+type Image struct {
 	// ID is the digest of the image's config, which covers all of its files.
 	ID string
 	// Root is the folder that holds the image's files. Do not change it.
@@ -54,7 +54,7 @@ type Unpacked struct {
 }
 
 // Close lets the image be pruned.
-func (u *Unpacked) Close() error { return u.hold.Close() }
+func (i *Image) Close() error { return i.hold.Close() }
 
 type facts struct {
 	Name string   `json:"name"`
@@ -68,7 +68,7 @@ type refRecord struct {
 
 // Lookup returns the image if it is in the cache, and otherwise an error that
 // wraps [backend.ErrNoImage]. It uses no network and reads no archive.
-func (c Cache) Lookup(ref string) (*Unpacked, error) {
+func (c Cache) Lookup(ref string) (*Image, error) {
 	src, err := parseSource(ref)
 	if err != nil {
 		return nil, err
@@ -77,7 +77,7 @@ func (c Cache) Lookup(ref string) (*Unpacked, error) {
 }
 
 // Get is Lookup, but fetches and unpacks an image that is missing.
-func (c Cache) Get(ctx context.Context, ref string) (*Unpacked, error) {
+func (c Cache) Get(ctx context.Context, ref string) (*Image, error) {
 	if image, err := c.Lookup(ref); !errors.Is(err, backend.ErrNoImage) {
 		return image, err
 	}
@@ -85,7 +85,7 @@ func (c Cache) Get(ctx context.Context, ref string) (*Unpacked, error) {
 }
 
 // Pull is Get, but always asks what the reference means now.
-func (c Cache) Pull(ctx context.Context, ref string) (*Unpacked, error) {
+func (c Cache) Pull(ctx context.Context, ref string) (*Image, error) {
 	return c.fetch(ctx, ref, true)
 }
 
@@ -102,7 +102,7 @@ func (c Cache) readRef(name string) (record refRecord) {
 	return record
 }
 
-func (c Cache) lookup(src source) (*Unpacked, error) {
+func (c Cache) lookup(src source) (*Image, error) {
 	if record := c.readRef(refName(src)); record.Hex != "" && record.Stamp == src.stamp {
 		if image, err := c.open(record.Hex); !errors.Is(err, fs.ErrNotExist) {
 			return image, err
@@ -112,7 +112,7 @@ func (c Cache) lookup(src source) (*Unpacked, error) {
 }
 
 // open takes hold of an entry. It returns fs.ErrNotExist if there is none.
-func (c Cache) open(hex string) (*Unpacked, error) {
+func (c Cache) open(hex string) (*Image, error) {
 	path := c.path(rootsDir, hex, factsFile)
 	hold, err := lock(path, shared)
 	if err != nil {
@@ -126,10 +126,10 @@ func (c Cache) open(hex string) (*Unpacked, error) {
 	if info, err := hold.Stat(); err == nil && time.Since(info.ModTime()) > time.Hour {
 		_ = os.Chtimes(path, time.Time{}, time.Now())
 	}
-	return &Unpacked{ID: "sha256:" + hex, Root: c.path(rootsDir, hex, rootfsDir), Env: f.Env, hold: hold}, nil
+	return &Image{ID: "sha256:" + hex, Root: c.path(rootsDir, hex, rootfsDir), Env: f.Env, hold: hold}, nil
 }
 
-func (c Cache) fetch(ctx context.Context, ref string, refresh bool) (*Unpacked, error) {
+func (c Cache) fetch(ctx context.Context, ref string, refresh bool) (*Image, error) {
 	src, err := parseSource(ref)
 	if err != nil {
 		return nil, err
@@ -164,7 +164,7 @@ func (c Cache) fetch(ctx context.Context, ref string, refresh bool) (*Unpacked, 
 }
 
 // store unpacks the source's image unless the cache has it under another name.
-func (c Cache) store(ctx context.Context, src source, work string) (*Unpacked, error) {
+func (c Cache) store(ctx context.Context, src source, work string) (*Image, error) {
 	image, err := src.load(ctx)
 	if err != nil {
 		return nil, err

@@ -1,4 +1,4 @@
-package imagecache
+package unpacked
 
 import (
 	"archive/tar"
