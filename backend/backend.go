@@ -4,15 +4,20 @@
 // a [Spec] into a sandbox and hands back the stdin and stdout of the sandbox's
 // first process. Package backendtest checks an implementation against the
 // rules written here.
+//
+// What only some backends or processes can do is an optional interface, which a
+// caller asks for with a type assertion: [Pooled] and [Spare].
 package backend
 
 import (
 	"context"
 	"errors"
 	"io"
+	"time"
 )
 
-// A Backend starts sandboxes. It is safe for concurrent use.
+// A Backend starts sandboxes. It is safe for concurrent use. Its type need not
+// be comparable, so it must not be used with == or as a map's key.
 //
 // A sandbox holds one process and its descendants, and is used once. Its
 // process has no capabilities and cannot gain any, runs under a seccomp filter,
@@ -52,7 +57,30 @@ type Process interface {
 
 	// Close kills every process in the sandbox, waits until they are gone,
 	// frees everything and unblocks Read and Write. It may be called twice.
+	// An error means that something may be left, and should be reported.
 	Close() error
+}
+
+// Pooled is a Backend that can start sandboxes before they are asked for, as a [Pool] does.
+type Pooled interface {
+	Backend
+
+	// Warm prepares sandboxes for spec in the background, and returns at once.
+	Warm(spec Spec)
+
+	// Unpooled returns a Backend that starts the same sandboxes and prepares
+	// none, for a Spec that will not be asked for again.
+	Unpooled() Backend
+}
+
+// A Spare is a Process that was started before it was asked for. It may have
+// died while it waited, which says nothing about the next one: a caller that
+// finds it dead, and has sent it no work, should start another.
+type Spare interface {
+	Process
+
+	// Spare returns the time at which the sandbox was started.
+	Spare() time.Time
 }
 
 var (

@@ -26,9 +26,7 @@ type PoolOptions struct {
 // A Pool is a Backend that starts sandboxes before they are asked for. Each is
 // still handed out once.
 //
-// A spare may have died while it waited. The Process of one has a method
-// Spare() time.Time, which says when it was started, and by which a caller that
-// has sent it no work knows to ask again.
+// A Process that waited in the pool is a [Spare].
 type Pool struct {
 	inner   Backend
 	opts    PoolOptions
@@ -36,9 +34,12 @@ type Pool struct {
 	cancel  context.CancelFunc
 	pending sync.WaitGroup
 
-	mu     sync.Mutex
-	spares []*spare // oldest first
+	mu       sync.Mutex
+	spares   []*spare // oldest first
+	closeErr error    // the first failure to close a spare
 }
+
+var _ Pooled = (*Pool)(nil)
 
 // NewPool returns a Pool over b. It must be closed.
 func NewPool(b Backend, opts PoolOptions) *Pool {
@@ -137,7 +138,8 @@ func (p *Pool) Spares() int {
 	return len(p.spares)
 }
 
-// Close ends every spare. Sandboxes that were handed out are their holders' to close.
+// Close ends every spare, and reports the first that the Pool ever failed to end.
+// Sandboxes that were handed out are their holders' to close.
 func (p *Pool) Close() error {
 	p.mu.Lock()
 	for len(p.spares) > 0 {
@@ -146,7 +148,9 @@ func (p *Pool) Close() error {
 	p.cancel()
 	p.mu.Unlock()
 	p.pending.Wait()
-	return nil
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.closeErr
 }
 
 func (p *Pool) take(key string) *spare {
@@ -180,15 +184,23 @@ func (p *Pool) discard(s *spare) {
 func (p *Pool) discardLocked(s *spare) {
 	p.spares = slices.DeleteFunc(p.spares, func(other *spare) bool { return other == s })
 	s.expiry.Stop()
+	end := func() {
+		err := s.end()
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.closeErr = cmp.Or(p.closeErr, err)
+	}
 	if p.ctx.Err() != nil {
-		go s.end() // Close is past waiting for more.
+		go end() // Close may be waiting already, and a WaitGroup then takes no more.
 		return
 	}
-	p.pending.Go(s.end)
+	p.pending.Go(end)
 }
 
+// keyOf returns a text that two Specs share only if they are equal.
 func keyOf(spec Spec) string {
 	key := fmt.Appendf(nil, "%q %q %d %d %v", spec.Image, spec.Workspace, spec.UID, spec.GID, spec.Limits)
+	key = fmt.Appendf(key, "%q", spec.Links)
 	for _, m := range spec.Mounts {
 		key = fmt.Appendf(key, "%q%d", m.Path, m.Access)
 	}

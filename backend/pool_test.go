@@ -16,6 +16,7 @@ type ledger struct {
 	mu            sync.Mutex
 	started, open int
 	down          bool
+	closeErr      error
 }
 
 type entry struct {
@@ -40,7 +41,7 @@ func (e *entry) Close() error {
 	e.ledger.mu.Lock()
 	defer e.ledger.mu.Unlock()
 	e.ledger.open--
-	return nil
+	return e.ledger.closeErr
 }
 
 // settle lets starts finish, and checks how many sandboxes are open.
@@ -95,7 +96,8 @@ func TestPoolHandsOutEachSpareOnceAndRefills(t *testing.T) {
 		}
 		calls.Wait()
 		l.settle(t, 2)
-		if use(t, p, Spec{}) == 0 || use(t, p, Spec{Env: []string{"A=1"}}) != 0 {
+		if use(t, p, Spec{}) == 0 || use(t, p, Spec{Env: []string{"A=1"}}) != 0 ||
+			use(t, p, Spec{Links: []Link{{"/a", "/b"}}}) != 0 {
 			t.Error("a spare must serve its own Spec, and no other")
 		}
 	})
@@ -154,5 +156,16 @@ func TestPoolCallerCanGiveUp(t *testing.T) {
 			t.Fatal(err)
 		}
 		l.settle(t, 1)
+	})
+}
+
+func TestPoolReportsASpareThatItCouldNotClose(t *testing.T) {
+	withPool(t, PoolOptions{Size: 1}, func(t *testing.T, p *Pool, l *ledger) {
+		l.closeErr = errors.New("the container is stuck")
+		p.Warm(Spec{})
+		l.settle(t, 1)
+		if err := p.Close(); !errors.Is(err, l.closeErr) {
+			t.Fatal(err)
+		}
 	})
 }

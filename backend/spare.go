@@ -3,8 +3,6 @@ package backend
 import (
 	"io/fs"
 	"os"
-	"runtime"
-	"syscall"
 	"time"
 )
 
@@ -19,45 +17,43 @@ type spare struct {
 	expiry  *time.Timer
 }
 
-// Spare marks the Process as one that waited, and says since when.
 func (s *spare) Spare() time.Time { return s.started }
 
-func (s *spare) end() {
+// end closes a spare that nobody will use.
+func (s *spare) end() error {
 	<-s.ready
 	s.mounts.release()
-	if s.Process != nil {
-		_ = s.Close()
+	if s.Process == nil {
+		return nil
 	}
+	return s.Close()
 }
 
-// pins records which file each mount's path named when a spare started.
+// pins records which file each mount's path named when a sandbox started. A file
+// that has been replaced since is not the one that the sandbox shows or protects.
 type pins []pin
 
 type pin struct {
 	path string
 	info fs.FileInfo
-	// held keeps the inode's number from being given to its replacement.
-	held *os.File
+	// inode tells the file from a later one that was given the same number.
+	inode inode
 }
 
 func pinMounts(mounts []Mount) pins {
-	var all pins
-	for _, m := range mounts {
-		p := pin{path: m.Path}
-		p.info, _ = os.Lstat(m.Path)
-		os.SameFile(p.info, p.info) // Windows reads a file's id only when first asked.
-		// Windows reuses no file ids, and an open file could not be renamed there.
-		if runtime.GOOS != "windows" && p.info != nil && (p.info.IsDir() || p.info.Mode().IsRegular()) {
-			p.held, _ = os.OpenFile(m.Path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
-		}
-		all = append(all, p)
+	all := make(pins, len(mounts))
+	for i, m := range mounts {
+		info, _ := os.Lstat(m.Path)
+		os.SameFile(info, info) // Windows reads a file's id only when first asked.
+		all[i] = pin{m.Path, info, markInode(m.Path)}
 	}
 	return all
 }
 
+// current reports whether every path still names the same file.
 func (all pins) current() bool {
 	for _, p := range all {
-		if now, err := os.Lstat(p.path); err != nil || !os.SameFile(p.info, now) {
+		if now, err := os.Lstat(p.path); err != nil || !os.SameFile(p.info, now) || !p.inode.isAt(p.path) {
 			return false
 		}
 	}
@@ -66,6 +62,6 @@ func (all pins) current() bool {
 
 func (all pins) release() {
 	for _, p := range all {
-		_ = p.held.Close()
+		p.inode.release()
 	}
 }

@@ -20,6 +20,23 @@ type Spec struct {
 	// belong to them. They differ from the caller's only if the caller is root.
 	UID, GID int
 	Limits   Limits
+	// Links give what is mounted the other names by which it was granted.
+	Links []Link
+}
+
+// A Link makes Path another name for Target in the sandbox, as a symbolic link
+// does on the host. It grants nothing: below Path, a program meets the same
+// files with the same access as below Target.
+//
+// A backend makes a symbolic link if it can, and otherwise repeats Target's
+// mounts at Path. It ignores a Link whose Path lies in a mount, where the
+// host's own link shows, or would cover a mount or a part of the system.
+type Link struct {
+	// Path is absolute and clean, and does not lie below another Link's.
+	Path string
+	// Target is absolute and has no symbolic links. It is a mount, lies in one,
+	// or is a folder above some.
+	Target string
 }
 
 // A Mount shows a file or folder of the host at the same path in the sandbox.

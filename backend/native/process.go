@@ -49,8 +49,6 @@ func spawn(cmd *exec.Cmd, start func() error) (*process, error) {
 			ours[i], theirs[i] = w, r
 		}
 	}
-	enlarge(ours[0])
-	enlarge(ours[1])
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = theirs[0], theirs[1], theirs[2]
 	if err := start(); err != nil {
 		closeAll(ours[:]...)
