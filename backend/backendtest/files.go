@@ -1,33 +1,35 @@
 package backendtest
 
 import (
-	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/glovebox-sh/glovebox/internal/fileowner"
-	"github.com/glovebox-sh/glovebox/plugin"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
 // repository makes the least that git takes for a repository.
 func (c *testCase) repository() {
 	c.write(".git/HEAD", "ref: refs/heads/main\n")
-	c.write(".git/config", "[core]\n\trepositoryformatversion = 0\n[user]\n\tname = Test\n\temail = test@example.com\n")
+	c.write(".git/config", "[core]\n\trepositoryformatversion = 0\n"+
+		"[user]\n\tname = Test\n\temail = test@example.com\n")
 	for _, dir := range []string{"hooks", "objects/info", "refs/heads"} {
 		c.must(os.MkdirAll(filepath.Join(c.workspace, ".git", dir), 0o755))
 	}
-	c.own(c.workspace, 1001)
+	c.own(c.workspace, ordinaryUser)
 }
 
-var fileCases = map[string]func(*testCase){
+func init() { addCases(fileCases) }
+
+var fileCases = cases{
 	"the workspace is writable only under workspace-write": func(c *testCase) {
 		c.write("old", "kept")
 		c.policy.Mode = policy.ReadOnly
-		c.prints(`print(open("old").read())`, "kept")
-		c.denied(`open("new", "w")`, "workspace-write")
+		if got := c.denied(`print(open("old").read()); open("new", "w")`, "workspace-write"); got != "kept" {
+			c.Fatalf("the program read %q", got)
+		}
 		c.denied(`import os; os.remove("old")`, "workspace-write")
 
 		c.policy.Mode = policy.WorkspaceWrite
@@ -35,21 +37,24 @@ var fileCases = map[string]func(*testCase){
 		if c.read("new") != "made" || c.read("old") != "" {
 			c.Fatal("the changes did not reach the host")
 		}
-		if made, want := fileowner.For(filepath.Join(c.workspace, "new")), fileowner.For(c.workspace); made != want {
-			c.Fatalf("the file belongs to %v, want %v", made, want)
+		owner := fileowner.For(filepath.Join(c.workspace, "new"))
+		if want := fileowner.For(c.workspace); owner != want {
+			c.Fatalf("the file belongs to %v, want %v", owner, want)
 		}
 	},
 	"other folders need --read or --write": func(c *testCase) {
 		secret := c.write("../other/secret", "s3cret")
 		c.must(os.Symlink(secret, filepath.Join(c.workspace, "link")))
-		read, write := fmt.Sprintf("print(open(%q).read())", secret), fmt.Sprintf("open(%q, 'a').write('!')", secret)
+		read := fmt.Sprintf("print(open(%q).read())", secret)
+		write := fmt.Sprintf("open(%q, 'a').write('!')", secret)
 		c.denied(read, "outside the workspace")
 		c.denied(write, "outside the workspace")
 		c.denied("open('link').read()", "outside the workspace")
 
 		c.policy.Read = []string{filepath.Dir(secret)}
-		c.prints(read, "s3cret")
-		c.denied(write, "read-only")
+		if got := c.denied(read+"\n"+write, "read-only"); got != "s3cret" {
+			c.Fatalf("the program read %q", got)
+		}
 
 		c.policy.Read, c.policy.Write = nil, c.policy.Read
 		c.ok(write)
@@ -58,10 +63,13 @@ var fileCases = map[string]func(*testCase){
 		}
 	},
 	"the system is read-only": func(c *testCase) {
-		c.denied(`import os; open(os.path.join(os.path.dirname(os.__file__), "planted.py"), "w")`, "outside the workspace")
+		c.denied(`import os; open(os.path.dirname(os.__file__) + "/planted.py", "w")`, "outside the workspace")
 	},
 	"ordinary file errors are no denial": func(c *testCase) {
-		for _, code := range []string{`open("absent/file")`, `import os; os.close(os.open("locked", os.O_CREAT, 0)); open("locked")`} {
+		for _, code := range []string{
+			`open("absent/file")`,
+			`import os; os.close(os.open("locked", os.O_CREAT, 0)); open("locked")`,
+		} {
 			r := c.run(code)
 			c.expect(r, r.exited(1) && !r.Sandbox.Denied, "a plain failure")
 		}
@@ -75,13 +83,13 @@ var fileCases = map[string]func(*testCase){
 		}
 	},
 	"workdir makes nothing more writable": func(c *testCase) {
-		for _, workdir := range []string{"/", ".."} {
+		for workdir, want := range map[string]string{"/": "/", "..": c.root} {
 			r := c.call(args{"workdir": workdir, "code": fmt.Sprintf(`
 import contextlib, os
 with contextlib.suppress(OSError):
     open(%q, "w").close()
 print(os.getcwd())`, filepath.Join(c.root, "escaped"))})
-			c.expect(r, r.exited(0) && r.Stdout.Text == map[string]string{"/": "/", "..": c.root}[workdir]+"\n", "a run in "+workdir)
+			c.expect(r, r.exited(0) && r.Stdout.Text == want+"\n", "a run in "+workdir)
 		}
 		if _, err := os.Stat(filepath.Join(c.root, "escaped")); err == nil {
 			c.Fatal("the program wrote outside the workspace")
@@ -90,11 +98,15 @@ print(os.getcwd())`, filepath.Join(c.root, "escaped"))})
 	"git works, and its hooks and config are protected": func(c *testCase) {
 		c.repository()
 		config := c.read(".git/config")
-		c.ok(`open(".git/description", "w").write("the rest of .git is writable")`)
+		code, want := `open(".git/description", "w").write("the rest of .git is writable")`, ""
 		if c.has["git"] {
 			c.write("file", "text")
-			c.prints(`import os; os.system("git status --porcelain && git add file && git commit -qm first && git log --format=%s,%an")`, "?? file\nfirst,Test")
+			code += `
+import os
+os.system("git status --porcelain && git add file && git commit -qm first && git log --format=%s,%an")`
+			want = "?? file\nfirst,Test"
 		}
+		c.prints(code, want)
 		if !c.Mounts {
 			c.reported()
 			return
@@ -127,19 +139,18 @@ print(os.getcwd())`, filepath.Join(c.root, "escaped"))})
 		}
 		c.denied(`open("conf/.env").read()`, "--hide")
 		c.denied(`open("keys/id").read()`, "--hide")
-		c.ok(`
+		c.ok(refusals + `
 import os, shutil
 open("conf/beside", "w").close()
-for attempt in (
-    lambda: open("conf/.env", "w"), lambda: os.remove("conf/.env"), lambda: os.chmod("conf/.env", 0o666),
-    lambda: os.replace("conf/beside", "conf/.env"), lambda: os.rename("conf", "moved"), lambda: os.link("conf/.env", "conf/l"),
-    lambda: open("keys/new", "w"), lambda: shutil.rmtree("keys"), lambda: os.rename("keys", "moved"),
-):
-    try:
-        attempt()
-    except OSError:
-        continue
-    raise SystemExit(f"line {attempt.__code__.co_firstlineno} succeeded")`)
+refused(open, "conf/.env", "w")
+refused(os.remove, "conf/.env")
+refused(os.chmod, "conf/.env", 0o666)
+refused(os.replace, "conf/beside", "conf/.env")
+refused(os.rename, "conf", "moved")
+refused(os.link, "conf/.env", "conf/link")
+refused(open, "keys/new", "w")
+refused(shutil.rmtree, "keys")
+refused(os.rename, "keys", "moved")`)
 		if c.read("conf/.env") != "TOKEN=1" || c.read("keys/id") != "KEY" {
 			c.Fatal("a hidden file changed")
 		}
@@ -149,19 +160,10 @@ for attempt in (
 		if c.Mounts {
 			c.config.StateDir = filepath.Join(c.workspace, "state")
 		}
-		session, err := plugin.New(c.config)
-		c.must(err)
-		defer session.Close()
+		session := c.newSession()
 		private := filepath.Join(c.config.StateDir, "private")
 		c.must(os.WriteFile(private, nil, 0o644))
-		run := func(code string) (r result) {
-			raw, _ := json.Marshal(args{"code": code})
-			answer, err := session.Call(c.Context(), plugin.Call{Tool: "python", Arguments: raw})
-			c.must(err)
-			r.Text = answer.Text
-			c.must(json.Unmarshal(answer.JSON, &r))
-			return r
-		}
+		run := func(code string) result { return c.callTool(session, "python", args{"code": code}) }
 		spill := run("print('x' * 99999)").Stdout.SpillPath
 		r := run(fmt.Sprintf("print(len(open(%q).read())); open(%q)", spill, private))
 		c.expect(r, strings.HasPrefix(r.Text, "100000\n") && r.exited(1) && r.Sandbox.Denied, "the spill file alone")

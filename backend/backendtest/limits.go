@@ -1,71 +1,147 @@
 package backendtest
 
-import "strings"
+import (
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
 
-var limitCases = map[string]func(*testCase){
-	"memory": func(c *testCase) {
-		const code = `data = b"x" * (512 << 20); print("held")`
-		c.prints(code, "held")
+	"github.com/glovebox-sh/glovebox/backend"
+)
+
+// Each limit is tried beside a control: the same work under a limit that has room for it.
+const (
+	tightMemory = 128 << 20
+	roomyMemory = 1 << 30
+	holdMemory  = `data = b"x" * (160 << 20); del data; print("held")`
+	fillScratch = `
+try:
+    with open("/tmp/fill", "wb") as file:
+        for _ in range(160):
+            file.write(b"x" * (1 << 20))
+    print("held")
+except OSError as error:
+    print(error.strerror)`
+
+	tightPids = 32
+	roomyPids = 128
+	// startTasks tries to start 20 threads and then 20 processes, so it passes tightPids only if both kinds count.
+	startTasks = `
+import _thread, os, time
+started = 0
+try:
+    for _ in range(20):
+        _thread.start_new_thread(time.sleep, (300,))
+        started += 1
+    for _ in range(20):
+        if os.fork() == 0:
+            time.sleep(300)
+        started += 1
+finally:
+    print(started)`
+)
+
+func (c *testCase) startLimited(limits backend.Limits) *directSandbox {
+	c.Helper()
+	spec := c.spec()
+	spec.Limits = limits
+	return c.start(spec)
+}
+
+func init() {
+	addCases(limitCases)
+	addWaitingCases(cases{"the cpus limit slows a busy loop": testProcessorShare})
+}
+
+var limitCases = cases{
+	"the memory limit kills, and counts scratch space": func(c *testCase) {
+		c.policy.Memory = tightMemory
 		if !c.Memory {
 			c.reported()
-		}
-		if c.policy.Memory = 128 << 20; !c.Memory {
 			c.refused("--memory")
 			return
 		}
-		r := c.run(code)
-		c.expect(r, r.Limit == "memory" && r.ExitCode == nil && !r.TimedOut &&
-			strings.HasSuffix(r.Text, "[memory limit of 128MiB exceeded]\n[killed by signal: SIGKILL]"), "a memory kill")
+		control := c.startLimited(backend.Limits{Memory: roomyMemory})
+		control.prints(holdMemory, "held")
+		r := c.run(holdMemory)
+		c.expect(r, r.Limit == "memory" && r.ExitCode == nil && !r.TimedOut, "a memory kill")
+		const markers = "[memory limit of 128MiB exceeded]\n[killed by signal: SIGKILL]"
+		c.expect(r, strings.HasSuffix(r.Text, markers), markers)
 		if !c.Mounts {
-			return // there is no private /tmp to fill
+			return // There is no private /tmp to fill.
 		}
-		r = c.run(`
-with open("/tmp/fill", "wb") as file:
-    for _ in range(512):
-        file.write(b"x" * (1 << 20))`)
-		c.expect(r, r.Limit == "memory" || strings.Contains(r.Stderr.Text, "No space left"), "/tmp to count")
+
+		control.prints(fillScratch, "held")
+		limited := c.startLimited(backend.Limits{Memory: tightMemory})
+		limited.send(fillScratch)
+		printed, err := limited.receive()
+		if !errors.Is(err, backend.ErrOutOfMemory) && !strings.Contains(printed, "No space left") {
+			c.Fatalf("filling /tmp printed %q and ended with %v; want a full disk or ErrOutOfMemory", printed, err)
+		}
 	},
-	"pids": func(c *testCase) {
-		const code = `
-import os, time
-for _ in range(48):
-    if os.fork() == 0:
-        time.sleep(300)
-print("forked")`
-		c.prints(code, "forked")
+	"the pids limit counts threads and processes": func(c *testCase) {
+		c.policy.Pids = tightPids
 		if !c.Pids {
 			c.reported()
-		}
-		if c.policy.Pids = 32; !c.Pids {
 			c.refused("--pids")
 			return
 		}
-		r := c.run(code)
+		c.startLimited(backend.Limits{Pids: roomyPids}).prints(startTasks, "40")
+		r := c.run(startTasks)
+		started, _ := strconv.Atoi(strings.TrimSpace(r.Stdout.Text))
 		c.expect(r, r.exited(1) && r.Limit == "pids", "a refused fork")
+		c.expect(r, started >= tightPids/2 && started < tightPids, fmt.Sprintf("nearly %d tasks", tightPids))
 	},
-	"cpus": func(c *testCase) {
-		if c.policy.CPUs = 0.25; !c.CPUs {
+	"numeric libraries size their thread pools by the cpus limit": func(c *testCase) {
+		c.policy.CPUs = 1
+		if !c.CPUs {
 			c.refused("--cpus")
 			return
 		}
-		// A busy loop that is throttled is stopped for most of each period. Load on
-		// the machine only adds to that, so this cannot fail by chance.
-		c.prints(`
-import os, time
-began = last = time.monotonic()
-stopped = 0
-while last - began < 1:
-    now = time.monotonic()
-    stopped += now - last if now - last > 0.002 else 0
-    last = now
-print(os.environ["OPENBLAS_NUM_THREADS"], stopped > 0.4)`, "1 True")
+		// The variables are checked too, since a numpy that has no threads would pass without them.
+		code := `import os; print(os.environ["OPENBLAS_NUM_THREADS"], os.environ["OMP_NUM_THREADS"])`
+		if c.has["numpy"] {
+			code += `
+import numpy
+numpy.ones((300, 300)) @ numpy.ones((300, 300))
+assert len(os.listdir("/proc/self/task")) == 1`
+		}
+		c.prints(code, "1 1")
 	},
-	"numpy's threads follow the limits": func(c *testCase) {
-		if !c.has["numpy"] || !c.CPUs || !c.Pids {
-			c.prints("import os; print(int(os.environ.get('OMP_NUM_THREADS', os.cpu_count())) <= 128)", "True")
+}
+
+// testProcessorShare times the same loop in a sandbox that has a tenth of a core and in one that has no limit. They
+// run together, so load on the machine slows both. Load only ever adds time, so the best of each is compared.
+func testProcessorShare(c *testCase) {
+	if !c.CPUs {
+		c.policy.CPUs = 0.1
+		c.refused("--cpus")
+		return
+	}
+	const loop = `
+import time
+began = time.monotonic()
+sum(range(4_000_000))
+print(time.monotonic() - began)`
+	seconds := func(sandbox *directSandbox) float64 {
+		printed, err := sandbox.receive()
+		c.must(err)
+		took, err := strconv.ParseFloat(printed, 64)
+		c.must(err)
+		return took
+	}
+	limited := c.startLimited(backend.Limits{CPUs: 0.1})
+	control := c.start(c.spec())
+	bestLimited, bestControl := math.Inf(1), math.Inf(1)
+	for round := 1; round <= 40; round++ {
+		limited.send(loop)
+		control.send(loop)
+		bestLimited = min(bestLimited, seconds(limited))
+		bestControl = min(bestControl, seconds(control))
+		if round >= 3 && bestLimited > 3*bestControl {
 			return
 		}
-		c.policy.CPUs, c.policy.Pids = 1, 32
-		c.prints(`import numpy, os; m = numpy.ones((300, 300)); m @ m; print(len(os.listdir("/proc/self/task")))`, "1")
-	},
+	}
+	c.Fatalf("the loop took %.2f s on a tenth of a core, and %.2f s with no limit", bestLimited, bestControl)
 }

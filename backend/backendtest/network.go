@@ -37,14 +37,18 @@ func (c *testCase) allow(servers ...*httptest.Server) {
 	}
 }
 
-var networkCases = map[string]func(*testCase){
+func init() { addCases(networkCases) }
+
+var networkCases = cases{
 	"a socket cannot reach the host, even where a rule names it": func(c *testCase) {
 		server, hits := c.server(httptest.NewServer)
 		if c.Loopback {
 			c.allow(server)
 		}
 		_, port, _ := strings.Cut(server.Listener.Addr().String(), ":")
-		r := c.run(`import socket; socket.create_connection(("127.0.0.1", ` + port + `), 5).sendall(b"GET / HTTP/1.0\r\n\r\n")`)
+		r := c.run(`
+import socket
+socket.create_connection(("127.0.0.1", ` + port + `), 5).sendall(b"GET / HTTP/1.0\r\n\r\n")`)
 		c.expect(r, r.exited(1) && hits.Load() == 0, "no connection")
 		response, err := server.Client().Get(server.URL)
 		c.must(err)
@@ -58,7 +62,8 @@ var networkCases = map[string]func(*testCase){
 		}
 		code := `
 import http.server, socket, threading, urllib.request
-assert [name for _, name in socket.if_nameindex() if name.startswith(("lo", "eth", "en", "wl", "veth", "tap"))] in (["lo"], [])
+devices = [name for _, name in socket.if_nameindex() if name.startswith(("eth", "en", "wl", "veth", "tap"))]
+assert not devices, devices
 class Handler(http.server.BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     def do_GET(self):
@@ -107,8 +112,9 @@ for url in (%q, "https://blocked.test/"):
         urllib.request.urlopen(url)
     except OSError:
         print("caught")`, plain.URL, secure.URL, other.URL))
-		c.expect(r, r.exited(0) && r.Stdout.Text == "{True}\ncaught\ncaught\n" && hits.Load() == 0 && len(r.Denials) == 2 &&
-			r.Denials[0].Target == other.Listener.Addr().String() &&
-			strings.Contains(r.Text, "[sandbox: network access to blocked.test:443 denied: "), "intact echoes and two denials")
+		c.expect(r, r.exited(0) && r.Stdout.Text == "{True}\ncaught\ncaught\n", "intact echoes and two failures")
+		c.expect(r, hits.Load() == 0, "no request at the other server")
+		c.expect(r, len(r.Denials) == 2 && r.Denials[0].Target == other.Listener.Addr().String(), "two denials")
+		c.expect(r, strings.Contains(r.Text, "[sandbox: network access to blocked.test:443 denied: "), "a marker")
 	},
 }

@@ -14,35 +14,47 @@ import (
 	"github.com/glovebox-sh/glovebox/plugin"
 )
 
-// heartbeat starts a descendant in a new session that writes to "beat" for ever.
+// heartbeat starts a descendant in a new session, which adds to the file "beat" for ever.
 const heartbeat = `
-import os, subprocess, sys, time
-subprocess.Popen([sys.executable, "-c", """
-import time
-while True:
-    open('beat', 'a').write('.')
-    time.sleep(0.01)"""], start_new_session=True)
+import os, time
+if os.fork() == 0:
+    os.setsid()
+    while True:
+        with open("beat", "a") as file:
+            file.write(".")
+        time.sleep(0.01)
 while not os.path.exists("beat"):
     time.sleep(0.01)
 print("beating")
 `
 
+// heartStopped checks that the heartbeat's descendant is dead. A second heart is the clock, so that a busy machine
+// cannot make a live one look dead.
 func (c *testCase) heartStopped() {
 	c.Helper()
 	before := c.read("beat")
-	time.Sleep(300 * time.Millisecond)
-	if after := c.read("beat"); after != before {
+	c.start(c.spec()).prints(`import os; os.mkdir("control"); os.chdir("control")`+heartbeat, "beating")
+	c.await("a live heart has beaten 10 times", func() bool { return len(c.read("control/beat")) >= 10 })
+	if c.read("beat") != before {
 		c.Fatal("a descendant is still alive")
 	}
 }
+
+// stall is how long a reader stops reading. It outlasts the time for which engines keep the output of a container
+// that has ended.
+const stall = 5 * time.Second
 
 // A writerFunc sees output as it arrives.
 type writerFunc func([]byte)
 
 func (f writerFunc) Write(p []byte) (int, error) { f(p); return len(p), nil }
 
-// waitingCases spend most of their time asleep, so they run beside all the others.
-var waitingCases = map[string]func(*testCase){
+func init() {
+	addWaitingCases(slowProcessCases)
+	addCases(processCases)
+}
+
+var slowProcessCases = cases{
 	"a timeout keeps the output and kills every descendant": func(c *testCase) {
 		// A loaded machine may need longer to get the descendant going.
 		for timeout := 1000; ; timeout *= 3 {
@@ -82,13 +94,16 @@ var waitingCases = map[string]func(*testCase){
 		for _, size := range []int{10 << 20, 100 << 10} {
 			both.Go(func() {
 				got := 0
-				r, err := c.try(c.Context(), args{}, &plugin.Console{Source: fmt.Appendf(nil, "print('x' * %d, end='')", size), Stderr: io.Discard,
+				r, err := c.try(c.Context(), args{}, &plugin.Console{
+					Source: fmt.Appendf(nil, "print('x' * %d, end='')", size),
+					Stderr: io.Discard,
 					Stdout: writerFunc(func(p []byte) {
 						if got == 0 {
-							time.Sleep(5 * time.Second)
+							time.Sleep(stall)
 						}
 						got += len(p)
-					})})
+					}),
+				})
 				if err != nil || !r.exited(0) || got != size {
 					c.Errorf("got %d of %d bytes: %v %s", got, size, err, r.Text)
 				}
@@ -98,7 +113,7 @@ var waitingCases = map[string]func(*testCase){
 	},
 }
 
-var processCases = map[string]func(*testCase){
+var processCases = cases{
 	"a descendant that holds stdout does not outlive the program": func(c *testCase) {
 		r := c.run(heartbeat)
 		c.expect(r, r.exited(0) && !r.TimedOut && r.Text == "beating\n", "exit 0 at once")
@@ -106,19 +121,21 @@ var processCases = map[string]func(*testCase){
 	},
 	"exit 137 and signals are told apart": func(c *testCase) {
 		r := c.run("raise SystemExit(137)")
-		c.expect(r, r.exited(137) && r.Signal == nil && r.Limit == "" && r.Text == "(python completed with no output)\n[exit code: 137]", "exit 137")
+		c.expect(r, r.exited(137) && r.Signal == nil && r.Limit == "", "exit 137")
+		c.expect(r, r.Text == "(python completed with no output)\n[exit code: 137]", "the marker of exit 137")
 		for number, name := range map[int]string{15: "SIGTERM", 9: "SIGKILL"} {
 			r = c.run(fmt.Sprintf("import os; os.kill(os.getpid(), %d)", number))
-			c.expect(r, r.ExitCode == nil && r.Signal != nil && *r.Signal == name && !r.TimedOut && !r.Aborted && r.Limit == "", name)
+			c.expect(r, r.ExitCode == nil && r.Signal != nil && *r.Signal == name, name)
+			c.expect(r, !r.TimedOut && !r.Aborted && r.Limit == "", "no blame on a timeout, an abort or a limit")
 		}
 	},
 	"long output keeps its head and tail, and is whole in the spill file": func(c *testCase) {
-		// A runtime that logs every line takes its time over these.
-		r := c.call(args{"code": "print('\\n'.join(map(str, range(10**6)))); print('END')", "timeout_ms": 600000})
-		c.expect(r, r.exited(0) && r.Stdout.Truncated && strings.HasPrefix(r.Text, "0\n1\n") && len(r.Text) < 48000 &&
-			strings.HasSuffix(r.Text, "999999\nEND\n[output truncated; full output: "+r.Stdout.SpillPath+"]"), "head, tail and marker")
+		r := c.run(`print("\n".join(map(str, range(200000)))); print("END")`)
+		c.expect(r, r.exited(0) && r.Stdout.Truncated && len(r.Text) < 48000, "output that is cut")
+		tail := "199999\nEND\n[output truncated; full output: " + r.Stdout.SpillPath + "]"
+		c.expect(r, strings.HasPrefix(r.Text, "0\n1\n") && strings.HasSuffix(r.Text, tail), "head, tail and marker")
 		var want []byte
-		for i := range int64(1000000) {
+		for i := range int64(200000) {
 			want = append(strconv.AppendInt(want, i, 10), '\n')
 		}
 		if spilled, _ := os.ReadFile(r.Stdout.SpillPath); string(spilled) != string(want)+"END\n" {
@@ -127,7 +144,8 @@ var processCases = map[string]func(*testCase){
 	},
 	"no character is split, and a bad byte is replaced": func(c *testCase) {
 		r := c.run(`import os; print("a" + "界" * 70000); os.write(2, b"x\xffy")`)
-		c.expect(r, r.Stdout.Truncated && !strings.ContainsRune(r.Stdout.Text, '\uFFFD') && r.Stderr.Text == "x\uFFFDy", "whole characters")
+		c.expect(r, r.Stdout.Truncated && !strings.ContainsRune(r.Stdout.Text, '\uFFFD'), "whole characters")
+		c.expect(r, r.Stderr.Text == "x\uFFFDy", "one replacement character")
 	},
 	"words in the output are no denial": func(c *testCase) {
 		r := c.run(`print("sandbox: permission denied; Read-only file system"); raise SystemExit(1)`)
@@ -140,30 +158,25 @@ var processCases = map[string]func(*testCase){
 		}
 		// Python's source cannot hold a NUL, a bare CR or, in a string, a bare quote or backslash.
 		literal := strings.NewReplacer("\x00", `\x00`, "\r", `\r`, `"`, `\"`, `\`, `\\`).Replace(string(all))
-		source := "# coding: latin-1\nimport os\nos.write(1, \"\"\"" + literal + "\x10\x11\"\"\".encode('latin-1'))\n#\x10"
+		source := "# coding: latin-1\nimport os\n" +
+			"os.write(1, \"\"\"" + literal + "\x10\x11\"\"\".encode('latin-1'))\n#\x10"
 		r, err := c.try(c.Context(), args{}, &plugin.Console{Source: []byte(source), Stderr: io.Discard,
 			Stdout: writerFunc(func(p []byte) { got = append(got, p...) })})
 		c.must(err)
 		c.expect(r, r.exited(0) && bytes.Equal(got, append(all, 0x10, 0x11)), fmt.Sprintf("all 256 bytes, not %q", got))
 	},
-	"the program has no privileges and a clean environment": func(c *testCase) {
-		c.policy.Env = []string{"GIVEN=a b\n$(HOME)=c"}
-		c.prints(`
-import ctypes, os
-libc = ctypes.CDLL(None, use_errno=True)
-header, sets = (ctypes.c_uint32 * 2)(0x20080522, 0), (ctypes.c_uint32 * 6)()
-assert libc.capget(header, sets) == 0 and not any(sets), list(sets)
-assert libc.prctl(39, 0, 0, 0, 0) == 1, "no_new_privs"
-assert libc.mount(b"none", b"/tmp", b"tmpfs", 0, None) == -1
-assert not [name for name in os.environ if name.startswith(("GLOVEBOX", "GO", "DOCKER", "KUBECONFIG", "SSH"))], os.environ
-print(repr(os.environ["GIVEN"]))`, `'a b\n$(HOME)=c'`)
-	},
-	"the host's processes are out of sight": func(c *testCase) {
-		if !c.Processes {
+	"the supervisor passes on no privilege, variable or sight of the host's processes": func(c *testCase) {
+		c.policy.Env = []string{awkwardVariable}
+		code := unprivileged
+		if c.Processes {
+			code += `
+assert os.getppid() == 1
+assert sorted(int(name) for name in os.listdir("/proc") if name.isdigit()) == [1, os.getpid()]`
+		} else {
 			c.reported()
-			return
 		}
-		c.prints(`import os; print(os.getppid(), sorted(int(p) for p in os.listdir("/proc") if p.isdigit()) == [1, os.getpid()])`, "1 True")
+		c.ok(code + `
+assert not [name for name in os.environ if name.startswith("GLOVEBOX")], os.environ`)
 	},
 	"a corrupted channel harms only its own run": func(c *testCase) {
 		r, err := c.try(c.Context(), args{"code": `

@@ -14,19 +14,21 @@ import (
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
-var pythonCases = map[string]func(*testCase){
+func init() { addCases(pythonCases) }
+
+var pythonCases = cases{
 	"the program sees what python - shows it": func(c *testCase) {
 		c.prints(`
-import atexit, os, sys, threading, time
+import atexit, os, sys, threading
 assert (__name__, __file__, __spec__, sys.argv, sys.path[0]) == ("__main__", "<stdin>", None, ["-"], "")
-assert [name for name in globals() if not name.startswith("__")] == ["atexit", "os", "sys", "threading", "time"]
+assert [name for name in globals() if not name.startswith("__")] == ["atexit", "os", "sys", "threading"]
 assert sys.modules["__main__"].__dict__ is globals() and sys.stdin.read() == "" and sys.flags.utf8_mode
 assert not [name for name in sys.modules if name.startswith("gb_")]
 assert os.open(".", os.O_RDONLY) == 3
 def annotated(x: int): pass
 assert annotated.__annotations__ == {"x": int}
 atexit.register(print, "atexit")
-threading.Thread(target=lambda: (time.sleep(0.1), print("thread"))).start()
+threading.Thread(target=lambda: (threading.main_thread().join(), print("thread"))).start()
 os.environ.keeps_our_globals = annotated
 unclosed = open("unclosed", "w")
 unclosed.write("flushed")
@@ -41,7 +43,8 @@ print("你好", os.getcwd())`, "你好 "+c.workspace+"\nthread\natexit")
 			"  File \"<stdin>\", line 2, in f\n    raise ValueError('坏')\nValueError: 坏\n"
 		c.expect(r, r.exited(1) && strings.ReplaceAll(r.Stderr.Text, "    ~^^\n", "") == want, want)
 		r = c.run("print(1)\nx = (")
-		c.expect(r, r.exited(1) && r.Stdout.Text == "" && strings.HasPrefix(r.Stderr.Text, "  File \"<stdin>\", line 2\n    x = (\n"), "a syntax error")
+		want = "  File \"<stdin>\", line 2\n    x = (\n"
+		c.expect(r, r.exited(1) && r.Stdout.Text == "" && strings.HasPrefix(r.Stderr.Text, want), "a syntax error")
 	},
 	"process pools work with every start method": func(c *testCase) {
 		c.policy.Mode = policy.ReadOnly
@@ -101,7 +104,9 @@ for path in paths:
 			c.write(name+".py", "MINE = True\n")
 		}
 		// Where select is built in, plain Python would not take the workspace's either.
-		const code = `import json, select, socket, sys; print(json.MINE, socket.MINE, "select" in sys.builtin_module_names or select.MINE)`
+		const code = `
+import json, select, socket, sys
+print(json.MINE, socket.MINE, "select" in sys.builtin_module_names or select.MINE)`
 		c.prints(code, "True True True")
 		c.config.Preload = []string{"json", "socket"}
 		c.prints(code, "True True True")
@@ -111,11 +116,15 @@ for path in paths:
 	},
 	"preloaded modules are there, and change nothing": func(c *testCase) {
 		c.config.Preload = []string{"this", "decimal"}
-		c.prints("import this, decimal; print(decimal.Decimal(1) / 8)", "0.125") // a first import of this would print
+		// A first import of the module "this" would print.
+		c.prints("import this, decimal; print(decimal.Decimal(1) / 8)", "0.125")
 		c.prints(`import sys; print("decimal" in sys.modules)`, "False")
 	},
 	"source runs as a file with its bytes would": func(c *testCase) {
-		for _, source := range []string{"\ufeffs = '''中\r\n文'''\r\nprint(s)\r\n", "# coding: gbk\nprint('\xd6\xd0\\n\xce\xc4')"} {
+		for _, source := range []string{
+			"\ufeffs = '''中\r\n文'''\r\nprint(s)\r\n",
+			"# coding: gbk\nprint('\xd6\xd0\\n\xce\xc4')",
+		} {
 			r, err := c.try(c.Context(), args{}, &plugin.Console{Source: []byte(source)})
 			c.must(err)
 			c.expect(r, r.Text == "中\n文\n", "中 and 文")
@@ -127,7 +136,8 @@ for path in paths:
 		link := filepath.Join(c.workspace, ".venv/bin/python")
 		c.must(os.Symlink("/nowhere/bin/python3", link))
 		r := c.run("print('ran')")
-		c.expect(r, r.exited(0) && r.Stdout.Text == "ran\n" && strings.Contains(r.Text, ".venv was not used") == c.onHost, "a run")
+		c.expect(r, r.exited(0) && r.Stdout.Text == "ran\n", "a run")
+		c.expect(r, strings.Contains(r.Text, ".venv was not used") == c.onHost, "a note only on the host's Python")
 		if target, _ := os.Readlink(link); target != "/nowhere/bin/python3" {
 			c.Fatalf("the link now leads to %q", target)
 		}
@@ -143,7 +153,8 @@ for path in paths:
 import matplotlib.pyplot as plt
 plt.plot([1, 3, 2]); plt.title("月销量"); plt.show()
 plt.bar(["a"], [1])`)
-		c.expect(r, r.exited(0) && r.Stderr.Text == "" && len(r.Figures) == 2 && strings.Contains(r.Text, "[figure: "+r.Figures[1].Path+"]"), "two figures and no warning")
+		c.expect(r, r.exited(0) && r.Stderr.Text == "" && len(r.Figures) == 2, "two figures and no warning")
+		c.expect(r, strings.Contains(r.Text, "[figure: "+r.Figures[1].Path+"]"), "a marker for each figure")
 		for _, figure := range r.Figures {
 			data, err := os.ReadFile(figure.Path)
 			c.must(err)
