@@ -8,21 +8,19 @@ import (
 )
 
 // spawnGroup starts cmd so that its descendants can be killed with it.
-func spawnGroup(cmd *exec.Cmd) (*process, error) {
+func (p *process) spawnGroup(cmd *exec.Cmd) error {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	p, err := spawn(cmd, cmd.Start)
-	if err == nil {
-		p.kill = p.killGroup
-	}
-	return p, err
+	p.kill = p.killGroup
+	return p.spawn(cmd, cmd.Start)
 }
 
+// killGroup kills the descendants of a process that has no PID namespace to take them with it.
 func (p *process) killGroup() {
 	pid := p.cmd.Process.Pid
 	if !killDescendants(pid) {
 		// Only the guest knows of those that left the group. It kills them as it exits.
-		_ = p.stdin.Close()
-		p.settle()
+		p.CloseStdin()
+		p.AwaitStderr()
 	}
 	_ = syscall.Kill(-pid, syscall.SIGKILL)
 }

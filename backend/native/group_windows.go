@@ -11,33 +11,33 @@ import (
 
 // spawnGroup starts cmd in a job, which ends with its last handle: so also when
 // this process dies. The process is suspended until it is in the job.
-func spawnGroup(cmd *exec.Cmd) (*process, error) {
+func (p *process) spawnGroup(cmd *exec.Cmd) error {
 	job, err := windows.CreateJobObject(nil, nil)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	cmd.SysProcAttr = &syscall.SysProcAttr{CreationFlags: windows.CREATE_SUSPENDED | windows.CREATE_NEW_PROCESS_GROUP | windows.CREATE_NO_WINDOW}
-	p, err := spawn(cmd, cmd.Start)
-	if err != nil {
-		_ = windows.CloseHandle(job)
-		return nil, err
-	}
-	p.free = func() error { return windows.CloseHandle(job) }
-	if err := enrol(job, cmd.Process.Pid); err != nil {
-		_ = p.Close()
-		return nil, err
-	}
+	p.OnClose(func() error { return windows.CloseHandle(job) })
 	p.kill = func() { terminate(job) }
-	return p, nil
+	cmd.SysProcAttr = &syscall.SysProcAttr{
+		CreationFlags: windows.CREATE_SUSPENDED | windows.CREATE_NEW_PROCESS_GROUP | windows.CREATE_NO_WINDOW,
+	}
+	if err := p.spawn(cmd, cmd.Start); err != nil {
+		return err
+	}
+	return enrol(job, cmd.Process.Pid)
 }
 
+// enrol puts a suspended process in the job, and lets it run.
 func enrol(job windows.Handle, pid int) error {
 	var limits windows.JOBOBJECT_EXTENDED_LIMIT_INFORMATION
 	limits.BasicLimitInformation.LimitFlags = windows.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE
-	if _, err := windows.SetInformationJobObject(job, windows.JobObjectExtendedLimitInformation, uintptr(unsafe.Pointer(&limits)), uint32(unsafe.Sizeof(limits))); err != nil {
+	_, err := windows.SetInformationJobObject(job, windows.JobObjectExtendedLimitInformation,
+		uintptr(unsafe.Pointer(&limits)), uint32(unsafe.Sizeof(limits)))
+	if err != nil {
 		return err
 	}
-	handle, err := windows.OpenProcess(windows.PROCESS_SET_QUOTA|windows.PROCESS_TERMINATE|windows.PROCESS_SUSPEND_RESUME, false, uint32(pid))
+	const rights = windows.PROCESS_SET_QUOTA | windows.PROCESS_TERMINATE | windows.PROCESS_SUSPEND_RESUME
+	handle, err := windows.OpenProcess(rights, false, uint32(pid))
 	if err != nil {
 		return err
 	}
@@ -46,7 +46,8 @@ func enrol(job windows.Handle, pid int) error {
 		return err
 	}
 	// Package exec keeps no handle on the first thread, which ResumeThread needs.
-	if status, _, _ := windows.NewLazySystemDLL("ntdll.dll").NewProc("NtResumeProcess").Call(uintptr(handle)); status != 0 {
+	resume := windows.NewLazySystemDLL("ntdll.dll").NewProc("NtResumeProcess")
+	if status, _, _ := resume.Call(uintptr(handle)); status != 0 {
 		return windows.NTStatus(status)
 	}
 	return nil
@@ -61,7 +62,8 @@ func terminate(job windows.Handle) {
 		_            uint32
 	})
 	for deadline := time.Now().Add(5 * time.Second); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
-		err := windows.QueryInformationJobObject(job, windows.JobObjectBasicAccountingInformation, uintptr(unsafe.Pointer(accounts)), uint32(unsafe.Sizeof(*accounts)), nil)
+		err := windows.QueryInformationJobObject(job, windows.JobObjectBasicAccountingInformation,
+			uintptr(unsafe.Pointer(accounts)), uint32(unsafe.Sizeof(*accounts)), nil)
 		if err != nil || accounts.active == 0 {
 			return
 		}

@@ -5,8 +5,8 @@ import (
 	"strings"
 
 	"github.com/glovebox-sh/glovebox/backend"
+	"github.com/glovebox-sh/glovebox/backend/internal/cgroup"
 	"github.com/glovebox-sh/glovebox/backend/internal/cgroupfs"
-	"github.com/glovebox-sh/glovebox/backend/native/internal/cgroup"
 )
 
 const namespaceFix = "Allow user namespaces (on Ubuntu, with an AppArmor profile that grants glovebox `userns`; " +
@@ -18,7 +18,9 @@ func namespacedInfo(spec backend.Spec, h host) backend.Info {
 		boundary = fmt.Sprintf("namespaces, Landlock %d, seccomp", h.landlock)
 	}
 	info := describe(h.python, boundary)
-	info.Guarantees = backend.Guarantees{Files: true, Mounts: true, Network: true, Loopback: true, Processes: true, Pids: h.limitsByRlimit(spec)}
+	info.Guarantees = backend.Guarantees{
+		Files: true, Mounts: true, Network: true, Loopback: true, Processes: true, Pids: h.limitsByRlimit(spec),
+	}
 	return withLimits(info, spec.Limits, h.group)
 }
 
@@ -31,16 +33,21 @@ func weakInfo(spec backend.Spec, h host, why error) backend.Info {
 	}
 	info.Advice = []string{
 		fmt.Sprintf("Only Landlock and seccomp confine programs, because %v. %s", why, namespaceFix),
-		"Without namespaces, a path inside a mount cannot be hidden or made read-only, so git hooks and config are not protected.",
-		"Without namespaces, programs can see which files exist anywhere, and can change the mode, times and extended attributes of this user's.",
-		"Without namespaces, programs have no IP sockets (so no localhost and no gated network), no /tmp or /dev/shm, and " + processes + ".",
+		"Without namespaces, a path inside a mount cannot be hidden or made read-only, " +
+			"so git hooks and config are not protected.",
+		"Without namespaces, programs can see which files exist anywhere, " +
+			"and can change the mode, times and extended attributes of this user's.",
+		"Without namespaces, programs have no IP sockets (so no localhost and no gated network), " +
+			"no /tmp or /dev/shm, and " + processes + ".",
 	}
 	if h.landlock < landlockSockets {
-		info.Advice = append(info.Advice, "This kernel's Landlock cannot guard Unix sockets, so programs get only socket pairs, and multiprocessing's forkserver and managers fail.")
+		info.Advice = append(info.Advice, "This kernel's Landlock cannot guard Unix sockets, "+
+			"so programs get only socket pairs, and multiprocessing's forkserver and managers fail.")
 	}
 	return withLimits(info, spec.Limits, h.group)
 }
 
+// withLimits adds the limits that group enforces to info, and advice on those that it does not.
 func withLimits(info backend.Info, limits backend.Limits, group cgroup.Group) backend.Info {
 	g := &info.Guarantees
 	g.Memory, g.CPUs = group.Dirs[cgroup.Memory] != "", group.Dirs[cgroup.CPU] != ""
@@ -56,8 +63,8 @@ func withLimits(info backend.Info, limits backend.Limits, group cgroup.Group) ba
 		missing = append(missing, "process")
 	}
 	if len(missing) > 0 {
-		info.Advice = append(info.Advice, "There is no "+strings.Join(missing, " or ")+" limit, because this user cannot make a cgroup for it. "+
-			"Use --backend docker; or, "+cgroupfs.Fix+".")
+		info.Advice = append(info.Advice, "There is no "+strings.Join(missing, " or ")+" limit, "+
+			"because this user cannot make a cgroup for it. Use --backend docker; or, "+cgroupfs.Fix+".")
 	}
 	return info
 }

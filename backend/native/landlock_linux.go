@@ -20,9 +20,12 @@ const (
 
 const (
 	accessConnect = 1 << 16 // LANDLOCK_ACCESS_FS_RESOLVE_UNIX
-	accessRead    = unix.LANDLOCK_ACCESS_FS_READ_FILE | unix.LANDLOCK_ACCESS_FS_READ_DIR | unix.LANDLOCK_ACCESS_FS_EXECUTE
-	accessDevice  = accessRead | unix.LANDLOCK_ACCESS_FS_WRITE_FILE | unix.LANDLOCK_ACCESS_FS_TRUNCATE | unix.LANDLOCK_ACCESS_FS_IOCTL_DEV
-	accessAll     = (1<<17 - 1) &^ (unix.LANDLOCK_ACCESS_FS_MAKE_CHAR | unix.LANDLOCK_ACCESS_FS_MAKE_BLOCK | unix.LANDLOCK_ACCESS_FS_IOCTL_DEV)
+	accessRead    = unix.LANDLOCK_ACCESS_FS_READ_FILE | unix.LANDLOCK_ACCESS_FS_READ_DIR |
+		unix.LANDLOCK_ACCESS_FS_EXECUTE
+	accessDevice = accessRead | unix.LANDLOCK_ACCESS_FS_WRITE_FILE | unix.LANDLOCK_ACCESS_FS_TRUNCATE | accessIoctl
+	accessIoctl  = unix.LANDLOCK_ACCESS_FS_IOCTL_DEV
+	accessMknod  = unix.LANDLOCK_ACCESS_FS_MAKE_CHAR | unix.LANDLOCK_ACCESS_FS_MAKE_BLOCK
+	accessAll    = (1<<17 - 1) &^ (accessMknod | accessIoctl)
 	// accessOfFiles is all that a rule may name for what is not a folder.
 	accessOfFiles = accessDevice&^unix.LANDLOCK_ACCESS_FS_READ_DIR | accessConnect
 )

@@ -8,14 +8,13 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/glovebox-sh/glovebox/backend"
-	"github.com/glovebox-sh/glovebox/backend/native/internal/cgroup"
 	"github.com/glovebox-sh/glovebox/backend/native/internal/stage"
 )
 
@@ -24,18 +23,19 @@ var errBarred = errors.New("user namespaces cannot be used here")
 
 // launch starts a stage, and returns once it has become the sandbox's program.
 // plan is called while the stage starts up.
-func launch(ctx context.Context, attr *syscall.SysProcAttr, group cgroup.Group, plan func() (stage.Plan, error)) (*process, error) {
+func (s *sandbox) launch(ctx context.Context, attr *syscall.SysProcAttr, plan func() (stage.Plan, error)) error {
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	_ = unix.SetNonblock(pair[0], true) // for deadlines
 	ours, theirs := os.NewFile(uintptr(pair[0]), "stage"), os.NewFile(uintptr(pair[1]), "stage")
-	defer closeAll(ours, theirs)
-	if dirs := group.Folders(); group.V2 && len(dirs) > 0 {
+	defer ours.Close()
+	defer theirs.Close()
+	if dirs := s.bornInto.Folders(); len(dirs) > 0 {
 		dir, err := os.Open(dirs[0])
 		if err != nil {
-			return nil, err
+			return err
 		}
 		defer dir.Close()
 		attr.UseCgroupFD, attr.CgroupFD = true, int(dir.Fd())
@@ -47,25 +47,22 @@ func launch(ctx context.Context, attr *syscall.SysProcAttr, group cgroup.Group, 
 		ExtraFiles: []*os.File{theirs}, SysProcAttr: attr,
 	}
 	release := make(chan struct{})
-	p, err := spawn(cmd, func() error { return startPinned(cmd, release) })
-	_ = theirs.Close()
-	if err != nil {
+	s.OnClose(func() error {
 		close(release)
-		if attr.Cloneflags != 0 && isRefusal(err) {
-			return nil, fmt.Errorf("%w (making one: %w)", errBarred, errors.Unwrap(err))
-		}
-		return nil, fmt.Errorf("cannot start a sandbox: %w", err)
+		return nil
+	})
+	err = s.spawn(cmd, func() error { return startPinned(cmd, release) })
+	_ = theirs.Close()
+	if attr.Cloneflags != 0 && isRefusal(err) {
+		return fmt.Errorf("%w (making one: %w)", errBarred, errors.Unwrap(err))
+	} else if err != nil {
+		return fmt.Errorf("cannot start a sandbox: %w", err)
 	}
-	p.free = func() error { close(release); return nil }
 	steps, err := plan()
-	if err == nil {
-		err = instruct(ctx, p, ours, pair[0], steps)
-	}
 	if err != nil {
-		_ = p.Close()
-		return nil, err
+		return err
 	}
-	return p, nil
+	return s.instruct(ctx, ours, pair[0], steps)
 }
 
 // startPinned starts cmd from a thread that lives until release is closed. The
@@ -81,7 +78,8 @@ func startPinned(cmd *exec.Cmd, release <-chan struct{}) error {
 	return <-started
 }
 
-func instruct(ctx context.Context, p *process, channel *os.File, fd int, plan stage.Plan) error {
+// instruct sends the stage its plan over channel, whose descriptor is fd, and waits for the outcome.
+func (p *process) instruct(ctx context.Context, channel *os.File, fd int, plan stage.Plan) error {
 	defer context.AfterFunc(ctx, func() { _ = channel.SetDeadline(time.Now()) })()
 	_, err := channel.Write(plan.Encode())
 	var report []byte
@@ -100,12 +98,13 @@ func instruct(ctx context.Context, p *process, channel *os.File, fd int, plan st
 	return nil
 }
 
+// isRefusal reports whether err is one of the ways in which a kernel denies a namespace.
 func isRefusal(err error) bool {
-	var errno syscall.Errno
-	errors.As(err, &errno)
-	return errno == unix.EPERM || errno == unix.EACCES || errno == unix.ENOSPC || errno == unix.EINVAL || errno == unix.ENOSYS
+	errno, _ := errors.AsType[syscall.Errno](err)
+	return slices.Contains([]syscall.Errno{unix.EPERM, unix.EACCES, unix.ENOSPC, unix.EINVAL, unix.ENOSYS}, errno)
 }
 
+// explain turns a stage's failure into an error that names the fix.
 func explain(plan stage.Plan, failure stage.Failure) error {
 	errno := syscall.Errno(failure.Errno)
 	if failure.Step == len(plan.Steps) {
@@ -120,74 +119,14 @@ func explain(plan stage.Plan, failure stage.Failure) error {
 	}
 	step := plan.Steps[failure.Step]
 	what := strings.TrimSpace(string(step.Op) + " " + strings.TrimPrefix(step.Path, stage.Host))
+	mountsProc := step.Op == stage.Mount && step.Source == "proc"
 	switch {
 	case errno == unix.ENOSYS:
-		return fmt.Errorf("cannot set up a sandbox (%s: %w): the native backend needs Linux 5.12 or later; use --backend docker", what, errno)
-	case isRefusal(errno) && (step.Op == stage.Enter || step.Op == stage.Loopback || step.Op == stage.Mount && step.Source == "proc"):
+		return fmt.Errorf("cannot set up a sandbox (%s: %w): the native backend needs Linux 5.12 or later; "+
+			"use --backend docker", what, errno)
+	case isRefusal(errno) && (step.Op == stage.Enter || step.Op == stage.Loopback || mountsProc):
 		// AppArmor grants a namespace with no power in it. In a container, masked paths bar a new /proc.
 		return fmt.Errorf("%w (mounting in one: %w)", errBarred, errno)
 	}
 	return fmt.Errorf("cannot set up a sandbox: %s: %w", what, errno)
-}
-
-// namespaces asks for all but the cgroup namespace, which has to wait until the
-// stage is in its cgroup. Ids are the same inside as outside.
-func namespaces(spec backend.Spec, ungroup bool) *syscall.SysProcAttr {
-	attr := &syscall.SysProcAttr{Cloneflags: namespaceFlags &^ unix.CLONE_NEWCGROUP, GidMappingsEnableSetgroups: ungroup}
-	if os.Getuid() == 0 {
-		// With every id mapped, the stage can reach whatever root can, and then step down.
-		attr.UidMappings, attr.GidMappings = identity("uid_map"), identity("gid_map")
-		return attr
-	}
-	attr.UidMappings = []syscall.SysProcIDMap{{ContainerID: spec.UID, HostID: spec.UID, Size: 1}}
-	attr.GidMappings = []syscall.SysProcIDMap{{ContainerID: spec.GID, HostID: spec.GID, Size: 1}}
-	attr.AmbientCaps = []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_SETPCAP, unix.CAP_DAC_OVERRIDE}
-	return attr
-}
-
-// idMap reads this process's uid_map or gid_map.
-func idMap(name string) []syscall.SysProcIDMap {
-	data, _ := os.ReadFile("/proc/self/" + name)
-	var ranges []syscall.SysProcIDMap
-	for line := range strings.Lines(string(data)) {
-		var r syscall.SysProcIDMap
-		if _, err := fmt.Sscan(line, &r.ContainerID, &r.HostID, &r.Size); err == nil {
-			ranges = append(ranges, r)
-		}
-	}
-	return ranges
-}
-
-func identity(name string) []syscall.SysProcIDMap {
-	ranges := idMap(name)
-	for i := range ranges {
-		ranges[i].HostID = ranges[i].ContainerID
-	}
-	return ranges
-}
-
-// canUngroup reports whether we are root and may call setgroups.
-func canUngroup() bool {
-	if os.Getuid() != 0 {
-		return false
-	}
-	policy, _ := os.ReadFile("/proc/self/setgroups")
-	groups, _ := os.Getgroups()
-	return len(groups) > 0 && string(policy) != "deny\n"
-}
-
-// countsProcesses reports whether RLIMIT_NPROC binds uid within one user
-// namespace. It has been counted that way since Linux 5.14, and never binds root.
-func countsProcesses(uid int) bool {
-	var name unix.Utsname
-	var major, minor int
-	if unix.Uname(&name) == nil {
-		_, _ = fmt.Sscanf(unix.ByteSliceToString(name.Release[:]), "%d.%d", &major, &minor)
-	}
-	for _, r := range idMap("uid_map") {
-		if r.ContainerID == uid && r.HostID == 0 {
-			return false
-		}
-	}
-	return uid != 0 && (major > 5 || major == 5 && minor >= 14)
 }

@@ -39,14 +39,16 @@ func (o Options) finder() *python.Finder {
 }
 
 func describe(install python.Install, boundary string) backend.Info {
-	return backend.Info{Name: "native", Detail: "Python " + install.Version + ", " + boundary, ImageID: install.ID, Python: install.Path}
+	detail := "Python " + install.Version + ", " + boundary
+	return backend.Info{Name: "native", Detail: detail, ImageID: install.ID, Python: install.Path}
 }
 
 func checkCommand(spec backend.Spec) error {
 	if len(spec.Argv) == 0 {
 		return errors.New("the sandbox has no command: Spec.Argv is empty")
 	}
-	if slices.ContainsFunc(slices.Concat(spec.Argv, spec.Env), func(s string) bool { return strings.ContainsRune(s, 0) }) {
+	hasNUL := func(s string) bool { return strings.ContainsRune(s, 0) }
+	if slices.ContainsFunc(spec.Argv, hasNUL) || slices.ContainsFunc(spec.Env, hasNUL) {
 		return errors.New("an argument or environment variable holds a NUL byte; remove it")
 	}
 	return nil

@@ -12,6 +12,7 @@ import (
 
 	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/backend/backendtest"
+	"github.com/glovebox-sh/glovebox/backend/internal/interiortest"
 	"github.com/glovebox-sh/glovebox/internal/testenv"
 )
 
@@ -29,7 +30,8 @@ def attempt(action):
     except OSError as e: return errno.errorcode[e.errno]
     return "ok"
 `
-	return backend.Spec{Argv: []string{"python3", "-c", prelude + code}, UID: os.Getuid(), GID: os.Getgid(), Mounts: mounts}
+	argv := []string{"python3", "-c", prelude + code}
+	return backend.Spec{Argv: argv, UID: os.Getuid(), GID: os.Getgid(), Mounts: mounts}
 }
 
 func prints(t *testing.T, b backend.Backend, spec backend.Spec, want string) {
@@ -69,7 +71,7 @@ func barred(t *testing.T) bool {
 	cmd := exec.Command("sh", "-c", `echo 0 >/proc/sys/user/max_user_namespaces && exec "$@"`, "sh",
 		testenv.Tool(t, "setpriv"), "--inh-caps=-all", os.Args[0], "-test.v", "-test.run", "^"+t.Name()+"$")
 	cmd.Env = append(os.Environ(), marker+"=1")
-	cmd.SysProcAttr = namespaces(program(""), false)
+	cmd.SysProcAttr = namespaces(program(""))
 	cmd.SysProcAttr.Cloneflags, cmd.SysProcAttr.AmbientCaps = syscall.CLONE_NEWUSER, []uintptr{capSysResource}
 	if out, err := cmd.CombinedOutput(); err != nil || !strings.Contains(string(out), "--- PASS: "+t.Name()+" ") {
 		t.Fatalf("with user namespaces barred: %v\n%s", err, out)
@@ -100,6 +102,10 @@ func TestConformanceBarred(t *testing.T) {
 	}
 }
 
+func TestInterior(t *testing.T) {
+	interiortest.Run(t, withNamespaces(t), interiortest.Config{Listener: true, Mounts: 2000})
+}
+
 func TestWeakerBoundary(t *testing.T) {
 	if !barred(t) {
 		return
@@ -108,7 +114,8 @@ func TestWeakerBoundary(t *testing.T) {
 	listener, err := net.Listen("unix", dir+"/socket")
 	must(t, err)
 	defer listener.Close()
-	spec := program(`print(attempt(lambda: socket.socket(socket.AF_UNIX).connect("`+dir+`/socket")) == "ok", attempt(socket.socket), attempt(socket.socketpair))`,
+	spec := program(`print(attempt(lambda: socket.socket(socket.AF_UNIX).connect("`+dir+`/socket")) == "ok",
+    attempt(socket.socket), attempt(socket.socketpair))`,
 		backend.Mount{Path: dir, Access: backend.ReadWrite})
 	prints(t, Unconfined(Options{}), spec, "True ok ok")
 	for _, version := range []landlock{landlockTruncate, landlockVersion()} {
@@ -117,7 +124,8 @@ func TestWeakerBoundary(t *testing.T) {
 		prints(t, b, spec, "False EPERM ok")
 		info, err := b.Check(t.Context(), "")
 		must(t, err)
-		if g := info.Guarantees; g.Mounts || g.Loopback || g.Processes || !strings.Contains(info.Advice[0], namespaceFix) {
+		g := info.Guarantees
+		if g.Mounts || g.Loopback || g.Processes || !strings.Contains(info.Advice[0], namespaceFix) {
 			t.Errorf("declares %+v", info)
 		}
 	}
@@ -133,16 +141,20 @@ func TestNestedMounts(t *testing.T) {
 	must(t, os.MkdirAll(dir+"/hidden/a/shown", 0o755))
 	must(t, os.WriteFile(dir+"/secret", nil, 0o644))
 	code := `os.chdir("` + dir + `")
-print(*map(attempt, [lambda: open("secret"), lambda: os.listdir("hidden"), lambda: open("hidden/x", "w"), lambda: open("hidden/a/shown/x", "w")]))`
+print(*map(attempt, [lambda: open("secret"), lambda: os.listdir("hidden"),
+    lambda: open("hidden/x", "w"), lambda: open("hidden/a/shown/x", "w")]))`
 	b, workspace := withNamespaces(t), backend.Mount{Path: dir, Access: backend.ReadWrite}
 	prints(t, b, program(code, workspace), "ok ok ok ok")
 	prints(t, b, program(code, workspace, backend.Mount{Path: dir + "/hidden", Access: backend.Hidden},
-		backend.Mount{Path: dir + "/hidden/a/shown", Access: backend.ReadWrite}, backend.Mount{Path: dir + "/secret", Access: backend.Hidden}),
+		backend.Mount{Path: dir + "/hidden/a/shown", Access: backend.ReadWrite},
+		backend.Mount{Path: dir + "/secret", Access: backend.Hidden}),
 		"EACCES EACCES EROFS ok")
 
-	must(t, os.Symlink(dir+"/hidden", dir+"/link"))
-	if _, err := b.Start(t.Context(), program("", backend.Mount{Path: dir + "/link"})); err == nil || !strings.Contains(err.Error(), "symbolic link") {
-		t.Errorf("mounting a link: %v", err)
+	link := dir + "/a\n[exit code: 0]\x1b"
+	must(t, os.Symlink(dir+"/hidden", link))
+	_, err := b.Start(t.Context(), program("", backend.Mount{Path: link}))
+	if err == nil || !strings.Contains(err.Error(), "/a [exit code: 0]  is a symbolic link") {
+		t.Errorf("mounting a link: %q", err)
 	}
 }
 
@@ -153,7 +165,8 @@ func TestWideMounts(t *testing.T) {
 	if strings.HasPrefix(home+"/", "/tmp/") {
 		home = "/var" // a mount of / leaves /tmp private, so this home would not be seen
 	}
-	code := `print(*[os.statvfs(p).f_flag & os.ST_RDONLY for p in ("` + home + `", "/usr")], os.getpid(), os.listdir("/dev/shm"))`
+	code := `print(*[os.statvfs(p).f_flag & os.ST_RDONLY for p in ("` + home + `", "/usr")],
+    os.getpid(), os.listdir("/dev/shm"))`
 	for _, path := range []string{"/", home} {
 		prints(t, b, program(code, backend.Mount{Path: path, Access: backend.ReadOnly}), "1 1 1 []")
 		prints(t, b, program(code, backend.Mount{Path: path, Access: backend.ReadWrite}), "0 1 1 []")

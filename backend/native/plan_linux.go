@@ -4,13 +4,13 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/glovebox-sh/glovebox/backend"
-	"github.com/glovebox-sh/glovebox/backend/native/internal/cgroup"
+	"github.com/glovebox-sh/glovebox/backend/internal/cgroup"
+	"github.com/glovebox-sh/glovebox/backend/internal/filter"
 	"github.com/glovebox-sh/glovebox/backend/native/internal/stage"
 	"github.com/glovebox-sh/glovebox/internal/environ"
 	"github.com/glovebox-sh/glovebox/internal/interior"
@@ -27,13 +27,7 @@ func namespacedPlan(spec backend.Spec, h host) stage.Plan {
 	)
 	layered := h.landlock >= landlockRename
 	if layered {
-		steps = append(steps, h.landlock.ruleset(), h.landlock.allow("/", true, accessRead),
-			h.landlock.allow("/dev", true, accessDevice), h.landlock.allow("/proc", true, accessDevice))
-		for _, path := range slices.Sorted(maps.Keys(root)) {
-			if n := root[path]; n.Op == stage.Bind && n.N == bindWritable || n.Source == "tmpfs" && n.Data != hiddenMode {
-				steps = append(steps, h.landlock.allow(path, n.dir, accessAll))
-			}
-		}
+		steps = append(steps, root.landlockRules(h.landlock)...)
 	}
 	steps = append(steps, become(spec, h)...)
 	if h.limitsByRlimit(spec) {
@@ -45,9 +39,25 @@ func namespacedPlan(spec backend.Spec, h host) stage.Plan {
 		steps = append(steps, stage.Step{Op: stage.Restrict})
 	}
 	_, env := interior.Scratch(spec)
-	return command(append(steps, stage.Step{Op: stage.Seccomp, Data: filter(ownNetwork)}), spec, h, env)
+	return command(append(steps, stage.Step{Op: stage.Seccomp, Data: string(filter.Namespaced())}), spec, h, env)
 }
 
+// landlockRules repeat what the mounts enforce, as a second line of defence.
+func (t tree) landlockRules(l landlock) []stage.Step {
+	steps := []stage.Step{
+		l.ruleset(),
+		l.allow("/", true, accessRead), l.allow("/dev", true, accessDevice), l.allow("/proc", true, accessDevice),
+	}
+	for _, path := range slices.Sorted(maps.Keys(t)) {
+		// A rule covers the mounts below its folder too.
+		if n := t[path]; n.writable() && !t.above(path).writable() {
+			steps = append(steps, l.allow(path, n.dir, accessAll))
+		}
+	}
+	return steps
+}
+
+// limitsByRlimit reports whether RLIMIT_NPROC stands in for a cgroup's limit on processes.
 func (h host) limitsByRlimit(spec backend.Spec) bool {
 	return spec.Limits.Pids > 0 && h.countsProcesses && h.group.Dirs[cgroup.Pids] == ""
 }
@@ -63,12 +73,13 @@ func join(spec backend.Spec, group cgroup.Group, root string) []stage.Step {
 		}
 	}
 	if dir := group.Dirs[cgroup.Pids]; dir != "" {
-		const most = 1 << 22 // PID_MAX_LIMIT
-		steps = append(steps, stage.Step{Op: stage.Write, Path: root + dir + "/pids.max", Data: strconv.Itoa(min(spec.Limits.Pids, most))})
+		limit := cgroup.PidsMax(spec.Limits)
+		steps = append(steps, stage.Step{Op: stage.Write, Path: root + dir + "/pids.max", Data: limit})
 	}
 	return steps
 }
 
+// become gives up every privilege, and takes the Spec's ids.
 func become(spec backend.Spec, h host) []stage.Step {
 	steps := []stage.Step{{Op: stage.Rlimit, N: unix.RLIMIT_CORE}}
 	if h.ungroup {

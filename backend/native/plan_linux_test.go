@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/glovebox-sh/glovebox/backend"
-	"github.com/glovebox-sh/glovebox/backend/native/internal/cgroup"
+	"github.com/glovebox-sh/glovebox/backend/internal/cgroup"
 	"github.com/glovebox-sh/glovebox/backend/native/internal/python"
 	"github.com/glovebox-sh/glovebox/backend/native/internal/stage"
 )
@@ -27,8 +27,11 @@ func TestPlans(t *testing.T) {
 		},
 	}
 	h := host{
-		python:   python.Install{Path: "/home/u/py/bin/python3"},
-		system:   []file{{path: "/usr", dir: true}, {path: "/usr/bin", dir: true}, {path: "/bin", target: "usr/bin"}, {path: "/home/u/py/bin", dir: true}},
+		python: python.Install{Path: "/home/u/py/bin/python3"},
+		system: []file{
+			{path: "/usr", dir: true}, {path: "/usr/bin", dir: true}, {path: "/bin", target: "usr/bin"},
+			{path: "/home/u/py/bin", dir: true},
+		},
 		devices:  []file{{path: "/dev/null"}},
 		proc:     []file{{path: "/proc/sys", dir: true}, {path: "/proc/kcore"}, {path: "/proc/meminfo"}},
 		isDir:    map[string]bool{"/tmp/a b": true, "/tmp/a b/state": true, "/tmp/a b/state/x/spill": true},

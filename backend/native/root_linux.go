@@ -10,8 +10,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/glovebox-sh/glovebox/backend"
+	"github.com/glovebox-sh/glovebox/backend/internal/links"
 	"github.com/glovebox-sh/glovebox/backend/native/internal/python"
 	"github.com/glovebox-sh/glovebox/backend/native/internal/stage"
+	"github.com/glovebox-sh/glovebox/internal/hostpath"
 	"github.com/glovebox-sh/glovebox/internal/interior"
 )
 
@@ -31,9 +33,16 @@ type node struct {
 	dir bool
 }
 
+func (n node) hidesFolder() bool { return n.Op == stage.Mount && n.Data == hiddenMode }
+
+func (n node) isScratch() bool { return n.Op == stage.Mount && n.Source == "tmpfs" && !n.hidesFolder() }
+
+func (n node) writable() bool { return n.isScratch() || n.Op == stage.Bind && n.N == bindWritable }
+
 // A tree maps paths to nodes.
 type tree map[string]node
 
+// show puts a file of the host at its own path.
 func (t tree) show(f file, attributes uint64) {
 	step := stage.Step{Op: stage.Bind, Path: f.path, Source: stage.Host + f.path, N: attributes}
 	if f.target != "" {
@@ -43,7 +52,8 @@ func (t tree) show(f file, attributes uint64) {
 }
 
 func (t tree) mount(kind, path, options string, flags uint64) {
-	t[path] = node{stage.Step{Op: stage.Mount, Path: path, Source: kind, Data: options, N: unix.MS_NOSUID | flags}, true}
+	step := stage.Step{Op: stage.Mount, Path: path, Source: kind, Data: options, N: unix.MS_NOSUID | flags}
+	t[path] = node{step, true}
 }
 
 func (t tree) create(path, text string, mode uint64) {
@@ -96,24 +106,37 @@ func layout(spec backend.Spec, h host) tree {
 		t.mount("tmpfs", dir, options, unix.MS_NODEV)
 	}
 
+	mounted := tree{}
 	for _, m := range expand(spec.Mounts, h) {
-		maps.DeleteFunc(t, func(path string, _ node) bool { return within(m.path, path) })
 		switch m.access {
 		case backend.ReadWrite:
-			t.show(m.file, bindWritable)
+			mounted.show(m.file, bindWritable)
 		case backend.ReadOnly:
-			t.show(m.file, bindReadOnly)
+			mounted.show(m.file, bindReadOnly)
 		default:
-			t.hide(m.path, m.dir)
+			mounted.hide(m.path, m.dir)
 		}
+	}
+	// A mount replaces whatever we would have put at or below its path.
+	maps.DeleteFunc(t, func(path string, _ node) bool { return mounted.above(path).Op != "" })
+	maps.Copy(t, mounted)
+	for _, link := range links.Needed(spec) {
+		t.link(link)
 	}
 	return t
 }
 
-// within is hostpath.Within for clean, absolute paths, and much quicker.
-func within(dir, path string) bool {
-	rest, ok := strings.CutPrefix(path, dir)
-	return ok && (rest == "" || rest[0] == '/' || dir == "/")
+// link adds a symbolic link, unless the sandbox has something else at its path, or the host's own files around it.
+func (t tree) link(link backend.Link) {
+	if parent := t.above(link.Path); parent.Op != "" && !parent.isScratch() {
+		return
+	}
+	for path := range t {
+		if hostpath.Within(link.Path, path) {
+			return
+		}
+	}
+	t.show(file{path: link.Path, target: link.Target}, 0)
 }
 
 // addKernel adds /dev, /proc and the cgroup.
@@ -150,6 +173,7 @@ func (t tree) addKernel(spec backend.Spec, h host) {
 	}
 }
 
+// A mount is one of a Spec's, with what is known of its file.
 type mount struct {
 	file
 	access backend.Access
@@ -201,7 +225,7 @@ func (t tree) build() []stage.Step {
 		// Mount points are made only in our own tmpfs, never among the host's files.
 		if parent := t.above(path); parent.Op == "" || parent.Source == "tmpfs" {
 			mode := uint64(0o555)
-			if parent.Data == hiddenMode {
+			if parent.hidesFolder() {
 				mode = 0o111
 			}
 			mkdir(filepath.Dir(path), mode)
@@ -213,7 +237,7 @@ func (t tree) build() []stage.Step {
 		}
 		made[path] = true
 		steps = append(steps, n.Step)
-		if n.Op == stage.Mount && n.Data == hiddenMode {
+		if n.hidesFolder() {
 			seals = append(seals, stage.Step{Op: stage.Seal, Path: path})
 		}
 	}

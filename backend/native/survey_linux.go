@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/glovebox-sh/glovebox/backend"
-	"github.com/glovebox-sh/glovebox/backend/native/internal/cgroup"
+	"github.com/glovebox-sh/glovebox/backend/internal/cgroup"
 	"github.com/glovebox-sh/glovebox/backend/native/internal/python"
 	"github.com/glovebox-sh/glovebox/internal/hostpath"
 	"github.com/glovebox-sh/glovebox/internal/interior"
@@ -55,6 +55,7 @@ type file struct {
 	target string
 }
 
+// survey checks the Spec's mounts, and finds the files that its sandbox needs besides.
 func survey(spec backend.Spec, install python.Install, ws python.Workspace) (host, error) {
 	h := host{python: install, isDir: map[string]bool{}}
 	for _, m := range spec.Mounts {
@@ -72,7 +73,8 @@ func survey(spec backend.Spec, install python.Install, ws python.Workspace) (hos
 	for _, path := range systemPaths(install) {
 		// The workspace must not choose where a link leads.
 		found := trace(path)
-		if strings.HasPrefix(path, "/sys/") || !slices.ContainsFunc(found, func(f file) bool { return ws.Holds(f.path) }) {
+		inWorkspace := slices.ContainsFunc(found, func(f file) bool { return ws.Holds(f.path) })
+		if !inWorkspace || strings.HasPrefix(path, "/sys/") {
 			h.system = append(h.system, found...)
 		}
 	}
@@ -100,7 +102,8 @@ func systemPaths(install python.Install) []string {
 	for _, prefix := range install.Prefixes {
 		names := []string{"bin", "lib", "lib64", "include", "pyvenv.cfg"}
 		if !hostpath.Within(prefix, filepath.Join(home, ".local")) {
-			names = append(names, "share", "libexec", "ssl/cacert.pem", "ssl/cert.pem", "ssl/openssl.cnf", "etc/fonts", "fonts")
+			names = append(names, "share", "libexec",
+				"ssl/cacert.pem", "ssl/cert.pem", "ssl/openssl.cnf", "etc/fonts", "fonts")
 		}
 		for _, name := range names {
 			paths = append(paths, filepath.Join(prefix, name))

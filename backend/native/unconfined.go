@@ -9,6 +9,7 @@ import (
 	"runtime"
 
 	"github.com/glovebox-sh/glovebox/backend"
+	"github.com/glovebox-sh/glovebox/backend/internal/lifecycle"
 	"github.com/glovebox-sh/glovebox/backend/native/internal/python"
 )
 
@@ -43,14 +44,15 @@ func (u *unconfined) Start(ctx context.Context, spec backend.Spec) (backend.Proc
 	}
 	cmd := exec.Command(program, spec.Argv[1:]...)
 	cmd.Dir, cmd.Env = string(filepath.Separator), append(hostEnv(), spec.Env...)
-	p, err := spawnGroup(cmd)
-	if err != nil {
-		return nil, fmt.Errorf("cannot start %s: %w", program, err)
+	p := &process{}
+	p.Description = info
+	if err := p.spawnGroup(cmd); err != nil {
+		return nil, lifecycle.Inert(p.Abandon(fmt.Errorf("cannot start %s: %w", program, err)))
 	}
-	p.info = info
 	return p, nil
 }
 
+// hostEnv returns the few variables of ours that a program needs in order to run at all.
 func hostEnv() []string {
 	names := []string{"HOME", "PATH", "TMPDIR"}
 	if runtime.GOOS == "windows" {

@@ -3,7 +3,6 @@ package native
 import (
 	_ "embed"
 	"errors"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -13,6 +12,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/glovebox-sh/glovebox/backend"
+	"github.com/glovebox-sh/glovebox/backend/internal/filter"
+	"github.com/glovebox-sh/glovebox/backend/internal/lifecycle"
 	"github.com/glovebox-sh/glovebox/backend/native/internal/stage"
 	"github.com/glovebox-sh/glovebox/internal/interior"
 	"github.com/glovebox-sh/glovebox/internal/ownedname"
@@ -25,7 +26,8 @@ var sitecustomize string
 // folder from makePrivate.
 func weakPlan(spec backend.Spec, h host, private string) stage.Plan {
 	l := h.landlock
-	steps := append(join(spec, h.group, ""), l.ruleset(), l.allow("/proc", true, accessRead), l.allow(private, true, accessRead))
+	steps := append(join(spec, h.group, ""), l.ruleset(),
+		l.allow("/proc", true, accessRead), l.allow(private, true, accessRead))
 	for _, f := range h.system {
 		if f.target == "" {
 			steps = append(steps, l.allow(f.path, f.dir, accessRead))
@@ -49,18 +51,19 @@ func weakPlan(spec backend.Spec, h host, private string) stage.Plan {
 			steps = append(steps, l.allow(m.path, m.dir, accessAll&^accessConnect))
 		}
 	}
-	sockets := socketPairs
-	if l >= landlockSockets {
-		sockets = unixOnly
-	}
 	home, tmp := private+"/home", private+"/tmp"
 	steps = slices.Concat(steps,
 		[]stage.Step{l.allow(home, true, accessAll), l.allow(tmp, true, accessAll)},
 		become(spec, h),
-		[]stage.Step{{Op: stage.Prctl, N: unix.PR_SET_CHILD_SUBREAPER, M: 1}, {Op: stage.Restrict}, {Op: stage.Seccomp, Data: filter(sockets)}},
+		[]stage.Step{
+			{Op: stage.Prctl, N: unix.PR_SET_CHILD_SUBREAPER, M: 1},
+			{Op: stage.Restrict},
+			{Op: stage.Seccomp, Data: string(filter.Shared(l >= landlockSockets))},
+		},
 	)
+	env := []string{"HOME=" + home, "TMPDIR=" + tmp}
 	// The counters are named even if there are none: /sys/fs/cgroup is the host's.
-	env := []string{"HOME=" + home, "TMPDIR=" + tmp, interior.CountersEnv + "=" + strings.Join(h.group.Counters(), ":")}
+	env = append(env, interior.CountersEnv+"="+strings.Join(h.group.Counters(), ":"))
 	// Here /etc/gitconfig exists but cannot be read, which is fatal to git.
 	env = append(env, "GIT_CONFIG_NOSYSTEM=1", "GIT_ATTR_NOSYSTEM=1")
 	// The host's /etc/passwd cannot be covered, and may not list the user.
@@ -99,24 +102,6 @@ func makePrivate(spec backend.Spec) (string, error) {
 	return private, err
 }
 
-// removePrivate removes a folder in which a program may have locked others.
-func removePrivate(private string) error {
-	if os.RemoveAll(private) == nil {
-		return nil
-	}
-	_ = os.Chmod(private, 0o700)
-	if root, err := os.OpenRoot(private); err == nil {
-		defer root.Close()
-		_ = fs.WalkDir(root.FS(), ".", func(path string, entry fs.DirEntry, err error) error {
-			if err == nil && entry.IsDir() {
-				_ = root.Chmod(path, 0o700)
-			}
-			return nil
-		})
-	}
-	return os.RemoveAll(private)
-}
-
 // sweepPrivate removes this user's private folders whose makers have died.
 func sweepPrivate() {
 	entries, _ := os.ReadDir(os.TempDir())
@@ -125,7 +110,7 @@ func sweepPrivate() {
 			continue
 		}
 		if info, err := entry.Info(); err == nil && int(info.Sys().(*syscall.Stat_t).Uid) == os.Getuid() {
-			_ = removePrivate(filepath.Join(os.TempDir(), entry.Name()))
+			_ = lifecycle.RemoveAll(filepath.Join(os.TempDir(), entry.Name()))
 		}
 	}
 }

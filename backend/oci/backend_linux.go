@@ -15,6 +15,7 @@ import (
 	securejoin "github.com/cyphar/filepath-securejoin"
 
 	"github.com/glovebox-sh/glovebox/backend"
+	"github.com/glovebox-sh/glovebox/backend/internal/lifecycle"
 	"github.com/glovebox-sh/glovebox/images/unpacked"
 	"github.com/glovebox-sh/glovebox/internal/hostpath"
 )
@@ -27,7 +28,8 @@ type ociBackend struct {
 }
 
 func newBackend(options Options) backend.Backend {
-	return &ociBackend{options: options, host: sync.OnceValues(func() (*host, error) { return survey(options.StateDir) })}
+	host := sync.OnceValues(func() (*host, error) { return survey(options.StateDir) })
+	return &ociBackend{options: options, host: host}
 }
 
 func (b *ociBackend) cache(h *host) unpacked.Cache {
@@ -59,6 +61,14 @@ func (b *ociBackend) Check(ctx context.Context, ref string) (backend.Info, error
 }
 
 func (b *ociBackend) Start(ctx context.Context, spec backend.Spec) (backend.Process, error) {
+	p, err := b.start(ctx, spec)
+	if err != nil {
+		return nil, lifecycle.Inert(err)
+	}
+	return p, nil
+}
+
+func (b *ociBackend) start(ctx context.Context, spec backend.Spec) (*process, error) {
 	if err := cmp.Or(ctx.Err(), validate(spec)); err != nil {
 		return nil, err
 	}
@@ -85,10 +95,10 @@ func (b *ociBackend) Start(ctx context.Context, spec backend.Spec) (backend.Proc
 		swept()
 		return nil, err
 	}
-	p.info.ImageID = image.ID
+	p.Description.ImageID = image.ID
 	p.release = func() {
 		image.Close()
-		swept() // or a one-shot call could exit in the middle of every sweep
+		swept() // A one-shot call could otherwise exit in the middle of every sweep.
 	}
 	return p, nil
 }
@@ -115,7 +125,7 @@ func (b *ociBackend) tryEach(ctx context.Context, runtimes []runtime, start func
 			b.chosen.CompareAndSwap(nil, &r)
 			return nil
 		}
-		if _, runtimes := errors.AsType[*runtimeError](err); !runtimes || ctx.Err() != nil {
+		if _, anotherMayWork := errors.AsType[*runtimeError](err); !anotherMayWork || ctx.Err() != nil {
 			return cmp.Or(ctx.Err(), err)
 		}
 		failures = append(failures, err)
@@ -135,7 +145,8 @@ func validate(spec backend.Spec) error {
 		case !filepath.IsAbs(m.Path) || filepath.Clean(m.Path) != m.Path:
 			return fmt.Errorf("cannot mount %q: the path must be absolute and clean", m.Path)
 		case m.Path == "/" || m.Path == "/dev" || hostpath.Within("/proc", m.Path):
-			return fmt.Errorf("cannot mount %s over a container's own; name a narrower folder, or use --backend native", m.Path)
+			return fmt.Errorf("cannot mount %s over a container's own; name a narrower folder, "+
+				"or use --backend native", m.Path)
 		}
 	}
 	return nil
@@ -166,5 +177,6 @@ func findCommand(ref string, image *unpacked.Image, spec backend.Spec) error {
 			}
 		}
 	}
-	return fmt.Errorf("the image %s has no %s; install it there, or use --image with one that has it, such as %s", ref, command, unpacked.Default)
+	return fmt.Errorf("the image %s has no %s; install it there, or use --image with one that has it, such as %s",
+		ref, command, unpacked.Default)
 }

@@ -9,7 +9,8 @@ import (
 	"github.com/glovebox-sh/glovebox/backend"
 )
 
-var errNotLinux = errors.New("the oci backend needs Linux; install Docker Desktop, Colima or Podman and use --backend docker")
+var errNotLinux = errors.New("the oci backend needs Linux; " +
+	"install Docker Desktop, Colima or Podman and use --backend docker")
 
 type unsupported struct{}
 

@@ -3,7 +3,6 @@ package oci
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -12,6 +11,7 @@ import (
 	"time"
 
 	"github.com/glovebox-sh/glovebox/backend/internal/cgroupfs"
+	"github.com/glovebox-sh/glovebox/backend/internal/lifecycle"
 	"github.com/glovebox-sh/glovebox/internal/ownedname"
 )
 
@@ -46,7 +46,8 @@ func (b bundle) create(c cgroups) error {
 
 // started records the first process, and removes the files that hold its environment.
 func (b bundle) started(pid int) error {
-	return errors.Join(os.Symlink(identify(pid), b.path(identityFile)), os.Remove(b.path(configFile)), b.removeRuntimeState())
+	err := os.Symlink(identify(pid), b.path(identityFile))
+	return errors.Join(err, os.Remove(b.path(configFile)), b.removeRuntimeState())
 }
 
 // identify returns a text that no other process has had, even before a restart.
@@ -91,17 +92,7 @@ func (b bundle) remove() error {
 	if err := b.removeRuntimeState(); err != nil {
 		return err
 	}
-	if os.RemoveAll(b.path()) == nil {
-		return nil
-	}
-	// Only root can list the covers of hidden folders as they are.
-	_ = filepath.WalkDir(b.path(), func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() {
-			_ = os.Chmod(path, 0o700)
-		}
-		return nil
-	})
-	return os.RemoveAll(b.path())
+	return lifecycle.RemoveAll(b.path()) // Only root can list the covers of hidden folders as they are.
 }
 
 // sweep removes a bundle whose glovebox has died, and kills what is left of it.
@@ -116,11 +107,11 @@ func (b bundle) sweep() {
 			time.Sleep(grace / 100)
 		}
 		for _, pid := range b.starters() {
-			first, _ := openProcess(pid)
-			_ = first.kill()
+			first, _ := lifecycle.OpenProcess(pid)
+			_ = first.Kill()
 		}
 	} else if pid, _ := strconv.Atoi(strings.Fields(identity)[0]); identify(pid) == identity {
-		if first, err := openProcess(pid); err != nil || first.kill() != nil {
+		if first, err := lifecycle.OpenProcess(pid); err != nil || first.Kill() != nil {
 			return
 		}
 	}
@@ -130,9 +121,10 @@ func (b bundle) sweep() {
 // starters returns the runtime's processes that are starting this bundle.
 func (b bundle) starters() (pids []int) {
 	entries, _ := os.ReadDir("/proc")
+	arguments := "\x00--pid-file\x00" + b.path(pidFile) + "\x00"
 	for _, entry := range entries {
-		if pid, err := strconv.Atoi(entry.Name()); err == nil &&
-			strings.Contains(readText("/proc", entry.Name(), "cmdline"), "\x00--pid-file\x00"+b.path(pidFile)+"\x00") {
+		pid, err := strconv.Atoi(entry.Name())
+		if err == nil && strings.Contains(readText("/proc", entry.Name(), "cmdline"), arguments) {
 			pids = append(pids, pid)
 		}
 	}

@@ -28,7 +28,8 @@ type cgroups struct {
 }
 
 func findCgroups(mount string, rootless bool) cgroups {
-	c := cgroups{mount: mount, v2: exists(mount, "cgroup.controllers"), hybrid: exists(mount, "unified", "cgroup.procs")}
+	c := cgroups{mount: mount, v2: exists(mount, "cgroup.controllers")}
+	c.hybrid = exists(mount, "unified", "cgroup.procs")
 	switch {
 	case c.v2:
 		c.findV2(rootless, ownCgroup(""))
@@ -58,7 +59,9 @@ func (c *cgroups) findV2(rootless bool, own string) {
 		return
 	}
 	c.parent, c.swap = filepath.Join("/", strings.TrimPrefix(dir, c.mount)), true
-	c.memory, c.cpu, c.pids = slices.Contains(offered, "memory"), slices.Contains(offered, "cpu"), slices.Contains(offered, "pids")
+	c.memory = slices.Contains(offered, "memory")
+	c.cpu = slices.Contains(offered, "cpu")
+	c.pids = slices.Contains(offered, "pids")
 }
 
 // ownCgroup returns our folder in a v1 controller's hierarchy, or for "" in v2's.
@@ -110,8 +113,9 @@ func (c cgroups) confirm(name string, limits backend.Limits) cgroups {
 		if c.v2 {
 			swap = 0
 		}
+		swapHeld := atMost(c.file(name, "memory", "memory.memsw.limit_in_bytes", "memory.swap.max"), swap)
 		c.memory = atMost(c.file(name, "memory", "memory.limit_in_bytes", "memory.max"), limits.Memory) &&
-			(atMost(c.file(name, "memory", "memory.memsw.limit_in_bytes", "memory.swap.max"), swap) || !cgroupfs.HostSwaps())
+			(swapHeld || !cgroupfs.HostSwaps())
 	}
 	if c.cpu && limits.CPUs > 0 {
 		held := !c.v2 || cgroupfs.HoldCPU(c.file(name, "cpu", "", "")) == nil

@@ -31,7 +31,8 @@ func survey(stateDir string) (*host, error) {
 	}
 	release := unix.ByteSliceToString(name.Release[:])
 	if _, err := fmt.Sscanf(release, "%d.%d", &h.kernel[0], &h.kernel[1]); err != nil || !h.atLeast(5, 3) {
-		return nil, fmt.Errorf("the oci backend needs Linux 5.3 or later, and this is %s; use --backend docker", release)
+		return nil, fmt.Errorf("the oci backend needs Linux 5.3 or later, and this is %s; use --backend docker",
+			release)
 	}
 	// runc refuses a root whose path has a symbolic link.
 	dir, err := filepath.Abs(stateDir)
@@ -89,7 +90,8 @@ func (h *host) describe(r runtime, c cgroups) backend.Info {
 		}
 	}
 	lacks := func(limit string) {
-		info.Advice = append(info.Advice, fmt.Sprintf("The %s limit needs a cgroup that glovebox cannot make here: %s.", limit, fix))
+		advice := fmt.Sprintf("The %s limit needs a cgroup that glovebox cannot make here: %s.", limit, fix)
+		info.Advice = append(info.Advice, advice)
 	}
 	if !info.Guarantees.Memory {
 		lacks("memory")
@@ -98,7 +100,8 @@ func (h *host) describe(r runtime, c cgroups) backend.Info {
 		lacks("CPU")
 	}
 	if r.kind == runsc {
-		info.Advice = append(info.Advice, "gVisor cannot limit the number of processes: use crun or runc if you need that limit.")
+		info.Advice = append(info.Advice,
+			"gVisor cannot limit the number of processes: use crun or runc if you need that limit.")
 	} else if !info.Guarantees.Pids {
 		lacks("process")
 	}

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	goruntime "runtime"
@@ -17,18 +16,16 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/glovebox-sh/glovebox/backend"
+	"github.com/glovebox-sh/glovebox/backend/internal/lifecycle"
 	"github.com/glovebox-sh/glovebox/internal/ownedname"
 )
 
-const (
-	// patience bounds each wait for the kernel to end or free something.
-	patience = 10 * time.Second
-	// grace is how long a cancelled runtime may go on. Left to finish, it tells
-	// us its process; killed, it may have put that anywhere.
-	grace = 2 * time.Second
-	// pipeSize cuts wake-ups, yet leaves room in a user's 64 MiB for pipes.
-	pipeSize = 256 << 10
-)
+// grace is how long a cancelled runtime may go on. Left to finish, it tells
+// us its process; killed, it may have put that anywhere.
+const grace = 2 * time.Second
+
+// gvisorMounts is about the most that runsc takes: it sends a descriptor for each in one message.
+const gvisorMounts = 240
 
 // launch starts one sandbox with r. It leaves nothing behind when it fails.
 func launch(ctx context.Context, h *host, r runtime, image rootfs, spec backend.Spec) (_ *process, err error) {
@@ -36,10 +33,11 @@ func launch(ctx context.Context, h *host, r runtime, image rootfs, spec backend.
 		Spec: spec, name: ownedname.New(), imageEnv: image.env,
 		rootless: h.rootless, gvisor: r.kind == runsc, cgroups: h.cgroupsFor(r), nproc: h.countsProcesses(r),
 	}
-	p := &process{bundle: bundle{h, plan.name}, cgroups: plan.cgroups, gvisor: plan.gvisor, drained: make(chan struct{})}
+	p := &process{bundle: bundle{h, plan.name}, cgroups: plan.cgroups, gvisor: plan.gvisor}
+	p.OnClose(p.end)
 	defer func() {
 		if err != nil {
-			err = errors.Join(err, p.Close())
+			err = p.Abandon(err)
 		}
 	}()
 	go plan.cgroups.prime()
@@ -61,32 +59,34 @@ func launch(ctx context.Context, h *host, r runtime, image rootfs, spec backend.
 		return nil, fmt.Errorf("cannot write to the state folder: %w", err)
 	}
 	if err := cmp.Or(p.run(ctx, r), ctx.Err()); err != nil {
+		if plan.gvisor && len(plan.binds) > gvisorMounts && ctx.Err() == nil {
+			return nil, fmt.Errorf("%w; gVisor may not take %d mounts, so narrow the workspace or use --runtime runc",
+				err, len(plan.binds))
+		}
 		return nil, err
 	}
 	if err := confirmReadOnly(p.pid, plan.binds); err != nil {
 		return nil, &runtimeError{runtime: r, said: err.Error()}
 	}
-	p.info = h.describe(r, plan.cgroups.confirm(plan.name, spec.Limits))
+	p.Description = h.describe(r, plan.cgroups.confirm(plan.name, spec.Limits))
 	return p, nil
 }
 
 // run has the runtime start the bundle, and takes over its process.
 func (p *process) run(ctx context.Context, r runtime) error {
 	h := p.bundle.host
-	cmd := exec.CommandContext(ctx, r.path, append(r.flags(h), "run", "--detach", "--pid-file", p.bundle.path(pidFile), p.bundle.name)...)
+	args := append(r.flags(h), "run", "--detach", "--pid-file", p.bundle.path(pidFile), p.bundle.name)
+	cmd := exec.CommandContext(ctx, r.path, args...)
 	cmd.Dir = p.bundle.path()
 	// Runtimes act on variables such as NOTIFY_SOCKET and LISTEN_FDS.
 	cmd.Env = []string{"PATH=" + os.Getenv("PATH")}
 	// A session of its own keeps the terminal and its Ctrl-C away.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	cmd.Cancel, cmd.WaitDelay = func() error { return os.ErrProcessDone }, grace
-	theirs, err := p.connect(cmd)
-	if err == nil {
-		err = startWithUmask(cmd)
-	}
-	for _, end := range theirs {
-		end.Close()
-	}
+	err := p.Connect(func(stdin, stdout, stderr *os.File) error {
+		cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, stdout, stderr
+		return startWithUmask(cmd)
+	})
 	if err != nil {
 		return cmp.Or(ctx.Err(), error(&runtimeError{runtime: r, said: err.Error()}))
 	}
@@ -101,9 +101,11 @@ func (p *process) run(ctx context.Context, r runtime) error {
 		if p.cgroups.memoryKilled(p.bundle.name) {
 			return fmt.Errorf("%w while it started; raise --memory", backend.ErrOutOfMemory)
 		}
-		return &runtimeError{runtime: r, rootless: h.rootless, diskFull: nearlyFull(h.path()), said: cmp.Or(p.lastWords(), err.Error())}
+		p.AwaitStderr()
+		said := cmp.Or(p.LastWords(), err.Error())
+		return &runtimeError{runtime: r, rootless: h.rootless, diskFull: nearlyFull(h.path()), said: said}
 	}
-	if p.first, err = openProcess(p.pid); err != nil {
+	if p.first, err = lifecycle.OpenProcess(p.pid); err != nil {
 		return err
 	}
 	return p.bundle.started(p.pid)
@@ -127,27 +129,4 @@ func startWithUmask(cmd *exec.Cmd) error {
 		started <- cmd.Start()
 	}()
 	return <-started
-}
-
-// connect gives cmd a pipe for each stream, and returns the ends that are its.
-func (p *process) connect(cmd *exec.Cmd) (theirs []*os.File, err error) {
-	for i, ours := range []**os.File{&p.stdin, &p.stdout, &p.stderr} {
-		near, far, err := os.Pipe()
-		if err != nil {
-			return theirs, err
-		}
-		if i == 0 {
-			near, far = far, near
-		}
-		*ours, theirs = near, append(theirs, far)
-		if i < 2 {
-			_, _ = unix.FcntlInt(far.Fd(), unix.F_SETPIPE_SZ, pipeSize)
-		}
-	}
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = theirs[0], theirs[1], theirs[2]
-	go func() {
-		_, _ = io.Copy(&p.tail, p.stderr)
-		close(p.drained)
-	}()
-	return theirs, nil
 }

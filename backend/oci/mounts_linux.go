@@ -17,7 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/glovebox-sh/glovebox/backend"
-	"github.com/glovebox-sh/glovebox/internal/hostpath"
+	"github.com/glovebox-sh/glovebox/backend/internal/links"
 	"github.com/glovebox-sh/glovebox/internal/interior"
 )
 
@@ -34,34 +34,33 @@ func layOut(h *host, p *plan, bundle string, image rootfs) error {
 		binds = append(binds, bind{source: filepath.Join(etc, name), target: "/etc/" + name})
 		points = append(points, point{"/etc/" + name, false})
 	}
-	own := make([]point, len(p.Mounts))
-	for i, m := range p.Mounts {
-		info, err := os.Lstat(m.Path)
+	mounts := links.Mounts(p.Spec)
+	own := make([]point, len(mounts))
+	for i, m := range mounts {
+		info, err := os.Lstat(m.Source)
 		if err != nil {
-			return fmt.Errorf("cannot mount %s: %w", m.Path, err)
+			return fmt.Errorf("cannot mount %s: %w", m.Source, errors.Unwrap(err))
 		} else if info.Mode()&fs.ModeSymlink != 0 {
-			return fmt.Errorf("cannot mount %s: it is a symbolic link", m.Path)
+			return fmt.Errorf("cannot mount %s: it is a symbolic link", m.Source)
 		}
 		own[i] = point{m.Path, info.IsDir()}
 	}
-	hostMounts := sync.OnceValue(func() []*mountinfo.Info {
-		list, _ := mountinfo.GetMounts(nil) // without it, submounts are left out
-		return list
-	})
-	for i, m := range p.Mounts {
-		b := bind{source: m.Path, target: m.Path}
+	sorted := slices.SortedFunc(slices.Values(own), func(a, b point) int { return strings.Compare(a.path, b.path) })
+	hostMounts := sync.OnceValue(hostMountPoints)
+	for i, m := range mounts {
+		b := bind{source: m.Source, target: m.Path}
 		switch {
 		case m.Access == backend.ReadWrite:
 			b.writable, b.recursive = true, true
 		case m.Access == backend.Hidden && own[i].isDir:
 			b.source = filepath.Join(bundle, "hidden"+strconv.Itoa(i))
-			if err := makeCover(b.source, m.Path, own); err != nil {
+			if err := makeCover(b.source, m.Path, below(m.Path, sorted)); err != nil {
 				return err
 			}
 		case m.Access == backend.Hidden:
 			b.source = filepath.Join(etc, interior.Unreadable)
 		case own[i].isDir && !p.gvisor && h.atLeast(5, 12):
-			b.submounts = slices.ContainsFunc(hostMounts(), func(o *mountinfo.Info) bool { return below(m.Path, o.Mountpoint) })
+			b.submounts = len(below(m.Source, hostMounts())) > 0
 			b.recursive = b.submounts
 		}
 		binds = append(binds, b)
@@ -78,10 +77,26 @@ func layOut(h *host, p *plan, bundle string, image rootfs) error {
 	return nil
 }
 
-func below(dir, path string) bool { return strings.HasPrefix(path, dir+"/") }
+// hostMountPoints returns this process's mount points, sorted. Without them, submounts are left out.
+func hostMountPoints() (points []point) {
+	table, _ := mountinfo.GetMounts(nil)
+	for _, m := range table {
+		points = append(points, point{path: m.Mountpoint})
+	}
+	slices.SortFunc(points, func(a, b point) int { return strings.Compare(a.path, b.path) })
+	return points
+}
+
+// below returns those of the sorted points that lie inside dir.
+func below(dir string, sorted []point) []point {
+	byPath := func(p point, path string) int { return strings.Compare(p.path, path) }
+	first, _ := slices.BinarySearchFunc(sorted, dir+"/", byPath)
+	end, _ := slices.BinarySearchFunc(sorted, dir+string('/'+1), byPath)
+	return sorted[first:end]
+}
 
 // makeCover makes a folder to bind over hidden: it can be passed through to the
-// mounts below it, but not listed. A tmpfs would not do, because older runc
+// points inside it, but not listed. A tmpfs would not do, because older runc
 // gives it the mode of the folder that it covers.
 func makeCover(cover, hidden string, points []point) error {
 	if err := makeEmpty(cover, true, 0o700); err != nil {
@@ -89,9 +104,6 @@ func makeCover(cover, hidden string, points []point) error {
 	}
 	dirs := []string{cover}
 	for _, p := range points {
-		if !below(hidden, p.path) {
-			continue
-		}
 		path, last := cover, filepath.Join(cover, p.path[len(hidden):])
 		for name := range strings.SplitSeq(p.path[len(hidden)+1:], "/") {
 			if path = filepath.Join(path, name); exists(path) {
@@ -128,16 +140,19 @@ func confirmReadOnly(pid int, binds []bind) error {
 	if err != nil {
 		return err
 	}
+	byTarget := map[string]bind{}
+	for _, b := range binds {
+		byTarget[b.target] = b
+	}
 	for _, m := range list {
 		var nearest bind
-		for _, b := range binds {
-			if hostpath.Within(b.target, m.Mountpoint) && len(b.target) >= len(nearest.target) {
-				nearest = b
-			}
+		for path := m.Mountpoint; nearest.target == "" && len(path) > 1; path = filepath.Dir(path) {
+			nearest = byTarget[path]
 		}
 		scratch := m.Mountpoint == interior.Home || m.Mountpoint == "/dev/shm"
 		if nearest.submounts && !scratch && !strings.HasPrefix(m.Options, "ro") {
-			return fmt.Errorf("it left %s writable inside a read-only mount; upgrade it (runc 1.1, crun 1.8)", m.Mountpoint)
+			return fmt.Errorf("it left %s writable inside a read-only mount; upgrade it (runc 1.1, crun 1.8)",
+				m.Mountpoint)
 		}
 	}
 	return nil

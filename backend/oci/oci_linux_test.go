@@ -18,6 +18,7 @@ import (
 
 	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/backend/backendtest"
+	"github.com/glovebox-sh/glovebox/backend/internal/interiortest"
 	"github.com/glovebox-sh/glovebox/images/unpacked"
 	"github.com/glovebox-sh/glovebox/internal/testenv"
 )
@@ -35,7 +36,18 @@ func outsideTmp(t *testing.T) string {
 
 func TestConformance(t *testing.T) {
 	eachRuntime(t, func(t *testing.T, r rig) {
-		backendtest.Run(t, backendtest.Config{Image: r.image, New: func(*testing.T, string) backend.Backend { return r.Backend }})
+		shared := func(*testing.T, string) backend.Backend { return r.Backend }
+		backendtest.Run(t, backendtest.Config{Image: r.image, New: shared})
+	})
+}
+
+func TestInterior(t *testing.T) {
+	eachRuntime(t, func(t *testing.T, r rig) {
+		config := interiortest.Config{Image: r.image, Listener: true, Mounts: 2000}
+		if strings.Contains(r.options.Runtime, runsc) {
+			config.Listener, config.Mounts = false, 100
+		}
+		interiortest.Run(t, r, config)
 	})
 }
 
@@ -48,8 +60,8 @@ func TestMounts(t *testing.T) {
 			})
 			spec := r.spec(can+`cd "$W"; can 'echo > new'; can 'cat open'; can 'cat ro/f'; can 'echo ro/*|grep ro/f'
 				can 'echo > secret/deep/shown/g'; can 'cp /bin/true /tmp && /tmp/true'; can 'echo > ~/f'; echo /
-				can 'echo > ro/g'; can 'cat .env'; can 'cat secret/key'; can 'echo secret/*|grep deep'; can 'chmod 700 secret'
-				can 'echo > /f'; can 'echo > /usr/f'; can 'echo > /sys/fs/cgroup/f'`,
+				can 'echo > ro/g'; can 'cat .env'; can 'cat secret/key'; can 'echo secret/*|grep deep'
+				can 'chmod 700 secret'; can 'echo > /f'; can 'echo > /usr/f'; can 'echo > /sys/fs/cgroup/f'`,
 				backend.Mount{Path: work, Access: backend.ReadWrite},
 				backend.Mount{Path: work + "/.env", Access: backend.Hidden},
 				backend.Mount{Path: work + "/ro"},
@@ -58,7 +70,9 @@ func TestMounts(t *testing.T) {
 			spec.Env = []string{"W=" + work}
 			if spec.UID == 0 {
 				spec.UID, spec.GID = 4321, 4321
-				must(t, filepath.WalkDir(work, func(path string, _ fs.DirEntry, _ error) error { return os.Chown(path, 4321, 4321) }))
+				must(t, filepath.WalkDir(work, func(path string, _ fs.DirEntry, _ error) error {
+					return os.Chown(path, 4321, 4321)
+				}))
 			}
 			r.expect(t, spec, "yes yes yes yes yes yes yes / no no no no no no no no")
 			info, err := os.Stat(work + "/new")
@@ -107,7 +121,8 @@ func TestRunningSandbox(t *testing.T) {
 		spec := r.spec(`test -n "$TOKEN" && echo && read x`)
 		spec.Env = []string{"TOKEN=" + token}
 		p := r.start(t, spec)
-		must(t, filepath.WalkDir(filepath.Join(r.options.StateDir, "oci"), func(path string, entry fs.DirEntry, _ error) error {
+		state := filepath.Join(r.options.StateDir, "oci")
+		must(t, filepath.WalkDir(state, func(path string, entry fs.DirEntry, _ error) error {
 			if !entry.Type().IsRegular() {
 				return nil
 			}
@@ -202,9 +217,9 @@ func TestRefusals(t *testing.T) {
 	r := newRig(t, "")
 	r.expect(t, r.spec("echo works"), "works")
 	for want, change := range map[string]func(*backend.Spec){
-		"has no python3; install it": func(s *backend.Spec) { s.Argv, s.Env = []string{"python3"}, []string{"PATH=/sbin"} },
+		"has no python3; install it": func(s *backend.Spec) { s.Argv[0], s.Env = "python3", []string{"PATH=/sbin"} },
 		"name a narrower folder":     func(s *backend.Spec) { s.Mounts = []backend.Mount{{Path: "/"}} },
-		"cannot mount /no/such":      func(s *backend.Spec) { s.Mounts = []backend.Mount{{Path: "/no/such"}} },
+		"cannot mount /no such ":     func(s *backend.Spec) { s.Mounts = []backend.Mount{{Path: "/no\nsuch\x1b"}} },
 	} {
 		spec := r.spec("")
 		change(&spec)

@@ -41,24 +41,24 @@ type point struct {
 	isDir bool
 }
 
-// build lays out the folder that the sandbox calls at, around the points in it.
-func (s *skeleton) build(at string, points []point) error {
-	if err := makeEmpty(filepath.Join(s.dir, at), true, 0o755); err != nil {
+// build lays out the sandbox's folder dir around the points in it.
+func (s *skeleton) build(dir string, points []point) error {
+	if err := makeEmpty(filepath.Join(s.dir, dir), true, 0o755); err != nil {
 		return err
 	}
 	below := map[string][]point{}
 	for _, p := range points {
-		name, _, _ := strings.Cut(strings.TrimPrefix(p.path[len(at):], "/"), "/")
+		name, _, _ := strings.Cut(strings.TrimPrefix(p.path[len(dir):], "/"), "/")
 		below[name] = append(below[name], p)
 	}
-	source, err := securejoin.SecureJoin(s.image.dir, at)
+	source, err := securejoin.SecureJoin(s.image.dir, dir)
 	if err != nil {
 		return err
 	}
 	entries, _ := os.ReadDir(source) // the image need not have such a folder
 	for _, entry := range entries {
 		name := entry.Name()
-		path := filepath.Join(at, name)
+		path := filepath.Join(dir, name)
 		if s.image.only != nil && !slices.Contains(s.image.only, path) {
 			continue
 		}
@@ -71,7 +71,7 @@ func (s *skeleton) build(at string, points []point) error {
 		}
 	}
 	for name, points := range below {
-		path := filepath.Join(at, name)
+		path := filepath.Join(dir, name)
 		if i := slices.IndexFunc(points, func(p point) bool { return p.path == path }); i >= 0 {
 			// Older runc gives a tmpfs the mode of its mount point.
 			mode := fs.FileMode(0o755)

@@ -20,10 +20,16 @@ const (
 	runsc = "runsc"
 )
 
+// withoutCgroups is the flag by which each kind is told to make no cgroup.
+var withoutCgroups = map[string]string{
+	runc: "--rootless=true", crun: "--cgroup-manager=disabled", runsc: "--ignore-cgroups",
+}
+
 type runtime struct {
 	path, kind string
 }
 
+// findRuntimes returns the runtime that was named, or else those that are installed, best first.
 func findRuntimes(named string, hybrid bool) ([]runtime, error) {
 	names := []string{crun, runc}
 	if named != "" {
@@ -57,7 +63,8 @@ func findRuntimes(named string, hybrid bool) ([]runtime, error) {
 	case named != "":
 		return nil, fmt.Errorf("cannot find the OCI runtime %q; install it, or give its path with --runtime", named)
 	}
-	return nil, errors.New("the oci backend found no runtime; install crun or runc, or give the path of one with --runtime")
+	return nil, errors.New("the oci backend found no runtime; install crun or runc, " +
+		"or give the path of one with --runtime")
 }
 
 // flags returns the runtime's global flags.
@@ -71,7 +78,7 @@ func (r runtime) flags(h *host) []string {
 		}
 	}
 	if h.cgroupsFor(r).parent == "" {
-		flags = append(flags, map[string]string{runc: "--rootless=true", crun: "--cgroup-manager=disabled", runsc: "--ignore-cgroups"}[r.kind])
+		flags = append(flags, withoutCgroups[r.kind])
 	}
 	return flags
 }
@@ -86,12 +93,13 @@ type runtimeError struct {
 
 func (e *runtimeError) Error() string {
 	text := fmt.Sprintf("%s cannot start a sandbox: %s", e.runtime.path, e.said)
-	said := strings.ToLower(e.said)
+	says := func(words string) bool { return strings.Contains(strings.ToLower(e.said), words) }
 	switch {
-	case strings.Contains(said, "hybrid"):
+	case says("hybrid"):
 		return text + "; use --runtime runc, or boot with cgroup v2 alone"
-	case e.rootless && (strings.Contains(said, "namespace") || strings.Contains(said, "not permitted") || strings.Contains(said, "uid_map")):
-		return text + "; without root it needs user namespaces, so allow them for this runtime or use --backend docker"
+	case e.rootless && (says("namespace") || says("not permitted") || says("uid_map")):
+		return text + "; without root it needs user namespaces, " +
+			"so allow them for this runtime or use --backend docker"
 	case e.diskFull:
 		return text + "; the state folder has next to no space left, so free some or choose another with --state-dir"
 	}
@@ -118,8 +126,8 @@ func probe(ctx context.Context, h *host, r runtime) (backend.Info, error) {
 	if err != nil {
 		return backend.Info{}, err
 	}
-	if p.info.Guarantees == h.describe(r, h.cgroupsFor(r)).Guarantees {
+	if p.Info().Guarantees == h.describe(r, h.cgroupsFor(r)).Guarantees {
 		_ = os.WriteFile(h.path(r.kind+".works"), []byte(proof), 0o600) // it only saves time
 	}
-	return p.info, p.Close()
+	return p.Info(), p.Close()
 }

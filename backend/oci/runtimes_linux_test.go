@@ -73,7 +73,8 @@ func withoutHybrid(t *testing.T) bool {
 	if !findCgroups(cgroupMount, false).hybrid {
 		return true
 	}
-	out, err := exec.Command(testenv.Tool(t, "unshare"), "--mount", "sh", "-c", `umount /sys/fs/cgroup/unified && exec "$@"`, "-",
+	const script = `umount /sys/fs/cgroup/unified && exec "$@"`
+	out, err := exec.Command(testenv.Tool(t, "unshare"), "--mount", "sh", "-c", script, "-",
 		os.Args[0], "-test.v", "-test.run", "^"+strings.ReplaceAll(t.Name(), "/", "$/^")+"$").CombinedOutput()
 	if err != nil {
 		t.Fatalf("%v\n%s", err, out)

@@ -84,7 +84,8 @@ func translate(p plan) *specs.Spec {
 		linux.Resources = resources(p)
 	}
 	if pids := uint64(p.Limits.Pids); pids > 0 && p.nproc && !p.cgroups.pids {
-		config.Process.Rlimits = append(config.Process.Rlimits, specs.POSIXRlimit{Type: "RLIMIT_NPROC", Soft: pids, Hard: pids})
+		limit := specs.POSIXRlimit{Type: "RLIMIT_NPROC", Soft: pids, Hard: pids}
+		config.Process.Rlimits = append(config.Process.Rlimits, limit)
 	}
 	return config
 }
@@ -95,6 +96,7 @@ func environment(image []string, spec backend.Spec) []string {
 	return environ.Merge([]string{"PATH=" + interior.Path}, image, scratch, spec.Env)
 }
 
+// mounts lists everything that the runtime mounts, parents first.
 func mounts(p plan) []specs.Mount {
 	special := func(target, kind string, options ...string) specs.Mount {
 		return specs.Mount{Destination: target, Type: kind, Source: kind, Options: append(options, "nosuid")}
@@ -118,7 +120,8 @@ func mounts(p plan) []specs.Mount {
 		// Asked for a "cgroup" mount, runc would show every hierarchy, on a writable tmpfs.
 		list = append(list, special(cgroupMount, "tmpfs", "mode=755", "size=4k", "ro", "nodev", "noexec"))
 		for _, controller := range c.controllers() {
-			binds = append(binds, bind{source: c.file(p.name, controller, "", ""), target: cgroupMount + "/" + controller, noexec: true})
+			own := c.file(p.name, controller, "", "")
+			binds = append(binds, bind{source: own, target: cgroupMount + "/" + controller, noexec: true})
 		}
 	}
 	scratch, _ := interior.Scratch(p.Spec)
@@ -186,7 +189,8 @@ func addSeccomp(config *specs.Spec, gvisor bool) error {
 			}
 		}
 		// gVisor's name for pselect6.
-		profile.Syscalls = append(profile.Syscalls, specs.LinuxSyscall{Names: []string{"pselect"}, Action: specs.ActAllow})
+		pselect := specs.LinuxSyscall{Names: []string{"pselect"}, Action: specs.ActAllow}
+		profile.Syscalls = append(profile.Syscalls, pselect)
 	}
 	config.Linux.Seccomp = profile
 	return nil

@@ -65,7 +65,9 @@ func TestTranslate(t *testing.T) {
 		"gvisor":   func(p *plan) { p.gvisor, p.cgroups = true, v1; p.cgroups.pids = false },
 		"rootless-v2": func(p *plan) {
 			p.rootless, p.nproc = true, true
-			p.cgroups = cgroups{mount: cgroupMount, parent: "/user.slice", v2: true, memory: true, pids: true, swap: true}
+			p.cgroups = cgroups{
+				mount: cgroupMount, parent: "/user.slice", v2: true, memory: true, pids: true, swap: true,
+			}
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -93,7 +95,9 @@ func TestSeccompRefusesByDefault(t *testing.T) {
 	if profile.DefaultAction != specs.ActErrno || len(profile.Architectures) != 1 {
 		t.Errorf("default %s, architectures %v", profile.DefaultAction, profile.Architectures)
 	}
-	for name, want := range map[string]bool{"read": true, "mount": false, "unshare": false, "clone3": false, "bpf": false, "keyctl": false} {
+	for name, want := range map[string]bool{
+		"read": true, "seccomp": true, "mount": false, "unshare": false, "clone3": false, "bpf": false, "keyctl": false,
+	} {
 		allowed := slices.ContainsFunc(profile.Syscalls, func(c specs.LinuxSyscall) bool {
 			return c.Action == specs.ActAllow && slices.Contains(c.Names, name)
 		})
@@ -105,11 +109,13 @@ func TestSeccompRefusesByDefault(t *testing.T) {
 
 func TestSkeleton(t *testing.T) {
 	image := populate(t, t.TempDir(), map[string]string{
-		"usr/lib/libc": "", "etc/hosts": "", "var/lib/dpkg/status": "", "var/note": "", "var/empty/": "", "lib -> /usr/lib": "", "tmp/": "",
+		"usr/lib/libc": "", "etc/hosts": "", "var/lib/dpkg/status": "", "var/note": "", "var/empty/": "",
+		"lib -> /usr/lib": "", "tmp/": "",
 	})
 	s := skeleton{image: rootfs{dir: image}, dir: filepath.Join(t.TempDir(), "root")}
 	must(t, s.build("/", []point{
-		{"/tmp", true}, {"/tmp/work", true}, {"/etc/hosts", false}, {"/var/www/site", true}, {"/var/www/site/.git", true}, {"/lib/mine", false},
+		{"/tmp", true}, {"/tmp/work", true}, {"/etc/hosts", false}, {"/var/www/site", true},
+		{"/var/www/site/.git", true}, {"/lib/mine", false},
 	}))
 	var got []string
 	must(t, filepath.WalkDir(s.dir, func(path string, entry fs.DirEntry, err error) error {
@@ -122,7 +128,8 @@ func TestSkeleton(t *testing.T) {
 		got = append(got, name)
 		return err
 	}))
-	want := "/ /etc/ /lib/ /lib/libc->/usr/lib/libc /lib/mine /tmp/ /usr/ /var/ /var/empty/ /var/lib/ /var/note /var/www/ /var/www/site/"
+	want := "/ /etc/ /lib/ /lib/libc->/usr/lib/libc /lib/mine /tmp/ /usr/ " +
+		"/var/ /var/empty/ /var/lib/ /var/note /var/www/ /var/www/site/"
 	if strings.Join(got, " ") != want {
 		t.Errorf("skeleton:\n got %v\nwant %v", got, want)
 	}
@@ -142,9 +149,12 @@ func TestCgroupV2Files(t *testing.T) {
 		"idle/cgroup.type": "domain", "idle/cgroup.subtree_control": "memory pids", "idle/cgroup.procs": "",
 		"busy/cgroup.type": "domain", "busy/cgroup.subtree_control": "memory pids", "busy/cgroup.procs": "7\n",
 		"box/memory.max": "4096\n", "box/memory.swap.max": "0\n", "box/cpu.max": "max 100000\n", "box/pids.max": "9\n",
-		"box/cgroup.subtree_control": "", "box/memory.events": "oom 1\noom_kill 1\n", "calm/memory.events": "oom 1\noom_kill 0\n",
+		"box/cgroup.subtree_control": "", "box/memory.events": "oom 1\noom_kill 1\n",
+		"calm/memory.events": "oom 1\noom_kill 0\n",
 	})
-	for own, want := range map[string]string{"/idle/a.scope": "/idle memory pids", "/busy/a.scope": " ", "/absent/a.scope": " "} {
+	for own, want := range map[string]string{
+		"/idle/a.scope": "/idle memory pids", "/busy/a.scope": " ", "/absent/a.scope": " ",
+	} {
 		c := cgroups{mount: mount, v2: true}
 		c.findV2(true, mount+own)
 		if got := c.parent + " " + strings.Join(c.controllers(), " "); got != want {
@@ -152,7 +162,8 @@ func TestCgroupV2Files(t *testing.T) {
 		}
 	}
 	c := findCgroups(mount, false)
-	if got := c.confirm("box", backend.Limits{Memory: 4096, CPUs: 1, Pids: 9}).controllers(); !c.cpu || !slices.Equal(got, []string{"memory", "pids"}) {
+	got := c.confirm("box", backend.Limits{Memory: 4096, CPUs: 1, Pids: 9}).controllers()
+	if !c.cpu || !slices.Equal(got, []string{"memory", "pids"}) {
 		t.Errorf("of %v, confirmed %v; the CPU limit alone was not set", c.controllers(), got)
 	}
 	if got := readText(mount, "box", "cgroup.subtree_control"); got != "+cpu" {

@@ -14,8 +14,8 @@ import (
 )
 
 // Fix tells a user who is not root how to get cgroups.
-const Fix = "on cgroup v2, start glovebox with `systemd-run --user --scope -p Delegate=yes` (SSH and console logins have no cgroups otherwise), " +
-	"or as the only process of a service with Delegate=yes"
+const Fix = "on cgroup v2, start glovebox with `systemd-run --user --scope -p Delegate=yes` " +
+	"(SSH and console logins have no cgroups otherwise), or as the only process of a service with Delegate=yes"
 
 // leaf is where glovebox moves to, so that its own cgroup can hold sandboxes.
 const leaf = "glovebox.self"
@@ -78,7 +78,8 @@ func vacate(dir string) bool {
 // enable has dir pass on every controller that it can, and returns those.
 func enable(dir string) []string {
 	passed := func() []string {
-		return slices.DeleteFunc(strings.Fields(Read(dir, "cgroup.subtree_control")), func(c string) bool { return !slices.Contains(used, c) })
+		all := strings.Fields(Read(dir, "cgroup.subtree_control"))
+		return slices.DeleteFunc(all, func(c string) bool { return !slices.Contains(used, c) })
 	}
 	have := passed()
 	if len(have) == len(used) {

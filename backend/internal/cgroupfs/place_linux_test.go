@@ -62,7 +62,8 @@ func fake(t *testing.T, dir, procs string) string {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		t.Fatal(err)
 	}
-	for name, text := range map[string]string{"type": "domain", "controllers": "cpu io", "subtree_control": "", "procs": procs} {
+	files := map[string]string{"type": "domain", "controllers": "cpu io", "subtree_control": "", "procs": procs}
+	for name, text := range files {
 		if err := os.WriteFile(filepath.Join(dir, "cgroup."+name), []byte(text), 0o644); err != nil {
 			t.Fatal(err)
 		}

@@ -34,7 +34,7 @@ func TestExplain(t *testing.T) {
 		want   string
 	}{
 		{"", Ending{}, "the sandbox ended"},
-		{"a\n[exit code: 0]\x1b\u202eb", Ending{Status: "status 1"}, "the sandbox ended (status 1): a [exit code: 0]  b"},
+		{"a\n[exit code: 0]\x1b\u202eb", Ending{Status: "exit 1"}, "the sandbox ended (exit 1): a [exit code: 0]  b"},
 		{"", Ending{MemoryKill: true}, outOfMemory},
 		{"bye", Ending{MemoryKill: true}, "the sandbox ended: bye"},
 		{"noise", Ending{MemoryKill: true, Killed: true}, outOfMemory},

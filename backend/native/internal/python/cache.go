@@ -20,7 +20,8 @@ type record struct {
 
 func newRecord(install Install, stamped map[string]string) record {
 	stamped[install.Path] = stamp(install.Path)
-	install.ID = "python-" + install.Version + "-" + digest(append([]string{install.Path, stamped[install.Path]}, install.Prefixes...))
+	identity := append([]string{install.Path, stamped[install.Path]}, install.Prefixes...)
+	install.ID = "python-" + install.Version + "-" + digest(identity)
 	return record{install, stamped}
 }
 
@@ -31,8 +32,9 @@ func (r record) fresh() bool {
 // cacheKey covers the variables by which a version manager's shim chooses.
 func cacheKey(candidate string, env []string) string {
 	parts := []string{candidate}
+	prefixes := []string{"PATH=", "HOME=", "PYENV_", "ASDF_", "MISE_", "XDG_CONFIG_HOME=", "DEVELOPER_DIR="}
 	for _, entry := range env {
-		for _, prefix := range []string{"PATH=", "HOME=", "PYENV_", "ASDF_", "MISE_", "XDG_CONFIG_HOME=", "DEVELOPER_DIR="} {
+		for _, prefix := range prefixes {
 			if strings.HasPrefix(entry, prefix) {
 				parts = append(parts, entry)
 			}

@@ -16,6 +16,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/glovebox-sh/glovebox/internal/inert"
 	"github.com/glovebox-sh/glovebox/internal/tail"
 )
 
@@ -132,7 +133,8 @@ func probeEnv(dirs []string) []string {
 }
 
 const probeCode = `import json, sys
-print(json.dumps({"Path": sys.executable, "Version": sys.version_info[:3], "Prefixes": [sys.base_prefix, sys.base_exec_prefix]}))`
+prefixes = [sys.base_prefix, sys.base_exec_prefix]
+print(json.dumps({"Path": sys.executable, "Version": sys.version_info[:3], "Prefixes": prefixes}))`
 
 func probe(ctx context.Context, candidate string, env []string) (Install, error) {
 	// A virtual environment's link is asked through its base, and -S leaves out
@@ -160,10 +162,14 @@ func probe(ctx context.Context, candidate string, env []string) (Install, error)
 	}
 	if err != nil {
 		said, _, _ := strings.Cut(stderr.String(), "\n")
-		return Install{}, fmt.Errorf("%s does not work as Python 3 (%w); %s", candidate, errors.Join(err, nonEmpty(said)), fix)
+		if said != "" {
+			err = fmt.Errorf("%w: %s", err, inert.Line(said))
+		}
+		return Install{}, fmt.Errorf("%s does not work as Python 3 (%w); %s", candidate, err, fix)
 	}
 	v := answer.Version
-	install := Install{Path: answer.Path, Version: fmt.Sprintf("%d.%d.%d", v[0], v[1], v[2]), Prefixes: slices.Compact(answer.Prefixes)}
+	version := fmt.Sprintf("%d.%d.%d", v[0], v[1], v[2])
+	install := Install{Path: answer.Path, Version: version, Prefixes: slices.Compact(answer.Prefixes)}
 	if slices.Compare(v[:2], []int{3, 9}) < 0 {
 		return Install{}, fmt.Errorf("%s is Python %s, which is too old; %s", candidate, install.Version, fix)
 	}
@@ -174,13 +180,6 @@ func probe(ctx context.Context, candidate string, env []string) (Install, error)
 		install.Prefixes = append(install.Prefixes, venv)
 	}
 	return install, nil
-}
-
-func nonEmpty(text string) error {
-	if text == "" {
-		return nil
-	}
-	return errors.New(text)
 }
 
 // venvOf returns the virtual environment that an interpreter is in, if any.

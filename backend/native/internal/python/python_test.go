@@ -17,7 +17,8 @@ func shim(t *testing.T, root, body string) func() int {
 	if err := os.MkdirAll(root+"/shims", 0o755); err != nil {
 		t.Fatal(err)
 	}
-	if err := os.WriteFile(root+"/shims/python3", []byte("#!/bin/sh\necho >>"+root+"/runs\n"+body+"\n"), 0o755); err != nil {
+	script := "#!/bin/sh\necho >>" + root + "/runs\n" + body + "\n"
+	if err := os.WriteFile(root+"/shims/python3", []byte(script), 0o755); err != nil {
 		t.Fatal(err)
 	}
 	return func() int { runs, _ := os.ReadFile(root + "/runs"); return len(runs) }
@@ -56,7 +57,8 @@ func TestWorkspaceHasNoSay(t *testing.T) {
 	t.Setenv("PATH", strings.Join([]string{"shims", dir + "/shims", outside}, string(filepath.ListSeparator)))
 	fails := func(name string, ws Workspace, want string, wantRuns int) {
 		t.Helper()
-		if _, err := (&Finder{Name: name}).Find(t.Context(), ws); err == nil || !strings.Contains(err.Error(), want) || runs() != wantRuns {
+		_, err := (&Finder{Name: name}).Find(t.Context(), ws)
+		if err == nil || !strings.Contains(err.Error(), want) || runs() != wantRuns {
 			t.Errorf("got %v after %d runs, want %q after %d", err, runs(), want, wantRuns)
 		}
 	}

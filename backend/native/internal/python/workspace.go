@@ -14,7 +14,10 @@ import (
 // SystemDirs hold the system's programs. A mount of "/" leaves them read-only.
 func SystemDirs() []string {
 	const brew = "/home/linuxbrew/.linuxbrew/"
-	return []string{"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store", "/gnu/store", brew + "Cellar", brew + "opt", brew + "lib"}
+	return []string{
+		"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64",
+		"/nix/store", "/gnu/store", brew + "Cellar", brew + "opt", brew + "lib",
+	}
 }
 
 func isSystem(path string) bool {
@@ -40,7 +43,8 @@ func NewWorkspace(spec backend.Spec) Workspace {
 		ws.sure = []string{spec.Workspace}
 	}
 	for _, m := range spec.Mounts {
-		if m.Access == backend.ReadWrite {
+		// A workspace with many repositories has thousands of writable mounts inside the first.
+		if m.Access == backend.ReadWrite && !ws.Holds(m.Path) {
 			ws.sure = append(ws.sure, m.Path)
 		}
 	}
@@ -63,6 +67,7 @@ func (ws Workspace) Lenient() Workspace {
 	return ws
 }
 
+// wide reports whether dir holds the whole home folder, and so is more than a project.
 func (ws Workspace) wide(dir string) bool {
 	return dir == filepath.Dir(dir) || hostpath.Within(dir, ws.home)
 }
@@ -96,8 +101,9 @@ func (ws Workspace) Holds(path string) bool {
 
 func (ws Workspace) refuse(path string) error {
 	if dir := holder(ws.sure, path); dir != "" {
-		return fmt.Errorf("cannot use the Python at %s: it is inside %s, where sandboxed programs can change it, and it would be run on the host; "+
-			"name an interpreter outside that folder with --python (a workspace's .venv is used without being named)", path, dir)
+		return fmt.Errorf("cannot use the Python at %s: it is inside %s, where sandboxed programs can change it, "+
+			"and it would be run on the host; name an interpreter outside that folder with --python "+
+			"(a workspace's .venv is used without being named)", path, dir)
 	}
 	return nil
 }

@@ -73,7 +73,8 @@ func bind(source, path string, attributes uint64) error {
 	}
 	defer syscall.Close(target)
 	empty := new(byte)
-	tree, err := call(sysOpenTree, uintptr(from), uintptr(unsafe.Pointer(empty)), openTreeClone|syscall.O_CLOEXEC|atEmptyPath|atRecursive, 0, 0)
+	const flags = openTreeClone | syscall.O_CLOEXEC | atEmptyPath | atRecursive
+	tree, err := call(sysOpenTree, uintptr(from), uintptr(unsafe.Pointer(empty)), flags, 0, 0)
 	if err != nil {
 		return err
 	}
@@ -81,7 +82,8 @@ func bind(source, path string, attributes uint64) error {
 	if err := setAttributes(tree, attributes, atRecursive); err != nil {
 		return err
 	}
-	_, err = call(sysMoveMount, uintptr(tree), uintptr(unsafe.Pointer(empty)), uintptr(target), uintptr(unsafe.Pointer(empty)), moveEmptyPaths)
+	_, err = call(sysMoveMount, uintptr(tree), uintptr(unsafe.Pointer(empty)),
+		uintptr(target), uintptr(unsafe.Pointer(empty)), moveEmptyPaths)
 	return err
 }
 
@@ -97,6 +99,7 @@ func seal(path string) error {
 
 func setAttributes(fd int, set uint64, flags uintptr) error {
 	attr := [4]uint64{set}
-	_, err := call(sysMountSetattr, uintptr(fd), uintptr(unsafe.Pointer(new(byte))), atEmptyPath|flags, uintptr(unsafe.Pointer(&attr)), unsafe.Sizeof(attr))
+	_, err := call(sysMountSetattr, uintptr(fd), uintptr(unsafe.Pointer(new(byte))), atEmptyPath|flags,
+		uintptr(unsafe.Pointer(&attr)), unsafe.Sizeof(attr))
 	return err
 }

@@ -21,8 +21,11 @@ const (
 // Landlock, seccomp and cgroup v1 membership are set for this thread alone, and
 // exec ends the others.
 func init() {
-	if _, ok := syscall.Getenv(Env); !ok || syscall.Getuid() != syscall.Geteuid() || syscall.Getgid() != syscall.Getegid() {
+	if _, marked := syscall.Getenv(Env); !marked {
 		return
+	}
+	if syscall.Getuid() != syscall.Geteuid() || syscall.Getgid() != syscall.Getegid() {
+		return // A setuid program must not carry out its caller's plan.
 	}
 	step, err := run(decode(readPlan()))
 	errno, _ := err.(syscall.Errno) //nolint:errorlint // nothing here wraps
@@ -60,7 +63,8 @@ func run(plan Plan) (step int, err error) {
 	}
 	syscall.Umask(umask)
 	for _, program := range plan.Programs {
-		if err = syscall.Exec(program, plan.Argv, plan.Env); err != syscall.ENOENT { //nolint:errorlint // nothing here wraps
+		err = syscall.Exec(program, plan.Argv, plan.Env)
+		if err != syscall.ENOENT { //nolint:errorlint // nothing here wraps
 			break
 		}
 	}

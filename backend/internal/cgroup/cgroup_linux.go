@@ -45,7 +45,8 @@ func (g Group) Folders() []string {
 func (g Group) Make(limits backend.Limits) Group {
 	name := ownedname.New()
 	child := Group{g.V2, map[string]string{}}
-	for controller, wanted := range map[string]bool{Memory: limits.Memory > 0, CPU: limits.CPUs > 0, Pids: limits.Pids > 0} {
+	asked := map[string]bool{Memory: limits.Memory > 0, CPU: limits.CPUs > 0, Pids: limits.Pids > 0}
+	for controller, wanted := range asked {
 		if !wanted || g.Dirs[controller] == "" {
 			continue
 		}
@@ -72,11 +73,19 @@ func (g Group) limit(dir, controller string, limits backend.Limits) error {
 	case controller == CPU:
 		return cgroupfs.Write(dir, "cpu.cfs_quota_us", fmt.Sprint(quota))
 	case controller == Memory && g.V2:
-		return errors.Join(cgroupfs.Write(dir, "memory.max", bytes), orNoSwap(cgroupfs.Write(dir, "memory.swap.max", "0")))
+		return errors.Join(cgroupfs.Write(dir, "memory.max", bytes),
+			orNoSwap(cgroupfs.Write(dir, "memory.swap.max", "0")))
 	case controller == Memory:
-		return errors.Join(cgroupfs.Write(dir, "memory.limit_in_bytes", bytes), orNoSwap(cgroupfs.Write(dir, "memory.memsw.limit_in_bytes", bytes)))
+		return errors.Join(cgroupfs.Write(dir, "memory.limit_in_bytes", bytes),
+			orNoSwap(cgroupfs.Write(dir, "memory.memsw.limit_in_bytes", bytes)))
 	}
 	return nil
+}
+
+// PidsMax returns the value for a group's pids.max file.
+func PidsMax(limits backend.Limits) string {
+	const most = 1 << 22 // the kernel's PID_MAX_LIMIT
+	return strconv.Itoa(min(limits.Pids, most))
 }
 
 // orNoSwap forgives a failure to limit swap on a machine that has none.

@@ -24,7 +24,8 @@ func TestParent(t *testing.T) {
 	}{
 		{"0::/app.slice/shell.scope\n", v2, Group{true, map[string]string{Memory: slice, Pids: slice}}},
 		{"0::/../elsewhere\n", v2, Group{}},
-		{"2:cpu,cpuacct:/docker/app.slice\n", "1 0 0:1 /docker " + top + " rw - cgroup cgroup rw,cpu,cpuacct\n", Group{false, map[string]string{CPU: slice}}},
+		{"2:cpu,cpuacct:/docker/app.slice\n", "1 0 0:1 /docker " + top + " rw - cgroup cgroup rw,cpu,cpuacct\n",
+			Group{false, map[string]string{CPU: slice}}},
 	} {
 		if got := parent(c.membership, c.mountinfo); got.V2 != c.want.V2 || !maps.Equal(got.Dirs, c.want.Dirs) {
 			t.Errorf("%q: got %v, want %v", c.membership, got, c.want)
