@@ -29,7 +29,8 @@ func TestChineseLabels(t *testing.T) {
 	onEachBackend(t, func(u *user) {
 		u.needs("matplotlib")
 		c := u.serve("--mode", "read-only")
-		c.python(`import sys; print([name for name in sys.modules if name.startswith(("matplotlib", "gb_"))])`).is("[]\n")
+		c.python(`import sys; print([name for name in sys.modules if name.startswith(("matplotlib", "gb_"))])`).
+			is("[]\n")
 		if done, _ := u.entries(); len(done) != 0 {
 			u.Errorf("a program that does not plot made %v", done)
 		}
@@ -86,7 +87,8 @@ plt.figure(figsize=(19, 19)).figimage(numpy.random.default_rng(1).integers(256, 
 plt.show()
 for n in range(20):
     plt.figure(figsize=(1, 1)).text(0, 0, n)
-    plt.show()`).succeeds("[figure 3 was left out: it is over the limit of 8MiB", "[only the first 16 figures are returned]")
+    plt.show()`).
+		succeeds("[figure 3 was left out: it is over the limit of 8MiB", "[only the first 16 figures are returned]")
 	for i, picture := range u.pictures(r, 15) {
 		if size := picture.Bounds().Size(); size.X > 2000 || size.Y > 2000 || i < 2 && size.Y < 100 {
 			t.Errorf("figure %d is %v", i, size)

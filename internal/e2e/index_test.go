@@ -140,7 +140,10 @@ def build_wheel(folder, *_, **__):
 // extension declares the little of Python's stable ABI that it uses, so it needs no headers.
 const extension = `
 struct method { const char *name; void *(*call)(void *, void *); int flags; const char *doc; };
-struct module { long count; void *type, *init; long index; void *copy; const char *name, *doc; long size; struct method *methods; void *rest[4]; };
+struct module {
+    long count; void *type, *init; long index; void *copy;
+    const char *name, *doc; long size; struct method *methods; void *rest[4];
+};
 long PyLong_AsLong(void *);
 void *PyLong_FromLong(long), *PyModule_Create2(struct module *, int);
 static void *triple(void *self, void *n) { return PyLong_FromLong(3 * PyLong_AsLong(n)); }
@@ -168,19 +171,22 @@ func (u *user) secure(handler http.Handler) (server *httptest.Server, caFile str
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	u.must(err)
 	from, until := time.Now().Add(-time.Hour), time.Now().Add(time.Hour)
-	ca := &x509.Certificate{SerialNumber: big.NewInt(1), Subject: pkix.Name{CommonName: "company"}, NotBefore: from, NotAfter: until,
+	ca := &x509.Certificate{SerialNumber: big.NewInt(1), Subject: pkix.Name{CommonName: "company"},
+		NotBefore: from, NotAfter: until,
 		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign, SubjectKeyId: []byte{1}}
 	root, err := x509.CreateCertificate(rand.Reader, ca, ca, key.Public(), key)
 	u.must(err)
-	leaf, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{SerialNumber: big.NewInt(2), Subject: pkix.Name{CommonName: company},
-		NotBefore: from, NotAfter: until, DNSNames: []string{company}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}, ca, key.Public(), key)
+	template := &x509.Certificate{SerialNumber: big.NewInt(2), Subject: pkix.Name{CommonName: company},
+		NotBefore: from, NotAfter: until, DNSNames: []string{company}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
+	leaf, err := x509.CreateCertificate(rand.Reader, template, ca, key.Public(), key)
 	u.must(err)
 	server = httptest.NewUnstartedServer(handler)
 	server.TLS = &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{leaf}, PrivateKey: key}}}
 	server.Config.ErrorLog = log.New(io.Discard, "", 0)
 	server.StartTLS()
 	u.Cleanup(server.Close)
-	return server, u.write(filepath.Join(u.home, "ca.pem"), string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: root})))
+	rootPEM := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: root})
+	return server, u.write(filepath.Join(u.home, "ca.pem"), string(rootPEM))
 }
 
 // behindProxy sets HTTPS_PROXY to a proxy that takes company to server, and counts its tunnels.

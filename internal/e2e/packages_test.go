@@ -33,7 +33,8 @@ func TestPackagesAreInstalledOnceAndReadOnly(t *testing.T) {
 		audit := filepath.Join(u.home, "audit.log")
 		c := u.serve("--mode", "read-only", "--audit-log", audit)
 
-		c.python("import fast").fails(`[module fast is missing; if it is from the package fast, call again with packages: ["fast"]]`)
+		c.python("import fast").
+			fails(`[module fast is missing; if it is from the package fast, call again with packages: ["fast"]]`)
 		const code = `import base, fast, subprocess, top_level
 print(base.version, fast.triple(14), subprocess.check_output("top_level", text=True), end="")`
 		c.python("# /// script\r\n# dependencies = [\"Top.Level\"]\r\n# ///\r\n"+code, "fast").is("2.0 42 1.0\n")
@@ -44,11 +45,13 @@ print(base.version, fast.triple(14), subprocess.check_output("top_level", text=T
 		c.python("import base").fails("module base is missing")
 
 		u.write("fast.whl", string(x.files[compiled]))
-		c.python(`import sys, zipfile; zipfile.ZipFile("fast.whl").extractall("/tmp/x"); sys.path.append("/tmp/x"); import fast; print(fast.triple(1))`).is("3\n")
+		c.python(`import sys, zipfile; zipfile.ZipFile("fast.whl").extractall("/tmp/x")
+sys.path.append("/tmp/x"); import fast; print(fast.triple(1))`).is("3\n")
 
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		if told := strings.Join(c.progress, "\n"); strings.Count(told, "installing fast, top-level") != 1 || !strings.Contains(told, "downloading "+compiled) {
+		told := strings.Join(c.progress, "\n")
+		if strings.Count(told, "installing fast, top-level") != 1 || !strings.Contains(told, "downloading "+compiled) {
 			u.Errorf("progress:\n%s", told)
 		}
 		if log := u.read(audit); strings.Count(log, `"target":"`+x.Listener.Addr().String()+`","allowed":true`) != 1 {
@@ -93,10 +96,12 @@ func TestFailedInstallRunsAndLeavesNothing(t *testing.T) {
 	try := func(code string, packages ...string) result {
 		return c.call("python", args{"code": code + "\nopen('ran', 'w')", "save_to": "saved.py", "packages": packages})
 	}
-	try("", "absent").isRefused("cannot install absent, so nothing was run", "has no package absent", "No matching distribution found for absent")
+	try("", "absent").isRefused("cannot install absent, so nothing was run",
+		"has no package absent", "No matching distribution found for absent")
 	try("", "unbuilt").isRefused("--package-builds")
 	try("", "direct").isRefused("the installer can reach only the package index")
-	try("", "--target=/tmp", "./local", "a @ https://user:hunter2@a.test/a.whl").isRefused(`package 1: "--target" is an option`, "package 2: a path", "package 3: a path").lacks("hunter2")
+	try("", "--target=/tmp", "./local", "a @ https://user:hunter2@a.test/a.whl").
+		isRefused(`package 1: "--target" is an option`, "package 2: a path", "package 3: a path").lacks("hunter2")
 	try("# /// script\n# dependencies = [unquoted]\n# ///").isRefused("PEP 723 block, line 2")
 	try("# /// script\n# requires-python = '>=4'\n# ///").isRefused("requires Python >=4")
 	if n := x.count("unbuilt-1.0.zip").Load() + x.count("other-1.0-py3-none-any.whl").Load(); n != 0 {
@@ -186,7 +191,8 @@ func TestInstallIsOutsideTheTimeout(t *testing.T) {
 		time.Sleep(2500 * time.Millisecond) // once for the page and once for the file
 		return true
 	})
-	u.cli("import slow", "--with", "slow", "--timeout", "5s").succeeds("glovebox: installing slow\n", "glovebox: installed in ")
+	u.cli("import slow", "--with", "slow", "--timeout", "5s").
+		succeeds("glovebox: installing slow\n", "glovebox: installed in ")
 }
 
 func TestPrivateIndexBehindACompanyProxy(t *testing.T) {
@@ -207,7 +213,8 @@ func TestPrivateIndexBehindACompanyProxy(t *testing.T) {
 	audit := filepath.Join(u.home, "audit.log")
 	install := func(name, password string, flags ...string) result {
 		return u.cli("import "+name, append(flags, "--with", name, "--audit-log", audit,
-			"--package-index", "https://me:"+password+"@"+company+x.prefix+"/simple/")...).lacks("hunter").lacks(x.prefix)
+			"--package-index", "https://me:"+password+"@"+company+x.prefix+"/simple/")...).
+			lacks("hunter").lacks(x.prefix)
 	}
 	install("inner", "hunter2%2F").isRefused("--ca-file")
 	install("inner", "hunter3", "--ca-file", ca).isRefused("answered 401", "user:password@")
@@ -215,7 +222,8 @@ func TestPrivateIndexBehindACompanyProxy(t *testing.T) {
 	install("inner", "hunter2%2F", "--ca-file", ca, "--deny-net", company).isRefused("--deny-net " + company)
 	install("leaky", "hunter2%2F", "--ca-file", ca, "--package-builds").isRefused("no password here")
 	install("inner", "hunter2%2F", "--ca-file", ca).succeeds()
-	if log := u.read(audit); tunnels.Load() == 0 || strings.Contains(log, "hunter") || !strings.Contains(log, company+":443") {
+	log := u.read(audit)
+	if tunnels.Load() == 0 || strings.Contains(log, "hunter") || !strings.Contains(log, company+":443") {
 		t.Errorf("%d tunnels; audit log:\n%s", tunnels.Load(), log)
 	}
 }
@@ -234,7 +242,8 @@ func TestRequirementsFile(t *testing.T) {
 		u.write("requirements.txt", "pinned\n--extra-index-url "+x.URL+"\n")
 		c.python("1").isRefused(`line 2: "--extra-index-url" is an option`)
 
-		u.write("requirements.txt", fmt.Sprintf("\ufeff# locked\r\n\r\nPinned \\\r\n  --hash=sha256:%x\r\n  # via app\r\n"+
+		u.write("requirements.txt", fmt.Sprintf("\ufeff# locked\r\n\r\nPinned \\\r\n"+
+			"  --hash=sha256:%x\r\n  # via app\r\n"+
 			"pywin32 ; sys_platform == 'win32'\r\n", sha256.Sum256(x.files[old])))
 		c.python("import pinned; print(pinned.version)").is("1.0\n")
 	})
@@ -278,6 +287,7 @@ func TestInstallerThatCannotWork(t *testing.T) {
 		return changed.cli("import app", append(flags, "--with", "app")...)
 	}
 	after("echo 0 > /proc/sys/user/max_user_namespaces").isRefused("no network for an installer")
-	after("mount -t tmpfs none /usr/share/python-wheels", "--python", bare+"/bin/python").isRefused("has neither pip nor ensurepip")
+	after("mount -t tmpfs none /usr/share/python-wheels", "--python", bare+"/bin/python").
+		isRefused("has neither pip nor ensurepip")
 	after("true", "--python", bare+"/bin/python").succeeds()
 }

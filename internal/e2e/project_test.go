@@ -18,7 +18,8 @@ func shell(script string) string {
 // repository makes the workspace a repository of a user who has credentials.
 func (u *user) repository() {
 	u.write(filepath.Join(u.home, ".gitconfig"), "[user]\nname = 李 Lei\nemail = lei@example.test\n"+
-		"[credential]\nhelper = store\n[http]\nextraHeader = Authorization: hunter2\n[protocol \"file\"]\nallow = always\n")
+		"[credential]\nhelper = store\n[http]\nextraHeader = Authorization: hunter2\n"+
+		"[protocol \"file\"]\nallow = always\n")
 	u.write(filepath.Join(u.home, ".git-credentials"), "https://lei:hunter2@example.test\n")
 	u.write("README.md", "old\n")
 	u.host("sh", "-ec", "git init -q -b main; git add .; git commit -qm first")
@@ -37,12 +38,15 @@ func TestGitInWorktreesAndSubmodules(t *testing.T) {
 			gitDir = filepath.Join(top, gitDir)
 			config := u.read(gitDir + "/config")
 			u.cli(shell(fmt.Sprintf(`git status --short; git diff; git commit -qam second
-for path in .git %s/config %[1]s/hooks/pre-commit; do (echo >> $path) || echo kept; done; test ! -e %s/README.md`, gitDir, top))).
+for path in .git %s/config %[1]s/hooks/pre-commit; do (echo >> $path) || echo kept; done
+test ! -e %s/README.md`, gitDir, top))).
 				succeeds(" M README.md\n", "-old\n+new\n")
-			if got := u.host("git", "log", "-1", "--format=%s %an %ce") + u.host("git", "status", "--short"); got != "second 李 Lei lei@example.test\n" {
+			got := u.host("git", "log", "-1", "--format=%s %an %ce") + u.host("git", "status", "--short")
+			if got != "second 李 Lei lei@example.test\n" {
 				u.Errorf("%s: the host sees %q", workspace, got)
 			}
-			if u.read(gitDir+"/config") != config || u.read(gitDir+"/hooks/pre-commit") != "" || strings.HasSuffix(u.read(".git"), "\n\n") {
+			if u.read(gitDir+"/config") != config || u.read(gitDir+"/hooks/pre-commit") != "" ||
+				strings.HasSuffix(u.read(".git"), "\n\n") {
 				u.Errorf("%s: a protected file changed", workspace)
 			}
 		}
@@ -80,7 +84,8 @@ open("spare", "w").close()
 for name, attempt in dict(
     read=lambda: open(".env").read(), read_below=lambda: open("config/keys/id").read(),
     link=lambda: (os.link(".env", "copy"), open("copy").read()),
-    write=lambda: open(".env", "w"), add=lambda: open("config/keys/new", "w"), replace=lambda: os.replace("spare", ".env"),
+    write=lambda: open(".env", "w"), add=lambda: open("config/keys/new", "w"),
+    replace=lambda: os.replace("spare", ".env"),
     delete=lambda: os.remove(".env"), move=lambda: (os.rename("config", "open"), os.rename("open", "config")),
     delete_folder=lambda: shutil.rmtree("config/keys"),
 ).items():
@@ -126,7 +131,8 @@ func TestVenvIsUsedOnlyInside(t *testing.T) {
 	x.wheel("numpy", "0.1")
 
 	c := u.serve("--mode", "read-only")
-	c.python("import project, sys; print(sys.prefix)\n" + shell("python -c 'import project'")).is(u.path(".venv") + "\n")
+	c.python("import project, sys; print(sys.prefix)\n" + shell("python -c 'import project'")).
+		is(u.path(".venv") + "\n")
 	// The .venv cannot see the interpreter's numpy, so the installer must not count on it.
 	c.python("import project, numpy; print(numpy.version)\n"+shell("app"), "app").is("0.1\n1.0\n")
 
@@ -207,8 +213,10 @@ for url in %s:
     print(fetches(lambda url: urllib.request.urlopen(url).read()), fetches(lambda url: requests.get(url).content),
           works(sys.executable, "-m", "pip", "download", "--retries=0", "-i", url + "/simple", "app", "-d"),
           works("git", "clone", url + "/repo"))`
-		rules := []string{"--allow-net", plain.Listener.Addr().String(), "--allow-net", secure.Listener.Addr().String(), "--allow-net", company}
-		u.cli(fmt.Sprintf(code, fmt.Sprintf("%q, %q, %q", plain.URL, secure.URL, "https://"+company)), append(rules, "--ca-file", ca, "--timeout", "5m")...).
+		rules := []string{"--allow-net", plain.Listener.Addr().String(),
+			"--allow-net", secure.Listener.Addr().String(), "--allow-net", company}
+		urls := fmt.Sprintf("%q, %q, %q", plain.URL, secure.URL, "https://"+company)
+		u.cli(fmt.Sprintf(code, urls), append(rules, "--ca-file", ca, "--timeout", "5m")...).
 			is(strings.Repeat("True True True True\n", 3))
 		if tunnels.Load() < 4 {
 			u.Errorf("only %d connections went through the upstream proxy", tunnels.Load())

@@ -28,7 +28,8 @@ func TestRecipePlotALargeCSV(t *testing.T) {
 	u := newUser(t, "docker")
 	var rows strings.Builder
 	for i := range 12000 {
-		fmt.Fprintf(&rows, "2025-%02d-%02d,%s,SKU-%08d,%d\n", i%12+1, i%28+1, []string{"华东", "华南", "华北", "西部", "东北"}[i%5], i, (i%12+1)*(i%5+1))
+		region := []string{"华东", "华南", "华北", "西部", "东北"}[i%5]
+		fmt.Fprintf(&rows, "2025-%02d-%02d,%s,SKU-%08d,%d\n", i%12+1, i%28+1, region, i, (i%12+1)*(i%5+1))
 	}
 	file, err := os.Create(u.path("sales.csv"))
 	u.must(err)
@@ -81,7 +82,8 @@ func TestRecipeDownloadAndUnpack(t *testing.T) {
 		request := args{"url": server.URL + "/latest", "followRedirects": true}
 		c.call("http_request", request).expect(true, "a pointer to", []string{"saveTo"})
 		request["saveTo"] = "downloads/data.zip"
-		c.call("http_request", request).expect(u.read("downloads/data.zip") == string(archive), "the exact file at", []string{"downloads/data.zip"})
+		c.call("http_request", request).
+			expect(u.read("downloads/data.zip") == string(archive), "the exact file at", []string{"downloads/data.zip"})
 		c.python(u.recipe("Download and unpack an archive")).succeeds("数据/a.csv 6\n", "blob 1048576\n")
 		if got := u.read("data/数据/a.csv"); got != "n\n1\n2\n" {
 			u.Errorf("unpacked %q", got)
@@ -107,11 +109,14 @@ func TestRecipeEditAndCommit(t *testing.T) {
 	onEachBackend(t, func(u *user) {
 		u.repository()
 		c := u.serve()
-		c.python(`import pathlib; pathlib.Path("README.md").write_text("new\n"); pathlib.Path("数据.txt").touch()`).succeeds()
+		c.python(`import pathlib; pathlib.Path("README.md").write_text("new\n"); pathlib.Path("数据.txt").touch()`).
+			succeeds()
 		c.python(shell("git status --porcelain")).is(u.host("git", "status", "--porcelain"))
-		c.python(shell("git diff; git switch -qc fix; git add -A; git commit -qm 'Mend it'; git config --list; env; cat ~/.git* || true")).
+		c.python(shell("git diff; git switch -qc fix; git add -A; git commit -qm 'Mend it'; "+
+			"git config --list; env; cat ~/.git* || true")).
 			succeeds("-old\n+new\n", "lei@example.test").lacks("hunter2").lacks("credential.helper").lacks("[sandbox")
-		if got := u.host("git", "log", "-1", "--format=%s %an <%ae> %D") + u.host("git", "status", "--short"); got != "Mend it 李 Lei <lei@example.test> HEAD -> fix\n" {
+		got := u.host("git", "log", "-1", "--format=%s %an <%ae> %D") + u.host("git", "status", "--short")
+		if got != "Mend it 李 Lei <lei@example.test> HEAD -> fix\n" {
 			u.Errorf("the host sees %q", got)
 		}
 	})

@@ -23,7 +23,8 @@ func (u *user) team(names ...string) (clients []*client) {
 		u.write(filepath.Join(u.home, name+".token"), name+suffix)
 		config += fmt.Sprintf("[tenants.%s]\ntoken_file = '%[1]s.token'\nworkspace = '%s'\n", name, u.path(name))
 	}
-	cmd := u.command("serve", "--listen", "127.0.0.1:0", "--pool", "1", "--config", u.write(filepath.Join(u.home, "team.toml"), config))
+	configFile := u.write(filepath.Join(u.home, "team.toml"), config)
+	cmd := u.command("serve", "--listen", "127.0.0.1:0", "--pool", "1", "--config", configFile)
 	var log tail.Buffer
 	cmd.Stderr = &log
 	u.must(cmd.Start())

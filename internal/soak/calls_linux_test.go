@@ -62,8 +62,10 @@ var kinds = []kind{
 		return a, strings.Contains(a.text, "[sandbox: file access denied")
 	},
 	func(ctx context.Context, s server, n int, url string) (answer, bool) {
-		a := s.python(ctx, "from urllib.request import urlopen\nprint(urlopen('%s/%d').read()); urlopen('http://blocked.test')", url, n)
-		return a, strings.HasPrefix(a.text, fmt.Sprintf("b'/%d'\n", n)) && strings.Contains(a.text, "blocked.test:80 denied")
+		a := s.python(ctx, "from urllib.request import urlopen\n"+
+			"print(urlopen('%s/%d').read()); urlopen('http://blocked.test')", url, n)
+		return a, strings.HasPrefix(a.text, fmt.Sprintf("b'/%d'\n", n)) &&
+			strings.Contains(a.text, "blocked.test:80 denied")
 	},
 	func(ctx context.Context, s server, n int, url string) (answer, bool) {
 		a := s.call(ctx, "http_request", object{"url": fmt.Sprintf("%s/%d", url, n), "timeoutMs": 60000})
@@ -96,7 +98,8 @@ var kinds = []kind{
 		return a, a.Limit == "memory" || strings.Contains(a.text, "No space left")
 	},
 	func(ctx context.Context, s server, _ int, _ string) (answer, bool) {
-		a := s.python(ctx, "import os, time\nos.write(os.open('/proc/1/fd/1', os.O_WRONLY), b'?' * 99); time.sleep(300)")
+		a := s.python(ctx, "import os, time\n"+
+			"os.write(os.open('/proc/1/fd/1', os.O_WRONLY), b'?' * 99); time.sleep(300)")
 		if strings.Contains(a.failure, "channel was corrupted") {
 			return answer{}, true
 		}

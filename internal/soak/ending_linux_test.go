@@ -2,6 +2,7 @@ package soak
 
 import (
 	"bufio"
+	"fmt"
 	"io"
 	"syscall"
 	"testing"
@@ -40,7 +41,12 @@ func TestAKilledServersSandboxesGoUnaided(t *testing.T) {
 		for _, r := range []*rig{doomed, other} {
 			s := r.serve()
 			s.call(t.Context(), "python", object{"code": sleeper, "run_in_background": true})
-			r.await("no job and two spares", func() []string { return map[bool][]string{true: {"waiting"}}[len(r.processes()) != 7] })
+			r.await("no job and two spares", func() []string {
+				if running := r.processes(); len(running) != 7 {
+					return []string{fmt.Sprint("the processes are ", running)}
+				}
+				return nil
+			})
 			servers = append(servers, s)
 		}
 		doomed.must(servers[0].process.Kill())
@@ -50,7 +56,8 @@ func TestAKilledServersSandboxesGoUnaided(t *testing.T) {
 			}
 			return doomed.containers()
 		})
-		if a := servers[1].call(t.Context(), "job_output", object{"job_id": "python-1"}); a.Status != "running" || len(other.processes()) != 7 {
+		a := servers[1].call(t.Context(), "job_output", object{"job_id": "python-1"})
+		if a.Status != "running" || len(other.processes()) != 7 {
 			t.Errorf("the other server has %+v and the processes %v", a, other.processes())
 		}
 		other.must(servers[1].Close())

@@ -94,7 +94,8 @@ func (r *rig) containers() []string {
 	if r.engine == "" {
 		return nil
 	}
-	out, err := exec.Command(testenv.Tool(r, "docker"), "--host", r.engine, "ps", "--all", "--format", "{{.Names}}").Output()
+	list := exec.Command(testenv.Tool(r, "docker"), "--host", r.engine, "ps", "--all", "--format", "{{.Names}}")
+	out, err := list.Output()
 	r.must(err)
 	return slices.DeleteFunc(strings.Fields(string(out)), func(name string) bool { return !r.ours(name) })
 }
@@ -144,15 +145,16 @@ func (r *rig) ownEngine() (restart func()) {
 	r.engine = "unix://" + dir + "/api.sock"
 	r.must(os.WriteFile(dir+"/daemon.json", []byte("{}"), 0o644))
 	docker := func(args ...string) []string {
-		if out, err := exec.Command(testenv.Tool(r, "docker"), append([]string{"--host", r.engine}, args...)...).CombinedOutput(); err != nil {
+		cmd := exec.Command(testenv.Tool(r, "docker"), append([]string{"--host", r.engine}, args...)...)
+		if out, err := cmd.CombinedOutput(); err != nil {
 			return []string{string(out)}
 		}
 		return nil
 	}
 	var stop func()
 	start := func() {
-		daemon := exec.Command(testenv.Tool(r, "dockerd"), "--config-file", dir+"/daemon.json", "--host", r.engine, "--shutdown-timeout", "1",
-			"--data-root", dir+"/data", "--exec-root", dir+"/exec", "--pidfile", dir+"/pid",
+		daemon := exec.Command(testenv.Tool(r, "dockerd"), "--config-file", dir+"/daemon.json", "--host", r.engine,
+			"--shutdown-timeout", "1", "--data-root", dir+"/data", "--exec-root", dir+"/exec", "--pidfile", dir+"/pid",
 			"--bridge", "none", "--iptables=false", "--ip6tables=false", "--ip-forward=false", "--ip-masq=false")
 		daemon.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS}
 		r.must(daemon.Start())
@@ -181,7 +183,8 @@ func (r *rig) ownDisk() (fill func() (empty func())) {
 		// A remount fails if a file has just grown past the new size, so try for a while.
 		r.await("the state folder did not fill", func() []string {
 			r.must(syscall.Statfs(r.state, &disk))
-			if err := syscall.Mount("", r.state, "", syscall.MS_REMOUNT, fmt.Sprintf("nr_blocks=%d", max(disk.Blocks-disk.Bfree, 1))); err != nil {
+			full := fmt.Sprintf("nr_blocks=%d", max(disk.Blocks-disk.Bfree, 1))
+			if err := syscall.Mount("", r.state, "", syscall.MS_REMOUNT, full); err != nil {
 				return []string{err.Error()}
 			}
 			return nil

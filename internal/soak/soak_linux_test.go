@@ -32,7 +32,9 @@ const (
 	clients   = 4
 )
 
-var faults = []string{"cancel", "kill sandboxes", "kill glovebox", "fill the state folder", "restart the engine", "none"}
+var faults = []string{
+	"cancel", "kill sandboxes", "kill glovebox", "fill the state folder", "restart the engine", "none",
+}
 
 // clear matches the errors that a fault may cause. Each must name what broke.
 var clear = map[string]*regexp.Regexp{
@@ -58,11 +60,14 @@ type soak struct {
 
 func TestSoak(t *testing.T) {
 	testenv.Root(t) // to mount a disk that can be filled, and for limits that hold
-	web := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(w, r.URL.Path) }))
+	web := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.WriteString(w, r.URL.Path)
+	}))
 	defer web.Close()
 	testenv.EachBackend(t, func(t *testing.T, flags []string) {
 		flags = append(flags, "--memory", "128MiB", "--pids", "32", "--allow-net", web.Listener.Addr().String())
-		s := &soak{rig: newRig(t, flags), random: rand.New(rand.NewPCG(*seed, 0)), url: web.URL, restart: func() {}, tally: map[string]int{}}
+		s := &soak{rig: newRig(t, flags), random: rand.New(rand.NewPCG(*seed, 0)), url: web.URL,
+			restart: func() {}, tally: map[string]int{}}
 		if s.fill = s.ownDisk(); s.engine != "" {
 			s.restart = s.ownEngine()
 		}
@@ -98,7 +103,8 @@ func (s *soak) run() {
 		s.Logf("%5d %s", s.tally[outcome], outcome)
 	}
 	// Connections to the web server and the engine are kept for reuse.
-	s.Logf("in %v; descriptors %d before and %d after", time.Since(began).Round(time.Second), descriptors, s.idleDescriptors(descriptors+2*clients))
+	s.Logf("in %v; descriptors %d before and %d after",
+		time.Since(began).Round(time.Second), descriptors, s.idleDescriptors(descriptors+2*clients))
 	s.checkGoroutines()
 	s.checkSavedFiles()
 

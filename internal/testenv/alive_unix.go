@@ -48,9 +48,8 @@ func Held(dir, name string) bool {
 func Containers(t testing.TB, dir string, except ...string) (count int) {
 	t.Helper()
 	socket := strings.TrimPrefix(Need(t, "DOCKER"), "unix://")
-	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true, DialContext: func(context.Context, string, string) (net.Conn, error) {
-		return net.Dial("unix", socket)
-	}}}
+	dial := func(context.Context, string, string) (net.Conn, error) { return net.Dial("unix", socket) }
+	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true, DialContext: dial}}
 	response, err := client.Get("http://engine/containers/json?all=1")
 	if err != nil {
 		t.Fatal(err)

@@ -24,7 +24,8 @@ func Binary(t testing.TB) string {
 	if runtime.GOOS == "windows" {
 		path += ".exe"
 	}
-	if out, err := exec.Command("go", "build", "-o", path, "github.com/glovebox-sh/glovebox/cmd/glovebox").CombinedOutput(); err != nil {
+	build := exec.Command("go", "build", "-o", path, "github.com/glovebox-sh/glovebox/cmd/glovebox")
+	if out, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, out)
 	}
 	return path
@@ -73,7 +74,8 @@ func Backend(t testing.TB, name string) []string {
 		return []string{"--backend", name, "--image", Need(t, "IMAGE")}
 	case "oci":
 		// Tests share a state folder, so that the image is unpacked once.
-		return []string{"--backend", name, "--runtime", "runc", "--image", "docker-archive:" + Need(t, "ARCHIVE"), "--state-dir", Need(t, "STATE")}
+		return []string{"--backend", name, "--runtime", "runc", "--image", "docker-archive:" + Need(t, "ARCHIVE"),
+			"--state-dir", Need(t, "STATE")}
 	}
 	if runtime.GOOS != "linux" {
 		Absent(t, "the native backend needs Linux")

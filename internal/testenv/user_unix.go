@@ -38,8 +38,8 @@ func AsUser(t *testing.T) bool {
 	pattern := "^" + strings.ReplaceAll(regexp.QuoteMeta(t.Name()), "/", "$/^") + "$"
 	cmd := exec.Command(binary, "-test.run", pattern, "-test.v")
 	cmd.Dir = dir
-	cmd.Env = []string{"HOME=" + account.HomeDir, "USER=" + account.Username, "PATH=/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin",
-		"GORACE=atexit_sleep_ms=0"}
+	cmd.Env = []string{"HOME=" + account.HomeDir, "USER=" + account.Username,
+		"PATH=/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin", "GORACE=atexit_sleep_ms=0"}
 	for _, entry := range os.Environ() {
 		if strings.HasPrefix(entry, "GLOVEBOX_TEST_") {
 			cmd.Env = append(cmd.Env, entry)

@@ -73,7 +73,8 @@ func bare(t *testing.T) *harness {
 	h.env = append(testenv.Env(t), "PATH="+testenv.Need(t, "NODE_BIN")+":/usr/bin:/bin:/usr/sbin:/sbin", "HOME="+h.home,
 		"XDG_CONFIG_HOME="+h.home, "DSH_HOME="+h.home, "DSH_TELEMETRY_DISABLED=1", "DEEPSEEK_API_KEY=none",
 		"npm_config_offline=true", "npm_config_update_notifier=false")
-	h.rows = []object{{"insert": []object{{"id": "person", "name": abs(t, "testdata/person.js"), "config": object{"log": h.home + "/asked"}}}}}
+	person := object{"id": "person", "name": abs(t, "testdata/person.js"), "config": object{"log": h.home + "/asked"}}
+	h.rows = []object{{"insert": []object{person}}}
 	return h
 }
 
@@ -138,7 +139,9 @@ func (h *harness) start(env ...string) *harness {
 	must(h.t, err)
 	defer output.Close()
 	h.cmd = h.command("dsh", "--profile", "headless", "do as the test says")
-	h.cmd.Env = append(append(h.cmd.Env, "DEEPSEEK_BASE_URL="+model.URL, "DEEPSEEK_SEARCH_BASE_URL="+model.URL, "DSH_PERMISSION_MODE=workspace-write"), env...)
+	h.cmd.Env = append(h.cmd.Env, "DEEPSEEK_BASE_URL="+model.URL, "DEEPSEEK_SEARCH_BASE_URL="+model.URL,
+		"DSH_PERMISSION_MODE=workspace-write")
+	h.cmd.Env = append(h.cmd.Env, env...)
 	h.cmd.Stdout, h.cmd.Stderr = output, output
 	must(h.t, h.cmd.Start())
 	go func() {
@@ -272,5 +275,7 @@ func (h *harness) serving(pid int) bool {
 
 func (h *harness) awaitHeld(name string, held bool) {
 	h.t.Helper()
-	testenv.Await(h.t, fmt.Sprintf("%s is held: %v", name, held), func() bool { return testenv.Held(h.workspace, name) == held })
+	testenv.Await(h.t, fmt.Sprintf("%s is held: %v", name, held), func() bool {
+		return testenv.Held(h.workspace, name) == held
+	})
 }

@@ -41,7 +41,8 @@ func TestRestartThenDSHKilled(t *testing.T) {
 
 func TestMissingBinaryThenEngine(t *testing.T) {
 	t.Parallel()
-	h := installed(t, object{"args": []string{"--backend", "docker"}, "tools": object{"python": "py", "http_request": false}})
+	tools := object{"python": "py", "http_request": false}
+	h := installed(t, object{"args": []string{"--backend", "docker"}, "tools": tools})
 	bin := testenv.SharedDir(t)
 	h.start("PATH="+bin+":"+testenv.Need(t, "NODE_BIN")+":/usr/bin:/bin", "DOCKER_HOST=unix://"+bin+"/no-engine")
 	if h.description("python") != "(absent)" || h.description("http_request") != "(absent)" {
@@ -91,7 +92,8 @@ func withoutSeccomp(t *testing.T) {
 	}
 	must(t, unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
 	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
-	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(&program))); errno != 0 {
+	_, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(&program)))
+	if errno != 0 {
 		t.Fatal(errno)
 	}
 }
@@ -115,7 +117,8 @@ func TestUnderDSHsOwnSandbox(t *testing.T) {
 	h.has("a", "(absent)")
 	h.expect("python", escalated(writes("a"), "workspace-write", "say yes"), partial)
 	h.has("a", "written")
-	h.expect("python", escalated(writes(outside+"/a"), "workspace-write", "say yes"), "denied under workspace-write mode", partial)
+	h.expect("python", escalated(writes(outside+"/a"), "workspace-write", "say yes"),
+		"denied under workspace-write mode", partial)
 	h.has(outside+"/a", "(absent)")
 	h.call("python", escalated(writes(outside+"/a"), "danger-full-access", "say yes"))
 	h.has(outside+"/a", "written")

@@ -29,7 +29,8 @@ func registry(t *testing.T, tarballs []string) string {
 		manifest["dist"] = object{"tarball": server.URL + path}
 		mux.HandleFunc(path, func(w http.ResponseWriter, r *http.Request) { http.ServeFile(w, r, tarball) })
 		mux.HandleFunc("/"+name, func(w http.ResponseWriter, _ *http.Request) {
-			_ = json.NewEncoder(w).Encode(object{"name": name, "dist-tags": object{"latest": version}, "versions": object{version: manifest}})
+			_ = json.NewEncoder(w).Encode(object{"name": name, "dist-tags": object{"latest": version},
+				"versions": object{version: manifest}})
 		})
 	}
 	return server.URL
@@ -39,9 +40,13 @@ func TestPackedTarballs(t *testing.T) {
 	t.Parallel()
 	h := bare(t)
 	dist := h.home + "/dist"
-	artifacts := []object{{"type": "Archive", "path": "dist/glovebox.tar.gz"}, {"type": "Binary", "path": "dist/other/x", "extra": object{"ID": "other"}}}
+	artifacts := []object{
+		{"type": "Archive", "path": "dist/glovebox.tar.gz"},
+		{"type": "Binary", "path": "dist/other/x", "extra": object{"ID": "other"}},
+	}
 	for _, target := range [][]string{{"linux", runtime.GOARCH, "glovebox"}, {"windows", "amd64", "glovebox.exe"}} {
-		artifacts = append(artifacts, object{"type": "Binary", "goos": target[0], "goarch": target[1], "path": "dist/" + target[0] + "/" + target[2], "extra": object{"ID": "glovebox"}})
+		artifacts = append(artifacts, object{"type": "Binary", "goos": target[0], "goarch": target[1],
+			"path": "dist/" + target[0] + "/" + target[2], "extra": object{"ID": "glovebox"}})
 	}
 	text, _ := json.Marshal(artifacts)
 	h.write(dist+"/artifacts.json", string(text))

@@ -46,12 +46,14 @@ func TestInAContainer(t *testing.T) {
 	t.Parallel()
 	allowed, other := api(t), api(t)
 	h := installed(t, on(t, "docker"))
-	h.write(h.home+"/glovebox/config.toml", fmt.Sprintf("allow_net = [%q]\nprogram_net = false\naudit_log = 'audit'\nlisten = '127.0.0.1:0'", allowed))
+	h.write(h.home+"/glovebox/config.toml",
+		fmt.Sprintf("allow_net = [%q]\nprogram_net = false\naudit_log = 'audit'\nlisten = '127.0.0.1:0'", allowed))
 	h.write(h.home+"/secret", "of the host")
 	h.start()
 	testenv.Await(t, "the session's spares have started", func() bool { return testenv.Containers(t, h.workspace) > 0 })
 
-	text := h.call("python", object{"code": "import os, sys\nprint(os.path.exists('/.dockerenv'), os.getcwd(), '你好')\nprint('oops', file=sys.stderr)\nsys.exit(3)"})
+	text := h.call("python", object{"code": "import os, sys\nprint(os.path.exists('/.dockerenv'), os.getcwd(), '你好')\n" +
+		"print('oops', file=sys.stderr)\nsys.exit(3)"})
 	if want := "True " + h.workspace + " 你好\n[stderr]\noops\n[exit code: 3]"; text != want {
 		t.Errorf("got %q, want %q", text, want)
 	}
@@ -64,15 +66,18 @@ func TestInAContainer(t *testing.T) {
 
 	h.expect("python", object{"code": writes("inside")}, "(python completed with no output)")
 	h.has("inside", "written")
-	h.expect("python", object{"code": fmt.Sprintf("open(%q)", h.home+"/secret")}, "[sandbox: file access denied under workspace-write mode]")
+	h.expect("python", object{"code": fmt.Sprintf("open(%q)", h.home+"/secret")},
+		"[sandbox: file access denied under workspace-write mode]")
 	h.expect("python", escalated("1", "danger-full-access", "say yes"), "Error: sandbox_permissions was refused")
 	h.has(h.home+"/asked", "(absent)")
 	h.expect("python", object{"code": " ", "workspace": "/"}, "Error: ", "code is blank", `no argument "workspace"`)
-	h.expect("python", object{"code": "import time\nprint('step 1')\ntime.sleep(60)", "timeout_ms": 1500}, "[timed out after 1500ms]")
+	h.expect("python", object{"code": "import time\nprint('step 1')\ntime.sleep(60)", "timeout_ms": 1500},
+		"[timed out after 1500ms]")
 	text = h.expect("python", object{"code": "import matplotlib.pyplot as p\np.plot([1, 2])\np.show()"}, "[figure: ")
 	contains(t, h.read(between(text, "[figure: ", "]")), "\x89PNG")
 
-	h.expect("http_request", object{"url": "http://" + allowed, "method": "post", "json": object{"a": 1}}, "200", "1234567890123456789", `{\"a\":1}`)
+	h.expect("http_request", object{"url": "http://" + allowed, "method": "post", "json": object{"a": 1}},
+		"200", "1234567890123456789", `{\"a\":1}`)
 	h.expect("http_request", object{"url": "http://" + other}, "denied", "--allow-net")
 	h.expect("http_request", object{"url": "http://" + allowed, "saveTo": "body.json"}, "body.json")
 	contains(t, h.read("body.json"), "1234567890123456789")
@@ -90,7 +95,8 @@ func TestInAContainer(t *testing.T) {
 	h.awaitHeld("left", true)
 	h.finish()
 	h.awaitNothingLeft(child, "left")
-	if audit := h.read(h.home + "/glovebox/audit"); !strings.Contains(audit, `"job_kill"`) || strings.Contains(audit, `"job_output"`) {
+	audit := h.read(h.home + "/glovebox/audit")
+	if !strings.Contains(audit, `"job_kill"`) || strings.Contains(audit, `"job_output"`) {
 		t.Errorf("the audit log should have the calls, but not the polls:\n%s", audit)
 	}
 }
@@ -121,18 +127,22 @@ func checkSaving(h *harness) {
 	h.has("old.py", writes("ran"))
 	h.has("ran", "written")
 
-	h.expect("python", object{"code": "1", "save_to": h.home + "/out.py"}, "Error: ", "denied under workspace-write mode")
+	h.expect("python", object{"code": "1", "save_to": h.home + "/out.py"},
+		"Error: ", "denied under workspace-write mode")
 	h.has(h.home+"/out.py", "(absent)")
 }
 
 func checkJobs(h *harness) {
 	t := h.t
-	h.expect("python", object{"code": "\n# the label\n" + testenv.Holder("job"), "run_in_background": true, "save_to": "job.py"},
+	labelled := "\n# the label\n" + testenv.Holder("job")
+	h.expect("python", object{"code": labelled, "run_in_background": true, "save_to": "job.py"},
 		"started background job python-1\n[saved to ")
 	h.awaitHeld("job", true)
 	h.expect("job_list", object{}, "python-1", "running", "# the label")
 	first := object{"job_id": "python-1", "wait": true, "timeout_ms": 100}
-	testenv.Await(t, "the job's output is read", func() bool { return h.call("job_output", first) == "holding\n[status: running]" })
+	testenv.Await(t, "the job's output is read", func() bool {
+		return h.call("job_output", first) == "holding\n[status: running]"
+	})
 	h.expect("job_output", first, "(no new output)")
 	h.expect("job_kill", object{"job_id": "python-1"}, "python-1")
 	h.expect("job_output", object{"job_id": "python-1", "wait": true}, "[status: killed, signal: SIGKILL]")
@@ -147,7 +157,8 @@ for i in range(4):
     time.sleep(0.3)
 print("END")
 open("/usr/x", "w")`})
-	text := h.expect("job_output", object{"job_id": "python-2", "wait": true}, "END\n[stderr]\nTraceback", "full output: ",
+	text := h.expect("job_output", object{"job_id": "python-2", "wait": true},
+		"END\n[stderr]\nTraceback", "full output: ",
 		"[sandbox: file access denied under workspace-write mode]\n[status: completed, exit code: 1]")
 	if spill := h.read(between(text, "full output: ", "]")); len(spill) != 4*9001+4 || len(text) > 25000 {
 		t.Errorf("the model got %d bytes, and the spill file has %d", len(text), len(spill))
@@ -184,7 +195,8 @@ func TestEscalationFromReadOnly(t *testing.T) {
 	h.expect("python", object{"code": writes("b")}, deniedReadOnly)
 	h.has("b", "(absent)")
 
-	h.expect("python", escalated(writes(outside), "workspace-write", "say yes"), "denied under workspace-write mode", hint)
+	h.expect("python", escalated(writes(outside), "workspace-write", "say yes"),
+		"denied under workspace-write mode", hint)
 	h.has(outside, "(absent)")
 	h.expect("python", escalated(writes(outside), "danger-full-access", "say yes"), "no output")
 	h.has(outside, "written")
@@ -208,9 +220,11 @@ const { json } = await tools.http_request({url: %q})
 const bad = await tools.http_request({url: "ftp://x"})
 const refused = await tools.python({code: "#".repeat(17 << 20)}).catch((error) => error.message)
 const after = await tools.python({code: "print(6 * 7)"})
-return [run.exitCode, run.sandbox.mode, run.sandbox.enforcement, json.id, json.zero, json.huge, json.small + 1, bad.error.code, after.stdout.text.trim(), refused].join(" ")`,
+return [run.exitCode, run.sandbox.mode, run.sandbox.enforcement, json.id, json.zero, json.huge, json.small + 1,
+  bad.error.code, after.stdout.text.trim(), refused].join(" ")`,
 		writes(h.home+"/outside"), "http://"+address)})
-	contains(t, text, "0 danger-full-access none 1234567890123456789 0 1e999 8 invalid 42 the call is over the limit of 16 MiB")
+	contains(t, text,
+		"0 danger-full-access none 1234567890123456789 0 1e999 8 invalid 42 the call is over the limit of 16 MiB")
 	h.has(h.home+"/outside", "written")
 	h.finish()
 }
@@ -226,20 +240,23 @@ func TestDSHRefusesASaveAndAJob(t *testing.T) {
 	h.workspace = h.home // as when DSH is started in the home folder
 	h.start()
 
-	h.expect("python", object{"code": writes(extra + "/ran"), "save_to": extra + "/a.py"}, "Error: ", "denied under workspace-write mode", hint)
+	h.expect("python", object{"code": writes(extra + "/ran"), "save_to": extra + "/a.py"},
+		"Error: ", "denied under workspace-write mode", hint)
 	h.has(extra+"/ran", "(absent)")
 	h.call("python", object{"code": writes(extra + "/ran")})
 	h.has(extra+"/ran", "written")
 
 	h.expect("python", object{"code": testenv.Holder("one"), "run_in_background": true}, "python-1")
-	h.expect("python", object{"code": testenv.Holder("two"), "run_in_background": true}, "Error: ", "limit", "was stopped")
+	h.expect("python", object{"code": testenv.Holder("two"), "run_in_background": true},
+		"Error: ", "limit", "was stopped")
 	if testenv.Held(h.workspace, "two") {
 		t.Error("the job that DSH refused is running")
 	}
 	h.call("job_kill", object{"job_id": "python-1"})
 	h.expect("job_output", object{"job_id": "python-1", "wait": true}, "killed")
 	// glovebox has counted three jobs and DSH two.
-	if text := h.call("python", object{"code": "print(3)", "run_in_background": true}); !regexp.MustCompile(`job python-2$`).MatchString(text) {
+	text := h.call("python", object{"code": "print(3)", "run_in_background": true})
+	if !regexp.MustCompile(`job python-2$`).MatchString(text) {
 		t.Errorf("got %q", text)
 	}
 	h.expect("job_output", object{"job_id": "python-2", "wait": true}, "3\n[status: completed, exit code: 0]")
