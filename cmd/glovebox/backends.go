@@ -30,8 +30,13 @@ func newBackend(name string, s *config.Settings) backend.Backend {
 		b = oci.New(oci.Options{Runtime: s.Runtime, StateDir: s.StateDir, Progress: os.Stderr})
 	case "kubernetes":
 		k := s.Kubernetes
-		b = kubernetes.New(kubernetes.Options{Kubeconfig: k.Kubeconfig, Namespace: k.Namespace, Claim: k.Claim, Mount: k.Mount,
-			RuntimeClass: cmp.Or(s.Runtime, k.RuntimeClass)})
+		b = kubernetes.New(kubernetes.Options{
+			Kubeconfig:   k.Kubeconfig,
+			Namespace:    k.Namespace,
+			Claim:        k.Claim,
+			Mount:        k.Mount,
+			RuntimeClass: cmp.Or(s.Runtime, k.RuntimeClass),
+		})
 	default:
 		return &chooser{settings: s, turn: make(chan struct{}, 1)}
 	}
@@ -92,8 +97,9 @@ func (c *chooser) backend(ctx context.Context) (backend.Backend, error) {
 		if err = cmp.Or(ctx.Err(), err); err != nil {
 			return nil, err
 		}
-		if c.chosen = b; hint != "" {
-			fmt.Fprintln(os.Stderr, "glovebox:", hint)
+		c.chosen = b
+		if hint != "" {
+			note(hint)
 		}
 	}
 	return c.chosen, nil
@@ -111,7 +117,8 @@ func choose(ctx context.Context, s *config.Settings) (b backend.Backend, hint st
 	}
 	var lacksImage backend.Backend
 	var failures []error
-	hint = "no container engine is ready, so the native backend is used; glovebox doctor says more, and --backend native drops this line"
+	hint = "no container engine is ready, so the native backend is used; " +
+		"glovebox doctor says more, and --backend native drops this line"
 	for _, name := range names {
 		b := newBackend(name, s)
 		switch _, err := b.Check(ctx, s.Image); {
@@ -120,8 +127,10 @@ func choose(ctx context.Context, s *config.Settings) (b backend.Backend, hint st
 		case !errors.Is(err, backend.ErrNoImage):
 			failures = append(failures, fmt.Errorf("%s: %w", name, err))
 		case lacksImage == nil:
-			if lacksImage = b; name == "docker" {
-				hint = "the image is not built yet, so the native backend is used; for containers, run glovebox image build"
+			lacksImage = b
+			if name == "docker" {
+				hint = "the image is not built yet, so the native backend is used; " +
+					"for containers, run glovebox image build"
 			}
 		}
 	}

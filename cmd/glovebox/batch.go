@@ -82,7 +82,8 @@ func runBatch(s *config.Settings, in *os.File, jobs int) error {
 }
 
 func describeBatch(s batch.Summary) string {
-	return fmt.Sprintf("%d lines: %d succeeded, %d ran and failed, %d got an error from glovebox", s.Results+s.Errors, s.Results-s.Failed, s.Failed, s.Errors)
+	return fmt.Sprintf("%d lines: %d succeeded, %d ran and failed, %d got an error from glovebox",
+		s.Results+s.Errors, s.Results-s.Failed, s.Failed, s.Errors)
 }
 
 // showProgress draws a bar if stderr is a terminal, unless the results go to one

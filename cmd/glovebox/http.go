@@ -47,7 +47,8 @@ The exit status is 0 for any response, 404 included, and otherwise 1.`,
 			case given("user") && given("secret"):
 				return errors.New("-u and --secret each authenticate; keep one")
 			case h.output == "-":
-				return errors.New("-o needs a file, since stdout carries the result object; without -o, the body is in its text or json")
+				return errors.New("-o needs a file, since stdout carries the result object; " +
+					"without -o, the body is in its text or json")
 			}
 			s, err := flags.Load()
 			if err == nil && h.output != "" {
@@ -85,7 +86,8 @@ The exit status is 0 for any response, 404 included, and otherwise 1.`,
 	f := cmd.Flags()
 	f.StringVarP(&h.method, "request", "X", "", "the `METHOD` (default GET, or POST with a body)")
 	f.StringArrayVarP(&h.headers, "header", "H", nil, "a `HEADER`, as 'Name: value' (repeatable)")
-	f.StringArrayVarP(&h.data, "data", "d", nil, "the `BODY`, or @FILE, or @- for stdin; sent as a form unless -H says otherwise (repeatable: joined with &)")
+	f.StringArrayVarP(&h.data, "data", "d", nil, "the `BODY`, or @FILE, or @- for stdin; "+
+		"sent as a form unless -H says otherwise (repeatable: joined with &)")
 	f.StringVar(&h.json, "json", "", "a JSON `BODY`, or @FILE, or @- for stdin")
 	f.BoolVarP(&h.follow, "location", "L", false, "follow redirects")
 	f.StringVarP(&h.output, "output", "o", "", "save the body to this workspace `FILE`")
@@ -99,7 +101,8 @@ The exit status is 0 for any response, 404 included, and otherwise 1.`,
 // arguments spells curl's flags as the tool's arguments.
 func (h httpFlags) arguments(url string, given func(string) bool) (json.RawMessage, error) {
 	headers := map[string]string{}
-	all := map[string]any{"url": url, "method": cmp.Or(h.method, "GET"), "headers": headers, "followRedirects": h.follow}
+	all := map[string]any{"url": url, "method": cmp.Or(h.method, "GET"), "headers": headers}
+	all["followRedirects"] = h.follow
 	for _, header := range h.headers {
 		name, value, ok := strings.Cut(header, ":")
 		if !ok {
@@ -127,16 +130,18 @@ func (h httpFlags) arguments(url string, given func(string) bool) (json.RawMessa
 			all["json"] = json.RawMessage(strings.TrimPrefix(body, "\ufeff"))
 		}
 	}
-	name, password, _ := strings.Cut(h.user, ":")
-	for flag, argument := range map[string][2]any{
-		"output":         {"saveTo", h.output},
-		"max-body-chars": {"maxBodyChars", h.maxBodyChars},
-		"user":           {"auth", map[string]string{"type": "basic", "username": name, "password": password}},
-		"secret":         {"auth", map[string]string{"type": "secret", "name": h.secret}},
-	} {
-		if given(flag) {
-			all[argument[0].(string)] = argument[1]
-		}
+	if given("output") {
+		all["saveTo"] = h.output
+	}
+	if given("max-body-chars") {
+		all["maxBodyChars"] = h.maxBodyChars
+	}
+	if given("user") {
+		name, password, _ := strings.Cut(h.user, ":")
+		all["auth"] = map[string]string{"type": "basic", "username": name, "password": password}
+	}
+	if given("secret") {
+		all["auth"] = map[string]string{"type": "secret", "name": h.secret}
 	}
 	if given("max-time") || given("timeout") {
 		all["timeoutMs"] = int64(h.maxTime * 1000)

@@ -48,7 +48,7 @@ func main() {
 				fmt.Printf("glovebox %s (%s, %s/%s)\n", buildVersion(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
 			},
 		})
-	guide(root)
+	addHelp(root, &flags)
 
 	// A closed stdout is then a failed write, after which we clean up.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)

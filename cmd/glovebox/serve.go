@@ -31,7 +31,8 @@ func serveCommand(flags *config.Flags) *cobra.Command {
 		},
 	}
 	flags.RegisterServer(cmd.Flags())
-	cmd.Flags().BoolVar(&dsh, "dsh", false, "serve the DeepSeek Harness plugin, which names the workspace and mode of each call")
+	cmd.Flags().BoolVar(&dsh, "dsh", false,
+		"serve the DeepSeek Harness plugin, which names the workspace and mode of each call")
 	cmd.MarkFlagsMutuallyExclusive("dsh", "listen")
 	return cmd
 }

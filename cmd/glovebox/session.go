@@ -1,8 +1,6 @@
 package main
 
 import (
-	"errors"
-
 	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/backend/native"
 	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/config"
@@ -34,7 +32,7 @@ func oneShot(s *config.Settings) (*plugin.Session, error) {
 // pooled returns a session for many calls, and the function that ends it.
 func pooled(s *config.Settings, shareOutputs bool) (*plugin.Session, func(), error) {
 	if s.Timeout.None() {
-		return nil, nil, errors.New("a timeout of 0 is for glovebox python only; give a time such as 10m")
+		return nil, nil, config.ErrNoTimeout
 	}
 	c, err := sessionConfig(s)
 	if err != nil {

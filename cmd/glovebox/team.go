@@ -16,6 +16,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/config"
 	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/server"
 	"github.com/glovebox-sh/glovebox/plugin"
@@ -30,6 +31,7 @@ type teamHost struct {
 	flags       *config.Flags
 	settings    *config.Settings // as last applied
 	server      *server.Server
+	backends    map[[2]string]backend.Backend
 	certificate atomic.Pointer[tls.Certificate]
 }
 
@@ -42,11 +44,11 @@ func serveTeam(flags *config.Flags, s *config.Settings) error {
 	if s.Backend == "native" {
 		return errors.New("--listen needs a container backend, and native is not one; use --backend container, docker, oci or kubernetes")
 	}
-	base, team, certificate, err := readTeam(s)
+	h := &teamHost{flags: flags, settings: s, backends: map[[2]string]backend.Backend{}}
+	base, team, certificate, err := h.readTeam(s)
 	if err != nil {
 		return err
 	}
-	h := &teamHost{flags: flags, settings: s}
 	h.certificate.Store(certificate)
 	listener, err := h.listen()
 	if err != nil {
@@ -56,7 +58,7 @@ func serveTeam(flags *config.Flags, s *config.Settings) error {
 	if err := tryBackend(stopped, base); err != nil {
 		return fmt.Errorf("--listen needs a container backend that works (glovebox doctor says more): %w", err)
 	}
-	h.server = server.New(server.Options{Version: buildVersion(), Backend: base.Backend, Audit: base.Audit, AnyHost: s.BehindProxy || certificate != nil})
+	h.server = server.New(server.Options{Version: buildVersion(), Audit: base.Audit, AnyHost: s.BehindProxy || certificate != nil})
 	if err := h.server.Apply(team); err != nil {
 		return err
 	}
@@ -83,7 +85,7 @@ func serveTeam(flags *config.Flags, s *config.Settings) error {
 }
 
 // readTeam reads all that a reload can change.
-func readTeam(s *config.Settings) (base plugin.Config, team server.Team, certificate *tls.Certificate, err error) {
+func (h *teamHost) readTeam(s *config.Settings) (base plugin.Config, team server.Team, certificate *tls.Certificate, err error) {
 	if (s.TLSCert == "") != (s.TLSKey == "") {
 		return base, team, nil, errors.New("--tls-cert and --tls-key go together; give both")
 	} else if s.TLSCert != "" {
@@ -93,18 +95,34 @@ func readTeam(s *config.Settings) (base plugin.Config, team server.Team, certifi
 		}
 		certificate = &pair
 	}
-	team = server.Team{Pool: s.Pool, MaxRunning: s.MaxRunning, MaxQueued: s.MaxQueued}
+	team = server.Team{MaxRunning: s.MaxRunning, MaxQueued: s.MaxQueued}
 	if base, err = sessionConfig(s); err == nil {
 		team.Members, err = s.Team(base)
 	}
+	for i, m := range team.Members {
+		team.Members[i].Config.Backend = h.backendFor(m.Settings)
+	}
+	base.Backend = h.backendFor(s)
 	return base, team, certificate, err
+}
+
+// backendFor returns the one backend of all tenants that have the same runtime and interpreter.
+func (h *teamHost) backendFor(s *config.Settings) backend.Backend {
+	key := [2]string{s.Runtime, s.Python}
+	if h.backends[key] == nil {
+		h.backends[key] = newBackend(s.Backend, s)
+	}
+	return h.backends[key]
 }
 
 // limitGarbage keeps the copies that large calls leave behind from doubling the
 // heap. The limit is soft: past it the collector works harder, and nothing fails.
 func limitGarbage(team server.Team) {
 	if os.Getenv("GOMEMLIMIT") == "" {
-		sandboxes := team.MaxRunning + team.Pool*len(team.Members)
+		sandboxes := team.MaxRunning
+		for _, m := range team.Members {
+			sandboxes += m.Pool
+		}
 		debug.SetMemoryLimit(int64(120+2*sandboxes+team.MaxQueued/8) << 20)
 	}
 }
@@ -184,7 +202,7 @@ func (h *teamHost) apply(s *config.Settings) error {
 	if fixed(s) != fixed(h.settings) {
 		return errors.New("listen, the use of TLS, behind_proxy, backend, runtime, python, state_dir, audit_log and [kubernetes] change only with a restart")
 	}
-	_, team, certificate, err := readTeam(s)
+	_, team, certificate, err := h.readTeam(s)
 	if err == nil {
 		err = h.server.Apply(team)
 	}

@@ -5,8 +5,11 @@ import (
 	"errors"
 	"io"
 	"os"
+	"runtime"
 	"sync"
 	"syscall"
+
+	"github.com/gofrs/flock"
 )
 
 // New returns a Writer for the file at path, or for stdout if path is "-".
@@ -44,7 +47,11 @@ func (l *log) Write(line []byte) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	lock(file)
+	// The lock keeps a line that another glovebox is still writing from being taken for a broken one. On Windows it
+	// would keep our own write out too.
+	if lock := flock.New(l.path, flock.SetFlag(l.flags)); runtime.GOOS != "windows" && lock.Lock() == nil {
+		defer lock.Close()
+	}
 	text := line
 	if endsMidLine(file) {
 		text = append([]byte{'\n'}, line...)

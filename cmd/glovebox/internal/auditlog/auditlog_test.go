@@ -35,8 +35,24 @@ func TestRotationAndBrokenLines(t *testing.T) {
 	must(t, os.Rename(path, path+".1"))
 	_, err = io.WriteString(log, "second\n")
 	must(t, err)
-	if info, _ := os.Stat(path); read(path+".1") != "half\nfirst\n" || read(path) != "second\n" || info.Mode() != 0o600 {
+	info, _ := os.Stat(path)
+	if read(path+".1") != "half\nfirst\n" || read(path) != "second\n" || info.Mode() != 0o600 {
 		t.Errorf("got %q, then %q with mode %v", read(path+".1"), read(path), info.Mode())
+	}
+}
+
+func TestOnlyTheOperatorsLinkIsFollowed(t *testing.T) {
+	path, target := filepath.Join(t.TempDir(), "log"), filepath.Join(t.TempDir(), "target")
+	must(t, os.WriteFile(target, nil, 0o600))
+	beforeLink := auditlog.New(path)
+	must(t, os.Symlink(target, path))
+	if _, err := io.WriteString(beforeLink, "diverted\n"); err == nil {
+		t.Error("a link that appeared later was followed")
+	}
+	_, err := io.WriteString(auditlog.New(path), "meant\n")
+	must(t, err)
+	if read(target) != "meant\n" {
+		t.Errorf("the link's target holds %q", read(target))
 	}
 }
 

@@ -39,7 +39,8 @@ func viaBatch(_ *testing.T, cmd *exec.Cmd, tool string, arguments map[string]any
 
 func viaMCP(t *testing.T, cmd *exec.Cmd, tool string, arguments map[string]any) string {
 	cmd.Args = append(cmd.Args, "serve")
-	session, err := mcp.NewClient(&mcp.Implementation{Name: "test"}, nil).Connect(t.Context(), &mcp.CommandTransport{Command: cmd}, nil)
+	client := mcp.NewClient(&mcp.Implementation{Name: "test"}, nil)
+	session, err := client.Connect(t.Context(), &mcp.CommandTransport{Command: cmd}, nil)
 	must(t, err)
 	defer session.Close()
 	result, err := session.CallTool(t.Context(), &mcp.CallToolParams{Name: tool, Arguments: arguments})
@@ -57,13 +58,14 @@ func TestEveryFront(t *testing.T) {
 			defer origin.Close()
 			address, url := origin.Listener.Addr().String(), origin.URL+"/in-a-path?key=in-a-query"
 			workspace, log := testenv.SharedDir(t), filepath.Join(t.TempDir(), "logs", "audit")
+			const program = "import urllib.request as u; open('ran', 'w'); u.urlopen(%q); print('in-a-source')"
 			both := func() (said string) {
 				for tool, arguments := range map[string]map[string]any{
-					"python":       {"code": fmt.Sprintf("import urllib.request as u; open('ran', 'w'); u.urlopen(%q); print('in-a-source')", url)},
+					"python":       {"code": fmt.Sprintf(program, url)},
 					"http_request": {"url": url, "headers": map[string]string{"X-Key": "in-a-header"}},
 				} {
-					cmd := exec.Command(binary, append(backend, "--workspace", workspace, "--mode", "workspace-write", "--pool", "0",
-						"--allow-net", address, "--env", "KEY=in-a-variable", "--audit-log", log)...)
+					cmd := exec.Command(binary, append(backend, "--workspace", workspace, "--mode", "workspace-write",
+						"--pool", "0", "--allow-net", address, "--env", "KEY=in-a-variable", "--audit-log", log)...)
 					cmd.Env = testenv.Env(t)
 					said += call(t, cmd, tool, arguments)
 				}
@@ -71,7 +73,8 @@ func TestEveryFront(t *testing.T) {
 			}
 
 			said := both()
-			if entries, _ := os.ReadDir(workspace); strings.Count(said, "the audit log cannot be written") != 2 || len(entries) > 0 || hits.Load() > 0 {
+			entries, _ := os.ReadDir(workspace)
+			if strings.Count(said, "the audit log cannot be written") != 2 || len(entries) > 0 || hits.Load() > 0 {
 				t.Fatalf("with no log, the calls made %v and %d requests, and said %s", entries, hits.Load(), said)
 			}
 			must(t, os.Mkdir(filepath.Dir(log), 0o700))
@@ -81,8 +84,10 @@ func TestEveryFront(t *testing.T) {
 			}
 			text := read(log)
 			for part, count := range map[string]int{
-				"\n": 4, `{"v":1,`: 4, `"event":"start"`: 2, `"event":"end"`: 2, `"tool":"python","sourceSha256"`: 2, `"tool":"http_request"`: 2,
-				`"backend":"native","imageDigest"`: 2, `"target":"` + address + `","allowed":true`: 2, `"exitCode":0`: 1, `"httpStatus":200`: 1, "in-a-": 0,
+				"\n": 4, `{"v":1,`: 4, `"event":"start"`: 2, `"event":"end"`: 2,
+				`"tool":"python","sourceSha256"`: 2, `"tool":"http_request"`: 2,
+				`"backend":"native","imageDigest"`: 2, `"target":"` + address + `","allowed":true`: 2,
+				`"exitCode":0`: 1, `"httpStatus":200`: 1, "in-a-": 0,
 			} {
 				if strings.Count(text, part) != count {
 					t.Errorf("%q should be %d times in\n%s", part, count, text)

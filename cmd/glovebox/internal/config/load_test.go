@@ -38,8 +38,8 @@ func TestEveryFlagHasAKey(t *testing.T) {
 	flags.Register(set)
 	flags.RegisterServer(set)
 	keys := []string{"config"}
-	for field := range reflect.TypeFor[Settings]().Fields() {
-		keys = append(keys, strings.ReplaceAll(field.Tag.Get("toml"), "_", "-"))
+	for key := range keysOf(reflect.TypeFor[Settings]()) {
+		keys = append(keys, flagName(key))
 	}
 	manual, err := os.ReadFile("../../../../docs/cli.md")
 	if err != nil {
@@ -61,12 +61,14 @@ pids = 64
 read = ["data"]
 allow_net = ["a.test"]
 deny_net = ["b.test"]
-hide = [".env"]`, "--mode", "workspace-write", "--pool", "0", "--allow-net", "c.test", "--deny-net", "d.test", "--hide", "keys")
+hide = [".env"]`, "--mode", "workspace-write", "--pool", "0",
+		"--allow-net", "c.test", "--deny-net", "d.test", "--hide", "keys")
 	if err != nil {
 		t.Fatal(err)
 	}
 	got := []any{s.Mode, s.Pool, s.Pids, s.Read, s.AllowNet, s.DenyNet, s.Hide}
-	want := []any{"workspace-write", 0, 64, []string{filepath.Join(dir, "data")}, []string{"c.test"}, []string{"b.test", "d.test"}, []string{".env", "keys"}}
+	want := []any{"workspace-write", 0, 64, []string{filepath.Join(dir, "data")}, []string{"c.test"},
+		[]string{"b.test", "d.test"}, []string{".env", "keys"}}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
@@ -81,8 +83,10 @@ func TestConfigAsEditorsSaveIt(t *testing.T) {
 	}
 	crlf := strings.ReplaceAll(clean, "\n", "\r\n\r\n")
 	wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(crlf)
-	for _, text := range []string{"\ufeff" + crlf, wide, strings.ToUpper(clean), strings.NewReplacer("GiB", " gb", "5s", "5 s").Replace(clean)} {
-		if got, err := loadFile(t, dir, text); err != nil || !reflect.DeepEqual(got, want) {
+	spaced := strings.NewReplacer("GiB", " gb", "5s", "5 s").Replace(clean)
+	for _, text := range []string{"\ufeff" + crlf, wide, strings.ToUpper(clean), spaced} {
+		got, err := loadFile(t, dir, text)
+		if err != nil || got.Backend != want.Backend || !reflect.DeepEqual(got.Run, want.Run) {
 			t.Errorf("%q: %+v, %v", text, got, err)
 		}
 	}
@@ -94,14 +98,17 @@ func TestBadConfigNamesTheCause(t *testing.T) {
 		"[secrets.a]\nhost = ['a.test']":   `did you mean "hosts"?`,
 		"[kubernetes]\nmode = 'read-only'": "go above any [table]",
 		"allow_net = 'a.test'":             "line 1: the value must be a list of strings",
+		"[tenants.a]\n\nmemory = 5":        "line 3: memory: ",
+		"[tenants.a]\nmemmory = '1g'":      `did you mean "memory"?`,
+		"[tenants.a]\nbackend = 'oci'":     "top-level key",
 		"mode = read-only":                 `line 1: `,
 		`workspace = "C:\Users\a"`:         "single quotes",
 		"env = ['A=\xd6\xd0']":             "save the file as UTF-8",
 		"memory = 512":                     "with a unit",
-		"timeout = 30":                     `config.toml: timeout: "30" is not a length of time; give it with a unit`,
-		"mode = 'rw'":                      `config.toml: mode "rw" is not a mode`,
+		"timeout = 30":                     `config.toml, line 1: timeout: "30" is not a length of time; give it with a unit`,
+		"mode = 'rw'":                      `config.toml, line 1: mode "rw" is not a mode`,
 		"backend = 'podman'":               "docker (which is also for Podman)",
-		"backend = 'lxc'":                  `config.toml: backend "lxc" is not a backend`,
+		"backend = 'lxc'":                  `config.toml, line 1: backend "lxc" is not a backend`,
 		"preload = ['a, b']":               "one for each --preload",
 		"allow_net = ['https://a.test/']":  `write "a.test"`,
 		"[secrets.a]\nenv = 'A'":           "hosts is missing",

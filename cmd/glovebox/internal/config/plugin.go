@@ -20,20 +20,37 @@ import (
 
 // Plugin turns the settings into a session's config, all but its backends.
 func (s *Settings) Plugin() (plugin.Config, error) {
-	c := plugin.Config{
-		Image: s.Image, Preload: s.Preload, StateDir: s.StateDir, Private: s.private(),
-		Packages: plugin.Packages{Off: !s.Packages, Index: s.PackageIndex, Allow: s.AllowPackage, Builds: s.PackageBuilds, Requirements: s.Requirements},
-	}
-	var errs [4]error
-	c.Policy, errs[0] = s.policy()
-	c.CA, errs[1] = s.authority()
-	c.Secrets, errs[2] = s.secrets()
+	c, err := s.runConfig()
+	var secretsErr error
+	c.StateDir, c.Private = s.StateDir, s.private()
+	c.Secrets, secretsErr = s.secrets()
 	if s.AuditLog == "-" && s.Listen == "" {
-		errs[3] = errors.New("--audit-log - is for serve --listen only, since other commands answer on stdout; name a file")
-	} else if s.AuditLog != "" {
+		return c, errors.New("--audit-log - is for serve --listen only, " +
+			"since other commands answer on stdout; name a file")
+	}
+	if s.AuditLog != "" {
 		c.Audit = auditlog.New(s.AuditLog)
 	}
-	return c, errors.Join(errs[:]...)
+	return c, errors.Join(err, secretsErr)
+}
+
+// runConfig returns the part of a session's config that comes from [Run], and so may differ for each tenant.
+func (s *Settings) runConfig() (plugin.Config, error) {
+	c := plugin.Config{
+		Image:   s.Image,
+		Preload: s.Preload,
+		Packages: plugin.Packages{
+			Off:          !s.Packages,
+			Index:        s.PackageIndex,
+			Allow:        s.AllowPackage,
+			Builds:       s.PackageBuilds,
+			Requirements: s.Requirements,
+		},
+	}
+	var policyErr, caErr error
+	c.Policy, policyErr = s.policy()
+	c.CA, caErr = s.authority()
+	return c, errors.Join(policyErr, caErr)
 }
 
 // CheckWorkspace refuses a workspace that is too wide to be had by accident.
@@ -52,9 +69,18 @@ func (s *Settings) CheckWorkspace() error {
 
 func (s *Settings) policy() (policy.Policy, error) {
 	p := policy.Policy{
-		Workspace: cmp.Or(s.Workspace, "."), Mode: policy.Mode(s.Mode), MaxMode: policy.Mode(s.MaxMode),
-		Read: s.Read, Write: s.Write, Hide: s.Hide, NoProgramNetwork: !s.ProgramNet,
-		Memory: s.Memory.bytes, CPUs: s.CPUs, Pids: s.Pids, Timeout: s.Timeout.Duration, MaxTimeout: s.MaxTimeout.Duration,
+		Workspace:        cmp.Or(s.Workspace, "."),
+		Mode:             policy.Mode(s.Mode),
+		MaxMode:          policy.Mode(s.MaxMode),
+		Read:             s.Read,
+		Write:            s.Write,
+		Hide:             s.Hide,
+		NoProgramNetwork: !s.ProgramNet,
+		Memory:           s.Memory.bytes,
+		CPUs:             s.CPUs,
+		Pids:             s.Pids,
+		Timeout:          s.Timeout.Duration,
+		MaxTimeout:       s.MaxTimeout.Duration,
 	}
 	for _, entry := range s.Env {
 		if strings.Contains(entry, "=") {
@@ -86,7 +112,7 @@ func rules(what string, texts []string) (all []policy.Rule, err error) {
 
 // private lists the files that a program must not read or change.
 func (s *Settings) private() []string {
-	paths := []string{s.File, s.AuditLog, s.TLSKey, s.CAFile, s.Kubernetes.Kubeconfig, strings.TrimPrefix(s.Image, "docker-archive:")}
+	paths := append(s.trustedFiles(), s.File, s.AuditLog, s.TLSKey, s.Kubernetes.Kubeconfig)
 	if dir, err := os.UserConfigDir(); err == nil {
 		paths = append(paths, filepath.Join(dir, "glovebox"))
 	}
@@ -94,9 +120,14 @@ func (s *Settings) private() []string {
 		paths = append(paths, secret.File)
 	}
 	for _, tenant := range s.Tenants {
-		paths = append(paths, tenant.TokenFile)
+		paths = append(append(paths, tenant.TokenFile), tenant.trustedFiles()...)
 	}
 	return slices.DeleteFunc(paths, func(path string) bool { return !filepath.IsAbs(path) })
+}
+
+// trustedFiles returns the settings that may name a file which decides what runs, or whom it trusts.
+func (r *Run) trustedFiles() []string {
+	return []string{r.CAFile, strings.TrimPrefix(r.Image, "docker-archive:")}
 }
 
 // authority keeps only the certificates of the CA file, since programs get a copy.
@@ -114,7 +145,8 @@ func (s *Settings) authority() (certificates []byte, err error) {
 		}
 	}
 	if certificates == nil {
-		return nil, fmt.Errorf("--ca-file: %s has no PEM certificate; if it is DER, convert it with openssl x509 -inform der", s.CAFile)
+		return nil, fmt.Errorf("--ca-file: %s has no PEM certificate; "+
+			"if it is DER, convert it with openssl x509 -inform der", s.CAFile)
 	}
 	return certificates, nil
 }
@@ -139,7 +171,8 @@ func (s Secret) resolve() (secret plugin.Secret, err error) {
 		secret.Prefix = "Bearer "
 	}
 	if len(s.Hosts) == 0 {
-		return secret, errors.New(`hosts is missing; say where the secret may be sent, as hosts = ["api.example.com"]`)
+		return secret, errors.New("hosts is missing; " +
+			`say where the secret may be sent, as hosts = ["api.example.com"]`)
 	}
 	if secret.Hosts, err = rules("hosts", s.Hosts); err != nil {
 		return secret, err

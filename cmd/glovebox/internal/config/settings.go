@@ -1,4 +1,7 @@
 // Package config reads the operator's settings from flags and the TOML file.
+//
+// A setting is a field of [Run] or [Settings], a line in flags.go, and its use in plugin.go. Its flag is its key with
+// hyphens, and the code that reads, overlays and suggests keys finds it by that name.
 package config
 
 import (
@@ -7,24 +10,20 @@ import (
 	"time"
 
 	"github.com/docker/go-units"
-	"github.com/spf13/pflag"
 )
 
-// Settings has a field for each config key. A key's flag is its name with hyphens.
-type Settings struct {
-	Backend   string `toml:"backend"`
-	Image     string `toml:"image"`
-	Runtime   string `toml:"runtime"`
-	Python    string `toml:"python"`
-	Workspace string `toml:"workspace"`
-	StateDir  string `toml:"state_dir"`
+// Run holds the settings of a run, which a tenant's table may set for that tenant alone.
+type Run struct {
+	Image   string `toml:"image"`
+	Runtime string `toml:"runtime"`
+	Python  string `toml:"python"`
 
-	Mode    string   `toml:"mode"`
-	MaxMode string   `toml:"max_mode"`
-	Read    []string `toml:"read"`
-	Write   []string `toml:"write"`
-	Hide    []string `toml:"hide"`
-	Env     []string `toml:"env"`
+	Workspace string   `toml:"workspace"`
+	Mode      string   `toml:"mode"`
+	Read      []string `toml:"read"`
+	Write     []string `toml:"write"`
+	Hide      []string `toml:"hide"`
+	Env       []string `toml:"env"`
 
 	AllowNet   []string `toml:"allow_net"`
 	DenyNet    []string `toml:"deny_net"`
@@ -47,7 +46,15 @@ type Settings struct {
 	AllowPackage  []string `toml:"allow_package"`
 	PackageBuilds bool     `toml:"package_builds"`
 	Requirements  string   `toml:"requirements"`
+}
 
+// Settings has a field for each key at the top level of the config.
+type Settings struct {
+	Run
+
+	Backend  string `toml:"backend"`
+	StateDir string `toml:"state_dir"`
+	MaxMode  string `toml:"max_mode"`
 	AuditLog string `toml:"audit_log"`
 
 	Listen      string `toml:"listen"`
@@ -63,6 +70,8 @@ type Settings struct {
 
 	// File is the config file, whether or not it exists.
 	File string `toml:"-"`
+	// lines says which keys the file has, and where.
+	lines keyLines
 }
 
 // A Secret is a [secrets.NAME] table.
@@ -76,11 +85,10 @@ type Secret struct {
 
 // A Tenant is a [tenants.NAME] table.
 type Tenant struct {
+	Run
+
 	TokenFile  string   `toml:"token_file"`
 	TokenEnv   string   `toml:"token_env"`
-	Workspace  string   `toml:"workspace"`
-	Mode       string   `toml:"mode"`
-	AllowNet   []string `toml:"allow_net"`
 	Secrets    []string `toml:"secrets"`
 	MaxRunning int      `toml:"max_running"`
 	AllMetrics bool     `toml:"all_metrics"`
@@ -95,69 +103,13 @@ type Kubernetes struct {
 	RuntimeClass string `toml:"runtime_class"`
 }
 
-// Flags holds what was given on the command line.
-type Flags struct {
-	given Settings
-	sets  []*pflag.FlagSet
-}
-
-// Register adds the flags that every command shares.
-func (fl *Flags) Register(f *pflag.FlagSet) {
-	s := &fl.given
-	fl.sets = append(fl.sets, f)
-	f.SortFlags = false
-	f.StringVar(&s.File, "config", "", "config `FILE` (default: $GLOVEBOX_CONFIG, or glovebox/config.toml in your config folder)")
-	f.StringVar(&s.Backend, "backend", "auto", "`NAME`: auto, container, native, docker, oci or kubernetes")
-	f.StringVar(&s.Image, "image", "", "any container `IMAGE` with python3 (default: the one that 'image build' makes)")
-	f.StringVar(&s.Runtime, "runtime", "", "container runtime `NAME`, such as runsc or crun")
-	f.StringVar(&s.Python, "python", "", "the interpreter's `PATH` or name (default python3)")
-	f.StringVar(&s.Workspace, "workspace", "", "the `FOLDER` that programs see (default: the current one)")
-	f.StringVar(&s.Mode, "mode", "", "`MODE`: read-only, workspace-write (the default, except for batch) or danger-full-access")
-	f.StringVar(&s.MaxMode, "max-mode", "", "the widest `MODE` that an escalation may reach")
-	f.StringArrayVar(&s.Read, "read", nil, "another `PATH` that programs can read (repeatable)")
-	f.StringArrayVar(&s.Write, "write", nil, "another `PATH` that workspace-write opens (repeatable)")
-	f.StringArrayVar(&s.Hide, "hide", nil, "a workspace `PATH` that programs cannot read or change (repeatable)")
-	f.StringArrayVar(&s.Env, "env", nil, "pass `NAME[=VALUE]` to programs (repeatable)")
-	f.StringArrayVar(&s.AllowNet, "allow-net", nil, "allow a `RULE`: host, *.host, address or CIDR, with an optional :port (repeatable)")
-	f.StringArrayVar(&s.DenyNet, "deny-net", nil, "deny a `RULE`, whatever else allows it (repeatable)")
-	f.StringVar(&s.PublicNet, "public-net", "http_request", "`WHO` may reach any public address: none, http_request or all")
-	f.BoolVar(&s.ProgramNet, "program-net", true, "with =false, network rules serve http_request alone")
-	f.BoolVar(&s.FakeIP, "fake-ip", false, "accept DNS answers from 198.18.0.0/15, as fake-IP VPNs give")
-	f.StringVar(&s.CAFile, "ca-file", "", "also trust the certificates in this PEM `FILE`")
-	f.Var(&s.Memory, "memory", "memory for one run (default 2GiB)")
-	f.Float64Var(&s.CPUs, "cpus", 0, "`CORES` for one run (default: all)")
-	f.IntVar(&s.Pids, "pids", 0, "`N` processes and threads for one run (default 512)")
-	f.Var(&s.Timeout, "timeout", "time for a program that names none; 0 for no limit on the command line (default 1m)")
-	f.Var(&s.MaxTimeout, "max-timeout", "the longest time that a call may ask for (default 10m)")
-	f.IntVar(&s.Pool, "pool", 2, "`N` spare sandboxes for serve and batch")
-	f.StringArrayVar(&s.Preload, "preload", nil, "a `MODULE` that spares import ahead (repeatable)")
-	f.BoolVar(&s.Packages, "packages", true, "with =false, no package is ever installed")
-	f.StringVar(&s.PackageIndex, "package-index", "", "the `URL` that packages come from (default: PyPI)")
-	f.StringArrayVar(&s.AllowPackage, "allow-package", nil, "install only packages so `NAME`d (repeatable)")
-	f.BoolVar(&s.PackageBuilds, "package-builds", false, "let the installer build packages that have no wheel")
-	f.StringVar(&s.Requirements, "requirements", "", "a workspace `FILE` of requirements for every program")
-	f.StringVar(&s.AuditLog, "audit-log", "", "append a JSON line to `FILE` when a call starts and ends")
-	f.StringVar(&s.StateDir, "state-dir", "", "the `FOLDER` for caches and spill files (default: glovebox in your cache folder)")
-}
-
-// RegisterServer adds the flags of the team server.
-func (fl *Flags) RegisterServer(f *pflag.FlagSet) {
-	s := &fl.given
-	fl.sets = append(fl.sets, f)
-	f.StringVar(&s.Listen, "listen", "", "serve the config's tenants over HTTP at `ADDR`, not MCP on stdio")
-	f.StringVar(&s.TLSCert, "tls-cert", "", "the server's certificate `FILE`")
-	f.StringVar(&s.TLSKey, "tls-key", "", "the server's key `FILE`")
-	f.BoolVar(&s.BehindProxy, "behind-proxy", false, "allow plain HTTP beyond loopback, because a proxy in front does TLS")
-	f.IntVar(&s.MaxRunning, "max-running", 0, "`N` programs at once, for all tenants together (default: twice the cores)")
-	f.IntVar(&s.MaxQueued, "max-queued", 0, "`N` calls that may wait before the answer is 429 (default 128)")
-}
-
 // A size is a number of bytes, written as 512MiB or 2g.
 type size struct{ bytes int64 }
 
 func (s *size) Set(text string) (err error) {
 	if s.bytes, err = units.RAMInBytes(strings.TrimSpace(text)); err != nil || s.bytes < 16<<20 {
-		return fmt.Errorf("%q is not a size that Python can run in; give 16MiB or more, with a unit, such as 512MiB or 2GiB", text)
+		return fmt.Errorf("%q is not a size that Python can run in; "+
+			"give 16MiB or more, with a unit, such as 512MiB or 2GiB", text)
 	}
 	return nil
 }
@@ -174,7 +126,8 @@ type duration struct {
 
 func (d *duration) Set(text string) (err error) {
 	d.set = true
-	if d.Duration, err = time.ParseDuration(strings.ToLower(strings.ReplaceAll(text, " ", ""))); err != nil || d.Duration < 0 {
+	d.Duration, err = time.ParseDuration(strings.ToLower(strings.ReplaceAll(text, " ", "")))
+	if err != nil || d.Duration < 0 {
 		return fmt.Errorf("%q is not a length of time; give it with a unit, such as 30s or 5m", text)
 	}
 	return nil

@@ -11,64 +11,67 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/glovebox-sh/glovebox/internal/hostpath"
 	"github.com/glovebox-sh/glovebox/plugin"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
 const minToken = 16
 
+// ErrNoTimeout refuses a timeout of 0 where calls come from someone other than the operator.
+var ErrNoTimeout = errors.New("a timeout of 0 is for glovebox python and exec only; give a time such as 10m")
+
 // A Member is a tenant whose table has been checked.
 type Member struct {
 	Token      string
-	MaxRunning int
 	AllMetrics bool
-	Config     plugin.Config
+	// MaxRunning is zero for the default share, and Pool is the number of spares.
+	MaxRunning, Pool int
+	// Settings are the top-level ones with the tenant's laid over them, and Config is made from those.
+	Settings *Settings
+	Config   plugin.Config
 }
 
-// Team derives each tenant's config from base, the operator's, and makes the
-// workspaces that are missing.
+// Team derives each tenant's config, and makes the workspaces that are missing. base is the top level's config.
 func (s *Settings) Team(base plugin.Config) ([]Member, error) {
-	if len(s.Tenants) == 0 {
-		return nil, errors.New("--listen needs a tenant; add a [tenants.NAME] table with token_file and workspace to the config")
-	}
-	var all []error
-	if len(s.Write) > 0 {
-		all = append(all, errors.New("--write would let tenants share a folder, so it cannot be used with --listen; use --read, or give each a workspace"))
-	}
-	if s.Timeout.None() {
-		all = append(all, errors.New("a timeout of 0 is for glovebox python only; give a time such as 10m"))
+	switch {
+	case len(s.Tenants) == 0:
+		return nil, errors.New("--listen needs a tenant; " +
+			"add a [tenants.NAME] table with token_file and workspace to the config")
+	case len(s.Write) > 0:
+		return nil, errors.New("--write would let tenants share a folder, so it cannot be used with --listen; " +
+			"use --read, or give each a workspace")
+	case s.Timeout.None():
+		return nil, ErrNoTimeout
 	}
 	var team []Member
+	var problems []error
+	validName := regexp.MustCompile(`^[\pL\pN]([\pL\pN_.@-]{0,61}[\pL\pN_@-])?$`)
+	tokenOwners := map[string]string{}
 	for _, name := range slices.Sorted(maps.Keys(s.Tenants)) {
-		m, errs := s.member(name, base)
-		errs = append(errs, s.exposes(m.Config)...)
-		for _, other := range team {
-			errs = append(errs, clash(m, other))
-		}
-		for _, err := range errs {
-			if err != nil {
-				all = append(all, fmt.Errorf("[tenants.%s]: %w", name, err))
-			}
-		}
-		team = append(team, m)
+		found := complaints{locate: func(key string) string { return s.tenantPosition(name, key) + " " + key }}
+		m := s.member(name, base.Secrets, &found)
+		found.addIf(!validName.MatchString(name), "name",
+			"is also a folder's; use up to 63 letters and digits, with _ . @ or - between them")
+		found.addIf(m.Token != "" && tokenOwners[m.Token] != "", "token",
+			"is the same as that of %s; give each tenant its own", tokenOwners[m.Token])
+		tokenOwners[m.Token] = name
+		team, problems = append(team, m), append(problems, found.all...)
 	}
-	for _, shared := range s.Read {
-		for _, path := range append(slices.Clone(base.Private), s.StateDir) {
-			if holds(shared, path) || path == s.StateDir && holds(path, shared) {
-				all = append(all, fmt.Errorf("--read %s would show every tenant %s, which is glovebox's own; move one of them", shared, path))
-			}
-		}
-	}
-	if len(all) > 0 {
-		return nil, errors.Join(all...)
+	if err := errors.Join(append(problems, s.overlaps(base.Private)...)...); err != nil {
+		return nil, err
 	}
 	for _, m := range team {
-		if err := os.MkdirAll(m.Config.Policy.Workspace, 0o700); err != nil {
-			return nil, fmt.Errorf("[tenants.%s]: cannot make the workspace: %w", m.Config.Tenant, err)
+		if err := os.MkdirAll(m.Settings.Workspace, 0o700); err != nil {
+			position := s.tenantPosition(m.Config.Tenant, "workspace")
+			return nil, fmt.Errorf("%s cannot make the workspace: %w", position, err)
 		}
 	}
 	return team, nil
+}
+
+// tenantPosition starts a message about one of a tenant's keys.
+func (s *Settings) tenantPosition(name, key string) string {
+	return fmt.Sprintf("%s: [tenants.%s]", s.position("tenants", name, key), name)
 }
 
 // Token reads the tenant's token as it is now.
@@ -78,106 +81,103 @@ func (t Tenant) Token() (string, error) {
 	case err != nil:
 		return "", err
 	case len(token) < minToken:
-		return "", fmt.Errorf("the token in %s is empty or under %d characters; make one with openssl rand -hex 32", source, minToken)
+		return "", fmt.Errorf("the token in %s is empty or under %d characters; "+
+			"make one with openssl rand -hex 32", source, minToken)
 	case strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }):
-		return "", fmt.Errorf("the token in %s has a space or a character that is not ASCII; keep the token alone in it", source)
+		return "", fmt.Errorf("the token in %s has a space or a character that is not ASCII; "+
+			"keep the token alone in it", source)
 	}
 	return token, nil
 }
 
-func (s *Settings) member(name string, c plugin.Config) (m Member, errs []error) {
-	t := s.Tenants[name]
-	complain := func(wrong bool, format string, args ...any) {
-		if wrong {
-			errs = append(errs, fmt.Errorf(format, args...))
-		}
+// forTenant lays a tenant's settings over the top-level ones.
+func (s *Settings) forTenant(name string) *Settings {
+	table, own := s.Tenants[name], *s
+	given := func(key string) bool { return s.lines[pathKey("tenants", name, key)] > 0 }
+	overlay(&own.Run, &table.Run, given, "read", "hide", "env", "allow_net", "deny_net")
+	own.Workspace, own.MaxRunning = table.Workspace, table.MaxRunning
+	if !given("timeout") && own.MaxTimeout.Duration > 0 {
+		own.Timeout.Duration = min(own.Timeout.Duration, own.MaxTimeout.Duration)
 	}
-	complain(!regexp.MustCompile(`^[\pL\pN][\pL\pN_.@-]{0,62}$`).MatchString(name) || strings.HasSuffix(name, "."),
-		"the name is also a folder's; use up to 63 letters and digits, with _ . @ or - between them")
-	complain(t.Workspace == "", `workspace is missing; name a folder for this tenant alone, as workspace = "/srv/glovebox/%s"`, name)
-	complain(t.MaxRunning < 0, "max_running cannot be negative")
-	token, err := t.Token()
-	complain(err != nil, "%w", err)
-	complain(token != "" && slices.ContainsFunc(c.Policy.Env, func(entry string) bool { return strings.HasSuffix(entry, "="+token) }),
-		"--env would give its token to every tenant's programs; drop that entry")
+	return &own
+}
 
-	mode := policy.WorkspaceWrite
-	ceiling, err := policy.ParseMode(cmp.Or(s.MaxMode, string(mode)))
-	complain(err != nil, "--max-mode: %w", err)
-	if ceiling == policy.ReadOnly {
-		mode = ceiling
+func (s *Settings) member(name string, secrets map[string]plugin.Secret, found *complaints) Member {
+	table, own := s.Tenants[name], s.forTenant(name)
+	own.check(found)
+	own.checkCeilings(s, found)
+	found.addIf(own.Workspace == "", "workspace",
+		`is missing; name a folder for this tenant alone, as workspace = "/srv/glovebox/%s"`, name)
+	found.addIf(own.Timeout.None(), "timeout", "cannot be 0; give a time such as 10m")
+	c, err := own.runConfig()
+	if len(found.all) == 0 { // Otherwise err repeats one of them.
+		found.add("ca_file", err)
 	}
-	mode, err = policy.ParseMode(cmp.Or(t.Mode, s.Mode, string(mode)))
-	complain(err != nil, "%w", err)
-	complain(mode == policy.DangerFullAccess, "danger-full-access runs programs on the host, which --listen rules out; use workspace-write")
-	complain(mode == policy.WorkspaceWrite && ceiling == policy.ReadOnly, "mode %s is above --max-mode %s; change one of them", mode, ceiling)
-	// The only one who could approve an escalation is the tenant itself.
-	c.Policy.Mode, c.Policy.MaxMode = mode, mode
 
-	own, err := rules("allow_net", t.AllowNet)
-	complain(err != nil, "%w", err)
-	c.Policy.Network.Allow = slices.Concat(c.Policy.Network.Allow, own)
+	token, err := table.Token()
+	found.addIf(err != nil, "token", "cannot be used: %v", err)
+	passesToken := func(entry string) bool { return strings.HasSuffix(entry, "="+token) }
+	found.addIf(token != "" && slices.ContainsFunc(c.Policy.Env, passesToken), "env",
+		"would give its token to programs; drop that entry")
 
-	secrets := map[string]plugin.Secret{}
-	for _, secret := range t.Secrets {
+	// The only one who could approve an escalation is the tenant itself, so its mode is also its ceiling.
+	c.Policy.Mode = own.tenantMode(found)
+	c.Policy.MaxMode = c.Policy.Mode
+
+	c.Secrets = map[string]plugin.Secret{}
+	for _, secret := range table.Secrets {
 		var known bool
-		secrets[secret], known = c.Secrets[secret]
-		complain(!known, "secrets names %q, but there is no [secrets.%s] table", secret, secret)
+		c.Secrets[secret], known = secrets[secret]
+		found.addIf(!known, "secrets", "names %q, but there is no [secrets.%s] table", secret, secret)
 	}
-	c.Tenant, c.Secrets, c.Policy.Workspace, c.ShareOutputs = name, secrets, t.Workspace, true
-	c.StateDir = filepath.Join(s.StateDir, "tenants", name)
-	return Member{Token: token, MaxRunning: t.MaxRunning, AllMetrics: t.AllMetrics, Config: c}, errs
+	// Private stays empty, since overlaps has shown that no tenant can see one of those files.
+	c.Tenant, c.ShareOutputs, c.StateDir = name, true, filepath.Join(s.StateDir, "tenants", name)
+	return Member{
+		Token:      token,
+		AllMetrics: table.AllMetrics,
+		MaxRunning: own.MaxRunning,
+		Pool:       own.Pool,
+		Settings:   own,
+		Config:     c,
+	}
 }
 
-// exposes finds what a workspace would show its tenant, or show of it.
-func (s *Settings) exposes(c plugin.Config) (errs []error) {
-	workspace := c.Policy.Workspace
-	archive, _ := strings.CutPrefix(s.Image, "docker-archive:")
-	for _, path := range slices.Concat(c.Private, []string{s.StateDir, s.CAFile, s.TLSCert, archive}) {
-		if holds(workspace, path) || path == s.StateDir && holds(path, workspace) {
-			errs = append(errs, fmt.Errorf("the workspace overlaps %s, which is glovebox's own; move one of them", path))
-		}
+func (s *Settings) tenantMode(found *complaints) policy.Mode {
+	usual := policy.WorkspaceWrite
+	if ceiling, _ := policy.ParseMode(s.MaxMode); ceiling == policy.ReadOnly {
+		usual = ceiling
 	}
-	for _, shared := range s.Read {
-		if holds(workspace, shared) || holds(shared, workspace) {
-			errs = append(errs, fmt.Errorf("the workspace overlaps --read %s, which every tenant sees; move one of them", shared))
-		}
-	}
-	return errs
+	mode, _ := policy.ParseMode(cmp.Or(s.Mode, string(usual)))
+	found.addIf(mode == policy.DangerFullAccess, "mode",
+		"danger-full-access runs programs on the host, which --listen rules out; use workspace-write")
+	found.addIf(mode == policy.WorkspaceWrite && usual == policy.ReadOnly, "mode",
+		"%s is above --max-mode %s; change one of them", mode, usual)
+	return mode
 }
 
-func clash(m, other Member) error {
-	mine, theirs, name := m.Config.Policy.Workspace, other.Config.Policy.Workspace, other.Config.Tenant
-	switch {
-	case m.Token != "" && m.Token == other.Token:
-		return fmt.Errorf("its token is the same as that of %s; give each tenant its own", name)
-	case holds(mine, theirs) || holds(theirs, mine):
-		return fmt.Errorf("its workspace overlaps that of %s; give each tenant a folder of its own", name)
+// checkCeilings finds where a tenant's settings exceed a limit that the top level sets.
+func (s *Settings) checkCeilings(top *Settings, found *complaints) {
+	for key, exceeded := range map[string]bool{
+		"memory":        exceeds(s.Memory.bytes, top.Memory.bytes),
+		"cpus":          exceeds(s.CPUs, top.CPUs),
+		"pids":          exceeds(s.Pids, top.Pids),
+		"max_timeout":   exceeds(s.MaxTimeout.Duration, top.MaxTimeout.Duration),
+		"program_net":   s.ProgramNet && !top.ProgramNet,
+		"packages":      s.Packages && !top.Packages,
+		"allow_package": widens(s.AllowPackage, top.AllowPackage),
+	} {
+		found.addIf(exceeded, key, "allows more than the top-level %s, which is every tenant's ceiling; "+
+			"lower the one or raise the other", key)
 	}
-	return nil
 }
 
-// holds reports whether path lies in dir or is reached through it, as by a link
-// that whoever writes to dir could turn elsewhere.
-func holds(dir, path string) bool {
-	if !filepath.IsAbs(dir) || !filepath.IsAbs(path) {
-		return false
-	}
-	resolve := func(path string) string {
-		if real, err := hostpath.Resolve(path); err == nil {
-			return real
-		}
-		return path
-	}
-	dir = resolve(dir)
-	info, _ := os.Stat(dir)
-	for _, at := range []string{path, resolve(path)} {
-		for last := ""; at != last; last, at = at, filepath.Dir(at) {
-			// Bind mounts and letter case give one folder several names.
-			if same, err := os.Stat(at); hostpath.Within(dir, resolve(at)) || err == nil && os.SameFile(info, same) {
-				return true
-			}
-		}
-	}
-	return false
+// exceeds compares two limits, of which zero is none.
+func exceeds[T ~int | ~int64 | ~float64](limit, ceiling T) bool {
+	return ceiling != 0 && (limit == 0 || limit > ceiling)
+}
+
+// widens compares two lists of what is allowed, of which an empty one allows everything.
+func widens(list, ceiling []string) bool {
+	outside := func(name string) bool { return !slices.Contains(ceiling, name) }
+	return len(ceiling) > 0 && (len(list) == 0 || slices.ContainsFunc(list, outside))
 }

@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"github.com/spf13/pflag"
+
+	"github.com/glovebox-sh/glovebox/plugin"
 )
 
 func teamFrom(t *testing.T, text string) (dir string, team []Member, err error) {
@@ -17,7 +19,8 @@ func teamFrom(t *testing.T, text string) (dir string, team []Member, err error) 
 	dir = t.TempDir()
 	t.Setenv("BOB_TOKEN", "bob-0123456789abcdef")
 	for name, content := range map[string]string{
-		"team.toml": text, "alice.token": "\ufeffalice-0123456789abcdef\r\n\r\n", "short.token": "hunter2", "empty.token": "\n",
+		"team.toml": text, "alice.token": "\ufeffalice-0123456789abcdef\r\n\r\n",
+		"short.token": "hunter2", "empty.token": "\n",
 		"spaced.token": "Bearer 0123456789abcdef", "two.token": "0123456789abcdef\n0123456789abcdef",
 		"work/inner.token": "inner-0123456789abcdef", "elsewhere/file": "",
 	} {
@@ -37,7 +40,8 @@ func teamFrom(t *testing.T, text string) (dir string, team []Member, err error) 
 	var flags Flags
 	set := pflag.NewFlagSet("", pflag.ContinueOnError)
 	flags.Register(set)
-	if err := set.Parse([]string{"--config", filepath.Join(dir, "team.toml"), "--state-dir", filepath.Join(dir, "var", "state")}); err != nil {
+	args := []string{"--config", filepath.Join(dir, "team.toml"), "--state-dir", filepath.Join(dir, "var", "state")}
+	if err := set.Parse(args); err != nil {
 		t.Fatal(err)
 	}
 	s, err := flags.Load()
@@ -64,7 +68,8 @@ deny_net = ["bad.example.com"]
 read = ["elsewhere"]
 [secrets.one]
 env = "BOB_TOKEN"
-hosts = ["all.example.com"]`+aliceTable+"allow_net = ['own.example.com']\nsecrets = ['one']"+bobHead+"workspace = 'work2/new'\nmode = 'Read-Only'")
+hosts = ["all.example.com"]`+aliceTable+"allow_net = ['own.example.com']\nsecrets = ['one']"+
+		bobHead+"workspace = 'work2/new'\nmode = 'Read-Only'")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -72,11 +77,13 @@ hosts = ["all.example.com"]`+aliceTable+"allow_net = ['own.example.com']\nsecret
 	for _, m := range team {
 		c, p := m.Config, m.Config.Policy
 		state, _ := filepath.Rel(dir, c.StateDir)
-		got = append(got, fmt.Sprintf("%s %s %s %s/%s %v %v %v", c.Tenant, m.Token, filepath.ToSlash(state), p.Mode, p.MaxMode,
+		got = append(got, fmt.Sprintf("%s %s %s %s/%s %v %v %v",
+			c.Tenant, m.Token, filepath.ToSlash(state), p.Mode, p.MaxMode,
 			p.Network.Allow, p.Network.Deny, slices.Collect(maps.Keys(c.Secrets))))
 	}
 	if want := []string{
-		"alice alice-0123456789abcdef var/state/tenants/alice workspace-write/workspace-write [all.example.com own.example.com] [bad.example.com] [one]",
+		"alice alice-0123456789abcdef var/state/tenants/alice workspace-write/workspace-write " +
+			"[all.example.com own.example.com] [bad.example.com] [one]",
 		"bob bob-0123456789abcdef var/state/tenants/bob read-only/read-only [all.example.com] [bad.example.com] []",
 	}; !slices.Equal(got, want) {
 		t.Errorf("got  %q\nwant %q", got, want)
@@ -85,8 +92,41 @@ hosts = ["all.example.com"]`+aliceTable+"allow_net = ['own.example.com']\nsecret
 		t.Error(err)
 	}
 	for _, key := range []string{"mode", "max_mode"} {
-		if _, team, err := teamFrom(t, key+" = 'read-only'"+aliceTable); err != nil || team[0].Config.Policy.MaxMode != "read-only" {
+		_, team, err := teamFrom(t, key+" = 'read-only'"+aliceTable)
+		if err != nil || team[0].Config.Policy.MaxMode != "read-only" {
 			t.Errorf("%s: got %v, %v", key, team, err)
+		}
+	}
+}
+
+func TestATenantsOwnSettings(t *testing.T) {
+	_, team, err := teamFrom(t, "image = 'all'\nmemory = '1g'\nhide = ['a']\npreload = ['json']"+aliceTable+
+		"Image = 'own'\nmemory = '256m'\nhide = ['b']\npreload = []\npool = 0\npackages = false"+
+		bobHead+"workspace = 'new'")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for i, want := range []string{"own 256 [a b] [] 0 true", "all 1024 [a] [json] 2 false"} {
+		c := team[i].Config
+		got := fmt.Sprintln(c.Image, c.Policy.Memory>>20, c.Policy.Hide, c.Preload, team[i].Pool, c.Packages.Off)
+		if got != want+"\n" {
+			t.Errorf("%s has %s, want %s", c.Tenant, got, want)
+		}
+	}
+}
+
+// BenchmarkTeam checks the tables of 1,000 tenants.
+func BenchmarkTeam(b *testing.B) {
+	s := Settings{StateDir: b.TempDir(), Backend: "auto", Tenants: map[string]Tenant{}}
+	dir := b.TempDir()
+	for i := range 1000 {
+		name := fmt.Sprint("tenant", i)
+		b.Setenv(name, name+"-0123456789abcdef")
+		s.Tenants[name] = Tenant{TokenEnv: name, Run: Run{Workspace: filepath.Join(dir, name)}}
+	}
+	for b.Loop() {
+		if _, err := s.Team(plugin.Config{}); err != nil {
+			b.Fatal(err)
 		}
 	}
 }
@@ -129,9 +169,21 @@ func TestTeamRefusals(t *testing.T) {
 		{aliceTable + "allow_net = ['http://x/y']", "allow_net"},
 		{aliceTable + "secrets = ['github']", "no [secrets.github]"},
 		{aliceTable + "max_running = -1", "negative"},
+		{"memory = '1g'" + aliceTable + "memory = '2g'", "line 5: [tenants.alice] memory allows more than"},
+		{"cpus = 1" + aliceTable + "cpus = 0", "cpus allows more"},
+		{"max_timeout = '1m'" + aliceTable + "max_timeout = '2m'", "max_timeout allows more"},
+		{"max_timeout = '1m'" + aliceTable + "timeout = '2m'", "is above --max-timeout"},
+		{"packages = false" + aliceTable + "packages = true", "packages allows more"},
+		{"allow_package = ['a']" + aliceTable + "allow_package = []", "allow_package allows more"},
+		{aliceTable + "preload = ['a b']", "line 5: [tenants.alice] preload"},
+		{aliceTable + "ca_file = 'absent.pem'", "absent.pem"},
+		{aliceTable + "read = ['alice.token']", "would show this tenant"},
+		{aliceTable + bobHead + "workspace = 'new'\nread = ['alias']", "which bob reads"},
+		{aliceTable + bobHead + "workspace = 'new'\nwrite = ['work/in']", "overlaps that of alice"},
 	} {
 		dir, _, err := teamFrom(t, c[0])
-		if err == nil || !strings.Contains(err.Error(), c[1]) || strings.Contains(err.Error(), "0123456789abcdef") || strings.Contains(err.Error(), "hunter2") {
+		said := fmt.Sprint(err)
+		if !strings.Contains(said, c[1]) || strings.Contains(said, "0123456789") || strings.Contains(said, "hunter2") {
 			t.Errorf("%s\ngot %v, want %q and no token", c[0], err, c[1])
 		}
 		if _, err := os.Stat(filepath.Join(dir, "new")); err == nil {

@@ -16,14 +16,11 @@ import (
 	"time"
 
 	"golang.org/x/sync/semaphore"
-
-	"github.com/glovebox-sh/glovebox/backend"
 )
 
 // Options is what lasts as long as a server.
 type Options struct {
 	Version string
-	Backend backend.Backend
 	// Audit, if set, is the audit log of all tenants.
 	Audit io.Writer
 	// AnyHost accepts any Host header on loopback, as TLS or a proxy needs.

@@ -32,8 +32,6 @@ const (
 // A Team is what a reload can change.
 type Team struct {
 	Members []config.Member
-	// Pool is the number of spares for each tenant.
-	Pool int
 	// MaxRunning and MaxQueued are for all tenants together. Zero is the default.
 	MaxRunning, MaxQueued int
 }
@@ -71,13 +69,14 @@ func (s *Server) Apply(team Team) error {
 	var next, fresh []*tenant
 	for _, m := range team.Members {
 		i := slices.IndexFunc(old, func(t *tenant) bool {
-			return t.token == sha256.Sum256([]byte(m.Token)) && t.spares == team.Pool && reflect.DeepEqual(t.config, essence(m.Config))
+			return t.token == sha256.Sum256([]byte(m.Token)) && t.spares == m.Pool &&
+				t.pool.Unpooled() == m.Config.Backend && reflect.DeepEqual(t.config, essence(m.Config))
 		})
 		if i >= 0 {
 			next = append(next, old[i])
 			continue
 		}
-		t, err := s.newTenant(m, team.Pool)
+		t, err := s.newTenant(m, m.Pool)
 		if err != nil {
 			for _, t := range fresh {
 				t.close()
@@ -137,7 +136,7 @@ func (s *Server) newTenant(m config.Member, spares int) (*tenant, error) {
 	c := m.Config
 	t := &tenant{name: c.Tenant, token: sha256.Sum256([]byte(m.Token)), config: essence(c), spares: spares,
 		meter: newMeter(c.Tenant), bodies: semaphore.NewWeighted(maxRequest)}
-	t.pool = backend.NewPool(s.options.Backend, backend.PoolOptions{Size: spares, Max: spares})
+	t.pool = backend.NewPool(c.Backend, backend.PoolOptions{Size: spares, Max: spares})
 	c.Backend, c.Unconfined, c.Audit = t.pool, nil, tap{t.meter, s.options.Audit}
 	c.Admit = func(ctx context.Context) (func(), error) {
 		defer func(began time.Time) { t.meter.observe(queueSeconds, time.Since(began)) }(time.Now())

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/backend/docker"
 	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/config"
 	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/server"
@@ -20,14 +21,18 @@ import (
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
+func (s *site) noEngine() backend.Backend {
+	return docker.New(docker.Options{Host: "unix://" + s.path("no-engine")})
+}
+
 // embed serves from this process, for tests that start no program or need less patience.
 func (s *site) embed(patience time.Duration, names ...string) *server.Server {
-	srv := server.NewImpatient(server.Options{Backend: docker.New(docker.Options{Host: "unix://" + s.path("no-engine")})}, patience)
+	srv := server.NewImpatient(server.Options{}, patience)
 	var team server.Team
 	for _, name := range names {
 		s.must(os.MkdirAll(s.path(name), 0o700))
 		team.Members = append(team.Members, config.Member{Token: tokenOf(name), Config: plugin.Config{
-			Tenant: name, StateDir: s.path("state/" + name), Policy: policy.Policy{
+			Backend: s.noEngine(), Tenant: name, StateDir: s.path("state/" + name), Policy: policy.Policy{
 				Workspace: s.path(name), Hide: []string{".env"}, Network: policy.Network{Public: policy.PublicNone},
 			},
 		}})
@@ -178,7 +183,8 @@ func TestALongCallIsNotASlowClient(t *testing.T) {
 	rule, err := policy.ParseRule(slow.Listener.Addr().String())
 	s.must(err)
 	s.must(s.embed(2 * time.Second).Apply(server.Team{Members: []config.Member{{Token: tokenOf("alice"), Config: plugin.Config{
-		StateDir: s.path("state"), Policy: policy.Policy{Workspace: s.dir, Network: policy.Network{Allow: []policy.Rule{rule}}},
+		Backend: s.noEngine(), StateDir: s.path("state"),
+		Policy: policy.Policy{Workspace: s.dir, Network: policy.Network{Allow: []policy.Rule{rule}}},
 	}}}}))
 	arguments := object{"url": slow.URL, "timeoutMs": 60000}
 	small := later(func() answer { return s.call("alice", "http_request", arguments) })

@@ -1,7 +1,3 @@
 package auditlog
 
-import "os"
-
 const noFollow = 0
-
-func lock(*os.File) {}
