@@ -27,6 +27,8 @@ nfpms:
       - {src: LICENSE, dst: /usr/share/doc/glovebox/copyright}
       - {src: README.md, dst: /usr/share/doc/glovebox/README.md}
       - {src: docs, dst: /usr/share/doc/glovebox/docs, type: tree}
+      - {src: deploy/deb/apparmor-profile, dst: /usr/share/glovebox/apparmor-profile}
+    scripts: {postinstall: deploy/deb/postinst, preremove: deploy/deb/prerm}
 
 checksum:
   name_template: checksums.txt

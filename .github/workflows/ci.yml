@@ -31,6 +31,10 @@ jobs:
           persist-credentials: false
       - uses: mamba-org/setup-micromamba@v2
       - run: git config --global --add safe.directory "$PWD"
+      - name: Allow user namespaces, which Ubuntu's kernel bars to the tests' ordinary user
+        run: |
+          setting=/proc/sys/kernel/apparmor_restrict_unprivileged_userns
+          if [ -e "$setting" ]; then echo 0 >"$setting"; fi
       - run: bash .ci/${{ matrix.script }}
       - if: matrix.script == 'release'
         uses: actions/upload-artifact@v4
