@@ -113,6 +113,8 @@ type sandbox struct {
 	host func() (host, error)
 	// bornInto is the cgroup, on v2, where the stage has to start in it.
 	bornInto cgroup.Group
+	// terminal is the master of the one that a sandbox with no namespaces is given.
+	terminal *os.File
 }
 
 // prepare begins to make the sandbox's cgroup and to survey the host.
@@ -128,6 +130,7 @@ func (c *confined) prepare(ctx context.Context, spec backend.Spec, ws python.Wor
 			return host{}, err
 		}
 		h, err := survey(spec, install, ws)
+		h.compiled = c.finder.Compiled(ctx, ws, install, spec.Env)
 		h.landlock, h.group = c.landlock(), group()
 		h.ungroup, h.countsProcesses = canUngroup(), countsProcesses(spec.UID)
 		return h, err
@@ -163,14 +166,18 @@ func (s *sandbox) startWeak(ctx context.Context, barred error) (*process, error)
 	if h.landlock < landlockTruncate {
 		return nil, s.Abandon(fmt.Errorf(
 			"cannot confine programs: %w, and the kernel lacks the Landlock of Linux 6.2 or later. %s",
-			barred, namespaceFix))
+			barred, namespaceFix()))
 	}
 	h.system, h.login = append(h.system, accountFiles()...), loginName(s.spec.UID)
-	private, err := makePrivate(s.spec)
+	private, err := makePrivate(s.spec, h.compiled)
 	if err != nil {
 		return nil, s.Abandon(fmt.Errorf("cannot make the sandbox's temporary folder; check TMPDIR: %w", err))
 	}
 	s.OnClose(func() error { return lifecycle.RemoveAll(private) })
+	// A machine that has no terminal to spare still runs programs, and the guest says what is missing.
+	if s.terminal, h.terminal, err = openTerminal(s.spec.UID); err == nil {
+		s.OnClose(s.terminal.Close)
+	}
 	plan := func() (stage.Plan, error) { return weakPlan(s.spec, h, private), nil }
 	if err := s.launch(ctx, &syscall.SysProcAttr{}, plan); err != nil {
 		return nil, s.Abandon(err)

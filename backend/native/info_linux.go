@@ -2,6 +2,7 @@ package native
 
 import (
 	"fmt"
+	"os"
 	"strings"
 
 	"github.com/glovebox-sh/glovebox/backend"
@@ -9,8 +10,21 @@ import (
 	"github.com/glovebox-sh/glovebox/backend/internal/cgroupfs"
 )
 
-const namespaceFix = "Allow user namespaces (on Ubuntu, with an AppArmor profile that grants glovebox `userns`; " +
-	"elsewhere, with the sysctl user.max_user_namespaces), or use --backend docker."
+// namespaceFix tells how to allow user namespaces on this machine.
+func namespaceFix() string {
+	binary, err := os.Executable()
+	if err == nil && cgroupfs.Read("/proc/sys/kernel/apparmor_restrict_unprivileged_userns") == "1" {
+		return appArmorFix(binary)
+	}
+	return "Allow user namespaces (the sysctl user.max_user_namespaces, or a container's seccomp profile), " +
+		"or use --backend docker."
+}
+
+func appArmorFix(binary string) string {
+	return fmt.Sprintf("AppArmor bars them. To allow them to glovebox alone, install its .deb, or save "+
+		"`abi <abi/4.0>, profile glovebox %q flags=(unconfined) { userns, }` as /etc/apparmor.d/glovebox "+
+		"and run `sudo apparmor_parser -r /etc/apparmor.d/glovebox`.", binary)
+}
 
 func namespacedInfo(spec backend.Spec, h host) backend.Info {
 	boundary := "namespaces, seccomp"
@@ -32,7 +46,7 @@ func weakInfo(spec backend.Spec, h host, why error) backend.Info {
 		processes += " and signal this user's"
 	}
 	info.Advice = []string{
-		fmt.Sprintf("Only Landlock and seccomp confine programs, because %v. %s", why, namespaceFix),
+		fmt.Sprintf("Only Landlock and seccomp confine programs, because %v. %s", why, namespaceFix()),
 		"Without namespaces, a path inside a mount cannot be hidden or made read-only, " +
 			"so git hooks and config are not protected.",
 		"Without namespaces, programs can see which files exist anywhere, " +
@@ -42,7 +56,7 @@ func weakInfo(spec backend.Spec, h host, why error) backend.Info {
 	}
 	if h.landlock < landlockSockets {
 		info.Advice = append(info.Advice, "This kernel's Landlock cannot guard Unix sockets, "+
-			"so programs get only socket pairs, and multiprocessing's forkserver and managers fail.")
+			"so programs get only socket pairs, and multiprocessing's managers fail and it has no forkserver.")
 	}
 	return withLimits(info, spec.Limits, h.group)
 }

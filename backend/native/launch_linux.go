@@ -46,6 +46,9 @@ func (s *sandbox) launch(ctx context.Context, attr *syscall.SysProcAttr, plan fu
 		Env:        []string{stage.Env + "=1", "GOMAXPROCS=1", "GOGC=off"},
 		ExtraFiles: []*os.File{theirs}, SysProcAttr: attr,
 	}
+	if s.terminal != nil {
+		cmd.ExtraFiles = append(cmd.ExtraFiles, s.terminal)
+	}
 	release := make(chan struct{})
 	s.OnClose(func() error {
 		close(release)

@@ -13,6 +13,7 @@ import (
 	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/backend/backendtest"
 	"github.com/glovebox-sh/glovebox/backend/internal/interiortest"
+	"github.com/glovebox-sh/glovebox/internal/interior"
 	"github.com/glovebox-sh/glovebox/internal/testenv"
 )
 
@@ -125,15 +126,61 @@ func TestWeakerBoundary(t *testing.T) {
 		info, err := b.Check(t.Context(), "")
 		must(t, err)
 		g := info.Guarantees
-		if g.Mounts || g.Loopback || g.Processes || !strings.Contains(info.Advice[0], namespaceFix) {
+		if g.Mounts || g.Loopback || g.Processes || !strings.Contains(info.Advice[0], namespaceFix()) {
 			t.Errorf("declares %+v", info)
 		}
 	}
 	b := newConfined(Options{})
 	b.landlock = func() landlock { return 0 }
-	if _, err := b.Start(t.Context(), spec); err == nil || !strings.Contains(err.Error(), namespaceFix) {
+	if _, err := b.Start(t.Context(), spec); err == nil || !strings.Contains(err.Error(), namespaceFix()) {
 		t.Errorf("with no Landlock: %v", err)
 	}
+}
+
+func TestPoolsWorkWithoutUnixSockets(t *testing.T) {
+	if !barred(t) {
+		return
+	}
+	b := newConfined(Options{})
+	b.landlock = func() landlock { return min(landlockVersion(), landlockSockets-1) }
+	spec := program(`import concurrent.futures, multiprocessing
+with concurrent.futures.ProcessPoolExecutor(2) as pool:
+    print(*pool.map(abs, [-1, -2]), "forkserver" in multiprocessing.get_all_start_methods())`)
+	prints(t, Unconfined(Options{}), spec, "1 2 True")
+	prints(t, b, spec, "1 2 False")
+}
+
+func TestWithoutNamespacesOneTerminalIsInReach(t *testing.T) {
+	if !barred(t) {
+		return
+	}
+	master, outer, err := openTerminal(os.Getuid())
+	must(t, err)
+	defer master.Close()
+	tryOuter := `print(attempt(lambda: os.open("` + outer + `", os.O_RDWR | os.O_NOCTTY)))`
+	prints(t, Unconfined(Options{}), program(tryOuter), "ok")
+	prints(t, New(Options{}), program(`master, path = os.environ["`+interior.TerminalEnv+`"].split()
+os.write(int(master), b"typed\n")
+print(open(path).readline().strip(), end=" ")
+`+tryOuter), "typed EACCES")
+}
+
+func TestTheGuestsModulesComeCompiled(t *testing.T) {
+	const name = interior.ModulePrefix + "X"
+	state := testenv.SharedDir(t)
+	run := `import marshal, sys
+path = os.getenv("` + interior.CompiledEnv + `")
+if path:
+    exec(marshal.loads(marshal.load(open(path, "rb"))[sys.implementation.cache_tag]["` + name + `"]))`
+	for _, word := range []string{"one", "two", "one"} {
+		spec := program(run)
+		spec.Env = []string{name + "=print('" + word + "')"}
+		prints(t, New(Options{StateDir: state}), spec, word)
+	}
+	// Code that a sandbox could have written is not passed on.
+	spec := program(run, backend.Mount{Path: state, Access: backend.ReadWrite})
+	spec.Env = []string{name + "=print('one')"}
+	prints(t, New(Options{StateDir: state}), spec, "")
 }
 
 func TestNestedMounts(t *testing.T) {

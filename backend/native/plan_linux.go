@@ -39,6 +39,9 @@ func namespacedPlan(spec backend.Spec, h host) stage.Plan {
 		steps = append(steps, stage.Step{Op: stage.Restrict})
 	}
 	_, env := interior.Scratch(spec)
+	if h.compiled != "" {
+		env = append(env, interior.CompiledEnv+"="+compiledGuest)
+	}
 	return command(append(steps, stage.Step{Op: stage.Seccomp, Data: string(filter.Namespaced())}), spec, h, env)
 }
 

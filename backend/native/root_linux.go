@@ -23,8 +23,9 @@ const (
 	// A device on a read-only mount can be written, but not given a new mode or owner.
 	bindDevice = unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_RDONLY
 
-	unreadable = "/glovebox/" + interior.Unreadable
-	hiddenMode = "mode=0111"
+	unreadable    = "/glovebox/" + interior.Unreadable
+	compiledGuest = "/glovebox/compiled"
+	hiddenMode    = "mode=0111"
 )
 
 // A node is one thing in the sandbox's root, and the step that puts it there.
@@ -92,6 +93,9 @@ func layout(spec backend.Spec, h host) tree {
 	}
 	t.create("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n", 0o644)
 	t.show(file{path: "/etc/mtab", target: "/proc/self/mounts"}, 0)
+	if h.compiled != "" {
+		t.create(compiledGuest, h.compiled, 0o444)
+	}
 
 	scratch, _ := interior.Scratch(spec)
 	for _, dir := range scratch {

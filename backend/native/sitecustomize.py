@@ -1,8 +1,4 @@
-"""Keeps multiprocessing's locks in TMPDIR, for a sandbox with no /dev/shm of its own.
-
-sem_open can use only /dev/shm, where other programs keep their memory. A
-semaphore in any shared mapping works as well, and SemLock accepts its address.
-"""
+"""Makes multiprocessing work in a sandbox that has no namespaces."""
 
 from __future__ import annotations
 
@@ -17,6 +13,11 @@ def semaphore_path(name: str) -> str:
 
 
 def move_locks() -> None:
+    """Keeps locks in TMPDIR.
+
+    sem_open can use only /dev/shm, where other programs keep their memory. A
+    semaphore in any shared mapping works as well, and SemLock accepts its address.
+    """
     import _multiprocessing  # type: ignore[import-not-found]
 
     class SemLock(_multiprocessing.SemLock):  # type: ignore[misc]
@@ -52,6 +53,33 @@ def move_locks() -> None:
     vars(_multiprocessing).update(SemLock=SemLock, sem_unlink=lambda name: os.unlink(semaphore_path(name)))
 
 
+class NoForkserver:
+    """Has multiprocessing treat a sandbox with no Unix sockets as a system that cannot pass descriptors.
+
+    It then offers no forkserver, which is the default from Python 3.14, and uses spawn.
+    """
+
+    def find_spec(self, name: str, path: object, target: object = None) -> object:
+        if name != "multiprocessing.reduction":
+            return None
+        spec = sys.modules["_frozen_importlib_external"].PathFinder.find_spec(name, path)
+        if spec is None:
+            return None
+        execute = spec.loader.exec_module
+
+        def exec_module(module: object) -> None:
+            import socket
+
+            execute(module)
+            try:
+                socket.socket(socket.AF_UNIX).close()
+            except PermissionError:
+                vars(module)["HAVE_SEND_HANDLE"] = False
+
+        spec.loader.exec_module = exec_module
+        return spec
+
+
 def step_aside() -> None:
     """Runs the sitecustomize that this one shadows, if there is one."""
     sys.path[:] = [entry for entry in sys.path if entry != HERE]
@@ -68,4 +96,5 @@ try:
         move_locks()
 except (ImportError, OSError, ValueError):
     pass
+sys.meta_path.insert(0, NoForkserver())  # type: ignore[arg-type]
 step_aside()

@@ -39,6 +39,10 @@ type host struct {
 	isDir map[string]bool
 	// login names the program's user, where interior.Etc cannot.
 	login string
+	// terminal is the path of the terminal that was opened for a sandbox with no namespaces, if any.
+	terminal string
+	// compiled is the guest's bytecode, if there is any.
+	compiled string
 
 	landlock landlock
 	group    cgroup.Group

@@ -3,6 +3,7 @@ package native
 import (
 	_ "embed"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -52,6 +53,15 @@ func weakPlan(spec backend.Spec, h host, private string) stage.Plan {
 		}
 	}
 	home, tmp := private+"/home", private+"/tmp"
+	env := []string{"HOME=" + home, "TMPDIR=" + tmp}
+	if h.terminal != "" {
+		const master = stage.FD + 1
+		steps = append(steps, l.allow(h.terminal, false, accessDevice), stage.Step{Op: stage.Inherit, N: master})
+		env = append(env, fmt.Sprintf("%s=%d %s", interior.TerminalEnv, master, h.terminal))
+	}
+	if h.compiled != "" {
+		env = append(env, interior.CompiledEnv+"="+private+"/compiled")
+	}
 	steps = slices.Concat(steps,
 		[]stage.Step{l.allow(home, true, accessAll), l.allow(tmp, true, accessAll)},
 		become(spec, h),
@@ -61,7 +71,6 @@ func weakPlan(spec backend.Spec, h host, private string) stage.Plan {
 			{Op: stage.Seccomp, Data: string(filter.Shared(l >= landlockSockets))},
 		},
 	)
-	env := []string{"HOME=" + home, "TMPDIR=" + tmp}
 	// The counters are named even if there are none: /sys/fs/cgroup is the host's.
 	env = append(env, interior.CountersEnv+"="+strings.Join(h.group.Counters(), ":"))
 	// Here /etc/gitconfig exists but cannot be read, which is fatal to git.
@@ -78,8 +87,8 @@ func weakPlan(spec backend.Spec, h host, private string) stage.Plan {
 	return command(steps, spec, h, env)
 }
 
-// makePrivate makes a folder that holds a sandbox's HOME, TMPDIR and sitecustomize.
-func makePrivate(spec backend.Spec) (string, error) {
+// makePrivate makes a folder that holds a sandbox's HOME, TMPDIR, sitecustomize and compiled guest.
+func makePrivate(spec backend.Spec, compiled string) (string, error) {
 	base, err := filepath.EvalSymlinks(os.TempDir())
 	if err != nil {
 		return "", err
@@ -94,8 +103,10 @@ func makePrivate(spec backend.Spec) (string, error) {
 	for _, dir := range []string{private + "/home", private + "/tmp"} {
 		err = errors.Join(err, os.Mkdir(dir, 0o700), os.Lchown(dir, spec.UID, spec.GID))
 	}
-	module := private + "/sitecustomize.py"
-	err = errors.Join(err, os.WriteFile(module, []byte(sitecustomize), 0o644), os.Chmod(module, 0o644))
+	for name, text := range map[string]string{"sitecustomize.py": sitecustomize, "compiled": compiled} {
+		path := filepath.Join(private, name)
+		err = errors.Join(err, os.WriteFile(path, []byte(text), 0o644), os.Chmod(path, 0o644))
+	}
 	if err = errors.Join(err, os.Chmod(private, 0o755)); err != nil {
 		_ = os.RemoveAll(private)
 	}

@@ -14,6 +14,9 @@ const Home = "/glovebox/home"
 // Path is the PATH of a sandbox whose image sets none.
 const Path = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
+// ModulePrefix begins the name of each variable that holds the source of one of the guest's modules.
+const ModulePrefix = "GLOVEBOX_GUEST_GB_"
+
 // Variables by which a backend instructs the guest.
 const (
 	// SealEnv, set to 1, makes the guest close IP sockets with a seccomp filter
@@ -22,6 +25,12 @@ const (
 	// CountersEnv lists, with colons between, the cgroup files that count memory
 	// kills and refused forks, when they are not at /sys/fs/cgroup.
 	CountersEnv = "GLOVEBOX_COUNTERS"
+	// TerminalEnv offers a terminal to a guest that cannot open one: the
+	// number of its master's descriptor, a space, and the path of its other end.
+	TerminalEnv = "GLOVEBOX_GUEST_TERMINAL"
+	// CompiledEnv names a file in Python's marshal format, which maps an interpreter's
+	// cache tag, and then the name of each variable that holds a module, to marshalled code.
+	CompiledEnv = "GLOVEBOX_GUEST_COMPILED"
 )
 
 // Scratch returns the folders that need a private tmpfs, and the variables

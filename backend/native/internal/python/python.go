@@ -45,6 +45,8 @@ type Finder struct {
 	// shunned holds the paths that any workspace has ruled out. They stay so for
 	// a sandbox that does not mount that workspace, such as an installer's.
 	shunned sync.Map
+
+	compiling sync.Mutex
 }
 
 func (f *Finder) skips(ws Workspace, path string) bool {

@@ -37,6 +37,7 @@ const (
 	Unshare  Op = "unshare"  // CLONE_ flags N
 	Rlimit   Op = "rlimit"   // resource N, to M
 	Prctl    Op = "prctl"    // option N, to M
+	Inherit  Op = "inherit"  // leave descriptor N open for the program
 	Ruleset  Op = "ruleset"  // begin Landlock rules that handle access N and scopes M
 	Allow    Op = "allow"    // Landlock access N below Path
 	Ungroup  Op = "ungroup"  // leave all supplementary groups

@@ -101,6 +101,8 @@ func (s Step) do(rules *ruleset) (err error) {
 		return lower(int(s.N), s.M)
 	case Prctl:
 		_, err = call(syscall.SYS_PRCTL, uintptr(s.N), uintptr(s.M), 0, 0, 0)
+	case Inherit:
+		_, err = call(syscall.SYS_FCNTL, uintptr(s.N), syscall.F_SETFD, 0, 0, 0)
 	case Ruleset:
 		return rules.begin(s.N, s.M)
 	case Allow:
