@@ -108,7 +108,7 @@ func TestFailedInstallRunsAndLeavesNothing(t *testing.T) {
 		t.Errorf("%d downloads of what is not a listed wheel", n)
 	}
 	x.Close()
-	try("", "direct").isRefused("cannot connect to "+x.Listener.Addr().String(), "The installer's last lines:")
+	try("", "direct").isRefused("cannot connect to "+x.Listener.Addr().String(), "tried 4 times")
 
 	left, _ := os.ReadDir(u.workspace)
 	if done, partial := u.entries(); len(done)+len(partial)+len(left) != 0 {
@@ -175,8 +175,8 @@ func TestConcurrentAndKilledInstalls(t *testing.T) {
 		for _, r := range results {
 			r.succeeds("version 1.0")
 		}
-		// Two may both take over the dead claim, but not all three.
-		if done, partial := u.entries(); len(done) != 1 || len(partial) != 0 || x.count(file).Load() > 3 {
+		// The lock goes with the killed process, so one of the three installs.
+		if done, partial := u.entries(); len(done) != 1 || len(partial) != 0 || x.count(file).Load() != 2 {
 			u.Errorf("entries %v, partial %v, downloads %d", done, partial, x.count(file).Load())
 		}
 	}, "native", "docker")

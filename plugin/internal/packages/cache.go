@@ -1,24 +1,23 @@
 package packages
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strconv"
 	"time"
 
+	"github.com/gofrs/flock"
+
 	"github.com/glovebox-sh/glovebox/internal/ownedname"
 )
 
+// An entry is a folder that holds these two.
 const (
-	// A claim is renewed at every heartbeat, and counts for claimLife.
-	heartbeat = 2 * time.Second
-	claimLife = 20 * time.Second
-
 	filesName = "files"
 	sizeName  = "size"
 )
@@ -70,76 +69,38 @@ func (c Cache) use(key string) bool {
 	if _, err := os.Lstat(c.Path(key)); err != nil {
 		return false
 	}
-	touch(filepath.Join(c.Dir(), key))
+	_ = os.Chtimes(filepath.Join(c.Dir(), key), time.Time{}, time.Now())
 	return true
 }
-
-func touch(path string) { _ = os.Chtimes(path, time.Time{}, time.Now()) }
 
 // Ensure makes an entry unless it is there. fill is given an empty folder. If
 // another call is making the entry, Ensure calls waiting once and waits.
 func (c Cache) Ensure(ctx context.Context, key string, waiting func(), fill func(dir string) error) error {
-	for told := false; !c.use(key); told = true {
-		release, err := c.claim(key)
-		if err == nil {
-			defer release()
-			if c.use(key) {
-				return nil
-			}
-			return c.make(key, fill)
-		} else if !errors.Is(err, fs.ErrExist) {
-			return stateError(err)
-		}
-		if !told {
-			waiting()
-		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(50 * time.Millisecond):
-		}
+	if c.use(key) {
+		return nil
 	}
-	return nil
-}
-
-// claim only saves work: two that both believe they hold it do no harm.
-func (c Cache) claim(key string) (release func(), err error) {
 	if err := os.MkdirAll(c.workDir(), 0o700); err != nil {
-		return nil, errors.New(err.Error()) // not to be taken for a claim that exists
+		return stateError(err)
 	}
-	path := filepath.Join(c.workDir(), key)
-	removeAbandoned(path)
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	lock := flock.New(filepath.Join(c.workDir(), key), flock.SetFlag(os.O_CREATE|os.O_RDWR))
+	locked, err := lock.TryLock()
+	if err == nil && !locked {
+		waiting()
+		_, err = lock.TryLockContext(ctx, 50*time.Millisecond)
+	}
 	if err != nil {
-		return nil, err
+		return cmp.Or(ctx.Err(), stateError(err))
 	}
-	_, _ = file.WriteString(ownedname.New())
-	_ = file.Close()
-	done := make(chan struct{})
-	go func() {
-		for {
-			select {
-			case <-done:
-				return
-			case <-time.After(heartbeat):
-				touch(path)
-			}
-		}
-	}()
-	return func() {
-		close(done)
-		_ = os.Remove(path)
-	}, nil
+	defer lock.Close()
+	// Removing the file can let two callers each hold a lock. That only repeats work, since entries appear by a rename.
+	defer os.Remove(lock.Path())
+	if c.use(key) {
+		return nil
+	}
+	return c.create(key, fill)
 }
 
-func removeAbandoned(claim string) {
-	holder, _ := os.ReadFile(claim)
-	if info, err := os.Lstat(claim); err == nil && (ownedname.Orphaned(string(holder)) || time.Since(info.ModTime()).Abs() > claimLife) {
-		_ = os.Remove(claim)
-	}
-}
-
-func (c Cache) make(key string, fill func(dir string) error) error {
+func (c Cache) create(key string, fill func(dir string) error) error {
 	c.sweep()
 	if err := c.prune(quota); err != nil {
 		return err
@@ -155,7 +116,7 @@ func (c Cache) make(key string, fill func(dir string) error) error {
 	}
 	err := os.WriteFile(filepath.Join(work, sizeName), strconv.AppendInt(nil, measure(files), 10), 0o600)
 	if entry := filepath.Join(c.Dir(), key); err == nil && os.Rename(work, entry) != nil && !c.use(key) {
-		c.evict(key) // whatever is left of one that somebody half deleted
+		c.evict(key) // Somebody has deleted part of an earlier entry, and the rest is in the way.
 		err = os.Rename(work, entry)
 	}
 	if c.use(key) {

@@ -13,7 +13,8 @@ import (
 func (c Cache) add(t *testing.T, key string, idle time.Duration) {
 	t.Helper()
 	err := c.Ensure(t.Context(), key, func() {}, func(string) error { return nil })
-	if err := errors.Join(err, os.Chtimes(filepath.Join(c.Dir(), key), time.Time{}, time.Now().Add(-idle))); err != nil {
+	used := time.Now().Add(-idle)
+	if err := errors.Join(err, os.Chtimes(filepath.Join(c.Dir(), key), used, used)); err != nil {
 		t.Fatal(err)
 	}
 }
@@ -59,10 +60,9 @@ func TestDamageIsMended(t *testing.T) {
 		t.Fatalf("%v left %s", err, left)
 	}
 
-	// A claim from another machine that nobody renews, and an entry that has lost its files.
-	claim := filepath.Join(c.workDir(), "key")
-	if err := errors.Join(os.WriteFile(claim, []byte("elsewhere"), 0o600), os.Chtimes(claim, time.Time{}, time.Now().Add(-time.Minute)),
-		os.MkdirAll(filepath.Join(c.Dir(), "key", "rest"), 0o700)); err != nil {
+	// A killed installation has left its lock's file, and an entry has lost its files.
+	err = os.WriteFile(filepath.Join(c.workDir(), "key"), nil, 0o600)
+	if err := errors.Join(err, os.MkdirAll(filepath.Join(c.Dir(), "key", "rest"), 0o700)); err != nil {
 		t.Fatal(err)
 	}
 	if c.add(t, "key", 0); names(filepath.Join(c.Dir(), "key")) != "files size " {

@@ -27,10 +27,12 @@ type Index struct {
 // ParseIndex reads an index's URL; an empty one means PyPI. Its errors do not
 // quote the URL, any part of which may be a credential.
 func ParseIndex(text string) (Index, error) {
-	bad := errors.New("give an http:// or https:// URL such as https://pypi.org/simple/, and percent-encode any password")
+	bad := errors.New("give an http:// or https:// URL such as https://pypi.org/simple/, " +
+		"and percent-encode any password")
 	u, err := url.Parse(cmp.Or(strings.TrimSpace(text), pypi))
 	// An @ after the host means that part of a password was taken for the host.
-	if err != nil || strings.Contains(u.RawQuery+u.Fragment, "@") || u.User == nil && u.Port() != "" && strings.Contains(u.Path, "@") {
+	if err != nil || strings.Contains(u.RawQuery+u.Fragment, "@") ||
+		u.User == nil && u.Port() != "" && strings.Contains(u.Path, "@") {
 		return Index{}, bad
 	}
 	index := Index{url: u, user: u.User}

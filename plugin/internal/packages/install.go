@@ -27,7 +27,8 @@ type Order struct {
 
 // LastLines returns the end of an installer's output, less the mirror's address.
 func LastLines(output string) []string {
-	output = strings.NewReplacer("Looking in indexes: http://"+mirrorHost+"/simple/", "", "http://"+mirrorHost, "<index>").Replace(output)
+	output = strings.ReplaceAll(output, "Looking in indexes: http://"+mirrorHost+"/simple/", "")
+	output = strings.ReplaceAll(output, "http://"+mirrorHost, "<index>")
 	kept := slices.DeleteFunc(lines(output), func(line string) bool { return strings.TrimSpace(line) == "" })
 	return kept[max(0, len(kept)-12):]
 }

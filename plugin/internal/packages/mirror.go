@@ -3,6 +3,8 @@ package packages
 import (
 	"bufio"
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -13,9 +15,11 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/docker/go-units"
 
+	"github.com/glovebox-sh/glovebox/internal/inert"
 	"github.com/glovebox-sh/glovebox/plugin/internal/gate"
 )
 
@@ -23,6 +27,8 @@ const (
 	// mirrorHost is the only host that an installer knows. It is never looked up.
 	mirrorHost  = "index.invalid"
 	maxDownload = 8 << 30
+	// pageTime is shorter than pip's own timeout, after which it would take the package for missing.
+	pageTime = 80 * time.Second
 )
 
 // A Mirror is the whole network of one installer. It serves the index's page
@@ -37,15 +43,16 @@ type Mirror struct {
 	// Requirements may limit a package to files with certain hashes.
 	Requirements []Requirement
 
-	// These are called from any goroutine. Refuse is told why the installer was
-	// denied something that it will not get by trying again.
+	// These are called from any goroutine.
 	Observe  func(gate.Decision)
 	Progress func(message string)
-	Refuse   func(error)
+	// Refuse must end the installation, with this error as its cause. pip takes a page that it cannot get for a
+	// package that does not exist, and would settle for an older version of whatever needs it.
+	Refuse func(error)
 
 	downloaded atomic.Int64
 	mu         sync.Mutex
-	files      []*url.URL
+	files      []listedFile
 	trouble    error
 }
 
@@ -59,31 +66,35 @@ func (m *Mirror) Trouble() error {
 	return m.trouble
 }
 
+// A missingError says that the index does not have something. Unlike after any other failure, pip may go on.
+type missingError struct{ error }
+
 // Serve answers one request that an installer made to its proxy.
 func (m *Mirror) Serve(ctx context.Context, conn io.ReadWriter) {
 	req, err := http.ReadRequest(bufio.NewReader(io.LimitReader(conn, 64<<10)))
 	if err != nil {
 		return
 	}
-	switch kind, rest, _ := strings.Cut(strings.TrimPrefix(req.URL.Path, "/"), "/"); {
-	case req.URL.Host != mirrorHost:
-		err = m.stray(req.URL)
-	case kind == "simple":
-		err = m.page(ctx, conn, strings.TrimSuffix(rest, "/"))
-	default:
-		err = m.file(ctx, conn, kind, rest)
-	}
-	if err == nil || ctx.Err() != nil {
+	if req.URL.Host != mirrorHost {
+		m.deny(conn, http.StatusForbidden, m.stray(req.URL))
 		return
 	}
-	status := http.StatusServiceUnavailable // pip tries again
-	if answer, ok := errors.AsType[statusError](err); ok && answer.status < 500 {
-		status = http.StatusNotFound
-	} else if _, ok := errors.AsType[Refusal](err); ok {
-		status = http.StatusForbidden
+	if kind, rest, _ := strings.Cut(strings.TrimPrefix(req.URL.Path, "/"), "/"); kind == "simple" {
+		err = m.servePage(ctx, conn, strings.TrimSuffix(rest, "/"))
+	} else {
+		err = m.serveFile(ctx, conn, kind, rest)
 	}
+	if _, missing := errors.AsType[missingError](err); missing {
+		m.deny(conn, http.StatusNotFound, err)
+	} else if err != nil && ctx.Err() == nil {
+		m.Refuse(err)
+		m.deny(conn, http.StatusForbidden, err)
+	}
+}
+
+func (m *Mirror) deny(conn io.Writer, status int, cause error) {
 	m.mu.Lock()
-	m.trouble = err
+	m.trouble = cause
 	m.mu.Unlock()
 	respond(conn, status, "text/plain", 0)
 }
@@ -99,55 +110,67 @@ func (m *Mirror) stray(u *url.URL) error {
 	}
 	const reason = "the installer can reach only the package index and the files that it lists"
 	m.Observe(gate.Decision{Target: target, Reason: reason})
-	return Refusal{fmt.Errorf("network access to %s denied: %s", target, reason)}
+	return refusal("network access to %s denied: %s", target, reason)
 }
 
-func (m *Mirror) refuse(format string, args ...any) error {
-	err := Refusal{fmt.Errorf(format, args...)}
-	m.Refuse(err)
-	return err
-}
+func refusal(format string, args ...any) error { return Refusal{fmt.Errorf(format, args...)} }
 
+// respond writes a response's head. A negative length means that the body ends when the connection does.
 func respond(conn io.Writer, status int, contentType string, length int64) {
-	head := fmt.Sprintf("HTTP/1.1 %d %s\r\nConnection: close\r\nContent-Type: %s\r\n", status, http.StatusText(status), contentType)
+	head := fmt.Sprintf("HTTP/1.1 %d %s\r\nConnection: close\r\nContent-Type: %s\r\n",
+		status, http.StatusText(status), contentType)
 	if length >= 0 {
 		head += fmt.Sprintf("Content-Length: %d\r\n", length)
 	}
 	_, _ = io.WriteString(conn, head+"\r\n")
 }
 
-func (m *Mirror) page(ctx context.Context, conn io.Writer, project string) error {
+func (m *Mirror) servePage(ctx context.Context, conn io.Writer, project string) error {
 	name, err := ParseName(project)
 	if err != nil {
-		return statusError{err, http.StatusNotFound}
+		return missingError{err}
 	}
 	if len(m.Allow) > 0 && !slices.Contains(m.Allow, name) {
-		return m.refuse("they need %s, which is not among the allowed packages; the operator can add --allow-package %[1]s", name)
+		return refusal("they need %s, which is not among the allowed packages; "+
+			"the operator can add --allow-package %[1]s", name)
 	}
-	resp, err := m.get(ctx, m.Index.url.JoinPath(name, "/"), "application/vnd.pypi.simple.v1+html, text/html", "package "+name)
+	ctx, cancel := context.WithTimeout(ctx, pageTime)
+	defer cancel()
+	var page []byte
+	err = retry(ctx, func() error {
+		resp, err := m.get(ctx, m.Index.url.JoinPath(name, "/"), acceptPage, "package "+name)
+		if err != nil {
+			return err
+		}
+		defer resp.Body.Close()
+		page, err = m.rewrite(resp, name)
+		return err
+	})
 	if err != nil {
 		return err
 	}
-	defer resp.Body.Close()
-	page, err := m.rewrite(resp, name)
-	if err == nil {
-		respond(conn, http.StatusOK, "text/html; charset=utf-8", int64(len(page)))
-		_, _ = conn.Write(page)
-	}
-	return err
+	respond(conn, http.StatusOK, "text/html; charset=utf-8", int64(len(page)))
+	_, _ = conn.Write(page)
+	return nil
 }
 
-func (m *Mirror) file(ctx context.Context, conn io.Writer, number, name string) error {
-	u := m.listed(number)
-	if u == nil {
-		return statusError{errors.New("the installer asked for a file that the index does not list"), http.StatusNotFound}
+func (m *Mirror) serveFile(ctx context.Context, conn io.Writer, number, requestedName string) error {
+	file, ok := m.listed(number)
+	if !ok {
+		return missingError{errors.New("the installer asked for a file that the index does not list")}
 	}
-	listedName := path.Base(u.Path)
-	metadata := name == listedName+".metadata"
+	name := path.Base(file.url.Path)
+	metadata := requestedName == name+".metadata"
 	if metadata {
-		u.Path, u.RawPath = u.Path+".metadata", u.EscapedPath()+".metadata"
+		file.url.Path, file.url.RawPath = file.url.Path+".metadata", file.url.EscapedPath()+".metadata"
+		file.hashes = nil
 	}
-	resp, err := m.get(ctx, u, "*/*", fmt.Sprintf("file %.100s", listedName))
+	name = inert.LineOf(name, 100)
+	var resp *http.Response
+	err := retry(ctx, func() (err error) {
+		resp, err = m.get(ctx, &file.url, acceptFile, "file "+name) //nolint:bodyclose // It is closed below.
+		return err
+	})
 	if err != nil {
 		return err
 	}
@@ -157,59 +180,36 @@ func (m *Mirror) file(ctx context.Context, conn io.Writer, number, name string) 
 		if resp.ContentLength > 0 {
 			size = " (" + units.HumanSize(float64(resp.ContentLength)) + ")"
 		}
-		m.Progress(fmt.Sprintf("downloading %.100s%s", listedName, size))
+		m.Progress("downloading " + name + size)
 	}
-	respond(conn, http.StatusOK, "application/octet-stream", resp.ContentLength)
-	// pip finds out by itself if the file is cut short.
-	for err == nil {
-		var n int64
-		if n, err = io.CopyN(conn, resp.Body, 4<<20); m.downloaded.Add(n) > maxDownload {
-			err = m.refuse("the downloads are over the limit of 8 GiB; put such packages in the image")
-		}
+	if err := m.relay(conn, resp, name, file.hashes); err != nil {
+		m.Refuse(err)
 	}
 	return nil
 }
 
-type statusError struct {
-	error
-	status int
-}
-
-// get follows redirects. Its errors name hosts, and never a URL or the server's words.
-func (m *Mirror) get(ctx context.Context, u *url.URL, accept, what string) (*http.Response, error) {
-	for range 10 {
-		req := (&http.Request{Method: http.MethodGet, URL: u, Header: http.Header{"Accept": {accept}, "User-Agent": {"glovebox"}}}).WithContext(ctx)
-		if accept != "*/*" {
-			req.Header.Set("Accept-Encoding", "gzip")
-		}
-		m.Index.authorize(req)
-		resp, err := m.Gate.RoundTrip(req, m.Observe)
-		if failure, ok := errors.AsType[*gate.Error](err); ok && failure.Code == gate.Denied {
-			return nil, m.refuse("cannot fetch %s: %w", what, failure)
-		} else if ok {
-			return nil, fmt.Errorf("cannot fetch %s: %w; check --package-index and the network", what, failure)
-		} else if err != nil {
-			return nil, fmt.Errorf("cannot fetch %s: %.100s gave no valid answer; check --package-index and the network", what, u.Host)
-		}
-		if resp.StatusCode == http.StatusOK {
-			return resp, nil
-		}
-		resp.Body.Close()
-		next, err := resp.Location()
-		if resp.StatusCode/100 != 3 || err != nil {
-			return nil, statusError{explainStatus(resp.StatusCode, u.Host, what), resp.StatusCode}
-		}
-		u = next
+// relay passes a file to the installer, and checks it against hashes if there are any.
+func (m *Mirror) relay(conn io.Writer, resp *http.Response, name string, hashes []string) error {
+	length, body, digest := resp.ContentLength, io.Reader(resp.Body), sha256.New()
+	if hashes != nil {
+		// With no length, pip cannot use the file before the connection closes, which is after the check.
+		length, body = -1, io.TeeReader(body, digest)
 	}
-	return nil, fmt.Errorf("cannot fetch %s: there are too many redirects", what)
-}
-
-func explainStatus(status int, host, what string) error {
-	switch status {
-	case http.StatusNotFound:
-		return fmt.Errorf("%.100s has no %s; check the name, which may differ from the module's", host, what)
-	case http.StatusUnauthorized, http.StatusForbidden:
-		return fmt.Errorf("%.100s answered %d for %s; check the user:password@ in --package-index", host, status, what)
+	respond(conn, http.StatusOK, "application/octet-stream", length)
+	var err error
+	for err == nil {
+		var n int64
+		n, err = io.CopyN(conn, body, 4<<20)
+		if m.downloaded.Add(n) > maxDownload {
+			return refusal("the downloads are over the limit of 8 GiB; put such packages in the image")
+		}
 	}
-	return fmt.Errorf("%.100s answered %d for %s", host, status, what)
+	switch got := hex.EncodeToString(digest.Sum(nil)); {
+	case hashes == nil || slices.Contains(hashes, got):
+		return nil // pip finds out by itself if the file was cut short.
+	case !errors.Is(err, io.EOF):
+		return fmt.Errorf("the download of %s was cut short; try again", name)
+	default:
+		return refusal("%s has the hash sha256:%s, which is not among those required", name, got)
+	}
 }

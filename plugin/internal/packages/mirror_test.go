@@ -3,8 +3,10 @@ package packages
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"io"
 	"net"
@@ -12,7 +14,9 @@ import (
 	"net/http/httptest"
 	"net/netip"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/glovebox-sh/glovebox/plugin/internal/gate"
 	"github.com/glovebox-sh/glovebox/policy"
@@ -36,7 +40,9 @@ func newMirror(t *testing.T, url string, operator policy.Network, handler http.H
 		},
 	})
 	t.Cleanup(g.Close)
-	return &Mirror{Index: index, Gate: g, Observe: func(gate.Decision) {}, Progress: func(string) {}, Refuse: func(error) {}}
+	return &Mirror{
+		Index: index, Gate: g, Observe: func(gate.Decision) {}, Progress: func(string) {}, Refuse: func(error) {},
+	}
 }
 
 // expect asks for a path as an installer would. want is part of the body, or of the trouble.
@@ -70,7 +76,8 @@ func privateIndex(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Encoding", "gzip")
 		z := gzip.NewWriter(w)
 		defer z.Close()
-		_, _ = io.WriteString(z, `<A HREF="../a_b-1%2Bcpu.whl#sha256=11" data-requires-python="&gt;=3.9" data-yanked>x</A>
+		_, _ = io.WriteString(z, `
+<A HREF="../a_b-1%2Bcpu.whl#sha256=11" data-requires-python="&gt;=3.9" data-yanked>x</A>
 <a href="http://files.test/a_b-2.whl?token=hunter3#sha256=22"></a> <a href="/away/a_b-3.whl"></a>
 <a href="http://127.0.0.1:1/a_b-4.whl"></a> <a href="file:///etc/a_b-5.whl"></a>`)
 	case "/away/a_b-3.whl":
@@ -86,23 +93,78 @@ func TestMirrorServesOnlyWhatTheIndexLists(t *testing.T) {
 	const url = "http://me:hunter2@index.test/hunter1/simple"
 	m := newMirror(t, url, policy.Network{}, privateIndex)
 	expect(t, m, "/0/a_b-1+cpu.whl", 404, "does not list")
-	expect(t, m, "/simple/A.B/", 200, `<a href="/0/a_b-1+cpu.whl#sha256=11" data-requires-python="&gt;=3.9" data-yanked=""></a>`)
+	expect(t, m, "/simple/A.B/", 200,
+		`<a href="/0/a_b-1+cpu.whl#sha256=11" data-requires-python="&gt;=3.9" data-yanked=""></a>`)
 	expect(t, m, "/0/a_b-1%2Bcpu.whl", 200, `index.test/moved/a_b-1%2Bcpu.whl as "me"`)
 	expect(t, m, "/0/a_b-1%2Bcpu.whl.metadata", 200, `index.test/moved/a_b-1%2Bcpu.whl.metadata as "me"`)
 	expect(t, m, "/1/../../other", 200, `files.test/a_b-2.whl as ""`)
 	expect(t, m, "/2/a_b-3.whl", 200, `files.test/signed as ""`)
 	expect(t, m, "/3/a_b-4.whl", 403, "loopback")
-	expect(t, m, "/4/a_b-5.whl", 503, "must start with http")
+	expect(t, m, "/4/a_b-5.whl", 403, "must start with http")
 	expect(t, m, "/simple/../../admin/", 404, "not a package's name")
-	expect(t, m, "/simple/no-index-page/", 404, "usually ends in /simple/")
-	expect(t, m, "/simple/loop/", 503, "too many redirects")
+	expect(t, m, "/simple/no-index-page/", 403, "usually ends in /simple/")
+	expect(t, m, "/simple/loop/", 403, "too many redirects")
 
 	m = newMirror(t, url, policy.Network{Public: policy.PublicNone}, privateIndex)
 	m.Requirements = []Requirement{{Name: "a-b", Hashes: []string{"22"}}}
 	expect(t, m, "/simple/a-b/", 200, "<!DOCTYPE html>\n<a href=\"/0/a_b-2.whl#sha256=22\">")
 	expect(t, m, "/0/a_b-2.whl", 403, "--allow-net files.test:80")
-	m.Requirements[0].Hashes[0] = "33"
-	expect(t, m, "/simple/a-b/", 403, "no file of a-b with a hash")
+}
+
+func TestPinnedFilesAreHashed(t *testing.T) {
+	right := fmt.Sprintf("%x", sha256.Sum256([]byte("/a-1.whl")))
+	m := newMirror(t, "http://index.test", policy.Network{}, func(w http.ResponseWriter, r *http.Request) {
+		pages := map[string]string{
+			"/a/": `<a href="/a-1.whl"></a> <a href="/a-2.whl#sha256=` + right + `"></a>`,
+			"/b/": `<a href="/b-1.whl#sha256=11"></a>`,
+		}
+		fmt.Fprint(w, cmp.Or(pages[r.URL.Path], r.URL.Path))
+	})
+	var refused error
+	m.Refuse = func(err error) { refused = err }
+	m.Requirements = []Requirement{{Name: "a", Hashes: []string{right}}, {Name: "b", Hashes: []string{right}}}
+	expect(t, m, "/simple/a/", 200, `"/0/a-1.whl"`)
+	if expect(t, m, "/0/a-1.whl", 200, "/a-1.whl"); refused != nil {
+		t.Errorf("the right file was refused: %v", refused)
+	}
+	if expect(t, m, "/1/a-2.whl", 200, ""); !strings.Contains(fmt.Sprint(refused), "a-2.whl has the hash") {
+		t.Errorf("the wrong file gave %v", refused)
+	}
+	expect(t, m, "/simple/b/", 403, "no file of b with a hash")
+}
+
+func TestOnlyAMissingPageLetsTheInstallerGoOn(t *testing.T) {
+	defer func(pause time.Duration) { firstPause = pause }(firstPause)
+	firstPause = time.Millisecond
+	for _, c := range []struct {
+		answers []int // The index gives these, and then the page. 0 drops the connection.
+		status  int
+		want    string
+	}{
+		{[]int{429, 503, 0}, 200, "a-1.whl"},
+		{[]int{429, 429, 429, 429}, 403, "answered 429 for package a"},
+		{[]int{503, 503, 503, 503}, 403, "tried 4 times"},
+		{[]int{0, 0, 0, 0}, 403, "no valid answer"},
+		{[]int{401}, 403, "user:password@"},
+		{[]int{404}, 404, "has no package a"},
+	} {
+		var asked atomic.Int32
+		m := newMirror(t, "http://index.test", policy.Network{}, func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Connection", "close")
+			if i := int(asked.Add(1)) - 1; i >= len(c.answers) {
+				fmt.Fprint(w, `<a href="a-1.whl"></a>`)
+			} else if c.answers[i] == 0 {
+				panic(http.ErrAbortHandler)
+			} else {
+				w.WriteHeader(c.answers[i])
+			}
+		})
+		ended := false
+		m.Refuse = func(error) { ended = true }
+		if expect(t, m, "/simple/a/", c.status, c.want); ended != (c.status == 403) {
+			t.Errorf("%v: the installation ended: %v", c.answers, ended)
+		}
+	}
 }
 
 func TestPyPIOpensOnlyItsTwoHosts(t *testing.T) {
@@ -117,7 +179,10 @@ func TestPyPIOpensOnlyItsTwoHosts(t *testing.T) {
 }
 
 func TestParseIndexKeepsSecrets(t *testing.T) {
-	for _, url := range []string{"hunter2", "file:///hunter2", "https://me:hunter2/x@a.test", "https://me:12/hunter2@a.test", "https://me:1#hunter2@a.test"} {
+	for _, url := range []string{
+		"hunter2", "file:///hunter2", "https://me:hunter2/x@a.test", "https://me:12/hunter2@a.test",
+		"https://me:1#hunter2@a.test",
+	} {
 		if _, err := ParseIndex(url); err == nil || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s: %v", url, err)
 		}

@@ -19,8 +19,8 @@ const providers = `attr=attrs Bio=biopython bs4=beautifulsoup4 bson=pymongo cair
 
 // unavailable are parts of Python that some systems lack, and namespaces that
 // many packages share. What an index has under such a name is something else.
-const unavailable = `azure curses dbm ensurepip fcntl google idlelib imp lib2to3 msvcrt pwd readline resource sqlite3 ssl
-	termios tkinter Tkinter turtle urllib2 venv winreg winsound`
+const unavailable = `azure curses dbm ensurepip fcntl google idlelib imp lib2to3 msvcrt pwd readline resource
+	sqlite3 ssl termios tkinter Tkinter turtle urllib2 venv winreg winsound`
 
 // Provider returns the requirement that most likely provides a module, if any does.
 func Provider(module string) (Requirement, bool) {

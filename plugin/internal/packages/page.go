@@ -20,9 +20,20 @@ const (
 	maxLinks = 1 << 20
 )
 
+var packageExtensions = []string{".whl", ".gz", ".zip", ".bz2", ".xz", ".tgz", ".tar", ".egg"}
+
+// A listedFile is a file that a page links to. The installer knows it by its number.
+type listedFile struct {
+	url url.URL
+	// hashes, unless it is nil, has the SHA-256 digests of which the file must have one.
+	hashes []string
+}
+
 // rewrite returns a package's page with each link pointing at the mirror.
 func (m *Mirror) rewrite(resp *http.Response, name string) (page []byte, err error) {
-	unreadable := fmt.Errorf("the page of package %s at %s is cut short, damaged or over 64 MiB", name, m.Index)
+	unreadable := temporaryError{
+		error: fmt.Errorf("the page of package %s at %s is cut short, damaged or over 64 MiB", name, m.Index),
+	}
 	body := io.Reader(resp.Body)
 	if strings.EqualFold(resp.Header.Get("Content-Encoding"), "gzip") {
 		if body, err = gzip.NewReader(body); err != nil {
@@ -37,8 +48,8 @@ func (m *Mirror) rewrite(resp *http.Response, name string) (page []byte, err err
 	}
 
 	limited := &io.LimitedReader{R: body, N: maxPage}
-	tokens, base, links := html.NewTokenizer(limited), resp.Request.URL, 0
-	indexLike := false
+	tokens, base := html.NewTokenizer(limited), resp.Request.URL
+	listsPackages, keptAny := false, false
 	page = []byte("<!DOCTYPE html>\n")
 	for tokens.Next() != html.ErrorToken {
 		tag := tokens.Token()
@@ -50,47 +61,53 @@ func (m *Mirror) rewrite(resp *http.Response, name string) (page []byte, err err
 		if err == nil && tag.Data == "base" {
 			base = link
 		}
-		// pip checks a file against the hash in its link.
-		if err != nil || tag.Data != "a" || hashes != nil && !slices.ContainsFunc(hashes, func(h string) bool { return link.Fragment == "sha256="+h }) {
+		if err != nil || tag.Data != "a" {
 			continue
 		}
-		indexLike = indexLike || slices.Contains([]string{".whl", ".gz", ".zip", ".bz2", ".xz", ".tgz", ".tar", ".egg"}, strings.ToLower(path.Ext(link.Path)))
-		number, ok := m.list(link)
-		if !ok {
-			return nil, m.refuse("their pages list over %d files; name versions, or fewer packages", maxLinks)
+		listsPackages = listsPackages || slices.Contains(packageExtensions, strings.ToLower(path.Ext(link.Path)))
+		// A link that gives no hash is kept, since its file is hashed on the way to the installer.
+		stated, states := strings.CutPrefix(strings.ToLower(link.Fragment), "sha256=")
+		if hashes != nil && states && !slices.Contains(hashes, stated) {
+			continue
 		}
-		tag.Attr[href].Val = (&url.URL{Path: fmt.Sprintf("/%d/%s", number, path.Base(link.Path)), Fragment: link.Fragment}).String()
-		page, links = fmt.Appendf(page, "%s</a>\n", tag), links+1
+		number, ok := m.list(listedFile{*link, hashes})
+		if !ok {
+			return nil, refusal("their pages list over %d files; name versions, or fewer packages", maxLinks)
+		}
+		mirrored := url.URL{Path: fmt.Sprintf("/%d/%s", number, path.Base(link.Path)), Fragment: link.Fragment}
+		tag.Attr[href].Val = mirrored.String()
+		page, keptAny = fmt.Appendf(page, "%s</a>\n", tag), true
 	}
 	switch {
 	case !errors.Is(tokens.Err(), io.EOF) || limited.N == 0:
 		return nil, unreadable
-	case hashes == nil && !indexLike:
-		return nil, statusError{fmt.Errorf("the page of package %s at %s lists no package files; check --package-index, which usually ends in /simple/", name, m.Index), http.StatusNotFound}
-	case hashes != nil && links == 0:
-		return nil, m.refuse("the index lists no file of %s with a hash that the requirements file gives", name)
+	case !listsPackages:
+		return nil, fmt.Errorf("the page of package %s at %s lists no package files; "+
+			"check --package-index, which usually ends in /simple/", name, m.Index)
+	case !keptAny:
+		return nil, refusal("the index lists no file of %s with a hash that the requirements give", name)
 	}
 	return page, nil
 }
 
 // list makes a file available, and returns its number.
-func (m *Mirror) list(link *url.URL) (number int, ok bool) {
+func (m *Mirror) list(file listedFile) (number int, ok bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if len(m.files) == maxLinks {
 		return 0, false
 	}
-	m.files = append(m.files, link)
+	m.files = append(m.files, file)
 	return len(m.files) - 1, true
 }
 
-// listed returns a copy of a file's URL, or nil.
-func (m *Mirror) listed(number string) *url.URL {
+// listed returns the file that has this number.
+func (m *Mirror) listed(number string) (listedFile, bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	i, err := strconv.Atoi(number)
 	if err != nil || i < 0 || i >= len(m.files) {
-		return nil
+		return listedFile{}, false
 	}
-	return new(*m.files[i])
+	return m.files[i], true
 }

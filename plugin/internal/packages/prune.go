@@ -27,11 +27,9 @@ const (
 func (c Cache) sweep() {
 	left, _ := os.ReadDir(c.workDir())
 	for _, each := range left {
-		path := filepath.Join(c.workDir(), each.Name())
-		if info, err := each.Info(); err == nil && !info.IsDir() {
-			removeAbandoned(path)
-		} else if err == nil && (ownedname.Orphaned(each.Name()) || time.Since(info.ModTime()) > 24*time.Hour) {
-			remove(path)
+		info, err := each.Info()
+		if err == nil && (ownedname.Orphaned(each.Name()) || time.Since(info.ModTime()) > 24*time.Hour) {
+			remove(filepath.Join(c.workDir(), each.Name()))
 		}
 	}
 }
@@ -61,8 +59,8 @@ func (c Cache) prune(limit int64) error {
 		}
 	}
 	if total > limit {
-		return fmt.Errorf("the package cache holds over %s that was used in the last hour; try again later, or delete %s",
-			units.BytesSize(float64(limit)), c.Dir())
+		return fmt.Errorf("the package cache holds over %s that was used in the last hour; "+
+			"try again later, or delete %s", units.BytesSize(float64(limit)), c.Dir())
 	}
 	return nil
 }

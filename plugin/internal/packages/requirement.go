@@ -3,7 +3,6 @@
 package packages
 
 import (
-	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -30,11 +29,13 @@ type Requirement struct {
 // The grammar of PEP 508 without its URLs, and with fewer characters in strings.
 const (
 	namePattern    = `[a-z0-9](?:[a-z0-9._-]*[a-z0-9])?`
-	versionPattern = `v?(?:\d+!)?\d+(?:\.\d+)*(?:\.\*|(?:[._-]?(?:alpha|beta|preview|pre|rc|a|b|c|post|rev|r|dev)[._-]?\d*|-\d+)*(?:\+[a-z0-9._-]+)?)`
+	extrasPattern  = `(?:\[\s*(` + namePattern + `(?:\s*,\s*` + namePattern + `)*)?\s*\])?`
+	suffixPattern  = `(?:[._-]?(?:alpha|beta|preview|pre|rc|a|b|c|post|rev|r|dev)[._-]?\d*|-\d+)`
+	versionPattern = `v?(?:\d+!)?\d+(?:\.\d+)*(?:\.\*|` + suffixPattern + `*(?:\+[a-z0-9._-]+)?)`
 	clausePattern  = `\s*(?:===|[=!~<>]=|[<>])\s*` + versionPattern + `\s*`
 	clausesPattern = clausePattern + `(?:,` + clausePattern + `)*,?`
-	valuePattern   = `(?:"[\w .,*+!-]*"|'[\w .,*+!-]*'|os_name|sys_platform|extra|implementation_(?:name|version)|python_(?:full_)?version|` +
-		`platform_(?:machine|release|system|version|python_implementation))`
+	valuePattern   = `(?:"[\w .,*+!-]*"|'[\w .,*+!-]*'|os_name|sys_platform|extra|implementation_(?:name|version)|` +
+		`python_(?:full_)?version|platform_(?:machine|release|system|version|python_implementation))`
 	testPattern = `[\s(]*` + valuePattern + `\s*(?:===|[=!~<>]=|[<>]|in|not\s+in)\s*` + valuePattern + `[\s)]*`
 )
 
@@ -45,8 +46,8 @@ func pattern(text string) func() *regexp.Regexp {
 
 var (
 	nameForm        = pattern(`^` + namePattern + `$`)
-	requirementForm = pattern(`^(` + namePattern + `)\s*(?:\[\s*(` + namePattern + `(?:\s*,\s*` + namePattern + `)*)?\s*\])?\s*(?:(` +
-		clausesPattern + `)|\((` + clausesPattern + `)\))?$`)
+	requirementForm = pattern(`^(` + namePattern + `)\s*` + extrasPattern +
+		`\s*(?:(` + clausesPattern + `)|\((` + clausesPattern + `)\))?$`)
 	markerForm = pattern(`^` + testPattern + `(?:(?:and|or)` + testPattern + `)*$`)
 	// pip takes anything with such an ending for a file.
 	archiveForm = pattern(`\.(?:whl|zip|egg|tar|tgz|tbz|txz|tlz|tar\.(?:gz|bz2|xz|lz|lzma))(?:$|[\s\[(<>=!~,)])`)
@@ -76,7 +77,8 @@ func Parse(text string) (Requirement, error) {
 	case option != nil:
 		return Requirement{}, fmt.Errorf("%.30q is an option, which is not accepted; %s", option[1], fix)
 	case strings.ContainsAny(text, `@:/\`) || strings.HasPrefix(text, ".") || archiveForm().MatchString(head):
-		return Requirement{}, errors.New("a path or a URL is not accepted, since packages come only from the index; " + fix)
+		return Requirement{}, fmt.Errorf("a path or a URL is not accepted, since packages come only from the index; %s",
+			fix)
 	}
 	parts := requirementForm().FindStringSubmatch(head)
 	if parts == nil || strings.ContainsAny(text, "\r\n\f") ||

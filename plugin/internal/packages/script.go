@@ -34,7 +34,8 @@ func ReadScript(source []byte) (script Script, err error) {
 			continue
 		}
 		if first != 0 {
-			return script, fmt.Errorf(`line %d: this is a second "# /// script" block; merge it with the one on line %d`, i+1, first)
+			return script, fmt.Errorf(`line %d: this is a second "# /// script" block; `+
+				`merge it with the one on line %d`, i+1, first)
 		}
 		first = i + 1
 		body, err := blockBody(all[first:])
@@ -96,7 +97,8 @@ func blockBody(rest []string) (body []string, err error) {
 		}
 		body, quote = append(body, text), openQuote(text, quote)
 	}
-	return nil, errors.New(`the block is not closed; start each of its lines with "#", and end it with the line "# ///"`)
+	return nil, errors.New(`the block is not closed; start each of its lines with "#", ` +
+		`and end it with the line "# ///"`)
 }
 
 func parseBlock(body []string, first int) (script Script, err error) {
@@ -106,10 +108,12 @@ func parseBlock(body []string, first int) (script Script, err error) {
 		Python       string         `toml:"requires-python"`
 		Tool         map[string]any `toml:"tool"`
 	}
-	err = toml.NewDecoder(strings.NewReader(strings.ToValidUTF8(strings.Join(body, "\n"), "\ufffd"))).DisallowUnknownFields().Decode(&block)
+	text := strings.ToValidUTF8(strings.Join(body, "\n"), "\ufffd")
+	err = toml.NewDecoder(strings.NewReader(text)).DisallowUnknownFields().Decode(&block)
 	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
 		line, _ := unknown.Errors[0].Position()
-		return script, fmt.Errorf("line %d: unknown key %.40q; %s", first+line, strings.Join(unknown.Errors[0].Key(), "."), form)
+		key := strings.Join(unknown.Errors[0].Key(), ".")
+		return script, fmt.Errorf("line %d: unknown key %.40q; %s", first+line, key, form)
 	} else if err != nil {
 		if bad, ok := errors.AsType[*toml.DecodeError](err); ok {
 			line, _ := bad.Position()
@@ -132,7 +136,8 @@ func parseBlock(body []string, first int) (script Script, err error) {
 		script.Requirements = append(script.Requirements, r)
 	}
 	if block.Python != "" && (len(block.Python) > 200 || !clausesForm().MatchString(block.Python)) {
-		return script, fmt.Errorf("line %d: requires-python %.40q is not a range of versions; %s", first, block.Python, form)
+		return script, fmt.Errorf("line %d: requires-python %.40q is not a range of versions; %s",
+			first, block.Python, form)
 	}
 	script.Python = sortedList(block.Python)
 	return script, nil
@@ -154,7 +159,8 @@ func (s Script) Accepts(version string) bool {
 		order := slices.Compare(have, want)
 		equal := order == 0 || clause[3] != "" && slices.Equal(have[:given], want[:given])
 		if !map[string]bool{
-			"==": equal, "===": equal, "!=": !equal, "<": order < 0, "<=": order <= 0, ">": order > 0, ">=": order >= 0,
+			"==": equal, "===": equal, "!=": !equal,
+			"<": order < 0, "<=": order <= 0, ">": order > 0, ">=": order >= 0,
 			"~=": order >= 0 && slices.Equal(have[:given-1], want[:given-1]),
 		}[clause[1]] {
 			return false
