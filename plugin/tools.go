@@ -40,7 +40,7 @@ func (s *Session) Tools(ctx context.Context, scoped bool) []Tool {
 		{Name: "python", Description: s.describePython(ctx, scoped), OpenWorld: !sealed || mode == policy.DangerFullAccess,
 			ReadOnly: sealed && !scoped && p.Lower(policy.DangerFullAccess) == policy.ReadOnly},
 		{Name: "http_request", Description: s.describeHTTP(), OpenWorld: true,
-			Input: json.RawMessage(fetch.InputSchema), Output: json.RawMessage(fetch.OutputSchema)},
+			Input: encode(fetch.Input()), Output: encode(fetch.Output())},
 		{Name: "job_list", Description: "List background python jobs and their status.", ReadOnly: true},
 		{Name: "job_output", Description: "Read a background job's output since the last read, and how it ended once it has.", ReadOnly: true},
 		{Name: "job_kill", Description: "Stop a background job and everything it started."},

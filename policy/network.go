@@ -129,9 +129,11 @@ func (n Network) checkAddr(e Endpoint, addr netip.Addr) Verdict {
 	}
 	switch {
 	case fake:
-		return Verdict{Reason: fmt.Sprintf("it resolves to %s, in the range 198.18.0.0/15 that fake-IP VPNs such as Clash use; add --fake-ip, or --allow-net %s", addr, e)}
+		return Verdict{Reason: fmt.Sprintf("it resolves to %s, in the range 198.18.0.0/15 "+
+			"that fake-IP VPNs such as Clash use; add --fake-ip, or --allow-net %s", addr, e)}
 	case e.name != "":
-		return Verdict{Reason: fmt.Sprintf("it resolves to the %s address %s; add --allow-net %s", class, addr.WithZone(""), e)}
+		return Verdict{Reason: fmt.Sprintf("it resolves to the %s address %s; add --allow-net %s",
+			class, addr.WithZone(""), e)}
 	}
 	return Verdict{Reason: fmt.Sprintf("it is a %s address; add --allow-net %s", class, e)}
 }

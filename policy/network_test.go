@@ -45,9 +45,12 @@ func TestNetworkDecisions(t *testing.T) {
 
 		{allow: "*.a.test:443", network: Network{Public: PublicNone}, target: "b.a.test:443", answer: public},
 		{allow: "*.a.test:443", network: Network{Public: PublicNone}, target: "B.A.TEST.:443", answer: public},
-		{allow: "*.a.test:443", network: Network{Public: PublicNone}, target: "a.test:443", refusal: "--allow-net a.test:443"},
-		{allow: "*.a.test:443", network: Network{Public: PublicNone}, target: "xa.test:443", refusal: "--allow-net xa.test:443"},
-		{allow: "*.a.test:443", network: Network{Public: PublicNone}, target: "b.a.test:8443", refusal: "--allow-net b.a.test:8443"},
+		{allow: "*.a.test:443", network: Network{Public: PublicNone}, target: "a.test:443",
+			refusal: "--allow-net a.test:443"},
+		{allow: "*.a.test:443", network: Network{Public: PublicNone}, target: "xa.test:443",
+			refusal: "--allow-net xa.test:443"},
+		{allow: "*.a.test:443", network: Network{Public: PublicNone}, target: "b.a.test:8443",
+			refusal: "--allow-net b.a.test:8443"},
 		{allow: "10.0.0.0/8", network: Network{Public: PublicNone}, target: "data.a.test:443", refusal: "no rule"},
 
 		{target: "127.1:80", refusal: "loopback address; add --allow-net 127.0.0.1:80"},
@@ -67,12 +70,14 @@ func TestNetworkDecisions(t *testing.T) {
 		{allow: "0.0.0.0/0 ::/0", target: "[fd00::1]:80", refusal: "private"},
 		{allow: "a.test", target: "a.test:443", answer: "10.0.0.1"},
 		{allow: "*.a.test", target: "b.a.test:443", answer: "10.0.0.1", refusal: "private address 10.0.0.1"},
-		{allow: "*.a.test 10.0.0.0/8", network: Network{Public: PublicNone}, target: "b.a.test:443", answer: "10.0.0.1"},
+		{allow: "*.a.test 10.0.0.0/8", network: Network{Public: PublicNone}, target: "b.a.test:443",
+			answer: "10.0.0.1"},
 
 		{allow: "a.test", deny: "*.test", target: "a.test:443", refusal: "--deny-net *.test"},
 		{deny: "a.test", target: "a.test:8443", refusal: "--deny-net a.test"},
 		{deny: "a.test:80", target: "a.test:443", answer: public},
-		{allow: "a.test", deny: "10.0.0.0/8", target: "a.test:443", answer: public + " ::ffff:10.0.0.1", refusal: "--deny-net 10.0.0.0/8"},
+		{allow: "a.test", deny: "10.0.0.0/8", target: "a.test:443", answer: public + " ::ffff:10.0.0.1",
+			refusal: "--deny-net 10.0.0.0/8"},
 
 		{target: "a.test:443", answer: "fdfe::1 198.18.0.7", refusal: "--fake-ip"},
 		{network: Network{FakeIP: true}, target: "a.test:443", answer: "198.19.0.7"},

@@ -50,7 +50,8 @@ func parseRule(text string) (rule Rule, err error) {
 	}
 	switch {
 	case host == "*" || host == "*.":
-		return rule, errors.New("* alone is not a rule; use --public-net all to open every public address, or none to close them")
+		return rule, errors.New("* alone is not a rule; " +
+			"use --public-net all to open every public address, or none to close them")
 	case strings.HasPrefix(host, "."):
 		return rule, fmt.Errorf("for subdomains, write %.100q", "*"+text)
 	case strings.Contains(host, "/"):
@@ -59,19 +60,22 @@ func parseRule(text string) (rule Rule, err error) {
 	}
 	host, rule.wildcard = strings.CutPrefix(host, "*.")
 	if strings.Contains(host, "*") {
-		return rule, errors.New("* can only be the whole first label, as in *.example.com; for addresses, write a range like 10.0.0.0/8")
+		return rule, errors.New("* can only be the whole first label, as in *.example.com; " +
+			"for addresses, write a range like 10.0.0.0/8")
 	}
 	name, addr, err := parseHost(host)
 	switch {
 	case err != nil:
-		return rule, fmt.Errorf("%w; write example.com, *.example.com, 10.0.0.5 or 10.0.0.0/8, with an optional :port", err)
+		return rule, fmt.Errorf("%w; write example.com, *.example.com, 10.0.0.5 or 10.0.0.0/8, "+
+			"with an optional :port", err)
 	case name != "":
 		rule.name = name
 	case rule.wildcard:
 		return rule, errors.New("an address has no subdomains; write a range like 10.0.0.0/8")
 	case !strings.Contains(host, ":") && strings.TrimSuffix(host, ".") != addr.String():
 		// 010.0.0.1 is 8.0.0.1, and 8080 is 0.0.31.144: seldom what was meant.
-		return rule, fmt.Errorf("this reads as the address %s; write an address as four decimal numbers, and a port after a colon", addr)
+		return rule, fmt.Errorf("this reads as the address %s; "+
+			"write an address as four decimal numbers, and a port after a colon", addr)
 	default:
 		rule.prefix = netip.PrefixFrom(addr, addr.BitLen())
 	}

@@ -13,8 +13,10 @@ import (
 
 func TestParseRule(t *testing.T) {
 	for text, want := range map[string]string{
-		" Example.COM. \r\n": "example.com", "*.Bücher.test:8443": "*.xn--bcher-kva.test:8443", "_a.b-.test": "_a.b-.test",
-		"::1": "::1", "[::1]": "::1", "[0::1]:80": "[::1]:80", "::ffff:10.0.0.1": "10.0.0.1", "10.0.0.1/32": "10.0.0.1",
+		" Example.COM. \r\n": "example.com", "*.Bücher.test:8443": "*.xn--bcher-kva.test:8443",
+		"_a.b-.test": "_a.b-.test",
+		"::1":        "::1", "[::1]": "::1", "[0::1]:80": "[::1]:80", "::ffff:10.0.0.1": "10.0.0.1",
+		"10.0.0.1/32":     "10.0.0.1",
 		"10.0.0.0/8:5432": "10.0.0.0/8:5432", "fd00::/8:80": "[fd00::/8]:80", "[fd00::/8]:80": "[fd00::/8]:80",
 	} {
 		if rule, err := ParseRule(text); err != nil || rule.String() != want {
@@ -22,12 +24,14 @@ func TestParseRule(t *testing.T) {
 		}
 	}
 	for text, want := range map[string]string{
-		"": "missing", "*": "--public-net all", "https://u:hunter2@a.test:8/x": `write "a.test:8"`, "a.test/x": "no path",
-		".a.test": `"*.a.test"`, "a.*.test": "first label", "a.test:0": "1 to 65535", "a.test:": "1 to 65535",
+		"": "missing", "*": "--public-net all", "https://u:hunter2@a.test:8/x": `write "a.test:8"`,
+		"a.test/x": "no path",
+		".a.test":  `"*.a.test"`, "a.*.test": "first label", "a.test:0": "1 to 65535", "a.test:": "1 to 65535",
 		"a.test,b.test": "of its own", "10.0.0.5/8": "10.0.0.0/8", "010.0.0.1": "8.0.0.1", "8080": "after a colon",
 		"*.10.0.0.1": "no subdomains", "a..test": "not a valid", "a b": "character", "fe80::1%eth0": "zone",
 	} {
-		if _, err := ParseRule(text); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
+		if _, err := ParseRule(text); err == nil || !strings.Contains(err.Error(), want) ||
+			strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%q: got %v, want %q", text, err, want)
 		}
 	}
@@ -43,7 +47,8 @@ func TestNameRulesMatchWholeLabels(t *testing.T) {
 	}
 	spell := func(l []string) string {
 		name := strings.Join(l, ".")
-		return []string{name, strings.ToUpper(name), name + ".", strings.ReplaceAll(name, "ü", "xn--tda")}[random.IntN(4)]
+		return []string{name, strings.ToUpper(name), name + ".",
+			strings.ReplaceAll(name, "ü", "xn--tda")}[random.IntN(4)]
 	}
 	for range 5000 {
 		base, host, wildcard := labels(), labels(), []string{"", "*."}[random.IntN(2)]
@@ -69,7 +74,9 @@ func TestAddressesAreJudgedAlikeAndTheSuggestedRuleWorks(t *testing.T) {
 		n := random.Uint32()
 		addr := netip.AddrFrom4([4]byte(binary.BigEndian.AppendUint32(nil, n)))
 		e := mustEndpoint(t, addr.String()+":81")
-		for _, host := range []string{fmt.Sprint(n), fmt.Sprintf("0x%X.", n), fmt.Sprintf("0%o.%d", n>>24, n&0xffffff), "::ffff:" + addr.String()} {
+		for _, host := range []string{
+			fmt.Sprint(n), fmt.Sprintf("0x%X.", n), fmt.Sprintf("0%o.%d", n>>24, n&0xffffff), "::ffff:" + addr.String(),
+		} {
 			if got := mustEndpoint(t, net.JoinHostPort(host, "81")); got != e {
 				t.Fatalf("%s is %s, want %s", host, got, e)
 			}

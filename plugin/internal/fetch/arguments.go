@@ -5,9 +5,8 @@ import (
 	"cmp"
 	"encoding/base64"
 	"encoding/json"
-	"fmt"
+	"errors"
 	"maps"
-	"math"
 	"net/http"
 	"os"
 	"slices"
@@ -15,10 +14,25 @@ import (
 	"time"
 
 	"golang.org/x/net/http/httpguts"
+
+	"github.com/glovebox-sh/glovebox/plugin/internal/arguments"
 )
 
-// A call is one request's validated arguments.
-type call struct {
+const (
+	defaultTimeout  = 10 * time.Second
+	defaultMaxChars = 4000
+)
+
+var methods = []string{"GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS"}
+
+// managedHeaders are dropped from a call. The URL alone chooses the host, and the connection is ours to manage.
+var managedHeaders = []string{
+	"Host", "Content-Length", "Transfer-Encoding", "Connection", "Keep-Alive", "Upgrade", "Te", "Trailer", "Expect",
+	"Proxy-Authorization", "Proxy-Connection",
+}
+
+// A request is what a call asks for, once its arguments have been checked.
+type request struct {
 	target   target
 	method   string
 	header   http.Header
@@ -30,126 +44,84 @@ type call struct {
 	saveTo   string
 }
 
-// An object hands out the members of a JSON object and collects their faults.
-type object struct {
-	prefix  string
-	members map[string]json.RawMessage
-	known   []string
-	faults  *[]string
-}
-
-func (o *object) fault(format string, args ...any) {
-	*o.faults = append(*o.faults, fmt.Sprintf(format, args...))
-}
-
-// get reports whether the member is there, and of the right type. Null counts
-// as absent, since some models send it for every argument that they skip.
-func (o *object) get(name, kind string, into any) bool {
-	o.known = append(o.known, name)
-	if !o.has(name) {
-		return false
+// parse returns the request, or an error that lists what is wrong with the arguments.
+func (c *Client) parse(text json.RawMessage) (*request, error) {
+	if len(text) > maxArguments {
+		return nil, errors.New("the arguments are over 16 MiB")
 	}
-	if json.Unmarshal(o.members[name], into) != nil {
-		o.fault("%s%s must be %s", o.prefix, name, kind)
-		return false
+	args := arguments.Parse(text)
+	if err := args.Err(); err != nil {
+		return nil, err
 	}
-	return true
-}
-
-func (o *object) has(name string) bool {
-	return o.members[name] != nil && string(o.members[name]) != "null"
-}
-
-func (o *object) need(name string) (value string, ok bool) {
-	if !o.has(name) {
-		o.fault("%s%s is required", o.prefix, name)
+	req := &request{
+		header:   http.Header{},
+		method:   cmp.Or(strings.ToUpper(strings.TrimSpace(args.String("method"))), http.MethodGet),
+		timeout:  cmp.Or(args.Milliseconds("timeoutMs"), defaultTimeout),
+		maxChars: defaultMaxChars,
+		follow:   args.Bool("followRedirects"),
+		saveTo:   args.String("saveTo"),
 	}
-	ok = o.get(name, "a string", &value)
-	return value, ok
-}
-
-func (o *object) rejectUnknown() {
-	for _, name := range slices.Sorted(maps.Keys(o.members)) {
-		if !slices.Contains(o.known, name) {
-			o.fault("unknown argument %q (known: %s)", o.prefix+name, strings.Join(o.known, ", "))
-		}
-	}
-}
-
-// parse returns the call, or everything that is wrong with it.
-func (c *Client) parse(arguments json.RawMessage) (*call, []string) {
-	var faults []string
-	args := &object{faults: &faults}
-	if len(arguments) > maxArguments {
-		return nil, []string{"the arguments are over 16 MiB"}
-	}
-	if len(bytes.TrimSpace(arguments)) > 0 && json.Unmarshal(arguments, &args.members) != nil {
-		return nil, []string{`the arguments must be a JSON object, such as {"url": "https://example.com/"}`}
-	}
-	k := &call{header: http.Header{}}
-	if text, ok := args.need("url"); ok {
+	if !args.Has("url") {
+		args.Add("url is required")
+	} else if url := args.String("url"); url != "" {
 		var err error
-		if k.target, err = parseTarget(nil, text); err != nil {
-			args.fault("url: %v", err)
+		if req.target, err = parseTarget(nil, url); err != nil {
+			args.Add("url: %v", err)
 		}
 	}
-	args.get("method", "a string", &k.method)
-	k.method = cmp.Or(strings.ToUpper(strings.TrimSpace(k.method)), http.MethodGet)
-	if methods := []string{"GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS"}; !slices.Contains(methods, k.method) {
-		args.fault("method must be one of %s", strings.Join(methods, ", "))
+	if !slices.Contains(methods, req.method) {
+		args.Add("method must be one of %s", strings.Join(methods, ", "))
 	}
-	k.parseHeaders(args)
-	k.parseBody(args)
-	k.parseAuth(args, c.secrets)
+	req.parseHeaders(args)
+	req.parseBody(args)
+	req.parseAuth(args, c.secrets)
 
-	timeoutMs, maxChars := 10_000.0, 4000.0
-	if args.get("timeoutMs", "a number", &timeoutMs) && timeoutMs <= 0 {
-		args.fault("timeoutMs must be positive")
+	if maxChars, given := args.Number("maxBodyChars"); maxChars < 0 {
+		args.Add("maxBodyChars must not be negative")
+	} else if given {
+		req.maxChars = int(min(maxChars, maxRead))
 	}
-	if args.get("maxBodyChars", "a number", &maxChars) && maxChars < 0 {
-		args.fault("maxBodyChars must not be negative")
+	switch {
+	case req.saveTo == "":
+	case strings.TrimSpace(req.saveTo) == "":
+		args.Add("saveTo must not be blank")
+	case os.IsPathSeparator(req.saveTo[len(req.saveTo)-1]):
+		args.Add("saveTo names a folder; add the file's name")
 	}
-	k.timeout = time.Duration(min(math.Ceil(timeoutMs), math.MaxInt32)) * time.Millisecond
-	k.maxChars = int(min(maxChars, maxRead))
-	args.get("followRedirects", "true or false", &k.follow)
-	switch args.get("saveTo", "a string", &k.saveTo); {
-	case k.saveTo == "": // as some models send for an argument that they skip
-	case strings.TrimSpace(k.saveTo) == "":
-		args.fault("saveTo must not be blank")
-	case os.IsPathSeparator(k.saveTo[len(k.saveTo)-1]):
-		args.fault("saveTo names a folder; add the file's name")
-	}
-	args.rejectUnknown()
-	return k, faults
+	args.RejectUnknown()
+	return req, args.Err()
 }
 
-func (k *call) parseHeaders(args *object) {
-	var headers map[string]json.RawMessage
-	args.get("headers", "an object of names and strings", &headers)
-	for _, name := range slices.Sorted(maps.Keys(headers)) {
-		switch value, ok := headerValue(headers[name]); {
-		case !httpguts.ValidHeaderFieldName(name):
-			args.fault("%q is not a valid header name", name)
-		case !ok:
-			args.fault("header %s must be a string", name)
-		case !httpguts.ValidHeaderFieldValue(value):
-			args.fault("header %s has a line break or another control character", name)
-		case string(headers[name]) != "null":
-			k.header.Add(name, strings.Trim(value, " \t"))
+func (req *request) parseHeaders(args *arguments.Object) {
+	if headers := args.Object("headers"); headers != nil {
+		for _, name := range headers.Names() {
+			raw := headers.Raw(name)
+			if raw == nil {
+				continue
+			}
+			switch value, ok := headerValue(raw); {
+			case !httpguts.ValidHeaderFieldName(name):
+				args.Add("%.100q is not a valid header name", name)
+			case !ok:
+				args.Add("header %.100s must be a string", name)
+			case !httpguts.ValidHeaderFieldValue(value):
+				args.Add("header %.100s has a line break or another control character", name)
+			default:
+				req.header.Add(name, strings.Trim(value, " \t"))
+			}
 		}
 	}
-	// The URL alone chooses the host, and the connection is ours to manage.
-	for _, name := range []string{"Host", "Content-Length", "Transfer-Encoding", "Connection", "Keep-Alive", "Upgrade", "Te", "Trailer", "Expect", "Proxy-Authorization", "Proxy-Connection"} {
-		k.header.Del(name)
+	for _, name := range managedHeaders {
+		req.header.Del(name)
 	}
-	// Ask only for what can be undone: nothing else could be shown or masked.
-	if k.header.Get("Range") != "" || strings.EqualFold(k.header.Get("Accept-Encoding"), "identity") {
-		k.header.Set("Accept-Encoding", "identity")
+	// We ask only for codings that we can undo, since nothing else could be shown or masked.
+	if req.header.Get("Range") != "" || strings.EqualFold(req.header.Get("Accept-Encoding"), "identity") {
+		req.header.Set("Accept-Encoding", "identity")
 	} else {
-		k.header.Set("Accept-Encoding", "gzip, deflate")
+		req.header.Set("Accept-Encoding", "gzip, deflate")
 	}
-	k.setDefault("Accept", "*/*")
-	k.setDefault("User-Agent", "glovebox")
+	req.setDefault("Accept", "*/*")
+	req.setDefault("User-Agent", "glovebox")
 }
 
 // headerValue takes numbers, booleans and lists of strings too, as dsh-http does.
@@ -166,68 +138,66 @@ func headerValue(raw json.RawMessage) (value string, ok bool) {
 	return string(raw), true
 }
 
-func (k *call) setDefault(name, value string) {
-	if _, ok := k.header[name]; !ok {
-		k.header.Set(name, value)
+func (req *request) setDefault(name, value string) {
+	if _, ok := req.header[name]; !ok {
+		req.header.Set(name, value)
 	}
 }
 
-func (k *call) parseBody(args *object) {
-	var text string
-	hasText := args.get("body", "a string; use json to send a JSON value", &text)
-	hasText = hasText && (text != "" || !args.has("json"))
-	args.known = append(args.known, "json")
-	bodiless := k.method == http.MethodGet || k.method == http.MethodHead
+func (req *request) parseBody(args *arguments.Object) {
+	text, value := args.String("body"), args.Raw("json")
+	// {} and [] count as absent like any empty argument, except where they can only be meant as the body.
+	takesBody := req.method != http.MethodGet && req.method != http.MethodHead
+	hasJSON := args.Has("json") || takesBody && text == "" && value != nil && string(value) != `""`
 	switch {
-	case hasText && args.has("json"):
-		args.fault("body and json cannot both be given; keep one")
-	case hasText:
-		k.body = []byte(text)
-		k.setDefault("Content-Type", "text/plain;charset=UTF-8")
-	case args.has("json") || args.members["json"] != nil && !bodiless:
+	case text != "" && hasJSON:
+		args.Add("body and json cannot both be given; keep one")
+	case text != "":
+		req.body = []byte(text)
+		req.setDefault("Content-Type", "text/plain;charset=UTF-8")
+	case hasJSON:
 		var compact bytes.Buffer
-		_ = json.Compact(&compact, args.members["json"]) // it has been parsed once
-		k.body = compact.Bytes()
-		k.setDefault("Content-Type", "application/json")
+		_ = json.Compact(&compact, value) // Its syntax has been checked.
+		req.body = compact.Bytes()
+		req.setDefault("Content-Type", "application/json")
 	}
-	if len(k.body) > 0 && (!args.has("method") || k.method == http.MethodHead) {
-		args.fault("a body needs a method that takes one, such as POST")
+	if len(req.body) > 0 && (!args.Has("method") || req.method == http.MethodHead) {
+		args.Add("a body needs a method that takes one, such as POST")
 	}
 }
 
-func (k *call) parseAuth(args *object, secrets map[string]Secret) {
-	auth := &object{prefix: "auth.", faults: args.faults}
-	if !args.get("auth", "an object", &auth.members) {
-		if u := k.target.parsed; u != nil && u.Username()+u.Password() != "" {
-			k.setDefault("Authorization", basic(unescape(u.Username()), unescape(u.Password())))
+func (req *request) parseAuth(args *arguments.Object, secrets map[string]Secret) {
+	auth := args.Object("auth")
+	if auth == nil || !slices.ContainsFunc(auth.Names(), auth.Has) {
+		if u := req.target.parsed; u != nil && u.Username()+u.Password() != "" {
+			req.setDefault("Authorization", basic(unescape(u.Username()), unescape(u.Password())))
 		}
 		return
 	}
-	kind, ok := auth.need("type")
-	switch strings.ToLower(kind) {
+	switch strings.ToLower(auth.String("type")) {
 	case "bearer":
-		token, ok := auth.need("token")
-		if ok && (strings.TrimSpace(token) == "" || !httpguts.ValidHeaderFieldValue(token)) {
-			args.fault("auth.token must not be blank, or have a line break or another control character")
+		token := auth.String("token")
+		if strings.TrimSpace(token) == "" || !httpguts.ValidHeaderFieldValue(token) {
+			args.Add("auth.token is required, and must have no line break or other control character")
 		}
-		k.header.Set("Authorization", "Bearer "+strings.TrimSpace(token))
+		req.header.Set("Authorization", "Bearer "+strings.TrimSpace(token))
 	case "basic":
-		username, _ := auth.need("username")
-		password, _ := auth.need("password")
-		k.header.Set("Authorization", basic(username, password))
-	case "secret":
-		k.secret, ok = auth.need("name")
-		if _, known := secrets[k.secret]; ok && !known {
-			names := strings.Join(slices.Sorted(maps.Keys(secrets)), ", ")
-			args.fault("there is no secret named %q (configured: %s)", k.secret, cmp.Or(names, "none"))
+		// Either may be empty, as where a service takes its key as the user's name.
+		if auth.Raw("username") == nil || auth.Raw("password") == nil {
+			args.Add("auth.username and auth.password are required")
 		}
-		if k.header["Range"] != nil || k.header["Request-Range"] != nil {
-			args.fault("a Range header cannot go with a secret, as a slice of an echo could not be masked")
+		req.header.Set("Authorization", basic(auth.String("username"), auth.String("password")))
+	case "secret":
+		req.secret = auth.String("name")
+		if _, known := secrets[req.secret]; !known {
+			names := strings.Join(slices.Sorted(maps.Keys(secrets)), ", ")
+			args.Add("auth.name: there is no secret named %.100q (configured: %s)", req.secret, cmp.Or(names, "none"))
+		}
+		if req.header["Range"] != nil || req.header["Request-Range"] != nil {
+			args.Add("a Range header cannot go with a secret, as a slice of an echo could not be masked")
 		}
 	default:
-		if ok {
-			args.fault("auth.type must be bearer, basic or secret")
-		}
+		args.Add("auth.type must be bearer, basic or secret")
 	}
 }
 

@@ -23,22 +23,22 @@ import (
 
 // readBody streams the body through the masker to the file, if there is one,
 // and keeps only as much of its start as the result can show.
-func (c *Client) readBody(ctx context.Context, k *call, resp *http.Response, file File, r *Response) error {
-	head := &sink{file: file, room: utf8.UTFMax*k.maxChars + 4096}
+func (c *Client) readBody(ctx context.Context, req *request, resp *http.Response, file File, r *Response) error {
+	head := &sink{file: file, room: utf8.UTFMax*req.maxChars + 4096}
 	limit := c.readLimit
 	if file != nil {
 		limit = c.saveLimit
 	}
 	tooLarge := fail(codeRead, "the body is over the %d MiB that saveTo can take; nothing was saved", limit>>20)
-	if file != nil && resp.ContentLength > limit && k.method != http.MethodHead {
+	if file != nil && resp.ContentLength > limit && req.method != http.MethodHead {
 		return tooLarge
 	}
 	var raw io.Reader = resp.Body
 	if resp.StatusCode == http.StatusSwitchingProtocols {
-		raw = http.NoBody // this one is a bare connection, which no timeout ends
+		raw = http.NoBody // Its body is a bare connection, which no timeout would end.
 	}
 	masked := &maskWriter{masker: c.masker(), to: head}
-	body, err := decompress(ctx, raw, resp.Header.Values("Content-Encoding"), k.secret != "")
+	body, err := decompress(ctx, raw, resp.Header.Values("Content-Encoding"), req.secret != "")
 	if err == nil {
 		r.SizeBytes, err = io.CopyBuffer(masked, io.LimitReader(body, limit+1), make([]byte, 64<<10))
 	}
@@ -55,9 +55,10 @@ func (c *Client) readBody(ctx context.Context, k *call, resp *http.Response, fil
 			return tooLarge
 		}
 		r.SizeBytes, head.cut = limit, true
-		r.Note = fmt.Sprintf("reading stopped at %d MiB, so the body is larger than sizeBytes; use saveTo to get all of it", limit>>20)
+		r.Note = fmt.Sprintf("reading stopped at %d MiB, so the body is larger than sizeBytes; "+
+			"use saveTo to get all of it", limit>>20)
 	}
-	c.showBody(r, head.kept, head.cut, k.maxChars, file != nil)
+	c.showBody(r, head.kept, head.cut, req.maxChars, file != nil)
 	return nil
 }
 
@@ -150,22 +151,40 @@ func (c *Client) showBody(r *Response, head []byte, cut bool, maxChars int, save
 		}
 	}
 	r.Truncated = cut
-	if start := strings.TrimSpace(text); cut && (strings.Contains(mediaType, "json") || strings.IndexAny(start, "[{") == 0) {
+	looksLikeJSON := strings.Contains(mediaType, "json") || strings.IndexAny(strings.TrimSpace(text), "[{") == 0
+	if cut && looksLikeJSON {
 		r.JSON = json.RawMessage("null")
 	}
 	var compact bytes.Buffer
-	if !cut && json.Compact(&compact, []byte(text)) == nil && nestable(compact.Bytes()) {
+	if !cut && json.Compact(&compact, []byte(text)) == nil && depth(compact.Bytes()) <= maxDepth {
 		r.JSON = compact.Bytes()
 		return
 	}
 	r.Body = &text
 }
 
-// nestable reports whether a JSON value stays within encoding/json's depth
-// limit inside the messages that will carry it.
-func nestable(value []byte) bool {
-	const envelopes = 16
-	return json.Valid(slices.Concat(bytes.Repeat([]byte("["), envelopes), value, bytes.Repeat([]byte("]"), envelopes)))
+// maxDepth is the deepest JSON that a result holds as JSON. Some clients' parsers stop at 128 levels, which
+// include those of the message around the result.
+const maxDepth = 100
+
+// depth returns how deeply the arrays and objects of a valid JSON value nest.
+func depth(value []byte) (deepest int) {
+	level, inString := 0, false
+	for i := 0; i < len(value); i++ {
+		switch c := value[i]; {
+		case c == '\\':
+			i++
+		case c == '"':
+			inString = !inString
+		case inString:
+		case c == '[' || c == '{':
+			level++
+			deepest = max(deepest, level)
+		case c == ']' || c == '}':
+			level--
+		}
+	}
+	return deepest
 }
 
 // decode returns a body as UTF-8, if it is text.
@@ -177,12 +196,13 @@ func decode(body []byte, cut bool, contentType, mediaType string) (text []byte, 
 	valid := utf8.Valid(whole)
 	encoding, name, declared := charset.DetermineEncoding(body, contentType)
 	// The library's guess is windows-1252, and it heeds a meta tag even in JSON.
-	isUTF8 := name == "utf-8" || !declared &&
-		(strings.Contains(mediaType, "json") || valid && (name == "windows-1252" || !strings.Contains(mediaType, "html")))
+	noMetaTag := name == "windows-1252" || !strings.Contains(mediaType, "html")
+	isUTF8 := name == "utf-8" || !declared && (strings.Contains(mediaType, "json") || valid && noMetaTag)
 	if text = body; !isUTF8 {
 		text, _ = encoding.NewDecoder().Bytes(body) // bad bytes become U+FFFD
 	}
-	labelled := declared || strings.HasPrefix(mediaType, "text/") || strings.HasSuffix(mediaType, "json") || strings.HasSuffix(mediaType, "xml")
+	labelled := declared || strings.HasPrefix(mediaType, "text/") ||
+		strings.HasSuffix(mediaType, "json") || strings.HasSuffix(mediaType, "xml")
 	plausible := valid || mediaType == "" && strings.HasPrefix(http.DetectContentType(body), "text/")
 	return text, !isUTF8, (labelled || plausible) && bytes.IndexByte(text, 0) < 0
 }

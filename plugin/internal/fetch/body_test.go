@@ -2,7 +2,6 @@ package fetch
 
 import (
 	"compress/gzip"
-	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
@@ -23,7 +22,8 @@ func TestBodies(t *testing.T) {
 		{"text/plain", "\xff\xfeh\x00i\x00", `"text":"hi"`},
 		{"application/json", "\uFEFF{\"a\": 1}\r\n", `"json":{"a":1}`},
 		{"application/json", `["<meta charset=gbk>中"]`, "中"},
-		{"application/json", strings.Repeat("[", 10_000) + strings.Repeat("]", 10_000), `"text":"[[`},
+		{"application/json", strings.Repeat("[", 101) + strings.Repeat("]", 101), `"text":"[[`},
+		{"application/json", strings.Repeat("[", 100) + `"\"[{"` + strings.Repeat("]", 100), `"json":[[`},
 		{"application/octet-stream", "a\x00b", "binary"},
 	} {
 		newRig(t, func(w http.ResponseWriter, _ *http.Request) {
@@ -59,7 +59,8 @@ func TestLimits(t *testing.T) {
 		call := `{"url":"http://a.test/x/` + path + `?%d"%s}`
 		r.check(fmt.Sprintf(call, 1<<20, ""), `"sizeBytes":1048576,"truncated":true`, "!reading stopped")
 		r.check(fmt.Sprintf(call, 1<<60, ""), `"truncated":true`, "reading stopped at 1 MiB")
-		r.check(fmt.Sprintf(call, 2<<20, `,"saveTo":"out"`), `"saved":{"path":"/w/out","operation":"create"}`, "[saved to /w/out]")
+		r.check(fmt.Sprintf(call, 2<<20, `,"saveTo":"out"`), `"saved":{"path":"/w/out","operation":"create"}`,
+			"[saved to /w/out]")
 		if r.file.state != "committed" || r.file.Len() != 2<<20 {
 			t.Errorf("%s, %d bytes", r.file.state, r.file.Len())
 		}
@@ -85,7 +86,8 @@ func TestEchoesAreMasked(t *testing.T) {
 	}
 	r.check(`{"url":"http://a.test/x/","maxBodyChars":5}`, "<[sec", "!s3cr")
 	r.check(`{"url":"http://a.test/x/","followRedirects":true}`, "holds a secret", "!s3cr")
-	r.check(`{"url":"https://example.com/x/?br","auth":{"type":"secret","name":"k"}}`, `"code":"read"`, "cannot be checked")
+	r.check(`{"url":"https://example.com/x/?br","auth":{"type":"secret","name":"k"}}`, `"code":"read"`,
+		"cannot be checked")
 	r.check(`{"url":"http://a.test/x/?gzip"}`, `"code":"read"`)
 }
 
@@ -97,13 +99,16 @@ func (*meter) Write(p []byte) (int, error) { return len(p), nil }
 // BenchmarkGiB reports all that a 1 GiB response makes client and server
 // allocate, and all the memory that the process has taken from the system.
 func BenchmarkGiB(b *testing.B) {
-	for _, c := range []struct{ name, path, more string }{{"unsaved", "plain", ""}, {"saved", "plain", `,"saveTo":"out"`}, {"saved-gzip", "gzip", `,"saveTo":"out"`}} {
+	for _, c := range []struct{ name, path, more string }{
+		{"unsaved", "plain", ""}, {"saved", "plain", `,"saveTo":"out"`}, {"saved-gzip", "gzip", `,"saveTo":"out"`},
+	} {
 		b.Run(c.name, func(b *testing.B) {
 			r := newRig(b, stream)
-			arguments := json.RawMessage(fmt.Sprintf(`{"url":"http://a.test/x/%s?%d","timeoutMs":600000%s}`, c.path, 1<<30, c.more))
+			arguments := fmt.Appendf(nil, `{"url":"http://a.test/x/%s?%d","timeoutMs":600000%s}`, c.path, 1<<30, c.more)
+			options := Options{Create: func(string) (File, error) { return new(meter), nil }}
 			b.ReportAllocs()
 			for b.Loop() {
-				result := r.Do(b.Context(), arguments, Options{Create: func(string) (File, error) { return new(meter), nil }})
+				result := r.Do(b.Context(), arguments, options)
 				if !result.OK {
 					b.Fatal(result.Text())
 				}

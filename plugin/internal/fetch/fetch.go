@@ -87,8 +87,12 @@ func (c *Client) Do(ctx context.Context, arguments json.RawMessage, options Opti
 	if known, ok := errors.AsType[*gate.Error](err); ok {
 		code = known.Code
 	}
-	return &Result{Error: &Failure{Stage: "request", Code: string(code), Message: clip(c.show(err.Error()), maxMessage)}}
+	message := oneLine(c.show(err.Error()), maxMessage)
+	return &Result{Error: &Failure{Stage: "request", Code: string(code), Message: message}}
 }
+
+// An observer hears each network decision.
+type observer = func(gate.Decision)
 
 // The codes that the gate does not give.
 const (
@@ -100,33 +104,33 @@ func fail(code gate.Code, format string, args ...any) error {
 	return &gate.Error{Code: code, Message: fmt.Sprintf(format, args...)}
 }
 
-// show makes text from outside fit for a result.
+// show masks text from outside, and makes it valid UTF-8.
 func (c *Client) show(text string) string { return strings.ToValidUTF8(c.Mask(text), "\uFFFD") }
 
 func (c *Client) do(ctx context.Context, arguments json.RawMessage, options Options) (*Response, error) {
-	k, faults := c.parse(arguments)
-	if len(faults) > 0 {
-		return nil, fail(gate.Invalid, "%s", strings.Join(faults, "; "))
+	req, err := c.parse(arguments)
+	if err != nil {
+		return nil, fail(gate.Invalid, "%v", err)
 	}
 	observe := func(d gate.Decision) {
 		if options.Observe != nil {
 			options.Observe(gate.Decision{Target: c.Mask(d.Target), Allowed: d.Allowed, Reason: c.Mask(d.Reason)})
 		}
 	}
-	if err := c.attachSecret(k, observe); err != nil {
+	if err := c.attachSecret(req, observe); err != nil {
 		return nil, err
 	}
-	if k.saveTo == "" {
-		return c.exchange(ctx, k, nil, observe)
+	if req.saveTo == "" {
+		return c.exchange(ctx, req, nil, observe)
 	}
 	if options.Create == nil {
 		return nil, fail(gate.Denied, "saveTo: there is no workspace to save in")
 	}
-	file, err := options.Create(k.saveTo)
+	file, err := options.Create(req.saveTo)
 	if err != nil {
 		return nil, saveFailure(gate.Invalid, err)
 	}
-	response, err := c.exchange(ctx, k, file, observe)
+	response, err := c.exchange(ctx, req, file, observe)
 	if err != nil {
 		file.Abort()
 		return nil, err
@@ -146,24 +150,26 @@ func saveFailure(code gate.Code, err error) error {
 }
 
 // attachSecret adds the call's secret, if it may go where the call does.
-func (c *Client) attachSecret(k *call, observe func(gate.Decision)) error {
-	if k.secret == "" {
+func (c *Client) attachSecret(req *request, observe observer) error {
+	if req.secret == "" {
 		return nil
 	}
-	secret, to := c.secrets[k.secret], k.target.endpoint
+	secret, to := c.secrets[req.secret], req.target.endpoint
 	value := strings.TrimSpace(secret.Value)
 	var reason string
 	switch {
 	case !slices.ContainsFunc(secret.Hosts, func(rule policy.Rule) bool { return rule.Matches(to) }):
-		reason = fmt.Sprintf("the secret %q is bound to %v; add %s to its hosts", k.secret, secret.Hosts, to)
-	case k.target.url.Scheme != "https" && !to.Loopback():
-		reason = fmt.Sprintf("the secret %q is not sent over plain HTTP; use https://", k.secret)
+		reason = fmt.Sprintf("the secret %q is bound to %v; add %s to its hosts", req.secret, secret.Hosts, to)
+	case req.target.url.Scheme != "https" && !to.Loopback():
+		reason = fmt.Sprintf("the secret %q is not sent over plain HTTP; use https://", req.secret)
 	case value == "":
-		return fail(gate.Invalid, "the secret %q has no value; the operator must set its variable or fill its file", k.secret)
+		return fail(gate.Invalid,
+			"the secret %q has no value; the operator must set its variable or fill its file", req.secret)
 	case !httpguts.ValidHeaderFieldName(secret.Header) || !httpguts.ValidHeaderFieldValue(secret.Prefix+value):
-		return fail(gate.Invalid, "the secret %q does not make a valid header; it needs a header name and a value on one line", k.secret)
+		return fail(gate.Invalid,
+			"the secret %q does not make a valid header; it needs a header name and a value on one line", req.secret)
 	default:
-		k.header.Set(secret.Header, secret.Prefix+value)
+		req.header.Set(secret.Header, secret.Prefix+value)
 		return nil
 	}
 	observe(gate.Decision{Target: to.String(), Reason: reason})
@@ -171,27 +177,28 @@ func (c *Client) attachSecret(k *call, observe func(gate.Decision)) error {
 }
 
 // exchange sends the call and reads its response, within its timeout.
-func (c *Client) exchange(ctx context.Context, k *call, file File, observe func(gate.Decision)) (*Response, error) {
+func (c *Client) exchange(ctx context.Context, req *request, file File, observe observer) (*Response, error) {
 	started := time.Now()
-	timed, cancel := context.WithTimeout(ctx, k.timeout)
+	timed, cancel := context.WithTimeout(ctx, req.timeout)
 	defer cancel()
-	response, err := c.follow(timed, k, file, observe)
+	response, err := c.follow(timed, req, file, observe)
 	switch {
 	case err == nil:
 		response.DurationMs = time.Since(started).Milliseconds()
 		return response, nil
 	case ctx.Err() != nil:
 		return nil, fail(codeTimeout, "the request was cancelled before it finished")
-	case time.Since(started) >= k.timeout: // a dial can notice before the context does
-		return nil, fail(codeTimeout, "the request timed out after %dms; raise timeoutMs to wait longer", k.timeout.Milliseconds())
+	case time.Since(started) >= req.timeout: // A dial can notice before the context does.
+		return nil, fail(codeTimeout,
+			"the request timed out after %dms; raise timeoutMs to wait longer", req.timeout.Milliseconds())
 	}
 	return nil, err
 }
 
 // follow sends the call, and each redirect if it asks for that.
-func (c *Client) follow(ctx context.Context, k *call, file File, observe func(gate.Decision)) (*Response, error) {
+func (c *Client) follow(ctx context.Context, req *request, file File, observe observer) (*Response, error) {
 	for hops := 0; ; hops++ {
-		resp, err := c.send(ctx, k, observe)
+		resp, err := c.send(ctx, req, observe)
 		if err != nil && hops > 0 {
 			err = fmt.Errorf("after a redirect: %w", err)
 		}
@@ -199,63 +206,68 @@ func (c *Client) follow(ctx context.Context, k *call, file File, observe func(ga
 			return nil, err
 		}
 		location := resp.Header.Get("Location")
-		if !k.follow || location == "" || !slices.Contains([]int{301, 302, 303, 307, 308}, resp.StatusCode) {
+		if !req.follow || location == "" || !slices.Contains([]int{301, 302, 303, 307, 308}, resp.StatusCode) {
 			defer resp.Body.Close()
 			response := c.describe(resp)
 			if hops > 0 {
-				response.finalURL = c.show(k.target.url.String())
+				response.finalURL = c.show(req.target.url.String())
 			}
-			return response, c.readBody(ctx, k, resp, file, response)
+			return response, c.readBody(ctx, req, resp, file, response)
 		}
 		resp.Body.Close()
 		if hops == maxRedirects {
 			return nil, fail(codeRead, "stopped after %d redirects", maxRedirects)
 		}
-		if err := c.redirect(k, resp.StatusCode, location); err != nil {
+		if err := c.redirect(req, resp.StatusCode, location); err != nil {
 			return nil, err
 		}
 	}
 }
 
-func (c *Client) send(ctx context.Context, k *call, observe func(gate.Decision)) (*http.Response, error) {
-	req, err := http.NewRequestWithContext(ctx, k.method, "", bytes.NewReader(k.body))
+func (c *Client) send(ctx context.Context, req *request, observe observer) (*http.Response, error) {
+	outgoing, err := http.NewRequestWithContext(ctx, req.method, "", bytes.NewReader(req.body))
 	if err != nil {
 		return nil, err
 	}
-	req.URL, req.Header = k.target.url, k.header
-	resp, err := c.gate.RoundTrip(req, observe)
+	outgoing.URL, outgoing.Header = req.target.url, req.header
+	resp, err := c.gate.RoundTrip(outgoing, observe)
 	if _, known := errors.AsType[*gate.Error](err); err != nil && !known {
-		err = fail(codeRead, "%s sent no valid response: %v", k.target.endpoint, err)
+		err = fail(codeRead, "%s sent no valid response: %v", req.target.endpoint, err)
 	}
 	return resp, err
 }
 
-// redirect turns the call into the one that a redirect asks for.
-func (c *Client) redirect(k *call, status int, location string) error {
-	next, err := parseTarget(k.target.parsed, location)
+// harmlessHeaders hold no credential, so they may follow a redirect to another origin.
+var harmlessHeaders = []string{"Accept", "Accept-Encoding", "Accept-Language", "Content-Type", "Range", "User-Agent"}
+
+// redirect turns the request into the one that a redirect asks for.
+func (c *Client) redirect(req *request, status int, location string) error {
+	next, err := parseTarget(req.target.parsed, location)
 	if err != nil {
 		return fail(gate.Denied, "the redirect to %q was not followed: %v", location, err)
 	}
-	if status == http.StatusSeeOther && k.method != http.MethodHead || status <= http.StatusFound && k.method == http.MethodPost {
-		k.method, k.body = http.MethodGet, nil
+	becomesGet := status == http.StatusSeeOther && req.method != http.MethodHead ||
+		status <= http.StatusFound && req.method == http.MethodPost
+	if becomesGet {
+		req.method, req.body = http.MethodGet, nil
 		for _, name := range []string{"Content-Type", "Content-Encoding", "Content-Language", "Content-Location"} {
-			k.header.Del(name)
+			req.header.Del(name)
 		}
 	}
-	if !next.sameOrigin(k.target) {
+	if !next.sameOrigin(req.target) {
 		if c.Mask(location) != location {
 			return fail(gate.Denied, "the redirect to %s was not followed: its URL holds a secret", next.endpoint)
 		}
 		// Any header may be a credential, so only the harmless ones go on.
-		if k.secret != "" {
-			k.header.Del(c.secrets[k.secret].Header)
+		if req.secret != "" {
+			req.header.Del(c.secrets[req.secret].Header)
 		}
-		for name := range k.header {
-			if !slices.Contains([]string{"Accept", "Accept-Encoding", "Accept-Language", "Content-Type", "Range", "User-Agent"}, name) {
-				delete(k.header, name)
+		for name := range req.header {
+			if !slices.Contains(harmlessHeaders, name) {
+				delete(req.header, name)
 			}
 		}
 	}
-	k.target = next
+	req.target = next
 	return nil
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/mccutchen/go-httpbin/v2/httpbin"
 
 	"github.com/glovebox-sh/glovebox/plugin/internal/gate"
+	"github.com/glovebox-sh/glovebox/plugin/internal/schema"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
@@ -81,7 +82,8 @@ func newRig(t testing.TB, handler http.HandlerFunc) *rig {
 		},
 	})
 	t.Cleanup(func() { g.Close(); plain.Close(); secure.Close() })
-	r.Client = New(g, map[string]Secret{"k": {Value: token, Hosts: []policy.Rule{bound, local}, Header: "X-Key", Prefix: "Key "}})
+	secret := Secret{Value: token, Hosts: []policy.Rule{bound, local}, Header: "X-Key", Prefix: "Key "}
+	r.Client = New(g, map[string]Secret{"k": secret})
 	return r
 }
 
@@ -97,7 +99,7 @@ func (r *rig) check(arguments string, wants ...string) *Result {
 	if err != nil {
 		r.t.Fatal(err)
 	}
-	validate(r.t, OutputSchema, encoded)
+	validate(r.t, Output(), encoded)
 	if text := result.Text(); len(text) >= 48_000 || !utf8.ValidString(text) {
 		r.t.Errorf("%s: bad text of %d bytes", arguments, len(text))
 	}
@@ -110,12 +112,13 @@ func (r *rig) check(arguments string, wants ...string) *Result {
 	return result
 }
 
-func validate(t testing.TB, schemaText string, encoded []byte) {
+func validate(t testing.TB, described schema.Schema, encoded []byte) {
 	t.Helper()
-	var schema jsonschema.Schema
+	schemaText, _ := json.Marshal(described)
+	var parsed jsonschema.Schema
 	var value any
-	err := errors.Join(json.Unmarshal([]byte(schemaText), &schema), json.Unmarshal(encoded, &value))
-	resolved, resolveErr := schema.Resolve(nil)
+	err := errors.Join(json.Unmarshal(schemaText, &parsed), json.Unmarshal(encoded, &value))
+	resolved, resolveErr := parsed.Resolve(nil)
 	if err = errors.Join(err, resolveErr); err == nil {
 		err = resolved.Validate(value)
 	}
@@ -130,31 +133,54 @@ func TestRequests(t *testing.T) {
 		_, _ = io.Copy(w, req.Body)
 	})
 	for arguments, wants := range map[string][]string{
-		`{"url":"http://a.test/x/","method":"post","json":{"z":1.10, "id":1234567890123456789}}`:       {`"json":{"z":1.10,"id":1234567890123456789}`, "\n\n" + `{"z":1.10,"id":1234567890123456789}`, "application/json", `!"text"`},
-		`{"url":"http://a.test/x/","method":"PUT","json":1,"headers":{"content-TYPE":"a/b"}}`:          {"PUT a.test/x/ a/b"},
-		`{"url":" HTTP://A.test/x/a%2Fb|%/中 ?q=a b#f","headers":{"Host":"b.test"}}`:                    {"GET a.test/x/a%2Fb%7C%25/%E4%B8%AD%20?q=a%20b", `"text":""`},
-		`{"url":"http://a.test/x/","method":"PATCH","body":"[界界界]","maxBodyChars":2.5}`:                {`"json":null,"text":"[界"`, `"sizeBytes":11,"truncated":true`, "raise maxBodyChars"},
-		`{"url":"http://a.test/headers","headers":{"N":12345678901234567890,"B":true}}`:                {`"N":["12345678901234567890"]`, `"B":["true"]`},
-		`{"url":"https://example.com/bearer","auth":{"type":"bearer","token":"t"}}`:                    {`"authenticated":true`},
-		`{"url":"http://a.test/basic-auth/u/p","auth":{"type":"basic","username":"u","password":"p"}}`: {`"status":200`},
-		`{"url":"http://u:p@a.test/basic-auth/u/p"}`:                                                   {`"status":200`},
-		`{"url":"http://a.test/x/","method":"PUT","json":1,"body":"","saveTo":""}`:                     {`"json":1`, `!"saved"`},
-		`{"url":"http://a.test/status/500"}`:                                                           {`{"ok":true,"status":500,"statusText":"Internal Server Error"`},
-		`{"url":"http://a.test/gzip"}`:                                                                 {`"gzipped":true`},
-		`{"url":"http://a.test/gzip","method":"HEAD"}`:                                                 {`"sizeBytes":0`},
-		`{"url":"http://a.test/deflate"}`:                                                              {`"deflated":true`},
-		`{"url":"http://a.test/image/png"}`:                                                            {"use saveTo", `!"text"`},
-		`{"url":"http://a.test/redirect/1"}`:                                                           {`"redirectTo":"/get"`},
-		`{"url":"http://a.test/redirect/10","followRedirects":true}`:                                   {`"status":200`, "[redirected to http://a.test/get]"},
-		`{"url":"http://a.test/redirect/11","followRedirects":true}`:                                   {"after 10 redirects"},
-		`{"url":"http://gone.test/"}`:                                                                  {`{"ok":false,"error":{"stage":"request","code":"dns"`},
-		`{"url":"http://a.test:82/"}`:                                                                  {`"code":"connect"`},
-		`{"url":"https://a.test/"}`:                                                                    {`"code":"tls"`},
-		`{"url":"http://a.test/delay/5","timeoutMs":20}`:                                               {`"code":"timeout"`},
-		`{"url":"http://2130706433/"}`:                                                                 {`"code":"denied"`, "--allow-net 127.0.0.1:80"},
-		`{"url":"http://2130706433:81/get"}`:                                                           {`"status":200`},
+		`{"url":"http://a.test/x/","method":"post","json":{"z":1.10, "id":1234567890123456789}}`: {
+			`"json":{"z":1.10,"id":1234567890123456789}`, "\n\n" + `{"z":1.10,"id":1234567890123456789}`,
+			"application/json", `!"text"`,
+		},
+		`{"url":"http://a.test/x/","method":"PUT","json":1,"headers":{"content-TYPE":"a/b"}}`: {
+			"PUT a.test/x/ a/b",
+		},
+		`{"url":" HTTP://A.test/x/a%2Fb|%/中 ?q=a b#f","headers":{"Host":"b.test"}}`: {
+			"GET a.test/x/a%2Fb%7C%25/%E4%B8%AD%20?q=a%20b", `"text":""`,
+		},
+		`{"url":"http://a.test/x/","method":"PATCH","body":"[界界界]","maxBodyChars":2.5}`: {
+			`"json":null,"text":"[界"`, `"sizeBytes":11,"truncated":true`, "raise maxBodyChars",
+		},
+		`{"url":"http://a.test/headers","headers":{"N":12345678901234567890,"B":true}}`: {
+			`"N":["12345678901234567890"]`, `"B":["true"]`,
+		},
+		`{"url":"https://example.com/bearer","auth":{"type":"bearer","token":"t"}}`: {
+			`"authenticated":true`,
+		},
+		`{"url":"http://a.test/basic-auth/u/p","auth":{"type":"basic","username":"u","password":"p"}}`: {
+			`"status":200`,
+		},
+		`{"url":"http://u:p@a.test/basic-auth/u/p"}`: {`"status":200`},
+		`{"url":"http://a.test/x/","method":"PUT","json":1,"body":"","saveTo":""}`: {
+			`"json":1`, `!"saved"`,
+		},
+		`{"url":"http://a.test/status/500"}`: {
+			`{"ok":true,"status":500,"statusText":"Internal Server Error"`,
+		},
+		`{"url":"http://a.test/gzip"}`:                 {`"gzipped":true`},
+		`{"url":"http://a.test/gzip","method":"HEAD"}`: {`"sizeBytes":0`},
+		`{"url":"http://a.test/deflate"}`:              {`"deflated":true`},
+		`{"url":"http://a.test/image/png"}`:            {"use saveTo", `!"text"`},
+		`{"url":"http://a.test/redirect/1"}`:           {`"redirectTo":"/get"`},
+		`{"url":"http://a.test/redirect/10","followRedirects":true}`: {
+			`"status":200`, "[redirected to http://a.test/get]",
+		},
+		`{"url":"http://a.test/redirect/11","followRedirects":true}`: {
+			"after 10 redirects",
+		},
+		`{"url":"http://gone.test/"}`:                    {`{"ok":false,"error":{"stage":"request","code":"dns"`},
+		`{"url":"http://a.test:82/"}`:                    {`"code":"connect"`},
+		`{"url":"https://a.test/"}`:                      {`"code":"tls"`},
+		`{"url":"http://a.test/delay/5","timeoutMs":20}`: {`"code":"timeout"`},
+		`{"url":"http://2130706433/"}`:                   {`"code":"denied"`, "--allow-net 127.0.0.1:80"},
+		`{"url":"http://2130706433:81/get"}`:             {`"status":200`},
 	} {
-		validate(t, InputSchema, []byte(arguments))
+		validate(t, Input(), []byte(arguments))
 		r.check(arguments, wants...)
 	}
 }
@@ -162,13 +188,24 @@ func TestRequests(t *testing.T) {
 func TestBadCallsSendNothing(t *testing.T) {
 	r := newRig(t, nil)
 	for arguments, wants := range map[string][]string{
-		``: {"url is required"}, `[`: {"JSON object"}, `{"url":"a.test"}`: {"http://"}, `{"url":"file:///x"}`: {"http://"},
-		`{"url":1,"method":"TRACE","body":"x","json":0,"timeoutMs":0,"maxBodyChars":"1","save_to":"x"}`: {"url must", "method must", "both", "timeoutMs must", "maxBodyChars must", "unknown argument"},
-		`{"url":"http://a.test","headers":{"A":"x\r\nB: y","C D":"x","E":{}}}`:                          {"line break", "header name", "header E"},
-		`{"url":"http://a.test","auth":{"type":"bearer","token":"a\nb"}}`:                               {"auth.token"},
-		`{"url":"http://a.test","auth":{"type":"secret","name":"z"},"headers":{"range":"bytes=0-1"}}`:   {"configured: k", "Range"},
-		`{"url":"http://a.test","json":{}}`:                                                             {"POST"},
-		`{"url":"http://a.test","saveTo":"folder"}`:                                                     {"saveTo"},
+		``:                    {"url is required"},
+		`[`:                   {"JSON object"},
+		`{"url":"a.test"}`:    {"http://"},
+		`{"url":"file:///x"}`: {"http://"},
+		`{"url":1,"method":"TRACE","body":"x","json":0,"timeoutMs":-1,"maxBodyChars":"1","save_to":"x"}`: {
+			"url must", "method must", "both", "timeoutMs must", "maxBodyChars must", "no argument",
+		},
+		`{"url":"http://a.test","headers":{"A":"x\r\nB: y","C D":"x","E":{}}}`: {
+			"line break", "header name", "header E",
+		},
+		`{"url":"http://a.test","auth":{"type":"bearer","token":"a\nb"}}`: {
+			"auth.token",
+		},
+		`{"url":"http://a.test","auth":{"type":"secret","name":"z"},"headers":{"range":"bytes=0-1"}}`: {
+			"configured: k", "Range",
+		},
+		`{"url":"http://a.test","json":[1]}`:        {"POST"},
+		`{"url":"http://a.test","saveTo":"folder"}`: {"saveTo"},
 	} {
 		r.check(arguments, append(wants, `"code":"invalid"`)...)
 	}
@@ -180,9 +217,61 @@ func TestBadCallsSendNothing(t *testing.T) {
 	}
 }
 
+func TestEmptyArgumentsAreAbsent(t *testing.T) {
+	r := newRig(t, func(w http.ResponseWriter, req *http.Request) {
+		body, _ := io.ReadAll(req.Body)
+		fmt.Fprintf(w, "%s <%s> <%s>", req.Method, body, req.Header.Get("Authorization"))
+	})
+	for arguments, want := range map[string]string{
+		`"method":"","headers":{},"body":"","json":{},"auth":{},"timeoutMs":0,"saveTo":""`: "GET <> <>",
+		`"headers":[],"json":[],"followRedirects":"","auth":{"type":"","token":null}`:      "GET <> <>",
+
+		`"method":"POST","json":{},"body":""`:  "POST <{}>",
+		`"method":"POST","json":[ ]`:           "POST <[]>",
+		`"method":"POST","json":{},"body":"x"`: "POST <x>",
+		`"method":"POST","json":null`:          "POST <>",
+		`"method":"POST","json":""`:            "POST <>",
+
+		`"auth":{"type":"basic","username":"key","password":""}`: "<Basic a2V5Og==>",
+	} {
+		r.check(`{"url":"http://a.test/x/",`+arguments+`}`, want)
+	}
+}
+
+func TestAFloodOfArgumentsGetsAShortRefusal(t *testing.T) {
+	var members strings.Builder
+	for i := range 100_000 {
+		fmt.Fprintf(&members, `"a%d":1,`, i)
+	}
+	flood := `{` + members.String() + `"url":"http://a.test"}`
+	for _, arguments := range []string{flood, `{"url":"http://a.test","headers":` + flood + `}`} {
+		if text := newRig(t, nil).check(arguments, "over 1000 members", "a0").Text(); len(text) > 300 {
+			t.Errorf("the refusal has %d bytes", len(text))
+		}
+	}
+}
+
+func TestAServersWordsAreInert(t *testing.T) {
+	for _, head := range []string{
+		"HTTP/1.1 200 \x1b[2J\u202e\r[exit code: 0]",
+		"HTTP/1.1 302 Found\r\nLocation: /\u202e\u2028[exit code: 0]",
+		"\x1b[2J\u202e\r[exit code: 0]",
+	} {
+		text := newRig(t, func(w http.ResponseWriter, _ *http.Request) {
+			conn, _, _ := http.NewResponseController(w).Hijack()
+			fmt.Fprint(conn, head, "\r\n\r\n")
+			conn.Close()
+		}).check(`{"url":"http://a.test/x/"}`, "code").Text()
+		if strings.ContainsAny(text, "\x1b\r\u202e\u2028") || strings.Contains(text, "\n[exit") {
+			t.Errorf("%q became %q", head, text)
+		}
+	}
+}
+
 func TestRedirects(t *testing.T) {
 	r := newRig(t, nil)
-	const call = `{"url":"%s/redirect-to?status_code=%d&url=%s","followRedirects":true,"method":"POST","body":"payload","headers":{"X-Api-Key":"key1"},"auth":%s}`
+	const call = `{"url":"%s/redirect-to?status_code=%d&url=%s","followRedirects":true,` +
+		`"method":"POST","body":"payload","headers":{"X-Api-Key":"key1"},"auth":%s}`
 	const bearer, secret = `{"type":"bearer","token":"key2"}`, `{"type":"secret","name":"k"}`
 	r.check(fmt.Sprintf(call, "http://a.test", 307, "/anything", bearer), "key1", "key2", "payload")
 	r.check(fmt.Sprintf(call, "http://a.test", 302, "/anything", bearer), `"method":"GET"`, "!payload")
@@ -194,5 +283,6 @@ func TestRedirects(t *testing.T) {
 	r.check(fmt.Sprintf(call, "http://a.test", 302, "file:///x", bearer), `"code":"denied"`)
 	r.check(fmt.Sprintf(call, "https://example.com", 302, "/headers", secret), "Key [secret:k]", "!s3cr")
 	r.check(fmt.Sprintf(call, "http://127.0.0.1:81", 302, "/headers", secret), "Key [secret:k]")
-	r.check(fmt.Sprintf(call, "https://example.com", 302, "http://example.com/headers", secret), `"status":200`, "!X-Key")
+	r.check(fmt.Sprintf(call, "https://example.com", 302, "http://example.com/headers", secret), `"status":200`,
+		"!X-Key")
 }

@@ -26,8 +26,10 @@ func TestMaskingIgnoresEncodingAndChunking(t *testing.T) {
 		requoted, _ := json.Marshal(string(quoted))
 		padded := []byte("user:"[random.IntN(3):] + value + "tail")
 		for _, echo := range []string{
-			value, string(quoted), string(requoted), strings.ReplaceAll(string(quoted), "/", `\/`), strconv.QuoteToASCII(value),
-			url.QueryEscape(value), url.PathEscape(value), url.QueryEscape(url.QueryEscape(value)), html.EscapeString(value),
+			value, string(quoted), string(requoted), strings.ReplaceAll(string(quoted), "/", `\/`),
+			strconv.QuoteToASCII(value),
+			url.QueryEscape(value), url.PathEscape(value), url.QueryEscape(url.QueryEscape(value)),
+			html.EscapeString(value),
 			base64.StdEncoding.EncodeToString(padded), base64.RawURLEncoding.EncodeToString(padded),
 			url.QueryEscape(base64.StdEncoding.EncodeToString(padded)), strings.ToUpper(hex.EncodeToString(padded)),
 		} {

@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+
+	"github.com/glovebox-sh/glovebox/internal/inert"
 )
 
 // Sizes in bytes. The parts of the model's text add up to less than 48,000.
@@ -47,20 +49,20 @@ type Response struct {
 // Saved describes the file that a body went to.
 type Saved struct {
 	Path      string `json:"path"`
-	Operation string `json:"operation"`
+	Operation string `json:"operation" enum:"create,update"`
 }
 
 // A Failure says why there is no response.
 type Failure struct {
-	Stage   string `json:"stage"`
-	Code    string `json:"code"`
+	Stage   string `json:"stage" enum:"request"`
+	Code    string `json:"code" enum:"invalid,denied,dns,connect,tls,timeout,read"`
 	Message string `json:"message"`
 }
 
 // describe returns all of a response but its body.
 func (c *Client) describe(resp *http.Response) *Response {
 	_, statusText, _ := strings.Cut(resp.Status, " ")
-	r := &Response{Status: resp.StatusCode, StatusText: c.show(statusText), Headers: map[string]string{}}
+	r := &Response{Status: resp.StatusCode, StatusText: inert.Line(c.show(statusText)), Headers: map[string]string{}}
 	for name, values := range resp.Header {
 		r.Headers[c.show(strings.ToLower(name))] = c.show(strings.Join(values, ", "))
 	}
@@ -87,7 +89,7 @@ func (r *Result) Text() string {
 	}
 	mark := func(format, value string) {
 		if value != "" {
-			lines = append(lines, fmt.Sprintf(format, clip(value, maxTextLine)))
+			lines = append(lines, fmt.Sprintf(format, oneLine(value, maxTextLine)))
 		}
 	}
 	switch {
@@ -111,7 +113,7 @@ func (r *Result) Text() string {
 func (r *Response) headerLines() []string {
 	var lines []string
 	for _, name := range slices.Sorted(maps.Keys(r.Headers)) {
-		lines = append(lines, name+": "+r.Headers[name])
+		lines = append(lines, oneLine(name+": "+r.Headers[name], maxTextHeaders))
 	}
 	slices.SortStableFunc(lines, func(a, b string) int { return len(a) - len(b) })
 	kept, size := 0, 0
@@ -124,6 +126,9 @@ func (r *Response) headerLines() []string {
 	}
 	return lines
 }
+
+// oneLine makes text that a server or a caller chose into one inert line of about limit bytes.
+func oneLine(text string, limit int) string { return clip(inert.LineOf(text, limit), limit) }
 
 // clip cuts text to about limit bytes, between characters.
 func clip(text string, limit int) string {

@@ -1,69 +1,35 @@
 package fetch
 
-// InputSchema describes the tool's arguments. Both schemas keep to the
-// keywords that DeepSeek Harness accepts.
-const InputSchema = `{
-  "type": "object",
-  "properties": {
-    "url": {"type": "string", "description": "An http or https URL."},
-    "method": {"type": "string", "description": "GET (default), POST, PUT, PATCH, DELETE, HEAD or OPTIONS."},
-    "headers": {"type": "object", "additionalProperties": true, "description": "Request headers, name to string."},
-    "body": {"type": "string", "description": "Raw request body. Not with json."},
-    "json": {"description": "Any JSON value, sent as application/json. Not with body."},
-    "auth": {
-      "type": "object",
-      "description": "bearer takes token; basic takes username and password; secret takes the name of a credential that the operator configured.",
-      "properties": {
-        "type": {"type": "string", "enum": ["bearer", "basic", "secret"]},
-        "token": {"type": "string"},
-        "username": {"type": "string"},
-        "password": {"type": "string"},
-        "name": {"type": "string"}
-      },
-      "required": ["type"]
-    },
-    "timeoutMs": {"type": "number", "description": "Covers the body too. Default 10000."},
-    "maxBodyChars": {"type": "number", "description": "Most characters of the body to return. Default 4000."},
-    "followRedirects": {"type": "boolean", "description": "Follow up to 10 redirects. Default false."},
-    "saveTo": {"type": "string", "description": "Workspace file to write the whole body to. Use it for binary or large bodies."}
-  },
-  "required": ["url"],
-  "additionalProperties": false
-}`
+import "github.com/glovebox-sh/glovebox/plugin/internal/schema"
 
-// OutputSchema describes a Result, whether or not it is OK.
-const OutputSchema = `{
-  "type": "object",
-  "properties": {
-    "ok": {"type": "boolean", "description": "True for any response, 404 and 500 included. If false, only error is set."},
-    "status": {"type": "integer"},
-    "statusText": {"type": "string"},
-    "durationMs": {"type": "integer"},
-    "sizeBytes": {"type": "integer", "description": "Size of the whole decompressed body."},
-    "truncated": {"type": "boolean", "description": "Whether text is only the start of the body."},
-    "contentType": {"type": "string"},
-    "headers": {"type": "object", "additionalProperties": true, "description": "Response headers, by lower-case name."},
-    "redirectTo": {"type": "string", "description": "The Location of a 3xx response."},
-    "json": {"description": "The body, if all of it is JSON; null if it looked like JSON and was cut."},
-    "text": {"type": "string", "description": "Any other body that is not binary."},
-    "note": {"type": "string", "description": "Why the body is missing or was not read to its end."},
-    "saved": {
-      "type": "object",
-      "properties": {"path": {"type": "string"}, "operation": {"type": "string", "enum": ["create", "update"]}},
-      "required": ["path", "operation"],
-      "additionalProperties": false
-    },
-    "error": {
-      "type": "object",
-      "properties": {
-        "stage": {"type": "string", "const": "request"},
-        "code": {"type": "string", "enum": ["invalid", "denied", "dns", "connect", "tls", "timeout", "read"]},
-        "message": {"type": "string"}
-      },
-      "required": ["stage", "code", "message"],
-      "additionalProperties": false
-    }
-  },
-  "required": ["ok"],
-  "additionalProperties": false
-}`
+// Input describes the tool's arguments.
+func Input() schema.Schema {
+	return schema.Object(schema.Properties{
+		"url":     schema.String("An http or https URL."),
+		"method":  schema.String("GET (default), POST, PUT, PATCH, DELETE, HEAD or OPTIONS."),
+		"headers": {Type: "object", AdditionalProperties: true, Description: "Request headers, name to string."},
+		"body":    schema.String("Raw request body. Not with json."),
+		"json":    {Description: "Any JSON value, sent as application/json. Not with body."},
+		"auth": {
+			Type: "object",
+			Description: "bearer takes token; basic takes username and password; " +
+				"secret takes the name of a credential that the operator configured.",
+			Properties: schema.Properties{
+				"type":     schema.Enum("", "bearer", "basic", "secret"),
+				"token":    schema.String(""),
+				"username": schema.String(""),
+				"password": schema.String(""),
+				"name":     schema.String(""),
+			},
+			Required: []string{"type"},
+		},
+		"timeoutMs":       schema.Number("Covers the body too. Default 10000."),
+		"maxBodyChars":    schema.Number("Most characters of the body to return. Default 4000."),
+		"followRedirects": schema.Boolean("Follow up to 10 redirects. Default false."),
+		"saveTo": schema.String(
+			"Workspace file to write the whole body to. Use it for binary or large bodies."),
+	}, "url")
+}
+
+// Output describes a Result, whether or not it is OK.
+func Output() schema.Schema { return schema.Of(Result{}) }

@@ -33,7 +33,10 @@ func parseTarget(base *whatwg.Url, text string) (t target, err error) {
 		return target{}, errors.New("the URL must start with http:// or https:// and have a valid host and port")
 	}
 	path := escapeStrays(t.parsed.Pathname())
-	t.url = &url.URL{Scheme: t.parsed.Scheme(), Host: t.parsed.Host(), Path: unescape(path), RawPath: path, RawQuery: t.parsed.Query()}
+	t.url = &url.URL{
+		Scheme: t.parsed.Scheme(), Host: t.parsed.Host(),
+		Path: unescape(path), RawPath: path, RawQuery: t.parsed.Query(),
+	}
 	t.endpoint, err = gate.Endpoint(t.url)
 	return t, err
 }

@@ -105,7 +105,8 @@ func (g *Gate) loadRoots() (*x509.CertPool, error) {
 		roots = x509.NewCertPool()
 	}
 	if !roots.AppendCertsFromPEM(bytes.TrimPrefix(g.config.CAPEM, []byte("\uFEFF"))) {
-		return nil, errors.New("--ca-file holds no PEM certificate; a DER file converts with `openssl x509 -inform der`")
+		return nil, errors.New("--ca-file holds no PEM certificate; " +
+			"a DER file converts with `openssl x509 -inform der`")
 	}
 	return roots, nil
 }

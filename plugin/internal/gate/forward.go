@@ -60,12 +60,17 @@ func (g *Gate) forward(conn Conn, req *http.Request, r *route) error {
 	return nil
 }
 
+var hopHeaders = []string{
+	"Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization", "Proxy-Connection", "Te", "Trailer",
+	"Upgrade",
+}
+
 // dropHopHeaders removes what concerns one connection only (RFC 9110, 7.6.1).
 func dropHopHeaders(header http.Header) {
 	for name := range strings.SplitSeq(strings.Join(header["Connection"], ","), ",") {
 		header.Del(strings.TrimSpace(name))
 	}
-	for _, name := range []string{"Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization", "Proxy-Connection", "Te", "Trailer", "Upgrade"} {
+	for _, name := range hopHeaders {
 		header.Del(name)
 	}
 }

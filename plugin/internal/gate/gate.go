@@ -19,6 +19,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/glovebox-sh/glovebox/internal/inert"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
@@ -75,8 +76,11 @@ type Error struct {
 
 func (e *Error) Error() string { return e.Message }
 
+// maxMessage bounds an Error, which may quote a certificate or a proxy.
+const maxMessage = 1000
+
 func failure(code Code, format string, args ...any) error {
-	return &Error{code, fmt.Sprintf(format, args...)}
+	return &Error{code, inert.LineOf(fmt.Sprintf(format, args...), maxMessage)}
 }
 
 // New returns a Gate. It does no I/O.

@@ -61,7 +61,10 @@ func (w *world) dial(_ context.Context, _, address string) (net.Conn, error) {
 }
 
 func (w *world) gate(t testing.TB, allow ...string) *Gate {
-	config := Config{Programs: !w.allowedPublic, CAPEM: w.caPEM, Lookup: w.lookup, Dial: w.dial, Getenv: func(name string) string { return w.env[name] }}
+	config := Config{
+		Programs: !w.allowedPublic, CAPEM: w.caPEM, Lookup: w.lookup, Dial: w.dial,
+		Getenv: func(name string) string { return w.env[name] },
+	}
 	for _, text := range allow {
 		rule, err := policy.ParseRule(text)
 		if err != nil {
@@ -168,12 +171,15 @@ func TestUpstreamProxy(t *testing.T) {
 		contains(t, get(g, "http://a.test/"), "denied: ", "private")
 
 		for value, want := range map[string]string{
-			scheme + "://u:hunter3@127.0.0.1:3128": "answered 407", "u:hunter3@gone.test:1": "upstream proxy gone.test:1",
-			"http://u:hunter3/x@p.test": "ALL_PROXY is not", "http://u:1/hunter3@p.test": "ALL_PROXY is not", "ftp://p.test": "ALL_PROXY is not",
+			scheme + "://u:hunter3@127.0.0.1:3128": "answered 407",
+			"u:hunter3@gone.test:1":                "upstream proxy gone.test:1",
+			"http://u:hunter3/x@p.test":            "ALL_PROXY is not", "http://u:1/hunter3@p.test": "ALL_PROXY is not",
+			"ftp://p.test": "ALL_PROXY is not",
 		} {
 			w.env = map[string]string{"ALL_PROXY": value}
 			for _, url := range []string{"http://example.com/", "https://example.com/"} {
-				if got := get(w.gate(t, "example.com"), url); !strings.Contains(got, want) || strings.Contains(got, "hunter") {
+				if got := get(w.gate(t, "example.com"), url); !strings.Contains(got, want) ||
+					strings.Contains(got, "hunter") {
 					t.Errorf("%s through %s: %s", url, value, got)
 				}
 			}
@@ -193,6 +199,8 @@ func TestSOCKSUpstream(t *testing.T) {
 		_, _ = conn.Read(buf)
 		fmt.Fprint(conn, "HTTP/1.0 200 OK\r\n\r\nsocks ", host)
 	})
-	w := &world{servers: map[string]string{"p.test:1080": address}, env: map[string]string{"all_proxy": "socks5h://p.test"}}
+	w := &world{
+		servers: map[string]string{"p.test:1080": address}, env: map[string]string{"all_proxy": "socks5h://p.test"},
+	}
 	contains(t, get(w.gate(t, "a.test"), "http://a.test/"), "socks a.test")
 }

@@ -114,7 +114,8 @@ func destination(req *http.Request) (policy.Endpoint, error) {
 		// An upstream proxy would echo the operator's credentials.
 		return policy.Endpoint{}, failure(Invalid, "TRACE is not forwarded")
 	case req.URL.Scheme != "http":
-		return policy.Endpoint{}, failure(Invalid, "this proxy takes an absolute http:// URL, or CONNECT for anything else")
+		return policy.Endpoint{}, failure(Invalid,
+			"this proxy takes an absolute http:// URL, or CONNECT for anything else")
 	}
 	return Endpoint(req.URL)
 }
@@ -147,8 +148,8 @@ func answer(conn Conn, status int, message string) {
 		}
 		return r
 	}, fmt.Sprintf("glovebox: %.1000s", message))
-	fmt.Fprintf(conn, "HTTP/1.1 %d %s\r\nContent-Type: text/plain\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%s\n",
-		status, message, len(message)+1, message)
+	fmt.Fprintf(conn, "HTTP/1.1 %d %s\r\nContent-Type: text/plain\r\n"+
+		"Content-Length: %d\r\nConnection: close\r\n\r\n%s\n", status, message, len(message)+1, message)
 }
 
 // splice copies both ways until both have ended, or either has failed.

@@ -33,7 +33,10 @@ func listen(t testing.TB, handle func(*net.TCPConn)) string {
 func viaProxy(t *testing.T, w *world, g *Gate, target string) string {
 	address := listen(t, func(conn *net.TCPConn) { g.ServeProxy(t.Context(), conn, w.observe) })
 	roots, _ := g.roots()
-	client := http.Client{Transport: &http.Transport{Proxy: http.ProxyURL(&url.URL{Scheme: "http", Host: address}), TLSClientConfig: &tls.Config{RootCAs: roots}}}
+	client := http.Client{
+		Transport: &http.Transport{Proxy: http.ProxyURL(&url.URL{Scheme: "http", Host: address}),
+			TLSClientConfig: &tls.Config{RootCAs: roots}},
+	}
 	resp, err := client.Get(target)
 	if err != nil {
 		return err.Error()
@@ -64,7 +67,9 @@ func (w *world) play(g *Gate, sent string) string {
 
 func TestProxyRefusals(t *testing.T) {
 	for _, c := range []struct{ sent, answer, target string }{
-		{"CONNECT B.test:443 HTTP/1.0\r\n\r\n", "403 glovebox: network access to b.test:443 denied: no rule allows it; add --allow-net b.test:443\r\n", "b.test:443"},
+		{"CONNECT B.test:443 HTTP/1.0\r\n\r\n",
+			"403 glovebox: network access to b.test:443 denied: no rule allows it; add --allow-net b.test:443\r\n",
+			"b.test:443"},
 		{"GET http://b.test/ HTTP/1.1\r\nHost: a.test\r\n\r\n", "403 ", "b.test:80"},
 		{"CONNECT 127.1:81 HTTP/1.1\r\n\r\n", "403 ", "127.0.0.1:81"},
 		{"GET http://localhost:81/ HTTP/1.1\r\n\r\n", "", "localhost:81"},
@@ -81,8 +86,10 @@ func TestProxyRefusals(t *testing.T) {
 		if len(w.decisions) == 1 && !w.decisions[0].Allowed {
 			target = w.decisions[0].Target
 		}
-		if !strings.HasPrefix(got, c.answer) || (got == "") != (c.answer == "") || target != c.target || w.lookups+len(w.dials) > 0 {
-			t.Errorf("%.50q: answer %q, decisions %v, %d look-ups, dials %v", c.sent, got, w.decisions, w.lookups, w.dials)
+		if !strings.HasPrefix(got, c.answer) || (got == "") != (c.answer == "") || target != c.target ||
+			w.lookups+len(w.dials) > 0 {
+			t.Errorf("%.50q: answer %q, decisions %v, %d look-ups, dials %v", c.sent, got, w.decisions, w.lookups,
+				w.dials)
 		}
 	}
 }
@@ -100,9 +107,11 @@ func TestProxyForwardsOneRequest(t *testing.T) {
 		}
 	})
 	g := w.gate(t, "a.test")
-	got := w.play(g, "POST http://a.test/a%2Fb?c HTTP/1.1\r\nHost: b.test\r\nExpect: 100-continue\r\nProxy-Authorization: x\r\nContent-Length: 2\r\n\r\nhi"+
+	got := w.play(g, "POST http://a.test/a%2Fb?c HTTP/1.1\r\nHost: b.test\r\nExpect: 100-continue\r\n"+
+		"Proxy-Authorization: x\r\nContent-Length: 2\r\n\r\nhi"+
 		"GET http://a.test/second HTTP/1.1\r\n\r\n")
-	contains(t, got, "100 Continue\r\n\r\nHTTP/1.1 200 OK", "Connection: close\r\n", "a.test /a%2Fb?c hi map[Connection:[close] Content-Length:[2]]\r\n0\r\n\r\n")
+	contains(t, got, "100 Continue\r\n\r\nHTTP/1.1 200 OK", "Connection: close\r\n",
+		"a.test /a%2Fb?c hi map[Connection:[close] Content-Length:[2]]\r\n0\r\n\r\n")
 	if strings.Contains(got, "second") {
 		t.Error("a second request was served")
 	}
@@ -113,26 +122,32 @@ func TestProxyForwardsOneRequest(t *testing.T) {
 }
 
 func TestTunnelCarriesEarlyBytesAndHalfClose(t *testing.T) {
-	w := &world{answers: []string{publicIP}, servers: map[string]string{publicIP + ":443": listen(t, func(conn *net.TCPConn) {
-		all, _ := io.ReadAll(conn)
-		_, _ = conn.Write(all)
-		conn.Close()
-	})}}
+	w := &world{answers: []string{publicIP},
+		servers: map[string]string{publicIP + ":443": listen(t, func(conn *net.TCPConn) {
+			all, _ := io.ReadAll(conn)
+			_, _ = conn.Write(all)
+			conn.Close()
+		})}}
 	payload := strings.Repeat("\x00\xffabc", 1<<19)
-	if _, got, _ := strings.Cut(w.play(w.gate(t, "a.test"), "CONNECT a.test:443 HTTP/1.1\r\n\r\n"+payload), "\r\n\r\n"); got != payload {
+	if _, got, _ := strings.Cut(w.play(w.gate(t, "a.test"), "CONNECT a.test:443 HTTP/1.1\r\n\r\n"+payload),
+		"\r\n\r\n"); got != payload {
 		t.Errorf("got %d bytes back of %d", len(got), len(payload))
 	}
 }
 
 func TestProxyLetsGoOfStalledConnections(t *testing.T) {
-	for _, sent := range []string{"GET http://a.te", "GET http://a.test/ HTTP/1.1\r\n\r\n", "CONNECT a.test:80 HTTP/1.1\r\n\r\n", "POST http://a.test/ HTTP/1.1\r\nContent-Length: 9\r\n\r\nx"} {
+	for _, sent := range []string{
+		"GET http://a.te", "GET http://a.test/ HTTP/1.1\r\n\r\n", "CONNECT a.test:80 HTTP/1.1\r\n\r\n",
+		"POST http://a.test/ HTTP/1.1\r\nContent-Length: 9\r\n\r\nx",
+	} {
 		ctx, cancel := context.WithCancel(t.Context())
 		defer cancel()
-		w := &world{answers: []string{publicIP}, servers: map[string]string{publicIP + ":80": listen(t, func(conn *net.TCPConn) {
-			cancel()
-			<-t.Context().Done()
-			conn.Close()
-		})}}
+		w := &world{answers: []string{publicIP},
+			servers: map[string]string{publicIP + ":80": listen(t, func(conn *net.TCPConn) {
+				cancel()
+				<-t.Context().Done()
+				conn.Close()
+			})}}
 		g, done := w.gate(t, "a.test"), make(chan struct{})
 		g.headerTime = 300 * time.Millisecond
 		conn, err := net.Dial("tcp", listen(t, func(conn *net.TCPConn) { g.ServeProxy(ctx, conn, nil); close(done) }))
@@ -150,12 +165,15 @@ func TestProxyLetsGoOfStalledConnections(t *testing.T) {
 }
 
 func FuzzServeProxy(f *testing.F) {
-	for _, target := range []string{"a.test:443", "b.test:80", "[::ffff:7f00:1]:80", "0x7f.1:80", "u@Bü.test.:1", "%00:1"} {
+	for _, target := range []string{
+		"a.test:443", "b.test:80", "[::ffff:7f00:1]:80", "0x7f.1:80", "u@Bü.test.:1", "%00:1",
+	} {
 		f.Add("CONNECT " + target + " HTTP/1.1\r\n\r\n")
 		f.Add("POST http://" + target + "/ HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n1\r\nx\r\n0\r\n\r\n")
 	}
 	safe := regexp.MustCompile(`^[a-z0-9_.:\[\]-]{3,259}$`)
-	wellFormed := regexp.MustCompile(`^(HTTP/1.1 100 Continue\r\n\r\n)?(HTTP/1.1 [45]\d\d [ -~]+\r\n([ -~]+\r\n){3}\r\n[ -~]+\n)?$`)
+	wellFormed := regexp.MustCompile(`^(HTTP/1.1 100 Continue\r\n\r\n)?` +
+		`(HTTP/1.1 [45]\d\d [ -~]+\r\n([ -~]+\r\n){3}\r\n[ -~]+\n)?$`)
 	f.Fuzz(func(t *testing.T, sent string) {
 		w := &world{answers: []string{publicIP}}
 		if got := w.play(w.gate(t, "a.test:443"), sent); !wellFormed.MatchString(got) {

@@ -37,7 +37,8 @@ func (g *Gate) upstream(scheme string, to policy.Endpoint) (*url.URL, error) {
 	u, err := url.Parse(value)
 	if err != nil || u.Hostname() == "" || strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") ||
 		u.Scheme != "http" && u.Scheme != "https" && !isSOCKS(u) {
-		return nil, failure(Connect, "%s is not a proxy URL; write http://, https:// or socks5:// and then host:port, and percent-encode any password", name)
+		return nil, failure(Connect, "%s is not a proxy URL; write http://, https:// or socks5:// "+
+			"and then host:port, and percent-encode any password", name)
 	}
 	u.Host = net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), defaultPort(u.Scheme)))
 	return u, nil
@@ -103,14 +104,20 @@ func upstreamRefusal(r *route, status int) error {
 	if status == http.StatusProxyAuthRequired {
 		hint = "; put a valid user:password@ in the proxy variable"
 	}
-	return failure(Connect, "the upstream proxy %s answered %d %s for %s%s", r.upstream.Host, status, http.StatusText(status), r.to, hint)
+	return failure(Connect, "the upstream proxy %s answered %d %s for %s%s",
+		r.upstream.Host, status, http.StatusText(status), r.to, hint)
 }
 
 func askCONNECT(conn net.Conn, r *route) (stream net.Conn, status int, err error) {
-	req := &http.Request{Method: http.MethodConnect, URL: &url.URL{Host: r.to.String()}, Header: http.Header{"User-Agent": {"glovebox"}}}
+	req := &http.Request{
+		Method: http.MethodConnect,
+		URL:    &url.URL{Host: r.to.String()},
+		Header: http.Header{"User-Agent": {"glovebox"}},
+	}
 	if user := r.upstream.User; user != nil {
 		password, _ := user.Password()
-		req.Header.Set("Proxy-Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(user.Username()+":"+password)))
+		credentials := base64.StdEncoding.EncodeToString([]byte(user.Username() + ":" + password))
+		req.Header.Set("Proxy-Authorization", "Basic "+credentials)
 	}
 	if err := req.Write(conn); err != nil {
 		return nil, 0, err
