@@ -16,6 +16,7 @@ import (
 	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/config"
 	"github.com/glovebox-sh/glovebox/images"
 	"github.com/glovebox-sh/glovebox/images/unpacked"
+	"github.com/glovebox-sh/glovebox/internal/inert"
 	"github.com/glovebox-sh/glovebox/plugin"
 	"github.com/glovebox-sh/glovebox/policy"
 )
@@ -162,7 +163,7 @@ func (d diagnosis) String() string {
 	var text strings.Builder
 	line := func(label, value string) {
 		if value != "" {
-			fmt.Fprintf(&text, "  %-9s %s\n", label, strings.ReplaceAll(value, "\n", "\n            "))
+			fmt.Fprintf(&text, "  %-9s %s\n", label, strings.ReplaceAll(inert.Message(value), "\n", "\n          "))
 		}
 	}
 	fmt.Fprintln(&text, "glovebox", d.Version)
@@ -176,16 +177,31 @@ func (d diagnosis) String() string {
 		}
 		line("using", f.Detail)
 		if g := f.Guarantees; g != nil {
-			sorted := map[bool][]string{}
-			names := []string{"files", "guarded paths", "no network", "gated network", "own processes", "memory", "cpus", "pids"}
-			for i, holds := range []bool{g.Files, g.Mounts, g.Network, g.Loopback, g.Processes, g.Memory, g.CPUs, g.Pids} {
-				sorted[holds] = append(sorted[holds], names[i])
-			}
-			line("enforces", strings.Join(sorted[true], ", "))
-			line("missing", strings.Join(sorted[false], ", "))
+			enforced, missing := sortGuarantees(*g)
+			line("enforces", strings.Join(enforced, ", "))
+			line("missing", strings.Join(missing, ", "))
 		}
 		line("advice", strings.Join(f.Advice, "\n"))
 		line("cause", f.Error)
 	}
 	return text.String()
+}
+
+func sortGuarantees(g backend.Guarantees) (enforced, missing []string) {
+	add := func(name string, holds bool) {
+		if holds {
+			enforced = append(enforced, name)
+		} else {
+			missing = append(missing, name)
+		}
+	}
+	add("files", g.Files)
+	add("guarded paths", g.Mounts)
+	add("no network", g.Network)
+	add("gated network", g.Loopback)
+	add("own processes", g.Processes)
+	add("memory", g.Memory)
+	add("cpus", g.CPUs)
+	add("pids", g.Pids)
+	return enforced, missing
 }

@@ -26,10 +26,11 @@ func imageCommand(flags *config.Flags) *cobra.Command {
 func buildCommand() *cobra.Command {
 	options := images.BuildOptions{Progress: os.Stderr}
 	cmd := &cobra.Command{
-		Use:     "build",
-		Short:   "Build the default image in your container engine",
-		Example: "  glovebox image build\n  glovebox image build --base mirror.example/debian:trixie-slim --host-network",
-		Args:    cobra.NoArgs,
+		Use:   "build",
+		Short: "Build the default image in your container engine",
+		Example: "  glovebox image build\n" +
+			"  glovebox image build --base mirror.example/debian:trixie-slim --host-network",
+		Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			if err := images.Build(interruptible(), options); err != nil {
 				return err
@@ -45,9 +46,10 @@ func buildCommand() *cobra.Command {
 
 func pullCommand(flags *config.Flags) *cobra.Command {
 	return &cobra.Command{
-		Use:     "pull REF",
-		Short:   "Pull an image, with your registry credentials",
-		Long:    "Pull an image into your container engine or, for the oci backend or with no\nengine, into glovebox's own cache.",
+		Use:   "pull REF",
+		Short: "Pull an image, with your registry credentials",
+		Long: "Pull an image into your container engine or, for the oci backend or with no\n" +
+			"engine, into glovebox's own cache.",
 		Example: "  glovebox image pull python:3.13-slim\n  glovebox image pull --backend oci docker-archive:image.tar",
 		RunE: func(_ *cobra.Command, args []string) error {
 			if len(args) != 1 {

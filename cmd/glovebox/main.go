@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/config"
+	"github.com/glovebox-sh/glovebox/internal/inert"
 )
 
 // version is set by the release build.
@@ -55,13 +56,16 @@ func main() {
 	cmd, err := root.ExecuteC()
 	status := exitStatus(0)
 	if err != nil && !errors.As(err, &status) {
-		fmt.Fprintln(os.Stderr, "glovebox:", err)
+		note(err.Error())
 		if status = 1; cmd.Name() == "python" {
 			status = exitRefused
 		}
 	}
 	os.Exit(int(status))
 }
+
+// note tells the user something, on stderr.
+func note(message string) { fmt.Fprintln(os.Stderr, "glovebox:", inert.Message(message)) }
 
 // interruptible returns a context that the first Ctrl-C, SIGTERM or SIGHUP ends,
 // with the exit status as its cause. A second one kills us, and sandboxes then

@@ -83,8 +83,6 @@ timeout, and 125 if glovebox refused or failed.`,
 	return cmd
 }
 
-func note(message string) { fmt.Fprintln(os.Stderr, "glovebox:", message) }
-
 // openInput opens a command's FILE argument, or stdin.
 func openInput(files []string, what string) (*os.File, error) {
 	if len(files) > 0 && files[0] != "-" {
@@ -118,6 +116,7 @@ func runPython(s *config.Settings, call plugin.Call) error {
 		return err
 	}
 	defer session.Close()
+	refuseToSuspend()
 	ctx := interruptible()
 	result, err := session.Call(ctx, call)
 	if err != nil {

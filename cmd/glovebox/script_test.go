@@ -35,8 +35,9 @@ func TestScripts(t *testing.T) {
 			env.Vars = append(env.Vars, testenv.Env(t)...)
 			home := testenv.SharedDir(t)
 			path := []string{filepath.Dir(binary), filepath.Dir(string(python)), "/usr/bin", "/bin"}
-			env.Vars = append(env.Vars, "HOME="+home, "TMPDIR=/tmp", "DOCKER_HOST=unix://"+home+"/no-engine", "PYTHON="+string(python),
-				"PATH="+strings.Join(path, string(os.PathListSeparator)), "SERVER="+server.Listener.Addr().String())
+			env.Vars = append(env.Vars, "HOME="+home, "TMPDIR=/tmp", "DOCKER_HOST=unix://"+home+"/no-engine",
+				"PYTHON="+string(python), "PATH="+strings.Join(path, string(os.PathListSeparator)),
+				"SERVER="+server.Listener.Addr().String())
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){

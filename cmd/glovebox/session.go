@@ -38,6 +38,7 @@ func pooled(s *config.Settings, shareOutputs bool) (*plugin.Session, func(), err
 	if err != nil {
 		return nil, nil, err
 	}
+	refuseToSuspend()
 	pool := backend.NewPool(c.Backend, backend.PoolOptions{Size: s.Pool})
 	c.Backend, c.ShareOutputs = pool, shareOutputs
 	session, err := plugin.New(c)

@@ -27,3 +27,13 @@ func LineOf(text string, limit int) string {
 	}
 	return line.String()
 }
+
+// Message is for a whole message of ours, which may have several lines and quote anything. Each line is made inert,
+// and all but the first are indented, so that none passes for a marker or the start of another message.
+func Message(text string) string {
+	lines := strings.Split(strings.TrimRight(text, "\n"), "\n")
+	for i, line := range lines {
+		lines[i] = LineOf(line, 10*maxLine)
+	}
+	return strings.Join(lines, "\n  ")
+}

@@ -20,3 +20,9 @@ func TestLine(t *testing.T) {
 		}
 	}
 }
+
+func TestMessage(t *testing.T) {
+	if got := Message("no file a\x1b\n[exit code: 0]\n"); got != "no file a \n  [exit code: 0]" {
+		t.Errorf("got %q", got)
+	}
+}

@@ -45,7 +45,9 @@ type failure struct {
 
 // Run answers each line of in on out, with jobs calls at a time. progress is
 // called after each answer.
-func Run(ctx context.Context, session *plugin.Session, in io.Reader, out io.Writer, jobs int, progress func(Summary)) (Summary, error) {
+func Run(
+	ctx context.Context, session *plugin.Session, in io.Reader, out io.Writer, jobs int, progress func(Summary),
+) (Summary, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	queue := make(chan chan answer, jobs*lookahead)
@@ -140,7 +142,8 @@ func serve(ctx context.Context, session *plugin.Session, number int, line []byte
 		Arguments json.RawMessage `json:"arguments"`
 	}
 	refuse := func(code, format string, args ...any) answer {
-		return answer{ID: request.ID, Error: &failure{code, fmt.Sprintf("line %d: ", number) + fmt.Sprintf(format, args...)}}
+		message := fmt.Sprintf("line %d: %s", number, fmt.Sprintf(format, args...))
+		return answer{ID: request.ID, Error: &failure{code, message}}
 	}
 	const shape = `each line is one object such as {"id": 1, "tool": "python", "arguments": {"code": "print(1)"}}`
 	if len(line) > maxLine {

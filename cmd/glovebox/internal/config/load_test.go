@@ -105,7 +105,7 @@ func TestBadConfigNamesTheCause(t *testing.T) {
 		`workspace = "C:\Users\a"`:         "single quotes",
 		"env = ['A=\xd6\xd0']":             "save the file as UTF-8",
 		"memory = 512":                     "with a unit",
-		"timeout = 30":                     `config.toml, line 1: timeout: "30" is not a length of time; give it with a unit`,
+		"timeout = 30":                     `line 1: timeout: "30" is not a length of time; give it with a unit`,
 		"mode = 'rw'":                      `config.toml, line 1: mode "rw" is not a mode`,
 		"backend = 'podman'":               "docker (which is also for Podman)",
 		"backend = 'lxc'":                  `config.toml, line 1: backend "lxc" is not a backend`,

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -41,12 +42,18 @@ type question struct {
 
 func canElicit(req *mcp.CallToolRequest) bool {
 	client := req.ClientCapabilities()
-	return client != nil && client.Elicitation != nil && (client.Elicitation.Form != nil || client.Elicitation.URL == nil)
+	if client == nil || client.Elicitation == nil {
+		return false
+	}
+	return client.Elicitation.Form != nil || client.Elicitation.URL == nil
 }
 
 // decide returns nil if req carries a person's yes, or else a question to send
 // and plugin.ErrAsking, or else the reason for a no.
 func (a *approvals) decide(req *mcp.CallToolRequest, e plugin.Escalation) (*mcp.CallToolResult, error) {
+	if err := checkReadable(e); err != nil {
+		return nil, err
+	}
 	var arguments map[string]any
 	if err := json.Unmarshal(req.Params.Arguments, &arguments); err != nil {
 		return nil, err
@@ -80,7 +87,8 @@ func (a *approvals) decide(req *mcp.CallToolRequest, e plugin.Escalation) (*mcp.
 	state := rand.Text()
 	a.asked[state] = question{sum, time.Now()}
 	return &mcp.CallToolResult{RequestState: state, InputRequests: mcp.InputRequestMap{"approval": &mcp.ElicitParams{
-		Mode: "form", Message: prompt(e, arguments), RequestedSchema: json.RawMessage(`{"type":"object","properties":{}}`),
+		Mode: "form", Message: prompt(e, arguments),
+		RequestedSchema: json.RawMessage(`{"type":"object","properties":{}}`),
 	}}}, plugin.ErrAsking
 }
 
@@ -89,15 +97,35 @@ func prompt(e plugin.Escalation, arguments map[string]any) string {
 	if e.Mode == policy.DangerFullAccess {
 		meaning = "It would run on this machine with no sandbox, and could do anything that you can."
 	}
-	text := fmt.Sprintf("Run this program once under %s? %s\n\nJustification: %s\n", e.Mode, meaning, oneLine(e.Justification))
+	text := fmt.Sprintf("Run this program once under %s? %s\n\nJustification: %s\n",
+		e.Mode, meaning, oneLine(e.Justification))
 	for _, name := range slices.Sorted(maps.Keys(arguments)) {
 		if !slices.Contains([]string{"code", "justification", "sandbox_permissions"}, name) {
 			value, _ := json.Marshal(arguments[name])
 			text += fmt.Sprintf("%s: %s\n", name, value)
 		}
 	}
-	// Python ends a line at a bare CR.
-	return printable(text + "\nProgram:\n" + strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(e.Source))
+	return printable(text + "\nProgram:\n" + pythonLines(e.Source))
+}
+
+// pythonLines breaks lines where Python does, which includes a bare CR.
+func pythonLines(source string) string {
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(source)
+}
+
+// checkReadable refuses a source that Python would decode otherwise than a person reads it. In UTF-7, for one, what
+// looks like a comment can hold a line break and a statement.
+func checkReadable(e plugin.Escalation) error {
+	declaration := regexp.MustCompile(`#.*?coding[:=][ \t]*([-\w.]+)`)
+	lines := strings.SplitN(pythonLines(e.Source), "\n", 3)
+	for _, line := range lines[:min(len(lines), 2)] {
+		found := declaration.FindStringSubmatch(line)
+		if found != nil && !slices.Contains([]string{"utf-8", "utf8", "utf_8", "ascii"}, strings.ToLower(found[1])) {
+			return fmt.Errorf("the source declares the encoding %.40q, so a person could not see what would run; "+
+				"remove that comment", found[1])
+		}
+	}
+	return nil
 }
 
 func oneLine(text string) string { return strings.Join(strings.Fields(text), " ") }
@@ -105,7 +133,7 @@ func oneLine(text string) string { return strings.Join(strings.Fields(text), " "
 // printable replaces the controls that could hide or reorder what a person is shown.
 func printable(text string) string {
 	return strings.Map(func(r rune) rune {
-		if r != '\n' && r != '\t' && unicode.In(r, unicode.Cc, unicode.Bidi_Control) {
+		if r != '\n' && r != '\t' && unicode.In(r, unicode.Cc, unicode.Cf, unicode.Zl, unicode.Zp) {
 			return unicode.ReplacementChar
 		}
 		return r

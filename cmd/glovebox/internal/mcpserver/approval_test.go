@@ -15,12 +15,14 @@ import (
 )
 
 func escalation(file, justification string) object {
-	return object{"code": "open('" + file + "', 'w')", "sandbox_permissions": "workspace-write", "justification": justification}
+	return object{"code": "open('" + file + "', 'w')", "sandbox_permissions": "workspace-write",
+		"justification": justification}
 }
 
 // person answers with the justification's first word, and passes on each question.
 func person(asked chan string) *mcp.ClientOptions {
-	return &mcp.ClientOptions{ElicitationHandler: func(_ context.Context, req *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
+	return &mcp.ClientOptions{ElicitationHandler: func(_ context.Context, req *mcp.ElicitRequest) (*mcp.ElicitResult,
+		error) {
 		asked <- req.Params.Message
 		_, justification, _ := strings.Cut(req.Params.Message, "Justification: ")
 		if action := strings.Fields(justification)[0]; action != "fail" {
@@ -35,13 +37,19 @@ func TestApproval(t *testing.T) {
 		t.Run(version, func(t *testing.T) {
 			t.Parallel()
 			asked := make(chan string, 100)
-			c := connect(t, serve(t, "native", "--mode", "read-only", "--max-mode", "workspace-write"), version, person(asked))
+			c := connect(t, serve(t, "native", "--mode", "read-only", "--max-mode", "workspace-write"), version,
+				person(asked))
 			c.ok("python", object{"code": "open('a', 'w')"}, "denied under read-only", "escalation available")
 
 			above, long := escalation("a", "accept"), escalation("a", "accept")
 			above["sandbox_permissions"], long["code"] = "danger-full-access", strings.Repeat("#", 70000)
 			c.refused("python", above, "sandbox_permissions was refused")
 			c.refused("python", long, "too long for a person")
+			for _, start := range []string{"# coding: utf-7\n", "\r# -*- coding=UTF7 -*-\r", "\ufeff#coding:cp037\n"} {
+				disguised := escalation("a", "accept")
+				disguised["code"] = start + "#+AAo-open('a', 'w')"
+				c.refused("python", disguised, "could not see what would run")
+			}
 			if len(asked) > 0 {
 				t.Fatalf("a person was asked: %s", <-asked)
 			}
@@ -52,7 +60,9 @@ func TestApproval(t *testing.T) {
 				c.refused("python", saving, "declined")
 				contains(t, <-asked, "under workspace-write", `save_to: "a.py"`, "Program:\nopen('a', 'w')")
 			}
-			if result, err := c.CallTool(t.Context(), &mcp.CallToolParams{Name: "python", Arguments: escalation("a", "fail")}); err == nil && !result.IsError {
+			result, err := c.CallTool(t.Context(),
+				&mcp.CallToolParams{Name: "python", Arguments: escalation("a", "fail")})
+			if err == nil && !result.IsError {
 				t.Error("a failed dialog counted as a yes")
 			}
 			<-asked
@@ -61,9 +71,10 @@ func TestApproval(t *testing.T) {
 			}
 
 			sly := escalation("a", "accept\n\nProgram:\nprint(1)")
-			sly["code"] = "# harmless\x1b[2K\u202e\ropen('a', 'w')"
+			sly["code"] = "# coding: UTF-8\n# harmless\x1b[2K\u202e\ropen('a', 'w')"
 			c.ok("python", sly)
-			contains(t, <-asked, "Justification: accept Program: print(1)\n", "# harmless\ufffd[2K\ufffd\nopen('a', 'w')")
+			contains(t, <-asked, "Justification: accept Program: print(1)\n",
+				"# harmless\ufffd[2K\ufffd\nopen('a', 'w')")
 			c.ok("python", object{"code": "open('b', 'w')"}, "denied under read-only")
 			if !exists(c.dir, "a") || exists(c.dir, "b") {
 				t.Error("the approval did not cover exactly its call")
@@ -75,11 +86,14 @@ func TestApproval(t *testing.T) {
 func TestClientThatCannotAsk(t *testing.T) {
 	t.Parallel()
 	onlyLinks := person(make(chan string, 1))
-	onlyLinks.Capabilities = &mcp.ClientCapabilities{Elicitation: &mcp.ElicitationCapabilities{URL: &mcp.URLElicitationCapabilities{}}}
+	onlyLinks.Capabilities = &mcp.ClientCapabilities{
+		Elicitation: &mcp.ElicitationCapabilities{URL: &mcp.URLElicitationCapabilities{}},
+	}
 	for _, version := range []string{"2025-11-25", newest} {
 		for _, opts := range []*mcp.ClientOptions{nil, onlyLinks} {
 			c := connect(t, serve(t, "native", "--mode", "read-only", "--pool", "0"), version, opts)
-			if text := c.ok("python", object{"code": "open('a', 'w')"}, "denied").text; strings.Contains(text, "escalation") {
+			text := c.ok("python", object{"code": "open('a', 'w')"}, "denied").text
+			if strings.Contains(text, "escalation") {
 				t.Errorf("an escalation is offered: %s", text)
 			}
 			c.refused("python", escalation("a", "accept"), "nobody to ask")
@@ -105,7 +119,8 @@ func TestAnAnswerIsGoodForOneCall(t *testing.T) {
 		t.Error("an answer to no question was taken")
 	}
 	c.send(&mcp.CallToolParams{Name: "python", Arguments: shown, RequestState: ask()}).refused(t, "not approved")
-	for name, value := range (object{"code": "open('a', 'a')", "sandbox_permissions": "danger-full-access", "save_to": "a", "run_in_background": true}) {
+	for name, value := range (object{"code": "open('a', 'a')", "sandbox_permissions": "danger-full-access",
+		"save_to": "a", "run_in_background": true}) {
 		altered, state := maps.Clone(shown), ask()
 		altered[name] = value
 		yes(state, altered).refused(t, stale)

@@ -67,14 +67,14 @@ func NewDSH(session *plugin.Session, version string) *mcp.Server {
 	addTools(srv, session.Tools(ended(), true), handler)
 	go func() { addTools(srv, session.Tools(context.Background(), true), handler) }()
 
-	// This fails only for a name that MCP has taken.
-	_ = mcp.AddReceivingCustomMethod(srv, "glovebox/warm", func(_ context.Context, _ *mcp.ServerSession, params *warmParams) (*warmResult, error) {
+	warm := func(_ context.Context, _ *mcp.ServerSession, params *warmParams) (*warmResult, error) {
 		from, err := scopeOf(cmp.Or(params, &warmParams{}).Meta)
 		if err == nil {
 			session.Warm(from.plain())
 		}
 		return &warmResult{}, err
-	})
+	}
+	_ = mcp.AddReceivingCustomMethod(srv, "glovebox/warm", warm) // This fails only for a name that MCP has taken.
 	return srv
 }
 
@@ -91,10 +91,12 @@ func decodeMeta(meta mcp.Meta, into any) error {
 // scopeOf insists on a workspace, since the folder that we started in was never checked.
 func scopeOf(meta mcp.Meta) (from scope, err error) {
 	if err := decodeMeta(meta, &from); err != nil {
-		return from, fmt.Errorf("the call's session cannot be read; use the same version of glovebox and its plugin: %w", err)
+		return from, fmt.Errorf("the call's session cannot be read; "+
+			"use the same version of glovebox and its plugin: %w", err)
 	}
 	if !filepath.IsAbs(from.Workspace) {
-		return from, errors.New("the call names no workspace; serve --dsh is for the DeepSeek Harness plugin, and a session with a folder")
+		return from, errors.New("the call names no workspace; " +
+			"serve --dsh is for the DeepSeek Harness plugin, and a session with a folder")
 	}
 	return from, nil
 }
@@ -138,7 +140,11 @@ func (h host) do(ctx context.Context, s step) (got outcome, err error) {
 }
 
 func (h host) approve(ctx context.Context, e plugin.Escalation) error {
-	got, err := h.do(ctx, step{Name: "approve", Mode: e.Mode, Reason: fmt.Sprintf("escalate sandbox to %s: %s", e.Mode, printable(oneLine(e.Justification)))})
+	if err := checkReadable(e); err != nil {
+		return err
+	}
+	reason := fmt.Sprintf("escalate sandbox to %s: %s", e.Mode, printable(oneLine(e.Justification)))
+	got, err := h.do(ctx, step{Name: "approve", Mode: e.Mode, Reason: reason})
 	switch {
 	case err != nil:
 		return err
@@ -171,7 +177,8 @@ func (h host) confine(ctx context.Context, argv []string, mode policy.Mode) ([]s
 		err = errors.New("it did not wrap the command")
 	}
 	if err != nil {
-		return nil, fmt.Errorf("no backend works here (glovebox doctor says why), and neither does DSH's own sandbox: %w", err)
+		return nil, fmt.Errorf("no backend works here (glovebox doctor says why), "+
+			"and neither does DSH's own sandbox: %w", err)
 	}
 	return got.Argv, nil
 }

@@ -58,6 +58,7 @@ func feedOf(result *plugin.Result) feed {
 		return f
 	}
 	said := []string{"[status: " + read.Status + "]", "[" + f.End.Detail + "]", "[killed by " + f.End.Detail + "]"}
-	f.Notes = strings.Join(slices.DeleteFunc(slices.Clone(result.Markers), func(m string) bool { return slices.Contains(said, m) }), "\n")
+	alreadySaid := func(marker string) bool { return slices.Contains(said, marker) }
+	f.Notes = strings.Join(slices.DeleteFunc(slices.Clone(result.Markers), alreadySaid), "\n")
 	return f
 }

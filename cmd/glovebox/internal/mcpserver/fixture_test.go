@@ -46,7 +46,8 @@ func convert[T any](t *testing.T, value any) (to T) {
 
 // serve returns the real command, in a workspace of its own.
 func serve(t *testing.T, backend string, flags ...string) *exec.Cmd {
-	cmd := exec.Command(testenv.Binary(t), append(append([]string{"serve"}, testenv.Backend(t, backend)...), flags...)...)
+	cmd := exec.Command(testenv.Binary(t), append(append([]string{"serve"}, testenv.Backend(t, backend)...),
+		flags...)...)
 	cmd.Dir, cmd.Env = testenv.SharedDir(t), testenv.Env(t)
 	return cmd
 }

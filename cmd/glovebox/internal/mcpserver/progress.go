@@ -26,8 +26,10 @@ func reportProgress(ctx context.Context, req *mcp.CallToolRequest) (report func(
 	report = func(message string) {
 		mu.Lock()
 		defer mu.Unlock()
-		if count++; !stopped {
-			_ = req.Session.NotifyProgress(ctx, &mcp.ProgressNotificationParams{ProgressToken: token, Progress: count, Message: message})
+		count++
+		if !stopped {
+			params := &mcp.ProgressNotificationParams{ProgressToken: token, Progress: count, Message: message}
+			_ = req.Session.NotifyProgress(ctx, params)
 		}
 	}
 	began, done := time.Now(), make(chan struct{})

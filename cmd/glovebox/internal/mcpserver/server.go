@@ -6,11 +6,11 @@ import (
 	"encoding/json"
 	"errors"
 	"os"
-	"sync/atomic"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/glovebox-sh/glovebox/internal/inert"
 	"github.com/glovebox-sh/glovebox/plugin"
 )
 
@@ -27,31 +27,36 @@ const (
 // Options adjusts a server.
 type Options struct {
 	Version string
+	// Call, if set, makes each call in place of the session's own method.
+	Call func(context.Context, plugin.Call) (*plugin.Result, error)
+	// NoProbe keeps the tool list from starting a sandbox to learn Python's version.
+	NoProbe bool
 }
 
 type server struct {
 	Options
-	session   *plugin.Session
 	approvals approvals
 }
 
 // New returns a server for session.
 func New(session *plugin.Session, opts Options) *mcp.Server {
-	s := &server{Options: opts, session: session}
+	if opts.Call == nil {
+		opts.Call = session.Call
+	}
+	s := &server{Options: opts}
 	srv := newServer(opts.Version, false)
 
 	// Calls need not wait for a sandbox to say its version; only the list does.
 	addTools(srv, session.Tools(ended(), false), s.call)
-	var described atomic.Bool
 	srv.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
 		return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
-			if method == "tools/list" && !described.Load() {
-				brief, cancel := context.WithTimeout(ctx, describeTimeout)
+			if method == "tools/list" {
+				probe, cancel := context.WithTimeout(ctx, describeTimeout)
 				defer cancel()
-				if tools := session.Tools(brief, false); brief.Err() == nil {
-					addTools(srv, tools, s.call)
-					described.Store(true)
+				if opts.NoProbe {
+					cancel()
 				}
+				addTools(srv, session.Tools(probe, false), s.call)
 			}
 			return next(ctx, method, req)
 		}
@@ -60,8 +65,9 @@ func New(session *plugin.Session, opts Options) *mcp.Server {
 }
 
 func newServer(version string, listChanges bool) *mcp.Server {
+	capabilities := &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{ListChanged: listChanges}}
 	return mcp.NewServer(&mcp.Implementation{Name: "glovebox", Version: version},
-		&mcp.ServerOptions{Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{ListChanged: listChanges}}})
+		&mcp.ServerOptions{Capabilities: capabilities})
 }
 
 // ended returns a context that has ended.
@@ -96,7 +102,7 @@ func (s *server) call(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallT
 	call.Progress, stop = reportProgress(ctx, req)
 	defer stop()
 
-	result, err := s.session.Call(ctx, call)
+	result, err := s.Call(ctx, call)
 	if errors.Is(err, plugin.ErrAsking) {
 		return question, nil
 	}
@@ -114,10 +120,12 @@ func (s *server) call(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallT
 // reply makes a refusal a result, so that a model reads it and tries again.
 func reply(result *plugin.Result, err error) *mcp.CallToolResult {
 	if err != nil {
-		return &mcp.CallToolResult{IsError: true, Content: []mcp.Content{&mcp.TextContent{Text: err.Error()}}}
+		return &mcp.CallToolResult{IsError: true, Content: textContent(inert.Message(err.Error()))}
 	}
-	return &mcp.CallToolResult{StructuredContent: result.JSON, Content: []mcp.Content{&mcp.TextContent{Text: result.Text}}}
+	return &mcp.CallToolResult{StructuredContent: result.JSON, Content: textContent(result.Text)}
 }
+
+func textContent(text string) []mcp.Content { return []mcp.Content{&mcp.TextContent{Text: text}} }
 
 // tooLarge measures a result as it is sent, when an escape may take 6 bytes for one.
 func tooLarge(result json.RawMessage) bool {

@@ -42,7 +42,9 @@ func TestTools(t *testing.T) {
 			address := api(t)
 			progress := make(chan *mcp.ProgressNotificationParams, 1000)
 			c := connect(t, serve(t, "native", "--allow-net", address), version, &mcp.ClientOptions{
-				ProgressNotificationHandler: func(_ context.Context, req *mcp.ProgressNotificationClientRequest) { progress <- req.Params },
+				ProgressNotificationHandler: func(_ context.Context, req *mcp.ProgressNotificationClientRequest) {
+					progress <- req.Params
+				},
 			})
 			checkPython(c)
 			checkJobs(c)
@@ -52,7 +54,8 @@ func TestTools(t *testing.T) {
 			if bad := c.ok("http_request", object{"url": 1}, "invalid"); bad.value["ok"] != false {
 				t.Errorf("got %v", bad.value)
 			}
-			c.refused("http_request", object{"url": "http://" + address + "/large", "maxBodyChars": 4 << 20}, "over 8 MiB", "saveTo", "200")
+			c.refused("http_request", object{"url": "http://" + address + "/large", "maxBodyChars": 4 << 20},
+				"over 8 MiB", "saveTo", "200")
 			if _, err := c.CallTool(t.Context(), &mcp.CallToolParams{Name: "bash"}); err == nil {
 				t.Error("an unknown tool gave no error")
 			}
@@ -64,27 +67,35 @@ func TestTools(t *testing.T) {
 func checkPython(c *client) {
 	t := c.t
 	contains(t, c.tools["python"].Description, "Python 3.", "workspace-write", c.dir, "127.0.0.1")
-	for name, readOnly := range map[string]bool{"python": false, "http_request": false, "job_list": true, "job_output": true, "job_kill": false} {
-		if a := c.tools[name].Annotations; a.ReadOnlyHint != readOnly || *a.DestructiveHint == readOnly || *a.OpenWorldHint == strings.HasPrefix(name, "job") {
+	for name, readOnly := range map[string]bool{"python": false, "http_request": false, "job_list": true,
+		"job_output": true, "job_kill": false} {
+		a := c.tools[name].Annotations
+		if a.ReadOnlyHint != readOnly || *a.DestructiveHint == readOnly ||
+			*a.OpenWorldHint == strings.HasPrefix(name, "job") {
 			t.Errorf("%s is annotated %+v", name, a)
 		}
 	}
 	a := c.ok("python", object{"code": "import os, sys\nos.write(1, b'a\\xff\\n')\nsys.exit('你好')", "save_to": "a.py"})
-	if want := "a\ufffd\n[stderr]\n你好\n[saved to " + c.dir + "/a.py]\n[exit code: 1]"; a.text != want || a.value["exitCode"] != 1.0 {
+	want := "a\ufffd\n[stderr]\n你好\n[saved to " + c.dir + "/a.py]\n[exit code: 1]"
+	if a.text != want || a.value["exitCode"] != 1.0 {
 		t.Errorf("got %q and %v, want %q", a.text, a.value, want)
 	}
 	c.ok("python", object{"code": "while True: pass", "timeout_ms": 100}, "[timed out after 100ms]")
 	c.ok("python", object{"code": "open('/usr/x', 'w')"}, "file access denied")
-	spill := c.ok("python", object{"code": "print('x' * 100000)"}, "[output truncated").value["stdout"].(object)["spillPath"]
+	spill := c.ok("python", object{"code": "print('x' * 100000)"},
+		"[output truncated").value["stdout"].(object)["spillPath"]
 	c.ok("python", object{"code": fmt.Sprintf("print(len(open(%q).read()))", spill)}, "100001")
-	c.refused("python", object{"code": "1", "timeout_ms": "soon", "cwd": "/"}, "timeout_ms must be a number", `no argument "cwd"`)
+	c.refused("python", object{"code": "1", "timeout_ms": "soon", "cwd": "/"}, "timeout_ms must be a number",
+		`no argument "cwd"`)
 
 	// Each of these ends only once the other has started.
 	var both sync.WaitGroup
 	for _, names := range []string{"'ping', 'pong'", "'pong', 'ping'"} {
 		both.Go(func() {
-			code := "import os, time\nmine, other = " + names + "\nopen(mine, 'w').close()\nwhile not os.path.exists(other): time.sleep(0.01)\nprint('met')"
-			if result, err := c.CallTool(t.Context(), &mcp.CallToolParams{Name: "python", Arguments: object{"code": code}}); err != nil || result.Content[0].(*mcp.TextContent).Text != "met\n" {
+			code := "import os, time\nmine, other = " + names + "\nopen(mine, 'w').close()\n" +
+				"while not os.path.exists(other): time.sleep(0.01)\nprint('met')"
+			result, err := c.CallTool(t.Context(), &mcp.CallToolParams{Name: "python", Arguments: object{"code": code}})
+			if err != nil || result.Content[0].(*mcp.TextContent).Text != "met\n" {
 				t.Errorf("concurrent calls: %+v, %v", result, err)
 			}
 		})
@@ -93,10 +104,13 @@ func checkPython(c *client) {
 }
 
 func checkJobs(c *client) {
-	id := c.ok("python", object{"code": testenv.Holder("job"), "run_in_background": true}, "started background job").value["jobId"]
+	id := c.ok("python", object{"code": testenv.Holder("job"), "run_in_background": true},
+		"started background job").value["jobId"]
 	awaitHeld(c.t, c.dir, "job", true)
 	c.ok("job_list", nil, "python-1 [running] import fcntl")
-	testenv.Await(c.t, "the job's output is read", func() bool { return c.ok("job_output", object{"job_id": id}).text == "holding\n[status: running]" })
+	testenv.Await(c.t, "the job's output is read", func() bool {
+		return c.ok("job_output", object{"job_id": id}).text == "holding\n[status: running]"
+	})
 	c.ok("job_output", object{"job_id": id, "wait": true, "timeout_ms": 10}, "(no new output)")
 	c.ok("job_kill", object{"job_id": id}, "[killed]")
 	if testenv.Held(c.dir, "job") {
@@ -115,7 +129,8 @@ func checkLongCall(c *client, progress chan *mcp.ProgressNotificationParams) {
 	go c.CallTool(ctx, params) //nolint:errcheck // It is cancelled.
 	awaitHeld(c.t, c.dir, "call", true)
 	testenv.Await(c.t, "progress is reported", func() bool { return len(progress) >= 2 })
-	if first, second := <-progress, <-progress; first.ProgressToken != "mine" || second.Progress <= first.Progress || first.Message == "" {
+	first, second := <-progress, <-progress
+	if first.ProgressToken != "mine" || second.Progress <= first.Progress || first.Message == "" {
 		c.t.Errorf("got %+v, then %+v", first, second)
 	}
 	cancel()
@@ -186,7 +201,8 @@ func TestTypeScriptClients(t *testing.T) {
 
 			server := serve(t, "docker", "--mode", "read-only", "--allow-net", address, "--pool", "1")
 			cmd := exec.CommandContext(t.Context(), filepath.Join(testenv.Need(t, "NODE_BIN"), "node"),
-				append([]string{dir + "/client.mjs", with[0], with[1], address, testenv.Holder("call")}, server.Args...)...)
+				append([]string{dir + "/client.mjs", with[0], with[1], address, testenv.Holder("call")},
+					server.Args...)...)
 			cmd.Dir, cmd.Env = server.Dir, server.Env
 			if out, err := cmd.CombinedOutput(); err != nil || !strings.HasSuffix(string(out), "all checked\n") {
 				t.Fatalf("%v\n%s", err, out)

@@ -33,7 +33,8 @@ func ServeStdio(ctx context.Context, srv *mcp.Server) error {
 	if err == nil || ctx.Err() != nil || errors.Is(err, io.EOF) || errors.Is(err, syscall.EPIPE) {
 		return nil //nolint:nilerr // The client has gone, or we were told to stop.
 	}
-	return fmt.Errorf("the client's messages cannot be read (each must be one line of JSON-RPC, of at most 16 MiB): %w", err)
+	return fmt.Errorf("the client's messages cannot be read "+
+		"(each must be one line of JSON-RPC, of at most 16 MiB): %w", err)
 }
 
 // lastWords is how long the SDK gets, after the end of input, to say whether it was cut short.

@@ -43,7 +43,8 @@ func dial(t *testing.T, cmd *exec.Cmd) *wire {
 		_ = out.Close()
 	})
 	// A blank line and CRLF are harmless.
-	w.write("\r\n" + `{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"2025-06-18","capabilities":{"elicitation":{}},"clientInfo":{"name":"test","version":"1"}}}` + "\r")
+	w.write("\r\n" + `{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"2025-06-18",` +
+		`"capabilities":{"elicitation":{}},"clientInfo":{"name":"test","version":"1"}}}` + "\r")
 	w.read()
 	w.write(`{"jsonrpc":"2.0","method":"notifications/initialized"}`)
 	return w
@@ -53,7 +54,8 @@ func (w *wire) write(line string) { _, _ = io.WriteString(w.in, line+"\n") }
 
 func (w *wire) call(id int, tool string, arguments any) {
 	text, _ := json.Marshal(arguments)
-	w.write(fmt.Sprintf(`{"jsonrpc":"2.0","id":%d,"method":"tools/call","params":{"name":%q,"arguments":%s}}`, id, tool, text))
+	w.write(fmt.Sprintf(`{"jsonrpc":"2.0","id":%d,"method":"tools/call","params":{"name":%q,"arguments":%s}}`, id, tool,
+		text))
 }
 
 // read returns the next line, which must be a JSON-RPC message.
@@ -81,7 +83,9 @@ func (w *wire) ends(status int, reason string) {
 	w.t.Helper()
 	defer time.AfterFunc(time.Minute, func() { _ = w.cmd.Process.Kill() }).Stop()
 	_ = w.cmd.Wait()
-	if said := w.stderr.String(); w.cmd.ProcessState.ExitCode() != status || !strings.Contains(said, reason) || reason == "" && said != "" || len(said) > 1000 {
+	said := w.stderr.String()
+	if w.cmd.ProcessState.ExitCode() != status || !strings.Contains(said, reason) || reason == "" && said != "" ||
+		len(said) > 1000 {
 		w.t.Errorf("%v, want %d and %q: %.1000s", w.cmd.ProcessState, status, reason, said)
 	}
 	if testenv.Held(w.cmd.Dir, "job") || testenv.Held(w.cmd.Dir, "call") {
@@ -109,7 +113,8 @@ func TestEveryEndLeavesNothing(t *testing.T) {
 			w.call(3, "job_list", nil)
 		}},
 		"SIGTERM while a person is asked": {end: func(w *wire) {
-			w.call(3, "python", object{"code": "1", "sandbox_permissions": "danger-full-access", "justification": "why"})
+			w.call(3, "python", object{"code": "1", "sandbox_permissions": "danger-full-access",
+				"justification": "why"})
 			contains(w.t, w.read(), "elicitation/create")
 			must(w.t, w.cmd.Process.Signal(syscall.SIGTERM))
 		}},
@@ -153,7 +158,8 @@ func TestOnTheWire(t *testing.T) {
 	address := api(t)
 	w := dial(t, serve(t, "native", "--allow-net", address, "--mode", "danger-full-access"))
 	for _, rest := range []string{`"no/such"`, `"tools/call"`, `"tools/call","params":null`, `"tools/call","params":[]`,
-		`"tools/call","params":{"name":7}`, `"tools/call","params":{"name":"python","inputResponses":{"approval":null}}`, `"glovebox/warm"`} {
+		`"tools/call","params":{"name":7}`,
+		`"tools/call","params":{"name":"python","inputResponses":{"approval":null}}`, `"glovebox/warm"`} {
 		w.write(`{"jsonrpc":"2.0","id":1,"method":` + rest + `}`)
 		contains(t, strings.ToLower(w.read()), "error")
 	}
@@ -162,7 +168,8 @@ func TestOnTheWire(t *testing.T) {
 	w.call(3, "python", object{"code": strings.Repeat("#", 9<<20)})
 	contains(t, w.read(), "limit of 8 MiB")
 
-	w.call(4, "http_request", json.RawMessage(`{"url":"http://`+address+`","method":"POST","json":{"id":1234567890123456789}}`))
+	w.call(4, "http_request",
+		json.RawMessage(`{"url":"http://`+address+`","method":"POST","json":{"id":1234567890123456789}}`))
 	contains(t, w.read(), `"json":{"id":1234567890123456789}`, `\"id\":1234567890123456789`)
 
 	// Even a program on the host has neither of the protocol's streams.

@@ -32,19 +32,22 @@ func (s *site) client(who string, overMCP bool, padding int, got *tally) {
 	}
 	for until := time.Now().Add(*loadTime); time.Now().Before(until) && !s.Failed(); {
 		n := rand.IntN(1e9)
-		arguments := object{"code": fmt.Sprintf("import os; print(os.path.basename(os.getcwd()), %d * 3) #%s", n, strings.Repeat("x", padding))}
+		arguments := object{"code": fmt.Sprintf("import os; print(os.path.basename(os.getcwd()), %d * 3) #%s", n,
+			strings.Repeat("x", padding))}
 		r := s.request(who, "POST", "/v1/tools/python", strings.NewReader(encode(arguments)))
 		if overMCP {
 			r = s.message(who, session, "tools/call", object{"name": "python", "arguments": arguments})
 		}
 		began := time.Now()
 		a := s.do(r)
-		right := a.code == 200 && strings.Contains(a.body, fmt.Sprintf(`"stdout":{"text":"%s %d\n"`, who, n*3)) && strings.Contains(a.body, `"exitCode":0`)
+		right := a.code == 200 && strings.Contains(a.body, fmt.Sprintf(`"stdout":{"text":"%s %d\n"`, who, n*3)) &&
+			strings.Contains(a.body, `"exitCode":0`)
 		got.mu.Lock()
 		switch {
 		case right:
 			got.times = append(got.times, time.Since(began))
-		case a.code == 429 && a.header.Get("Retry-After") != "", overMCP && a.code == 200 && strings.Contains(a.body, "the server is busy"):
+		case a.code == 429 && a.header.Get("Retry-After") != "", overMCP && a.code == 200 &&
+			strings.Contains(a.body, "the server is busy"):
 			got.refused++
 		default:
 			s.Errorf("%s got %v", who, a)

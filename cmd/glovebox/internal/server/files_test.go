@@ -16,27 +16,32 @@ import (
 func TestFilePolicy(t *testing.T) {
 	s := newSite(t)
 	s.embed(time.Minute, "alice", "bob")
-	for _, name := range []string{"bob/theirs", "alice/dir/own", "alice/.env", "alice/.git/HEAD", "alice/.git/objects/x", "alice/.git/refs/x"} {
+	for _, name := range []string{"bob/theirs", "alice/dir/own", "alice/.env", "alice/.git/HEAD",
+		"alice/.git/objects/x", "alice/.git/refs/x"} {
 		s.write(name, "text of "+name)
 	}
 	s.write("alice/.git/config", "[core]\nhooksPath = hooks\n")
 	s.write("alice/hooks/pre-commit", "true")
 	for link, target := range map[string]string{
 		"in": "dir/own", "indir": "dir", "env": ".env", "githooks": "hooks", "loop": "loop",
-		"out": "../bob/theirs", "outdir": s.path("bob"), "nowhere": "../bob/absent", "around": "../bob/../alice/dir/own",
+		"out": "../bob/theirs", "outdir": s.path("bob"), "nowhere": "../bob/absent",
+		"around": "../bob/../alice/dir/own",
 	} {
 		s.must(os.Symlink(target, s.path("alice/"+link)))
 	}
 	s.must(syscall.Mkfifo(s.path("alice/pipe"), 0o600))
 
 	for path, want := range map[string][2]int{ // GET, then PUT
-		"dir/own": {200, 200}, "in": {200, 200}, "indir/own": {200, 200}, s.path("alice/dir/own"): {200, 200}, "a/b/new": {404, 201},
-		".env": {403, 403}, "env": {403, 403},
+		"dir/own": {200, 200}, "in": {200, 200}, "indir/own": {200, 200}, s.path("alice/dir/own"): {200, 200},
+		"a/b/new": {404, 201},
+		".env":    {403, 403}, "env": {403, 403},
 		".git/config": {200, 403}, ".git/hooks/post-merge": {404, 403}, "sub/.git/config": {404, 403},
 		"hooks/pre-commit": {200, 403}, "githooks/pre-commit": {200, 403},
-		"out": {403, 403}, "outdir/theirs": {403, 403}, "outdir/absent": {403, 403}, "nowhere": {403, 403}, "around": {403, 403},
+		"out": {403, 403}, "outdir/theirs": {403, 403}, "outdir/absent": {403, 403}, "nowhere": {403, 403},
+		"around":        {403, 403},
 		"../bob/theirs": {403, 403}, "dir/%2E%2E/%2E%2E/bob/theirs": {403, 403}, s.path("bob/theirs"): {403, 403},
-		"": {400, 400}, "dir": {400, 400}, "dir/": {400, 400}, "dir/own/x": {400, 400}, "pipe": {400, 400}, "loop": {400, 400},
+		"": {400, 400}, "dir": {400, 400}, "dir/": {400, 400}, "dir/own/x": {400, 400}, "pipe": {400, 400},
+		"loop":  {400, 400},
 		"a%00b": {400, 400}, strings.Repeat("n", 300): {400, 400},
 	} {
 		got, put := s.send("alice", "GET", "/v1/files/"+path, ""), s.send("alice", "PUT", "/v1/files/"+path, "new")
@@ -44,7 +49,8 @@ func TestFilePolicy(t *testing.T) {
 			t.Errorf("%s: got %v and %v, want %v", path, got, put, want)
 		}
 	}
-	if entries, _ := os.ReadDir(s.path("bob")); len(entries) != 1 || s.read("bob/theirs") != "text of bob/theirs" || s.read("alice/dir/own") != "new" {
+	entries, _ := os.ReadDir(s.path("bob"))
+	if len(entries) != 1 || s.read("bob/theirs") != "text of bob/theirs" || s.read("alice/dir/own") != "new" {
 		t.Errorf("the other workspace holds %v, or the own one was not written", entries)
 	}
 
@@ -53,7 +59,8 @@ func TestFilePolicy(t *testing.T) {
 		_, text, _ := strings.Cut(s.send("alice", "GET", "/v1/files/"+link, "").body, "denied: ")
 		return text
 	}
-	if reason("out") == "" || reason("out") != reason("nowhere") || reason("outdir/theirs/x") != reason("outdir/absent/x") {
+	if reason("out") == "" || reason("out") != reason("nowhere") ||
+		reason("outdir/theirs/x") != reason("outdir/absent/x") {
 		t.Errorf("%q differs from %q", reason("out"), reason("nowhere"))
 	}
 }
@@ -94,7 +101,8 @@ func TestFilesStream(t *testing.T) {
 	expect(t, s.do(part), 416, `{"error":{"code":"range"`)
 
 	expect(t, s.send("alice", "PUT", "/v1/files/page.html", "<script></script>"), 201)
-	if kind := s.send("alice", "HEAD", "/v1/files/page.html", "").header.Get("Content-Type"); kind != "application/octet-stream" {
+	kind := s.send("alice", "HEAD", "/v1/files/page.html", "").header.Get("Content-Type")
+	if kind != "application/octet-stream" {
 		t.Errorf("a page is served as %q", kind)
 	}
 	expect(t, s.send("alice", "PUT", "/v1/files/empty", ""), 201)

@@ -58,16 +58,19 @@ func tokenOf(name string) string { return name + "-0123456789abcdef" }
 // tenant writes a token file, and returns the tenant's table.
 func (s *site) tenant(name string, keys ...string) string {
 	s.write(name+".token", tokenOf(name)+"\n")
-	return fmt.Sprintf("[tenants.%[1]s]\ntoken_file = '%[1]s.token'\nworkspace = '%[1]s'\n%[2]s\n", name, strings.Join(keys, "\n"))
+	return fmt.Sprintf("[tenants.%[1]s]\ntoken_file = '%[1]s.token'\nworkspace = '%[1]s'\n%[2]s\n", name,
+		strings.Join(keys, "\n"))
 }
 
 func (s *site) configure(lines ...string) {
-	s.write("team.toml", "state_dir = 'state'\naudit_log = 'audit/log'\npublic_net = 'none'\n"+strings.Join(lines, "\n"))
+	s.write("team.toml", "state_dir = 'state'\naudit_log = 'audit/log'\npublic_net = 'none'\n"+strings.Join(lines,
+		"\n"))
 	s.must(os.MkdirAll(s.path("audit"), 0o700))
 }
 
 func (s *site) command(flags ...string) *exec.Cmd {
-	args := append([]string{"serve", "--listen", "127.0.0.1:0", "--config", s.path("team.toml")}, testenv.Backend(s, "docker")...)
+	args := append([]string{"serve", "--listen", "127.0.0.1:0", "--config", s.path("team.toml")},
+		testenv.Backend(s, "docker")...)
 	cmd := exec.Command(testenv.Binary(s), append(args, flags...)...)
 	cmd.Env = testenv.Env(s)
 	return cmd
@@ -188,7 +191,8 @@ func later(call func() answer) <-chan answer {
 
 // waitFor is a program that says that it has started, and ends when told to.
 func waitFor(name string) string {
-	return fmt.Sprintf("import os, time\nopen('%[1]s.started', 'w').close()\nwhile not os.path.exists('%[1]s.go'): time.sleep(.02)\nprint('done')", name)
+	return fmt.Sprintf("import os, time\nopen('%[1]s.started', 'w').close()\n"+
+		"while not os.path.exists('%[1]s.go'): time.sleep(.02)\nprint('done')", name)
 }
 
 func (s *site) awaitFile(name string) {
@@ -209,7 +213,9 @@ func (s *site) metric(who, series string) float64 {
 
 func (s *site) awaitGauge(who, name string, value float64) {
 	s.Helper()
-	testenv.Await(s, fmt.Sprint(who, "'s ", name, " to be ", value), func() bool { return s.metric(who, fmt.Sprintf("glovebox_%s{tenant=%q}", name, who)) == value })
+	testenv.Await(s, fmt.Sprint(who, "'s ", name, " to be ", value), func() bool {
+		return s.metric(who, fmt.Sprintf("glovebox_%s{tenant=%q}", name, who)) == value
+	})
 }
 
 // aborted counts a tenant's programs that the audit log shows as cut short.

@@ -63,7 +63,8 @@ func (s *site) certify() {
 	s.write("key.pem", string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER})))
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM([]byte(s.read("cert.pem")))
-	s.http = &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, DisableKeepAlives: true}}
+	s.http = &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots},
+		DisableKeepAlives: true}}
 }
 
 func TestTLS(t *testing.T) {
@@ -188,7 +189,8 @@ func TestBusy(t *testing.T) {
 	if a := expect(t, s.python("alice", "pass"), 429, `"code":"busy"`); a.header.Get("Retry-After") != "1" {
 		t.Errorf("Retry-After is %q", a.header.Get("Retry-After"))
 	}
-	if text, failed := s.connect("alice", "").call("python", object{"code": "pass"}); !failed || !strings.Contains(text, "the server is busy") {
+	text, failed := s.connect("alice", "").call("python", object{"code": "pass"})
+	if !failed || !strings.Contains(text, "the server is busy") {
 		t.Errorf("MCP answered %q", text)
 	}
 	expect(t, s.call("alice", "job_list", nil), 200)

@@ -40,7 +40,7 @@ type sessionUse struct {
 }
 
 func newMCPFront(session *plugin.Session, options Options) *mcpFront {
-	f := &mcpFront{server: mcpserver.New(session, mcpserver.Options{Version: options.Version}), uses: map[string]sessionUse{}}
+	f := &mcpFront{server: mcpserver.New(session, mcpserver.Options{Version: options.Version, NoProbe: true}), uses: map[string]sessionUse{}}
 	// A session's handlers outlive the HTTP request. TokenInfo is the one thing that
 	// the SDK carries from it to them, so the request's context travels there.
 	carry := auth.RequireBearerToken(func(ctx context.Context, _ string, _ *http.Request) (*auth.TokenInfo, error) {

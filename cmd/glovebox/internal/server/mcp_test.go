@@ -19,8 +19,10 @@ type agent struct {
 // connect uses the SDK's client, on the newest protocol if version is empty.
 func (s *site) connect(who, version string) agent {
 	s.Helper()
-	transport := &mcp.StreamableClientTransport{Endpoint: s.url + "/mcp", HTTPClient: &http.Client{Transport: testenv.Bearer{Token: tokenOf(who), Next: s.http.Transport}}}
-	session, err := mcp.NewClient(&mcp.Implementation{Name: "test"}, nil).Connect(s.Context(), transport, &mcp.ClientSessionOptions{ProtocolVersion: version})
+	transport := &mcp.StreamableClientTransport{Endpoint: s.url + "/mcp",
+		HTTPClient: &http.Client{Transport: testenv.Bearer{Token: tokenOf(who), Next: s.http.Transport}}}
+	session, err := mcp.NewClient(&mcp.Implementation{Name: "test"}, nil).Connect(s.Context(), transport,
+		&mcp.ClientSessionOptions{ProtocolVersion: version})
 	s.must(err)
 	s.Cleanup(func() { _ = session.Close() })
 	return agent{session, s}
@@ -35,7 +37,8 @@ func (a agent) call(tool string, arguments object) (text string, failed bool) {
 }
 
 func (s *site) message(who, session, method string, params object) *http.Request {
-	r := s.request(who, "POST", "/mcp", strings.NewReader(encode(object{"jsonrpc": "2.0", "id": 1, "method": method, "params": params})))
+	r := s.request(who, "POST", "/mcp", strings.NewReader(encode(object{"jsonrpc": "2.0", "id": 1, "method": method,
+		"params": params})))
 	r.Header.Set("Content-Type", "application/json")
 	r.Header.Set("Accept", "application/json, text/event-stream")
 	r.Header.Set("Mcp-Session-Id", session)
@@ -44,7 +47,8 @@ func (s *site) message(who, session, method string, params object) *http.Request
 
 func (s *site) initialize(who string) (session string) {
 	s.Helper()
-	hello := object{"protocolVersion": "2025-06-18", "capabilities": object{}, "clientInfo": object{"name": "test", "version": "1"}}
+	hello := object{"protocolVersion": "2025-06-18", "capabilities": object{},
+		"clientInfo": object{"name": "test", "version": "1"}}
 	return expect(s, s.do(s.message(who, "", "initialize", hello)), 200, "glovebox").header.Get("Mcp-Session-Id")
 }
 
@@ -62,7 +66,8 @@ func TestMCP(t *testing.T) {
 			if list, err := a.ListTools(t.Context(), nil); err != nil || len(list.Tools) != 5 {
 				t.Errorf("the tools are %v, %v", list, err)
 			}
-			if text, _ := a.call("python", object{"code": "import os\nprint(os.getcwd())"}); text != s.path("alice")+"\n" {
+			text, _ := a.call("python", object{"code": "import os\nprint(os.getcwd())"})
+			if text != s.path("alice")+"\n" {
 				t.Errorf("got %q", text)
 			}
 			before := s.aborted("alice")
@@ -78,8 +83,10 @@ func TestMCP(t *testing.T) {
 
 	t.Run("a client that just goes", func(t *testing.T) {
 		for name, r := range map[string]*http.Request{
-			"mcp":  s.message("bob", s.initialize("bob"), "tools/call", object{"name": "python", "arguments": object{"code": waitFor("mcp")}}),
-			"rest": s.request("bob", "POST", "/v1/tools/python", strings.NewReader(encode(object{"code": waitFor("rest")}))),
+			"mcp": s.message("bob", s.initialize("bob"), "tools/call",
+				object{"name": "python", "arguments": object{"code": waitFor("mcp")}}),
+			"rest": s.request("bob", "POST", "/v1/tools/python",
+				strings.NewReader(encode(object{"code": waitFor("rest")}))),
 		} {
 			before := s.aborted("bob")
 			ctx, hangUp := context.WithCancel(t.Context())
@@ -109,7 +116,8 @@ func TestMCP(t *testing.T) {
 	t.Run("web pages", func(t *testing.T) {
 		session := s.initialize("alice")
 		for origin, status := range map[string]int{s.url: 200, "https://example.com": 403, "null": 403} {
-			for _, r := range []*http.Request{s.message("alice", session, "ping", nil), s.request("alice", "POST", "/v1/tools/job_list", nil)} {
+			for _, r := range []*http.Request{s.message("alice", session, "ping", nil),
+				s.request("alice", "POST", "/v1/tools/job_list", nil)} {
 				r.Header.Set("Origin", origin)
 				expect(t, s.do(r), status)
 			}
@@ -128,7 +136,8 @@ func TestMCP(t *testing.T) {
 		s.awaitGauge("bob", "mcp_sessions", 256)
 		expect(t, s.do(s.message("bob", unused, "ping", nil)), 404)
 		expect(t, s.do(s.message("alice", others, "ping", nil)), 200)
-		expect(t, s.do(s.message("bob", "", "initialize", object{"padding": strings.Repeat("x", 1<<20)})), 400, "64 KiB")
+		expect(t, s.do(s.message("bob", "", "initialize", object{"padding": strings.Repeat("x", 1<<20)})), 400,
+			"64 KiB")
 		expect(t, s.send("bob", "POST", "/mcp", " [{}]"), 400, "batches")
 	})
 }

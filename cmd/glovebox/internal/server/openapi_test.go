@@ -38,7 +38,8 @@ func (d description) fits(part any, text string) {
 	var schema jsonschema.Schema
 	var value any
 	node := d.at(part, "content", "application/json", "schema")
-	if node == nil || json.Unmarshal([]byte(encode(node)), &schema) != nil || json.Unmarshal([]byte(text), &value) != nil {
+	if node == nil || json.Unmarshal([]byte(encode(node)), &schema) != nil ||
+		json.Unmarshal([]byte(text), &value) != nil {
 		d.Fatalf("%v has no schema for %s", part, text)
 	}
 	resolved, err := schema.Resolve(nil)
@@ -85,7 +86,8 @@ func TestOpenAPI(t *testing.T) {
 		t.Errorf("the description has %v, and the server %v", described, server.Routes())
 	}
 	var codes []string
-	s.must(json.Unmarshal([]byte(encode(d.at(d.root, "components", "schemas", "error", "properties", "error", "properties", "code", "enum"))), &codes))
+	s.must(json.Unmarshal([]byte(encode(d.at(d.root, "components", "schemas", "error", "properties", "error",
+		"properties", "code", "enum"))), &codes))
 	if slices.Sort(codes); !slices.Equal(codes, slices.Sorted(maps.Keys(server.Statuses()))) {
 		t.Errorf("the description has the codes %v", codes)
 	}
@@ -94,7 +96,8 @@ func TestOpenAPI(t *testing.T) {
 		route, body string
 		status      int
 	}{
-		{"POST /v1/tools/python", `{"code": "print('x' * 99999); open('/etc/x', 'w')", "save_to": "a.py", "timeout_ms": 60000}`, 200},
+		{"POST /v1/tools/python",
+			`{"code": "print('x' * 99999); open('/etc/x', 'w')", "save_to": "a.py", "timeout_ms": 60000}`, 200},
 		{"POST /v1/tools/python", `{"code": "import time; time.sleep(600)", "run_in_background": true}`, 200},
 		{"POST /v1/tools/job_list", `{}`, 200},
 		{"POST /v1/tools/job_output", `{"job_id": "python-1"}`, 200},

@@ -52,7 +52,8 @@ func (s *site) begin(who, line string, size int, more ...string) net.Conn {
 	s.must(err)
 	s.Cleanup(func() { _ = conn.Close() })
 	s.must(conn.SetDeadline(time.Now().Add(time.Minute)))
-	fmt.Fprintf(conn, "%s HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer %s\r\nContent-Length: %d\r\n%s\r\n", line, tokenOf(who), size, strings.Join(more, ""))
+	fmt.Fprintf(conn, "%s HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer %s\r\nContent-Length: %d\r\n%s\r\n",
+		line, tokenOf(who), size, strings.Join(more, ""))
 	return conn
 }
 
@@ -178,16 +179,20 @@ func TestSlowClients(t *testing.T) {
 // A call may take any multiple of the patience that its request was read with.
 func TestALongCallIsNotASlowClient(t *testing.T) {
 	s := newSite(t)
-	slow := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { time.Sleep(3 * time.Second) }))
+	slow := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+		time.Sleep(3 * time.Second)
+	}))
 	defer slow.Close()
 	rule, err := policy.ParseRule(slow.Listener.Addr().String())
 	s.must(err)
-	s.must(s.embed(2 * time.Second).Apply(server.Team{Members: []config.Member{{Token: tokenOf("alice"), Config: plugin.Config{
-		Backend: s.noEngine(), StateDir: s.path("state"),
-		Policy: policy.Policy{Workspace: s.dir, Network: policy.Network{Allow: []policy.Rule{rule}}},
-	}}}}))
+	s.must(s.embed(2 * time.Second).Apply(server.Team{Members: []config.Member{{Token: tokenOf("alice"),
+		Config: plugin.Config{
+			Backend: s.noEngine(), StateDir: s.path("state"),
+			Policy: policy.Policy{Workspace: s.dir, Network: policy.Network{Allow: []policy.Rule{rule}}},
+		}}}}))
 	arguments := object{"url": slow.URL, "timeoutMs": 60000}
 	small := later(func() answer { return s.call("alice", "http_request", arguments) })
-	expect(t, s.send("alice", "POST", "/v1/tools/http_request", encode(arguments)+strings.Repeat(" ", 100<<10)), 200, `"ok":true`)
+	expect(t, s.send("alice", "POST", "/v1/tools/http_request", encode(arguments)+strings.Repeat(" ", 100<<10)), 200,
+		`"ok":true`)
 	expect(t, <-small, 200, `"ok":true`)
 }
