@@ -87,8 +87,7 @@ func (r *run) openHelper(ctx context.Context, mounts []backend.Mount, proxy bool
 	if spec.Limits.Memory > 0 {
 		spec.Limits.Memory, spec.Limits.Pids = max(spec.Limits.Memory, installerMemory), max(spec.Limits.Pids, installerPids)
 	}
-	spec.Argv, spec.Env = guest.Command(proxy, nil)
-	spec.Env = append(spec.Env, "LANG=C.UTF-8")
+	spec.Argv, spec.Env = guest.Command(guest.Options{Proxy: proxy})
 	helper, err := guest.Open(ctx, b, spec, "")
 	if err != nil {
 		return nil, err

@@ -55,7 +55,7 @@ func (s *Session) openWrapped(ctx context.Context, sb *sandbox, at *place, scope
 	if err != nil {
 		return err
 	}
-	argv, _ := guest.Command(false, nil)
+	argv, _ := guest.Command(guest.Options{})
 	argv[0] = host.Python
 	if sb.spec.Argv, err = scope.Confine(ctx, argv, at.files.Mode); err != nil {
 		return err

@@ -22,10 +22,8 @@ func (s *Session) spec(at *place) (backend.Spec, error) {
 	p := s.config.Policy
 	spec := backend.Spec{Image: s.config.Image, Workspace: at.workspace, UID: at.owner.UID, GID: at.owner.GID}
 	spec.Limits = backend.Limits{Memory: p.Memory, CPUs: p.CPUs, Pids: p.Pids}
-	env := []string{"LANG=C.UTF-8"}
 	if at.files.Mode == policy.DangerFullAccess {
-		spec.Argv, spec.Env = guest.Command(false, nil)
-		spec.Env = environ.Merge(spec.Env, env, p.Env)
+		spec.Argv, spec.Env = guest.Command(guest.Options{Env: p.Env})
 		return spec, nil
 	}
 
@@ -47,10 +45,10 @@ func (s *Session) spec(at *place) (backend.Spec, error) {
 	}
 	spec.Mounts = mounts(at.files, slices.Concat(at.git.Protected, at.git.Pinned), exists)
 	spec.Limits.Memory, spec.Limits.Pids = p.Limits()
-	spec.Argv, spec.Env = guest.Command(true, s.config.Preload)
 	// HOME is thrown away, so pip's guard against spoiling a system has nothing to guard.
-	env = append(env, "PIP_BREAK_SYSTEM_PACKAGES=1", "PIP_DISABLE_PIP_VERSION_CHECK=1", "PIP_ROOT_USER_ACTION=ignore")
-	spec.Env = environ.Merge(spec.Env, env, threadEnv(spec.Limits, runtime.NumCPU()), at.git.Env, p.Env)
+	env := []string{"PIP_BREAK_SYSTEM_PACKAGES=1", "PIP_DISABLE_PIP_VERSION_CHECK=1", "PIP_ROOT_USER_ACTION=ignore"}
+	env = environ.Merge(env, threadEnv(spec.Limits, runtime.NumCPU()), at.git.Env, p.Env)
+	spec.Argv, spec.Env = guest.Command(guest.Options{Proxy: true, Preload: s.config.Preload, Env: env})
 	return spec, nil
 }
 

@@ -118,7 +118,7 @@ print(json.MINE, socket.MINE, "select" in sys.builtin_module_names or select.MIN
 		c.config.Preload = []string{"this", "decimal"}
 		// A first import of the module "this" would print.
 		c.prints("import this, decimal; print(decimal.Decimal(1) / 8)", "0.125")
-		c.prints(`import sys; print("decimal" in sys.modules)`, "False")
+		c.prints(`import sys; print("decimal" in sys.modules)`, "True")
 	},
 	"source runs as a file with its bytes would": func(c *testCase) {
 		for _, source := range []string{

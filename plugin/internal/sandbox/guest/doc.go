@@ -1,39 +1,56 @@
-// Package guest holds the Python supervisor that is every sandbox's first
-// process, and the host's end of the protocol that it speaks on stdio.
+// Package guest holds the Python supervisor that is every sandbox's first process, and the host's end of the
+// protocol that it speaks on stdio.
 //
-// The guest's modules (py/) travel in environment variables and are compiled
-// when first needed. It forks the program's process before any request comes,
-// writes nothing until the host speaks, and exits when its stdin closes.
+// # Inside the sandbox
+//
+// The guest's modules (py/) travel in environment variables, and each is compiled when it is first imported.
+// gb_start forks at once. The parent is the supervisor (gb_supervisor), whose features are handlers in one event
+// loop (gb_loop). The child is the program's process (gb_program): it takes the variables that are meant for
+// programs, imports what is to be preloaded, and waits for the request. Then it runs Python (gb_python) or becomes
+// a command (gb_command). The supervisor writes nothing until the host speaks, and exits when its stdin closes.
 //
 // # Frames
 //
-// A frame is a kind byte, a stream number and the payload's length, each as 8
-// hex digits, then the payload. Towards the guest every 0x10 in a payload is
-// followed by an added 0x00, which the length counts: Podman detaches on 0x10
-// 0x11. Payloads from the guest are at most 256 KiB. "Fields" are key=value
-// strings with NUL between them.
+// A frame is a kind byte, a stream number and the payload's length, each as 8 hex digits, then the payload. Towards
+// the guest every 0x10 in a payload is followed by an added 0x00, which the length counts: Podman detaches on 0x10
+// 0x11. Payloads from the guest are at most 256 KiB. "Fields" are key=value strings with NUL between them.
 //
-//	host                                  guest
-//	H  hello: paths to look at            h  fields: version, site, proxy, preload, and
-//	                                         for each path seen=DEV INO MTIME MOUNTED WRITABLE
-//	R  fields (workdir first; venv,       1  stdout      2  stderr
-//	   packages, fonts, ca), two NULs,    n  a note for the result
-//	   source. Stream 1: new interpreter  f  fields: the uncaught exception's facts
-//	K  kill the program                   g  part of the PNG numbered by the stream
-//	                                      x  fields: code (below 0 for a signal), limit, fonts
+// From the host:
+//
+//	H  hello: paths to look at, with NUL between them, each after h if it should be hidden or else after -
+//	R  the request: fields (see Request.encode), two NULs, and the source
+//	I  input; an empty frame ends it
+//	Z  the terminal has a new size, which is the stream: rows<<16 | columns
+//	S  send the program's process group the signal whose number is the stream
+//	K  kill the program; the stream has 1 set to flush its output first, and 2 to take its stack
+//
+// From the guest:
+//
+//	h  the answer to H, with more to come if the stream is 1. Fields: version, site, proxy, preload, and for each
+//	   path seen=DEVICE INODE MTIME MOUNTED WRITABLE CONTENT
+//	1  stdout
+//	2  stderr
+//	i  the program has taken as many bytes of input as the stream says
+//	n  a note for the result
+//	f  fields: the facts of an uncaught exception, or the command that was not found
+//	t  the stack, as Python's faulthandler writes it
+//	g  part of the PNG whose number is the stream
+//	x  fields: code (below 0 for a signal), cpu (microseconds), memory, read, limit
 //
 // x comes last, once every other process in the sandbox is dead.
 //
+// The program's process speaks the same frames to the supervisor, on two pipes. It sends w, with the processor time
+// that it has used and any failure of preloading, and is answered with R. Its n and f go on to the host.
+//
 // # Relayed connections
 //
-// The guest opens a stream with O. Then either side sends D (data), W (in
-// decimal, how many more bytes it will take), F (no more data) and C (closed).
-// The guest may send 128 KiB ahead of W, and the host 1 MiB, so a slow socket
-// stalls nothing else. L names a localhost port that the program served itself.
+// The guest opens a stream with O. Then either side sends D (data), W (in decimal, how many more bytes it will
+// take), F (no more data) and C (closed). The guest may send 128 KiB ahead of W, and the host 1 MiB, so a slow
+// socket stalls nothing else. L names a localhost port that the program served itself.
 //
 // # Trust
 //
-// The program can take over the guest, so after h nothing that the guest says
-// is trusted. Deadlines, caps and network decisions are the host's, and a frame
-// that breaks these rules ends the sandbox.
+// Until R, nothing from the workspace has run, so h is believed. After it the program can take the guest over, and
+// nothing that the guest says is trusted. Deadlines, caps and network decisions are the host's, and a frame that
+// breaks these rules ends the sandbox.
 package guest

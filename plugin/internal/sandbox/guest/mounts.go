@@ -13,6 +13,7 @@ import (
 
 	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/internal/hostpath"
+	"github.com/glovebox-sh/glovebox/internal/inert"
 )
 
 // ErrMounts means that a sandbox does not show the files that it should.
@@ -22,11 +23,15 @@ var ErrMounts = errors.New("the sandbox does not see the same files as glovebox"
 // resolve mount paths by name, on their own machine and at their own time: a
 // remote engine, a stale spare or a swapped link would otherwise go unnoticed.
 type mountCheck struct {
-	mounts    []backend.Mount
-	before    []fs.FileInfo
+	mounts []backend.Mount
+	// before is what the host saw at each mount before it asked the guest.
+	before []fs.FileInfo
+	// inner counts, for each mount, the mounts that lie directly in it.
+	inner     []int
 	workspace string
-	sample    string // an entry of the workspace
-	aliases   []alias
+	// sample is an entry of the workspace.
+	sample  string
+	aliases []alias
 }
 
 // An alias is a guarded mount's path in the other letter case, where the host
@@ -36,22 +41,31 @@ type alias struct {
 	mount int
 }
 
+// A sighting is what the guest found at a path. It is zero if there was nothing.
 type sighting struct {
-	dev, ino uint64
-	mtime    int64
-	mounted  int
-	writable int
+	dev, ino          uint64
+	mtime             int64
+	mounted, writable bool
+	// content is, for a path that should be hidden, the size of the file or the number of entries that it shows.
+	content int
 }
 
 func newMountCheck(mounts []backend.Mount, workspace string) mountCheck {
-	c := mountCheck{mounts: mounts, workspace: workspace}
+	c := mountCheck{mounts: mounts, workspace: workspace, inner: make([]int, len(mounts))}
+	index := map[string]int{}
+	outermost := make([]string, len(mounts))
 	for i, m := range mounts {
 		info, _ := os.Lstat(m.Path)
 		c.before = append(c.before, info)
-		outer := slices.IndexFunc(mounts[:i], func(outer backend.Mount) bool { return hostpath.Within(outer.Path, m.Path) })
-		if outer >= 0 && m.Access != backend.ReadWrite {
-			path := mounts[outer].Path + strings.Map(otherCase, m.Path[len(mounts[outer].Path):])
-			if other, err := os.Lstat(path); err == nil && path != m.Path && os.SameFile(info, other) {
+		outermost[i] = m.Path
+		if outer, nested := enclosing(index, m.Path); nested {
+			c.inner[outer]++
+			outermost[i] = outermost[outer]
+		}
+		index[m.Path] = i
+		path := outermost[i] + strings.Map(otherCase, m.Path[len(outermost[i]):])
+		if m.Access != backend.ReadWrite && path != m.Path {
+			if other, err := os.Lstat(path); err == nil && os.SameFile(info, other) {
 				c.aliases = append(c.aliases, alias{path, i})
 			}
 		}
@@ -60,6 +74,16 @@ func newMountCheck(mounts []backend.Mount, workspace string) mountCheck {
 		}
 	}
 	return c
+}
+
+// enclosing looks up the nearest folder above path that is in index.
+func enclosing(index map[string]int, path string) (int, bool) {
+	for dir := filepath.Dir(path); dir != path; path, dir = dir, filepath.Dir(dir) {
+		if i, found := index[dir]; found {
+			return i, true
+		}
+	}
+	return 0, false
 }
 
 func otherCase(r rune) rune {
@@ -81,67 +105,107 @@ func anyEntry(dir string) string {
 	return ""
 }
 
+// paths lists what the guest is asked about: the mounts, then the aliases, then the sample.
 func (c mountCheck) paths() []string {
 	var paths []string
 	for _, m := range c.mounts {
-		paths = append(paths, hostpath.InGuest(m.Path))
+		mark := "-"
+		if m.Access == backend.Hidden {
+			mark = "h"
+		}
+		paths = append(paths, mark+hostpath.InGuest(m.Path))
 	}
 	for _, a := range c.aliases {
-		paths = append(paths, hostpath.InGuest(a.path))
+		paths = append(paths, "-"+hostpath.InGuest(a.path))
 	}
 	if c.sample != "" {
-		paths = append(paths, hostpath.InGuest(c.sample))
+		paths = append(paths, "-"+hostpath.InGuest(c.sample))
 	}
 	return paths
 }
 
-// confirm also reports whether an alias gets round its mount.
-func (c mountCheck) confirm(reports []string) (aliased bool, err error) {
-	if len(reports) != len(c.paths()) {
+func (c mountCheck) question() []byte { return []byte(strings.Join(c.paths(), "\x00")) }
+
+// confirm judges the guest's answers. It also reports whether an alias gets round its mount.
+func (c mountCheck) confirm(answers []string) (aliased bool, err error) {
+	if len(answers) != len(c.paths()) {
 		return false, errProtocol
 	}
-	seen := make([]sighting, len(reports))
-	for i, report := range reports {
-		if _, err := fmt.Sscan(report, &seen[i].dev, &seen[i].ino, &seen[i].mtime, &seen[i].mounted, &seen[i].writable); err != nil {
+	seen := make([]sighting, len(answers))
+	for i, answer := range answers {
+		s := &seen[i]
+		if _, err := fmt.Sscan(answer, &s.dev, &s.ino, &s.mtime, &s.mounted, &s.writable, &s.content); err != nil {
 			return false, errProtocol
 		}
 	}
-	// Behind a VM, gVisor or NFS, device numbers differ and weaker evidence must do.
-	exact := false
-	for i, m := range c.mounts {
-		if m.Path == c.workspace {
-			exact = seen[i].is(c.before[i])
+	if err := c.confirmSameFiles(seen); err != nil {
+		return false, err
+	}
+	if err := c.confirmGuarded(seen); err != nil {
+		return false, err
+	}
+	for i, a := range c.aliases {
+		other, own := seen[len(c.mounts)+i], seen[a.mount]
+		distinct := other != (sighting{}) && (other.dev != own.dev || other.ino != own.ino)
+		if distinct && c.mounts[a.mount].Access == backend.Hidden || other.writable {
+			return true, nil
 		}
 	}
+	return false, nil
+}
+
+// confirmSameFiles makes sure that each mount is there, and shows the host's file.
+func (c mountCheck) confirmSameFiles(seen []sighting) error {
+	// Behind a VM, gVisor or NFS, device numbers differ and weaker evidence must do.
+	workspace := slices.IndexFunc(c.mounts, func(m backend.Mount) bool { return m.Path == c.workspace })
+	exact := workspace >= 0 && seen[workspace].is(c.before[workspace])
 	for i, m := range c.mounts {
-		same := m.Access == backend.Hidden || seen[i].is(c.before[i]) || !exact && seen[i].resembles(m.Path, c.before[i])
-		if !same || seen[i].mounted == 0 {
-			return false, unseen(m.Path)
+		same := seen[i].is(c.before[i]) || !exact && seen[i].resembles(m.Path, c.before[i])
+		if !seen[i].mounted || !same && m.Access != backend.Hidden {
+			return unseen(m.Path)
 		}
 	}
 	if c.sample != "" && !exact && seen[len(seen)-1] == (sighting{}) {
 		if _, err := os.Lstat(c.sample); err == nil {
-			return false, unseen(c.workspace)
+			return unseen(c.workspace)
 		}
 	}
-	for i, a := range c.aliases {
-		by, own := seen[len(c.mounts)+i], seen[a.mount]
-		uncovered := c.mounts[a.mount].Access == backend.Hidden && by != (sighting{}) && (by.dev != own.dev || by.ino != own.ino)
-		aliased = aliased || uncovered || by.writable > own.writable
+	return nil
+}
+
+// confirmGuarded makes sure that each mount has its effect. That it is listed proves nothing: an engine may have
+// dropped its options, or put another mount over it.
+func (c mountCheck) confirmGuarded(seen []sighting) error {
+	for i, m := range c.mounts {
+		// A cover holds nothing but the way to each mount inside it.
+		if m.Access == backend.Hidden && (seen[i].is(c.before[i]) || seen[i].content > c.inner[i]) {
+			return unguarded(m.Path, "hidden, but can be seen")
+		}
+		if m.Access != backend.ReadWrite && seen[i].writable {
+			return unguarded(m.Path, "read-only, but can be written")
+		}
 	}
-	return aliased, nil
+	return nil
 }
 
 func unseen(path string) error {
-	return fmt.Errorf("%w at %s: the engine is on another machine, or glovebox is in a container whose paths are not the engine's. "+
-		"Use an engine that has this folder at the same path, or --backend native", ErrMounts, path)
+	return fmt.Errorf("%w at %s: the engine is on another machine, or glovebox is in a container whose paths are not "+
+		"the engine's. Use an engine that has this folder at the same path, or --backend native",
+		ErrMounts, inert.Line(path))
 }
 
+func unguarded(path, problem string) error {
+	return fmt.Errorf("%w: %s should be %s, so nothing was run. The engine or its runtime did not mount it as it was "+
+		"asked to; update that, or choose another --backend", ErrMounts, inert.Line(path), problem)
+}
+
+// is reports whether the guest saw this very file.
 func (s sighting) is(info fs.FileInfo) bool {
 	dev, ino := identity(info)
 	return ino != 0 && s.dev == dev && s.ino == ino
 }
 
+// resembles reports whether the guest saw this file's inode number, or a time that the file had meanwhile.
 func (s sighting) resembles(path string, before fs.FileInfo) bool {
 	after, err := os.Lstat(path)
 	if err != nil || before == nil {

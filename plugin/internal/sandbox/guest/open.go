@@ -4,14 +4,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/glovebox-sh/glovebox/backend"
+	"github.com/glovebox-sh/glovebox/internal/inert"
 )
 
-// helloTimeout is generous because importing ahead comes first.
-const helloTimeout = 2 * time.Minute
+const (
+	// helloTimeout is generous because importing ahead comes first.
+	helloTimeout  = 2 * time.Minute
+	maxHelloBytes = 16 << 20
+)
 
 // A Sandbox is a started guest that can run one program.
 type Sandbox struct {
@@ -47,7 +50,7 @@ func Open(ctx context.Context, b backend.Backend, spec backend.Spec, workspace s
 		// No program was sent, so another sandbox may be tried: after a spare from
 		// before this call, of which there are few, and once if the workspace
 		// changed under us. A pool never runs out of newer spares.
-		spare, waited := process.(interface{ Spare() time.Time })
+		spare, waited := process.(backend.Spare)
 		switch {
 		case ctx.Err() != nil:
 			return nil, context.Cause(ctx)
@@ -70,19 +73,18 @@ func (s *Sandbox) greet(ctx context.Context, mounts []backend.Mount, workspace s
 		mounts = nil
 	}
 	check := newMountCheck(mounts, workspace)
-	// If this fails the guest is gone, and so will the read.
-	_ = s.channel.send('H', 0, []byte(strings.Join(check.paths(), "\x00")))
-	reply, err := s.channel.receive()
+	answer, err := s.hello(check.question())
 	switch {
 	case !stop():
 		return fmt.Errorf("the sandbox did not answer within %v", helloTimeout)
-	case errors.Is(err, errProtocol) || err == nil && reply.kind != 'h':
-		return fmt.Errorf("python3 in the sandbox prints something as it starts; use an image or interpreter whose start-up is silent (%w)", errProtocol)
+	case errors.Is(err, errProtocol):
+		return fmt.Errorf("python3 in the sandbox prints something as it starts; "+
+			"use an image or interpreter whose start-up is silent (%w)", errProtocol)
 	case err != nil:
 		return fmt.Errorf("the sandbox ended before it was ready: %w", s.cause(err))
 	}
 	var seen []string
-	for key, value := range fields(reply.payload) {
+	for key, value := range fields(answer) {
 		switch key {
 		case "version":
 			s.Version = value
@@ -91,13 +93,30 @@ func (s *Sandbox) greet(ctx context.Context, mounts []backend.Mount, workspace s
 		case "proxy":
 			s.Proxy = true
 		case "preload":
-			s.PreloadError = value
+			s.PreloadError = inert.Line(value)
 		case "seen":
 			seen = append(seen, value)
 		}
 	}
 	s.Aliased, err = check.confirm(seen)
 	return err
+}
+
+// hello sends the first frame and returns the fields of the answer, which may take several.
+func (s *Sandbox) hello(question []byte) (answer []byte, err error) {
+	// If this fails the guest is gone, and so will the read.
+	_ = s.channel.send('H', 0, question)
+	for more := true; more; {
+		f, err := s.channel.receive()
+		if err != nil {
+			return nil, err
+		}
+		if f.kind != 'h' || len(answer) > maxHelloBytes {
+			return nil, errProtocol
+		}
+		answer, more = append(append(answer, f.payload...), 0), f.stream != 0
+	}
+	return answer, nil
 }
 
 // cause prefers the backend's account of a failed read.

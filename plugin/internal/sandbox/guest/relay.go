@@ -24,18 +24,23 @@ type relay struct {
 	channel *channel
 	serve   func(context.Context, *Conn)
 	running sync.WaitGroup
-	slots   chan struct{}
+	// slots bounds the goroutines, which may outlast their connections.
+	slots chan struct{}
 
 	conns map[uint32]*Conn // those that the guest has not closed
 }
 
-func newRelay(ctx context.Context, c *channel, serve func(context.Context, *Conn)) *relay {
+// carryConnections hands the program's connections to Request.Proxy.
+func (r *run) carryConnections(ctx context.Context) {
 	ctx, cancel := context.WithCancel(ctx)
-	return &relay{ctx: ctx, cancel: cancel, channel: c, serve: serve,
+	relay := &relay{ctx: ctx, cancel: cancel, channel: r.channel, serve: r.Proxy,
 		slots: make(chan struct{}, 2*maxConns), conns: map[uint32]*Conn{}}
+	for _, kind := range []byte("ODWFC") {
+		r.handlers[kind] = relay.handle
+	}
+	r.atEnd = append(r.atEnd, relay.close)
 }
 
-// handle never writes to the channel: the guest may be blocked writing to us.
 func (r *relay) handle(f frame) error {
 	conn := r.conns[f.stream]
 	switch {

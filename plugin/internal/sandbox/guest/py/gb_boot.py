@@ -1,3 +1,7 @@
+"""What the interpreter is started with. It loads the other modules, each when it is first imported."""
+
+import builtins
+import marshal
 import os
 import sys
 
@@ -6,31 +10,45 @@ if sys.version_info < (3, 9):  # noqa: UP036
 if sys.path[0] == "":
     del sys.path[0]
 
+OURS = ("GLOVEBOX_GUEST_", "GLOVEBOX_ENV_", "GLOVEBOX_COUNTERS", "GLOVEBOX_SEAL")
 
-class Loader:
-    """Imports the guest's modules from the environment, each when first needed."""
-
-    prefix = "GLOVEBOX_GUEST_"
-    sources: "dict[str, str]" = {}
-    baseline = frozenset(sys.modules)
-
-    def find_spec(self, name: str, path: object, target: object = None) -> object:
-        if self.prefix + name.upper() not in self.sources:
-            return None
-        return sys.modules["_frozen_importlib"].ModuleSpec(name, self)
-
-    def create_module(self, spec: object) -> None:
-        return None
-
-    def exec_module(self, module: object) -> None:
-        names = vars(module)
-        names["loader"] = self
-        exec(self.sources[self.prefix + names["__name__"].upper()], names)
+# The variables that are addressed to the guest. Programs do not inherit them.
+settings = {name: os.environ.pop(name) for name in list(os.environ) if name.startswith(OURS)}
+# The role is "supervise", or for a new interpreter in the program's process "wait" or "run".
+role, network, *preload = sys.argv[1:]
+startup_modules = frozenset(sys.modules)
+# Our modules stay out of sys.modules, where a program would see them.
+modules = {"gb_boot": sys.modules[__name__]}
 
 
-Loader.sources = {k: os.environ.pop(k) for k in list(os.environ) if k.startswith(Loader.prefix)}
-sys.meta_path.insert(0, Loader())  # type: ignore[arg-type]
-if sys.argv[1] == "supervise":
-    # Returns only in the process that is to run the program.
-    __import__("gb_supervisor" if hasattr(os, "fork") else "gb_threaded").supervise()
-__import__("gb_program").run()
+def read_compiled() -> "dict[str, bytes]":
+    """Returns our modules' bytecode, if the backend has made it for this version of Python."""
+    try:
+        with open(settings["GLOVEBOX_GUEST_COMPILED"], "rb", buffering=0) as file:
+            return dict(marshal.loads(file.read())[sys.implementation.cache_tag])
+    except (KeyError, OSError, EOFError, ValueError):
+        return {}
+
+
+compiled = read_compiled()
+
+
+def import_module(name: str, *args: object, **kwargs: object) -> object:
+    """Serves the import statements of our own modules."""
+    if not name.startswith("gb_"):
+        return __import__(name, *args, **kwargs)  # type: ignore[arg-type]
+    if name not in modules:
+        module = type(sys)(name)
+        vars(module)["__builtins__"] = our_builtins
+        key = "GLOVEBOX_GUEST_" + name.upper()
+        exec(marshal.loads(compiled[key]) if key in compiled else settings[key], vars(module))
+        modules[name] = module
+    return modules[name]
+
+
+our_builtins = {**vars(builtins), "__import__": import_module}
+
+if role == "supervise":
+    # This returns only in the process that is to run the program.
+    vars(import_module("gb_start" if hasattr(os, "fork") else "gb_threaded"))["start"]()
+vars(import_module("gb_program"))["run"]()

@@ -1,125 +1,81 @@
-"""The guest's end of the protocol, which the Go package's comment specifies."""
+"""Frames, which doc.go specifies, and the little else that the supervisor and the program's process share."""
 
 import os
 import sys
 
+import gb_boot as boot
+
 HEADER = 17
-MAX_FIGURES = 16
-MAX_FIGURE_BYTES = 8 << 20
-COUNTERS = "memory.events memory/memory.oom_control pids.events pids/pids.events"
 
-# Where the program's process leaves figures and exception facts for us to send.
-private = os.path.join(
-    os.environ.get("TMPDIR") or os.environ.get("TEMP") or "/tmp", ".glovebox-" + os.urandom(8).hex()
+# The descriptors that the program's process is born with, far above those that a program will open.
+NO_INPUT, REQUESTS, REPORTS = 253, 254, 255
+
+# The signal on which a Python program writes its stack and dies. Programs have no use for SIGRTMAX or SIGVTALRM.
+LAST_WORDS = 64 if sys.platform == "linux" else 26
+
+# A folder for the files that a program needs from us, and the figures that it leaves. It is made on first use.
+private = boot.settings.setdefault(
+    "GLOVEBOX_GUEST_PRIVATE",
+    os.path.join(os.environ.get("TMPDIR") or os.environ.get("TEMP") or "/tmp", ".glovebox-" + os.urandom(8).hex()),
 )
-counter_files = os.environ.pop("GLOVEBOX_COUNTERS", "")
-received = bytearray()
-facts_pipe: "int | None" = None
 
 
-def send(kind: bytes, payload: bytes = b"", stream: int = 0) -> None:
+def send(kind: bytes, payload: bytes = b"", stream: int = 0, fd: int = 1) -> None:
+    """Writes a frame, by default from the supervisor to the host."""
     data = memoryview(b"%b%08x%08x%b" % (kind, stream, len(payload), payload))
     while data:
-        data = data[os.write(1, data) :]
+        data = data[os.write(fd, data) :]
 
 
-def receive() -> "list[tuple[bytes, int, bytes]]":
-    """Reads once and returns the frames that are now whole."""
-    data = os.read(0, 1 << 18)
-    if not data:
-        raise EOFError
-    received.extend(data)
+def take_frames(received: bytearray) -> "list[tuple[bytes, int, bytes]]":
+    """Removes the whole frames from received, and returns the kind, stream and payload of each."""
     frames = []
     while len(received) >= HEADER:
-        end = HEADER + int(received[9:HEADER], 16)
+        end = HEADER + abs(int(received[9:HEADER], 16))
         if len(received) < end:
             break
-        payload = bytes(memoryview(received)[HEADER:end]).replace(b"\x10\x00", b"\x10")
-        frames.append((bytes(received[:1]), int(received[1:9], 16), payload))
+        frames.append((bytes(received[:1]), int(received[1:9], 16), bytes(memoryview(received)[HEADER:end])))
         del received[:end]
     return frames
 
 
-def slurp(path: str, limit: int = 1 << 20) -> bytes:
+def receive(received: bytearray) -> "list[tuple[bytes, int, bytes]]":
+    """Reads from the host once, and returns the frames that this completes."""
+    data = os.read(0, 1 << 18)
+    if not data:
+        raise EOFError
+    received += data
+    return [(kind, stream, payload.replace(b"\x10\x00", b"\x10")) for kind, stream, payload in take_frames(received)]
+
+
+class Request:
+    """What the host asks to have run."""
+
+    def __init__(self, payload: bytes) -> None:
+        head, _, self.source = payload.partition(b"\0\0")
+        pairs = [field.split("=", 1) for field in os.fsdecode(head).split("\0")]
+        self.fields = {key: value for key, value in pairs}
+        self.args = [value for key, value in pairs if key == "arg"]
+
+
+def read_file(path: str, limit: int = 1 << 20) -> bytes:
+    """Returns the start of a file, or nothing if it cannot be read."""
+    data = b""
     try:
         with open(path, "rb", buffering=0) as file:
-            data = b""
-            while chunk := file.read(min(limit - len(data), 1 << 20)):
+            while chunk := file.read(min(limit - len(data), 1 << 16)):
                 data += chunk
-            return data
-    except OSError:
-        return b""
-
-
-def make_way_for_facts() -> None:
-    """Gives exception facts a pipe where nothing is writable, as under another program's sandbox."""
-    global facts_pipe
-    try:
-        os.mkdir(private, 0o700)
-        os.rmdir(private)
-    except OSError:
-        facts_pipe, writer = os.pipe()
-        for fd in (facts_pipe, writer):
-            os.set_blocking(fd, False)
-        os.set_inheritable(writer, True)
-        os.environ["GLOVEBOX_FACTS"] = f"{writer} {os.fstat(writer).st_ino}"
-
-
-def greet(paths: bytes, facts: "list[bytes]") -> None:
-    """Answers the host's hello: what runs here, and what is seen at each path."""
-    mounts = slurp("/proc/self/mountinfo", 1 << 24) if paths else b""
-    fields = [b"version=%d.%d.%d" % sys.version_info[:3], *facts]
-    for site in sys.path:
-        if site.endswith("-packages") and os.path.isdir(site):
-            fields.append(b"site=%d %b" % (os.stat(site).st_mtime_ns, os.fsencode(site)))
-    for path in paths.split(b"\0") if paths else []:
-        escaped = path
-        for char in b"\\ \t\n":
-            escaped = escaped.replace(bytes([char]), b"\\%03o" % char)
-        mounted = any(b" %b %b" % (p, o) in mounts for p in (escaped, path) for o in (b"rw", b"ro"))
-        try:
-            stat = os.lstat(path)
-            writable = not os.statvfs(path).f_flag & os.ST_RDONLY if os.path.exists(path) else False
-            fields.append(b"seen=%d %d %d %d %d" % (stat.st_dev, stat.st_ino, stat.st_mtime_ns, mounted, writable))
-        except OSError:
-            fields.append(b"seen=0 0 0 0 0")
-    send(b"h", b"\0".join(fields))
-
-
-def report(code: int) -> None:
-    """Sends what the program left behind, then its status: below zero for a signal."""
-    fields = [b"code=%d" % code]
-    if facts_pipe is not None:
-        try:
-            send(b"f", os.read(facts_pipe, 1 << 16))
-        except BlockingIOError:
-            pass
-    elif os.path.isdir(private):
-        if stamp := slurp(os.path.join(private, "fonts"), 16):
-            fields.append(b"fonts=" + stamp.replace(b"\0", b""))
-        if facts := slurp(os.path.join(private, "facts"), 1 << 16):
-            send(b"f", facts)
-        names = sorted(name for name in os.listdir(private) if name.endswith(".png"))
-        for number, name in enumerate(names[:MAX_FIGURES]):
-            picture = slurp(os.path.join(private, name), MAX_FIGURE_BYTES + 1)
-            for start in range(0, len(picture), 1 << 18):
-                send(b"g", picture[start : start + (1 << 18)], number)
-        if len(names) > MAX_FIGURES:
-            send(b"n", b"only the first %d figures are returned" % MAX_FIGURES)
-    if code:
-        files = counter_files.split(":") if counter_files else ["/sys/fs/cgroup/" + n for n in COUNTERS.split()]
-        for path in files:
-            limit, key = (b"pids", b"max") if "pids" in os.path.basename(path) else (b"memory", b"oom_kill")
-            if any(line.startswith(key + b" ") and int(line.split()[1]) for line in slurp(path).splitlines()):
-                fields.append(b"limit=" + limit)
-    send(b"x", b"\0".join(fields))
-
-
-def clean_up() -> None:
-    """Removes the private folder, which on the host would outlive us."""
-    try:
-        for name in os.listdir(private):
-            os.remove(os.path.join(private, name))
-        os.rmdir(private)
     except OSError:
         pass
+    return data
+
+
+def keep(name: str, data: bytes) -> str:
+    """Puts a file in the private folder, whole or not at all, and returns its path."""
+    os.makedirs(private, 0o700, exist_ok=True)
+    path = os.path.join(private, name)
+    partial = os.path.join(private, os.urandom(8).hex())
+    with open(partial, "wb") as file:
+        file.write(data)
+    os.replace(partial, path)
+    return path

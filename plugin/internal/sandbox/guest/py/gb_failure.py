@@ -4,14 +4,16 @@ import errno
 import os
 import sys
 
+import gb_link as link
+import gb_python
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import TracebackType
 
-    import gb_program as program
-
 
 def chain(error: BaseException) -> "list[BaseException]":
+    """Returns the error and those that led to it."""
     found = [error]
     for each in found:
         others = [each.__cause__, each.__context__, getattr(each, "reason", None)]
@@ -34,12 +36,15 @@ def was_forking(trace: "TracebackType | None") -> bool:
     """Tells a refused process from a descriptor that would block."""
     while trace and trace.tb_next:
         trace = trace.tb_next
-    return trace is not None and any("fork" in n or "spawn" in n or "exec" in n for n in trace.tb_frame.f_code.co_names)
+    names = trace.tb_frame.f_code.co_names if trace else ()
+    return any(word in name for name in names for word in ("fork", "spawn", "exec"))
 
 
 def facts(error: BaseException) -> "list[str]":
     if isinstance(error, ModuleNotFoundError) and error.name:
         return ["module=" + error.name]
+    if type(error).__module__ == "runpy" and str(error).startswith("No module named "):
+        return ["module=" + str(error).split()[3].rstrip(";")]
     if type(error).__name__ == "gaierror":
         return ["errno=ENETUNREACH"]
     if isinstance(error, RuntimeError) and error.args == ("can't start new thread",):
@@ -59,7 +64,7 @@ def facts(error: BaseException) -> "list[str]":
 def format_with_source(error: BaseException) -> str:
     # The workspace must not supply the modules that we need.
     path = sys.path[:]
-    sys.path[:] = filter(None, path)
+    sys.path[:] = gb_python.system_path
     try:
         import io
         import traceback
@@ -78,21 +83,12 @@ def format_with_source(error: BaseException) -> str:
     return "".join(lines)
 
 
-def hand_over(data: bytes) -> None:
-    if pipe := os.environ.get("GLOVEBOX_FACTS"):
-        fd, inode = map(int, pipe.split())
-        if os.fstat(fd).st_ino == inode:  # The program may have put a file of its own there.
-            os.write(fd, data)
-    else:
-        program.keep("facts", data)
-
-
 def explain(error: BaseException, record: bool) -> None:
     hook = sys.excepthook
 
     def show(kind: "type[BaseException]", error: BaseException, trace: "TracebackType | None") -> None:
         sys.excepthook = hook
-        while trace and trace.tb_frame.f_code.co_filename != "<stdin>":
+        while trace and trace.tb_frame.f_code.co_filename == "<string>":  # These frames are ours.
             trace = trace.tb_next
         error.__traceback__ = sys.last_traceback = trace
         if hook is sys.__excepthook__:
@@ -109,4 +105,4 @@ def explain(error: BaseException, record: bool) -> None:
         # A first import inside the hook would make the interpreter forget to die by SIGINT.
         format_with_source(error)
     if record:
-        hand_over(os.fsencode("\0".join(f for each in chain(error) for f in facts(each))))
+        link.report(b"f", "\0".join(field for each in chain(error) for field in facts(each)))

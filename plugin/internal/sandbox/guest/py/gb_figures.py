@@ -6,11 +6,11 @@ import os
 import sys
 import time
 
+import gb_channel as channel
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
-
-    import gb_program as program
 
 # One more than are sent, so that the supervisor can tell that some were left out.
 MAX_KEPT = 17
@@ -51,7 +51,7 @@ def capture(pyplot: "Any") -> None:
             name = f"{time.time_ns():020}-{os.getpid()}-{kept:02}.png"
         if name:
             __import__("matplotlib.backends.backend_agg")
-            program.keep(name, draw(figure))
+            channel.keep(name, draw(figure))
             if not final:
                 figure._glovebox_file = name
 

@@ -1,44 +1,15 @@
-"""Gives matplotlib its font list although HOME is empty, and a font for Chinese, Japanese and Korean."""
+"""Gives matplotlib a font for Chinese, Japanese and Korean, and keeps it from repeating itself about fonts."""
 
-import os
 import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    import gb_program as program
-
-FOLDERS = ("/usr/share/fonts", "/usr/local/share/fonts", sys.base_prefix + "/fonts")
 FALLBACKS = (
     "Noto Sans CJK", "Noto Sans SC", "Source Han Sans", "WenQuanYi", "Droid Sans Fallback",
     "PingFang", "Hiragino Sans", "Microsoft YaHei", "SimHei", "Arial Unicode",
 )  # fmt: skip
-
-
-def lists(matplotlib: "Any") -> "list[str]":
-    return [name for name in os.listdir(matplotlib.get_cachedir()) if name.startswith("fontlist-")]
-
-
-def stamp(matplotlib: "Any") -> str:
-    """Changes with matplotlib and the fonts. It is empty if the program has fonts of its own."""
-    own = [os.path.expanduser(path) for path in ("~/.fonts", "~/.local/share/fonts")]
-    if not program.fonts or "MPLCONFIGDIR" in os.environ or any(map(os.path.exists, own)):
-        return ""
-    paths = [matplotlib.__file__, *sorted(path for top in FOLDERS for path, _, _ in os.walk(top))]
-    facts = repr([(path, os.stat(path).st_mtime_ns) for path in paths]).encode()
-    return str(sys.modules["_imp"].source_hash(0, facts).hex())
-
-
-def restore(matplotlib: "Any") -> None:
-    """Puts the list that the host kept where matplotlib will look for it."""
-    if not (current := stamp(matplotlib)) or lists(matplotlib):
-        return
-    with open(os.path.join(current.join(program.fonts.rsplit("*", 1)), "list"), "rb") as kept:
-        name, text = kept.readline().decode().strip(), kept.read()
-    if name.startswith("fontlist-") and "/" not in name:
-        with open(os.path.join(matplotlib.get_cachedir(), name), "wb") as file:
-            file.write(text)
 
 
 def quieten() -> None:
@@ -52,11 +23,6 @@ def quieten() -> None:
         return not known
 
     sys.modules["logging"].getLogger("matplotlib.font_manager").addFilter(fresh)
-
-
-def start(matplotlib: "Any") -> None:
-    quieten()
-    restore(matplotlib)
 
 
 def add_fallback(module: "Any") -> None:
@@ -74,11 +40,3 @@ def add_fallback(module: "Any") -> None:
         return found if fallback in found else [*found, fallback]
 
     module.FontManager._find_fonts_by_props = with_fallback
-
-
-def finish(module: "Any") -> None:
-    add_fallback(module)
-    matplotlib = sys.modules["matplotlib"]
-    current = stamp(matplotlib)
-    if current and lists(matplotlib):
-        program.keep("fonts", current.encode())  # The host keeps a list for it, if it has none.

@@ -1,12 +1,9 @@
-"""Carries connections to the proxy port over the channel, for the host's gate to judge.
-
-A request for a port on which the program itself listens is served here, so that
-a client and a server in one sandbox find each other although a proxy is set.
-"""
+"""Carries a program's connections over the channel, each with a window so that a slow one stalls no other."""
 
 import _socket
 
 import gb_channel as channel
+import gb_loop as loop
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -14,13 +11,6 @@ if TYPE_CHECKING:
 
 MAX_CONNECTIONS = 128
 WINDOW = 128 << 10
-LOCAL = {
-    b"localhost": ("127.0.0.1", "::1"),
-    b"127.0.0.1": ("127.0.0.1",),
-    b"0.0.0.0": ("127.0.0.1",),
-    b"[::1]": ("::1",),
-    _socket.gethostname().encode(): ("127.0.0.1",),
-}
 
 
 class End:
@@ -29,36 +19,67 @@ class End:
     def __init__(self, sock: _socket.socket) -> None:
         sock.setblocking(False)
         sock.setsockopt(_socket.IPPROTO_TCP, _socket.TCP_NODELAY, 1)
-        self.sock, self.fd = sock, sock.fileno()
+        self.sock, self.fd, self.stream = sock, sock.fileno(), next(stream_numbers)
+        # emit sends a frame to the other side, and on_data is given what is read from the socket.
         self.emit: Callable[[bytes, bytes], None] = lambda kind, payload: None
-        self.head: bytes | None = None  # The request so far, until it is routed.
-        self.extra_header = b""
+        self.on_data: Callable[[bytes], None] = self.pass_on
+        self.connected = False
         self.queue: list[memoryview] = []
         self.credit = WINDOW
         self.reading = self.writing = self.open = True
+        # The other side has sent F, or C. Each takes effect when the queue is empty.
         self.finishing = self.closing = False
+        ends[self.stream] = self
+        self.update_loop()
+        update_listeners()
 
-    def read(self) -> bytes:
+    def connect_to_host(self, opening: bytes = b"") -> None:
+        self.emit = lambda kind, payload: channel.send(kind, payload, self.stream)
+        self.connected = True
+        self.emit(b"O", opening)
+
+    def connect_to(self, other: "End") -> None:
+        self.emit, other.emit = other.receive, self.receive
+        self.connected = other.connected = True
+
+    def update_loop(self) -> None:
+        if not self.open:
+            return
+        loop.readers.pop(self.fd, None)
+        loop.writers.pop(self.fd, None)
+        if self.reading and self.credit > 0:
+            loop.readers[self.fd] = self.read
+        if self.queue:
+            loop.writers[self.fd] = self.flush
+
+    def read(self) -> None:
         try:
             data = self.sock.recv(min(self.credit, 1 << 16))
+        except BlockingIOError:
+            return
         except OSError:
             self.close()
-            return b""
-        if not data:
+            return
+        if data:
+            self.on_data(data)
+        elif not self.connected:
+            self.close()
+        else:
             self.reading = False
             self.emit(b"F", b"")
             self.flush()
-        return data
 
     def pass_on(self, data: bytes) -> None:
-        if self.extra_header:
-            data, self.extra_header = data.replace(b"\r\n", self.extra_header, 1), b""
         self.credit -= len(data)
         self.emit(b"D", data)
+        self.update_loop()
 
     def receive(self, kind: bytes, payload: bytes) -> None:
+        if not self.open:
+            return
         if kind == b"W":
             self.credit += int(payload)
+            self.update_loop()
             return
         if kind == b"D":
             self.queue.append(memoryview(payload))
@@ -78,98 +99,61 @@ class End:
                 self.writing = False
                 self.sock.shutdown(_socket.SHUT_WR)
         except BlockingIOError:
+            self.update_loop()
             return
         except OSError:
             self.closing = True
         if self.closing or not (self.reading or self.writing):
             self.close()
+        self.update_loop()
 
     def close(self) -> None:
         if self.open:
             self.open = False
+            del ends[self.stream]
+            loop.readers.pop(self.fd, None)
+            loop.writers.pop(self.fd, None)
             self.sock.close()
             self.emit(b"C", b"")
+            update_listeners()
 
 
-def connect_inside(authority: bytes) -> "_socket.socket | None":
-    host, _, port = (authority if authority.rpartition(b":")[2].isdigit() else authority + b":80").rpartition(b":")
-    for address in LOCAL.get(host.lower(), ()):
-        try:
-            sock = _socket.socket(_socket.AF_INET6 if ":" in address else _socket.AF_INET)
-            sock.settimeout(1)
-            sock.connect((address, int(port)))
-        except (OSError, OverflowError, ValueError):
-            continue
-        channel.send(b"L", port)
-        return sock
-    return None
+ends: "dict[int, End]" = {}
+stream_numbers = iter(range(1, 1 << 32))
+# By descriptor: what accepts a connection.
+listeners: "dict[int, Callable[[], None]]" = {}
 
 
-class Relay:
-    def __init__(self, listener: int) -> None:
-        self.listener = _socket.socket(fileno=listener)
-        self.ends: dict[int, End] = {}
-        self.count = 0
-
-    def add(self, sock: _socket.socket) -> End:
-        self.count += 1
-        end = self.ends[self.count] = End(sock)
-        return end
-
-    def waiting(self) -> "tuple[list[int], list[int]]":
-        """Returns the descriptors to select for reading, and for writing."""
-        self.ends = {stream: end for stream, end in self.ends.items() if end.open}
-        readers = [end.fd for end in self.ends.values() if end.reading and end.credit > 0]
-        if len(self.ends) < MAX_CONNECTIONS:
-            readers.append(self.listener.fileno())
-        return readers, [end.fd for end in self.ends.values() if end.queue]
-
-    def readable(self, fd: int) -> None:
-        if fd == self.listener.fileno():
-            self.add(_socket.socket(fileno=self.listener._accept()[0])).head = b""  # type: ignore[attr-defined]
-            return
-        stream, end = next(((s, e) for s, e in self.ends.items() if e.open and e.fd == fd), (0, None))
-        if end is None:
-            return
-        data = end.read()
-        if end.head is None:
-            if data:
-                end.pass_on(data)
-        elif not data:
-            end.close()
-        elif b"\r\n\r\n" in (head := end.head + data) or len(head) > WINDOW // 4:
-            end.head = None
-            self.route(stream, end, head)
+def update_listeners() -> None:
+    """Leaves new connections waiting while there are too many."""
+    for fd, accept in listeners.items():
+        if len(ends) < MAX_CONNECTIONS:
+            loop.readers[fd] = accept
         else:
-            end.head = head
+            loop.readers.pop(fd, None)
 
-    def route(self, stream: int, end: End, data: bytes) -> None:
-        head, _, body = data.partition(b"\r\n\r\n")
-        line, *headers = head.split(b"\r\n")
-        method, _, rest = line.partition(b" ")
-        target, _, version = rest.rpartition(b" ")
-        authority, _, path = target.removeprefix(b"http://").partition(b"/")
-        if not (sock := connect_inside(authority)):
-            end.emit = lambda kind, payload: channel.send(kind, payload, stream)
-            end.emit(b"O", b"")
-            end.pass_on(data)
-            return
-        server = self.add(sock)
-        end.emit, server.emit = server.receive, end.receive
-        if method == b"CONNECT":
-            server.pass_on(b"HTTP/1.1 200 OK\r\n\r\n")
-            end.pass_on(body)
-            return
-        # The client's next request on this connection could be for another host.
-        server.extra_header = b"\r\nConnection: close\r\n"
-        kept = [h for h in headers if not h.lower().startswith((b"connection:", b"proxy-"))]
-        end.pass_on(b"\r\n".join([b"%b /%b %b" % (method, path, version), *kept, b"Connection: close", b"", body]))
 
-    def flush(self, writable: "list[int]") -> None:
-        for end in self.ends.values():
-            if end.open and end.fd in writable:
-                end.flush()
+def listen(listener: _socket.socket, serve: "Callable[[End], None]") -> None:
+    """Calls serve with each connection to a listening socket."""
 
-    def receive(self, kind: bytes, stream: int, payload: bytes) -> None:
-        if (end := self.ends.get(stream)) and end.open:
+    def accept() -> None:
+        try:
+            fd, _ = listener._accept()  # type: ignore[attr-defined]
+        except OSError:
+            return  # The client has given up.
+        serve(End(_socket.socket(fileno=fd)))
+
+    listener.setblocking(False)
+    listeners[listener.fileno()] = accept
+    update_listeners()
+
+
+def deliver(kind: bytes) -> "Callable[[int, bytes], None]":
+    def on_frame(stream: int, payload: bytes) -> None:
+        if end := ends.get(stream):
             end.receive(kind, payload)
+
+    return on_frame
+
+
+loop.frames.update({kind: deliver(kind) for kind in (b"D", b"W", b"F", b"C")})

@@ -1,157 +1,219 @@
-"""The sandbox's first process: starts one program, carries its output and ends it."""
+"""The sandbox's first process: hands one program its request, carries its output and ends it."""
 
-import _signal  # type: ignore[import-not-found]  # signal itself would import enum
+import _signal  # type: ignore[import-not-found]  # signal itself would import enum.
 import os
-import select
+import resource
 import sys
 
+import gb_boot as boot
 import gb_channel as channel
+import gb_hello
+import gb_loop as loop
+import gb_report
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+# A program that ends sooner than this many seconds does not pay for having its memory watched.
+FIRST_SAMPLE = 0.05
 
 
-class Child:
-    """The program's process. It reads its request from stdin."""
+class Supervisor:
+    def __init__(self, pid: int, descriptors: "dict[int, int]") -> None:
+        self.pid = pid
+        # Our ends of the program's descriptors, by the number that each has there.
+        self.descriptors = descriptors
+        self.outputs: dict[int, bytes] = {}
+        self.facts: list[bytes] = []
+        self.unanswered_hello: bytes | None = None
+        self.request: bytes | None = None
+        self.reported = bytearray()
+        self.waiting = False
+        # The microseconds of processor time that the program's process had used before it first waited.
+        self.cpu_before: int | None = None
+        self.peak_memory = 0
+        self.code: int | None = None
+        # By kind: what to call with the payload of a frame from the program's process.
+        self.reports: dict[bytes, Callable[[bytes], object]] = {
+            b"w": self.on_waiting,
+            b"n": lambda payload: channel.send(b"n", payload[: 1 << 16]),
+            b"f": lambda payload: channel.send(b"f", payload[: 1 << 16]),
+        }
+        # What to call when every other process is dead, before the last output and the status are sent.
+        self.at_end: list[Callable[[], object]] = []
 
-    def fork(self) -> None:
-        stdin, self.request = os.pipe()
-        out, stdout = os.pipe()
-        err, stderr = os.pipe()
-        self.outputs = {out: b"1", err: b"2"}
-        self.pid = os.fork()
-        if self.pid == 0:
-            for number, fd in enumerate((stdin, stdout, stderr)):
-                os.dup2(fd, number)
-            for fd in (self.request, out, err):
-                os.close(fd)
-            if sys.platform != "linux":
-                os.setpgid(0, 0)
-        for fd in (stdin, stdout, stderr):
-            os.close(fd)
+        self.carry(descriptors[1], b"1")
+        self.carry(descriptors[2], b"2")
+        os.set_blocking(descriptors[channel.REPORTS], False)
+        loop.readers[descriptors[channel.REPORTS]] = self.read_reports
+        loop.frames.update({b"H": self.on_hello, b"R": self.on_request, b"K": self.on_kill, b"S": self.on_signal})
 
-    def start(self, request: bytes) -> None:
-        try:
-            with open(self.request, "wb") as pipe:
-                pipe.write(os.fsencode(channel.private) + b"\0" + request)
-        except BrokenPipeError:
-            pass  # Its wait status will say why.
+    def carry(self, fd: int, kind: bytes) -> None:
+        """Sends what can be read from fd to the host, in frames of this kind."""
+        os.set_blocking(fd, False)
+        self.outputs[fd] = kind
+        loop.readers[fd] = lambda: self.forward(fd)
 
-    def forward(self, fd: int) -> None:
-        if data := os.read(fd, 1 << 16):
+    def forward(self, fd: int) -> bool:
+        if data := loop.read(fd):
             channel.send(self.outputs[fd], data)
-        else:
-            del self.outputs[fd]
+        return bool(data)
 
-    def poll(self) -> "int | None":
-        """Reaps the dead, orphans too, and returns the program's status if it is one."""
-        while (found := os.waitpid(-1, os.WNOHANG))[0]:
+    def read_reports(self) -> bool:
+        data = loop.read(self.descriptors[channel.REPORTS])
+        self.reported += data
+        try:
+            for kind, _, payload in channel.take_frames(self.reported):
+                if handler := self.reports.get(kind):
+                    handler(payload)
+        except ValueError:
+            self.reported.clear()  # The program wrote to a descriptor that is not its own.
+        return bool(data)
+
+    def on_waiting(self, payload: bytes) -> None:
+        """The program's process wants the request. It asks again if it has become a new interpreter."""
+        cpu, _, preload_failure = payload.partition(b" ")
+        if self.cpu_before is None:
+            self.cpu_before = int(cpu)
+        if preload_failure:
+            self.facts.append(b"preload=" + preload_failure)
+        self.waiting = True
+        if self.unanswered_hello is not None:
+            self.on_hello(0, self.unanswered_hello)
+        self.hand_over()
+
+    def on_hello(self, stream: int, paths: bytes) -> None:
+        self.unanswered_hello = paths
+        if self.waiting or not boot.preload:
+            self.unanswered_hello = None
+            self.reap()
+            gb_hello.answer(paths, self.facts)
+
+    def on_request(self, stream: int, payload: bytes) -> None:
+        self.request = payload
+        fields = channel.Request(payload).fields
+        if "input" in fields:
+            import gb_input
+
+            self.request = gb_input.connect(self, fields) + payload
+        self.hand_over()
+        loop.call_later(FIRST_SAMPLE, self.watch_memory)
+
+    def hand_over(self) -> None:
+        if self.waiting and self.request is not None:
+            self.waiting = False
+            try:
+                channel.send(b"R", self.request, fd=self.descriptors[channel.REQUESTS])
+            except BrokenPipeError:
+                pass  # Its status will say why.
+
+    def watch_memory(self) -> None:
+        import gb_memory
+
+        gb_memory.watch(self)
+
+    def on_kill(self, wishes: int, payload: bytes) -> None:
+        import gb_signals
+
+        gb_signals.kill(self, wishes)
+
+    def on_signal(self, number: int, payload: bytes) -> None:
+        import gb_signals
+
+        gb_signals.send_to_group(self.pid, number)
+
+    def reap(self) -> None:
+        """Reaps the dead, orphans too, and finishes if the program is among them."""
+        while self.code is None and (found := os.waitpid(-1, os.WNOHANG))[0]:
             if found[0] == self.pid:
-                return os.waitstatus_to_exitcode(found[1])
-        return None
+                self.code = os.waitstatus_to_exitcode(found[1])
+                self.finish()
 
-
-def kill_all(child: Child) -> None:
-    """Returns when every other process of the sandbox is dead."""
-    try:
+    def kill_all(self) -> None:
+        """Returns when every other process of the sandbox is dead."""
         if os.getpid() != 1:
-            __import__("gb_reaper").kill_descendants(child.pid)
+            import gb_reaper
+
+            gb_reaper.kill_descendants(self.pid)
             return
-        while True:
-            os.kill(-1, _signal.SIGKILL)
-            os.wait()
-    except (ChildProcessError, ProcessLookupError):
-        pass
+        try:
+            while True:
+                os.kill(-1, _signal.SIGKILL)
+                os.wait()
+        except (ChildProcessError, ProcessLookupError):
+            pass
+
+    def finish(self) -> None:
+        if self.request is None:
+            hint = " while it imported the --preload modules; is --memory enough?" if boot.preload else ""
+            sys.exit("the interpreter died" + hint)
+        self.kill_all()
+        for handler in self.at_end:
+            handler()
+        while self.read_reports():
+            pass
+        for fd in self.outputs:
+            while self.forward(fd):
+                pass
+        gb_report.send(self.code or 0, self.usage())
+        # Engines drop unread output soon after we exit, so we stay until the host hangs up.
+        for table in (loop.readers, loop.writers, loop.frames, loop.timers):
+            table.clear()
+        loop.readers[0] = loop.dispatch_frames
+
+    def usage(self) -> "list[bytes]":
+        used = resource.getrusage(resource.RUSAGE_CHILDREN)
+        cpu = max(0, int((used.ru_utime + used.ru_stime) * 1e6) - (self.cpu_before or 0))
+        largest_process = used.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        fields = [b"cpu=%d" % cpu, b"memory=%d" % max(largest_process, self.peak_memory)]
+        no_input = os.fstat(self.descriptors[channel.NO_INPUT])
+        if no_input.st_atime and not no_input.st_mtime:
+            fields.append(b"read=1")
+        return fields
 
 
-def listen() -> "int | None":
-    """Opens the proxy's port and announces it to programs, if there is a loopback."""
-    import _socket
-
-    try:
-        listener = _socket.socket()
-        listener.bind(("127.0.0.1", 0))
-        listener.listen(512)
-    except OSError:
-        return None
-    for name in ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"):
-        os.environ[name] = f"http://127.0.0.1:{listener.getsockname()[1]}"
-    return listener.detach()
-
-
-def supervise() -> None:
-    """Returns in the program's process, and never in the supervisor's."""
-    proxy, preload = sys.argv[2] == "proxy", sys.argv[3:]
-    facts = []
-    if os.environ.pop("GLOVEBOX_SEAL", ""):
-        __import__("gb_seal").close_ip_sockets()
-    if os.getpid() != 1:
-        __import__("gb_reaper").adopt_orphans()
-        channel.make_way_for_facts()
-    listener = listen() if proxy else None
-    if listener is not None:
-        facts.append(b"proxy=1")
-
-    child = Child()
-    child.fork()
-    if child.pid == 0:
-        if listener is not None:
-            os.close(listener)
-        return
-    try:
-        serve(child, listener, facts, bool(preload))
-    except (EOFError, ConnectionError):
-        pass  # The host has gone.
-    finally:
-        kill_all(child)
-        channel.clean_up()
-    os._exit(0)
-
-
-def serve(child: Child, listener: "int | None", facts: "list[bytes]", preloading: bool) -> None:
+def watch_children(supervisor: Supervisor) -> None:
     wake, alarm = os.pipe()
     os.set_blocking(alarm, False)
     _signal.set_wakeup_fd(alarm, warn_on_full_buffer=False)
-    # With a handler, a signal meant for the program's whole group leaves us alive.
+    # With a handler, a signal that a program sends to its whole group leaves us alive.
     for number in (_signal.SIGCHLD, _signal.SIGINT, _signal.SIGTERM, _signal.SIGHUP):
         _signal.signal(number, lambda *_: None)
-    preloaded = __import__("gb_launch").await_preload(child, facts) if preloading else None
 
-    relay = None
-    code = None
-    writers: list[int]
-    while code is None:
-        readers, writers = relay.waiting() if relay else ([listener] if listener else [], [])
-        readable, writable, _ = select.select([0, wake, *child.outputs, *readers], writers, [])
-        for fd in readable:
-            if fd in child.outputs:
-                child.forward(fd)
-            elif fd == wake:
-                os.read(wake, 4096)
-                code = child.poll()
-            elif fd:
-                relay = relay or __import__("gb_relay").Relay(listener)
-                relay.readable(fd)
-        if relay:
-            relay.flush(writable)
-        if code is not None or 0 not in readable:
-            continue
-        for kind, stream, payload in channel.receive():
-            if kind == b"H":
-                if child.poll() is not None:
-                    raise EOFError
-                channel.greet(payload, facts)
-            elif kind == b"R":
-                if preloaded is not None or stream:
-                    __import__("gb_launch").launch(child, payload, preloaded)
-                child.start(payload)
-            elif kind == b"K":
-                os.kill(child.pid, _signal.SIGKILL)
-            elif relay:
-                relay.receive(kind, stream, payload)
+    def on_wake() -> None:
+        os.read(wake, 4096)
+        supervisor.reap()
 
-    kill_all(child)
-    while readable := select.select(list(child.outputs), [], [], 0)[0]:
-        for fd in readable:
-            child.forward(fd)
-    channel.report(code)
-    # Engines drop unread output soon after we exit, so the host says when.
-    while True:
-        channel.receive()
+    loop.readers[wake] = on_wake
+    supervisor.reap()
+
+
+def offer_proxy(supervisor: Supervisor, listener: int) -> None:
+    def on_first_connection() -> None:
+        import gb_proxy
+
+        gb_proxy.serve(listener)
+
+    loop.readers[listener] = on_first_connection
+    supervisor.facts.append(b"proxy=1")
+
+
+def supervise(pid: int, descriptors: "dict[int, int]", listener: "int | None") -> None:
+    """Serves the host until it hangs up, and exits."""
+    supervisor = Supervisor(pid, descriptors)
+    try:
+        if os.getpid() != 1:
+            import gb_reaper
+
+            gb_reaper.adopt_orphans()
+        if listener is not None:
+            offer_proxy(supervisor, listener)
+        watch_children(supervisor)
+        loop.run()
+    except (EOFError, ConnectionError):
+        pass  # The host has gone.
+    finally:
+        supervisor.kill_all()
+        gb_report.clean_up()
+    os._exit(0)

@@ -2,17 +2,21 @@
 
 import os
 
+import gb_channel as channel
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    import gb_program as program
+    from collections.abc import MutableMapping
 
-BUNDLES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem")
+BUNDLES = (
+    "/etc/ssl/certs/ca-certificates.crt",
+    "/etc/pki/tls/certs/ca-bundle.crt",
+    "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
+    "/etc/ssl/cert.pem",
+)
 VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT", "GIT_SSL_CAINFO")
 
 
-def trust(authority: bytes) -> None:
-    system = b""
-    if bundle := next(filter(os.path.exists, BUNDLES), None):
-        with open(bundle, "rb") as file:
-            system = file.read()
-    os.environ.update(dict.fromkeys(VARIABLES, program.keep("ca.pem", system + b"\n" + authority)))
+def trust(authority: bytes, env: "MutableMapping[str, str]") -> None:
+    system = channel.read_file(next(filter(os.path.exists, BUNDLES), ""), 1 << 26)
+    env.update(dict.fromkeys(VARIABLES, channel.keep("ca.pem", system + b"\n" + authority)))

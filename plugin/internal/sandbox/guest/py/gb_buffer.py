@@ -1,0 +1,23 @@
+"""Buffers stdout as Python does for a pipe, and still saves what is in the buffer from a kill by the host."""
+
+import _signal  # type: ignore[import-not-found]  # signal itself would import enum.
+import os
+import sys
+
+import gb_channel as channel
+import gb_link as link
+
+
+def buffer_stdout() -> None:
+    stdout = open(1, "w", encoding=sys.stdout.encoding, errors=sys.stdout.errors, closefd=False)
+    stdout.buffer.raw.name = "<stdout>"  # type: ignore[attr-defined]
+    vars(sys).update(stdout=stdout, __stdout__=stdout)
+
+    def flush_and_die(number: int, frame: object) -> None:
+        try:
+            stdout.flush()
+        finally:
+            os.kill(os.getpid(), _signal.SIGKILL)
+
+    if link.forked:
+        _signal.signal(channel.LAST_WORDS, flush_and_die)

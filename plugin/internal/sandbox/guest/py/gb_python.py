@@ -1,0 +1,184 @@
+"""Runs source or a module in this interpreter, as `python -X utf8 -u` would."""
+
+import atexit
+import faulthandler
+import gc
+import os
+import sys
+
+import gb_channel as channel
+import gb_link as link
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+STDIN = "<stdin>"
+importlib = sys.modules["_frozen_importlib_external"]
+# Where modules are found that the workspace cannot have supplied.
+system_path = sys.path[:]
+source = b""
+
+
+def show_source(linecache: "Any") -> None:
+    """Lets tracebacks and inspect quote a program that has no file."""
+    if b"coding" in b"".join(source[:400].split(b"\n")[:2]):
+        text = importlib.decode_source(source)
+    else:
+        text = source.decode(errors="replace").removeprefix("\ufeff").replace("\r\n", "\n")
+    linecache.cache.pop("<string>", None)
+    linecache.cache[STDIN] = (len(text), None, [line + "\n" for line in text.split("\n")], STDIN)
+
+
+def share_source(spawn: "Any") -> None:
+    """Gives spawn and forkserver workers a file from which to import the main module."""
+    prepare = spawn.get_preparation_data
+
+    def get_preparation_data(name: str) -> "dict[str, object]":
+        data: dict[str, object] = prepare(name)
+        if str(data.get("init_main_from_path")).endswith(STDIN):
+            data["init_main_from_path"] = channel.keep("program.py", source)
+        return data
+
+    spawn.get_preparation_data = get_preparation_data
+
+
+def add_fallback_font(font_manager: "Any") -> None:
+    import gb_fonts
+
+    gb_fonts.add_fallback(font_manager)
+
+
+def quieten_fonts(matplotlib: "Any") -> None:
+    import gb_fonts
+
+    gb_fonts.quieten()
+
+
+def capture_figures(pyplot: "Any") -> None:
+    import gb_figures
+
+    gb_figures.capture(pyplot)
+
+
+class ImportHooks:
+    """Adjusts a few modules once the program imports them, so that no other program pays."""
+
+    pending: "dict[str, Callable[[Any], None]]" = {
+        "linecache": show_source,
+        "multiprocessing.spawn": share_source,
+        "matplotlib": quieten_fonts,
+        "matplotlib.font_manager": add_fallback_font,
+        "matplotlib.pyplot": capture_figures,
+    }
+
+    def install(self) -> None:
+        for name in [name for name in self.pending if name in sys.modules]:
+            self.apply(name)
+        sys.meta_path.insert(0, self)  # type: ignore[arg-type]
+
+    def apply(self, name: str) -> None:
+        try:
+            self.pending.pop(name)(sys.modules[name])
+        except Exception:
+            pass  # The workspace may have a module of its own by that name.
+
+    def find_spec(self, name: str, path: "Any", target: object = None) -> object:
+        if name not in self.pending:
+            return None
+        spec = importlib.PathFinder.find_spec(name, path)
+        if spec and hasattr(spec.loader, "get_filename"):
+            execute = spec.loader.exec_module
+
+            def exec_module(module: object) -> None:
+                execute(module)
+                self.apply(name)
+
+            spec.loader.exec_module = exec_module
+        return spec
+
+    def invalidate_caches(self) -> None:
+        pass
+
+
+def thaw() -> None:
+    """Lets shutdown collect everything if the program left something to finalize.
+
+    A frozen object that refers to it would keep an open file from being flushed.
+    """
+    young = gc.get_objects()
+    mortal = {kind for kind in set(map(type, young)) if hasattr(kind, "__del__")}
+    file = sys.modules["_io"]._IOBase
+    try:
+        if not mortal or all(isinstance(each, file) and each.closed for each in young if type(each) in mortal):
+            return
+    except ValueError:
+        pass  # It is a file object that was detached.
+    gc.unfreeze()
+
+
+def before_preload() -> None:
+    atexit.register(thaw)  # The first to be registered is the last to run.
+
+
+def after_preload() -> None:
+    compile("0", "", "exec")  # The first call builds every class of the syntax tree.
+    # Shutdown would otherwise walk, and so copy, everything that is loaded by now.
+    gc.freeze()
+
+
+def leading_path(request: channel.Request) -> "list[str]":
+    """Returns the folders in which the program's own modules are."""
+    if "module" in request.fields:
+        return [os.getcwd()]
+    if "file" in request.fields:
+        return [os.path.dirname(os.path.realpath(request.fields["file"])), ""]
+    return [""]
+
+
+def make_main(request: channel.Request) -> "dict[str, Any]":
+    """Replaces the main module and the command line with the program's, and returns its globals."""
+    main = type(sys)("__main__")
+    names = vars(main)
+    names.update((key, value) for key, value in vars(sys.modules["__main__"]).items() if key.startswith("__"))
+    names.update(__doc__=None, __file__=STDIN, __cached__=None)
+    if "__annotations__" in names:
+        names["__annotations__"] = {}
+    command = ["-"]
+    if module := request.fields.get("module"):
+        command = ["-m", module]
+    elif file := request.fields.get("file"):
+        command, path = [file], os.path.abspath(file)
+        names.update(__file__=path, __loader__=importlib.SourceFileLoader("__main__", path))
+    sys.argv[:] = [command[0], *request.args]
+    if hasattr(sys, "orig_argv"):
+        sys.orig_argv[1:] = ["-X", "utf8", "-u", *command, *request.args]
+    sys.modules["__main__"] = main
+    return names
+
+
+def run(request: channel.Request) -> None:
+    global source
+    source, fields = request.source, request.fields
+    if "packages" in fields:
+        import site
+
+        site.addsitedir(fields["packages"])
+    if "buffered" in fields:
+        import gb_buffer
+
+        gb_buffer.buffer_stdout()
+    if link.forked:
+        # This handler is in C, so it works where Python code cannot run. It then passes the fatal signal on.
+        faulthandler.register(channel.LAST_WORDS, channel.REPORTS, chain=True)
+    ImportHooks().install()
+    names = make_main(request)
+    if "module" in fields:
+        import runpy
+
+        sys.path[:0] = leading_path(request)
+        runpy._run_module_as_main(fields["module"])  # type: ignore[attr-defined]  # It is what python -m calls.
+    else:
+        sys.path[:0] = leading_path(request)
+        exec(compile(source, names["__file__"], "exec", dont_inherit=True), names)
