@@ -1,0 +1,121 @@
+package journal
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+)
+
+// Finish compares the recorded paths with the disk, and files the run if it changed any. Call it once, when nothing
+// of the run can write any more.
+func (r *Recorder) Finish() Run {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.run.Ended = time.Now().UTC()
+	r.compare(time.Time{})
+	r.store.file(&r.run)
+	return r.run
+}
+
+// compare fills in the run's entries. What was touched after a deadline that is set is not the run's work.
+func (r *Recorder) compare(deadline time.Time) {
+	t := &tree{roots: r.files.Write, need: toRead}
+	defer t.close()
+	r.findArrivals(t, deadline)
+	// An undo changes the time of each folder that it works in, so those are kept even if the run did not.
+	workedIn := map[string]bool{}
+	for _, path := range slices.Backward(slices.Sorted(maps.Keys(r.entries))) {
+		e := *r.entries[path]
+		e.After = t.examine(path)
+		e.Intact = e.Before.Type == file && r.intact(t, e)
+		if !e.changed() {
+			if e.Before.Modified == e.After.Modified && !workedIn[path] {
+				continue
+			}
+			e.Copy = 0
+		} else {
+			workedIn[filepath.Dir(path)] = true
+			if late(e.After, deadline) {
+				e.After = state{Type: unknown}
+			}
+		}
+		if e.lost() && !e.incidental() && r.run.Irreversible == "" {
+			cause := cmp.Or(r.store.uncopied[path], errors.New("no copy could be made"))
+			r.run.Irreversible = fmt.Sprintf("the earlier %s was not kept: %v", path, cause)
+		}
+		r.run.Entries = append(r.run.Entries, e)
+	}
+	slices.Reverse(r.run.Entries)
+}
+
+// late leaves folders out, since anyone's work in one touches it.
+func late(s state, deadline time.Time) bool {
+	return !deadline.IsZero() && s.Type != folder && s.touched.After(deadline)
+}
+
+// findArrivals records what came into the workspace inside a renamed folder.
+func (r *Recorder) findArrivals(t *tree, deadline time.Time) {
+	walked := map[string]bool{}
+	for _, top := range slices.Sorted(maps.Keys(r.whole)) {
+		if walked[top] {
+			continue
+		}
+		err := t.walk(top, func(path string) bool {
+			if r.entries[path] == nil {
+				if !r.accepts(path) || !deadline.IsZero() && t.stat(path).touched.After(deadline) {
+					return false
+				}
+				r.entries[path] = &entry{Path: name(path)}
+			}
+			walked[path] = true
+			return true
+		})
+		if err != nil {
+			r.miss(fmt.Sprintf("a renamed folder could not be read (%v)", err))
+		}
+	}
+}
+
+// intact reports whether a file has the contents that it had.
+func (r *Recorder) intact(t *tree, e entry) bool {
+	switch before, after := e.Before, e.After; {
+	case after.Type != file || after.Size != before.Size:
+		return false
+	case before.SHA256 != "" && after.SHA256 != "":
+		return before.SHA256 == after.SHA256
+	case e.Copy == 0:
+		return before.inode() == after.inode() && before.Modified == after.Modified
+	}
+	return t.startsCopy(string(e.Path), copyPath(r.store.dir, e.Copy))
+}
+
+// startsCopy reports whether the file at path holds all of a copy, or the start of it.
+func (t *tree) startsCopy(path, kept string) bool {
+	present, err := t.openFile(path, os.O_RDONLY)
+	if err != nil {
+		return false
+	}
+	defer present.Close()
+	earlier, err := os.Open(kept)
+	if err != nil {
+		return false
+	}
+	defer earlier.Close()
+	got, want := make([]byte, 256<<10), make([]byte, 256<<10)
+	for {
+		n, err := present.Read(got)
+		if n == 0 {
+			return errors.Is(err, io.EOF)
+		}
+		if _, err := io.ReadFull(earlier, want[:n]); err != nil || !bytes.Equal(got[:n], want[:n]) {
+			return false
+		}
+	}
+}

@@ -1,0 +1,135 @@
+package journal
+
+import (
+	"fmt"
+	"io/fs"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+	"time"
+)
+
+// A monkey does random things to a workspace, most of which fail, and announces each as a guest would.
+type monkey struct {
+	*fixture
+	random   *rand.Rand
+	recorder *Recorder
+}
+
+// somePath returns a path with no link on the way to it.
+func (m *monkey) somePath() string {
+	names := []string{"a", "b", "c", "a b\n%41\xff"}
+	path := filepath.Join(m.workspace, names[m.random.IntN(len(names))])
+	for m.random.IntN(3) > 0 {
+		if info, err := os.Lstat(path); err != nil || !info.IsDir() {
+			break
+		}
+		path = filepath.Join(path, names[m.random.IntN(len(names))])
+	}
+	return path
+}
+
+func (m *monkey) act() {
+	path, other := m.somePath(), m.somePath()
+	info, err := os.Lstat(path)
+	isLink := err == nil && info.Mode().Type() == fs.ModeSymlink
+	announce := func(path string) { m.recorder.Changing(m.Context(), path) }
+	switch choice := m.random.IntN(12); {
+	case choice < 3 && !isLink:
+		announce(path)
+		_ = os.WriteFile(path, fmt.Append(nil, m.random.IntN(3)), 0o644)
+	case choice < 6:
+		announce(path)
+		_ = os.Mkdir(path, 0o755)
+	case choice == 6:
+		announce(path)
+		_ = os.Remove(path)
+	case choice < 9:
+		m.recorder.Moving(m.Context(), path)
+		m.recorder.Moving(m.Context(), other)
+		_ = os.Rename(path, other)
+	case choice == 9:
+		announce(path)
+		_ = os.Symlink(filepath.Base(other), path)
+	case choice == 10 && !isLink:
+		announce(path)
+		_ = os.Chmod(path, []fs.FileMode{0o700, 0o755, 0o750 | fs.ModeSetgid}[m.random.IntN(3)])
+	case !isLink:
+		announce(path)
+		_ = os.Chtimes(path, time.Time{}, time.Unix(m.random.Int64N(1e9), 0))
+	}
+}
+
+func (m *monkey) run(steps int) Run {
+	m.recorder = m.begin()
+	for range steps {
+		m.act()
+	}
+	return m.recorder.Finish()
+}
+
+// difference is what two walks of the disk say has changed.
+func difference(before, after map[string]picture) []Change {
+	changes := []Change{}
+	for _, path := range pathsOf(before, after) {
+		earlier, was := before[path]
+		later, is := after[path]
+		switch was, is = was && !earlier.mode.IsDir(), is && !later.mode.IsDir(); {
+		case was && !is:
+			changes = append(changes, Change{path, "delete"})
+		case is && !was:
+			changes = append(changes, Change{path, "create"})
+		case is && (earlier.mode != later.mode || earlier.contents != later.contents):
+			changes = append(changes, Change{path, "update"})
+		}
+	}
+	return changes
+}
+
+func TestRandomRunsAreListedAndUndone(t *testing.T) {
+	for seed := range uint64(40) {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			m := &monkey{fixture: newFixture(t), random: rand.New(rand.NewPCG(seed, 0))}
+			m.run(40)
+			var runs []Run
+			trees := []map[string]picture{m.snapshot()}
+			for i := range 3 {
+				runs, trees = append(runs, m.run(25)), append(trees, m.snapshot())
+				if got, want := runs[i].Changes(), difference(trees[i], trees[i+1]); !slices.Equal(got, want) {
+					t.Fatalf("the changes are\n%q, want\n%q", got, want)
+				}
+			}
+			var last Undone
+			for i, run := range slices.Backward(runs) {
+				last = m.mustUndo(run.ID)
+				m.expectTree(trees[i])
+				if got, want := last.Changes(), difference(trees[i+1], trees[i]); !slices.Equal(got, want) {
+					t.Fatalf("the undo's changes are\n%q, want\n%q", got, want)
+				}
+			}
+			m.mustUndo(last.ID)
+			m.expectTree(trees[1])
+		})
+	}
+}
+
+func TestRandomInterruptedRunsAreUndone(t *testing.T) {
+	for seed := range uint64(15) {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			m := &monkey{fixture: newFixture(t), random: rand.New(rand.NewPCG(seed, 1))}
+			m.run(40)
+			before := m.snapshot()
+			m.recorder = m.begin()
+			for range 25 {
+				m.act()
+			}
+			_, err := m.recorder.store.logFile.WriteString(`{"entry":{"pa`)
+			m.must(err)
+			m.recorder.store.release()
+			m.mustUndo(m.recorder.run.ID)
+			m.expectTree(before)
+		})
+	}
+}

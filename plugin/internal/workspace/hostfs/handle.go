@@ -1,0 +1,30 @@
+package hostfs
+
+import (
+	"os"
+	"syscall"
+)
+
+// Enter opens the folder that has a name in dir, and never one that a link leads to. Its caller has asked the policy.
+func Enter(dir *os.Root, name string) (*os.Root, error) { return enter(dir, name, nil) }
+
+// OpenIn opens the regular file that has a name in dir, and never one that a link leads to. Its caller has asked
+// the policy. flag must not create or truncate, which would happen before the file is known to be the right one.
+func OpenIn(dir *os.Root, name string, flag int) (*os.File, error) {
+	named, err := dir.Lstat(name)
+	if err != nil {
+		return nil, err
+	}
+	if !named.Mode().IsRegular() {
+		return nil, notRegular(name)
+	}
+	file, err := dir.OpenFile(name, flag|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, err
+	}
+	if opened, err := file.Stat(); err != nil || !os.SameFile(named, opened) {
+		_ = file.Close()
+		return nil, changed(name)
+	}
+	return file, nil
+}
