@@ -48,6 +48,8 @@ type Exit struct {
 	ReadInput bool
 
 	Faults []Fault
+	// Refusals are known only in a sandbox that is Watched.
+	Refusals []Refusal
 	// Module is one that the program failed to import.
 	Module string
 	Notes  []string

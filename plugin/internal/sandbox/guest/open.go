@@ -20,6 +20,7 @@ const (
 type Sandbox struct {
 	backend.Process
 	channel *channel
+	links   []backend.Link
 
 	// Version is the interpreter's, such as 3.13.5.
 	Version string
@@ -31,6 +32,9 @@ type Sandbox struct {
 	Aliased bool
 	// PreloadError says why a module could not be imported ahead.
 	PreloadError string
+	// Watched says that writes are announced. If [Watch] asked for that in vain, Unwatched says why.
+	Watched   bool
+	Unwatched string
 }
 
 // Open starts a sandbox whose Spec came from Command, and confirms that it
@@ -42,7 +46,7 @@ func Open(ctx context.Context, b backend.Backend, spec backend.Spec, workspace s
 		if err != nil {
 			return nil, err
 		}
-		s := &Sandbox{Process: process, channel: newChannel(process)}
+		s := &Sandbox{Process: process, channel: newChannel(process), links: spec.Links}
 		if err = s.greet(ctx, spec.Mounts, workspace); err == nil {
 			return s, nil
 		}
@@ -94,6 +98,10 @@ func (s *Sandbox) greet(ctx context.Context, mounts []backend.Mount, workspace s
 			s.Proxy = true
 		case "preload":
 			s.PreloadError = inert.Line(value)
+		case "watched":
+			s.Watched = true
+		case "unwatched":
+			s.Unwatched = inert.Line(value)
 		case "seen":
 			seen = append(seen, value)
 		}

@@ -49,6 +49,10 @@ type Request struct {
 	Figure func(number int, part []byte)
 	// Proxy serves a connection that the program made to its proxy.
 	Proxy func(context.Context, *Conn)
+	// Watcher is told of writes, if the sandbox is Watched.
+	Watcher Watcher
+
+	confinement string
 }
 
 // A Terminal describes the window that a program's terminal is shown in.
@@ -75,6 +79,7 @@ func (r Request) encode() ([]byte, error) {
 	add("venv", r.Venv)
 	add("packages", r.Packages)
 	add("ca", string(r.CA))
+	add("confinement", r.confinement)
 	args := r.Args
 	switch {
 	case len(r.Argv) > 0:

@@ -36,6 +36,7 @@ type run struct {
 
 // Run runs the program until it ends or ctx does. The caller closes the sandbox.
 func (s *Sandbox) Run(ctx context.Context, req Request) (Exit, error) {
+	req.confinement = confinement(s.Info().Guarantees)
 	payload, err := req.encode()
 	if err != nil {
 		return Exit{}, err
@@ -52,6 +53,7 @@ func (s *Sandbox) Run(ctx context.Context, req Request) (Exit, error) {
 	r.carryInput()
 	r.carrySignals()
 	r.carryConnections(ctx)
+	r.carryWrites(ctx, s.links)
 	killed := false
 	r.senders = append(r.senders, func() { killed = r.killWhenEnded(ctx) })
 

@@ -63,6 +63,13 @@ def start() -> None:
     ours[channel.NO_INPUT] = open_no_input()
     theirs[channel.NO_INPUT] = os.dup(ours[channel.NO_INPUT])
 
+    # The program's process sends the supervisor the descriptor on which its writes are announced.
+    watch_sockets = None
+    if "GLOVEBOX_GUEST_WATCH" in boot.settings:
+        import _socket
+
+        watch_sockets = _socket.socketpair()
+
     # The program shares our process group, which backends kill, unless strangers may be in it too.
     share_group = sys.platform == "linux" and os.getpgrp() == os.getpid()
     if pid := os.fork():
@@ -70,8 +77,12 @@ def start() -> None:
             os.close(fd)
         import gb_supervisor
 
-        gb_supervisor.supervise(pid, ours, listener)
+        gb_supervisor.supervise(pid, ours, listener, watch_sockets)
 
+    if watch_sockets:
+        import gb_filter
+
+        gb_filter.hand_over(*watch_sockets)
     if not share_group:
         os.setpgid(0, 0)
     for number, fd in theirs.items():

@@ -13,6 +13,7 @@ import gb_report
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from _socket import socket
     from collections.abc import Callable
 
 # A program that ends sooner than this many seconds does not pay for having its memory watched.
@@ -30,6 +31,10 @@ class Supervisor:
         self.request: bytes | None = None
         self.reported = bytearray()
         self.waiting = False
+        # Preloading is stuck at a write, which waits for the request.
+        self.held = False
+        # Given what refuses a request's writes, calls its second argument when the program may have the request.
+        self.begin: Callable[[str, Callable[[], object]], object] = lambda _, then: then()
         # The microseconds of processor time that the program's process had used before it first waited.
         self.cpu_before: int | None = None
         self.peak_memory = 0
@@ -83,9 +88,14 @@ class Supervisor:
             self.on_hello(0, self.unanswered_hello)
         self.hand_over()
 
+    def on_hold(self) -> None:
+        self.held = True
+        if self.unanswered_hello is not None:
+            self.on_hello(0, self.unanswered_hello)
+
     def on_hello(self, stream: int, paths: bytes) -> None:
         self.unanswered_hello = paths
-        if self.waiting or not boot.preload:
+        if self.waiting or self.held or not boot.preload:
             self.unanswered_hello = None
             self.reap()
             gb_hello.answer(paths, self.facts)
@@ -97,7 +107,7 @@ class Supervisor:
             import gb_input
 
             self.request = gb_input.connect(self, fields) + payload
-        self.hand_over()
+        self.begin(fields["confinement"], self.hand_over)
         loop.call_later(FIRST_SAMPLE, self.watch_memory)
 
     def hand_over(self) -> None:
@@ -199,7 +209,18 @@ def offer_proxy(supervisor: Supervisor, listener: int) -> None:
     supervisor.facts.append(b"proxy=1")
 
 
-def supervise(pid: int, descriptors: "dict[int, int]", listener: "int | None") -> None:
+def watch_writes(supervisor: Supervisor, sockets: "tuple[socket, socket]") -> None:
+    import gb_watch
+
+    supervisor.facts.append(gb_watch.adopt(supervisor.pid, *sockets))
+    supervisor.begin = gb_watch.begin
+    supervisor.at_end.append(gb_watch.end)
+    gb_watch.on_hold.append(supervisor.on_hold)
+
+
+def supervise(
+    pid: int, descriptors: "dict[int, int]", listener: "int | None", watch_sockets: "tuple[socket, socket] | None"
+) -> None:
     """Serves the host until it hangs up, and exits."""
     supervisor = Supervisor(pid, descriptors)
     try:
@@ -209,6 +230,8 @@ def supervise(pid: int, descriptors: "dict[int, int]", listener: "int | None") -
             gb_reaper.adopt_orphans()
         if listener is not None:
             offer_proxy(supervisor, listener)
+        if watch_sockets:
+            watch_writes(supervisor, watch_sockets)
         watch_children(supervisor)
         loop.run()
     except (EOFError, ConnectionError):
