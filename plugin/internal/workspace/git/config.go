@@ -2,6 +2,7 @@ package git
 
 import (
 	"cmp"
+	"errors"
 	"os"
 	"os/user"
 	"path/filepath"
@@ -10,14 +11,32 @@ import (
 	"strings"
 )
 
-const maxIncludeDepth = 10 // git's own
+const (
+	maxIncludeDepth = 10  // git's own
+	maxIncludes     = 200 // files that one config file takes in, however indirectly
+
+	// unreadKey stands among the settings for those that could not be read. No file can hold such a key.
+	unreadKey = "?"
+)
+
+// harmlessKeys, like passedKeys, name no program and no path, and loosen none of git's checks.
+const harmlessKeys = `core.bare core.sparsecheckout core.sparsecheckoutcone core.untrackedcache index.sparse
+index.version color.ui fetch.prune merge.conflictstyle pull.ff pull.rebase push.autosetupremote push.default`
+
+// harmless reports whether text is a config file that is known to run nothing.
+func harmless(text string) bool {
+	known := strings.Fields(harmlessKeys + " " + passedKeys)
+	settings, err := parse(text)
+	return err == nil && !slices.ContainsFunc(settings, func(s setting) bool { return !slices.Contains(known, s.key) })
+}
 
 // A source is a config file and how git comes to read it.
 type source struct {
-	path              string
-	gitDir            string // for includeIf
-	inactive, trusted bool
-	parents           []string
+	path     string
+	gitDir   string // for includeIf
+	inactive bool
+	parents  []string // the files that include it
+	included *int     // counts the includes of the topmost of those
 }
 
 // readGlobal returns the system's and the user's settings, weakest first.
@@ -27,7 +46,7 @@ func (in *inspector) readGlobal(gitDir string) []setting {
 	}
 	var settings []setting
 	read := func(path string, inactive bool) {
-		settings = in.readConfig(settings, source{path: path, gitDir: gitDir, inactive: inactive, trusted: true})
+		settings = in.readConfig(settings, source{path: path, gitDir: gitDir, inactive: inactive, included: new(0)})
 	}
 	// The usual files are protected even when a variable overrides them,
 	// since the user's next shell may not have it.
@@ -36,7 +55,9 @@ func (in *inspector) readGlobal(gitDir string) []setting {
 	named, overridden := os.LookupEnv("GIT_CONFIG_GLOBAL")
 	read(in.xdg("config"), overridden)
 	read(join(in.home, ".gitconfig"), overridden)
-	read(named, false)
+	if named != "" {
+		read(named, false)
+	}
 	return settings
 }
 
@@ -49,7 +70,7 @@ func (in *inspector) readLocal(dir, name string) []setting {
 	path := join(dir, name)
 	settings, known := in.configs[path]
 	if !known {
-		settings = in.readConfig(nil, source{path: path, gitDir: dir})
+		settings = in.readConfig(nil, source{path: path, gitDir: dir, included: new(0)})
 		in.configs[path] = settings
 	}
 	return settings
@@ -58,25 +79,29 @@ func (in *inspector) readLocal(dir, name string) []setting {
 // readConfig protects a file and all that it includes, and appends their
 // settings. It follows every includeIf, since a program can switch branches.
 func (in *inspector) readConfig(settings []setting, src source) []setting {
-	file := in.protect(src.path)
-	if slices.Contains(src.parents, file.path) || len(src.parents) > maxIncludeDepth {
+	file := in.protectOr(src.path, absentOrHarmless)
+	if file.path != "" && file.info == nil || slices.Contains(src.parents, file.path) {
 		return settings
 	}
-	writable := in.roots.hold(file.path)
-	parsed, err := parse(in.read(file))
-	// Git refuses to run at all with a bad file. A tenant is not told of one
-	// outside its own folders, as that would show which files exist.
-	// Nor does a nested repository's count: a fixture would stop every later call.
-	top := filepath.Dir(src.gitDir)
-	nested := src.gitDir != "" && in.roots.hold(top) && !slices.Contains(in.roots, top)
-	if err != nil && !nested && (writable || in.home != "") {
-		in.fail("%q: %w; mend that file (git config --list --file shows the fault) or move it away", file.path, err)
+	if *src.included++; file.path == "" || len(src.parents) > maxIncludeDepth || *src.included > maxIncludes {
+		return append(settings, setting{key: unreadKey})
+	}
+	text, ok := in.read(file)
+	parsed, err := parse(text)
+	if !ok {
+		err = errors.New("it cannot be read, or is too large")
+	}
+	if err != nil {
+		settings = append(settings, setting{key: unreadKey})
+		if in.roots.hold(file.path) && in.spend(0) {
+			in.note("%s is read-only and not understood: %v; mend it on the host", shown(file.path), err)
+		}
 	}
 	if !in.spend(len(parsed)) {
 		return settings
 	}
 	for _, s := range parsed {
-		s.file, s.inactive, s.trusted = file.path, src.inactive, src.trusted && !writable && !file.steered
+		s.file, s.inactive = file.path, src.inactive
 		settings = append(settings, s)
 
 		condition, conditional := between(s.key, "includeif.", ".path")
@@ -85,10 +110,10 @@ func (in *inspector) readConfig(settings []setting, src source) []setting {
 		}
 		dir, _ := filepath.Split(src.path)
 		settings = in.readConfig(settings, source{
-			path:     in.expand(dir, s.value),
+			path:     in.expand(s, dir, s.value),
 			gitDir:   src.gitDir,
 			inactive: s.inactive || conditional && !in.holds(condition, file.path, src.gitDir),
-			trusted:  s.trusted,
+			included: src.included,
 			parents:  append(slices.Clip(src.parents), file.path),
 		})
 	}
@@ -101,11 +126,11 @@ func between(text, prefix, suffix string) (string, bool) {
 	return text, starts && ends
 }
 
-// expand returns the path that a setting's value names, or "".
-func (in *inspector) expand(dir, value string) string {
+// expand returns the path that value, which is all or part of the setting s, names from dir, or "".
+func (in *inspector) expand(s setting, dir, value string) string {
 	value = strings.TrimPrefix(value, ":(optional)")
 	if name, ok := strings.CutPrefix(value, "~"); ok {
-		dir = in.home
+		dir = in.resolve(in.home).path
 		if name, value, _ = strings.Cut(name, "/"); name != "" {
 			if !in.spend(1000) {
 				return ""
@@ -118,17 +143,14 @@ func (in *inspector) expand(dir, value string) string {
 		}
 		value = "./" + value
 	}
-	if value == "" || dir == "" && !filepath.IsAbs(value) {
-		return ""
-	}
-	return join(dir, value)
+	return in.named(s.file, dir, value)
 }
 
 // holds evaluates an includeIf condition. Only gitdir conditions can hold.
 func (in *inspector) holds(condition, file, gitDir string) bool {
 	kind, pattern, _ := strings.Cut(condition, ":")
 	flags, known := map[string]string{"gitdir": "(?s)", "gitdir/i": "(?si)"}[kind]
-	if !known || !in.spend(len(pattern)) {
+	if !known || len(pattern) > maxPath || !in.spend(stepsPerCall*len(pattern)) {
 		return false
 	}
 	if strings.HasSuffix(pattern, "/") {
@@ -143,8 +165,10 @@ func (in *inspector) holds(condition, file, gitDir string) bool {
 	case !filepath.IsAbs(pattern):
 		pattern = "**/" + pattern
 	}
-	glob := strings.NewReplacer(`\*\*/`, `(.*/)?`, `\*\*`, `.*`, `\*`, `[^/]*`, `\?`, `[^/]`, `\[!`, `[^`, `\[\^`, `[^`, `\[`, `[`, `\]`, `]`)
-	expr := regexp.QuoteMeta(strings.TrimSuffix(filepath.ToSlash(base), "/")) + glob.Replace(regexp.QuoteMeta(pattern))
+	glob := strings.NewReplacer(`\*\*/`, `(.*/)?`, `\*\*`, `.*`, `\*`, `[^/]*`, `\?`, `[^/]`,
+		`\[!`, `[^`, `\[\^`, `[^`, `\[`, `[`, `\]`, `]`)
+	base = strings.TrimSuffix(filepath.ToSlash(base), "/")
+	expr := regexp.QuoteMeta(base) + glob.Replace(regexp.QuoteMeta(pattern))
 	matched, _ := regexp.MatchString(flags+"^"+expr+"$", filepath.ToSlash(gitDir))
 	return matched
 }

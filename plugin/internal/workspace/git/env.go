@@ -5,6 +5,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/internal/hostpath"
@@ -17,22 +18,25 @@ init.defaultbranch core.autocrlf core.eol core.safecrlf core.filemode core.symli
 core.precomposeunicode core.quotepath core.trustctime core.checkstat status.showuntrackedfiles
 status.renames diff.renames diff.ignoresubmodules`
 
+const passedVariables = "GIT_AUTHOR_NAME GIT_AUTHOR_EMAIL GIT_COMMITTER_NAME GIT_COMMITTER_EMAIL"
+
 const maxValue = 1024 // bytes in a passed setting
 
 // env returns git's environment, and mounts the files that it names.
 func (in *inspector) env(gitDir string) []string {
 	var env []string
 	count := 0
-	set := func(key, value string) {
-		env = append(env, fmt.Sprintf("GIT_CONFIG_KEY_%d=%s", count, key), fmt.Sprintf("GIT_CONFIG_VALUE_%d=%s", count, value))
+	add := func(key, value string) {
+		env = append(env, fmt.Sprintf("GIT_CONFIG_KEY_%d=%s", count, key))
+		env = append(env, fmt.Sprintf("GIT_CONFIG_VALUE_%d=%s", count, value))
 		count++
 	}
 	// An engine may show the files under another owner.
-	set("safe.directory", "*")
+	add("safe.directory", "*")
 	// Whatever git leaves running is killed when the program ends.
-	set("gc.auto", "0")
-	set("maintenance.auto", "false")
-	set("core.fsmonitor", "false")
+	add("gc.auto", "0")
+	add("maintenance.auto", "false")
+	add("core.fsmonitor", "false")
 
 	if in.home != "" {
 		// The environment outranks a repository's config, so it keeps quiet
@@ -40,8 +44,9 @@ func (in *inspector) env(gitDir string) []string {
 		local := in.visibleSettings(gitDir)
 		unset := func(key string) bool { _, ok := last(local, key); return !ok }
 		for key := range strings.FieldsSeq(passedKeys) {
-			if s, ok := last(in.global, key); ok && unset(key) && len(s.value) <= maxValue {
-				set(key, s.value)
+			s, ok := last(in.global, key)
+			if ok && unset(key) && len(s.value) <= maxValue && utf8.ValidString(s.value) {
+				add(key, s.value)
 			}
 		}
 		for _, file := range [][2]string{{"core.excludesfile", "ignore"}, {"core.attributesfile", "attributes"}} {
@@ -49,10 +54,10 @@ func (in *inspector) env(gitDir string) []string {
 				continue
 			}
 			if path := in.mountGlobalFile(file[0], file[1]); path != "" {
-				set(file[0], hostpath.InGuest(path))
+				add(file[0], hostpath.InGuest(path))
 			}
 		}
-		for _, name := range []string{"GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL"} {
+		for name := range strings.FieldsSeq(passedVariables) {
 			if value := os.Getenv(name); value != "" {
 				env = append(env, name+"="+value)
 			}
@@ -66,30 +71,24 @@ func (in *inspector) visibleSettings(gitDir string) []setting {
 	if !in.resolve(gitDir).isDir() {
 		return nil
 	}
-	common := gitDir
-	if path := in.pointer(in.resolve(join(gitDir, "commondir")), gitDir, ""); path != "" {
-		common = in.resolve(path).path
-	}
-	settings := slices.Concat(in.configs[join(common, "config")], in.configs[join(gitDir, "config.worktree")])
+	settings := slices.Concat(in.readLocal(in.commonDir(gitDir), "config"), in.readLocal(gitDir, "config.worktree"))
 	return slices.DeleteFunc(settings, func(s setting) bool { return !in.roots.hold(s.file) })
 }
 
-// mountGlobalFile makes the file that a global key names readable inside, and
-// returns its path. It returns "" if a program had a say in which file that is.
+// mountGlobalFile makes the file that a global key names readable inside, and returns its path, or "". No program has a
+// say in the mount, since no path that one has touched leads out of the roots.
 func (in *inspector) mountGlobalFile(key, defaultName string) string {
-	path, trusted := in.xdg(defaultName), true
+	path := in.xdg(defaultName)
 	if s, ok := last(in.global, key); ok {
-		path, trusted = in.expand("", s.value), s.trusted
+		path = in.expand(s, "", s.value)
 	}
 	file := in.resolve(path)
-	switch {
-	case !file.isFile():
+	if !file.isFile() || !utf8.ValidString(file.path) {
 		return ""
-	case in.roots.hold(file.path):
-	case trusted && !file.steered:
-		in.outside = append(in.outside, backend.Mount{Path: file.path, Access: backend.ReadOnly})
-	default:
-		return ""
+	}
+	mount := backend.Mount{Path: file.path, Access: backend.ReadOnly}
+	if !in.roots.hold(file.path) && !slices.Contains(in.outside, mount) {
+		in.outside = append(in.outside, mount)
 	}
 	return file.path
 }

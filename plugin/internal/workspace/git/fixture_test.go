@@ -13,9 +13,11 @@ import (
 	"strings"
 	"testing"
 	"time"
+	"unicode/utf8"
 
 	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/internal/hostpath"
+	"github.com/glovebox-sh/glovebox/internal/inert"
 	"github.com/glovebox-sh/glovebox/internal/interior"
 	"github.com/glovebox-sh/glovebox/internal/testenv"
 )
@@ -23,13 +25,17 @@ import (
 // A world is a folder with a home in it. Scripts know it as $W.
 type world struct {
 	testing.TB
-	dir  string
-	opts Options
+	dir   string
+	opts  Options
+	guard Guard
 }
 
 const prelude = `set -eu
 repo() { git init -q -b main "$1"; echo one >"$1/file"; git -C "$1" add .; git -C "$1" commit -qm first; }
-submodule() { git -C "$1" -c protocol.file.allow=always submodule -q add "$W/$2" "$3"; git -C "$1" commit -qm submodule; }
+submodule() {
+	git -C "$1" -c protocol.file.allow=always submodule -q add "$W/$2" "$3"
+	git -C "$1" commit -qm submodule
+}
 `
 
 // newWorld runs setup, and takes the folder "ws" for the workspace.
@@ -45,7 +51,8 @@ func newWorld(t testing.TB, setup string) *world {
 	w := &world{TB: t, dir: testenv.SharedDir(t)}
 	t.Setenv("GIT_CONFIG_SYSTEM", w.path("system"))
 	w.opts = Options{Workspace: w.path("ws"), Home: w.path("home")}
-	w.host(`mkdir home; printf '[user]\nname = Test User\nemail = user@example.test\n' >home/.gitconfig` + "\n" + setup)
+	w.host(`mkdir home; printf '[user]\nname = Test User\nemail = user@example.test\n' >home/.gitconfig
+` + setup)
 	return w
 }
 
@@ -65,17 +72,26 @@ func (w *world) host(script string) string {
 
 func (w *world) inspect() Layout {
 	w.Helper()
-	l, err := inspect(w.opts)
-	if err != nil {
-		w.Fatal(err)
-	}
+	l := w.guard.Inspect(w.opts)
 	all := slices.Concat(l.Pinned, l.Protected, l.Absent)
 	if len(slices.Compact(slices.Sorted(slices.Values(all)))) != len(all) ||
 		!slices.IsSorted(l.Pinned) || !slices.IsSorted(l.Protected) || !slices.IsSorted(l.Absent) {
 		w.Fatalf("the lists overlap or are out of order: %+v", l)
 	}
+	if len(l.Pinned)+len(l.Protected) > maxMounts {
+		w.Fatalf("%d and %d mounts", len(l.Pinned), len(l.Protected))
+	}
+	for _, note := range l.Notes {
+		if note != inert.LineOf(note, 1000) {
+			w.Fatalf("%q is not inert", note)
+		}
+	}
 	for _, mount := range w.mounts(l) {
-		if resolved, err := filepath.EvalSymlinks(mount.Path); resolved != mount.Path || !hostpath.Within(w.dir, resolved) {
+		if !utf8.ValidString(mount.Path) {
+			w.Fatalf("an engine cannot be asked for %q", mount.Path)
+		}
+		resolved, err := filepath.EvalSymlinks(mount.Path)
+		if resolved != mount.Path || !hostpath.Within(w.dir, resolved) {
 			w.Fatalf("%q cannot be mounted: it leads to %q, %v", mount.Path, resolved, err)
 		}
 	}
@@ -99,7 +115,8 @@ type sandbox func(w *world, mounts []backend.Mount, env []string) []string
 
 // bubblewrap runs the host's git.
 func bubblewrap(w *world, mounts []backend.Mount, env []string) []string {
-	argv := []string{testenv.Tool(w, "bwrap"), "--unshare-all", "--cap-drop", "ALL", "--die-with-parent", "--dev", "/dev", "--tmpfs", "/tmp"}
+	argv := []string{testenv.Tool(w, "bwrap"), "--unshare-all", "--cap-drop", "ALL",
+		"--die-with-parent", "--dev", "/dev", "--tmpfs", "/tmp"}
 	for _, dir := range []string{"/usr", "/bin", "/lib", "/lib64"} {
 		argv = append(argv, "--ro-bind-try", dir, dir)
 	}
@@ -107,7 +124,8 @@ func bubblewrap(w *world, mounts []backend.Mount, env []string) []string {
 		testenv.Absent(w, "bubblewrap does not work here: %s", out)
 	}
 	for _, m := range mounts {
-		argv = append(argv, map[backend.Access]string{backend.ReadOnly: "--ro-bind", backend.ReadWrite: "--bind"}[m.Access], m.Path, m.Path)
+		flag := map[backend.Access]string{backend.ReadOnly: "--ro-bind", backend.ReadWrite: "--bind"}[m.Access]
+		argv = append(argv, flag, m.Path, m.Path)
 	}
 	return append(append(argv, "--chdir", w.opts.Workspace, "/usr/bin/env", "-i", "PATH="+interior.Path), env...)
 }
@@ -115,7 +133,8 @@ func bubblewrap(w *world, mounts []backend.Mount, env []string) []string {
 // container runs the git of the default image.
 func container(w *world, mounts []backend.Mount, env []string) []string {
 	testenv.Root(w)
-	argv := []string{testenv.Tool(w, "docker"), "-H", testenv.Need(w, "DOCKER"), "run", "--rm", "--pull=never", "--network=none", "--cap-drop=ALL"}
+	argv := []string{testenv.Tool(w, "docker"), "-H", testenv.Need(w, "DOCKER"),
+		"run", "--rm", "--pull=never", "--network=none", "--cap-drop=ALL"}
 	for _, m := range mounts {
 		argv = append(argv, "-v", m.Path+":"+m.Path+map[backend.Access]string{backend.ReadOnly: ":ro"}[m.Access])
 	}
@@ -134,13 +153,28 @@ func (w *world) run(in sandbox, l Layout, script string) (string, error) {
 // call does what a call does, and expects nothing to be blocked.
 func (w *world) call(in sandbox, script string) string {
 	w.Helper()
-	l := w.inspect()
-	l = l.Prepare()
+	l := w.inspect().Prepare()
+	watch := w.guard.Watch(l)
+	defer watch.End()
 	out, err := w.run(in, l, script)
-	if swept := l.sweep(); err != nil || swept != nil {
+	if swept := watch.Sweep(); err != nil || swept != nil {
 		w.Fatalf("%v, swept %q: %s", err, swept, out)
 	}
 	return out
+}
+
+// sweep does what follows a run with the layout l, and returns the paths that were put right.
+func (w *world) sweep(l Layout) []string {
+	watch := w.guard.Watch(l)
+	defer watch.End()
+	return w.names(watch.Sweep())
+}
+
+func (w *world) names(changes []SetAside) (names []string) {
+	for _, change := range changes {
+		names = append(names, strings.TrimPrefix(change.Path, w.path("ws/")+"/"))
+	}
+	return names
 }
 
 func (w *world) files() (paths []string) {

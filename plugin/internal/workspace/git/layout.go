@@ -1,176 +1,138 @@
-// Package git works out what a sandbox needs so that git works inside it, and
-// what must stay unchanged so that git is still safe to run on the host.
+// Package git works out what a sandbox needs so that git works inside it, and what must stay unchanged so that git is
+// still safe to run on the host.
 //
-// It never runs git. What a writable place says can only add protection: it
-// never adds a mount or a value in the environment.
+// It never runs git, and it takes all that lies in a writable root for a program's work. What is said there can only
+// add protection, and is never followed out of the roots. Nothing there makes a call fail: what cannot be understood
+// becomes read-only, with a note.
+//
+// An inspector finds repositories (scan.go), and in each what git would run or obey (repo.go, config.go). It resolves
+// every path itself (walk.go), through confined handles (disk.go). What exists becomes a mount (mounts.go). What no
+// mount can hold is checked once the run has ended (guard.go, sweep.go).
 package git
 
 import (
 	"fmt"
-	"io/fs"
-	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/glovebox-sh/glovebox/backend"
+	"github.com/glovebox-sh/glovebox/internal/inert"
 )
 
-// maxMounts bounds Pinned and Protected together.
-const maxMounts = 1000
-
-// Options says where to look.
+// Options says where to look. But for Home, its paths are absolute, clean and free of symbolic links.
 type Options struct {
 	Workspace string
 	// Writable lists the other writable roots, which may be repositories too.
 	Writable []string
-	// Home is the user's home folder. If it is empty, the user's and the
-	// system's config and this process's environment are all left unread.
-	Home string
+	// Readable lists what the sandbox sees read-only. An enclosing repository among these needs no note.
+	Readable []string
 	// Unseen lists the hidden and private paths, which are never read.
 	Unseen []string
+	// Home is the user's home folder. If it is empty, the user's and the system's config and this process's
+	// environment are all left unread.
+	Home string
 	// ReadOnly skips the search for what to protect, since the run can write nothing.
 	ReadOnly bool
 }
 
-// A Layout is git's part of a sandbox. Its paths are absolute, sorted and free
-// of symbolic links, and none lies inside a Protected folder of the same root.
+// A Layout is git's part of a sandbox. Its paths are absolute, sorted and free of symbolic links, and none lies inside
+// a Protected folder of the same root.
 type Layout struct {
-	// Outside is what git needs beyond the writable roots, with the access
-	// that it needs under workspace-write.
+	// Outside is what git needs beyond the writable roots, with the access that it needs under workspace-write.
 	Outside []backend.Mount
 	// Pinned folders stay writable but must not be renamed or removed.
 	Pinned []string
-	// Protected files and folders stay read-only.
+	// Protected files and folders stay read-only. As a last resort, a root is among them.
 	Protected []string
 	// Absent paths do not exist, and a program must not create them.
 	Absent []string
 	// Env holds NAME=value pairs for git inside the sandbox.
 	Env []string
-	// Notes are inert lines for the result, on what was made read-only because it could not be understood.
+	// Notes are inert lines for the result, on what was protected in an unusual way, and why.
 	Notes []string
 	// Enclosing is a note for a workspace that is a subfolder of a repository which git cannot see from inside.
 	Enclosing string
 
-	roots roots
-	links map[string]string // links that must not change, and their text
-	hooks []string          // hooks folders that Prepare may create
-	tops  []string          // work trees that must not turn into git folders
+	roots    roots
+	found    []string                  // what git runs or obeys, before any of it was folded into fewer mounts
+	hooks    []string                  // missing hooks folders, which Prepare creates
+	expected map[string]expectation    // what Sweep checks
+	awaits   map[string][]*atomic.Bool // for a path that earlier runs must put right: whether each has been swept
 }
 
-// An inspector holds the state of one Inspect. Its methods note the first
-// failure in err and carry on as if the file were missing.
+type set = map[string]bool
+
+// An inspector holds the state of one Inspect.
 type inspector struct {
-	home   string
-	roots  roots
-	global []setting
-	err    error
+	*disk
+	home    string
+	global  []setting
+	configs map[string][]setting // repositories' own files, by path
+	visited map[[2]string]bool   // a git folder and its work tree
 
-	stats   map[string]fs.FileInfo // nil for a path that does not exist
-	handles map[string]*os.Root
-	configs map[string][]setting
-	seen    map[[2]string]bool // a git folder and its work tree
-	steps   int
+	protected set
+	frozen    set // protected whole, because they could not be understood
+	anchors   set // folders that must stay in place although nothing in them is protected
+	hooks     set
+	expected  map[string]expectation
+	// These two are the first to give up their own mounts when there are too many.
+	gitFolders, pointers set
 
-	pinned, protected, absent, hooks, tops map[string]bool
-
-	links   map[string]string
 	outside []backend.Mount
+	notes   []string
 }
 
-// inspect finds the repositories in and around the writable roots. It only reads.
-func inspect(opts Options) (Layout, error) {
+// inspect works out a Layout. It keeps protecting inUse, which a run that is going on may have put out of sight.
+func inspect(opts Options, inUse []string) Layout {
+	named := append(roots{opts.Workspace}, opts.Writable...)
 	in := &inspector{
-		home:  opts.Home,
-		stats: map[string]fs.FileInfo{}, handles: map[string]*os.Root{},
-		configs: map[string][]setting{}, seen: map[[2]string]bool{},
-		pinned: map[string]bool{}, protected: map[string]bool{}, absent: map[string]bool{},
-		hooks: map[string]bool{}, tops: map[string]bool{}, links: map[string]string{},
+		disk:    newDisk(slices.Clone(named), opts.Unseen),
+		home:    opts.Home,
+		configs: map[string][]setting{}, visited: map[[2]string]bool{}, expected: map[string]expectation{},
+		protected: set{}, frozen: set{}, anchors: set{}, hooks: set{}, gitFolders: set{}, pointers: set{},
 	}
-	defer in.close()
-
-	var named roots
-	for _, path := range append([]string{opts.Workspace}, opts.Writable...) {
-		abs, err := filepath.Abs(path)
-		if err != nil {
-			return Layout{}, err
-		}
-		root := in.resolve(abs)
-		if root.info == nil {
-			return Layout{}, fmt.Errorf("cannot look for git repositories in %q: it does not exist or cannot be entered", path)
-		}
-		named = append(named, root.path)
-	}
-	workspace := named[0]
-	in.roots = slices.Clone(named)
+	defer in.closeFolders()
 
 	// This comes first because it can add a writable root.
-	gitDir, shared := in.mountGitDir(workspace)
+	gitDir, shared := in.mountGitDir(opts.Workspace)
 	in.global = in.readGlobal(gitDir)
-	in.protectNamed(in.global, "", "")
-	if shared != "" {
-		in.protectShared(shared, gitDir)
-	}
-	for _, root := range named {
-		in.scan(root)
-	}
 	env := in.env(gitDir)
-	if in.err != nil {
-		return Layout{}, in.err
-	}
-	return in.layout(env)
-}
 
-func (in *inspector) layout(env []string) (Layout, error) {
-	list := func(set map[string]bool) []string {
-		return slices.DeleteFunc(slices.Sorted(maps.Keys(set)), in.covered)
+	var l Layout
+	if !opts.ReadOnly {
+		in.search(named, gitDir, shared)
+		for _, path := range inUse {
+			in.protectAgain(path)
+		}
+		l = in.layout(gitDir)
 	}
-	maps.DeleteFunc(in.links, func(path, _ string) bool { return in.covered(path) })
 	slices.SortFunc(in.outside, func(a, b backend.Mount) int { return strings.Compare(a.Path, b.Path) })
-	l := Layout{
-		Outside: slices.Compact(in.outside),
-		Pinned: slices.DeleteFunc(list(in.pinned), func(path string) bool {
-			return in.protected[path] || slices.Contains(in.roots, path)
-		}),
-		Protected: list(in.protected),
-		Absent:    list(in.absent),
-		Env:       env,
-		roots:     in.roots,
-		links:     in.links,
-		hooks:     list(in.hooks),
-		tops:      list(in.tops),
-	}
-	if n := len(l.Pinned) + len(l.Protected); n > maxMounts {
-		return Layout{}, fmt.Errorf("protecting git's hooks and config would take %d mounts, and the limit is %d: %s", n, maxMounts, narrower)
-	}
-	return l, nil
+	l.Outside, l.Env, l.Enclosing = in.outside, env, in.enclosing(opts)
+	return l
 }
 
-const narrower = "choose a workspace that holds fewer repositories, submodules and worktrees"
-
-// covered reports whether a protected folder already keeps path from changing.
-func (in *inspector) covered(path string) bool {
-	for !slices.Contains(in.roots, path) {
-		parent := filepath.Dir(path)
-		if parent == path {
-			break
-		}
-		if path = parent; in.protected[path] {
-			return true
-		}
-	}
-	return false
-}
-
-func (in *inspector) fail(format string, args ...any) {
-	if in.err == nil {
-		in.err = fmt.Errorf("cannot protect git's hooks and config: "+format, args...)
+// freeze makes path read-only as a whole, and says why.
+func (in *inspector) freeze(path, why string) {
+	if in.roots.hold(path) && !in.frozen[path] {
+		in.frozen[path] = true
+		in.note("%s is read-only, because %s", shown(path), why)
 	}
 }
 
-func (in *inspector) close() {
-	for _, handle := range in.handles {
-		_ = handle.Close()
+func (in *inspector) note(format string, args ...any) {
+	in.notes = append(in.notes, "sandbox: "+fmt.Sprintf(format, args...))
+}
+
+// shown returns a path as a message may hold it.
+func shown(path string) string { return inert.LineOf(path, 200) }
+
+// fewNotes returns the first few notes, and counts the rest.
+func fewNotes(notes []string) []string {
+	const most = 5
+	notes = slices.Compact(notes)
+	if len(notes) <= most {
+		return notes
 	}
+	return append(notes[:most], fmt.Sprintf("sandbox: and %d more notes on git's protection", len(notes)-most))
 }

@@ -3,43 +3,38 @@
 package git
 
 import (
-	"errors"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 )
 
-// openDir fails, and does not block, on anything but a real folder. It spares
-// the five system calls with which os.Open tries to make a file pollable.
-func openDir(path string) (*os.File, error) {
-	for {
-		fd, err := syscall.Open(path, syscall.O_RDONLY|syscall.O_DIRECTORY|syscall.O_NOFOLLOW|syscall.O_CLOEXEC, 0)
-		if err == nil {
-			return os.NewFile(uintptr(fd), path), nil
-		}
-		if !errors.Is(err, syscall.EINTR) {
-			return nil, &fs.PathError{Op: "open", Path: path, Err: err}
-		}
+// openForListing opens a folder as a plain file. One that came straight from os.Root would stat each of its entries.
+func openForListing(dir *os.Root) (*os.File, error) {
+	file, err := dir.Open(".")
+	if err != nil {
+		return nil, err
 	}
+	defer file.Close()
+	fd, err := unix.FcntlInt(file.Fd(), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	return os.NewFile(uintptr(fd), file.Name()), nil
 }
 
 func systemConfig() string { return "/etc/gitconfig" }
 
 // mine reports whether this user, and so a program, may change a file's mode.
-func mine(info fs.FileInfo) bool {
-	return int(info.Sys().(*syscall.Stat_t).Uid) == os.Geteuid()
-}
+func mine(info fs.FileInfo) bool { return int(info.Sys().(*syscall.Stat_t).Uid) == os.Geteuid() }
+
+func hardLinked(info fs.FileInfo) bool { return info.Sys().(*syscall.Stat_t).Nlink > 1 }
 
 // ownLikeParent gives away what root has made in a user's folder.
-func ownLikeParent(root *os.Root, name string) error {
-	if os.Geteuid() != 0 {
-		return nil
+func ownLikeParent(dir *os.Root, name string) {
+	if info, err := dir.Stat("."); err == nil && os.Geteuid() == 0 {
+		stat := info.Sys().(*syscall.Stat_t)
+		_ = dir.Lchown(name, int(stat.Uid), int(stat.Gid))
 	}
-	info, err := root.Lstat(filepath.Dir(name))
-	if err != nil {
-		return err
-	}
-	stat := info.Sys().(*syscall.Stat_t)
-	return root.Lchown(name, int(stat.Uid), int(stat.Gid))
 }

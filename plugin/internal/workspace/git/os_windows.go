@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 )
 
-func openDir(path string) (*os.File, error) { return os.Open(path) }
+func openForListing(dir *os.Root) (*os.File, error) { return dir.Open(".") }
 
 // systemConfig is where Git for Windows keeps core.autocrlf.
 func systemConfig() string {
@@ -15,4 +15,7 @@ func systemConfig() string {
 
 func mine(fs.FileInfo) bool { return false }
 
-func ownLikeParent(*os.Root, string) error { return nil }
+// hardLinked assumes the worst, since a FileInfo here does not count a file's names.
+func hardLinked(fs.FileInfo) bool { return true }
+
+func ownLikeParent(*os.Root, string) {}

@@ -7,19 +7,19 @@ import (
 	"github.com/glovebox-sh/glovebox/backend"
 )
 
-// mountGitDir returns the workspace's git folder, or where git init would put
-// it. If that is outside and points back to the workspace, it is mounted. For a
-// linked worktree, what is mounted is the shared folder that holds it.
+// mountGitDir returns the workspace's git folder, or where git init would put it. If that is outside and points back to
+// the workspace, it is mounted. For a linked worktree, what is mounted is the shared folder that holds it.
+//
+// This is the one pointer that is followed out of the roots. Only a folder that is laid out as git's is asked whether
+// it points back, and every answer but yes has the same result.
 func (in *inspector) mountGitDir(workspace string) (gitDir, shared string) {
 	dotGit := join(workspace, ".git")
-	file := place{path: dotGit, info: in.lstat(dotGit)}
-	if !file.isFile() {
-		if dir := in.resolve(dotGit); dir.isDir() && in.roots.hold(dir.path) {
-			return dir.path, ""
+	dir := in.resolve(dotGit)
+	if file := in.at(dotGit); file.isFile() {
+		if text := in.pointerText(file, "gitdir: "); text != "" {
+			dir = in.resolve(filepath.Clean(join(workspace, text)))
 		}
-		return dotGit, ""
 	}
-	dir := in.resolve(in.pointer(file, workspace, "gitdir: "))
 	if !dir.isDir() {
 		return dotGit, ""
 	}
@@ -28,14 +28,15 @@ func (in *inspector) mountGitDir(workspace string) (gitDir, shared string) {
 	}
 
 	// The shared folder follows from the structure, whatever commondir says.
-	mount, back := dir.path, place{}
-	if parent := filepath.Dir(dir.path); filepath.Base(parent) == "worktrees" && in.evidence(dir.path, "gitdir").isFile() {
+	mount := dir.path
+	var back place
+	if parent := filepath.Dir(dir.path); filepath.Base(parent) == "worktrees" && in.isGitDir(filepath.Dir(parent)) {
 		shared = filepath.Dir(parent)
 		mount, back = shared, in.backPointer(dir.path, in.evidence(dir.path, "gitdir"))
-	} else {
+	} else if in.isGitDir(dir.path) {
 		back = in.coreWorktree(dir.path)
 	}
-	if back.path != workspace || back.steered || !in.isGitDir(mount) {
+	if back.path != workspace || back.steered {
 		return dotGit, ""
 	}
 	in.roots = append(in.roots, mount)
@@ -49,14 +50,14 @@ func (in *inspector) evidence(dir, name string) place {
 	if in.roots.hold(path) {
 		return place{}
 	}
-	return place{path: path, info: in.lstat(path)}
+	return in.at(path)
 }
 
-// coreWorktree returns the work tree that a submodule's git folder names. Like
-// git, it takes no notice of includes here.
+// coreWorktree returns the work tree that a submodule's git folder names. Like git, it ignores includes here.
 func (in *inspector) coreWorktree(dir string) place {
 	for _, name := range []string{"config.worktree", "config"} {
-		settings, _ := parse(in.read(in.evidence(dir, name)))
+		text, _ := in.read(in.evidence(dir, name))
+		settings, _ := parse(text)
 		if s, ok := last(settings, "core.worktree"); ok {
 			return in.resolve(join(dir, s.value))
 		}
@@ -64,9 +65,8 @@ func (in *inspector) coreWorktree(dir string) place {
 	return place{}
 }
 
-// protectShared leaves a linked worktree what all worktrees share, and its own
-// folder. The shared folder cannot itself be read-only: git creates
-// packed-refs.lock there whenever it deletes a ref.
+// protectShared leaves a linked worktree what all worktrees share, and its own folder. The shared folder cannot itself
+// be read-only: git creates packed-refs.lock there whenever it deletes a ref.
 func (in *inspector) protectShared(shared, own string) {
 	in.gitDir(shared, "")
 	for _, entry := range in.entries(in.resolve(shared)) {
@@ -87,7 +87,7 @@ func (in *inspector) protectAround(path, own string) {
 	open := append(slices.Clone(in.roots), own)
 	switch {
 	case slices.Contains(open, path):
-	case slices.ContainsFunc(open, func(root string) bool { return within(path, root) }):
+	case open.lieIn(path):
 		for _, entry := range in.entries(in.pin(path)) {
 			if entry.IsDir() || entry.Type().IsRegular() {
 				in.protectAround(join(path, entry.Name()), own)

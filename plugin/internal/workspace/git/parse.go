@@ -15,7 +15,6 @@ type setting struct {
 
 	file     string // where it was read, with no links
 	inactive bool   // under an includeIf that is not known to hold
-	trusted  bool   // no program had a say in it
 }
 
 // A parser reads git's config syntax. Past the end it yields line breaks.
@@ -24,11 +23,10 @@ type parser struct {
 	pos  int
 }
 
-// parse returns the settings in text, or those before its first bad line. The
-// error never quotes the text, which may be any file of the host's.
-func parse(text string) ([]setting, error) {
+// parse returns the settings in text, and an error for its first bad line. It reads on past that line, since what
+// follows takes effect once the line is mended. The error never quotes the text.
+func parse(text string) (settings []setting, err error) {
 	p := parser{text: strings.ReplaceAll(strings.TrimPrefix(text, "\ufeff"), "\r\n", "\n")}
-	var settings []setting
 	section := ""
 	for p.pos < len(p.text) {
 		ok := true
@@ -51,12 +49,12 @@ func parse(text string) ([]setting, error) {
 		default:
 			ok = false
 		}
-		if !ok {
+		if !ok && err == nil {
 			line := 1 + strings.Count(p.text[:min(p.pos-1, len(p.text))], "\n")
-			return settings, fmt.Errorf("line %d is not valid git config", line)
+			err = fmt.Errorf("line %d is not valid git config", line)
 		}
 	}
-	return settings, nil
+	return settings, err
 }
 
 func (p *parser) next() byte {

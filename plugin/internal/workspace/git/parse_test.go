@@ -23,17 +23,20 @@ func TestParseAgreesWithGit(t *testing.T) {
 		text := pick("", "", "\ufeff")
 		for range random.IntN(6) {
 			if random.IntN(3) == 0 {
-				text += pick("[core]", "[CORE]", "[a.B]", `[a "B c"]`, "[a\t \"x\\\"\\y\"]", `[ "a"]`, "# c \\", "; c", "") + pick("\n", "\r\n", " ", "")
+				text += pick("[core]", "[CORE]", "[a.B]", `[a "B c"]`, "[a\t \"x\\\"\\y\"]", `[ "a"]`,
+					"# c \\", "; c", "") + pick("\n", "\r\n", " ", "")
 				continue
 			}
 			text += pick("", "\t") + pick("key", "HooksPath", "a-1") + pick("=", " = ", "\t=", " = ", "\n")
 			for range random.IntN(5) {
-				text += pick("a", "B/c", "界", " ", "\t", `""`, `" #; "`, `\n`, `\t`, `\b`, `\\`, `\"`, "\\\n", "\\\r\n", "#", ";", "=")
+				text += pick("a", "B/c", "界", " ", "\t", `""`, `" #; "`, `\n`, `\t`, `\b`,
+					`\\`, `\"`, "\\\n", "\\\r\n", "#", ";", "=")
 			}
 			text += pick("\n", "\r\n")
 		}
 		if at := random.IntN(len(text) + 1); random.IntN(3) == 0 {
-			text = text[:at] + pick(`"`, `\`, "[", "]", "\n", "\r", "\v", " ", ".", "_", "1", "\x00", "\ufeff") + pick(text[at:], text[at:], "")
+			text = text[:at] + pick(`"`, `\`, "[", "]", "\n", "\r", "\v", " ", ".", "_", "1", "\x00", "\ufeff") +
+				pick(text[at:], text[at:], "")
 		}
 		if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
 			t.Fatal(err)

@@ -4,11 +4,7 @@ package git
 
 import (
 	"os"
-	"slices"
-	"strings"
 	"testing"
-
-	"github.com/glovebox-sh/glovebox/internal/testenv"
 )
 
 // Each script plants something that leaves a mark when the host's git runs it.
@@ -22,7 +18,8 @@ func TestHostGitRunsNothingPlanted(t *testing.T) {
 		linked    = "repo main; git -C main worktree add -q ../ws; "
 		withSub   = "repo ws; repo lib; submodule ws lib a/b/c; "
 		hooksPath = "repo ws; git -C ws config core.hooksPath "
-		husky     = hooksPath + `.husky/_; mkdir -p ws/.husky/_; cd ws/.husky; echo 'sh .husky/pre-commit || true' >_/pre-commit; chmod +x _/*`
+		husky     = hooksPath + `.husky/_; mkdir -p ws/.husky/_; cd ws/.husky
+			echo 'sh .husky/pre-commit || true' >_/pre-commit; chmod +x _/*`
 	)
 	for _, c := range []struct {
 		name, setup string
@@ -37,49 +34,84 @@ func TestHostGitRunsNothingPlanted(t *testing.T) {
 		{name: "replaced config", setup: "repo ws", runs: []string{"config c; mv c .git/config"}},
 		{name: "hard link", setup: "repo ws", runs: []string{"ln .git/config .git/c; config .git/c"}},
 		{name: "renamed .git", setup: "repo ws", runs: []string{"mv .git old; cp -r old .git; config .git/config"}},
-		{name: "commondir", setup: "repo ws", runs: []string{"cp -r .git c; config c/config; echo ../c >.git/commondir"}},
-		{name: "config.worktree", setup: "repo ws; git -C ws config extensions.worktreeConfig true", runs: []string{"config .git/config.worktree"}},
-		{name: "HEAD spoilt for one run", setup: "repo ws", runs: []string{"mv .git/HEAD h", "mv h .git/HEAD; config .git/config"}},
+		{name: "commondir", setup: "repo ws",
+			runs: []string{"cp -r .git c; config c/config; echo ../c >.git/commondir"}},
+		{name: "config.worktree", setup: "repo ws; git -C ws config extensions.worktreeConfig true",
+			runs: []string{"config .git/config.worktree"}},
+		{name: "HEAD spoilt for one run", setup: "repo ws",
+			runs: []string{"mv .git/HEAD h", "mv h .git/HEAD; config .git/config"}},
 		{name: "work tree made a git folder", setup: "repo ws", runs: []string{
-			"cp -r .git/HEAD .git/refs .", `cp -r .git/objects .git/config .; git config -f config core.worktree "$PWD"; config config; rm .git/HEAD`}},
-		{name: "hooksPath", setup: hooksPath + "a/b; mkdir -p ws/a/b", runs: []string{"mv a old || true; hook a/b/pre-commit"}},
+			"cp -r .git/HEAD .git/refs .",
+			`cp -r .git/objects .git/config .; git config -f config core.worktree "$PWD"
+			config config; rm .git/HEAD`}},
+		{name: "hooksPath", setup: hooksPath + "a/b; mkdir -p ws/a/b",
+			runs: []string{"mv a old || true; hook a/b/pre-commit"}},
 		{name: "missing hooksPath", setup: hooksPath + "a/b", runs: []string{"hook a/b/pre-commit"}},
-		{name: "missing hooksPath by a link", setup: hooksPath + "a/b", runs: []string{"hook c/b/pre-commit; ln -s c a"}},
-		{name: "hooksPath with dots", setup: hooksPath + "a/../b", runs: []string{"mkdir -p c/d; ln -s c/d a; hook c/b/pre-commit"}},
-		{name: "hooksPath behind a file", setup: hooksPath + "file/b", runs: []string{"rm file; hook file/b/pre-commit"}},
+		{name: "missing hooksPath by a link", setup: hooksPath + "a/b",
+			runs: []string{"hook c/b/pre-commit; ln -s c a"}},
+		{name: "hooksPath with dots", setup: hooksPath + "a/../b",
+			runs: []string{"mkdir -p c/d; ln -s c/d a; hook c/b/pre-commit"}},
+		{name: "hooksPath behind a file", setup: hooksPath + "file/b",
+			runs: []string{"rm file; hook file/b/pre-commit"}},
 		{name: "hooksPath is the top", setup: hooksPath + `"$W/ws"`, runs: []string{"hook ./pre-commit"}},
-		{name: "global hooksPath", setup: "repo ws; git config --global core.hooksPath '~/../ws/h'", runs: []string{"hook h/pre-commit"}},
-		{name: "system hooksPath", setup: "repo ws; git config --system core.hooksPath h", runs: []string{"hook h/pre-commit"}},
+		{name: "global hooksPath", setup: "repo ws; git config --global core.hooksPath '~/../ws/h'",
+			runs: []string{"hook h/pre-commit"}},
+		{name: "system hooksPath", setup: "repo ws; git config --system core.hooksPath h",
+			runs: []string{"hook h/pre-commit"}},
 		{name: "husky", setup: husky, runs: []string{"hook .husky/pre-commit"}},
-		{name: "fsmonitor", setup: "repo ws; git -C ws config core.fsmonitor tools/watch", runs: []string{"hook tools/watch"}},
+		{name: "fsmonitor", setup: "repo ws; git -C ws config core.fsmonitor tools/watch",
+			runs: []string{"hook tools/watch"}},
 		{name: "include", setup: "repo ws; git -C ws config include.path ../common", runs: []string{"config common"}},
-		{name: "included hooksPath", setup: `repo ws; git -C ws config include.path ../c; printf '\357\273\277[CORE]\r\nHOOKSPATH = "h"\r\n' >ws/c`, runs: []string{"hook h/pre-commit"}},
-		{name: "includeIf", setup: "repo ws; git -C ws config includeIf.onbranch:x.path ../c", runs: []string{"git checkout -qb x; config c"}},
-		{name: "linked hook", setup: "repo ws; ln -s ../../s/check ws/.git/hooks/pre-commit; mkdir ws/s; touch ws/s/check", runs: []string{"hook s/check"}},
-		{name: "hook by two links", setup: "repo ws; ln -s ../../l ws/.git/hooks/pre-commit; ln -s file ws/l", runs: []string{"rm l; hook l"}},
-		{name: "hooks is a link", setup: "repo ws; mv ws/.git/hooks ws/h; ln -s ../h ws/.git/hooks", runs: []string{"hook h/pre-commit"}},
-		{name: "hooks link replaced", setup: "repo ws; mv ws/.git/hooks ws/h; ln -s ../h ws/.git/hooks", runs: []string{"rm .git/hooks; hook .git/hooks/pre-commit"}},
-		{name: "config link replaced", setup: "repo ws; mv ws/.git/config ws/c; ln -s ../c ws/.git/config", runs: []string{"rm .git/config; config .git/config"}},
-		{name: ".git link replaced", setup: "repo ws; mv ws/.git ws/g; ln -s g ws/.git", runs: []string{"cp -r g n; config n/config; ln -sfn n .git"}},
+		{name: "included hooksPath", setup: `repo ws; git -C ws config include.path ../c
+			printf '\357\273\277[CORE]\r\nHOOKSPATH = "h"\r\n' >ws/c`,
+			runs: []string{"hook h/pre-commit"}},
+		{name: "includeIf", setup: "repo ws; git -C ws config includeIf.onbranch:x.path ../c",
+			runs: []string{"git checkout -qb x; config c"}},
+		{name: "linked hook",
+			setup: "repo ws; ln -s ../../s/x ws/.git/hooks/pre-commit; mkdir ws/s; :>ws/s/x",
+			runs:  []string{"hook s/x"}},
+		{name: "hook by two links", setup: "repo ws; ln -s ../../l ws/.git/hooks/pre-commit; ln -s file ws/l",
+			runs: []string{"rm l; hook l"}},
+		{name: "hooks is a link", setup: "repo ws; mv ws/.git/hooks ws/h; ln -s ../h ws/.git/hooks",
+			runs: []string{"hook h/pre-commit"}},
+		{name: "hooks link replaced", setup: "repo ws; mv ws/.git/hooks ws/h; ln -s ../h ws/.git/hooks",
+			runs: []string{"rm .git/hooks; hook .git/hooks/pre-commit"}},
+		{name: "config link replaced", setup: "repo ws; mv ws/.git/config ws/c; ln -s ../c ws/.git/config",
+			runs: []string{"rm .git/config; config .git/config"}},
+		{name: ".git link replaced", setup: "repo ws; mv ws/.git ws/g; ln -s g ws/.git",
+			runs: []string{"cp -r g n; config n/config; ln -sfn n .git"}},
 		{name: "submodule config", setup: withSub, runs: []string{"config .git/modules/a/b/c/config"}},
-		{name: "submodule pointer", setup: withSub, runs: []string{"rm a/b/c/.git; git init -q a/b/c; config a/b/c/.git/config"}, in: "ws/a/b/c"},
-		{name: "submodule hidden", setup: withSub, runs: []string{"touch .git/modules/a/config; rm .gitmodules", "config .git/modules/a/b/c/config"}},
-		{name: "nested submodule", setup: "repo ws; repo lib; repo inner; submodule lib inner i; submodule ws lib l; git -C ws -c protocol.file.allow=always submodule -q update --init --recursive",
+		{name: "submodule pointer", setup: withSub,
+			runs: []string{"rm a/b/c/.git; git init -q a/b/c; config a/b/c/.git/config"}, in: "ws/a/b/c"},
+		{name: "submodule hidden", setup: withSub,
+			runs: []string{"touch .git/modules/a/config; rm .gitmodules", "config .git/modules/a/b/c/config"}},
+		{name: "nested submodule", setup: "repo ws; repo lib; repo inner; submodule lib inner i; submodule ws lib l; " +
+			"git -C ws -c protocol.file.allow=always submodule -q update --init --recursive",
 			runs: []string{"hook .git/modules/l/modules/i/hooks/pre-commit"}, in: "ws/l/i"},
 		{name: "other worktree", setup: "repo ws; git -C ws worktree add -q ../other",
-			runs: []string{`cp -r .git c; config c/config; echo "$PWD/c" >.git/worktrees/other/commondir`}, in: "other"},
-		{name: "worktree inside", setup: hooksPath + "h; git -C ws worktree add -q a/b/c", runs: []string{"hook a/b/c/h/pre-commit"}, in: "ws/a/b/c"},
-		{name: "worktree pointer", setup: linked, runs: []string{"git init -q n; config n/.git/config; echo 'gitdir: n/.git' >.git"}},
-		{name: "shared hooks", setup: linked, runs: []string{`mkdir -p "$W/main/.git"; hook "$W/main/.git/hooks/pre-commit"`}, in: "main"},
-		{name: "shared commondir", setup: linked, runs: []string{`cp -r "$W/main/.git" c; config c/config; echo "$PWD/c" >"$W/main/.git/commondir"`}, in: "main"},
-		{name: "submodule as workspace", setup: withSub, workspace: "ws/a/b/c", runs: []string{`config "$W/ws/.git/modules/a/b/c/config"`}},
+			runs: []string{`cp -r .git c; config c/config; echo "$PWD/c" >.git/worktrees/other/commondir`},
+			in:   "other"},
+		{name: "worktree inside", setup: hooksPath + "h; git -C ws worktree add -q a/b/c",
+			runs: []string{"hook a/b/c/h/pre-commit"}, in: "ws/a/b/c"},
+		{name: "worktree pointer", setup: linked,
+			runs: []string{"git init -q n; config n/.git/config; echo 'gitdir: n/.git' >.git"}},
+		{name: "shared hooks", setup: linked,
+			runs: []string{`mkdir -p "$W/main/.git"; hook "$W/main/.git/hooks/pre-commit"`}, in: "main"},
+		{name: "shared commondir", setup: linked,
+			runs: []string{`cp -r "$W/main/.git" c; config c/config; echo "$PWD/c" >"$W/main/.git/commondir"`},
+			in:   "main"},
+		{name: "submodule as workspace", setup: withSub, workspace: "ws/a/b/c",
+			runs: []string{`config "$W/ws/.git/modules/a/b/c/config"`}},
 		{name: "bare", setup: "repo src; git clone -q --bare src ws; git -C ws worktree add -q ../tree",
-			runs: []string{"mv HEAD h; mv refs r || true", "mv h HEAD; mv r refs || true; hook hooks/pre-commit"}, in: "tree"},
-		{name: "subfolder", setup: hooksPath + "sub/h; mkdir ws/sub", workspace: "ws/sub", runs: []string{"hook h/pre-commit"}},
+			runs: []string{"mv HEAD h; mv refs r || true",
+				"mv h HEAD; mv r refs || true; hook hooks/pre-commit"}, in: "tree"},
+		{name: "subfolder", setup: hooksPath + "sub/h; mkdir ws/sub", workspace: "ws/sub",
+			runs: []string{"hook h/pre-commit"}},
 		{name: "home", setup: "repo ws", workspace: "home", runs: []string{"config .gitconfig"}},
 		{name: "home XDG", setup: "repo ws", workspace: "home", runs: []string{"config .config/git/config"}},
 		{name: "nested", setup: "repo ws/a/b", runs: []string{"config a/b/.git/config"}, in: "ws/a/b"},
-		{name: "extra root", setup: "mkdir ws; repo extra", writable: "extra", runs: []string{"config ../extra/.git/config"}, in: "extra"},
+		{name: "extra root", setup: "mkdir ws; repo extra", writable: "extra",
+			runs: []string{"config ../extra/.git/config"}, in: "extra"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			for _, protected := range []bool{false, true} {
@@ -99,7 +131,7 @@ func TestHostGitRunsNothingPlanted(t *testing.T) {
 					l = l.Prepare()
 					text, _ := w.run(bubblewrap, l, planting+script)
 					out += text
-					l.sweep()
+					w.sweep(l)
 				}
 				if c.in == "" {
 					c.in = "ws"
@@ -107,131 +139,6 @@ func TestHostGitRunsNothingPlanted(t *testing.T) {
 				out += w.host("cd " + c.in + "; git status || true; git commit --allow-empty -m next || true")
 				if _, err := os.Stat(w.path("ran")); (err == nil) == protected {
 					t.Fatalf("protected: %v, ran: %v\n%s", protected, err == nil, out)
-				}
-			}
-		})
-	}
-}
-
-func TestOrdinaryLayout(t *testing.T) {
-	w := newWorld(t, "repo ws")
-	before := w.files()
-	l := w.inspect()
-	l = l.Prepare()
-	got := strings.ReplaceAll(strings.Join(slices.Concat(l.Pinned, []string{"|"}, l.Protected, []string{"|"}, l.Absent), " "), w.path("ws")+"/", "")
-	if want := ".git | .git/config .git/hooks | .git/commondir .git/config.worktree"; got != want || l.Outside != nil {
-		t.Errorf("got %s and %v, want %s", got, l.Outside, want)
-	}
-	if l.sweep() != nil || !slices.Equal(before, w.files()) {
-		t.Error("files changed")
-	}
-}
-
-func TestPrepare(t *testing.T) {
-	testenv.Root(t)
-	w := newWorld(t, "repo ws; rm -r ws/.git/hooks; git -C ws config core.hooksPath h; chown -R 4321:4322 ws")
-	l, hooks, count := w.inspect(), w.path("ws/.git/hooks"), len(w.files())
-	concurrent := l
-	for _, each := range []*Layout{&l, &l, &concurrent} {
-		if *each = each.Prepare(); slices.Contains(each.Absent, hooks) || !slices.Equal(each.Protected, w.inspect().Protected) {
-			t.Fatalf("%+v", each)
-		}
-	}
-	if owner := w.host("find ws/.git/hooks -user 4321 -group 4322"); owner == "" || len(w.files()) != count+1 {
-		t.Errorf("want one new folder, owned like its parent: %q", w.files())
-	}
-}
-
-func TestSweepPastPermissions(t *testing.T) {
-	if !testenv.AsUser(t) {
-		return
-	}
-	long := strings.Repeat("n", 250)
-	w := newWorld(t, "repo ws; git -C ws config include.path "+long+"; ln -s ../../l ws/.git/hooks/update; ln -s file ws/l")
-	l := w.inspect()
-	w.host("cd ws; ln -sf other l; cd .git; echo new >commondir; echo old >commondir" + asideSuffix + "; mkfifo config.worktree; mkdir -m 0 " + long + "; cd $W; chmod 0 ws/.git ws")
-	want := []string{w.path("ws/.git/commondir"), w.path("ws/.git/config.worktree"), w.path("ws/.git/" + long), w.path("ws/l")}
-	if got := l.sweep(); !slices.Equal(got, want) {
-		t.Errorf("swept %q", got)
-	}
-	w.host("chmod 700 ws")
-	if _, err := inspect(w.opts); err == nil || !strings.Contains(err.Error(), "permissions") {
-		t.Errorf("a .git that cannot be read gave %v", err)
-	}
-	if got := w.host("chmod -R u+rwx ws; readlink ws/l; cat ws/.git/commondir*" + asideSuffix + " | sort"); got != "file\nnew\nold\n" || l.sweep() != nil {
-		t.Errorf("left %q", got)
-	}
-}
-
-func TestOverlappingRuns(t *testing.T) {
-	w := newWorld(t, "repo ws; mv ws/.git/hooks ws/h; ln -s ../h ws/.git/hooks")
-	first := w.inspect()
-	w.host("cd ws/.git; ln -sfn ../planted hooks; touch config.worktree")
-	second := w.inspect()
-	first.sweep()
-	w.host("touch ws/.git/config.worktree")
-	second.sweep()
-	first.sweep()
-	if got := w.host("cd ws/.git; test ! -e config.worktree; readlink hooks"); got != "../h\n" {
-		t.Errorf("hooks leads to %q", got)
-	}
-}
-
-func TestClosedFolderStaysClosed(t *testing.T) {
-	if !testenv.AsUser(t) {
-		return
-	}
-	w := newWorld(t, "repo ws/a/b; chmod 100 ws/a; repo ws/c; chmod 0 ws/c")
-	defer w.host("chmod 700 ws/a ws/c")
-	if got := w.inspect().Protected; !slices.Equal(got, []string{w.path("ws/a"), w.path("ws/c")}) {
-		t.Errorf("protected %q", got)
-	}
-}
-
-func TestOddWorkspaces(t *testing.T) {
-	for setup, want := range map[string]string{
-		"mkfifo .git":                 "",
-		"ln -s .git .git":             "",
-		"ln -s /dev/zero .git":        "",
-		"echo 'gitdir: .' >.git":      "",
-		"echo 'gitdir: gone' >.git":   "",
-		`printf 'gitdir: \0\1' >.git`: "",
-		"mkdir .git; cd .git; mkfifo config hooks config.worktree modules worktrees": "",
-		"git init -q; git config include.path config":                                "",
-		"git init -q; echo . >.git/commondir":                                        "remove it before you run git",
-		"git init -q; mkdir .git/modules; ln -s .. .git/modules/loop":                "",
-		"git init -q; echo '[core' >>.git/config":                                    `config": line 6 is not valid git config; mend`,
-		"git init -q; dd if=/dev/null of=.git/config bs=1 seek=9999999999 2>&1":      "larger than 4 MiB",
-		"git init -q; seq -f .git/worktrees/%g 1001 | xargs mkdir -p":                "the limit is 1000: choose a workspace",
-		"git init -q; cd .git/hooks; seq 4100 | xargs touch":                         "more than 4096 entries",
-		`git init -q; git config include.path ../1; for i in $(seq 9); do for _ in $(seq 9); do echo "[include] path = $((i+1))"; done >$i; done`: "too much to check",
-	} {
-		t.Run(setup, func(t *testing.T) {
-			w := newWorld(t, "mkdir ws; cd ws; "+setup)
-			if want == "" {
-				if l := w.inspect(); l.Outside != nil || l.sweep() != nil {
-					t.Errorf("%+v", l)
-				}
-			} else if _, err := inspect(w.opts); err == nil || !strings.Contains(err.Error(), want) {
-				t.Errorf("got %v, want %q", err, want)
-			}
-		})
-	}
-}
-
-func BenchmarkInspect(b *testing.B) {
-	for name, setup := range map[string]string{
-		"none":     "mkdir ws",
-		"ordinary": "repo ws; for d in a b c d e f g h; do mkdir -p ws/$d/1 ws/$d/2 ws/$d/3; touch ws/$d/x ws/$d/y ws/$d/z; done",
-		"linked":   "repo main; git -C main worktree add -q ../ws",
-		"wide":     "repo ws; for d in $(seq 30); do seq -f ws/$d/%g 30; done | xargs mkdir -p",
-	} {
-		b.Run(name, func(b *testing.B) {
-			w := newWorld(b, setup)
-			for b.Loop() {
-				l, err := inspect(w.opts)
-				if err != nil || l.Prepare().sweep() != nil {
-					b.Fatal(err, l)
 				}
 			}
 		})

@@ -1,168 +1,163 @@
 package git
 
 import (
+	"cmp"
 	"io/fs"
 	"path/filepath"
 	"slices"
 	"strings"
 )
 
-// hookNames is from githooks(5).
-const hookNames = `applypatch-msg commit-msg fsmonitor-watchman p4-changelist p4-post-changelist
-p4-pre-submit p4-prepare-changelist post-applypatch post-checkout post-commit post-index-change
-post-merge post-receive post-rewrite post-update pre-applypatch pre-auto-gc pre-commit
-pre-merge-commit pre-push pre-rebase pre-receive prepare-commit-msg proc-receive push-to-checkout
-reference-transaction sendemail-validate update`
-
-// workTree protects the repository of top, if top has a ".git". Whether git
-// would accept it is not asked: a program can spoil HEAD, and mend it later.
+// workTree protects the repository of top, if top has a ".git". Whether git would accept it is not asked: a program can
+// spoil HEAD, and mend it later.
 func (in *inspector) workTree(top string) {
-	dotGit := join(top, ".git")
-	if in.lstat(dotGit) == nil {
+	dotGit := in.at(join(top, ".git"))
+	if dotGit.info == nil && !in.isUnseen(dotGit.path) || in.isLeftover(dotGit) {
 		return
 	}
-	if in.roots.hold(top) && !in.isGitDir(top) {
-		in.tops[top] = true
+	// With .git/HEAD spoilt, git would take a work tree that looks like a git folder for one, and obey its config.
+	if head := join(top, "HEAD"); in.roots.hold(top) && !in.isGitDir(top) && in.expected[head].kind == 0 {
+		in.expected[head] = expectation{kind: noGitHead}
 	}
-	dir := in.pin(dotGit)
+	dir := in.pin(dotGit.path)
 	if dir.info != nil && !dir.isDir() {
-		dir = in.pin(in.pointer(in.protect(dotGit), top, "gitdir: "))
+		file := in.protect(dotGit.path)
+		in.pointers[file.path] = true
+		dir = in.pin(in.pointer(file, top, "gitdir: "))
+	}
+	if dir.path == "" || in.barred[dir.path] {
+		in.protectUsualHooks(top)
 	}
 	in.gitDir(dir.path, top)
 }
 
+// isLeftover reports whether a ".git" is no repository and never was one, since no program can remove a repository's
+// config or hooks. It is left for a program to clean up.
+func (in *inspector) isLeftover(dotGit place) bool {
+	if !dotGit.isDir() {
+		return dotGit.info != nil && !dotGit.isFile() && dotGit.info.Mode()&fs.ModeSymlink == 0
+	}
+	has := in.has(dotGit.path)
+	return !has("HEAD") && !has("config") && !has("hooks") && !in.barred[dotGit.path]
+}
+
+// has returns a test for whether dir holds a name.
+func (in *inspector) has(dir string) func(name string) bool {
+	return func(name string) bool { return in.lstat(join(dir, name)) != nil }
+}
+
 // pointer returns the path that a file holds after prefix, or "".
 func (in *inspector) pointer(file place, dir, prefix string) string {
-	text, ok := strings.CutPrefix(in.read(file), prefix)
-	if text = beforeNUL(strings.TrimRight(text, "\r\n")); !ok || text == "" {
-		return ""
+	return in.named(file.path, dir, in.pointerText(file, prefix))
+}
+
+func (in *inspector) pointerText(file place, prefix string) string {
+	text, _ := in.read(file)
+	if text, ok := strings.CutPrefix(text, prefix); ok {
+		return beforeNUL(strings.TrimRight(text, "\r\n"))
 	}
-	return join(dir, text)
+	return ""
 }
 
 // isGitDir recognises a git folder by what it holds. A config file, which no
 // program can remove, does in place of HEAD, which it can.
 func (in *inspector) isGitDir(dir string) bool {
-	has := func(name string) bool { return in.lstat(join(dir, name)) != nil }
+	has := in.has(dir)
 	return has("refs") && has("objects") && (has("HEAD") || has("config"))
 }
 
 // bare protects dir if it is a git folder, and keeps it recognisable.
-func (in *inspector) bare(dir string) bool {
+func (in *inspector) bare(dir string) {
 	if !in.isGitDir(dir) {
-		return false
-	}
-	if filepath.Base(dir) != ".git" {
-		in.pinOrProtect(join(dir, "objects"))
-		in.pinOrProtect(join(dir, "refs"))
+		return
 	}
 	in.gitDir(dir, "")
-	return true
-}
-
-func (in *inspector) pinOrProtect(path string) {
-	if !in.pin(path).isDir() {
-		in.protect(path)
+	if filepath.Base(dir) == ".git" {
+		return
+	}
+	for _, name := range []string{"objects", "refs"} {
+		if p := in.pin(join(dir, name)); p.isDir() {
+			in.anchor(p.path)
+		} else {
+			in.protect(p.path)
+		}
 	}
 }
 
 // gitDir protects a git folder whose work tree is top, or is unknown if top is "".
 func (in *inspector) gitDir(dir, top string) {
-	if dir == "" || in.seen[[2]string{dir, top}] || in.err != nil {
+	if dir == "" || in.visited[[2]string{dir, top}] || !in.spend(1) {
 		return
 	}
-	in.seen[[2]string{dir, top}] = true
+	in.visited[[2]string{dir, top}] = true
+	if in.at(dir).isDir() {
+		in.gitFolders[dir] = true
+		in.anchor(dir)
+	}
 
-	common := dir
-	file := in.protect(join(dir, "commondir"))
-	if file.info != nil && in.roots.hold(dir) && filepath.Base(filepath.Dir(dir)) != "worktrees" {
-		// The run that made it is still going, or was never swept.
-		in.fail("%q redirects git to another config, and git makes no such file there; remove it before you run git", join(dir, "commondir"))
-	}
-	if path := in.pointer(file, dir, ""); path != "" {
-		if common = in.pin(path).path; common == "" {
-			return
-		}
-	}
+	common := in.commonDir(dir)
 	local := slices.Concat(in.readLocal(common, "config"), in.readLocal(dir, "config.worktree"))
+	if common != dir && !isWorktreeDir(dir) {
+		// This applies again as soon as the stray commondir file is removed.
+		local = slices.Concat(in.readLocal(dir, "config"), local)
+	}
 	in.protectNamed(in.global, dir, top)
 	in.protectNamed(local, dir, top)
-	if s, ok := last(local, "core.worktree"); ok && common == dir {
-		// A submodule's work tree may lie deeper than the scan goes.
-		if tree := in.resolve(join(dir, s.value)); tree.isDir() {
-			in.gitDir(dir, tree.path)
-			in.workTree(tree.path)
-		}
-	}
 	if top != "" {
 		in.gitDir(dir, "")
 		return
 	}
 
+	// A submodule's work tree may lie deeper than the scan goes.
+	if s, ok := last(local, "core.worktree"); ok {
+		in.namedWorkTree(dir, in.resolve(in.named(s.file, dir, s.value)))
+	}
 	in.modules(join(dir, "modules"))
 	if common != dir {
 		if filepath.Base(common) == ".git" {
 			in.workTree(filepath.Dir(common))
 		}
-		in.gitDir(common, "")
-		return
+		if in.gitDir(common, ""); isWorktreeDir(dir) {
+			return
+		}
 	}
 	hooks := join(dir, "hooks")
-	if in.hooksDir(hooks, ""); in.absent[hooks] && in.isGitDir(dir) {
+	if in.hooksDir(hooks, ""); in.expected[hooks].kind == absent && in.isGitDir(dir) {
 		in.hooks[hooks] = true
 	}
 	in.worktrees(join(dir, "worktrees"))
 }
 
-// protectNamed protects the programs that settings name. A relative path starts
-// at the work tree, or during a push at the git folder.
-func (in *inspector) protectNamed(settings []setting, gitDir, top string) {
-	if !in.spend(len(settings) / 16) {
-		return
+// isWorktreeDir reports whether dir is where git keeps the state of a linked worktree.
+func isWorktreeDir(dir string) bool { return filepath.Base(filepath.Dir(dir)) == "worktrees" }
+
+// commonDir returns the folder that holds the config and hooks of a git folder: itself, unless it names another.
+func (in *inspector) commonDir(dir string) string {
+	path := join(dir, "commondir")
+	file := in.protect(path)
+	if in.lstat(path) == nil {
+		return dir
 	}
-	dir := top
-	if top == "" {
-		dir = gitDir
-	}
-	for _, s := range settings {
-		switch s.key {
-		case "core.hookspath":
-			path := in.expand(dir, s.value)
-			in.hooksDir(path, dir)
-			// Husky's hooks, in .husky/_, run their namesakes in .husky.
-			if filepath.Base(path) == "_" {
-				in.hooksDir(filepath.Dir(filepath.Clean(path)), dir)
-			}
-		case "core.fsmonitor":
-			if words := strings.Fields(s.value); len(words) > 0 && strings.Contains(words[0], "/") {
-				in.protect(in.expand(dir, words[0]))
-			}
-		case "init.templatedir":
-			if path := in.expand("", s.value); path != "" {
-				in.protect(join(path, "config"))
-				in.hooksDir(join(path, "hooks"), "")
-			}
+	common := in.pin(in.pointer(file, dir, "")).path
+	if common == "" || !isWorktreeDir(dir) {
+		const why = "its commondir file is not one that git would write; remove that on the host before you run git"
+		if in.influenced(dir) {
+			in.freeze(dir, why)
 		}
 	}
+	return cmp.Or(common, dir)
 }
 
-// hooksDir protects a folder of hooks and whatever its links lead to. A folder
-// that is there to be written in has its hooks protected one by one.
-func (in *inspector) hooksDir(path, top string) {
-	dir := in.pin(path)
-	if dir.isDir() && (dir.path == top || slices.Contains(in.roots, dir.path)) {
-		for name := range strings.FieldsSeq(hookNames) {
-			in.protect(join(dir.path, name))
-		}
-		return
+// namedWorkTree protects the work tree that the git folder dir names.
+func (in *inspector) namedWorkTree(dir string, tree place) {
+	if tree.isDir() {
+		in.gitDir(dir, tree.path)
+		in.workTree(tree.path)
 	}
-	in.protect(dir.path)
-	for _, entry := range in.entries(dir) {
-		hook := join(dir.path, entry.Name())
-		if entry.Type()&fs.ModeSymlink != 0 {
-			in.protect(hook)
-		} else if entry.IsDir() && strings.HasSuffix(hook, ".d") {
-			in.hooksDir(hook, "")
+	// Git would enter whatever repository took a submodule's place.
+	if tree.path != "" && strings.Contains(dir, separator+"modules"+separator) {
+		if dotGit := join(tree.path, ".git"); in.lstat(dotGit) == nil {
+			in.protect(dotGit)
 		}
 	}
 }
@@ -170,13 +165,15 @@ func (in *inspector) hooksDir(path, top string) {
 // modules protects the git folders of submodules, whose names may have slashes.
 func (in *inspector) modules(path string) {
 	parent := in.resolve(path)
-	if parent.isDir() {
-		in.pin(path)
-	}
-	if in.seen[[2]string{"", parent.path}] {
+	if !parent.isDir() {
 		return
 	}
-	in.seen[[2]string{"", parent.path}] = true
+	in.pin(path)
+	if in.visited[[2]string{"", parent.path}] {
+		return
+	}
+	in.visited[[2]string{"", parent.path}] = true
+	in.gitFolders[parent.path] = true
 	for _, entry := range in.entries(parent) {
 		path := join(parent.path, entry.Name())
 		dir := in.resolve(path)
@@ -201,7 +198,9 @@ func (in *inspector) modules(path string) {
 
 // worktrees protects the folders that git keeps for linked worktrees.
 func (in *inspector) worktrees(path string) {
-	for _, entry := range in.entries(in.resolve(path)) {
+	parent := in.resolve(path)
+	for _, entry := range in.entries(parent) {
+		in.gitFolders[parent.path] = true
 		admin := join(path, entry.Name())
 		if !in.resolve(admin).isDir() {
 			continue

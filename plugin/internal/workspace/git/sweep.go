@@ -2,179 +2,169 @@ package git
 
 import (
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
-	"strings"
 )
 
 const asideSuffix = ".blocked-by-glovebox"
 
-// Prepare gives each repository that lacks one an empty hooks folder, as git
-// init would have, so that it can be protected. It creates nothing else. Call
-// it just before a run that may write.
-func (l Layout) Prepare() Layout {
-	for _, path := range l.hooks {
-		i := slices.Index(l.Absent, path)
-		if i < 0 {
-			continue
-		}
-		err := makeHooks(l.roots.of(path), path)
-		if err != nil {
-			continue // Sweep still watches it
-		}
-		// Copies of the Layout share these slices.
-		l.Absent = slices.Concat(l.Absent[:i], l.Absent[i+1:])
-		l.Absent = slices.DeleteFunc(l.Absent, func(other string) bool { return within(path, other) })
-		l.Protected = append(slices.Clone(l.Protected), path)
-		slices.Sort(l.Protected)
-	}
-	return l
+// An expectation is what must hold of a path after a run, where no mount can see to it.
+type expectation struct {
+	kind kind
+	text string      // of a link or a file
+	mode fs.FileMode // of a file
 }
 
-func makeHooks(top, path string) error {
-	root, err := os.OpenRoot(top)
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	name := below(top, path)
-	if err = root.Mkdir(name, 0o777); err == nil {
-		return ownLikeParent(root, name)
-	}
-	if info, statErr := root.Lstat(name); statErr == nil && info.IsDir() {
-		return nil // another call got there first
-	}
-	return err
-}
+type kind int
 
-// inherit makes l watch what the Layout of a program that is still running does.
-// Otherwise l would take that program's work for the user's.
-func (l *Layout) inherit(earlier Layout) {
-	merge := func(mine, theirs []string) []string {
-		all := slices.DeleteFunc(slices.Concat(mine, theirs), func(path string) bool { return !l.roots.hold(path) })
-		slices.Sort(all)
-		return slices.Compact(all)
-	}
-	l.Absent, l.tops = merge(l.Absent, earlier.Absent), merge(l.tops, earlier.tops)
-	for path, text := range earlier.links {
-		if l.roots.hold(path) {
-			l.links[path] = text
+const (
+	absent           kind = iota + 1
+	absentOrHarmless      // or a config file that can run nothing
+	noGitHead             // no HEAD that would make a work tree pass for a git folder
+	sameLink
+	sameFile   // or nothing, so that a program can clean up
+	searchable // a folder that is closed would hide what is in it from the next Inspect
+)
+
+// enforce makes the expectation hold of path, which lies in root, and returns what it had to change.
+func (want expectation) enforce(root, path string) (changes []SetAside) {
+	report := func(path, reason string) {
+		if reason != "" {
+			changes = append(changes, SetAside{path, reason})
 		}
 	}
-}
-
-// sweep undoes, after a run, what mounts cannot prevent. It renames each Absent
-// path that has appeared, and restores each link to hooks or config that has
-// changed. It deletes nothing, and returns the paths that it found touched.
-func (l Layout) sweep() []string {
-	var touched []string
-	sweep := func(path string, mend func(dir *os.Root, name string) bool) {
-		top := l.roots.of(path)
-		if top != "" && visit(top, path, mend) {
-			touched = append(touched, path)
+	if path == root {
+		if info, err := os.Lstat(root); err == nil && want.kind == searchable {
+			report(root, reopen(os.Chmod, root, info))
 		}
+		return changes
 	}
-	for path, text := range l.links {
-		sweep(path, func(dir *os.Root, name string) bool {
-			if now, err := dir.Readlink(name); err == nil && now == text {
-				return false
-			}
-			setAside(dir, name)
-			if dir.Symlink(text, name) == nil {
-				_ = ownLikeParent(dir, name)
-			}
-			return true
-		})
+	mend := func(dir *os.Root, name string) { report(path, want.mend(dir, name)) }
+	if want.kind == searchable {
+		visit(root, path, mend, nil)
+		return changes
 	}
-	for _, path := range l.Absent {
-		if !l.stillAbsent(path) {
-			sweep(path, setAside)
-		}
-	}
-	// With .git/HEAD spoilt, git would take a work tree that looks like a git
-	// folder for one, and obey the config file in it.
-	for _, top := range l.tops {
-		if l.stillAbsent(join(top, "HEAD")) {
-			continue
-		}
-		sweep(join(top, "HEAD"), func(dir *os.Root, name string) bool {
-			return exists(dir, name) && (exists(dir, "commondir") || exists(dir, "objects") && exists(dir, "refs")) && setAside(dir, name)
-		})
-	}
-	slices.Sort(touched)
-	return slices.Compact(touched)
+	// No folder on the way was a link before the run.
+	visit(root, path, mend, func(dir *os.Root, link string) { report(link, setAside(dir, filepath.Base(link))) })
+	return changes
 }
 
-// stillAbsent is the quick check for the usual case: nothing is at path, in a
-// folder that was a mount point and so cannot have become a link.
-func (l Layout) stillAbsent(path string) bool {
-	dir := filepath.Dir(path)
-	if _, pinned := slices.BinarySearch(l.Pinned, dir); !pinned && !slices.Contains(l.roots, dir) {
-		return false
-	}
-	_, err := os.Lstat(path)
-	return errors.Is(err, fs.ErrNotExist)
-}
-
-// visit calls mend on the folder that holds path, which lies below top.
-func visit(top, path string, mend func(dir *os.Root, name string) bool) bool {
-	// A root is a mount point, so no program can have put a link in its place.
-	if info, err := os.Lstat(top); err == nil && locked(info) && os.Chmod(top, info.Mode()|0o700) == nil {
-		defer func() { _ = os.Chmod(top, info.Mode()) }()
-	}
-	root, err := os.OpenRoot(top)
-	if err != nil {
-		return false
-	}
-	defer root.Close()
-	return descend(root, below(top, path), mend)
-}
-
-func descend(dir *os.Root, path string, mend func(dir *os.Root, name string) bool) bool {
-	name, rest, more := strings.Cut(path, separator)
-	if !more {
-		return mend(dir, name)
-	}
+// mend puts name right, and says what it did, if anything.
+func (want expectation) mend(dir *os.Root, name string) string {
 	info, err := dir.Lstat(name)
-	switch {
-	case err != nil:
-		return false
-	case info.Mode()&fs.ModeSymlink != 0:
-		return setAside(dir, name) // it was no link before the run
-	case !info.IsDir():
-		return false
-	case locked(info) && dir.Chmod(name, info.Mode()|0o700) == nil:
-		defer func() { _ = dir.Chmod(name, info.Mode()) }()
-	}
-	// The final dot makes this fail, and not block, if a FIFO has taken its place.
-	sub, err := dir.OpenRoot(name + separator + ".")
 	if err != nil {
-		return false
+		if want.kind == sameLink && want.restore(dir, name) {
+			return "git on the host follows this link, so it was put back; to remove it, do so on the host"
+		}
+		return ""
 	}
-	defer sub.Close()
-	return descend(sub, rest, mend)
+	if want.kind == searchable {
+		return reopen(dir.Chmod, name, info)
+	}
+	if want.allows(dir, name, info) {
+		return ""
+	}
+	reason := setAside(dir, name)
+	if want.restore(dir, name) {
+		reason += ", over the original, which was put back"
+	}
+	return reason
 }
 
-// locked reports whether a folder's mode keeps its owner, this user, out.
-func locked(info fs.FileInfo) bool { return info.Mode()&0o700 != 0o700 && mine(info) }
+// allows reports whether what is at name may stay.
+func (want expectation) allows(dir *os.Root, name string, info fs.FileInfo) bool {
+	switch want.kind {
+	case absentOrHarmless:
+		// Through a second name, a later run could change the file although it is read-only.
+		text, ok := readFile(dir.OpenFile, name, info)
+		return ok && !hardLinked(info) && harmless(text)
+	case noGitHead:
+		return !exists(dir, "commondir") && (!exists(dir, "objects") || !exists(dir, "refs"))
+	case sameLink:
+		text, err := dir.Readlink(name)
+		return err == nil && text == want.text
+	case sameFile:
+		text, ok := readFile(dir.OpenFile, name, info)
+		return info.Mode() == want.mode && (!want.mode.IsRegular() || ok && text == want.text)
+	}
+	return false
+}
+
+// restore puts back the link or the file that was expected, if any, and reports whether it did.
+func (want expectation) restore(dir *os.Root, name string) bool {
+	switch {
+	case want.kind == sameLink:
+		if dir.Symlink(want.text, name) != nil {
+			return false
+		}
+	case want.kind == sameFile && want.mode.IsRegular():
+		file, err := dir.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+		if err != nil {
+			return false
+		}
+		defer file.Close()
+		if _, err := file.WriteString(want.text); err != nil || file.Chmod(want.mode.Perm()) != nil {
+			return false
+		}
+	default:
+		return false
+	}
+	ownLikeParent(dir, name)
+	return true
+}
+
+func reopen(chmod func(string, fs.FileMode) error, name string, info fs.FileInfo) string {
+	if !info.IsDir() || !closed(info) || chmod(name, info.Mode()|0o500) != nil {
+		return ""
+	}
+	return "its new mode would hide git's files from the next call, so its owner was let back in; " +
+		"to close it, run chmod on the host"
+}
+
+// setAside renames name, and says so.
+func setAside(dir *os.Root, name string) string {
+	const why = "it appeared or changed during the run and git on the host would obey it, "
+	aside := name + asideSuffix
+	if exists(dir, aside) || dir.Rename(name, aside) != nil {
+		// That name is taken, or too long.
+		aside = fmt.Sprintf("%.40s.%.12s%s", name, rand.Text(), asideSuffix)
+		if dir.Rename(name, aside) != nil {
+			return why + "but it could not be renamed; check it before you run git"
+		}
+	}
+	return why + "so it was renamed to " + shown(aside) + "; if it is yours, restore it by renaming it back on the host"
+}
 
 func exists(dir *os.Root, name string) bool {
 	_, err := dir.Lstat(name)
 	return err == nil
 }
 
-// setAside renames name, and reports whether it was there.
-func setAside(dir *os.Root, name string) bool {
-	if !exists(dir, name) {
-		return false
+// visit calls found with the folder that holds path, which lies below root, and the last name. It follows no link: one
+// on the way goes to link, if that is not nil, by its whole path. Folders that a program has locked are opened for as
+// long as it takes.
+func visit(root, path string, found, link func(dir *os.Root, name string)) {
+	var dir *os.Root
+	lstat, chmod, open := os.Lstat, os.Chmod, os.OpenRoot
+	names := append([]string{root}, namesIn(path[len(root):])...)
+	for i, name := range names[:len(names)-1] {
+		info, err := lstat(name)
+		if err == nil && info.Mode()&fs.ModeSymlink != 0 && dir != nil && link != nil {
+			link(dir, filepath.Join(names[:i+1]...))
+		}
+		if err != nil || !info.IsDir() {
+			return
+		}
+		if info.Mode()&0o700 != 0o700 && mine(info) && chmod(name, info.Mode()|0o700) == nil {
+			defer chmod(name, info.Mode()) //nolint:errcheck // The folder would merely stay open.
+		}
+		if dir, err = openFolder(open, name, info); err != nil {
+			return
+		}
+		defer dir.Close()
+		lstat, chmod, open = dir.Lstat, dir.Chmod, dir.OpenRoot
 	}
-	if aside := name + asideSuffix; exists(dir, aside) || dir.Rename(name, aside) != nil {
-		// That name is taken, or too long.
-		_ = dir.Rename(name, fmt.Sprintf("%.40s.%.12s%s", name, rand.Text(), asideSuffix))
-	}
-	return true
+	found(dir, names[len(names)-1])
 }

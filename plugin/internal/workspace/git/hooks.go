@@ -1,0 +1,83 @@
+package git
+
+import (
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// hookNames is from githooks(5).
+const hookNames = `applypatch-msg commit-msg fsmonitor-watchman p4-changelist p4-post-changelist
+p4-pre-submit p4-prepare-changelist post-applypatch post-checkout post-commit post-index-change
+post-merge post-receive post-rewrite post-update pre-applypatch pre-auto-gc pre-commit
+pre-merge-commit pre-push pre-rebase pre-receive prepare-commit-msg proc-receive push-to-checkout
+reference-transaction sendemail-validate update`
+
+// protectNamed protects the programs that settings name. A relative path starts
+// at the work tree, or during a push at the git folder.
+func (in *inspector) protectNamed(settings []setting, gitDir, top string) {
+	if !in.spend(len(settings) / 16) {
+		return
+	}
+	dir := top
+	if top == "" {
+		dir = gitDir
+	}
+	for _, s := range settings {
+		switch s.key {
+		case "core.hookspath":
+			path := in.expand(s, dir, s.value)
+			in.hooksDir(path, dir)
+			// Husky's hooks, in .husky/_, run their namesakes in .husky.
+			if filepath.Base(path) == "_" {
+				in.hooksDir(filepath.Dir(filepath.Clean(path)), dir)
+			}
+		case unreadKey:
+			in.protectUsualHooks(top)
+		case "core.fsmonitor":
+			if words := strings.Fields(s.value); len(words) > 0 && strings.Contains(words[0], "/") {
+				in.protect(in.expand(s, dir, words[0]))
+			}
+		case "init.templatedir":
+			if path := in.expand(s, "", s.value); path != "" {
+				in.protect(join(path, "config"))
+				in.hooksDir(join(path, "hooks"), "")
+			}
+		}
+	}
+}
+
+// protectUsualHooks stands in for config that could not be read, and that may name a folder of hooks in top.
+func (in *inspector) protectUsualHooks(top string) {
+	if !in.roots.hold(top) {
+		return
+	}
+	for _, name := range []string{".husky", ".githooks"} {
+		if path := join(top, name); in.lstat(path) != nil {
+			in.hooksDir(path, top)
+			in.note("%s is read-only, because git config that could not be read may take hooks from it", shown(path))
+		}
+	}
+}
+
+// hooksDir protects a folder of hooks and whatever its links lead to. A folder
+// that is there to be written in has its hooks protected one by one.
+func (in *inspector) hooksDir(path, top string) {
+	dir := in.pin(path)
+	if dir.isDir() && (dir.path == top || slices.Contains(in.roots, dir.path)) {
+		for name := range strings.FieldsSeq(hookNames) {
+			in.protect(join(dir.path, name))
+		}
+		return
+	}
+	in.protect(dir.path)
+	for _, entry := range in.entries(dir) {
+		hook := join(dir.path, entry.Name())
+		if entry.Type()&fs.ModeSymlink != 0 {
+			in.protect(hook)
+		} else if entry.IsDir() && strings.HasSuffix(hook, ".d") {
+			in.hooksDir(hook, "")
+		}
+	}
+}
