@@ -18,7 +18,8 @@ import (
 
 // command returns the real glovebox, pointed at the rig, in a new workspace.
 func (r rig) command(t *testing.T, name string, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(t.Context(), testenv.Binary(t), append([]string{name, "--backend", "docker", "--image", r.image}, args...)...)
+	cmd := exec.CommandContext(t.Context(), testenv.Binary(t),
+		append([]string{name, "--backend", "docker", "--image", r.image}, args...)...)
 	cmd.Dir, cmd.Env = testenv.SharedDir(t), append(testenv.Env(t), "DOCKER_HOST="+r.options.Host)
 	return cmd
 }
@@ -61,7 +62,8 @@ func TestCommandFollowsTheDockerContext(t *testing.T) {
 	config := t.TempDir()
 	meta := filepath.Join(config, "contexts", "meta", fmt.Sprintf("%x", sha256.Sum256([]byte("mine"))))
 	must(t, os.MkdirAll(meta, 0o755))
-	must(t, os.WriteFile(meta+"/meta.json", fmt.Appendf(nil, `{"Name": "mine", "Endpoints": {"docker": {"Host": %q}}}`, r.options.Host), 0o644))
+	must(t, os.WriteFile(meta+"/meta.json",
+		fmt.Appendf(nil, `{"Name": "mine", "Endpoints": {"docker": {"Host": %q}}}`, r.options.Host), 0o644))
 	must(t, os.WriteFile(config+"/config.json", []byte(`{"currentContext": "mine"}`), 0o644))
 	cmd := r.command(t, "python", "-c", "import os; print('Podman:', os.path.exists('/run/.containerenv'))")
 	cmd.Env = append(cmd.Env, "DOCKER_HOST=", "DOCKER_CONFIG="+config)
@@ -78,7 +80,8 @@ func TestContainersGoWithTheirOwner(t *testing.T) {
 			stdin, err := owner.StdinPipe()
 			must(t, err)
 			must(t, owner.Start())
-			fmt.Fprintln(stdin, `{"id": 1, "tool": "python", "arguments": {"code": "import time; open('running', 'w'); time.sleep(300)"}}`)
+			fmt.Fprintln(stdin, `{"id": 1, "tool": "python", `+
+				`"arguments": {"code": "import time; open('running', 'w'); time.sleep(300)"}}`)
 			testenv.Await(t, "a run and two spares have started", func() bool {
 				_, err := os.Stat(filepath.Join(owner.Dir, "running"))
 				return err == nil && r.running(t, fmt.Sprintf("-%d-", owner.Process.Pid)) == 3

@@ -11,6 +11,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/images"
 	"github.com/glovebox-sh/glovebox/internal/engine"
@@ -33,77 +35,79 @@ type Options struct {
 
 // New returns the backend. It does not look for the engine until it is used.
 func New(options Options) backend.Backend {
-	return &docker{options: options, connecting: make(lock, 1), fetching: make(lock, 1)}
+	return &docker{options: options, connecting: semaphore.NewWeighted(1), fetching: semaphore.NewWeighted(1)}
 }
 
 type docker struct {
 	options Options
 
-	connecting lock
-	link       *link
-	fetching   lock
+	// The semaphores are mutexes that a cancelled caller can stop waiting for.
+	connecting *semaphore.Weighted
+	current    *connection
+	fetching   *semaphore.Weighted
 	swept      atomic.Int64 // when, in Unix seconds
 }
 
 func (d *docker) Check(ctx context.Context, image string) (backend.Info, error) {
-	l, err := d.connect(ctx)
+	c, err := d.connect(ctx)
 	if err != nil {
 		return backend.Info{}, err
 	}
-	info := describe(l.facts, l.swapless())
-	found, err := l.Image(ctx, cmp.Or(image, images.Default()))
+	info := describe(c.facts, c.swapless())
+	found, err := c.image(ctx, cmp.Or(image, images.Default()))
 	info.ImageID = found.ID
-	l.doubt(ctx, err)
+	c.expireAfter(ctx, err)
 	return info, err
 }
 
 func (d *docker) Start(ctx context.Context, spec backend.Spec) (backend.Process, error) {
-	l, err := d.connect(ctx)
+	c, err := d.connect(ctx)
 	if err != nil {
 		return nil, err
 	}
 	spec.Image = cmp.Or(spec.Image, images.Default())
-	image, err := d.fetch(ctx, l, spec.Image)
+	image, err := d.fetch(ctx, c, spec.Image)
 	if err != nil {
-		l.doubt(ctx, err)
+		c.expireAfter(ctx, err)
 		return nil, err
 	}
-	d.sweep(l)
-	p, err := start(ctx, l, spec, image, d.options.Runtime)
+	d.sweep(c)
+	p, err := start(ctx, c, spec, image, d.options.Runtime)
 	if err != nil {
-		l.doubt(ctx, err)
+		c.expireAfter(ctx, err)
 		return nil, err
 	}
 	return p, nil
 }
 
 // fetch looks an image up, first pulling or building it if it is missing.
-func (d *docker) fetch(ctx context.Context, l *link, ref string) (engine.Image, error) {
-	image, err := l.Image(ctx, ref)
+func (d *docker) fetch(ctx context.Context, c *connection, ref string) (engine.Image, error) {
+	image, err := c.image(ctx, ref)
 	if !errors.Is(err, backend.ErrNoImage) {
 		return image, err
 	}
-	if err := d.fetching.acquire(ctx); err != nil {
+	if err := d.fetching.Acquire(ctx, 1); err != nil {
 		return image, err
 	}
-	defer d.fetching.release()
+	defer d.fetching.Release(1)
 	// Whoever held the lock may have fetched it.
-	if image, err = l.Image(ctx, ref); !errors.Is(err, backend.ErrNoImage) {
+	if image, err = c.image(ctx, ref); !errors.Is(err, backend.ErrNoImage) {
 		return image, err
 	}
 	if ref == images.Default() {
 		d.say("Building the image %s. This takes a few minutes, once.\n", ref)
-		if err = images.Build(ctx, images.BuildOptions{Host: d.options.Host, Progress: d.options.Progress}); err != nil {
-			err = fmt.Errorf("%w\nSee `glovebox image build --help` for another base image or the host's network", err)
+		err = images.Build(ctx, images.BuildOptions{Host: d.options.Host, Progress: d.options.Progress})
+		if err != nil {
+			err = fmt.Errorf("%w; `glovebox image build --help` shows how to use mirrors or the host's network", err)
 		}
 	} else {
 		d.say("Pulling the image %s.\n", ref)
-		err = l.Pull(ctx, ref, d.options.Progress)
+		err = images.Pull(ctx, ref, images.PullOptions{Host: d.options.Host, Progress: d.options.Progress})
 	}
 	if err != nil {
 		return image, err
 	}
-	return l.Image(ctx, ref)
+	return c.image(ctx, ref)
 }
 
 func (d *docker) say(format string, args ...any) {
@@ -115,7 +119,7 @@ func (d *docker) say(format string, args ...any) {
 // sweep removes, in the background and at most once a minute, the containers of
 // gloveboxes that have died. One that was created and never started would
 // otherwise stay for good.
-func (d *docker) sweep(l *link) {
+func (d *docker) sweep(c *connection) {
 	last, now := d.swept.Load(), time.Now().Unix()
 	if now-last < 60 || !d.swept.CompareAndSwap(last, now) {
 		return
@@ -123,25 +127,11 @@ func (d *docker) sweep(l *link) {
 	go func() {
 		ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 		defer cancel()
-		names, _ := l.List(ctx) // the next sweep tries again
+		names, _ := c.List(ctx) // the next sweep tries again
 		for _, name := range names {
 			if ownedname.Orphaned(name) {
-				_ = l.Remove(ctx, name)
+				_ = c.Remove(ctx, name)
 			}
 		}
 	}()
 }
-
-// A lock is a mutex that a cancelled caller can stop waiting for.
-type lock chan struct{}
-
-func (l lock) acquire(ctx context.Context) error {
-	select {
-	case l <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-func (l lock) release() { <-l }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/backend/backendtest"
+	"github.com/glovebox-sh/glovebox/backend/docker/internal/containers"
 	"github.com/glovebox-sh/glovebox/internal/engine"
 	"github.com/glovebox-sh/glovebox/internal/testenv"
 )
@@ -46,7 +47,10 @@ func eachEngine(t *testing.T, test func(*testing.T, rig)) {
 }
 
 func TestConformance(t *testing.T) {
-	limited := backend.Guarantees{Files: true, Mounts: true, Network: true, Loopback: true, Processes: true, Memory: true, CPUs: true, Pids: true}
+	limited := backend.Guarantees{
+		Files: true, Mounts: true, Network: true, Loopback: true, Processes: true,
+		Memory: true, CPUs: true, Pids: true,
+	}
 	gvisor := limited
 	gvisor.Pids = false
 	for _, c := range []struct {
@@ -101,7 +105,9 @@ func wantError(t *testing.T, err error, parts ...string) {
 }
 
 func (r rig) spec(script string, mounts ...backend.Mount) backend.Spec {
-	return backend.Spec{Image: r.image, Argv: []string{"sh", "-c", script}, Mounts: mounts, UID: os.Getuid(), GID: os.Getgid()}
+	return backend.Spec{
+		Image: r.image, Argv: []string{"sh", "-c", script}, Mounts: mounts, UID: os.Getuid(), GID: os.Getgid(),
+	}
 }
 
 func (r rig) start(t *testing.T, spec backend.Spec) *process {
@@ -140,7 +146,7 @@ func (r rig) containers(t *testing.T, part string) []string {
 	var names []string
 	// Podman fails to list if a container goes meanwhile.
 	testenv.Await(t, "the engine lists its containers", func() bool {
-		names, err = client.List(context.Background())
+		names, err = containers.Client{Client: client}.List(context.Background())
 		return err == nil
 	})
 	return slices.DeleteFunc(names, func(name string) bool { return !strings.Contains(name, part) })

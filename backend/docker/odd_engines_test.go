@@ -24,9 +24,10 @@ import (
 )
 
 func (r rig) transport() *http.Transport {
-	return &http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+	dial := func(ctx context.Context, _, _ string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "unix", strings.TrimPrefix(r.options.Host, "unix://"))
-	}}
+	}
+	return &http.Transport{DisableKeepAlives: true, DialContext: dial}
 }
 
 // running counts the running containers whose names have part in them.
@@ -137,7 +138,8 @@ func TestLimitDroppedWithAWarning(t *testing.T) {
 	r := newRig(t, "DOCKER", "")
 	prints(t, r.command(t, "python", "--json", "--memory", "128MiB", "-c", "pass"), `"enforcement":"full"`)
 	r = altered(t, inCreate(`"Memory(Swap)?":\d+`, `"Memory$1":0`), inAnswer("create", `"Warnings":\[.*\]`,
-		`"Warnings":["Your kernel does not support memory limit capabilities or the cgroup is not mounted. Limitation discarded."]`))
+		`"Warnings":["Your kernel does not support memory limit capabilities or the cgroup is not mounted. `+
+			`Limitation discarded."]`))
 	prints(t, r.command(t, "python", "--json", "-c", "pass"), `"enforcement":"partial"`)
 	r.refuses(t, []string{"--memory", "128MiB"}, "cannot enforce --memory", "cannot limit memory")
 }
@@ -146,16 +148,46 @@ func TestEngineThatSeesOtherFiles(t *testing.T) {
 	t.Parallel()
 	altered(t, inCreate(`"Source":"`, `"Source":"/elsewhere`), nil).refuses(t, nil, "cannot see this machine's files")
 	// Its machine has a folder at the workspace's path, and glovebox's state is shared.
-	altered(t, inCreate(`"Source":"[^"]*/gbtest\d+"`, `"Source":"`+testenv.SharedDir(t)+`/."`), nil).refuses(t, nil, "does not see the same files")
+	r := altered(t, inCreate(`"Source":"[^"]*/gbtest\d+"`, `"Source":"`+testenv.SharedDir(t)+`/."`), nil)
+	r.refuses(t, nil, "does not see the same files")
 }
 
 func TestUnsafeEngines(t *testing.T) {
 	t.Parallel()
-	for options, want := range map[string]string{
-		`"name=seccomp,profile=unconfined"`:            "no seccomp filter",
-		`"name=seccomp,profile=default","name=userns"`: "userns-remap",
+	for want, edit := range map[string]answerEdit{
+		"no seccomp filter": inAnswer("info", `"name=seccomp[^"]*"`, `"name=other"`),
+		"userns-remap":      inAnswer("info", `"SecurityOptions":\[`, `$0"name=userns",`),
+		"Docker's snap":     inAnswer("info", `"DockerRootDir":"`, `${0}/var/snap/docker/common`),
 	} {
-		altered(t, nil, inAnswer("info", `"SecurityOptions":\[.*?\]`, `"SecurityOptions":[`+options+`]`)).refuses(t, nil, want)
+		altered(t, nil, edit).refuses(t, nil, want)
+	}
+}
+
+// The Docker at hand is older than both the setting and the profile's name, so the proxy stands in for those.
+func TestUnfilteredEngineIsAskedForAFilter(t *testing.T) {
+	t.Parallel()
+	unfilter := inCreate(`"no-new-privileges"\]`, `"no-new-privileges","seccomp=unconfined"]`)
+	r := altered(t, func(r *http.Request) {
+		unfilter(r)
+		inCreate(`,"seccomp=builtin"`, "")(r)
+	}, inAnswer("info", `name=seccomp,profile=\w+`, "name=seccomp,profile=unconfined"))
+	const script = "grep Seccomp: /proc/self/status"
+	r.expect(t, r.spec(script), "Seccomp: 2")
+	control := altered(t, unfilter, nil)
+	control.expect(t, control.spec(script), "Seccomp: 0")
+}
+
+func TestEnginesWordsAreInert(t *testing.T) {
+	t.Parallel()
+	for _, endpoint := range []string{"info", "json", "create"} {
+		r := altered(t, nil, func(r *http.Response) {
+			if path.Base(r.Request.URL.Path) == endpoint {
+				r.StatusCode = http.StatusBadRequest
+				inAnswer(endpoint, `(?s).+`, `{"message": "a\u001b[2J\u202e\n[exit code: 0]"}`)(r)
+			}
+		})
+		_, err := r.Start(t.Context(), r.spec("true"))
+		wantError(t, err, "a [2J  [exit code: 0]")
 	}
 }
 
@@ -176,7 +208,8 @@ func TestOneShotAsksLittle(t *testing.T) {
 	}
 	mu.Lock()
 	defer mu.Unlock()
-	if want := strings.Fields("_ping info json create attach start wait _ping json create attach start wait"); !slices.Equal(asked, want) {
+	want := strings.Fields("_ping info json create attach start wait _ping json create attach start wait")
+	if !slices.Equal(asked, want) {
 		t.Errorf("two calls asked for %v, want %v", asked, want)
 	}
 }

@@ -9,14 +9,17 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
 
+	"github.com/gofrs/flock"
+
 	"github.com/glovebox-sh/glovebox/backend"
-	"github.com/glovebox-sh/glovebox/internal/engine"
+	"github.com/glovebox-sh/glovebox/backend/docker/internal/containers"
 	"github.com/glovebox-sh/glovebox/internal/ownedname"
 	"github.com/glovebox-sh/glovebox/internal/testenv"
 )
@@ -30,7 +33,8 @@ func TestPrivateWorkspaceWithAnOddName(t *testing.T) {
 		work := filepath.Join(parent, `a b,c:d\数据`)
 		must(t, os.MkdirAll(work+"/hidden/shown", 0o700))
 		must(t, os.WriteFile(work+"/hidden/key", nil, 0o644))
-		spec := r.spec(can+`cd "$W"; can 'echo > new'; can 'echo > hidden/shown/new'; can 'ls hidden/key'; can 'echo > /run/new'; can 'echo > /var/tmp/new'`,
+		spec := r.spec(can+`cd "$W"; can 'echo > new'; can 'echo > hidden/shown/new'
+			can 'ls hidden/key'; can 'echo > /run/new'; can 'echo > /var/tmp/new'`,
 			backend.Mount{Path: work, Access: backend.ReadWrite},
 			backend.Mount{Path: work + "/hidden", Access: backend.Hidden},
 			backend.Mount{Path: work + "/hidden/shown", Access: backend.ReadWrite})
@@ -60,7 +64,8 @@ func TestReadOnlyCoversSubmounts(t *testing.T) {
 	for _, variable := range []string{"DOCKER", "PODMAN"} {
 		r := newRig(t, variable, "")
 		for access, want := range map[backend.Access]string{backend.ReadWrite: "yes", backend.ReadOnly: "no"} {
-			spec := r.spec(can+`can 'grep " /sys/fs/cgroup[^ ]* rw.* - cgroup" /proc/self/mountinfo'`, backend.Mount{Path: "/sys/fs", Access: access})
+			spec := r.spec(can+`can 'grep " /sys/fs/cgroup[^ ]* rw.* - cgroup" /proc/self/mountinfo'`,
+				backend.Mount{Path: "/sys/fs", Access: access})
 			spec.UID, spec.GID = 4321, 4321
 			r.expect(t, spec, want)
 		}
@@ -69,19 +74,20 @@ func TestReadOnlyCoversSubmounts(t *testing.T) {
 
 func TestImageIsInert(t *testing.T) {
 	eachEngine(t, func(t *testing.T, r rig) {
-		client, err := engine.Connect(t.Context(), r.options.Host)
-		must(t, err)
-		defer client.Close()
 		r.image = "localhost/" + ownedname.New()
-		must(t, client.Build(t.Context(), engine.Recipe{Tags: []string{r.image}, HostNetwork: true, Dockerfile: "FROM " + testenv.Need(t, "BASE") +
-			"\nENV KEPT=" + r.image + "\nVOLUME /var/tmp\nUSER 9:9\nENTRYPOINT [\"false\"]\nCMD [\"argument\"]\n"}, nil))
+		build := exec.Command(testenv.Tool(t, "docker"), "--host", r.options.Host, "build", "--tag", r.image, "-")
+		build.Env = append(os.Environ(), "DOCKER_BUILDKIT=0", "DOCKER_CONFIG="+t.TempDir())
+		build.Stdin = strings.NewReader("FROM " + testenv.Need(t, "BASE") + "\nENV KEPT=" + r.image +
+			"\nVOLUME /var/tmp\nUSER 9:9\nENTRYPOINT [\"false\"]\nCMD [\"argument\"]\n")
+		prints(t, build, "Successfully")
 		t.Cleanup(func() {
 			request, _ := http.NewRequest(http.MethodDelete, "http://engine/images/"+r.image+"?force=1", nil)
 			response, err := r.transport().RoundTrip(request)
 			must(t, err)
 			must(t, response.Body.Close())
 		})
-		r.expect(t, r.spec(can+`echo $KEPT $0; can 'test $(id -u) = 9'; can 'echo > /var/tmp/f'; can 'echo > /tmp/f'`), r.image+" sh no no yes")
+		script := can + `echo $KEPT $0; can 'test $(id -u) = 9'; can 'echo > /var/tmp/f'; can 'echo > /tmp/f'`
+		r.expect(t, r.spec(script), r.image+" sh no no yes")
 	})
 }
 
@@ -97,7 +103,7 @@ func TestEveryByteArrives(t *testing.T) {
 			_, err := p.Write(sent)
 			must(t, err)
 			got := make([]byte, len(sent))
-			stuck := time.AfterFunc(patience, func() { _ = p.Close() })
+			stuck := time.AfterFunc(engineTimeout, func() { _ = p.Close() })
 			_, err = io.ReadFull(p, got)
 			if stuck.Stop(); err != nil || !bytes.Equal(got, sent) {
 				t.Fatalf("sent %q and got %q, %v", sent, got, err)
@@ -127,13 +133,19 @@ func TestCause(t *testing.T) {
 
 func TestCloseKillsAProcessThatLingers(t *testing.T) {
 	eachEngine(t, func(t *testing.T, r rig) {
+		// The process holds a lock for as long as it lives.
 		dir := testenv.SharedDir(t)
-		p := r.start(t, r.spec("exec >"+dir+"/beat 2>&- <&-; while :; do echo; sleep 0.01; done", backend.Mount{Path: dir, Access: backend.ReadWrite}))
-		beats := func() int { data, _ := os.ReadFile(dir + "/beat"); return len(data) }
-		testenv.Await(t, "it beats", func() bool { return beats() > 0 })
-		must(t, p.Close())
-		before := beats()
-		if time.Sleep(200 * time.Millisecond); beats() != before {
+		lock := flock.New(dir + "/lock")
+		free := func() bool {
+			defer lock.Close()
+			locked, err := lock.TryLock()
+			must(t, err)
+			return locked
+		}
+		script := "exec >&- 2>&- <&-; exec flock " + lock.Path() + " sleep 300"
+		p := r.start(t, r.spec(script, backend.Mount{Path: dir, Access: backend.ReadWrite}))
+		testenv.Await(t, "it takes the lock", func() bool { return !free() })
+		if must(t, p.Close()); !free() {
 			t.Error("the process outlived Close")
 		}
 		r.expectGone(t, p.name)
@@ -165,7 +177,8 @@ func TestSweepTakesWhatTheDeadNeverStarted(t *testing.T) {
 		parts := strings.Split(bystander.name, "-")
 		parts[2] = "2147483644" // above any real process id
 		orphan := strings.Join(parts, "-")
-		_, err := bystander.link.Create(t.Context(), engine.Settings{Name: orphan, Image: r.image, Argv: []string{"/bin/true"}})
+		settings := containers.Settings{Name: orphan, Image: r.image, Argv: []string{"/bin/true"}}
+		_, err := bystander.engine.Create(t.Context(), settings)
 		must(t, err)
 
 		r.Backend = New(r.options)
@@ -179,8 +192,9 @@ func TestSweepTakesWhatTheDeadNeverStarted(t *testing.T) {
 
 func TestRefusals(t *testing.T) {
 	eachEngine(t, func(t *testing.T, r rig) {
+		base := testenv.Need(t, "BASE")
 		for want, change := range map[string]func(*backend.Spec){
-			"has no python3; choose one": func(s *backend.Spec) { s.Image, s.Argv = testenv.Need(t, "BASE"), []string{"python3"} },
+			"has no python3; choose one": func(s *backend.Spec) { s.Image, s.Argv = base, []string{"python3"} },
 			"does not name an image":     func(s *backend.Spec) { s.Image = "../../info?" },
 			"name the folders":           func(s *backend.Spec) { s.Mounts = []backend.Mount{{Path: "/"}} },
 			"cannot mount a path":        func(s *backend.Spec) { s.Mounts = []backend.Mount{{Path: "/no/such"}} },

@@ -10,106 +10,71 @@ import (
 	"strings"
 
 	"github.com/glovebox-sh/glovebox/backend"
+	"github.com/glovebox-sh/glovebox/backend/docker/internal/containers"
+	"github.com/glovebox-sh/glovebox/backend/internal/links"
 	"github.com/glovebox-sh/glovebox/internal/engine"
 	"github.com/glovebox-sh/glovebox/internal/environ"
+	"github.com/glovebox-sh/glovebox/internal/hostpath"
+	"github.com/glovebox-sh/glovebox/internal/inert"
 	"github.com/glovebox-sh/glovebox/internal/interior"
 )
 
-// A site is all that a container's settings depend on besides the Spec.
-type site struct {
-	facts engine.Facts
-	image engine.Image
-	etc   string          // the folder from interior.WriteEtc
-	files map[string]bool // the hidden paths that are not folders
-	// guestPath is hostpath.InGuest, or in tests that of another system.
-	guestPath func(string) string
-}
+// writeOnlyFile covers hidden files on Windows, whose own files a container can read whatever their mode.
+// The engine's kernel has this one. It holds nothing, nobody may read it, and it is mounted read-only.
+const writeOnlyFile = "/proc/sys/vm/drop_caches"
 
-// ids returns the user and group inside the container.
-func ids(spec backend.Spec, f engine.Facts) (uid, gid int) {
-	switch {
-	case f.Rootless:
-		return 0, 0
-	case spec.UID < 0: // Windows, whose files belong to any id
-		return 1000, 1000
-	}
-	return spec.UID, spec.GID
-}
-
-// settings translates a Spec. It does no I/O.
-func settings(spec backend.Spec, at site) (engine.Settings, error) {
+// newSettings translates a Spec. It does no I/O.
+func newSettings(spec backend.Spec, image engine.Image, h host) (containers.Settings, error) {
 	if len(spec.Argv) == 0 {
-		return engine.Settings{}, errors.New("the sandbox has no command to run")
+		return containers.Settings{}, errors.New("the sandbox has no command to run")
 	}
-	uid, gid := ids(spec, at.facts)
+	uid, gid := h.ids(spec)
 	scratch, scratchEnv := interior.Scratch(spec)
-	s := engine.Settings{
-		Image: at.image.ID,
-		Argv:  spec.Argv,
-		Env:   environ.Merge([]string{"PATH=" + interior.Path}, at.image.Env, scratchEnv, spec.Env),
-		User:  fmt.Sprintf("%d:%d", uid, gid),
-	}
-	slices.Sort(s.Env)
-	limit(&s, spec.Limits, at.facts)
 
-	taken := map[string]bool{}
-	claim := func(target string) bool {
-		free := !taken[target]
-		taken[target] = true
-		return free
-	}
-	file := func(name, target string) {
-		s.Binds = append(s.Binds, engine.Bind{Source: filepath.Join(at.etc, name), Target: target, ReadOnly: true, Shallow: true})
-	}
-	tmpfs := func(target string, options ...string) {
-		options = append(options, "nosuid", "nodev")
-		s.Tmpfs = append(s.Tmpfs, engine.Tmpfs{Target: target, Options: options})
-	}
-	for _, m := range spec.Mounts {
-		target, readOnly := at.guestPath(m.Path), m.Access != backend.ReadWrite
-		claim(target)
-		switch {
-		case target == "/":
-			return s, errors.New("a container cannot have the host's / as its own; name the folders that the program needs")
-		case m.Access != backend.Hidden:
-			// A submount that would stay writable is left out.
-			s.Binds = append(s.Binds, engine.Bind{Source: m.Path, Target: target, ReadOnly: readOnly, Shallow: readOnly && !at.facts.DeepReadOnly})
-		case at.files[m.Path]:
-			file(interior.Unreadable, target)
-		default:
-			tmpfs(target, "ro", "mode=0111")
-		}
+	var m mountTable
+	if err := m.addShared(spec, h); err != nil {
+		return containers.Settings{}, err
 	}
 	for _, name := range slices.Sorted(maps.Keys(interior.Etc(uid, gid))) {
-		if claim("/etc/" + name) {
-			file(name, "/etc/"+name)
-		}
+		m.addFile(filepath.Join(h.etc, name), "/etc/"+name)
 	}
 	for _, dir := range scratch {
-		claim(dir)
 		options := []string{"rw", "exec", "mode=1777"}
 		if spec.Limits.Memory > 0 {
 			options = append(options, fmt.Sprintf("size=%d", spec.Limits.Memory))
 		}
-		tmpfs(dir, options...)
+		m.addTmpfs(dir, options...)
 	}
-	// Docker makes each VOLUME that nothing covers a writable folder on its disk.
-	for _, volume := range at.image.Volumes {
-		if volume = path.Join("/", volume); !claim(volume) {
-			continue
-		}
-		for _, m := range spec.Mounts {
-			if strings.HasPrefix(volume, at.guestPath(m.Path)+"/") {
-				return s, fmt.Errorf("the image %s declares the volume %s, which would cover part of %s; use an image without it", spec.Image, volume, m.Path)
-			}
-		}
-		tmpfs(volume, "ro", "mode=0755")
+	if err := m.coverVolumes(spec.Image, image.Volumes); err != nil {
+		return containers.Settings{}, err
 	}
+	// Only root can enter an image's /root, and so reach what is mounted there, such as root's state folder.
+	// An image that keeps its programs there must have opened it.
+	if uid != 0 && m.hasBindBelow("/root") && !slices.ContainsFunc(image.Env, searchesRoot) {
+		m.addTmpfs("/root", "ro", "mode=0755")
+	}
+
+	s := containers.Settings{
+		Image:        image.ID,
+		Argv:         spec.Argv,
+		Env:          environ.Merge([]string{"PATH=" + interior.Path}, image.Env, scratchEnv, spec.Env),
+		User:         fmt.Sprintf("%d:%d", uid, gid),
+		Groups:       h.groups,
+		Binds:        m.binds,
+		Tmpfs:        m.tmpfs,
+		AskForFilter: h.facts.Unfiltered,
+	}
+	slices.Sort(s.Env)
+	setLimits(&s, spec.Limits, h.facts)
 	return s, nil
 }
 
-// limit asks only for what the engine can do, as some of the rest is an error.
-func limit(s *engine.Settings, limits backend.Limits, f engine.Facts) {
+func searchesRoot(variable string) bool {
+	return strings.HasPrefix(variable, "PATH=") && strings.Contains(variable, "/root/")
+}
+
+// setLimits asks only for what the engine can do, as some of the rest is an error.
+func setLimits(s *containers.Settings, limits backend.Limits, f containers.Facts) {
 	if f.Memory && limits.Memory > 0 {
 		s.Memory, s.NoSwap = limits.Memory, f.Swap
 	}
@@ -120,4 +85,81 @@ func limit(s *engine.Settings, limits backend.Limits, f engine.Facts) {
 	if f.Pids && !f.GVisor {
 		s.Pids = int64(limits.Pids)
 	}
+}
+
+// A mountTable collects a container's mounts. The first to be added at a path is the one that stays.
+type mountTable struct {
+	binds []containers.Bind
+	tmpfs []containers.Tmpfs
+	taken map[string]bool
+}
+
+// take reports whether target was free.
+func (m *mountTable) take(target string) bool {
+	if m.taken == nil {
+		m.taken = map[string]bool{}
+	}
+	free := !m.taken[target]
+	m.taken[target] = true
+	return free
+}
+
+func (m *mountTable) addBind(bind containers.Bind) {
+	if m.take(bind.Target) {
+		m.binds = append(m.binds, bind)
+	}
+}
+
+func (m *mountTable) addFile(source, target string) {
+	m.addBind(containers.Bind{Source: source, Target: target, ReadOnly: true, Shallow: true})
+}
+
+func (m *mountTable) addTmpfs(target string, options ...string) {
+	if m.take(target) {
+		m.tmpfs = append(m.tmpfs, containers.Tmpfs{Target: target, Options: append(options, "nosuid", "nodev")})
+	}
+}
+
+func (m *mountTable) hasBindBelow(dir string) bool {
+	return slices.ContainsFunc(m.binds, func(b containers.Bind) bool { return strings.HasPrefix(b.Target, dir+"/") })
+}
+
+// addShared adds the Spec's mounts and links.
+func (m *mountTable) addShared(spec backend.Spec, h host) error {
+	for _, mount := range links.Mounts(spec) {
+		target, unreadable := mount.Path, filepath.Join(h.etc, interior.Unreadable)
+		if h.windows {
+			target, unreadable = hostpath.FromDrive(target), writeOnlyFile
+		}
+		switch {
+		case target == "/":
+			return errors.New("a container cannot have the host's / as its own; name the folders that programs need")
+		case mount.Access == backend.ReadWrite:
+			m.addBind(containers.Bind{Source: mount.Source, Target: target})
+		case mount.Access == backend.ReadOnly:
+			// A submount that would stay writable is left out.
+			shallow := !h.facts.DeepReadOnly
+			m.addBind(containers.Bind{Source: mount.Source, Target: target, ReadOnly: true, Shallow: shallow})
+		case h.isFile[mount.Source]:
+			m.addFile(unreadable, target)
+		default:
+			m.addTmpfs(target, "ro", "mode=0111")
+		}
+	}
+	return nil
+}
+
+// coverVolumes keeps Docker from making each of an image's VOLUMEs a writable folder on its disk.
+func (m *mountTable) coverVolumes(image string, volumes []string) error {
+	for _, volume := range volumes {
+		volume = path.Join("/", volume)
+		for _, bind := range m.binds {
+			if !m.taken[volume] && strings.HasPrefix(volume, bind.Target+"/") {
+				return fmt.Errorf("the image %s declares the volume %s, which would cover part of %s; "+
+					"use an image without it", image, inert.Line(volume), inert.Line(bind.Source))
+			}
+		}
+		m.addTmpfs(volume, "ro", "mode=0755")
+	}
+	return nil
 }

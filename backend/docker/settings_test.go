@@ -11,48 +11,61 @@ import (
 	"testing"
 
 	"github.com/glovebox-sh/glovebox/backend"
+	"github.com/glovebox-sh/glovebox/backend/docker/internal/containers"
 	"github.com/glovebox-sh/glovebox/internal/engine"
-	"github.com/glovebox-sh/glovebox/internal/hostpath"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden files")
 
-func example() (backend.Spec, site) {
+// nowhere is a connection to no engine.
+var nowhere = &connection{Client: containers.Client{Client: &engine.Client{}}}
+
+func example() (backend.Spec, engine.Image, host) {
 	const work = `/a b,c:d\数据`
-	return backend.Spec{
-			Image: "example", Argv: []string{"python3", "-c", "pass"}, Env: []string{"LANG=C", "TEXT=two\nlines"}, UID: 4321, GID: 4322,
-			Limits: backend.Limits{Memory: 128 << 20, CPUs: 1.5, Pids: 32},
-			Mounts: []backend.Mount{
-				{Path: work, Access: backend.ReadWrite},
-				{Path: work + "/.env", Access: backend.Hidden},
-				{Path: work + "/data"},
-				{Path: work + "/keys", Access: backend.Hidden},
-			},
-		}, site{
-			facts:     engine.Facts{Cores: 4, Memory: true, Swap: true, CPUs: true, Pids: true},
-			image:     engine.Image{ID: "sha256:1", Env: []string{"PATH=/opt/bin", "LANG=C.UTF-8", "HOME=/root"}, Volumes: []string{"/tmp", "data/"}},
-			etc:       "/state/etc",
-			files:     map[string]bool{work + "/.env": true},
-			guestPath: func(path string) string { return path },
-		}
+	spec := backend.Spec{
+		Image: "example", Argv: []string{"python3", "-c", "pass"}, Env: []string{"LANG=C", "TEXT=two\nlines"},
+		UID: 4321, GID: 4322,
+		Limits: backend.Limits{Memory: 128 << 20, CPUs: 1.5, Pids: 32},
+		Mounts: []backend.Mount{
+			{Path: work, Access: backend.ReadWrite},
+			{Path: work + "/.env", Access: backend.Hidden},
+			{Path: work + "/data"},
+			{Path: work + "/keys", Access: backend.Hidden},
+		},
+	}
+	image := engine.Image{
+		ID: "sha256:1", Env: []string{"PATH=/opt/bin", "LANG=C.UTF-8", "HOME=/root"},
+		Volumes: []string{"/tmp", "data/"},
+	}
+	return spec, image, host{
+		facts:  containers.Facts{Cores: 4, Memory: true, Swap: true, CPUs: true, Pids: true},
+		etc:    "/state/etc",
+		isFile: map[string]bool{work + "/.env": true, `C:\Users\Ann Lee\数据\.env`: true},
+	}
 }
 
 func TestSettings(t *testing.T) {
 	if runtime.GOOS == "windows" {
 		t.Skip("the golden files join paths with slashes")
 	}
-	for name, change := range map[string]func(*backend.Spec, *site){
-		"rootful":  func(*backend.Spec, *site) {},
-		"rootless": func(_ *backend.Spec, at *site) { at.facts = engine.Facts{Rootless: true, DeepReadOnly: true} },
-		"gvisor":   func(s *backend.Spec, at *site) { s.Mounts, at.facts.GVisor = nil, true },
-		"windows": func(s *backend.Spec, at *site) {
-			s.Mounts = []backend.Mount{{Path: `C:\Users\Ann Lee\数据`, Access: backend.ReadWrite}, {Path: `C:\Users\Ann Lee\数据\keys`, Access: backend.Hidden}, {Path: `D:\`}}
-			s.UID, s.GID, at.etc, at.guestPath = -1, -1, `C:\state`, hostpath.FromDrive
+	for name, change := range map[string]func(*backend.Spec, *host){
+		"rootful":  func(*backend.Spec, *host) {},
+		"rootless": func(_ *backend.Spec, h *host) { h.facts = containers.Facts{Rootless: true, DeepReadOnly: true} },
+		"gvisor":   func(s *backend.Spec, h *host) { s.Mounts, h.facts.GVisor = nil, true },
+		"windows": func(s *backend.Spec, h *host) {
+			const work = `C:\Users\Ann Lee\数据`
+			s.Mounts = []backend.Mount{
+				{Path: work, Access: backend.ReadWrite},
+				{Path: work + `\.env`, Access: backend.Hidden},
+				{Path: work + `\keys`, Access: backend.Hidden},
+				{Path: `D:\`},
+			}
+			s.UID, s.GID, h.etc, h.windows = -1, -1, `C:\state`, true
 		},
 	} {
-		spec, at := example()
-		change(&spec, &at)
-		s, err := settings(spec, at)
+		spec, image, h := example()
+		change(&spec, &h)
+		s, err := newSettings(spec, image, h)
 		must(t, err)
 		got, err := json.MarshalIndent(s, "", "  ")
 		must(t, err)
@@ -67,14 +80,14 @@ func TestSettings(t *testing.T) {
 }
 
 func TestVolumeOverTheWorkspaceIsRefused(t *testing.T) {
-	spec, at := example()
-	at.image.Volumes = []string{spec.Mounts[0].Path + "/cache"}
-	_, err := settings(spec, at)
+	spec, image, h := example()
+	image.Volumes = []string{spec.Mounts[0].Path + "/cache"}
+	_, err := newSettings(spec, image, h)
 	wantError(t, err, "declares the volume")
 }
 
 func TestWarningsTakeAwayGuarantees(t *testing.T) {
-	_, at := example()
+	_, _, h := example()
 	for warning, want := range map[string][3]bool{
 		"IPv4 forwarding is disabled. Networking will not work.":                            {true, true, true},
 		"Your kernel does not support swap limit capabilities. Memory limited without swap": {false, true, true},
@@ -82,7 +95,7 @@ func TestWarningsTakeAwayGuarantees(t *testing.T) {
 		"Your kernel does not support PIDs limit capabilities. PIDs limit discarded.":       {true, true, false},
 		"Resource limits are not supported and ignored on cgroups V1 rootless systems":      {false, false, false},
 	} {
-		g := describe(heed(at.facts, []string{warning}), false).Guarantees
+		g := describe(withoutDroppedLimits(h.facts, []string{warning}), false).Guarantees
 		if got := [3]bool{g.Memory, g.CPUs, g.Pids}; got != want {
 			t.Errorf("after %q, memory, CPUs and pids are %v", warning, got)
 		}
@@ -90,20 +103,22 @@ func TestWarningsTakeAwayGuarantees(t *testing.T) {
 }
 
 func TestNoSwapNeedsNoSwapLimit(t *testing.T) {
-	f := engine.Facts{Memory: true, CPUs: true, Pids: true}
-	if info := describe(f, true); !info.Guarantees.Memory || len(info.Advice) > 0 || describe(f, false).Guarantees.Memory {
+	f := containers.Facts{Memory: true, CPUs: true, Pids: true}
+	info := describe(f, true)
+	if !info.Guarantees.Memory || len(info.Advice) > 0 || describe(f, false).Guarantees.Memory {
 		t.Errorf("without swap: %+v; with it: %+v", info, describe(f, false))
 	}
 }
 
 func TestVirtioFSFailureHasAHint(t *testing.T) {
-	wantError(t, explain(errors.New(`mountpoint "/run/host_virtiofs/a" is outside of rootfs "/b"`), backend.Spec{}, nil), "gRPC FUSE")
+	said := errors.New(`mountpoint "/run/host_virtiofs/a" is outside of rootfs "/b"`)
+	wantError(t, explainStart(said, backend.Spec{}, nowhere), "gRPC FUSE")
 }
 
 func TestEnginesMissingProgramIsNotBlamedOnTheImage(t *testing.T) {
 	for program, blamed := range map[string]bool{"python3": true, "apparmor_parser": false} {
 		said := errors.New(`exec: "` + program + `": executable file not found in $PATH`)
-		got := explain(said, backend.Spec{Argv: []string{"python3"}}, &link{Client: &engine.Client{}})
+		got := explainStart(said, backend.Spec{Argv: []string{"python3"}}, nowhere)
 		if strings.Contains(got.Error(), "has no python3") != blamed {
 			t.Errorf("without %s: %v", program, got)
 		}

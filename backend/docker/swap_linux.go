@@ -7,8 +7,10 @@ import (
 )
 
 // swapless reports whether the engine runs on this kernel, and that has no swap.
-func (l *link) swapless() bool {
+func (c *connection) swapless() bool {
 	var system unix.Utsname
-	_, local := l.Owner()
-	return local && unix.Uname(&system) == nil && unix.ByteSliceToString(system.Release[:]) == l.facts.Kernel && !cgroupfs.HostSwaps()
+	if _, _, local := c.Owner(); !local || unix.Uname(&system) != nil {
+		return false
+	}
+	return unix.ByteSliceToString(system.Release[:]) == c.facts.Kernel && !cgroupfs.HostSwaps()
 }

@@ -3,4 +3,4 @@
 package docker
 
 // swapless is false: the engine is in a virtual machine, whose swap is unknown.
-func (*link) swapless() bool { return false }
+func (*connection) swapless() bool { return false }

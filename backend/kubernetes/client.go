@@ -17,8 +17,6 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/remotecommand"
 	"k8s.io/klog/v2"
-
-	"github.com/glovebox-sh/glovebox/internal/tail"
 )
 
 // A client calls the core API in one namespace. It stands in for the generated
@@ -40,7 +38,8 @@ func newClient(opts Options) (*client, error) {
 	c := &client{}
 	var err error
 	if c.config, err = loader.ClientConfig(); clientcmd.IsEmptyConfig(err) {
-		return nil, errors.New("found no Kubernetes cluster: set KUBECONFIG, or run glovebox in a Pod that has a service account token")
+		return nil, errors.New("found no Kubernetes cluster: set KUBECONFIG, " +
+			"or run glovebox in a Pod that has a service account token")
 	} else if err == nil {
 		c.namespace, _, err = loader.Namespace()
 	}
@@ -116,20 +115,19 @@ func (c *client) discard(ctx context.Context, name string) {
 }
 
 // log returns the end of a Pod's output, or nothing if it cannot be had.
-func (c *client) log(ctx context.Context, name string) string {
+func (c *client) log(ctx context.Context, name string) []byte {
 	body, err := c.pods("GET").Name(name).SubResource("log").
 		Param("tailLines", "20").Param("limitBytes", "65536").Timeout(requestTimeout).DoRaw(ctx)
 	if err != nil {
-		return ""
+		return nil
 	}
-	var tail tail.Buffer
-	_, _ = tail.Write(body)
-	return tail.String()
+	return body
 }
 
 func (c *client) markAttached(ctx context.Context, name string) error {
 	patch := []byte(`{"metadata":{"labels":{"` + attachedLabel + `":"true"}}}`)
-	return do(ctx, c.pods("PATCH").Name(name).SetHeader("Content-Type", "application/merge-patch+json").Body(patch), nil)
+	request := c.pods("PATCH").Name(name).SetHeader("Content-Type", "application/merge-patch+json")
+	return do(ctx, request.Body(patch), nil)
 }
 
 func (c *client) attachRequest(name string) *rest.Request {
@@ -146,7 +144,8 @@ func (c *client) stream(ctx context.Context, name string, stdin io.Reader, stdou
 		return err
 	}
 	// The library would otherwise log to our stderr, which carries programs' output.
-	return executor.StreamWithContext(klog.NewContext(ctx, klog.Logger{}), remotecommand.StreamOptions{Stdin: stdin, Stdout: stdout, Stderr: stderr})
+	ctx = klog.NewContext(ctx, klog.Logger{})
+	return executor.StreamWithContext(ctx, remotecommand.StreamOptions{Stdin: stdin, Stdout: stdout, Stderr: stderr})
 }
 
 // await follows a Pod from the given state until done accepts it, and returns

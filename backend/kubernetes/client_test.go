@@ -46,7 +46,8 @@ func TestLaunchOutlastsPassingFaults(t *testing.T) {
 	defer server.Close()
 
 	kubeconfig := filepath.Join(t.TempDir(), "config")
-	text := fmt.Sprintf("{current-context: c, contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: %q}}]}", server.URL)
+	text := fmt.Sprintf("{current-context: c, contexts: [{name: c, context: {cluster: c}}], "+
+		"clusters: [{name: c, cluster: {server: %q}}]}", server.URL)
 	if err := os.WriteFile(kubeconfig, []byte("\uFEFF# mock\r\n"+text), 0o600); err != nil {
 		t.Fatal(err)
 	}

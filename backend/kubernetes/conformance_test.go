@@ -10,5 +10,8 @@ import (
 func TestConformance(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)
-	backendtest.Run(t, backendtest.Config{Image: f.image, Dir: f.opts.Mount, New: func(*testing.T, string) backend.Backend { return f.cluster }})
+	backendtest.Run(t, backendtest.Config{
+		Image: f.image, Dir: f.opts.Mount,
+		New: func(*testing.T, string) backend.Backend { return f.cluster },
+	})
 }

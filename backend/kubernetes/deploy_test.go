@@ -13,7 +13,6 @@ import (
 	"regexp"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/glovebox-sh/glovebox/internal/testenv"
 )
@@ -51,7 +50,8 @@ func (f fixture) serverImage() (tag string) {
 	dir, tag := f.TempDir(), strings.ToLower(rand.Text())
 	f.command("go", "build", "-o", dir+"/glovebox", "../../cmd/glovebox")
 	recipe := string(must(os.ReadFile("../../deploy/Dockerfile")))
-	f.write(dir+"/Dockerfile", "FROM "+f.image+" AS build\nLABEL test="+tag+"\nCOPY glovebox /\n"+recipe[strings.LastIndex(recipe, "FROM "):])
+	f.write(dir+"/Dockerfile", "FROM "+f.image+" AS build\nLABEL test="+tag+"\nCOPY glovebox /\n"+
+		recipe[strings.LastIndex(recipe, "FROM "):])
 	docker, image := []string{"--config", dir, "--host", testenv.Need(f, "DOCKER")}, "localhost/test-server:"+tag
 	f.command("docker", append(docker, "build", "--tag", image, dir)...)
 	f.command("docker", append(docker, "save", "--output", dir+"/image.tar", image)...)
@@ -88,7 +88,8 @@ configMapGenerator:
 	f.kubectl("apply --warnings-as-errors -k " + dir + "/site")
 	f.kubectl("rollout status --timeout 4m deployment/glovebox")
 
-	forward := exec.CommandContext(f.Context(), testenv.Need(f, "KUBECTL"), f.kubectlArgs("port-forward --address 127.0.0.1 service/glovebox :8080")...)
+	forward := exec.CommandContext(f.Context(), testenv.Need(f, "KUBECTL"),
+		f.kubectlArgs("port-forward --address 127.0.0.1 service/glovebox :8080")...)
 	output := bufio.NewReader(must(forward.StdoutPipe()))
 	if err := forward.Start(); err != nil {
 		f.Fatal(err)
@@ -136,24 +137,28 @@ func TestDeployedServer(t *testing.T) {
 	if got := request(token, "GET", "/v1/files/"+spill, "", 200); got != strings.Repeat("x", 99999)+"\n" {
 		t.Errorf("the spill file %q has %d bytes", spill, len(got))
 	}
-	if got := python(fmt.Sprintf(`import os; print(len(open(%q).read()), os.listdir("/workspaces/.glovebox"), os.path.exists("/run/glovebox"))`, spill)).Text; got != "100000 ['tenants'] False\n" {
+	got := python(fmt.Sprintf(`import os
+print(len(open(%q).read()), os.listdir("/workspaces/.glovebox"), os.path.exists("/run/glovebox"))`, spill)).Text
+	if got != "100000 ['tenants'] False\n" {
 		t.Errorf("a later program printed %q", got)
 	}
-	if got := request(token, "POST", "/v1/tools/python", `{"code": "pass", "packages": ["app"]}`, 403); !strings.Contains(got, "no network for an installer") {
+	got = request(token, "POST", "/v1/tools/python", `{"code": "pass", "packages": ["app"]}`, 403)
+	if !strings.Contains(got, "no network for an installer") {
 		t.Errorf("asking for a package gave %s", got)
 	}
-	if log := f.kubectl("logs deployment/glovebox"); !strings.Contains(log, `"tenant":"ci"`) || strings.Contains(log, token) {
+	log := f.kubectl("logs deployment/glovebox")
+	if !strings.Contains(log, `"tenant":"ci"`) || strings.Contains(log, token) {
 		t.Errorf("want an audit line for the tenant, and no token:\n%s", log)
 	}
 
-	server := f.kubectl("get pods --selector app.kubernetes.io/component=server --output jsonpath={.items[0].metadata.name}")
+	server := f.kubectl("get pods --selector app.kubernetes.io/component=server " +
+		"--output jsonpath={.items[0].metadata.name}")
 	await := func(spares bool) {
 		t.Helper()
-		for deadline := time.Now().Add(2 * time.Minute); strings.Contains(f.kubectl("get pods --output jsonpath={..ownerReferences[*].name}"), server) != spares; time.Sleep(time.Second / 2) {
-			if time.Now().After(deadline) {
-				t.Fatalf("the server has spares: %v", !spares)
-			}
-		}
+		testenv.Await(t, fmt.Sprint("the server has spares: ", spares), func() bool {
+			owners := f.kubectl("get pods --output jsonpath={..ownerReferences[*].name}")
+			return strings.Contains(owners, server) == spares
+		})
 	}
 	await(true)
 	f.kubectl("delete --wait=false deployment/glovebox")

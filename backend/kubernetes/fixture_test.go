@@ -49,7 +49,9 @@ func (f fixture) folder() string {
 
 // bare is a Spec for Python without the guest, and so with IP sockets.
 func (f fixture) bare(code string, mounts ...backend.Mount) backend.Spec {
-	return backend.Spec{Image: f.image, Argv: []string{"python3", "-u", "-c", code}, Mounts: mounts, UID: testUser, GID: testUser}
+	return backend.Spec{
+		Image: f.image, Argv: []string{"python3", "-u", "-c", code}, Mounts: mounts, UID: testUser, GID: testUser,
+	}
 }
 
 func (f fixture) start(spec backend.Spec) *process {
@@ -115,11 +117,11 @@ func (f fixture) deleted(name string) bool {
 
 // draft returns a Pod for the test to change and launch.
 func (f fixture) draft(spec backend.Spec) (*client, *corev1.Pod) {
-	api, where, err := f.connect()
+	api, common, err := f.connect()
 	if err != nil {
 		f.Fatal(err)
 	}
-	pod := must(newPod(ownedname.New(), where, spec, nil))
+	pod := must(newPod(ownedname.New(), common, spec, nil))
 	f.Cleanup(func() { api.discard(f.Context(), pod.Name) })
 	return api, pod
 }

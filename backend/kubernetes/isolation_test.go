@@ -25,7 +25,8 @@ def attempt(action):
 func TestNeighboursAreOutOfReach(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)
-	neighbour := f.start(f.bare("import socket; s = socket.create_server(('', 8000)); input(); print('listening'); input()"))
+	neighbour := f.start(f.bare(
+		"import socket; s = socket.create_server(('', 8000)); input(); print('listening'); input()"))
 	f.ask(neighbour, "")
 	probe := attempts + fmt.Sprintf(`
 import ctypes, subprocess, sys
@@ -66,7 +67,8 @@ func TestMountsAndTextArriveAsGiven(t *testing.T) {
 			t.Fatal("cannot write", path)
 		}
 	}
-	if err := filepath.WalkDir(dir, func(path string, _ os.DirEntry, _ error) error { return os.Chmod(path, 0o777) }); err != nil {
+	open := func(path string, _ os.DirEntry, _ error) error { return os.Chmod(path, 0o777) }
+	if err := filepath.WalkDir(dir, open); err != nil {
 		t.Fatal(err)
 	}
 	spec := f.bare("",

@@ -22,6 +22,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/glovebox-sh/glovebox/backend"
+	"github.com/glovebox-sh/glovebox/backend/internal/links"
+	"github.com/glovebox-sh/glovebox/internal/inert"
 	"github.com/glovebox-sh/glovebox/internal/ownedname"
 )
 
@@ -57,64 +59,67 @@ type cluster struct {
 	swept time.Time
 }
 
+// checkProgram answers a line with one, if Python has what the guest's filter needs.
+const checkProgram = "import ctypes; input(); print(flush=True); input()"
+
 // Check runs a Pod, since nothing less shows that one is admitted, gets the
 // claim and finds Python. Only the node that it lands on is asked for the image.
 func (c *cluster) Check(ctx context.Context, image string) (backend.Info, error) {
-	ctx, cancel := context.WithTimeout(ctx, startTimeout)
-	defer cancel()
-	api, where, err := c.connect()
+	_, common, err := c.connect()
 	if err != nil {
 		return backend.Info{}, err
 	}
-	pod, err := newPod(ownedname.New(), where, backend.Spec{
+	p, err := c.start(ctx, backend.Spec{
 		Image:  image,
-		Argv:   []string{"python3", "-c", "import ctypes"}, // the guest's filter needs it
-		Mounts: []backend.Mount{{Path: where.root}},
+		Argv:   []string{"python3", "-c", checkProgram},
+		Mounts: []backend.Mount{{Path: common.root}},
 		UID:    nobody,
 		GID:    nobody,
 		Limits: backend.Limits{Memory: 128 << 20},
-	}, nil)
+	}, corev1.PullNever)
 	if err != nil {
 		return backend.Info{}, err
 	}
-	pod.Spec.Containers[0].ImagePullPolicy = corev1.PullNever
-	if pod, err = api.launch(ctx, pod); err != nil {
-		return backend.Info{}, err
+	defer p.Close()
+	if _, err := p.exchange(ctx, ""); err != nil {
+		return backend.Info{}, fmt.Errorf("use an image whose python3 has ctypes: %w", err)
 	}
-	defer api.discard(ctx, pod.Name)
-	if pod, err = api.await(ctx, pod, ended); err != nil {
-		return backend.Info{}, err
-	}
-	if status(pod).State.Terminated == nil || status(pod).State.Terminated.ExitCode != 0 {
-		return backend.Info{}, fmt.Errorf("use an image whose python3 has ctypes: %w", ending(pod, api.log(ctx, pod.Name)))
-	}
-	return describe(pod), nil
+	return p.Info(), nil
 }
 
 func (c *cluster) Start(ctx context.Context, spec backend.Spec) (backend.Process, error) {
+	p, err := c.start(ctx, spec, corev1.PullIfNotPresent)
+	if err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+func (c *cluster) start(ctx context.Context, spec backend.Spec, pull corev1.PullPolicy) (*process, error) {
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
-	api, where, err := c.connect()
+	api, common, err := c.connect()
 	if err != nil {
 		return nil, err
 	}
 	// A kubelet would make a missing path, as a folder of root's.
-	files := map[string]bool{}
-	for _, m := range spec.Mounts {
-		info, err := os.Lstat(m.Path)
+	isFile := map[string]bool{}
+	for _, m := range links.Mounts(spec) {
+		info, err := os.Lstat(m.Source)
 		if err != nil {
-			return nil, fmt.Errorf("cannot mount %s: %w", m.Path, err)
+			return nil, fmt.Errorf("cannot mount a path in the sandbox: %w", inert.Error(err))
 		}
-		files[m.Path] = !info.IsDir()
+		isFile[m.Source] = !info.IsDir()
 	}
-	pod, err := newPod(ownedname.New(), where, spec, files)
+	pod, err := newPod(ownedname.New(), common, spec, isFile)
 	if err != nil {
 		return nil, err
 	}
+	pod.Spec.Containers[0].ImagePullPolicy = pull
 	if c.sweepDue() {
 		var sweeping sync.WaitGroup
 		sweeping.Go(func() {
-			api.sweep(ctx, func(p *corev1.Pod) bool { return abandoned(p, where.boot, time.Now()) })
+			api.sweep(ctx, func(p *corev1.Pod) bool { return abandoned(p, common.boot, time.Now()) })
 		})
 		defer sweeping.Wait()
 	}
@@ -130,26 +135,27 @@ func (c *cluster) Start(ctx context.Context, spec backend.Spec) (backend.Process
 }
 
 // connect keeps no failure, so that mending the cause needs no restart.
-func (c *cluster) connect() (*client, site, error) {
+func (c *cluster) connect() (*client, setup, error) {
 	if c.opts.Claim == "" || c.opts.Mount == "" {
-		return nil, site{}, errors.New("the kubernetes backend needs a volume claim: under [kubernetes] in the config, " +
-			"set claim to its name and mount to the folder where glovebox sees it")
+		return nil, setup{}, errors.New("the kubernetes backend needs a volume claim: " +
+			"under [kubernetes] in the config, set claim to its name and mount to the folder where glovebox sees it")
 	}
 	root, err := filepath.Abs(c.opts.Mount)
 	if err == nil {
 		root, err = filepath.EvalSymlinks(root)
 	}
 	if err != nil {
-		return nil, site{}, fmt.Errorf("mount the claim %q here, or correct mount under [kubernetes]: %w", c.opts.Claim, err)
+		return nil, setup{}, fmt.Errorf("mount the claim %q here, or correct mount under [kubernetes]: %w",
+			c.opts.Claim, err)
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.api == nil {
 		if c.api, err = newClient(c.opts); err != nil {
-			return nil, site{}, err
+			return nil, setup{}, err
 		}
 	}
-	return c.api, site{
+	return c.api, setup{
 		claim:        c.opts.Claim,
 		root:         root,
 		runtimeClass: c.opts.RuntimeClass,
@@ -175,12 +181,15 @@ func describe(pod *corev1.Pod) backend.Info {
 	}
 	id := status(pod).ImageID
 	return backend.Info{
-		Name:       "kubernetes",
-		Detail:     detail,
-		ImageID:    id[strings.LastIndex(id, "@")+1:],
-		Guarantees: backend.Guarantees{Files: true, Mounts: true, Network: true, Processes: true, Memory: true, CPUs: true},
+		Name:    "kubernetes",
+		Detail:  detail,
+		ImageID: id[strings.LastIndex(id, "@")+1:],
+		Guarantees: backend.Guarantees{
+			Files: true, Mounts: true, Network: true, Processes: true, Memory: true, CPUs: true,
+		},
 		Advice: []string{
-			"Programs have no IP sockets in a Pod, not even on loopback: fetch with http_request, or use another backend.",
+			"Programs have no IP sockets in a Pod, not even on loopback: " +
+				"fetch with http_request, or use another backend.",
 			"A Pod cannot ask for a limit on processes: set podPidsLimit in each kubelet's configuration.",
 		},
 	}

@@ -1,7 +1,6 @@
 package kubernetes
 
 import (
-	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -11,7 +10,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/internal/ownedname"
 )
 
@@ -53,14 +51,16 @@ func TestBadOptions(t *testing.T) {
 }
 
 func terminated(end corev1.ContainerStateTerminated) corev1.PodStatus {
-	return corev1.PodStatus{ContainerStatuses: []corev1.ContainerStatus{{Name: containerName, State: corev1.ContainerState{Terminated: &end}}}}
+	return corev1.PodStatus{ContainerStatuses: []corev1.ContainerStatus{
+		{Name: containerName, State: corev1.ContainerState{Terminated: &end}},
+	}}
 }
 
 func TestMemoryKillOfAChildIsNotTheCause(t *testing.T) {
 	for code, want := range map[int32]bool{137: true, 1: false} {
 		pod := &corev1.Pod{Status: terminated(corev1.ContainerStateTerminated{Reason: "OOMKilled", ExitCode: code})}
-		if err := ending(pod, ""); errors.Is(err, backend.ErrOutOfMemory) != want {
-			t.Errorf("exit status %d: %v", code, err)
+		if got := ending(pod); got.MemoryKill != want {
+			t.Errorf("exit status %d: %+v", code, got)
 		}
 	}
 }
@@ -71,6 +71,7 @@ func TestAbandoned(t *testing.T) {
 	finished := func(minutes time.Duration) corev1.PodStatus {
 		return terminated(corev1.ContainerStateTerminated{FinishedAt: ago(minutes)})
 	}
+	failed := corev1.PodStatus{Phase: corev1.PodFailed}
 	live := ownedname.New()
 	parts := strings.Split(live, "-")
 	parts[2] = "2147483644" // above any real process id
@@ -86,7 +87,7 @@ func TestAbandoned(t *testing.T) {
 		{what: "never attached", name: live, age: 16, want: true},
 		{what: "just finished", name: live, attached: "true", age: 9999, status: finished(1)},
 		{what: "long finished", name: live, attached: "true", age: 7, status: finished(6), want: true},
-		{what: "evicted", name: live, attached: "true", age: 16, status: corev1.PodStatus{Phase: corev1.PodFailed}, want: true},
+		{what: "evicted", name: live, attached: "true", age: 16, status: failed, want: true},
 		{what: "a live owner here", name: live, boot: "ours", attached: "true"},
 		{what: "a dead owner here", name: dead, boot: "ours", attached: "true", want: true},
 		{what: "a machine of the same name", name: dead, boot: "theirs", attached: "true"},

@@ -4,13 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/glovebox-sh/glovebox/backend"
+	"github.com/glovebox-sh/glovebox/backend/internal/lifecycle"
+	"github.com/glovebox-sh/glovebox/internal/inert"
 )
 
 // eventInterval is how often a Pod that is slow to start is asked for its events.
@@ -23,6 +24,7 @@ func (c *client) launch(ctx context.Context, pod *corev1.Pod) (_ *corev1.Pod, er
 	defer func() {
 		if err != nil {
 			c.discard(ctx, name)
+			err = inert.Error(err) // it quotes the cluster
 		}
 	}()
 	if err := ctx.Err(); err != nil {
@@ -50,11 +52,13 @@ func (c *client) refusal(err error) error {
 	var answer apierrors.APIStatus
 	switch {
 	case !errors.As(err, &answer):
-		return fmt.Errorf("cannot reach the Kubernetes API; check the kubeconfig and that the cluster is up: %w", err)
+		return fmt.Errorf("cannot reach the Kubernetes API; check the kubeconfig and that the cluster is up: %w",
+			err)
 	case apierrors.IsUnauthorized(err):
 		return fmt.Errorf("the cluster does not accept these credentials; renew them: %w", err)
 	}
-	return fmt.Errorf("the cluster refused the Pod; compare the namespace %q with the manifests in deploy/: %w", c.namespace, err)
+	return fmt.Errorf("the cluster refused the Pod; compare the namespace %q with the manifests in deploy/: %w",
+		c.namespace, err)
 }
 
 // awaitWarning returns the first failure of the kinds that a Pod's status does not show.
@@ -72,7 +76,8 @@ func (c *client) awaitWarning(ctx context.Context, uid string) error {
 		for _, event := range events.Items {
 			switch event.Reason {
 			case "FailedCreatePodSandBox":
-				return fmt.Errorf("check the node's network plugin, and that it has the RuntimeClass's handler: %s", event.Message)
+				return fmt.Errorf("check the node's network plugin, and that it has the RuntimeClass's handler: %s",
+					event.Message)
 			case "FailedMount", "FailedAttachVolume":
 				return fmt.Errorf("check that every node can mount the claim (ReadWriteMany): %s", event.Message)
 			}
@@ -108,7 +113,8 @@ func obstacle(pod *corev1.Pod) error {
 			pod.Spec.Containers[0].Command[0], image, state.Terminated.Message)
 	}
 	if pod.Status.Phase == corev1.PodFailed && pod.Status.Reason != "" {
-		return fmt.Errorf("the node %s turned the Pod away: %s: %s", pod.Spec.NodeName, pod.Status.Reason, pod.Status.Message)
+		return fmt.Errorf("the node %s turned the Pod away: %s: %s",
+			pod.Spec.NodeName, pod.Status.Reason, pod.Status.Message)
 	}
 	return nil
 }
@@ -131,19 +137,17 @@ func ended(pod *corev1.Pod) bool {
 	return status(pod).State.Terminated != nil || pod.Status.Phase == corev1.PodFailed
 }
 
-// ending says how a Pod's process ended, and quotes its last output.
-func ending(pod *corev1.Pod, output string) error {
-	var how string
+// ending says how a Pod's process ended. pod is nil if it is gone.
+func ending(pod *corev1.Pod) lifecycle.Ending {
 	switch end := status(pod).State.Terminated; {
 	// The reason stays after the kill of any process, whatever then ends the first.
 	case end != nil && end.Reason == "OOMKilled" && end.ExitCode == 137:
-		return backend.ErrOutOfMemory
+		return lifecycle.Ending{MemoryKill: true, Killed: true}
 	case pod != nil && pod.Status.Message != "":
-		how = "the cluster stopped the Pod: " + pod.Status.Message
+		return lifecycle.Ending{Status: "the cluster stopped the Pod: " + pod.Status.Message}
 	case end == nil || pod.DeletionTimestamp != nil:
-		how = "the Pod was deleted"
+		return lifecycle.Ending{Status: "the Pod was deleted"}
 	default:
-		how = fmt.Sprintf("the Pod's process exited with status %d", end.ExitCode)
+		return lifecycle.Ending{Status: fmt.Sprint("exit status ", end.ExitCode)}
 	}
-	return errors.New(strings.TrimSuffix(how+": "+output, ": "))
 }

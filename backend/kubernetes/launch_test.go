@@ -9,11 +9,11 @@ import (
 	"regexp"
 	"strings"
 	"testing"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/glovebox-sh/glovebox/backend"
+	"github.com/glovebox-sh/glovebox/internal/testenv"
 )
 
 // Nothing listens there, on a node's own loopback.
@@ -92,16 +92,15 @@ func TestCancelledLaunchLeavesNothing(t *testing.T) {
 	api, pod := f.draft(f.bare(""))
 	pod.Spec.SchedulerName = "absent"
 	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	launched := make(chan error, 1)
 	go func() {
-		defer cancel()
-		for ctx.Err() == nil {
-			if made, _ := api.get(ctx, pod.Name); made != nil {
-				return
-			}
-			time.Sleep(20 * time.Millisecond)
-		}
+		_, err := api.launch(ctx, pod)
+		launched <- err
 	}()
-	if _, err := api.launch(ctx, pod); !errors.Is(err, context.Canceled) || !f.deleted(pod.Name) {
+	testenv.Await(t, "the Pod is made", func() bool { return f.pod(pod.Name) != nil })
+	cancel()
+	if err := <-launched; !errors.Is(err, context.Canceled) || !f.deleted(pod.Name) {
 		t.Errorf("got %v; deleted: %v", err, f.deleted(pod.Name))
 	}
 }
@@ -109,8 +108,8 @@ func TestCancelledLaunchLeavesNothing(t *testing.T) {
 func TestCause(t *testing.T) {
 	t.Parallel()
 	for code, want := range map[string]string{
-		"raise SystemExit('before attach')":         "status 1: before attach",
-		"input(); raise SystemExit('after attach')": "status 1: after attach",
+		"raise SystemExit('before attach')":         "status 1): before attach",
+		"input(); raise SystemExit('after attach')": "status 1): after attach",
 		"input(); raise SystemExit(137)":            "status 137",
 		"input(); b'x' * (256 << 20)":               backend.ErrOutOfMemory.Error(),
 	} {
@@ -148,7 +147,8 @@ func TestFromInsideTheCluster(t *testing.T) {
 	t.Parallel()
 	const mountEnv, imageEnv = "GLOVEBOX_TEST_INSIDE_MOUNT", "GLOVEBOX_TEST_IMAGE"
 	if mount := os.Getenv(mountEnv); mount != "" {
-		f := fixture{TB: t, cluster: New(Options{Claim: "workspaces", Mount: mount}).(*cluster), image: os.Getenv(imageEnv)}
+		inside := New(Options{Claim: "workspaces", Mount: mount}).(*cluster)
+		f := fixture{TB: t, cluster: inside, image: os.Getenv(imageEnv)}
 		got, sandbox := f.run(f, f.bare(""), "print(6 * 7)")
 		fmt.Println(got, sandbox.Info().Detail)
 		return
@@ -165,7 +165,8 @@ func TestFromInsideTheCluster(t *testing.T) {
 	pod.Spec.ServiceAccountName, pod.Spec.AutomountServiceAccountToken = "glovebox", nil
 	must(api.launch(t.Context(), pod))
 	f.awaitEnd(pod.Name)
-	if got := api.log(t.Context(), pod.Name); !strings.HasPrefix(got, "42 Kubernetes, namespace glovebox") || !strings.HasSuffix(got, "PASS") {
+	got := string(api.log(t.Context(), pod.Name))
+	if !strings.HasPrefix(got, "42 Kubernetes, namespace glovebox") || !strings.HasSuffix(got, "PASS\n") {
 		t.Error(got)
 	}
 }

@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/glovebox-sh/glovebox/backend"
+	"github.com/glovebox-sh/glovebox/backend/internal/links"
 	"github.com/glovebox-sh/glovebox/internal/interior"
 )
 
@@ -31,8 +32,8 @@ const (
 	milliCPURequest = 25
 )
 
-// A site holds all that a Pod depends on besides its Spec.
-type site struct {
+// A setup is what all of a backend's Pods have in common.
+type setup struct {
 	claim        string
 	root         string // where this process sees the claim, without symbolic links
 	runtimeClass string
@@ -40,15 +41,15 @@ type site struct {
 	boot         string
 }
 
-// newPod translates a Spec. files holds the mounts that are not folders.
-func newPod(name string, where site, spec backend.Spec, files map[string]bool) (*corev1.Pod, error) {
+// newPod translates a Spec. isFile says which paths of the host are not folders.
+func newPod(name string, common setup, spec backend.Spec, isFile map[string]bool) (*corev1.Pod, error) {
 	if spec.UID == 0 {
 		return nil, errors.New("a restricted Pod cannot run as root: run glovebox as another user, " +
 			"or give the workspace to one with chown")
 	}
 	// JSON would change such text without a word.
 	texts := slices.Concat(spec.Argv, spec.Env)
-	for _, m := range spec.Mounts {
+	for _, m := range links.Mounts(spec) {
 		texts = append(texts, m.Path)
 	}
 	if i := slices.IndexFunc(texts, func(s string) bool { return !utf8.ValidString(s) }); i >= 0 {
@@ -56,16 +57,18 @@ func newPod(name string, where site, spec backend.Spec, files map[string]bool) (
 		return nil, fmt.Errorf("a Pod takes only UTF-8 in its paths, command and variables: change %.200q", subject)
 	}
 	scratch, env := interior.Scratch(spec)
-	store, err := newStorage(where, spec, scratch, files)
+	store, err := newStorage(common, spec, scratch, isFile)
 	if err != nil {
 		return nil, err
 	}
-	store.annotations[bootAnnotation] = where.boot
+	store.annotations[bootAnnotation] = common.boot
 
 	labels := map[string]string{nameLabel: "glovebox", componentLabel: "sandbox"}
 	pod := &corev1.Pod{
-		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"},
-		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels, Annotations: store.annotations, OwnerReferences: where.owners},
+		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"},
+		ObjectMeta: metav1.ObjectMeta{
+			Name: name, Labels: labels, Annotations: store.annotations, OwnerReferences: common.owners,
+		},
 		Spec: corev1.PodSpec{
 			RestartPolicy:                 corev1.RestartPolicyNever,
 			TerminationGracePeriodSeconds: new(int64(1)), // 0 would drop the Pod before its node had killed it
@@ -110,8 +113,8 @@ func newPod(name string, where site, spec backend.Spec, files map[string]bool) (
 			}},
 		},
 	}
-	if where.runtimeClass != "" {
-		pod.Spec.RuntimeClassName = &where.runtimeClass
+	if common.runtimeClass != "" {
+		pod.Spec.RuntimeClassName = &common.runtimeClass
 	}
 	return pod, nil
 }

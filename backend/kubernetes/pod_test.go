@@ -7,7 +7,6 @@ import (
 	"flag"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/glovebox-sh/glovebox/backend"
@@ -17,12 +16,12 @@ var update = flag.Bool("update", false, "rewrite the golden files")
 
 func TestPodGolden(t *testing.T) {
 	for name, c := range map[string]struct {
-		where site
-		spec  backend.Spec
+		common setup
+		spec   backend.Spec
 	}{
-		"least": {site{claim: "c", root: "/w"}, backend.Spec{Argv: []string{"python3"}, UID: 1000, GID: 1000}},
+		"least": {setup{claim: "c", root: "/w"}, backend.Spec{Argv: []string{"python3"}, UID: 1000, GID: 1000}},
 		"most": {
-			site{claim: "c", root: "/w", runtimeClass: "gvisor", owners: owners("ns/server/1234", "ns"), boot: "b"},
+			setup{claim: "c", root: "/w", runtimeClass: "gvisor", owners: owners("ns/server/1234", "ns"), boot: "b"},
 			backend.Spec{
 				Image: "example.test/python:3",
 				Argv:  []string{"python3", "-c", "print('$(HOME) $$')"},
@@ -43,7 +42,8 @@ func TestPodGolden(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			pod, err := newPod("glovebox-1", c.where, c.spec, map[string]bool{"/w/$(A) b:c/.env": true, "/w/$(A) b:c/state/file": true})
+			pod, err := newPod("glovebox-1", c.common, c.spec,
+				map[string]bool{"/w/$(A) b:c/.env": true, "/w/$(A) b:c/state/file": true})
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -70,8 +70,7 @@ func TestPodRefusals(t *testing.T) {
 		`variables: change "/w/\xff"`: {UID: 1, Mounts: []backend.Mount{{Path: "/w/\xff"}}},
 		`variables: change "TOKEN"`:   {UID: 1, Env: []string{"TOKEN=secret\xff"}},
 	} {
-		if _, err := newPod("n", site{claim: "c", root: "/w"}, spec, nil); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("got %v, want %q", err, want)
-		}
+		_, err := newPod("n", setup{claim: "c", root: "/w"}, spec, nil)
+		wantError(t, err, want)
 	}
 }

@@ -7,48 +7,50 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/glovebox-sh/glovebox/backend"
-	"github.com/glovebox-sh/glovebox/internal/tail"
+	"github.com/glovebox-sh/glovebox/backend/internal/lifecycle"
+	"github.com/glovebox-sh/glovebox/internal/inert"
 )
 
-// statusTimeout bounds the wait for a kubelet to report an exit, which it looks for once a second.
-const statusTimeout = 10 * time.Second
+const (
+	// statusTimeout bounds the wait for a kubelet to report an exit, which it looks for once a second.
+	statusTimeout = 10 * time.Second
+	maxAnswer     = 1024
+)
 
+// A process is the first process of a Pod.
 type process struct {
+	lifecycle.Sandbox
 	api  *client
 	name string
-	info backend.Info
 
 	stdin  *io.PipeWriter
 	stdout *io.PipeReader
-	stderr tail.Buffer
 	spoke  atomic.Bool // whether anything came from stdout
 
 	detach    context.CancelFunc
 	detached  chan struct{}
 	streamErr error // set before detached is closed
-	close     func() error
 }
 
 // attach connects to a Pod's process. One that has already ended is no error:
 // Read fails, and Cause says why.
 func attach(ctx context.Context, api *client, pod *corev1.Pod) (*process, error) {
 	streaming, detach := context.WithCancel(context.Background())
-	p := &process{api: api, name: pod.Name, info: describe(pod), detach: detach, detached: make(chan struct{})}
-	p.close = sync.OnceValue(p.end)
+	p := &process{api: api, name: pod.Name, detach: detach, detached: make(chan struct{})}
+	p.Description = describe(pod)
+	p.OnClose(p.end)
 
 	var stdin *io.PipeReader
 	var stdout *io.PipeWriter
 	stdin, p.stdin = io.Pipe()
 	p.stdout, stdout = io.Pipe()
 	go func() {
-		p.streamErr = api.stream(streaming, pod.Name, stdin, stdout, &p.stderr)
+		p.streamErr = api.stream(streaming, pod.Name, stdin, stdout, &p.Stderr)
 		close(p.detached)
 		_ = stdin.Close()
 		_ = stdout.CloseWithError(p.streamErr)
@@ -69,7 +71,7 @@ func attach(ctx context.Context, api *client, pod *corev1.Pod) (*process, error)
 	}
 	if err != nil {
 		p.disconnect()
-		return nil, fmt.Errorf("cannot attach to the Pod %s: %w", p.name, err)
+		return nil, fmt.Errorf("cannot attach to the Pod %s: %w", p.name, inert.Error(err))
 	}
 	return p, nil
 }
@@ -84,8 +86,6 @@ func (p *process) streamFailure(err error) error {
 	}
 }
 
-func (p *process) Info() backend.Info { return p.info }
-
 func (p *process) Write(b []byte) (int, error) { return p.stdin.Write(b) }
 
 func (p *process) Read(b []byte) (int, error) {
@@ -96,18 +96,39 @@ func (p *process) Read(b []byte) (int, error) {
 	return n, err
 }
 
+// exchange sends a line to a process that runs only our own code, and returns the line that it answers with.
+func (p *process) exchange(ctx context.Context, line string) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	defer context.AfterFunc(ctx, p.disconnect)()
+	_, _ = io.WriteString(p, line+"\n") // if this fails, so will the read
+	var answer []byte
+	// It is read a byte at a time, since whatever follows is the caller's.
+	for next := make([]byte, 1); len(answer) < maxAnswer; answer = append(answer, next[0]) {
+		if _, err := io.ReadFull(p, next); ctx.Err() != nil {
+			return "", ctx.Err()
+		} else if err != nil {
+			return "", p.Cause()
+		}
+		if next[0] == '\n' {
+			break
+		}
+	}
+	return string(answer), nil
+}
+
 func (p *process) Cause() error {
 	ctx := context.Background()
-	output := p.stderr.String()
 	pod, err := p.outcome(ctx)
 	if err != nil {
-		return fmt.Errorf("lost the connection to the Pod %s: %w; its stderr: %q", p.name, p.streamFailure(err), output)
+		lost := fmt.Sprintf("lost the connection to the Pod %s: %v", p.name, p.streamFailure(err))
+		return p.Explain(lifecycle.Ending{Status: lost})
 	}
 	// What came before we attached is only in the log, where it is mixed with stdout.
-	if output == "" && !p.spoke.Load() {
-		output = p.api.log(ctx, p.name)
+	if p.LastWords() == "" && !p.spoke.Load() {
+		_, _ = p.Stderr.Write(p.api.log(ctx, p.name))
 	}
-	return ending(pod, output)
+	return p.Explain(ending(pod))
 }
 
 // outcome waits for the kubelet's report of an exit, since attach carries none.
@@ -120,8 +141,6 @@ func (p *process) outcome(ctx context.Context) (*corev1.Pod, error) {
 	}
 	return p.api.await(ctx, pod, ended)
 }
-
-func (p *process) Close() error { return p.close() }
 
 // end closes stdin, which ends the guest at once, and deletes the Pod, which
 // kills one that lingers. A process can close its streams and live on, so only
@@ -145,7 +164,7 @@ func (p *process) end() error {
 		err = <-proof
 	}
 	if err != nil {
-		return fmt.Errorf("cannot confirm that the Pod %s has ended: %w", p.name, err)
+		return fmt.Errorf("cannot confirm that the Pod %s has ended: %w", p.name, inert.Error(err))
 	}
 	return nil
 }
@@ -156,7 +175,8 @@ func (p *process) stopped(ctx context.Context) bool {
 	for pause := 60 * time.Millisecond; pause < time.Second && ctx.Err() == nil; pause *= 2 {
 		time.Sleep(pause)
 		// The handshake is incomplete on purpose: only the refusal matters.
-		answer, _ := p.api.attachRequest(p.name).SetHeader("Connection", "Upgrade").SetHeader("Upgrade", "websocket").DoRaw(ctx)
+		request := p.api.attachRequest(p.name).SetHeader("Connection", "Upgrade").SetHeader("Upgrade", "websocket")
+		answer, _ := request.DoRaw(ctx)
 		if strings.Contains(string(answer), "container "+containerName+" not found in pod") {
 			return true
 		}

@@ -9,7 +9,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/glovebox-sh/glovebox/backend"
+	"github.com/glovebox-sh/glovebox/backend/internal/links"
 	"github.com/glovebox-sh/glovebox/internal/hostpath"
+	"github.com/glovebox-sh/glovebox/internal/inert"
 	"github.com/glovebox-sh/glovebox/internal/interior"
 )
 
@@ -30,7 +32,7 @@ type storage struct {
 	files       []corev1.DownwardAPIVolumeFile
 }
 
-func newStorage(where site, spec backend.Spec, scratch []string, files map[string]bool) (*storage, error) {
+func newStorage(common setup, spec backend.Spec, scratch []string, isFile map[string]bool) (*storage, error) {
 	s := &storage{annotations: map[string]string{}}
 	for _, dir := range scratch {
 		s.volumes = append(s.volumes, inMemory(path.Base(dir)))
@@ -39,19 +41,22 @@ func newStorage(where site, spec backend.Spec, scratch []string, files map[strin
 	etc := interior.Etc(spec.UID, spec.GID)
 	for _, name := range []string{"passwd", "group"} { // the kubelet writes hosts
 		s.addFile(name, name, etc[name], 0o444)
-		s.mounts = append(s.mounts, corev1.VolumeMount{Name: filesVolume, SubPath: name, MountPath: "/etc/" + name, ReadOnly: true})
+		s.mounts = append(s.mounts, corev1.VolumeMount{
+			Name: filesVolume, SubPath: name, MountPath: "/etc/" + name, ReadOnly: true,
+		})
 	}
-	for i, m := range spec.Mounts {
-		if !hostpath.Within(where.root, m.Path) {
+	mounts := links.Mounts(spec)
+	for i, m := range mounts {
+		if !hostpath.Within(common.root, m.Source) {
 			return nil, fmt.Errorf("a Pod cannot see %s, which is not on the claim %q: keep the workspace, state_dir "+
-				"and every extra path under %s", m.Path, where.claim, where.root)
+				"and every extra path under %s", inert.Line(m.Source), common.claim, common.root)
 		}
 		mount := corev1.VolumeMount{MountPath: hostpath.InGuest(m.Path), ReadOnly: m.Access != backend.ReadWrite}
 		if m.Access == backend.Hidden {
-			mount.Name, mount.SubPath = s.cover(fmt.Sprint("hidden-", i), m.Path, spec.Mounts[i+1:], files)
+			mount.Name, mount.SubPath = s.cover(fmt.Sprint("hidden-", i), m, mounts[i+1:], isFile)
 		} else {
 			// SubPath, unlike SubPathExpr, is never expanded.
-			mount.Name, mount.SubPath = claimVolume, below(where.root, m.Path)
+			mount.Name, mount.SubPath = claimVolume, below(common.root, m.Source)
 		}
 		s.mounts = append(s.mounts, mount)
 	}
@@ -63,30 +68,32 @@ func newStorage(where site, spec backend.Spec, scratch []string, files map[strin
 			DownwardAPI: &corev1.DownwardAPIVolumeSource{Items: s.files},
 		}},
 		corev1.Volume{Name: claimVolume, VolumeSource: corev1.VolumeSource{
-			PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: where.claim},
+			PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: common.claim},
 		}})
 	return s, nil
 }
 
 // cover returns what to mount over a hidden path. A cover is read-only, so it
 // must come with a mount point for each mount directly below it.
-func (s *storage) cover(name, hidden string, later []backend.Mount, files map[string]bool) (volume, subPath string) {
-	var points []string
-	if files[hidden] {
-		points = []string{hidden}
+func (s *storage) cover(name string, hidden links.Mount, later []links.Mount, isFile map[string]bool) (
+	volume, subPath string,
+) {
+	var points []links.Mount
+	if isFile[hidden.Source] {
+		points = append(points, hidden)
 	}
 	for _, m := range later {
-		inside := func(dir string) bool { return hostpath.Within(dir, m.Path) }
-		if inside(hidden) && !slices.ContainsFunc(points, inside) {
-			points = append(points, m.Path)
+		holdsIt := func(outer links.Mount) bool { return hostpath.Within(outer.Path, m.Path) }
+		if holdsIt(hidden) && !slices.ContainsFunc(points, holdsIt) {
+			points = append(points, m)
 		}
 	}
 	if len(points) == 0 {
 		return emptyVolume, ""
 	}
 	for _, point := range points {
-		file := path.Join(name, below(hidden, point))
-		if !files[point] {
+		file := path.Join(name, below(hidden.Path, point.Path))
+		if !isFile[point.Source] {
 			file += "/keep" // a folder exists only for a file in it
 		}
 		s.addFile(file, "nothing", "", 0)

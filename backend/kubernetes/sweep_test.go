@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gofrs/flock"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/glovebox-sh/glovebox/backend"
@@ -85,10 +86,12 @@ func TestSweepTakesOnlyTheUnattached(t *testing.T) {
 	must(api.launch(t.Context(), unattached))
 	for _, later := range []time.Duration{0, time.Hour} {
 		api.sweep(t.Context(), func(pod *corev1.Pod) bool {
-			return (pod.Name == attached.name || pod.Name == unattached.Name) && abandoned(pod, "", time.Now().Add(later))
+			return (pod.Name == attached.name || pod.Name == unattached.Name) &&
+				abandoned(pod, "", time.Now().Add(later))
 		})
 		if f.deleted(attached.name) || f.deleted(unattached.Name) != (later > 0) {
-			t.Errorf("after %v: deleted attached %v, unattached %v", later, f.deleted(attached.name), f.deleted(unattached.Name))
+			t.Errorf("after %v: deleted attached %v, unattached %v",
+				later, f.deleted(attached.name), f.deleted(unattached.Name))
 		}
 	}
 }
@@ -97,22 +100,24 @@ func TestCloseKillsAProcessThatLingers(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)
 	dir := f.folder()
-	p := f.start(f.bare(`
-import os, time
-beat = open(input(), "wb", 0)
-print("ready")
-os.closerange(0, 3)
-while True:
-    beat.write(b".")
-    time.sleep(0.005)
-`, backend.Mount{Path: dir, Access: backend.ReadWrite}))
-	f.ask(p, dir+"/beat")
-	if err := p.Close(); err != nil {
-		t.Fatal(err)
+	lock := flock.New(dir+"/lock", flock.SetPermissions(0o644))
+	free := func() bool {
+		defer lock.Close()
+		return must(lock.TryLock())
 	}
-	before := must(os.Stat(dir + "/beat")).Size()
-	time.Sleep(200 * time.Millisecond)
-	if after := must(os.Stat(dir + "/beat")).Size(); before == 0 || after != before {
-		t.Errorf("%d beats by Close, and %d later", before, after)
+	free() // which makes the file
+	p := f.start(f.bare(`
+import fcntl, os, time
+lock = open(input())
+fcntl.flock(lock, fcntl.LOCK_EX)
+print("locked")
+os.closerange(0, 3)
+time.sleep(300)
+`, backend.Mount{Path: dir}))
+	if f.ask(p, lock.Path()); free() {
+		t.Fatal("the process does not hold the lock")
+	}
+	if err := p.Close(); err != nil || !free() {
+		t.Errorf("the process outlived Close: %v", err)
 	}
 }

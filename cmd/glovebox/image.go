@@ -40,6 +40,7 @@ func buildCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().StringVar(&options.Base, "base", "", "the Debian `IMAGE` to build on (default debian:trixie-slim)")
+	cmd.Flags().StringVar(&options.Mirror, "mirror", "", "the `URL` of a Debian mirror to take packages from")
 	cmd.Flags().BoolVar(&options.HostNetwork, "host-network", false, "build with the host's network")
 	return cmd
 }

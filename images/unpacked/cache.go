@@ -10,8 +10,11 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"time"
+
+	"github.com/gofrs/flock"
 
 	"github.com/glovebox-sh/glovebox/backend"
 )
@@ -29,6 +32,8 @@ const (
 	factsFile = "image.json"
 )
 
+var errNotLinux = errors.New("unpacked images need Linux; use --backend docker")
+
 // A Cache keeps unpacked images in the state folder. Any number of processes
 // may use it at once. It works on Linux only.
 //
@@ -41,7 +46,7 @@ type Cache struct {
 	Progress io.Writer
 }
 
-// An Image is an image in a [Cache]. It cannot be pruned until it is closed.
+// An Image is one that a [Cache] has unpacked. It cannot be pruned until it is closed.
 type Image struct {
 	// ID is the digest of the image's config, which covers all of its files.
 	ID string
@@ -50,7 +55,7 @@ type Image struct {
 	// Env holds the NAME=value pairs that the image sets.
 	Env []string
 
-	hold *os.File
+	hold *flock.Flock
 }
 
 // Close lets the image be pruned.
@@ -96,7 +101,7 @@ func (c Cache) path(parts ...string) string {
 func refName(src source) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(src.name))) }
 
 func (c Cache) readRef(name string) (record refRecord) {
-	if data, err := os.ReadFile(c.path(refsDir, name)); err == nil && json.Unmarshal(data, &record) != nil {
+	if readJSON(c.path(refsDir, name), &record) != nil {
 		return refRecord{}
 	}
 	return record
@@ -119,7 +124,7 @@ func (c Cache) open(hex string) (*Image, error) {
 		return nil, err
 	}
 	var f facts
-	if err := json.NewDecoder(hold).Decode(&f); err != nil {
+	if err := readJSON(path, &f); err != nil {
 		hold.Close()
 		return nil, fmt.Errorf("the image cache is damaged (%s: %w); remove %s", path, err, filepath.Dir(path))
 	}
@@ -130,6 +135,9 @@ func (c Cache) open(hex string) (*Image, error) {
 }
 
 func (c Cache) fetch(ctx context.Context, ref string, refresh bool) (*Image, error) {
+	if runtime.GOOS != "linux" {
+		return nil, errNotLinux
+	}
 	src, err := parseSource(ref)
 	if err != nil {
 		return nil, err
@@ -188,13 +196,21 @@ func (c Cache) store(ctx context.Context, src source, work string) (*Image, erro
 		return nil, err
 	}
 	defer hold.Close()
-	if err := flush(hold); err != nil {
+	if err := flush(entry); err != nil {
 		return nil, err
 	}
 	if err := os.Rename(entry, c.path(rootsDir, image.hex)); err != nil && !errors.Is(err, fs.ErrExist) {
 		return nil, err
 	}
 	return c.open(image.hex)
+}
+
+func readJSON(path string, value any) error {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(data, value)
 }
 
 func writeJSON(path string, value any) error {

@@ -32,9 +32,13 @@ import (
 // imageOf makes an image whose file "version" holds that text.
 func imageOf(t *testing.T, arch, version string) v1.Image {
 	data := layerOf(t, "version="+version)
-	layer, err := tarball.LayerFromOpener(func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(data)), nil })
+	layer, err := tarball.LayerFromOpener(func() (io.ReadCloser, error) {
+		return io.NopCloser(bytes.NewReader(data)), nil
+	})
 	noError(t, err)
-	image, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{OS: "linux", Architecture: arch, Config: v1.Config{Env: []string{"V=" + version}}})
+	image, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{
+		OS: "linux", Architecture: arch, Config: v1.Config{Env: []string{"V=" + version}},
+	})
 	noError(t, err)
 	image, err = mutate.AppendLayers(image, layer)
 	noError(t, err)
@@ -83,7 +87,8 @@ func (f *cacheFixture) expect(get func(context.Context, string) (*Image, error),
 	f.t.Helper()
 	image, err := get(f.t.Context(), ref)
 	noError(f.t, err)
-	if text, _ := os.ReadFile(filepath.Join(image.Root, "version")); string(text) != version || image.Env[0] != "V="+version {
+	text, _ := os.ReadFile(filepath.Join(image.Root, "version"))
+	if string(text) != version || image.Env[0] != "V="+version {
 		f.t.Fatalf("got version %q and %v, want %s", text, image.Env, version)
 	}
 	return image
@@ -140,7 +145,8 @@ func TestCachePicksThisPlatform(t *testing.T) {
 	var index v1.ImageIndex = empty.Index
 	for _, arch := range []string{"s390x", "arm64", "amd64"} {
 		index = mutate.AppendManifests(index, mutate.IndexAddendum{
-			Add: imageOf(t, arch, arch), Descriptor: v1.Descriptor{Platform: &v1.Platform{OS: "linux", Architecture: arch}},
+			Add:        imageOf(t, arch, arch),
+			Descriptor: v1.Descriptor{Platform: &v1.Platform{OS: "linux", Architecture: arch}},
 		})
 	}
 	noError(t, remote.Write(f.tag, imageOf(t, "s390x", "1")))
@@ -171,7 +177,8 @@ func TestCacheArchive(t *testing.T) {
 	noError(t, err)
 	save := func(version string) {
 		noError(t, os.WriteFile(file, layerOf(t,
-			`manifest.json=[{"Config": "c", "Layers": ["l"]}]`, "c="+string(config), "l="+string(layerOf(t, "version="+version))), 0o600))
+			`manifest.json=[{"Config": "c", "Layers": ["l"]}]`,
+			"c="+string(config), "l="+string(layerOf(t, "version="+version))), 0o600))
 	}
 	save("9")
 	f.expectFailure(ref, "damaged or was tampered with")

@@ -3,7 +3,6 @@ package unpacked
 import (
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"io/fs"
 	"os"
@@ -85,7 +84,7 @@ func (c Cache) retire(hex string, keep time.Duration, pruned *Pruned) error {
 		return nil
 	}
 	f := facts{Name: "sha256:" + hex}
-	_ = json.NewDecoder(hold).Decode(&f) // a damaged entry goes by its digest
+	_ = readJSON(hold.Path(), &f) // a damaged entry goes by its digest
 	if err := os.Rename(c.path(rootsDir, hex), c.path(workDir, rand.Text())); err != nil {
 		return err
 	}

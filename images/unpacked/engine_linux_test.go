@@ -25,7 +25,8 @@ import (
 // dockerCLI runs Docker's own command on the test engine.
 func dockerCLI(t *testing.T, args ...string) string {
 	t.Helper()
-	out, err := exec.Command(testenv.Tool(t, "docker"), append([]string{"--host", testenv.Need(t, "DOCKER")}, args...)...).CombinedOutput()
+	args = append([]string{"--host", testenv.Need(t, "DOCKER")}, args...)
+	out, err := exec.Command(testenv.Tool(t, "docker"), args...).CombinedOutput()
 	if err != nil {
 		t.Fatalf("docker %v: %v: %s", args, err, out)
 	}
@@ -68,7 +69,8 @@ func TestPullUsesCredentials(t *testing.T) {
 	login()
 	noError(t, images.Pull(t.Context(), ref, options))
 	defer dockerCLI(t, "rmi", ref)
-	if got := dockerCLI(t, "inspect", "--format", "{{.Config.Env}}", ref); got != "[V="+ref+"]" || !strings.Contains(progress.String(), "Pull complete") {
+	got := dockerCLI(t, "inspect", "--format", "{{.Config.Env}}", ref)
+	if got != "[V="+ref+"]" || !strings.Contains(progress.String(), "Pull complete") {
 		t.Errorf("pulled %s, with the progress %q", got, &progress)
 	}
 	wantError(t, images.Pull(t.Context(), "Not A Name", options), "does not name an image")
@@ -86,7 +88,8 @@ func TestPullThatFailsInsideTheStream(t *testing.T) {
 		_, _ = io.WriteString(w, "not the layer")
 		return true
 	}))
-	wantError(t, images.Pull(t.Context(), f.tag.String(), options), "cannot pull "+f.tag.String(), "verification failed")
+	wantError(t, images.Pull(t.Context(), f.tag.String(), options),
+		"cannot pull "+f.tag.String(), "verification failed")
 	if !strings.Contains(progress.String(), "Pulling fs layer") {
 		t.Errorf("the pull failed before its stream began: %q", &progress)
 	}
@@ -115,7 +118,9 @@ func reusingLayers(t *testing.T) string {
 	listener, err := net.Listen("unix", filepath.Join(testenv.SharedDir(t), "api.sock"))
 	noError(t, err)
 	server := &http.Server{Handler: &httputil.ReverseProxy{
-		Transport: &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) { return net.Dial("unix", socket) }},
+		Transport: &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) {
+			return net.Dial("unix", socket)
+		}},
 		Rewrite: func(r *httputil.ProxyRequest) {
 			query := r.In.URL.Query()
 			query.Set("cachefrom", fmt.Sprintf("[%q]", images.Default()))
@@ -129,11 +134,16 @@ func reusingLayers(t *testing.T) string {
 
 func TestBuild(t *testing.T) {
 	var progress strings.Builder
-	noError(t, images.Build(t.Context(), images.BuildOptions{Host: reusingLayers(t), Base: testenv.Need(t, "BASE"), HostNetwork: true, Progress: &progress}))
-	if log := progress.String(); !strings.Contains(log, "Successfully tagged "+testenv.Need(t, "IMAGE")) || !strings.Contains(log, "Using cache") {
+	noError(t, images.Build(t.Context(), images.BuildOptions{
+		Host: reusingLayers(t), Base: testenv.Need(t, "BASE"), HostNetwork: true, Progress: &progress,
+	}))
+	log := progress.String()
+	if !strings.Contains(log, "Successfully tagged "+testenv.Need(t, "IMAGE")) ||
+		!strings.Contains(log, "Using cache") {
 		t.Errorf("the progress is:\n%s", log)
 	}
-	if ids := strings.Fields(dockerCLI(t, "inspect", "--format", "{{.Id}}", images.Default(), "localhost/glovebox-python")); ids[0] != ids[1] {
+	ids := strings.Fields(dockerCLI(t, "inspect", "--format", "{{.Id}}", images.Default(), "localhost/glovebox-python"))
+	if ids[0] != ids[1] {
 		t.Errorf("latest is another image: %v", ids)
 	}
 }

@@ -1,12 +1,15 @@
 package unpacked
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"time"
+
+	"github.com/gofrs/flock"
 )
 
 // Locks are the kernel's, so those of a killed process go with it.
@@ -19,28 +22,28 @@ const (
 
 var errLocked = errors.New("in use")
 
-// lock opens and locks a file or folder. It returns fs.ErrNotExist if the last
-// holder removed or replaced it.
-func lock(path string, kind lockKind) (*os.File, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	if err = flock(file, kind); err == nil {
-		held, _ := file.Stat()
-		if now, _ := os.Stat(path); os.SameFile(held, now) {
-			return file, nil
+// lock locks a file or folder. It returns fs.ErrNotExist if there is none, or the last holder removed or replaced it.
+func lock(path string, kind lockKind) (*flock.Flock, error) {
+	hold := flock.New(path, flock.SetFlag(os.O_RDONLY))
+	if kind == shared {
+		if err := hold.RLock(); err != nil {
+			return nil, err
 		}
-		err = fs.ErrNotExist
+	} else if locked, err := hold.TryLock(); !locked {
+		return nil, cmp.Or(err, errLocked)
 	}
-	file.Close()
-	return nil, err
+	held, _ := hold.Stat()
+	if current, _ := os.Stat(path); !os.SameFile(held, current) {
+		hold.Close()
+		return nil, fs.ErrNotExist
+	}
+	return hold, nil
 }
 
 // A workFolder is an empty folder that one process holds.
 type workFolder struct {
 	dir  string
-	hold *os.File
+	hold *flock.Flock
 }
 
 func (w workFolder) release() {
@@ -64,7 +67,7 @@ func (c Cache) claim(ctx context.Context, name, title string) (workFolder, error
 		hold, err := lock(dir, exclusive)
 		switch {
 		case err == nil:
-			if left, _ := hold.Readdirnames(1); len(left) == 0 {
+			if left, _ := os.ReadDir(dir); len(left) == 0 {
 				return workFolder{dir, hold}, nil
 			}
 			err = os.RemoveAll(dir) // its last holder was killed

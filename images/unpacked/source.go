@@ -20,6 +20,8 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
+
+	"github.com/glovebox-sh/glovebox/internal/inert"
 )
 
 const (
@@ -41,7 +43,8 @@ func parseSource(ref string) (source, error) {
 	if !isArchive {
 		parsed, err := name.ParseReference(ref)
 		if err != nil {
-			return source{}, fmt.Errorf("%q is not an image reference; write one such as python:3.13-slim or %sFILE", ref, archivePrefix)
+			return source{}, fmt.Errorf("%q is not an image reference; write one such as python:3.13-slim or %sFILE",
+				ref, archivePrefix)
 		}
 		return source{name: parsed.Name(), ref: parsed}, nil
 	}
@@ -54,7 +57,8 @@ func parseSource(ref string) (source, error) {
 		err = fmt.Errorf("%s is not a regular file", file)
 	}
 	if err != nil {
-		return source{}, fmt.Errorf("cannot read the image archive: %w; make one with `docker save -o FILE IMAGE`", err)
+		return source{}, fmt.Errorf("cannot read the image archive: %w; "+
+			"make one with `docker save -o FILE IMAGE`", err)
 	}
 	return source{name: archivePrefix + file, file: file, stamp: stamp(info)}, nil
 }
@@ -86,7 +90,8 @@ func (s source) load(ctx context.Context) (*sourceImage, error) {
 		return nil, fmt.Errorf("its config is malformed: %w", err)
 	}
 	if config.OS != "linux" || config.Architecture != runtime.GOARCH {
-		return nil, fmt.Errorf("it is for %q, and this machine needs linux/%s", config.OS+"/"+config.Architecture, runtime.GOARCH)
+		return nil, fmt.Errorf("it is for %q, and this machine needs linux/%s",
+			config.OS+"/"+config.Architecture, runtime.GOARCH)
 	}
 	layers, err := image.Layers()
 	if err != nil {
@@ -110,7 +115,8 @@ func (s source) open(ctx context.Context) (v1.Image, error) {
 	if s.file != "" {
 		image, err := tarball.ImageFromPath(s.file, nil)
 		if err != nil {
-			return nil, fmt.Errorf("%w; it must be one image, uncompressed, as `docker save -o FILE IMAGE` writes it", err)
+			return nil, fmt.Errorf("%w; it must be one image, uncompressed, "+
+				"as `docker save -o FILE IMAGE` writes it", err)
 		}
 		return image, nil
 	}
@@ -138,6 +144,7 @@ func (s source) open(ctx context.Context) (v1.Image, error) {
 
 // explain names the image in a failure to fetch it, and adds the likely fix.
 func (s source) explain(err error) error {
+	err = inert.Error(err) // a registry or an archive chose some of its words
 	if s.file != "" {
 		return fmt.Errorf("cannot load %s: %w", s.file, err)
 	}

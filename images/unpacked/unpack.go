@@ -120,7 +120,7 @@ func (t *tree) add(header *tar.Header, content io.Reader) error {
 	if err != nil || name == "." || header.Typeflag == tar.TypeXGlobalHeader {
 		return err
 	}
-	if name, err = t.place(name); err != nil {
+	if name, err = t.resolve(name); err != nil {
 		return err
 	}
 	dir, base := path.Dir(name), path.Base(name)

@@ -80,7 +80,8 @@ func applyAll(t *testing.T, dir string, limit budget, layers ...[]byte) (*tree, 
 	noError(t, err)
 	t.Cleanup(func() { tr.root.Close() })
 	for _, layer := range layers {
-		if err := tr.apply(t.Context(), bytes.NewReader(layer), fmt.Sprintf("sha256:%x", sha256.Sum256(layer))); err != nil {
+		digest := fmt.Sprintf("sha256:%x", sha256.Sum256(layer))
+		if err := tr.apply(t.Context(), bytes.NewReader(layer), digest); err != nil {
 			return tr, err
 		}
 	}
@@ -98,8 +99,10 @@ func beside(t *testing.T) (root, outside string, check func()) {
 		info, err := os.Stat(filepath.Join(outside, "keep"))
 		noError(t, err)
 		entries, _ := os.ReadDir(dir)
-		if got := listing(t, outside); got != "keep=mine" || len(entries) != 2 || info.Mode() != 0o600 || linkCount(info) != 1 {
-			t.Fatalf("outside the root: %s, mode %v, %d links, %d entries", got, info.Mode(), linkCount(info), len(entries))
+		got := listing(t, outside)
+		if got != "keep=mine" || len(entries) != 2 || info.Mode() != 0o600 || linkCount(info) != 1 {
+			t.Fatalf("outside the root: %s, mode %v, %d links, %d entries",
+				got, info.Mode(), linkCount(info), len(entries))
 		}
 	}
 }
@@ -169,7 +172,8 @@ func TestUnpackNeverLeavesItsRoot(t *testing.T) {
 func TestUnpackedFilesSuitAnyUser(t *testing.T) {
 	defer syscall.Umask(syscall.Umask(0o077))
 	root := filepath.Join(t.TempDir(), "root")
-	tr, err := applyAll(t, root, budget{1 << 20, 100}, layerOf(t, "d/", "d/secret=1", "implied/setuid=#!sh", "etc/hosts -> /gone"))
+	tr, err := applyAll(t, root, budget{1 << 20, 100},
+		layerOf(t, "d/", "d/secret=1", "implied/setuid=#!sh", "etc/hosts -> /gone"))
 	noError(t, err)
 	noError(t, tr.finish())
 	for name, want := range map[string]fs.FileMode{

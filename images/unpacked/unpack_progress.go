@@ -26,7 +26,8 @@ func openLayer(layer sourceLayer, title string, out io.Writer) (io.ReadCloser, e
 		return layer.Uncompressed()
 	}
 	file, isFile := out.(*os.File)
-	p := &layerProgress{out: out, title: title, total: layer.download, terminal: isFile && term.IsTerminal(int(file.Fd()))}
+	terminal := isFile && term.IsTerminal(int(file.Fd()))
+	p := &layerProgress{out: out, title: title, total: layer.download, terminal: terminal}
 	if layer.download == 0 {
 		return p.watch(layer.Uncompressed())
 	}

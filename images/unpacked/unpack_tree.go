@@ -41,11 +41,14 @@ func newTree(dir string, limit budget) (*tree, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &tree{root: root, read: limit, written: limit, resolved: map[string]string{}, times: map[string]time.Time{}}, nil
+	return &tree{
+		root: root, read: limit, written: limit,
+		resolved: map[string]string{}, times: map[string]time.Time{},
+	}, nil
 }
 
-// place returns where name lies in the tree, and makes the folders above it.
-func (t *tree) place(name string) (string, error) {
+// resolve returns where name lies in the tree, and makes the folders above it.
+func (t *tree) resolve(name string) (string, error) {
 	dir, ok := t.resolved[path.Dir(name)]
 	if !ok {
 		full, err := securejoin.SecureJoin(t.root.Name(), path.Dir(name))
@@ -137,7 +140,7 @@ func (t *tree) addFile(name string, header *tar.Header, content io.Reader) error
 func (t *tree) addLink(name, target string) error {
 	target, err := entryName(target)
 	if err == nil {
-		target, err = t.place(target)
+		target, err = t.resolve(target)
 	}
 	if err != nil || target == name {
 		return err
@@ -185,7 +188,7 @@ func (t *tree) dropBelow(dir string) error {
 // their times, by which fontconfig judges its cache.
 func (t *tree) finish() error {
 	for name := range interior.Etc(0, 0) {
-		name, err := t.place("etc/" + name)
+		name, err := t.resolve("etc/" + name)
 		if err != nil {
 			return err
 		}

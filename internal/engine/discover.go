@@ -3,17 +3,18 @@ package engine
 import (
 	"bytes"
 	"cmp"
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
 
+	"github.com/docker/cli/cli/config/configfile"
+	clicontext "github.com/docker/cli/cli/context"
+	"github.com/docker/cli/cli/context/store"
 	"github.com/docker/go-connections/tlsconfig"
 )
 
@@ -51,10 +52,9 @@ func chosen(host string) (*endpoint, error) {
 	}
 	name, origin := os.Getenv("DOCKER_CONTEXT"), "DOCKER_CONTEXT"
 	if name == "" {
-		origin = filepath.Join(configDir(), "config.json")
-		var config struct{ CurrentContext string }
-		// Like the Docker CLI, go on without a config that is not ours to read.
-		if err := readJSON(origin, &config); err != nil && !errors.As(err, new(*fs.PathError)) {
+		origin = ConfigPath()
+		config, err := Config()
+		if err != nil {
 			return nil, fmt.Errorf("cannot tell which engine to use: %w; mend the file, or set DOCKER_HOST", err)
 		}
 		name = config.CurrentContext
@@ -76,28 +76,22 @@ func fromHost(host, origin string) *endpoint {
 	return e
 }
 
-// fromContext reads the Docker CLI's context store, which files each context
-// under the SHA-256 of its name.
+// fromContext looks a context up in the Docker CLI's store.
 func fromContext(name, origin string) (*endpoint, error) {
-	store, id := filepath.Join(configDir(), "contexts"), fmt.Sprintf("%x", sha256.Sum256([]byte(name)))
-	var meta struct {
-		Endpoints struct {
-			Docker struct {
-				Host          string
-				SkipTLSVerify bool
-			}
-		}
-	}
-	err := readJSON(filepath.Join(store, "meta", id, "meta.json"), &meta)
-	docker := meta.Endpoints.Docker
+	const kind = "docker" // a context may have endpoints for other programs too
+	contexts := store.New(filepath.Join(configDir(), "contexts"), store.NewConfig(nil,
+		store.EndpointTypeGetter(kind, func() any { return new(clicontext.EndpointMetaBase) })))
+	metadata, err := contexts.GetMetadata(name)
+	docker, _ := metadata.Endpoints[kind].(clicontext.EndpointMetaBase)
 	if err == nil && docker.Host == "" {
 		err = errors.New("it names no engine")
 	}
 	if err != nil {
-		return nil, fmt.Errorf("cannot use the Docker context %q, named by %s: %w; choose another with `docker context use`", name, origin, err)
+		return nil, fmt.Errorf("cannot use the Docker context %q, named by %s: %w; "+
+			"choose another with `docker context use`", name, origin, err)
 	}
 	e := &endpoint{host: docker.Host, origin: fmt.Sprintf("the Docker context %q", name)}
-	if dir := filepath.Join(store, "tls", id, "docker"); exists(dir) || docker.SkipTLSVerify {
+	if dir := filepath.Join(contexts.GetStorageInfo(name).TLSPath, kind); exists(dir) || docker.SkipTLSVerify {
 		e.tls = tlsFiles(dir, docker.SkipTLSVerify)
 	}
 	return e, nil
@@ -155,15 +149,21 @@ func configDir() string {
 	return filepath.Join(cmp.Or(home, "/"), ".docker")
 }
 
-func readJSON(path string, v any) error {
-	data, err := os.ReadFile(path)
-	if data = bytes.TrimSpace(bytes.TrimPrefix(data, []byte("\uFEFF"))); err != nil || len(data) == 0 {
-		return err
+// ConfigPath returns the path of the Docker CLI's config.
+func ConfigPath() string { return filepath.Join(configDir(), "config.json") }
+
+// Config reads the Docker CLI's config. As for the CLI, one that is absent or not ours to read counts as empty.
+func Config() (*configfile.ConfigFile, error) {
+	config := new(configfile.ConfigFile)
+	data, _ := os.ReadFile(ConfigPath())
+	data = bytes.TrimSpace(bytes.TrimPrefix(data, []byte("\uFEFF")))
+	if len(data) == 0 {
+		return config, nil
 	}
-	if err := json.Unmarshal(data, v); err != nil {
-		return fmt.Errorf("%s: %w", path, err)
+	if err := json.Unmarshal(data, config); err != nil {
+		return nil, fmt.Errorf("%s: %w", ConfigPath(), err)
 	}
-	return nil
+	return config, nil
 }
 
 func exists(path string) bool {

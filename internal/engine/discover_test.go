@@ -19,6 +19,13 @@ import (
 
 var pong = http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Api-Version", "1.47") })
 
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
 func write(t *testing.T, path, text string) {
 	must(t, os.MkdirAll(filepath.Dir(path), 0o755))
 	must(t, os.WriteFile(path, []byte(text), 0o644))
@@ -28,11 +35,12 @@ func write(t *testing.T, path, text string) {
 func useConfig(t *testing.T, hosts map[string]string) string {
 	dir := t.TempDir()
 	t.Setenv("DOCKER_CONFIG", dir)
-	for _, name := range []string{"DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_TLS", "DOCKER_TLS_VERIFY", "DOCKER_CERT_PATH"} {
-		t.Setenv(name, "")
+	for _, name := range []string{"HOST", "CONTEXT", "TLS", "TLS_VERIFY", "CERT_PATH"} {
+		t.Setenv("DOCKER_"+name, "")
 	}
 	for name, host := range hosts {
-		write(t, fmt.Sprintf("%s/contexts/meta/%x/meta.json", dir, sha256.Sum256([]byte(name))), fmt.Sprintf(`{"Endpoints": {"docker": {"Host": %q}}}`, host))
+		write(t, fmt.Sprintf("%s/contexts/meta/%x/meta.json", dir, sha256.Sum256([]byte(name))),
+			fmt.Sprintf(`{"Endpoints": {"docker": {"Host": %q}}}`, host))
 	}
 	return dir
 }
@@ -76,9 +84,12 @@ func TestSearchListsWhatItTried(t *testing.T) {
 		go func() { _ = http.Serve(listener, handler) }()
 		return "unix://" + listener.Addr().String()
 	}
-	hosts := []string{"unix://" + dir + "/absent", serve("other", http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))}
+	hosts := []string{"unix://" + dir + "/absent",
+		serve("other", http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))}
 	_, err := connectAny(t.Context(), hosts)
-	for _, part := range []string{"set DOCKER_HOST", "no socket at " + dir + "/absent", hosts[1] + ": what answers is not a container engine"} {
+	for _, part := range []string{
+		"set DOCKER_HOST", "no socket at " + dir + "/absent", hosts[1] + ": what answers is not a container engine",
+	} {
 		if err == nil || !strings.Contains(err.Error(), part) {
 			t.Errorf("got %v, want %q", err, part)
 		}
@@ -98,10 +109,13 @@ func TestContextWithTLS(t *testing.T) {
 	t.Setenv("DOCKER_CONTEXT", "remote")
 	store := fmt.Sprintf("%s/contexts/tls/%x/docker", dir, sha256.Sum256([]byte("remote")))
 	must(t, os.MkdirAll(store, 0o755))
-	if _, err := Connect(t.Context(), ""); err == nil || !strings.Contains(err.Error(), "certificate") || !strings.Contains(err.Error(), `context "remote"`) {
+	_, err := Connect(t.Context(), "")
+	if err == nil || !strings.Contains(err.Error(), "certificate") ||
+		!strings.Contains(err.Error(), `context "remote"`) {
 		t.Errorf("with no authority: %v", err)
 	}
-	write(t, store+"/ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})))
+	write(t, store+"/ca.pem",
+		string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})))
 	c, err := Connect(t.Context(), "")
 	must(t, err)
 	c.Close()

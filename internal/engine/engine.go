@@ -1,5 +1,4 @@
-// Package engine finds Docker or Podman and speaks the Engine API to it. It is
-// the only importer of Docker's client, whose types do not leave it.
+// Package engine finds Docker or Podman and connects to it, for the docker backend and for package images.
 package engine
 
 import (
@@ -22,6 +21,8 @@ import (
 	"github.com/docker/docker/api/types/versions"
 	"github.com/docker/docker/client"
 	"github.com/docker/go-connections/tlsconfig"
+
+	"github.com/glovebox-sh/glovebox/internal/inert"
 )
 
 const (
@@ -32,10 +33,14 @@ const (
 
 // A Client talks to one engine. It is safe for concurrent use.
 type Client struct {
+	// API is Docker's client, set to the newest version that the engine speaks too.
+	API *client.Client
+	// URL is what the engine's URLs start with.
+	URL string
+	// PodmanVersion is empty unless Podman is what answers.
+	PodmanVersion string
+
 	endpoint endpoint
-	api      *client.Client
-	base     string // the URL that requests start with
-	podman   string // Podman's version, if that is what answers
 }
 
 // Connect reaches the engine at host. If host is empty it takes the one that
@@ -60,7 +65,7 @@ func (c *Client) Reconnect(ctx context.Context) (*Client, error) {
 }
 
 // Close drops idle connections. Containers and their streams are unaffected.
-func (c *Client) Close() { _ = c.api.Close() }
+func (c *Client) Close() { _ = c.API.Close() }
 
 // Host returns the engine's address.
 func (c *Client) Host() string { return c.endpoint.host }
@@ -68,7 +73,8 @@ func (c *Client) Host() string { return c.endpoint.host }
 func connect(ctx context.Context, e endpoint) (*Client, error) {
 	c, err := dial(ctx, e)
 	if err != nil {
-		return nil, fmt.Errorf("cannot use the container engine at %s, chosen by %s: %w; start it, or choose another", e.host, e.origin, err)
+		return nil, fmt.Errorf("cannot use the container engine at %s, chosen by %s: %w; "+
+			"start it, or choose another", e.host, e.origin, inert.Error(err))
 	}
 	return c, nil
 }
@@ -87,7 +93,7 @@ func connectAny(ctx context.Context, hosts []string) (*Client, error) {
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
-		failed = append(failed, fmt.Sprintf("%s: %v", host, err))
+		failed = append(failed, fmt.Sprintf("%s: %v", host, inert.Error(err)))
 	}
 	if len(absent) > 0 {
 		failed = append(failed, "no socket at "+strings.Join(absent, ", "))
@@ -104,7 +110,7 @@ func dial(ctx context.Context, e endpoint) (*Client, error) {
 	ctx, cancel := context.WithTimeout(ctx, pingTimeout)
 	defer cancel()
 	// The client's own Ping hides the header that tells Podman apart.
-	header, err := c.call(ctx, http.MethodGet, "/_ping", nil, nil)
+	header, err := c.Call(ctx, http.MethodGet, "/_ping", nil, nil)
 	version := header.Get("Api-Version")
 	switch {
 	case errors.Is(err, fs.ErrPermission):
@@ -117,7 +123,8 @@ func dial(ctx context.Context, e endpoint) (*Client, error) {
 	case version == "":
 		err = errors.New("what answers is not a container engine")
 	case versions.LessThan(version, oldestAPI):
-		err = fmt.Errorf("it speaks API %s, and glovebox needs %s (Docker 20.10, Podman 4) or later", version, oldestAPI)
+		err = fmt.Errorf("it speaks API %s, and glovebox needs %s (Docker 20.10, Podman 4) or later",
+			version, oldestAPI)
 	case header.Get("Ostype") == "windows":
 		err = errors.New("it runs Windows containers (switch it to Linux containers)")
 	}
@@ -125,13 +132,13 @@ func dial(ctx context.Context, e endpoint) (*Client, error) {
 		c.Close()
 		return nil, err
 	}
-	c.api.NegotiateAPIVersionPing(types.Ping{APIVersion: version})
-	c.podman = header.Get("Libpod-Api-Version")
+	c.API.NegotiateAPIVersionPing(types.Ping{APIVersion: version})
+	c.PodmanVersion = header.Get("Libpod-Api-Version")
 	return c, nil
 }
 
 func newClient(e endpoint) (*Client, error) {
-	c := &Client{endpoint: e, base: "http://" + client.DummyHost}
+	c := &Client{endpoint: e, URL: "http://" + client.DummyHost}
 	transport := &http.Transport{MaxIdleConnsPerHost: 8, IdleConnTimeout: 30 * time.Second}
 	options := []client.Opt{
 		client.WithHTTPClient(&http.Client{Transport: transport, CheckRedirect: client.CheckRedirect}),
@@ -155,37 +162,37 @@ func newClient(e endpoint) (*Client, error) {
 		if u.Port() == "" {
 			u.Host = net.JoinHostPort(u.Hostname(), port)
 		}
-		c.base = web + u.Host + strings.TrimSuffix(u.Path, "/")
+		c.URL = web + u.Host + strings.TrimSuffix(u.Path, "/")
 		options = append(options, client.WithHost(u.String()))
 	case "ssh":
 		helper, err := connhelper.GetConnectionHelper(e.host)
 		if err != nil {
 			return nil, err
 		}
-		options = append(options, client.WithHost(c.base), client.WithDialContext(helper.Dialer))
+		options = append(options, client.WithHost(c.URL), client.WithDialContext(helper.Dialer))
 	default:
 		return nil, errors.New("an address must start with unix://, npipe://, tcp:// or ssh://")
 	}
 	var err error
-	c.api, err = client.NewClientWithOpts(options...)
+	c.API, err = client.NewClientWithOpts(options...)
 	transport.Proxy = nil // attaching cannot use a proxy, so nothing does
 	return c, err
 }
 
-// call makes a request for which Docker's client has no method.
-func (c *Client) call(ctx context.Context, method, path string, in, out any) (http.Header, error) {
+// Call makes a request for which API has no method. in and out are its bodies, as JSON, and may be nil.
+func (c *Client) Call(ctx context.Context, method, path string, in, out any) (http.Header, error) {
 	var body bytes.Buffer
 	if in != nil {
 		if err := json.NewEncoder(&body).Encode(in); err != nil {
 			return nil, err
 		}
 	}
-	req, err := http.NewRequestWithContext(ctx, method, c.base+path, &body)
+	req, err := http.NewRequestWithContext(ctx, method, c.URL+path, &body)
 	if err != nil {
 		return nil, err
 	}
 	req.Header.Set("Content-Type", "application/json")
-	resp, err := c.api.HTTPClient().Do(req)
+	resp, err := c.API.HTTPClient().Do(req)
 	if err != nil {
 		return nil, errors.Unwrap(err) // without the made-up URL
 	}

@@ -1,4 +1,4 @@
-package engine
+package containers
 
 import (
 	"cmp"
@@ -23,9 +23,12 @@ type Facts struct {
 
 	Rootless bool // root in a container is the engine's owner
 	Remapped bool // userns-remap: no id in a container is a user's
-	Seccomp  bool
-	SELinux  bool
-	GVisor   bool
+	Snap     bool // Ubuntu's snap, whose AppArmor profile forbids an exec under no-new-privileges
+	Seccomp  bool // containers can have a filter
+	// Unfiltered: a container has no seccomp filter unless it asks for one.
+	Unfiltered bool
+	SELinux    bool
+	GVisor     bool
 	// DeepReadOnly: a read-only bind can make the mounts below it read-only too.
 	DeepReadOnly bool
 
@@ -34,13 +37,13 @@ type Facts struct {
 }
 
 // ask has the engine describe itself.
-func (c *Client) ask(ctx context.Context, runtimeName string) (Facts, error) {
-	if c.podman != "" {
+func (c Client) ask(ctx context.Context, runtimeName string) (Facts, error) {
+	if c.PodmanVersion != "" {
 		var info podmanInfo
-		_, err := c.call(ctx, http.MethodGet, libpod+"/info", nil, &info)
-		return info.facts(c.podman, runtimeName), err
+		_, err := c.Call(ctx, http.MethodGet, libpod+"/info", nil, &info)
+		return info.facts(c.PodmanVersion, runtimeName), err
 	}
-	info, err := c.api.Info(ctx)
+	info, err := c.API.Info(ctx)
 	if err != nil {
 		return Facts{}, err
 	}
@@ -49,9 +52,7 @@ func (c *Client) ask(ctx context.Context, runtimeName string) (Facts, error) {
 		return Facts{}, fmt.Errorf("the engine has no runtime named %q; add it under \"runtimes\" in daemon.json "+
 			"(for gVisor, `runsc install` does) and restart the engine", runtimeName)
 	}
-	f := dockerFacts(info, c.api.ClientVersion(), cmp.Or(runtimeName, info.DefaultRuntime))
-	f.Kernel = info.KernelVersion
-	return f, nil
+	return dockerFacts(info, c.API.ClientVersion(), cmp.Or(runtimeName, info.DefaultRuntime)), nil
 }
 
 func dockerFacts(info system.Info, api, runtimeName string) Facts {
@@ -63,17 +64,21 @@ func dockerFacts(info system.Info, api, runtimeName string) Facts {
 	oci := info.Runtimes[runtimeName]
 	cgroups := info.CgroupDriver != "none"
 	// Docker Desktop for Linux shares files as a rootless engine does.
-	desktop := runtime.GOOS == "linux" && info.OperatingSystem == "Docker Desktop" && strings.Contains(info.KernelVersion, "linuxkit")
+	desktop := runtime.GOOS == "linux" && info.OperatingSystem == "Docker Desktop" &&
+		strings.Contains(info.KernelVersion, "linuxkit")
 	kernel, _, _ := strings.Cut(info.KernelVersion, "-")
 	return Facts{
-		Product:  "Docker " + info.ServerVersion,
-		Runtime:  runtimeName,
-		Cores:    info.NCPU,
-		Rootless: security["rootless"] != "" || desktop,
-		Remapped: security["userns"] != "",
-		Seccomp:  security["seccomp"] != "" && !strings.Contains(security["seccomp"], "profile=unconfined"),
-		SELinux:  security["selinux"] != "",
-		GVisor:   isGVisor(runtimeName + " " + filepath.Base(oci.Path) + " " + oci.Type),
+		Product:    "Docker " + info.ServerVersion,
+		Runtime:    runtimeName,
+		Cores:      info.NCPU,
+		Kernel:     info.KernelVersion,
+		Rootless:   security["rootless"] != "" || desktop,
+		Remapped:   security["userns"] != "",
+		Snap:       strings.HasPrefix(info.DockerRootDir, "/var/snap/docker/"),
+		Seccomp:    security["seccomp"] != "",
+		Unfiltered: strings.Contains(security["seccomp"], "profile=unconfined"),
+		SELinux:    security["selinux"] != "",
+		GVisor:     isGVisor(runtimeName + " " + filepath.Base(oci.Path) + " " + oci.Type),
 		DeepReadOnly: !versions.LessThan(api, "1.44") && !versions.LessThan(kernel, "5.12") &&
 			strings.Contains(oci.Status["org.opencontainers.runtime-spec.features"], `"rro"`),
 		Memory: cgroups && info.MemoryLimit,

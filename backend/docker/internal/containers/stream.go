@@ -1,4 +1,4 @@
-package engine
+package containers
 
 import (
 	"bufio"
@@ -20,16 +20,17 @@ type Stream struct {
 
 // Attach connects to a container. Reading the Stream also copies the
 // container's stderr to stderr.
-func (c *Client) Attach(ctx context.Context, name string, stderr io.Writer) (*Stream, error) {
+func (c Client) Attach(ctx context.Context, name string, stderr io.Writer) (*Stream, error) {
 	// Podman watches stdin for its detach keys even with no terminal. Only an
 	// empty list stops it, which the client's own attach cannot send.
-	url := fmt.Sprintf("%s/v%s/containers/%s/attach?stream=1&stdin=1&stdout=1&stderr=1&detachKeys=", c.base, c.api.ClientVersion(), name)
+	url := fmt.Sprintf("%s/v%s/containers/%s/attach?stream=1&stdin=1&stdout=1&stderr=1&detachKeys=",
+		c.URL, c.API.ClientVersion(), name)
 	var conn net.Conn
 	done := make(chan error, 1)
 	// The client ignores ctx once it has dialled.
 	go func() {
 		var err error
-		conn, err = c.api.DialHijack(ctx, url, "tcp", nil)
+		conn, err = c.API.DialHijack(ctx, url, "tcp", nil)
 		done <- err
 	}()
 	select {

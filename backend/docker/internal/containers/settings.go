@@ -1,4 +1,4 @@
-package engine
+package containers
 
 import (
 	"strings"
@@ -29,8 +29,11 @@ type Settings struct {
 	Argv    []string
 	Env     []string // complete, with each name once
 	User    string   // uid:gid
+	Groups  []string // supplementary ones, by number
 	Binds   []Bind
 	Tmpfs   []Tmpfs
+	// AskForFilter asks Docker for its built-in seccomp profile, whatever its default is.
+	AskForFilter bool
 
 	// Limits; zero means none.
 	Memory int64
@@ -64,6 +67,7 @@ func (s Settings) docker() container.CreateRequest {
 		AutoRemove:     true,
 		CapDrop:        []string{"ALL"},
 		CgroupnsMode:   container.CgroupnsModePrivate,
+		GroupAdd:       s.Groups,
 		Init:           new(false),
 		IpcMode:        container.IPCModePrivate,
 		LogConfig:      container.LogConfig{Type: "none"},
@@ -72,6 +76,9 @@ func (s Settings) docker() container.CreateRequest {
 		Runtime:        s.Runtime,
 		SecurityOpt:    []string{"no-new-privileges"},
 		Tmpfs:          map[string]string{},
+	}
+	if s.AskForFilter {
+		host.SecurityOpt = append(host.SecurityOpt, "seccomp=builtin")
 	}
 	for _, b := range s.Binds {
 		host.Mounts = append(host.Mounts, mount.Mount{
@@ -153,7 +160,7 @@ func (s Settings) podman() map[string]any {
 	private := map[string]string{"nsmode": "private"}
 	request := map[string]any{
 		"name": s.Name, "image": s.Image, "oci_runtime": s.Runtime, "labels": map[string]string{label: "1"},
-		"entrypoint": s.Argv, "user": s.User, "work_dir": "/", "hostname": interior.Hostname,
+		"entrypoint": s.Argv, "user": s.User, "groups": s.Groups, "work_dir": "/", "hostname": interior.Hostname,
 		"env": env, "unsetenvall": true, "env_host": false, "httpproxy": false,
 		"mounts": mounts, "read_only_filesystem": true, "read_write_tmpfs": false, "image_volume_mode": "ignore",
 		"use_image_hosts": true, "use_image_resolve_conf": true, "manage_password": false,

@@ -1,7 +1,6 @@
 package unpacked
 
 import (
-	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -10,24 +9,14 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func flock(file *os.File, kind lockKind) error {
-	how := unix.LOCK_SH
-	if kind == exclusive {
-		how = unix.LOCK_EX | unix.LOCK_NB
-	}
-	for {
-		switch err := unix.Flock(int(file.Fd()), how); {
-		case errors.Is(err, unix.EWOULDBLOCK):
-			return errLocked
-		case !errors.Is(err, unix.EINTR):
-			return os.NewSyscallError("flock", err)
-		}
-	}
-}
-
-// flush writes out the file system that holds file, so that a power cut cannot
+// flush writes out the file system that holds path, so that a power cut cannot
 // leave a published image with empty files.
-func flush(file *os.File) error {
+func flush(path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
 	return os.NewSyscallError("syncfs", unix.Syncfs(int(file.Fd())))
 }
 

@@ -1,4 +1,6 @@
-package engine
+// Package containers makes, follows and removes the docker backend's containers,
+// and hides how Docker and Podman differ in that.
+package containers
 
 import (
 	"context"
@@ -12,54 +14,60 @@ import (
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/events"
 	"github.com/docker/docker/api/types/filters"
+
+	"github.com/glovebox-sh/glovebox/internal/engine"
 )
 
+// A Client manages the containers of one engine.
+type Client struct{ *engine.Client }
+
 // Create makes a container, and returns the engine's warnings about it.
-func (c *Client) Create(ctx context.Context, s Settings) (warnings []string, err error) {
-	if c.podman != "" {
+func (c Client) Create(ctx context.Context, s Settings) (warnings []string, err error) {
+	if c.PodmanVersion != "" {
 		return c.createInPodman(ctx, s)
 	}
 	request := s.docker()
-	created, err := c.api.ContainerCreate(ctx, request.Config, request.HostConfig, nil, nil, s.Name)
+	created, err := c.API.ContainerCreate(ctx, request.Config, request.HostConfig, nil, nil, s.Name)
 	return created.Warnings, err
 }
 
-func (c *Client) createInPodman(ctx context.Context, s Settings) (warnings []string, err error) {
+func (c Client) createInPodman(ctx context.Context, s Settings) (warnings []string, err error) {
 	var created container.CreateResponse
-	if _, err := c.call(ctx, http.MethodPost, libpod+"/containers/create", s.podman(), &created); err != nil {
+	if _, err := c.Call(ctx, http.MethodPost, libpod+"/containers/create", s.podman(), &created); err != nil {
 		return nil, err
 	}
 	path := libpod + "/containers/" + s.Name
 	// Podman 4 accepts any runtime's name, and then uses its default.
 	if s.Runtime != "" {
 		var made struct{ OCIRuntime string }
-		if _, err := c.call(ctx, http.MethodGet, path+"/json", nil, &made); err != nil {
+		if _, err := c.Call(ctx, http.MethodGet, path+"/json", nil, &made); err != nil {
 			return nil, err
 		}
 		if made.OCIRuntime != s.Runtime {
-			return nil, fmt.Errorf("it would use the runtime %s in place of %s; set runtime = %[2]q in containers.conf and restart Podman's service", made.OCIRuntime, s.Runtime)
+			return nil, fmt.Errorf("it would use the runtime %s in place of %s; "+
+				"set runtime = %[2]q in containers.conf and restart Podman's service", made.OCIRuntime, s.Runtime)
 		}
 	}
 	// Attaching would do this too, but not say why it failed.
-	_, err = c.call(ctx, http.MethodPost, path+"/init", nil, nil)
+	_, err = c.Call(ctx, http.MethodPost, path+"/init", nil, nil)
 	return created.Warnings, err
 }
 
 // Start starts a container. Attach first, or early output is lost.
-func (c *Client) Start(ctx context.Context, name string) error {
-	return c.api.ContainerStart(ctx, name, container.StartOptions{})
+func (c Client) Start(ctx context.Context, name string) error {
+	return c.API.ContainerStart(ctx, name, container.StartOptions{})
 }
 
 // Ends reports whether a started container, whose stdin has been closed, ends
 // within grace. The engine then removes it unasked. That spares a kill, for
 // which Docker runs a program, and the wait for the removal.
-func (c *Client) Ends(ctx context.Context, name string, grace time.Duration) bool {
-	if c.podman != "" {
+func (c Client) Ends(ctx context.Context, name string, grace time.Duration) bool {
+	if c.PodmanVersion != "" {
 		return false // its wait polls, and its removal is quicker
 	}
 	ctx, cancel := context.WithTimeout(ctx, grace)
 	defer cancel()
-	ended, failure := c.api.ContainerWait(ctx, name, container.WaitConditionNotRunning)
+	ended, failure := c.API.ContainerWait(ctx, name, container.WaitConditionNotRunning)
 	select {
 	case result := <-ended:
 		return result.Error == nil
@@ -69,9 +77,9 @@ func (c *Client) Ends(ctx context.Context, name string, grace time.Duration) boo
 }
 
 // Remove kills a container and returns when it is gone.
-func (c *Client) Remove(ctx context.Context, name string) error {
+func (c Client) Remove(ctx context.Context, name string) error {
 	for delay := time.Millisecond; ; delay *= 2 {
-		err := c.api.ContainerRemove(ctx, name, container.RemoveOptions{Force: true, RemoveVolumes: true})
+		err := c.API.ContainerRemove(ctx, name, container.RemoveOptions{Force: true, RemoveVolumes: true})
 		if err == nil || errdefs.IsNotFound(err) {
 			return nil
 		}
@@ -89,8 +97,9 @@ func (c *Client) Remove(ctx context.Context, name string) error {
 }
 
 // List returns the names of the containers that any glovebox has created.
-func (c *Client) List(ctx context.Context) ([]string, error) {
-	list, err := c.api.ContainerList(ctx, container.ListOptions{All: true, Filters: filters.NewArgs(filters.Arg("label", label))})
+func (c Client) List(ctx context.Context) ([]string, error) {
+	ours := filters.NewArgs(filters.Arg("label", label))
+	list, err := c.API.ContainerList(ctx, container.ListOptions{All: true, Filters: ours})
 	var names []string
 	for _, item := range list {
 		for _, name := range item.Names {
@@ -108,10 +117,10 @@ type Exit struct {
 
 // Exit waits for a container's end. An ended container removes itself, too soon
 // to be inspected, so this reads the events that the engine has kept.
-func (c *Client) Exit(ctx context.Context, name string, created time.Time) (Exit, error) {
+func (c Client) Exit(ctx context.Context, name string, created time.Time) (Exit, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	messages, failure := c.api.Events(ctx, events.ListOptions{
+	messages, failure := c.API.Events(ctx, events.ListOptions{
 		Since:   strconv.FormatInt(created.Add(-time.Hour).Unix(), 10), // a virtual machine's clock may lag
 		Filters: filters.NewArgs(filters.Arg("type", "container"), filters.Arg("container", name)),
 	})
@@ -132,7 +141,7 @@ func (c *Client) Exit(ctx context.Context, name string, created time.Time) (Exit
 			case events.ActionDestroy, events.ActionRemove:
 				// Podman has no event for a memory kill. Nothing in a container can kill its
 				// first process, so a SIGKILL that the engine did not send is taken for one.
-				oom = oom || c.podman != "" && code == 137
+				oom = oom || c.PodmanVersion != "" && code == 137
 				return Exit{Code: code, OutOfMemory: oom && !killed && code != 0}, nil
 			}
 		}

@@ -1,4 +1,4 @@
-package engine
+package containers
 
 import (
 	"context"
@@ -13,16 +13,16 @@ import (
 
 // Facts describes the engine when it uses the named runtime, or its default.
 //
-// Engines run programs to answer, Podman for longer than a container takes. So
-// the answer is kept in dir, and believed for a while if the socket and the
-// version are still the ones that gave it.
-func (c *Client) Facts(ctx context.Context, runtimeName, dir string) (Facts, error) {
+// Engines run programs to answer, which takes Docker some 15 ms and Podman 190 ms, as long as a container
+// does. So the answer is kept in dir, and believed for a while if the socket and the version are still the
+// ones that gave it.
+func (c Client) Facts(ctx context.Context, runtimeName, dir string) (Facts, error) {
 	socket := c.socket()
 	if socket == nil {
 		return c.ask(ctx, runtimeName)
 	}
 	life := time.Minute
-	if c.podman != "" {
+	if c.PodmanVersion != "" {
 		life = time.Hour
 	}
 	var stored struct {
@@ -30,8 +30,9 @@ func (c *Client) Facts(ctx context.Context, runtimeName, dir string) (Facts, err
 		Asked time.Time
 		Facts Facts
 	}
-	key := fmt.Sprintf("%q %q %d %q", c.api.ClientVersion(), c.podman, socket.ModTime().UnixNano(), runtimeName)
-	if readJSON(c.factsFile(dir), &stored) == nil && stored.Key == key && time.Since(stored.Asked).Abs() < life {
+	key := fmt.Sprintf("%q %q %d %q", c.API.ClientVersion(), c.PodmanVersion, socket.ModTime().UnixNano(), runtimeName)
+	data, _ := os.ReadFile(c.factsFile(dir))
+	if json.Unmarshal(data, &stored) == nil && stored.Key == key && time.Since(stored.Asked).Abs() < life {
 		return stored.Facts, nil
 	}
 	facts, err := c.ask(ctx, runtimeName)
@@ -44,14 +45,14 @@ func (c *Client) Facts(ctx context.Context, runtimeName, dir string) (Facts, err
 }
 
 // Forget drops what Facts has kept in dir.
-func (c *Client) Forget(dir string) { _ = os.Remove(c.factsFile(dir)) }
+func (c Client) Forget(dir string) { _ = os.Remove(c.factsFile(dir)) }
 
-func (c *Client) factsFile(dir string) string {
-	return filepath.Join(dir, fmt.Sprintf("engine-%.8x.json", sha256.Sum256([]byte(c.Host()))))
+func (c Client) factsFile(dir string) string {
+	return filepath.Join(dir, fmt.Sprintf("facts-%.8x.json", sha256.Sum256([]byte(c.Host()))))
 }
 
 // socket describes the engine's Unix socket, or is nil.
-func (c *Client) socket() os.FileInfo {
+func (c Client) socket() os.FileInfo {
 	path, ok := strings.CutPrefix(c.Host(), "unix://")
 	if !ok {
 		return nil

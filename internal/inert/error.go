@@ -1,0 +1,18 @@
+package inert
+
+// maxError is the most characters of an Error. A container runtime's names several long paths before the cause.
+const maxError = 2000
+
+// Error returns an error that wraps err, and whose message is err's as one inert line. It returns nil for nil.
+func Error(err error) error {
+	if err == nil {
+		return nil
+	}
+	return lineError{err}
+}
+
+type lineError struct{ err error }
+
+func (e lineError) Error() string { return LineOf(e.err.Error(), maxError) }
+
+func (e lineError) Unwrap() error { return e.err }
