@@ -1,26 +1,27 @@
 package plugin
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 
+	"github.com/glovebox-sh/glovebox/plugin/internal/arguments"
+	"github.com/glovebox-sh/glovebox/plugin/internal/audit"
+	"github.com/glovebox-sh/glovebox/plugin/internal/refusal"
+	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox/guest"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
 // A Call is one use of a tool. Only Tool and Arguments may come from the model.
 type Call struct {
-	// Tool is python, http_request, job_list, job_output or job_kill.
+	// Tool is the name of one of [Session.Tools].
 	Tool string
 	// Arguments is a JSON object.
 	Arguments json.RawMessage
 
-	// Approve asks a person whether this call may run in a wider mode, and
-	// returns nil for yes. It is called before the call has any effect, and its
-	// error is wrapped in Call's. If it is nil, escalations are refused.
+	// Approve asks a person whether this call may run in a wider mode, and returns nil for yes. It is called before the
+	// call has any effect, and its error is wrapped in Call's. If it is nil, escalations are refused.
 	Approve func(context.Context, Escalation) error
 	// Progress, if set, is told of slow steps, such as an installation.
 	Progress func(message string)
@@ -29,33 +30,57 @@ type Call struct {
 
 	Console *Console
 	Scope   *Scope
+
+	// ID, if set, is the id of the call's audit lines. Client and Token say there where the call came from, and the
+	// name of the token that it showed.
+	ID, Client, Token string
 }
 
-// ErrAsking is what Approve returns when it has put the question, and the call
-// will be sent again with the answer.
+// ErrAsking is what Approve returns when it has put the question, and the call will be sent again with the answer.
 var ErrAsking = errors.New("a person is being asked")
 
 // An Escalation is what a person is asked to approve.
 type Escalation struct {
 	Mode          policy.Mode
 	Justification string
-	Source        string
+	// Source is Python's, or with IsCommand a command line.
+	Source    string
+	IsCommand bool
 }
 
-// A Console connects a python call to a person's terminal.
+// A Console connects a python or exec call to a person's terminal.
 type Console struct {
-	// Source takes the place of the code argument, and may be in any encoding
-	// that Python reads.
+	// Source takes the place of the code argument, and may be in any encoding that Python reads.
 	Source []byte
-	// Stdout and Stderr, if set, are given the program's output untouched, as it
-	// comes, and the result has none. A failed write ends the program.
+	// File is the path that Source was read from. If the sandbox can see that file, the program runs as that file.
+	File string
+	// Module takes the place of Source, as with python -m.
+	Module string
+	// Args takes the place of python's args or exec's argv, and need not be UTF-8.
+	Args []string
+
+	// Stdin, if set, takes the place of the stdin argument, and is read only as fast as the program reads.
+	Stdin io.Reader
+	// Stdout and Stderr, if set, are given the program's output untouched, as it comes, and the result has none.
+	// With only Stdout, the result has the other stream. A failed write ends the program.
 	Stdout, Stderr io.Writer
+	// Terminal, if set, gives the program a terminal of its own, which Stdin feeds and Stdout shows.
+	Terminal *Terminal
+	// Signals carries the numbers of signals to pass on to the program.
+	Signals <-chan int
 	// NoTimeout lets the program run for ever.
 	NoTimeout bool
 }
 
-// A Scope is a host application's own session, whose workspace and mode replace
-// the policy's for one call. The policy's ceiling still holds.
+type (
+	// A Terminal has a Size, and a channel, Resized, that carries each new one.
+	Terminal = guest.Terminal
+	// A TerminalSize has Rows and Columns.
+	TerminalSize = guest.Size
+)
+
+// A Scope is a host application's own session, whose workspace and mode replace the policy's for one call. The policy's
+// ceiling still holds.
 type Scope struct {
 	// Owner keeps this session's jobs apart from those of others.
 	Owner     string
@@ -66,106 +91,52 @@ type Scope struct {
 	// Write lists more folders that workspace-write opens.
 	Write []string
 
-	// Save, if set, writes a save_to file that the policy has allowed, in place
-	// of glovebox. operation is "create" or "update".
+	// Save, if set, writes a save_to file that the policy has allowed, in place of glovebox. operation is "create" or
+	// "update".
 	Save func(ctx context.Context, path string, mode policy.Mode) (operation string, err error)
-	// Confine, if set, wraps a command in the application's own sandbox. It is
-	// used only where the backend cannot work, and enforcement is then partial.
+	// Confine, if set, wraps a command in the application's own sandbox. It is used only where the backend cannot work,
+	// and enforcement is then partial.
 	Confine func(ctx context.Context, argv []string, mode policy.Mode) ([]string, error)
 }
 
-// A Result is a tool's answer. A program that failed is still a Result.
-type Result struct {
-	// JSON is the result object.
-	JSON json.RawMessage
-	// Text is the same for a model, in under 48,000 bytes.
-	Text string
-	// Markers are the bracketed lines with which a python result's Text ends.
-	Markers []string
-	// Figures are the paths of the PNG files that the result names.
-	Figures []string
+// An invocation is a Call on its way through a tool's handler.
+type invocation struct {
+	Call
+	session *Session
+	record  *audit.Record
 }
 
-// An Error means that glovebox refused a call or failed at it.
-type Error struct {
-	// Code is one of:
-	//
-	//	invalid      the arguments are wrong
-	//	too_large    they are past a limit
-	//	not_found    there is no such tool, job or file
-	//	denied       the policy or a person said no
-	//	asking       Approve returned ErrAsking
-	//	busy         too much is running; try again later
-	//	cancelled    the caller gave up before the program started
-	//	unavailable  the sandbox, a package or the audit log could not be had
-	Code string
-	Err  error
-}
-
-func (e *Error) Error() string { return e.Err.Error() }
-func (e *Error) Unwrap() error { return e.Err }
-
-func refuse(code, format string, args ...any) error {
-	return &Error{code, fmt.Errorf(format, args...)}
-}
-
-// Call runs one call. Its error is always an *Error. When ctx ends a foreground
-// program is killed, and the result says that it was aborted.
+// Call runs one call. Its error is always an *Error. When ctx ends a foreground program is killed, and the result says
+// that it was aborted.
 func (s *Session) Call(ctx context.Context, call Call) (*Result, error) {
-	if !s.enter() {
-		return nil, &Error{"unavailable", errors.New("glovebox is shutting down")}
+	ctx, leave, err := s.enter(ctx)
+	if err != nil {
+		return nil, err
 	}
-	defer s.active.Done()
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer context.AfterFunc(s.ctx, cancel)()
+	defer leave()
 
-	record := s.newRecord(call.Tool)
-	result, err := s.dispatch(ctx, call, record)
-	if err == nil {
-		return result, nil
+	t := s.toolNamed(call.Tool)
+	record := s.audit.NewRecord(audit.Line{Tool: t.name, ID: call.ID, Client: call.Client, Token: call.Token})
+	result, err := t.handle(&invocation{Call: call, session: s, record: record}, ctx)
+	if err != nil {
+		return nil, failed(ctx, record, err)
 	}
-	failure := &Error{"unavailable", err}
-	if errors.Is(err, ErrAsking) {
-		failure.Code = "asking"
-	} else if coded := (*Error)(nil); errors.As(err, &coded) {
-		failure.Code = coded.Code
-	} else if ctx.Err() != nil {
-		failure = &Error{"cancelled", fmt.Errorf("the call was cancelled: %w", ctx.Err())}
-	}
-	record.fail(failure)
-	return nil, failure
+	return result, nil
 }
 
-func (s *Session) dispatch(ctx context.Context, call Call, record *record) (*Result, error) {
-	switch call.Tool {
-	case "python":
-		return s.python(ctx, call, record)
-	case "http_request":
-		return s.httpRequest(ctx, call, record)
-	case "job_list", "job_output", "job_kill":
-		if call.Scope != nil && call.Tool == "job_output" {
-			record.log = nil // A host application polls several times a second.
-		}
-		if err := record.start(); err != nil {
-			return nil, err
-		}
-		result, err := s.jobs.call(ctx, call)
-		if err == nil {
-			record.end(outcome{Status: "ok"})
-		}
-		return result, err
+// owner says whose jobs the call may see.
+func (c *invocation) owner() string {
+	if c.Scope == nil {
+		return ""
 	}
-	return nil, refuse("not_found", "there is no tool %.40q; the tools are python, http_request, job_list, job_output and job_kill", call.Tool)
+	return c.Scope.Owner
 }
 
-// encode is json.Marshal without the escapes that are meant for HTML.
-func encode(value any) []byte {
-	var buf bytes.Buffer
-	encoder := json.NewEncoder(&buf)
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(value); err != nil {
-		panic(err) // our own types always encode
+// checked returns what is wrong with the arguments, once a handler has read all that it knows.
+func checked(args *arguments.Object) error {
+	args.RejectUnknown()
+	if errors.Is(args.Err(), arguments.ErrTooMany) {
+		return refusal.TooLarge.Wrap(args.Err())
 	}
-	return bytes.TrimSuffix(buf.Bytes(), []byte("\n"))
+	return refusal.Invalid.Wrap(args.Err())
 }

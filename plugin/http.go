@@ -2,38 +2,67 @@ package plugin
 
 import (
 	"context"
+	"fmt"
+	"maps"
+	"slices"
 
+	"github.com/glovebox-sh/glovebox/plugin/internal/audit"
 	"github.com/glovebox-sh/glovebox/plugin/internal/fetch"
-	"github.com/glovebox-sh/glovebox/plugin/internal/workspace/hostfs"
+	"github.com/glovebox-sh/glovebox/plugin/internal/schema"
+	"github.com/glovebox-sh/glovebox/policy"
 )
 
-func (s *Session) httpRequest(ctx context.Context, call Call, record *record) (*Result, error) {
-	mode, _, err := s.modeOf(call.Scope)
+var httpTool = tool{
+	name:     "http_request",
+	describe: describeHTTP,
+	schemas:  func() (input, output schema.Schema) { return fetch.Input(), fetch.Output() },
+	handle:   (*invocation).httpRequest,
+}
+
+func describeHTTP(s setting) Tool {
+	text := "Send one HTTP request and return its status, headers and body. Any response, 404 included, is ok:true. "
+	if network := s.config.Policy.Network; network.Closed() {
+		text += "No host is allowed in this configuration."
+	} else {
+		text += "It can reach " + reach(network) + "."
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.config.Secrets)) {
+		hosts := ruleList(s.config.Secrets[name].Hosts)
+		text += fmt.Sprintf(` auth {type:"secret", name:%q} authenticates to %s.`, name, hosts)
+	}
+	return Tool{Description: text, OpenWorld: true}
+}
+
+func (c *invocation) httpRequest(ctx context.Context) (*Result, error) {
+	mode, _, err := c.session.mode(c.Scope)
 	if err != nil {
 		return nil, err
 	}
-	record.Mode = mode
-	if err := record.start(); err != nil {
+	c.record.Update(func(line *audit.Line) { line.Mode = mode })
+	if err := c.record.Start(); err != nil {
 		return nil, err
 	}
-	response := s.web.Do(ctx, call.Arguments, fetch.Options{
-		Observe: record.observe,
-		Create: func(path string) (fetch.File, error) {
-			at, err := s.locate(call.Scope, mode)
-			if err == nil {
-				err = at.screen(against(at.folder, path))
-			}
-			if err != nil {
-				return nil, err
-			}
-			file, err := hostfs.Create(at.files, against(at.folder, path), at.owner)
-			if err != nil {
-				return nil, err
-			}
-			return file, nil
-		},
+	response := c.session.web.Do(ctx, c.Arguments, fetch.Options{
+		Observe: c.record.AddDecision,
+		Create:  func(path string) (fetch.File, error) { return c.createDownload(mode, path) },
 	})
-	result := &Result{JSON: encode(response), Text: response.Text()}
-	record.end(httpOutcome(result.JSON))
-	return result, nil
+	if response.OK {
+		c.record.End(audit.Outcome{Status: "ok", HTTPStatus: response.Status})
+	} else {
+		c.record.End(audit.Outcome{Status: "error", Code: response.Error.Code})
+	}
+	return newResult(response, response.Text()), nil
+}
+
+// createDownload opens the file that saveTo names. Only such a request pays for a look at the disk.
+func (c *invocation) createDownload(mode policy.Mode, path string) (fetch.File, error) {
+	view, err := c.session.view(c.Scope, mode)
+	if err != nil {
+		return nil, err
+	}
+	file, err := view.Create(path)
+	if err != nil {
+		return nil, err
+	}
+	return file, nil
 }

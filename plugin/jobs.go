@@ -1,163 +1,168 @@
 package plugin
 
 import (
+	"cmp"
 	"context"
-	"fmt"
-	"slices"
+	"regexp"
 	"strings"
-	"sync"
 	"time"
+
+	"github.com/glovebox-sh/glovebox/internal/signals"
+	"github.com/glovebox-sh/glovebox/plugin/internal/arguments"
+	"github.com/glovebox-sh/glovebox/plugin/internal/audit"
+	"github.com/glovebox-sh/glovebox/plugin/internal/jobs"
+	"github.com/glovebox-sh/glovebox/plugin/internal/result"
+	"github.com/glovebox-sh/glovebox/plugin/internal/schema"
 )
 
 const (
-	maxLiveJobs     = 10 // for each owner
-	maxFinishedJobs = 100
-	finishedJobLife = 30 * time.Minute
+	defaultJobWait = 30 * time.Second
+	maxJobWait     = 10 * time.Minute
+	maxPattern     = 1000
 )
 
-// jobs is a session's background programs.
-type jobs struct {
-	mu    sync.Mutex
-	count int
-	all   []*job // oldest first
+var jobListTool = tool{
+	name: "job_list",
+	describe: func(setting) Tool {
+		return Tool{Description: "List background jobs and their status.", ReadOnly: true, Idempotent: true}
+	},
+	schemas: func() (input, output schema.Schema) {
+		return schema.Object(schema.Properties{}), schema.Of(result.JobList{})
+	},
+	handle: audited((*invocation).listJobs),
 }
 
-type job struct {
-	owner string
-	// id is empty while the job is only reserved. The rest is set with it.
-	id, label      string
-	run            *run
-	stdout, stderr *stream
-	kill           context.CancelFunc
-	expiry         *time.Timer
-
-	done chan struct{} // closed once the fields below are set
-	end  ending
-	err  error
+var jobOutputTool = tool{
+	name: "job_output",
+	describe: func(setting) Tool {
+		const text = "Read a background job's output since the last read, and how it ended once it has."
+		return Tool{Description: text, ReadOnly: true}
+	},
+	schemas: func() (input, output schema.Schema) {
+		return schema.Object(schema.Properties{
+			"job_id":     schema.String(""),
+			"wait":       schema.Boolean("Wait until the job ends or timeout_ms passes."),
+			"until":      schema.String("Wait as with wait, but only until output matches this regular expression."),
+			"timeout_ms": schema.Number("How long to wait. Default 30000; the job keeps running."),
+			"from_start": schema.Boolean("Include what was read before."),
+		}, "job_id"), schema.Of(result.JobOutput{})
+	},
+	handle: func(c *invocation, ctx context.Context) (*Result, error) {
+		if c.Scope != nil {
+			c.record.Discard() // A host application polls several times a second.
+		}
+		return audited((*invocation).readJob)(c, ctx)
+	},
 }
 
-func ownerOf(scope *Scope) string {
-	if scope == nil {
-		return ""
+var jobKillTool = tool{
+	name: "job_kill",
+	describe: func(setting) Tool {
+		return Tool{Description: "Stop a background job and everything it started.", Idempotent: true}
+	},
+	schemas: func() (input, output schema.Schema) {
+		return schema.Object(schema.Properties{
+			"job_id": schema.String(""),
+			"signal": schema.Enum("Send this first, and kill after 5 s.", "SIGINT", "SIGTERM"),
+		}, "job_id"), schema.Of(result.Job{})
+	},
+	handle: audited((*invocation).killJob),
+}
+
+// audited writes the audit lines around a handler that has nothing to add to them.
+func audited(handle handler) handler {
+	return func(c *invocation, ctx context.Context) (*Result, error) {
+		if err := c.record.Start(); err != nil {
+			return nil, err
+		}
+		answer, err := handle(c, ctx)
+		if err == nil {
+			c.record.End(audit.Outcome{Status: "ok"})
+		}
+		return answer, err
 	}
-	return scope.Owner
 }
 
-func (j *job) finished() bool {
-	select {
-	case <-j.done:
-		return true
+func (c *invocation) listJobs(context.Context) (*Result, error) {
+	if err := checked(arguments.Parse(c.Arguments)); err != nil {
+		return nil, err
+	}
+	list := &result.JobList{Jobs: []result.Job{}}
+	for _, job := range c.session.jobs.Owned(c.owner()) {
+		list.Jobs = append(list.Jobs, job.Summary())
+	}
+	return newResult(list, list.Text()), nil
+}
+
+func (c *invocation) readJob(ctx context.Context) (*Result, error) {
+	args := arguments.Parse(c.Arguments)
+	how := jobs.Reading{Until: readPattern(args, "until"), FromStart: args.Bool("from_start"), NameSpills: c.Scope != nil}
+	patience := min(cmp.Or(args.Milliseconds("timeout_ms"), defaultJobWait), maxJobWait)
+	if args.Bool("wait") || how.Until != nil {
+		how.Wait = patience
+	}
+	job, err := c.findJob(args)
+	if err != nil {
+		return nil, err
+	}
+	read, err := job.Read(ctx, how)
+	if err != nil {
+		return nil, err
+	}
+	text, markers := read.Render(job.Terms())
+	answer := newResult(read, text, markers...)
+	if read.Ending != nil {
+		answer.Figures = read.FigurePaths()
+	}
+	return answer, nil
+}
+
+// readPattern returns a regular expression in which ^ and $ match at each line, or nil if there is none.
+func readPattern(args *arguments.Object, name string) *regexp.Regexp {
+	text := args.String(name)
+	if len(text) > maxPattern {
+		args.Add("%s %w of %d bytes", name, arguments.ErrTooMany, maxPattern)
+		return nil
+	}
+	if text == "" {
+		return nil
+	}
+	pattern, err := regexp.Compile("(?m)" + text)
+	if err != nil {
+		args.Add("%s is not a regular expression in RE2's syntax, which has no look-around: %q", name, err)
+	}
+	return pattern
+}
+
+func (c *invocation) killJob(ctx context.Context) (*Result, error) {
+	args := arguments.Parse(c.Arguments)
+	signal := 0
+	switch name := strings.ToUpper(args.String("signal")); strings.TrimPrefix(name, "SIG") {
+	case "", "KILL":
+	case "INT", "TERM":
+		signal = signals.Number(name)
 	default:
-		return false
+		args.Add("signal must be SIGINT or SIGTERM; leave it out to kill at once")
 	}
+	job, err := c.findJob(args)
+	if err != nil {
+		return nil, err
+	}
+	if err := job.Stop(ctx, signal); err != nil {
+		return nil, err
+	}
+	summary := job.Summary()
+	return newResult(&summary, summary.Text()), nil
 }
 
-// reserve takes a place under the limit before anything is saved or started.
-func (js *jobs) reserve(scope *Scope) (*job, error) {
-	js.mu.Lock()
-	defer js.mu.Unlock()
-	j, live := &job{owner: ownerOf(scope), done: make(chan struct{})}, 0
-	for _, other := range js.all {
-		if other.owner == j.owner && !other.finished() {
-			live++
-		}
+// findJob reads job_id, which is the last of a job tool's arguments to be read.
+func (c *invocation) findJob(args *arguments.Object) (*jobs.Job, error) {
+	id := args.String("job_id")
+	if id == "" {
+		args.Add("job_id is missing; job_list shows the ids")
 	}
-	if live >= maxLiveJobs {
-		return nil, refuse("busy", "%d jobs are running, which is the limit; wait for one or stop one with job_kill", live)
+	if err := checked(args); err != nil {
+		return nil, err
 	}
-	js.all = append(js.all, j)
-	return j, nil
-}
-
-// forget drops a job, which may be nil.
-func (js *jobs) forget(j *job) {
-	js.mu.Lock()
-	defer js.mu.Unlock()
-	if i := slices.Index(js.all, j); i >= 0 {
-		js.all = slices.Delete(js.all, i, i+1)
-		if j.expiry != nil {
-			j.expiry.Stop()
-		}
-		if j.id != "" {
-			j.stdout.close()
-			j.stderr.close()
-		}
-	}
-}
-
-func (s *Session) startJob(j *job, r *run) *Result {
-	ctx, kill := context.WithCancel(s.ctx)
-	js := &s.jobs
-	js.mu.Lock()
-	js.count++
-	j.id, j.label, j.run, j.kill = fmt.Sprintf("python-%d", js.count), labelOf(r.args.source), r, kill
-	j.stdout, j.stderr = r.newStreams()
-	js.mu.Unlock()
-
-	s.active.Go(func() {
-		defer kill()
-		if j.end, j.err = r.execute(ctx, j.stdout, j.stderr); j.err != nil {
-			r.record.fail(&Error{"unavailable", j.err})
-		}
-		r.args.source, r.request.Source, r.call.Arguments = nil, nil, nil
-		close(j.done)
-		js.expireLater(j)
-	})
-
-	markers := []string{}
-	if r.saved != nil {
-		markers = append(markers, "[saved to "+oneLine(r.saved.Path)+"]")
-	}
-	return &Result{
-		JSON: encode(struct {
-			Kind  string `json:"kind"`
-			JobID string `json:"jobId"`
-			Saved *saved `json:"saved,omitempty"`
-		}{"background", j.id, r.saved}),
-		Text: appendLines("started background job "+j.id, markers...), Markers: markers,
-	}
-}
-
-// expireLater lets a finished job be read for a while, and only so many of them.
-func (js *jobs) expireLater(j *job) {
-	js.mu.Lock()
-	j.expiry = time.AfterFunc(finishedJobLife, func() { js.forget(j) })
-	finished := slices.DeleteFunc(slices.Clone(js.all), func(j *job) bool { return !j.finished() })
-	js.mu.Unlock()
-	if len(finished) > maxFinishedJobs {
-		js.forget(finished[0])
-	}
-}
-
-// close is called once no job is running.
-func (js *jobs) close() {
-	js.mu.Lock()
-	all := slices.Clone(js.all)
-	js.mu.Unlock()
-	for _, j := range all {
-		js.forget(j)
-	}
-}
-
-func labelOf(source []byte) string {
-	line, _, _ := strings.Cut(strings.TrimSpace(string(source[:min(len(source), 4096)])), "\n")
-	return fmt.Sprintf("%.72s", oneLine(strings.TrimSpace(line)))
-}
-
-func (js *jobs) owned(owner string) []*job {
-	js.mu.Lock()
-	defer js.mu.Unlock()
-	return slices.DeleteFunc(slices.Clone(js.all), func(j *job) bool { return j.owner != owner || j.id == "" })
-}
-
-func (j *job) status() string {
-	switch {
-	case !j.finished():
-		return "running"
-	case j.err != nil:
-		return "failed"
-	case j.end.Signal != nil:
-		return "killed"
-	}
-	return "completed"
+	return c.session.jobs.Find(c.owner(), id)
 }

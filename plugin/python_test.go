@@ -27,7 +27,7 @@ func TestBadArgumentsRunNothing(t *testing.T) {
 		"code is blank":              {"code": "\ufeff \r\n\t"},
 		"code must be a string":      {"code": 1},
 		`no argument "timeout"`:      {"timeout": 5},
-		"must be positive":           {"timeout_ms": 0},
+		"must be positive":           {"timeout_ms": -5},
 		"must be a number":           {"timeout_ms": "5"},
 		"with run_in_background":     {"timeout_ms": 5, "run_in_background": true},
 		"must be given together":     {"sandbox_permissions": "danger-full-access"},

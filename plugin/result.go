@@ -1,190 +1,97 @@
 package plugin
 
 import (
-	"cmp"
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
-	"slices"
-	"strings"
 
-	"github.com/docker/go-units"
-
-	"github.com/glovebox-sh/glovebox/policy"
+	"github.com/glovebox-sh/glovebox/plugin/internal/audit"
+	"github.com/glovebox-sh/glovebox/plugin/internal/fetch"
+	"github.com/glovebox-sh/glovebox/plugin/internal/refusal"
+	"github.com/glovebox-sh/glovebox/plugin/internal/result"
 )
 
-// The text for a model stays under 48,000 bytes: outputBudget for the two
-// streams, markerBudget for what follows, and the rest for their framing.
-const (
-	outputBudget = 38000
-	markerBudget = 8500
+// A Result is a tool's answer. A program that failed is still a Result.
+type Result struct {
+	// JSON is the result object.
+	JSON json.RawMessage
+	// Text is the same for a model, in under 48,000 bytes.
+	Text string
+	// Markers are the bracketed lines with which a program's Text ends.
+	Markers []string
+	// Figures are the paths of the PNG files that the result names.
+	Figures []string
+	// Value is what JSON encodes: a pointer to the tool's type, such as *Run.
+	Value any
+}
+
+// The types of [Result.Value]. Their fields are those of the JSON, which docs/tools.md describes.
+type (
+	// Run is the result of python and exec.
+	Run = result.Run
+	// JobStarted is their result with run_in_background.
+	JobStarted = result.JobStarted
+	// HTTPResult is the result of http_request.
+	HTTPResult = fetch.Result
+	// JobList is the result of job_list.
+	JobList = result.JobList
+	// JobOutput is the result of job_output.
+	JobOutput = result.JobOutput
+	// Job is the result of job_kill.
+	Job = result.Job
 )
 
-type foregroundResult struct {
-	Kind string `json:"kind"`
-	ending
-	TimeoutMs int64  `json:"timeoutMs"`
-	Stdout    output `json:"stdout"`
-	Stderr    output `json:"stderr"`
-	Saved     *saved `json:"saved,omitempty"`
+// An Event is one line of the audit log. Its fields are those that docs/audit.md describes.
+type Event = audit.Line
+
+func newResult(value any, text string, markers ...string) *Result {
+	return &Result{JSON: encode(value), Text: text, Markers: markers, Value: value}
 }
 
-// An ending is how a program ended.
-type ending struct {
-	ExitCode   *int         `json:"exitCode"`
-	Signal     *string      `json:"signal"`
-	TimedOut   bool         `json:"timedOut"`
-	Aborted    bool         `json:"aborted"`
-	Sandbox    sandboxFacts `json:"sandbox"`
-	DurationMs int64        `json:"durationMs"`
-	Limit      string       `json:"limit,omitempty"`
-	Denials    []denial     `json:"denials,omitempty"`
-	Figures    []figure     `json:"figures,omitempty"`
-	Notes      []string     `json:"notes,omitempty"`
+// encode is json.Marshal without the escapes that are meant for HTML.
+func encode(value any) []byte {
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(value); err != nil {
+		panic(err) // Our own types always encode.
+	}
+	return bytes.TrimSuffix(text.Bytes(), []byte("\n"))
 }
 
-type output struct {
-	Text      string `json:"text"`
-	Truncated bool   `json:"truncated"`
-	SpillPath string `json:"spillPath,omitempty"`
-	spillCut  bool
+// An Error means that glovebox refused a call or failed at it.
+type Error struct {
+	// Code is one of:
+	//
+	//	invalid      the arguments are wrong
+	//	too_large    they are past a limit
+	//	not_found    there is no such tool, job or file
+	//	denied       the policy or a person said no
+	//	asking       Approve returned ErrAsking
+	//	busy         too much is running; try again later
+	//	cancelled    the caller gave up before the program started
+	//	unavailable  the sandbox, a package or the audit log could not be had
+	Code string
+	Err  error
 }
 
-type saved struct {
-	Path      string `json:"path"`
-	Operation string `json:"operation"`
-}
+func (e *Error) Error() string { return e.Err.Error() }
+func (e *Error) Unwrap() error { return e.Err }
 
-type sandboxFacts struct {
-	Mode        policy.Mode `json:"mode"`
-	Denied      bool        `json:"denied"`
-	Enforcement string      `json:"enforcement"`
-	Backend     string      `json:"backend"`
-}
-
-type denial struct {
-	Kind   string `json:"kind"`
-	Target string `json:"target"`
-	Reason string `json:"reason"`
-}
-
-type figure struct {
-	Path     string `json:"path"`
-	MimeType string `json:"mimeType"`
-}
-
-func (r *run) render(result foregroundResult) *Result {
-	if result.Stdout.spillCut || result.Stderr.spillCut {
-		result.Notes = append(result.Notes, spillCutNote)
+// failed ends the record of a call that got no result, and returns the error for its caller.
+func failed(ctx context.Context, record *audit.Record, err error) *Error {
+	code := refusal.Unavailable
+	if errors.Is(err, ErrAsking) {
+		code = refusal.Asking
+	} else if ours, ok := errors.AsType[*refusal.Error](err); ok {
+		code = ours.Code
+	} else if callers, ok := errors.AsType[*Error](err); ok {
+		code = refusal.Code(callers.Code) // Admit refused.
+	} else if ctx.Err() != nil {
+		code, err = refusal.Cancelled, fmt.Errorf("the call was cancelled: %w", ctx.Err())
 	}
-	markers := r.markers(result.ending, result.Saved)
-	body := cmp.Or(streamsText(result.Stdout, result.Stderr), "(python completed with no output)")
-	return &Result{JSON: encode(result), Text: appendLines(body, markers...), Markers: markers, Figures: result.figurePaths()}
-}
-
-const spillCutNote = "the spill file holds only the first 64MiB of its stream"
-
-func (e ending) figurePaths() (paths []string) {
-	for _, f := range e.Figures {
-		paths = append(paths, f.Path)
-	}
-	return paths
-}
-
-func streamsText(stdout, stderr output) string {
-	text := stdout.marked()
-	if errs := stderr.marked(); errs != "" {
-		text = appendLines(text, "[stderr]", errs)
-	}
-	return text
-}
-
-func (o output) marked() string {
-	if !o.Truncated {
-		return o.Text
-	}
-	return appendLines(o.Text, "[output truncated; full output: "+cmp.Or(oneLine(o.SpillPath), "(unavailable)")+"]")
-}
-
-// appendLines starts each of lines on a line of its own.
-func appendLines(text string, lines ...string) string {
-	if text != "" && len(lines) > 0 && !strings.HasSuffix(text, "\n") {
-		text += "\n"
-	}
-	return text + joinLines(lines)
-}
-
-func joinLines(lines []string) string { return strings.Join(lines, "\n") }
-
-// markers returns the lines that follow a program's output.
-func (r *run) markers(end ending, saved *saved) []string {
-	var lines, last []string
-	add := func(to *[]string, format string, args ...any) {
-		*to = append(*to, "["+fmt.Sprintf(format, args...)+"]")
-	}
-	for _, note := range end.Notes {
-		add(&lines, "%s", note)
-	}
-	fileDenied := false
-	for _, d := range end.Denials {
-		if d.Kind == "file" {
-			add(&lines, "%s: %s", oneLine(d.Target), d.Reason)
-			fileDenied = true
-		}
-	}
-	if saved != nil {
-		add(&lines, "saved to %s", oneLine(saved.Path))
-	}
-	for _, f := range end.Figures {
-		add(&lines, "figure: %s", oneLine(f.Path))
-	}
-	if fileDenied {
-		lines = append(lines, r.denialMarkers()...)
-	}
-	for _, d := range end.Denials {
-		if d.Kind == "network" {
-			add(&lines, "sandbox: network access to %s denied: %s", d.Target, d.Reason)
-		}
-	}
-
-	switch limits := r.sandbox.spec.Limits; end.Limit {
-	case "memory":
-		add(&last, "memory limit of %s exceeded", units.BytesSize(float64(limits.Memory)))
-	case "pids":
-		add(&last, "limit of %d processes and threads reached", limits.Pids)
-	case "output":
-		add(&last, "output limit of 1GiB exceeded")
-	}
-	if end.TimedOut {
-		add(&last, "timed out after %dms", r.timeout.Milliseconds())
-	}
-	if end.Signal != nil {
-		add(&last, "killed by signal: %s", *end.Signal)
-	} else if *end.ExitCode != 0 {
-		add(&last, "exit code: %d", *end.ExitCode)
-	}
-	return append(fit(lines), last...)
-}
-
-// fit drops the longest lines until the rest are within budget.
-func fit(lines []string) []string {
-	dropped := 0
-	for ; len(joinLines(lines)) > markerBudget; dropped++ {
-		longest := slices.Index(lines, slices.MaxFunc(lines, func(a, b string) int { return len(a) - len(b) }))
-		lines = slices.Delete(lines, longest, longest+1)
-	}
-	if dropped > 0 {
-		lines = slices.Insert(lines, 0, fmt.Sprintf("[%d long lines are only in the structured result]", dropped))
-	}
-	return lines
-}
-
-// denialMarkers returns the file denial's marker and, if a person could be
-// asked for a wider mode, the hint.
-func (r *run) denialMarkers() []string {
-	mode := r.at.files.Mode
-	lines := []string{fmt.Sprintf("[sandbox: file access denied under %s mode]", mode)}
-	if widest := r.session.config.Policy.Lower(policy.DangerFullAccess); r.call.Approve != nil && widest.Wider(mode) {
-		lines = append(lines, "[sandbox: escalation available — if the task needs this access, send the same program once more with "+
-			"sandbox_permissions (the narrowest mode that allows it) and a justification; the user is asked to approve]")
-	}
-	return lines
+	record.Fail(code)
+	return &Error{string(code), err}
 }

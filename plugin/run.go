@@ -2,154 +2,129 @@ package plugin
 
 import (
 	"context"
-	"errors"
 	"io"
-	"time"
+	"slices"
 
-	"github.com/glovebox-sh/glovebox/plugin/internal/gate"
-	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox/guest"
-	"github.com/glovebox-sh/glovebox/plugin/internal/workspace/git"
-	"github.com/glovebox-sh/glovebox/policy"
+	"github.com/glovebox-sh/glovebox/internal/inert"
+	"github.com/glovebox-sh/glovebox/plugin/internal/audit"
+	"github.com/glovebox-sh/glovebox/plugin/internal/jobs"
+	"github.com/glovebox-sh/glovebox/plugin/internal/outputs"
+	"github.com/glovebox-sh/glovebox/plugin/internal/refusal"
+	"github.com/glovebox-sh/glovebox/plugin/internal/result"
+	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox"
 )
 
 // maxOutput stops a foreground program that would print for its whole timeout.
 const maxOutput = 1 << 30
 
-// Why glovebox ended a program, when its caller did not.
-var (
-	errTimeout    = errors.New("timed out")
-	errOutputCap  = errors.New("too much output")
-	errReaderGone = errors.New("the output's reader has gone")
-)
-
-// A run is one python call on its way.
-type run struct {
-	session *Session
-	call    Call
-	args    pythonArgs
-	record  *record
-
-	at           *place
-	workdir      string
-	requirements needs
-
-	leave   func() // gives back what Admit granted
-	sandbox *sandbox
-	watch   *git.Watch
-	request guest.Request
-	saved   *saved
-	timeout time.Duration
-	notes   []string
-	network networkDenials
-}
-
-func (r *run) foreground(ctx context.Context) (*Result, error) {
-	console := r.call.Console
-	ctx, stop := context.WithCancelCause(ctx)
-	defer stop(nil)
-	if console == nil || !console.NoTimeout {
-		r.timeout = r.session.config.Policy.TimeoutFor(r.args.timeout)
-		defer time.AfterFunc(r.timeout, func() { stop(errTimeout) }).Stop()
-	}
-
-	stdout, stderr := r.newStreams()
-	defer stdout.close()
-	defer stderr.close()
-	out, errs := io.Writer(stdout), io.Writer(stderr)
-	if console != nil && console.Stdout != nil {
-		out, errs = console.Stdout, console.Stderr
-	}
-	var total int64
-	end, err := r.execute(ctx, metered{out, &total, stop}, metered{errs, &total, stop})
+// run is the one path of a call that runs a program. Each step makes a value from the last, and changes none:
+//
+//	request ─> plan ─> prepared ─> sandbox.Exit ─> result.Ending ─> Result
+func (c *invocation) run(ctx context.Context, req request) (*Result, error) {
+	c.record.SetSource(req.text)
+	plan, err := c.plan(req)
 	if err != nil {
 		return nil, err
 	}
-	result := foregroundResult{Kind: "foreground", ending: end, TimeoutMs: r.timeout.Milliseconds(), Saved: r.saved}
-	result.Stdout, result.Stderr = takeBoth(stdout, stderr, true)
-	return r.render(result), nil
+	if err := c.approve(ctx, plan); err != nil {
+		return nil, err
+	}
+	if req.background {
+		return c.runAsJob(ctx, plan)
+	}
+	return c.runInForeground(ctx, plan)
 }
 
-// A metered writer ends the run at the output limit, or when it cannot write.
-type metered struct {
-	w     io.Writer
-	total *int64
-	stop  context.CancelCauseFunc
-}
-
-func (m metered) Write(p []byte) (int, error) {
-	if *m.total >= maxOutput {
-		return len(p), nil
-	}
-	if *m.total += int64(len(p)); *m.total >= maxOutput {
-		m.stop(errOutputCap)
-	}
-	if _, err := m.w.Write(p); err != nil {
-		m.stop(errReaderGone)
-	}
-	return len(p), nil
-}
-
-// execute runs the program to its end, and frees the sandbox.
-func (r *run) execute(ctx context.Context, stdout, stderr io.Writer) (ending, error) {
-	s := r.session
-	figures := figureFiles{outputs: s.outputs, owner: r.at.owner}
-	r.request.Stdout, r.request.Stderr, r.request.Figure = stdout, stderr, figures.write
-	r.request.Proxy = func(ctx context.Context, conn *guest.Conn) {
-		s.programGate.ServeProxy(ctx, conn, func(d gate.Decision) {
-			r.record.observe(d)
-			r.network.observe(d)
-		})
-	}
-	if r.at.files.Mode == policy.WorkspaceWrite {
-		r.watch = s.git.Watch(r.at.git)
-		r.notes = append(r.notes, r.at.git.Notes...)
-	}
-	began := time.Now()
-	exit, err := r.sandbox.Run(ctx, r.request)
-	took := time.Since(began)
-
-	swept := r.sweep()
-	cause := context.Cause(ctx)
-	r.release()
-	pictures, notes := figures.finish()
+func (c *invocation) runInForeground(ctx context.Context, plan plan) (*Result, error) {
+	ready, err := c.prepare(ctx, plan)
 	if err != nil {
-		return ending{}, &Error{"unavailable", err}
+		return nil, err
 	}
-	r.notes = append(r.notes, notes...)
-	end := r.explain(exit, cause, swept)
-	end.DurationMs, end.Figures = took.Milliseconds(), pictures
-	r.record.end(end.outcome())
-	return end, nil
+	capture := c.session.outputs.NewCapture(ready.box.View.Owner)
+	defer capture.Close()
+	program := sandbox.Program{Request: ready.program, Timeout: ready.terms.Timeout, MaxOutput: maxOutput}
+	program.Stdout, program.Stderr = c.destinations(capture)
+	if c.Console != nil && c.Console.Stdout != nil && plan.isCommand {
+		program.MaxOutput = 0 // It is one stage of a pipeline, and we keep nothing of what passes.
+	}
+	end, err := c.execute(ctx, ready, program)
+	if err != nil {
+		return nil, err
+	}
+
+	run := &result.Run{Kind: "foreground", Ending: end, TimeoutMs: program.Timeout.Milliseconds(), Saved: ready.saved}
+	run.Stdout, run.Stderr = capture.Take(true)
+	if run.Stdout.SpillCut || run.Stderr.SpillCut {
+		run.Notes = append(run.Notes, result.SpillCutNote)
+	}
+	text, markers := run.Render(ready.terms)
+	answer := newResult(run, text, markers...)
+	answer.Figures = run.FigurePaths()
+	return answer, nil
 }
 
-// sweep sets aside what the program put where git on the host would obey it.
-func (r *run) sweep() (paths []string) {
-	if r.watch == nil {
-		return nil
+// destinations returns where a program's two streams go: to the console, or else into the result.
+func (c *invocation) destinations(capture outputs.Capture) (stdout, stderr io.Writer) {
+	stdout, stderr = capture.Stdout, capture.Stderr
+	if c.Console != nil && c.Console.Stdout != nil {
+		stdout = c.Console.Stdout
 	}
-	for _, aside := range r.watch.Sweep() {
-		paths = append(paths, aside.Path)
+	if c.Console != nil && c.Console.Stderr != nil {
+		stderr = c.Console.Stderr
 	}
-	return paths
+	return stdout, stderr
 }
 
-// release frees the sandbox. An engine takes many times longer over that than
-// a short program runs, so the caller does not wait for it.
-func (r *run) release() {
-	if r.leave != nil {
-		defer r.leave()
+func (c *invocation) runAsJob(ctx context.Context, plan plan) (*Result, error) {
+	s := c.session
+	job, err := s.jobs.Reserve(c.owner())
+	if err != nil {
+		return nil, err
 	}
-	if r.sandbox == nil {
-		return
+	ready, err := c.prepare(ctx, plan)
+	if err != nil {
+		s.jobs.Forget(job)
+		return nil, err
 	}
-	s := r.session
-	s.freeing <- struct{}{}
-	s.active.Go(func() {
-		_ = r.sandbox.Close()
-		if r.watch != nil {
-			r.sweep() // again, in case the guest's report of the end was a lie
-			r.watch.End()
-		}
-		<-s.freeing
+	capture := s.outputs.NewCapture(ready.box.View.Owner)
+	id := s.jobs.Start(s.life, job, jobs.Program{
+		Source: plan.text, Terms: ready.terms, Output: capture,
+		Run: func(ctx context.Context, signals <-chan int) (result.Ending, error) {
+			program := sandbox.Program{Request: ready.program}
+			program.Stdout, program.Stderr, program.Signals = capture.Stdout, capture.Stderr, signals
+			end, err := c.execute(ctx, ready, program)
+			if err != nil {
+				c.record.Fail(refusal.Unavailable)
+			}
+			return end, err
+		},
 	})
+	started := &result.JobStarted{Kind: "background", JobID: id, RunID: ready.runID, Saved: ready.saved}
+	text, markers := started.Render()
+	return newResult(started, text, markers...), nil
+}
+
+// execute runs a prepared program to its end, releases its sandbox, and ends the audit record unless it fails.
+func (c *invocation) execute(ctx context.Context, ready prepared, program sandbox.Program) (result.Ending, error) {
+	s, box := c.session, ready.box
+	figures := s.outputs.NewFigures(box.View.Owner)
+	program.Figure, program.Observe = figures.Write, c.record.AddDecision
+	exit, err := box.Exec(ctx, program)
+	ready.release()
+	pictures, figureNotes := figures.Finish()
+	if err != nil {
+		return result.Ending{}, err
+	}
+
+	end := box.Explain(exit)
+	end.RunID, end.Figures = ready.runID, pictures
+	end.Notes = slices.Concat(ready.notes, figureNotes, end.Notes)
+	if hint := s.environments.Hint(box, ready.needs, exit.Module, c.Console != nil); hint != "" {
+		end.Notes = append(end.Notes, hint)
+	}
+	for i, note := range end.Notes {
+		end.Notes[i] = inert.LineOf(note, result.MaxNote)
+	}
+	c.record.End(audit.OutcomeOf(end))
+	return end, nil
 }

@@ -1,183 +1,176 @@
-// Package plugin is glovebox's tools: python, http_request and the job tools.
+// Package plugin is glovebox's tools.
 //
-// A [Session] validates a call, asks the policy what it may do, runs it and
-// renders the result. Every front end is an adapter over [Session.Call], and a
-// Go program can embed glovebox the same way. Arguments and results are JSON,
-// in the shapes that docs/tools.md gives.
+// A [Session] validates a call, asks the policy what it may do, runs it and renders the result. Every front end is an
+// adapter over [Session.Call], and a Go program can embed glovebox the same way. Arguments and results are JSON, in the
+// shapes that docs/tools.md gives; a result comes as a typed value too.
 package plugin
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"os"
-	"path/filepath"
-	"slices"
 	"sync"
-	"sync/atomic"
 
-	"github.com/glovebox-sh/glovebox/backend"
+	"github.com/glovebox-sh/glovebox/plugin/internal/audit"
+	"github.com/glovebox-sh/glovebox/plugin/internal/environment"
 	"github.com/glovebox-sh/glovebox/plugin/internal/fetch"
 	"github.com/glovebox-sh/glovebox/plugin/internal/gate"
-	"github.com/glovebox-sh/glovebox/plugin/internal/workspace/git"
+	"github.com/glovebox-sh/glovebox/plugin/internal/jobs"
+	"github.com/glovebox-sh/glovebox/plugin/internal/outputs"
+	"github.com/glovebox-sh/glovebox/plugin/internal/refusal"
+	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox"
+	"github.com/glovebox-sh/glovebox/plugin/internal/workspace"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
-// A Config sets up a Session. Policy.Workspace, Backend and StateDir are required.
-type Config struct {
-	Policy policy.Policy
-
-	// Backend runs programs in the confined modes. Unconfined runs them under
-	// danger-full-access; if it is nil, nothing ever runs on the host.
-	Backend, Unconfined backend.Backend
-	// Image is passed to Backend.
-	Image string
-	// Preload names modules that a sandbox imports before its program arrives.
-	Preload []string
-
-	// StateDir holds spill files, figures and packages. Sessions that must not
-	// see each other's need one each.
-	StateDir string
-	// Private lists files and folders to keep from programs even if they lie in
-	// the workspace, such as a config file. StateDir always is.
-	Private []string
-	// ShareOutputs lets programs read the spill files and figures of earlier calls.
-	ShareOutputs bool
-
-	// CA holds PEM certificates that both tools trust beside the system's.
-	CA []byte
-	// Secrets are credentials that http_request sends by name.
-	Secrets map[string]Secret
-	// Packages says what programs may have installed.
-	Packages Packages
-
-	// Tenant names a caller who is not this machine's user. A tenant gets
-	// nothing from the user's git config, and learns nothing of the host's files.
-	Tenant string
-	// Audit, if set, is given one whole line of the audit log in each Write,
-	// from any goroutine. A call whose first line fails is refused. If it has a
-	// method Create(), that is called before each sandbox is planned: a file in
-	// Private can be hidden only if it exists.
-	Audit io.Writer
-	// Admit, if set, is called before a program is started, and may wait or
-	// refuse. release is called when the program has ended.
-	Admit func(ctx context.Context) (release func(), err error)
-}
-
-// A Secret is a credential that is bound to hosts, and masked wherever it shows.
-type Secret struct {
-	Value string
-	Hosts []policy.Rule
-	// The request gets the header "Header: Prefix+Value".
-	Header, Prefix string
-}
-
-// A Session serves one caller, and owns that caller's jobs and outputs. It is
-// safe for concurrent use.
+// A Session serves one caller, and owns that caller's jobs and outputs. It is safe for concurrent use.
 type Session struct {
-	config        Config
-	webGate       *gate.Gate
-	programGate   *gate.Gate
-	web           *fetch.Client
-	outputs       *outputs
-	jobs          jobs
-	links         []link
-	git           git.Guard
-	backendWorked atomic.Bool
-	installation  installation
+	config       Config
+	tools        []tool
+	workspace    *workspace.Workspace
+	sandboxes    *sandbox.Launcher
+	environments *environment.Provider
+	outputs      *outputs.Store
+	jobs         jobs.Registry
+	webGate      *gate.Gate
+	web          *fetch.Client
+	audit        audit.Log
+	// said holds the notes that are given only once.
+	said sync.Map
 
-	ctx    context.Context // ends with Close
-	cancel context.CancelFunc
-	mu     sync.Mutex
-	active sync.WaitGroup // calls, jobs and sandboxes being freed
-	// freeing bounds the sandboxes that are being freed after their calls returned.
-	freeing chan struct{}
+	// life ends with Close. The lock keeps a call from being counted in calls after that.
+	life  context.Context
+	end   context.CancelFunc
+	mu    sync.Mutex
+	calls sync.WaitGroup
 }
 
 // New checks config and returns a Session. It starts no sandbox.
 func New(config Config) (*Session, error) {
+	s, err := newSession(config)
+	if refused, ok := errors.AsType[*refusal.Error](err); ok {
+		return nil, &Error{string(refused.Code), err}
+	}
+	return s, err
+}
+
+func newSession(config Config) (_ *Session, err error) {
 	if config.Backend == nil || config.StateDir == "" {
 		return nil, errors.New("a session needs a Backend and a StateDir")
 	}
-	links := linksTo(config)
-	var err error
-	if config.Policy, err = resolvePolicy(config.Policy); err != nil {
+	if config.Policy, err = config.checkedPolicy(); err != nil {
 		return nil, err
 	}
-	if err := checkLinks(links, append(slices.Clone(config.Policy.Write), config.Policy.Workspace)); err != nil {
+	s := &Session{config: config}
+	if s.tools, err = chooseTools(config.Tools); err != nil {
 		return nil, err
 	}
-	if config.StateDir, err = makeStateDir(config.StateDir); err != nil {
-		return nil, fmt.Errorf("cannot use the state folder: %w; name another with --state-dir", err)
+	s.workspace, err = workspace.New(workspace.Config{
+		Policy: config.Policy, StateDir: config.StateDir, Private: config.Private, Tenant: config.Tenant != "",
+	})
+	if err != nil {
+		return nil, err
 	}
-	if config.Unconfined == nil {
-		if config.Policy.Mode == policy.DangerFullAccess {
-			return nil, errors.New("danger-full-access runs programs on the host, which a container backend rules out; use --backend native or auto")
-		}
-		if config.Policy.MaxMode != policy.ReadOnly {
-			config.Policy.MaxMode = policy.WorkspaceWrite
-		}
+	stateDir := s.workspace.StateDir
+	s.environments, err = environment.New(environment.Settings(config.Packages), stateDir, config.Policy.Network, config.CA)
+	if err != nil {
+		return nil, err
 	}
-	s := &Session{
-		config:      config,
-		links:       links,
-		webGate:     gate.New(gate.Config{Network: config.Policy.Network, CAPEM: config.CA}),
-		programGate: gate.New(gate.Config{Network: programNetwork(config.Policy), CAPEM: config.CA, Programs: true}),
-		outputs:     newOutputs(config.StateDir),
-		freeing:     make(chan struct{}, 8),
-	}
+	s.outputs = outputs.NewStore(stateDir)
+	s.sandboxes = sandbox.NewLauncher(sandbox.Config{
+		Policy: config.Policy, Backend: config.Backend, Unconfined: config.Unconfined, Image: config.Image,
+		Preload: config.Preload, HostZone: config.HostZone, CA: config.CA, Prepare: s.makeOwnFiles,
+	})
+
 	secrets := make(map[string]fetch.Secret, len(config.Secrets))
 	for name, secret := range config.Secrets {
 		secrets[name] = fetch.Secret(secret)
 	}
+	s.webGate = gate.New(gate.Config{Network: config.Policy.Network, CAPEM: config.CA})
 	s.web = fetch.New(s.webGate, secrets)
-	if s.installation, err = newInstallation(config); err != nil {
-		return nil, err
-	}
-	s.ctx, s.cancel = context.WithCancel(context.Background())
+	s.audit = audit.Log{Writer: config.Audit, Observe: config.Observe, Tenant: config.Tenant, Mask: s.web.Mask}
+	s.life, s.end = context.WithCancel(context.Background())
 	return s, nil
 }
 
-func makeStateDir(dir string) (string, error) {
-	dir, err := filepath.Abs(dir)
-	if err == nil {
-		err = os.MkdirAll(dir, 0o700)
+// makeOwnFiles makes what sandboxes mount or hide of glovebox's own. A user may remove any of it at any time.
+func (s *Session) makeOwnFiles() error {
+	if file, ok := s.config.Audit.(AuditFile); ok {
+		file.Create()
 	}
+	if s.config.ShareOutputs {
+		if err := s.outputs.MakeDir(); err != nil {
+			return err
+		}
+	}
+	return s.environments.MakeCacheDir()
+}
+
+// mode returns the mode of a call before any escalation, and a note if the ceiling lowered it. scope may be nil.
+func (s *Session) mode(scope *Scope) (mode policy.Mode, notes []string, err error) {
+	if scope != nil && scope.Mode != "" {
+		if mode, err = policy.ParseMode(string(scope.Mode)); err != nil {
+			return "", nil, refusal.Invalid.Wrap(err)
+		}
+	}
+	lowered := s.config.Policy.Lower(mode)
+	if mode != "" && mode != lowered {
+		notes = []string{fmt.Sprintf("sandbox: the session's mode, %s, was lowered to the ceiling, %s", mode, lowered)}
+	}
+	return lowered, notes, nil
+}
+
+// view returns what a call in this mode may see and change. scope may be nil.
+func (s *Session) view(scope *Scope, mode policy.Mode) (workspace.View, error) {
+	site := workspace.Site{Mode: mode, Shared: []string{s.environments.CacheDir()}}
+	if s.config.ShareOutputs {
+		site.Shared = append(site.Shared, s.outputs.Dir)
+	}
+	if scope != nil {
+		site.Root, site.Folder, site.Write = scope.Workspace, scope.Folder, scope.Write
+	}
+	return s.workspace.View(site)
+}
+
+// Warm has a backend that is [backend.Pooled] start spares for the calls to come, and returns at once. scope may be
+// nil. The first call will report whatever is wrong.
+func (s *Session) Warm(scope *Scope) {
+	mode, _, err := s.mode(scope)
 	if err != nil {
-		return "", err
+		return
 	}
-	return filepath.EvalSymlinks(dir)
+	if view, err := s.view(scope, mode); err == nil {
+		s.sandboxes.Warm(view)
+	}
 }
 
-func programNetwork(p policy.Policy) policy.Network {
-	if p.NoProgramNetwork {
-		return policy.Network{Public: policy.PublicNone}
-	}
-	return p.Network
-}
-
-// enter counts a call as active, unless the session is closed.
-func (s *Session) enter() bool {
+// enter counts a call as active until leave. The context that it returns also ends when the session does.
+func (s *Session) enter(ctx context.Context) (_ context.Context, leave func(), err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.ctx.Err() != nil {
-		return false
+	if s.life.Err() != nil {
+		return nil, nil, &Error{string(refusal.Unavailable), errors.New("glovebox is shutting down")}
 	}
-	s.active.Add(1)
-	return true
+	s.calls.Add(1)
+	ctx, cancel := context.WithCancel(ctx)
+	stop := context.AfterFunc(s.life, cancel)
+	return ctx, func() {
+		stop()
+		cancel()
+		s.calls.Done()
+	}, nil
 }
 
-// Close ends every call and job, and waits until their sandboxes are gone.
-// Spill files and figures stay until they expire.
+// Close ends every call and job, and waits until their sandboxes are gone. Spill files and figures stay until they
+// expire.
 func (s *Session) Close() error {
 	s.mu.Lock()
-	s.cancel()
+	s.end()
 	s.mu.Unlock()
-	s.active.Wait()
-	s.jobs.close()
+	s.calls.Wait()
+	s.jobs.Close()
+	s.sandboxes.Close()
 	s.webGate.Close()
-	s.programGate.Close()
-	s.outputs.close()
+	s.outputs.Close()
 	return nil
 }

@@ -15,7 +15,7 @@ import (
 
 // CheckCreate returns the real path of a file that may be saved.
 func CheckCreate(files policy.Files, path string) (string, error) {
-	real, err := judge(path, files.CheckWrite)
+	real, err := judge(files, path, files.CheckWrite)
 	if err != nil {
 		return "", err
 	}

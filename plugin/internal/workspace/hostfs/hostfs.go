@@ -14,19 +14,15 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/glovebox-sh/glovebox/internal/hostpath"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
 // judge returns the real path if check allows it. Of a path that is denied
 // it tells nothing more, not even where its links lead.
-func judge(path string, check func(string) policy.Verdict) (string, error) {
-	if strings.ContainsRune(path, 0) {
-		return "", fmt.Errorf("%q is not a path: it has a NUL", path)
-	}
-	real, err := hostpath.Resolve(path)
-	if errors.Is(err, hostpath.ErrDangling) {
-		err = &policy.Denial{Path: path, Reason: err.Error()}
+func judge(files policy.Files, path string, check func(string) policy.Verdict) (string, error) {
+	real, err := Resolve(files, path)
+	if _, denied := errors.AsType[*policy.Denial](err); denied {
+		return "", err
 	}
 	if err != nil {
 		real = path
@@ -42,7 +38,7 @@ func judge(path string, check func(string) policy.Verdict) (string, error) {
 
 // Open opens a regular file that files lets programs read.
 func Open(files policy.Files, path string) (*os.File, error) {
-	real, err := judge(path, files.CheckRead)
+	real, err := judge(files, path, files.CheckRead)
 	if err != nil {
 		return nil, err
 	}

@@ -77,7 +77,7 @@ func TestLinksAndSpecialFiles(t *testing.T) {
 		y.must(os.Symlink(target, filepath.Join(y.inside, name)))
 	}
 	for name, want := range map[string]string{
-		"to-dir/f": "symbolic link", "to-dir/new/f": "symbolic link", "to-file": "symbolic link", "dangling": "leads nowhere",
+		"to-dir/f": "symbolic link", "to-dir/new/f": "symbolic link", "to-file": "symbolic link", "dangling": "symbolic link",
 		"loop": "too many links", "fifo": "not a regular file", "fifo/f": "not a directory", "dir": "not a regular file", "../out/f": "outside the workspace",
 	} {
 		_, loadErr := y.load(name)

@@ -1,0 +1,121 @@
+package plugin
+
+import (
+	"context"
+	"errors"
+	"io"
+	"strings"
+
+	"github.com/glovebox-sh/glovebox/backend"
+	"github.com/glovebox-sh/glovebox/plugin/internal/arguments"
+	"github.com/glovebox-sh/glovebox/plugin/internal/refusal"
+	"github.com/glovebox-sh/glovebox/policy"
+)
+
+// A Config sets up a Session. Policy.Workspace, Backend and StateDir are required.
+type Config struct {
+	Policy policy.Policy
+	// Tools names the tools to offer. If it is empty, all are.
+	Tools []string
+
+	// Backend runs programs in the confined modes. Unconfined runs them under danger-full-access; if it is nil, nothing
+	// ever runs on the host.
+	Backend, Unconfined backend.Backend
+	// Image is passed to Backend.
+	Image string
+	// Preload names modules that a sandbox imports before its program arrives.
+	Preload []string
+	// HostZone gives programs this machine's time zone in place of UTC.
+	HostZone bool
+
+	// StateDir holds spill files, figures and packages. Sessions that must not see each other's need one each.
+	StateDir string
+	// Private lists files and folders to keep from programs even if they lie in the workspace, such as a config file.
+	// StateDir always is.
+	Private []string
+	// ShareOutputs lets programs read the spill files and figures of earlier calls.
+	ShareOutputs bool
+
+	// CA holds PEM certificates that programs and http_request trust beside the system's.
+	CA []byte
+	// Secrets are credentials that http_request sends by name.
+	Secrets map[string]Secret
+	// Packages says what programs may have installed.
+	Packages Packages
+
+	// Tenant names a caller who is not this machine's user. A tenant gets nothing from the user's git config, and
+	// learns nothing of the host's files.
+	Tenant string
+	// Audit, if set, is given one whole line of the audit log in each Write, from any goroutine. A call whose first
+	// line fails is refused. It may be an [AuditFile].
+	Audit io.Writer
+	// Observe, if set, is given the same lines as values, from any goroutine. It must not block.
+	Observe func(Event)
+	// Admit, if set, is called before a program is started, and may wait or refuse. release is called when the program
+	// has ended.
+	Admit func(ctx context.Context) (release func(), err error)
+}
+
+// An AuditFile is a [Config.Audit] whose file may be missing, as after a rotation. A file in [Config.Private] can be
+// hidden only if it exists, so Create is called before each sandbox is planned.
+type AuditFile interface {
+	io.Writer
+	Create()
+}
+
+// A Secret is a credential that is bound to hosts, and masked wherever it shows.
+type Secret struct {
+	Value string
+	Hosts []policy.Rule
+	// The request gets the header "Header: Prefix+Value".
+	Header, Prefix string
+}
+
+// Packages says what programs may have installed. The zero value allows any wheel from PyPI, unless the policy closes
+// public addresses.
+type Packages struct {
+	// Off refuses every program that asks for a package.
+	Off bool
+	// Index is the URL of a package index, which may hold user:password@.
+	Index string
+	// Allow, unless it is empty, names the only packages that may be installed. It covers dependencies too.
+	Allow []string
+	// Builds lets the installer run the build of a package that has no wheel.
+	Builds bool
+	// Requirements is a requirements file for every program, absolute or relative to the workspace.
+	Requirements string
+}
+
+// checkedPolicy checks the parts of the policy that are not paths, and lowers its ceiling to what the backends can do.
+func (c Config) checkedPolicy() (policy.Policy, error) {
+	p := c.Policy
+	var faults arguments.Faults
+	for _, mode := range []*policy.Mode{&p.Mode, &p.MaxMode} {
+		if *mode != "" {
+			var err error
+			if *mode, err = policy.ParseMode(string(*mode)); err != nil {
+				faults.Add("%w", err)
+			}
+		}
+	}
+	if p.Mode != "" && p.Lower(p.Mode) != p.Mode {
+		faults.Add("--mode %s is above --max-mode %s; change one of them", p.Mode, p.MaxMode)
+	}
+	for _, entry := range p.Env {
+		name, _, hasValue := strings.Cut(entry, "=")
+		if !hasValue || name == "" || strings.HasPrefix(name, "GLOVEBOX_") || strings.ContainsRune(entry, 0) {
+			faults.Add("--env %.40q: use NAME or NAME=VALUE, with a name that does not start with GLOVEBOX_", name)
+		}
+	}
+	if err := faults.Err(); err != nil || c.Unconfined != nil {
+		return p, refusal.Invalid.Wrap(err)
+	}
+	if p.Mode == policy.DangerFullAccess {
+		return p, errors.New("danger-full-access runs programs on the host, which a container backend rules out; " +
+			"use --backend native or auto")
+	}
+	if p.MaxMode != policy.ReadOnly {
+		p.MaxMode = policy.WorkspaceWrite
+	}
+	return p, nil
+}

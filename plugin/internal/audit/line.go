@@ -1,0 +1,85 @@
+package audit
+
+import (
+	"time"
+
+	"github.com/glovebox-sh/glovebox/plugin/internal/result"
+	"github.com/glovebox-sh/glovebox/policy"
+)
+
+// version is the format's. Adding a field does not change it.
+const version = 1
+
+// A Line is one line of the log.
+type Line struct {
+	Version int       `json:"v"`
+	Time    time.Time `json:"time"`
+	// Event is "start" or "end". The two lines of a call have the same ID.
+	Event    string      `json:"event"`
+	ID       string      `json:"id"`
+	RunID    string      `json:"runId,omitempty"`
+	Tenant   string      `json:"tenant,omitempty"`
+	Client   string      `json:"client,omitempty"`
+	Token    string      `json:"token,omitempty"`
+	Tool     string      `json:"tool"`
+	Source   string      `json:"sourceSha256,omitempty"`
+	Path     string      `json:"path,omitempty"`
+	Mode     policy.Mode `json:"mode,omitempty"`
+	Backend  string      `json:"backend,omitempty"`
+	Image    string      `json:"imageDigest,omitempty"`
+	Approval *Approval   `json:"approval,omitempty"`
+
+	Network        []Decision `json:"network,omitempty"`
+	NetworkOmitted int        `json:"networkOmitted,omitempty"`
+	// Outcome is set on the last line.
+	Outcome *Outcome `json:"outcome,omitempty"`
+}
+
+// An Approval is the answer to an escalation.
+type Approval struct {
+	Mode    policy.Mode `json:"mode"`
+	Granted bool        `json:"granted"`
+}
+
+// A Decision is the gate's on one destination.
+type Decision struct {
+	Target  string `json:"target"`
+	Allowed bool   `json:"allowed"`
+	Reason  string `json:"reason,omitempty"`
+}
+
+// An Outcome is how a call ended.
+type Outcome struct {
+	Status      string  `json:"status"`
+	Code        string  `json:"code,omitempty"`
+	ExitCode    *int    `json:"exitCode,omitempty"`
+	Signal      *string `json:"signal,omitempty"`
+	Limit       string  `json:"limit,omitempty"`
+	FileDenials int     `json:"fileDenials,omitempty"`
+	Enforcement string  `json:"enforcement,omitempty"`
+	HTTPStatus  int     `json:"httpStatus,omitempty"`
+	Bytes       int64   `json:"bytes,omitempty"`
+	DurationMs  int64   `json:"durationMs"`
+}
+
+// OutcomeOf sums up a program's ending.
+func OutcomeOf(end result.Ending) Outcome {
+	outcome := Outcome{
+		Status: "exited", ExitCode: end.ExitCode, Signal: end.Signal,
+		Limit: end.Limit, Enforcement: end.Sandbox.Enforcement,
+	}
+	switch {
+	case end.TimedOut:
+		outcome.Status = "timed_out"
+	case end.Aborted:
+		outcome.Status = "aborted"
+	case end.Signal != nil:
+		outcome.Status = "killed"
+	}
+	for _, denial := range end.Denials {
+		if denial.Kind == result.FileDenial {
+			outcome.FileDenials++
+		}
+	}
+	return outcome
+}

@@ -1,0 +1,157 @@
+// Package environment gives a program the libraries that it needs: the project's virtual environment, and packages from
+// the cache, which it has installed first if they are missing.
+package environment
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/glovebox-sh/glovebox/plugin/internal/arguments"
+	"github.com/glovebox-sh/glovebox/plugin/internal/packages"
+	"github.com/glovebox-sh/glovebox/plugin/internal/refusal"
+	"github.com/glovebox-sh/glovebox/plugin/internal/workspace"
+	"github.com/glovebox-sh/glovebox/policy"
+)
+
+// Settings are the operator's choices. plugin.Packages explains them.
+type Settings struct {
+	Off          bool
+	Index        string
+	Allow        []string
+	Builds       bool
+	Requirements string
+}
+
+// A Provider serves one session. It is safe for concurrent use.
+type Provider struct {
+	index   packages.Index
+	cache   packages.Cache
+	allow   []string
+	builds  bool
+	file    string
+	network policy.Network
+	ca      []byte
+	// whyOff says why nothing can be installed, if so.
+	whyOff string
+}
+
+// New checks the settings. network and ca are the operator's, and stateDir holds the cache.
+func New(settings Settings, stateDir string, network policy.Network, ca []byte) (*Provider, error) {
+	p := &Provider{
+		cache: packages.Cache{StateDir: stateDir}, builds: settings.Builds, file: settings.Requirements,
+		network: network, ca: ca,
+	}
+	var faults arguments.Faults
+	var err error
+	if p.index, err = packages.ParseIndex(settings.Index); err != nil {
+		faults.Add("--package-index: %w", err)
+	}
+	for _, text := range settings.Allow {
+		name, err := packages.ParseName(text)
+		if err != nil {
+			faults.Add("--allow-package: %w", err)
+		}
+		p.allow = append(p.allow, name)
+	}
+	slices.Sort(p.allow)
+	switch {
+	case settings.Off:
+		p.whyOff = "the operator switched that off (--packages=false)"
+	case strings.TrimSpace(settings.Index) == "" && network.Public == policy.PublicNone:
+		p.whyOff = "--public-net is none; the operator can name an index with --package-index"
+	}
+	return p, refusal.Invalid.Wrap(faults.Err())
+}
+
+// CacheDir returns the folder that every confined sandbox mounts. It is one folder for all entries, so that a spare
+// serves whichever a program turns out to need.
+func (p *Provider) CacheDir() string { return p.cache.Dir() }
+
+// MakeCacheDir makes that folder.
+func (p *Provider) MakeCacheDir() error { return p.cache.Prepare() }
+
+// Describe tells a model how to get libraries.
+func (p *Provider) Describe() string {
+	const how = "Name missing libraries in packages, not with pip; "
+	switch {
+	case p.whyOff != "":
+		return "Packages cannot be installed."
+	case len(p.allow) > 0:
+		return how + "only these are allowed: " + nameList(p.allow) + "."
+	}
+	return how + "they are cached, and must be named in each call."
+}
+
+func (p *Provider) allows(name string) bool { return len(p.allow) == 0 || slices.Contains(p.allow, name) }
+
+// Needs is what a program asks of its interpreter.
+type Needs = packages.Script
+
+// Needs gathers and checks what a call's packages, its source and the operator's file ask for.
+func (p *Provider) Needs(view workspace.View, source []byte, asked []string) (Needs, error) {
+	var faults arguments.Faults
+	needs, err := packages.ReadScript(source)
+	if err != nil {
+		faults.Add("the program's PEP 723 block, %w", err)
+	}
+	for i, text := range asked {
+		requirement, err := packages.Parse(text)
+		if err != nil {
+			faults.Add("package %d: %w", i+1, err)
+		}
+		needs.Requirements = append(needs.Requirements, requirement)
+	}
+	if p.file != "" {
+		listed, err := p.readFile(view)
+		if err != nil {
+			faults.Add("the requirements file %s: %w", p.file, err)
+		}
+		needs.Requirements = append(needs.Requirements, listed...)
+	}
+	if err := faults.Err(); err != nil {
+		return Needs{}, refusal.Invalid.Wrap(err)
+	}
+	return needs, p.checkAllowed(needs.Requirements)
+}
+
+func (p *Provider) checkAllowed(requirements []packages.Requirement) error {
+	if p.whyOff != "" && len(requirements) > 0 {
+		names := nameList(packages.Texts(requirements))
+		return refusal.Denied.Errorf("%s cannot be installed, because %s", names, p.whyOff)
+	}
+	for _, each := range requirements {
+		// One with a marker may not apply here. If it does, the mirror refuses it.
+		if !p.allows(each.Name) && !strings.Contains(each.Text, ";") {
+			return refusal.Denied.Errorf("%s is not among the allowed packages (%s); "+
+				"the operator can add --allow-package %[1]s", each.Name, nameList(p.allow))
+		}
+	}
+	return nil
+}
+
+func (p *Provider) readFile(view workspace.View) ([]packages.Requirement, error) {
+	path := p.file
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(view.Root, path)
+	}
+	file, err := view.Open(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, errors.New("it is not in the workspace; create it, or correct --requirements")
+	} else if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return packages.ReadFile(file)
+}
+
+func nameList(names []string) string {
+	const most = 10
+	if len(names) > most {
+		names = append(names[:most:most], fmt.Sprintf("%d more", len(names)-most))
+	}
+	return strings.Join(names, ", ")
+}

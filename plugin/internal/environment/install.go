@@ -1,0 +1,102 @@
+package environment
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/glovebox-sh/glovebox/backend"
+	"github.com/glovebox-sh/glovebox/internal/inert"
+	"github.com/glovebox-sh/glovebox/internal/tail"
+	"github.com/glovebox-sh/glovebox/plugin/internal/gate"
+	"github.com/glovebox-sh/glovebox/plugin/internal/packages"
+	"github.com/glovebox-sh/glovebox/plugin/internal/refusal"
+	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox"
+	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox/guest"
+)
+
+const installTimeout = 20 * time.Minute
+
+// installerFloor is the least that pip needs, whatever suits the operator's programs.
+var installerFloor = backend.Limits{Memory: 512 << 20, Pids: 64}
+
+// An installation fills one folder of the cache, for the interpreter of one sandbox.
+type installation struct {
+	box          *sandbox.Sandbox
+	order        packages.Order
+	requirements []packages.Requirement
+	dir          string
+}
+
+// install runs pip in a sandbox of its own, which sees only the folder and reaches only our mirror of the index.
+func (p *Provider) install(ctx context.Context, job installation, tell Listeners) error {
+	began := time.Now()
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	tooSlow := fmt.Errorf("it took over %v; put such packages in the image", installTimeout)
+	defer time.AfterFunc(installTimeout, func() { stop(tooSlow) }).Stop()
+
+	folder, err := os.Open(job.dir)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(job.box.View.Owner.Give(folder), folder.Close()); err != nil {
+		return err
+	}
+	installer, err := job.box.OpenHelper(ctx, []backend.Mount{{Path: job.dir, Access: backend.ReadWrite}}, installerFloor)
+	if err != nil {
+		return err
+	}
+	// Nothing is alive to change the folder once this has returned.
+	defer installer.Close()
+
+	mirror := &packages.Mirror{
+		Index: p.index, Allow: p.allow, Requirements: job.requirements, Progress: tell.Progress, Refuse: stop,
+		Gate: gate.New(gate.Config{Network: p.index.Network(p.network), CAPEM: p.ca}),
+		Observe: func(decision gate.Decision) {
+			if decision.Allowed {
+				decision.Reason = "the package index, or a file that it lists"
+			}
+			tell.Observe(decision)
+		},
+	}
+	defer mirror.Gate.Close()
+	var said tail.Buffer
+	job.order.Folder = job.box.GuestPath(job.dir)
+	exit, err := installer.Run(ctx, guest.Request{
+		Source: job.order.Program(), Workdir: "/", Stdout: &said, Stderr: &said,
+		Proxy: func(ctx context.Context, conn *guest.Conn) { mirror.Serve(ctx, conn) },
+	})
+	if err = cmp.Or(context.Cause(ctx), err); err == nil && exit.Code == 0 && exit.Signal == 0 {
+		tell.Progress(fmt.Sprintf("installed in %.1fs", time.Since(began).Seconds()))
+		return nil
+	}
+	if err == nil && exit.OutOfMemory {
+		err = errors.New("the installer ran out of memory; the operator can raise --memory")
+	}
+	return p.failure(cmp.Or(err, mirror.Trouble()), said.String())
+}
+
+// failure puts the cause, where the host knows it, before the installer's last lines.
+func (p *Provider) failure(cause error, said string) error {
+	switch {
+	case cause != nil:
+	case !p.builds && strings.Contains(said, "No matching distribution"):
+		cause = errors.New("the index has no wheel of that version for this Python; " +
+			"for a package that has only source, the operator can set --package-builds")
+	default:
+		cause = errors.New("the installer failed")
+	}
+	lastLines := ""
+	for _, line := range packages.LastLines(said) {
+		lastLines = cmp.Or(lastLines, "\nThe installer's last lines:") + "\n  " + inert.Line(line)
+	}
+	if _, refused := errors.AsType[packages.Refusal](cause); refused {
+		return refusal.Denied.Errorf("%w%s", cause, lastLines)
+	}
+	return fmt.Errorf("%w%s", cause, lastLines)
+}

@@ -1,0 +1,144 @@
+package outputs
+
+import (
+	"os"
+	"regexp"
+	"slices"
+	"sync"
+
+	"github.com/glovebox-sh/glovebox/internal/fileowner"
+	"github.com/glovebox-sh/glovebox/plugin/internal/result"
+)
+
+// A Capture takes a program's two streams. It is safe for concurrent use, and must be closed.
+type Capture struct{ Stdout, Stderr *Stream }
+
+// NewCapture returns a Capture whose spill files belong to owner.
+func (s *Store) NewCapture(owner fileowner.Owner) Capture {
+	return Capture{
+		Stdout: &Stream{spill: spill{store: s, owner: owner, name: "stdout.txt"}},
+		Stderr: &Stream{spill: spill{store: s, owner: owner, name: "stderr.txt"}},
+	}
+}
+
+// Take returns what has not been taken yet. A short stream leaves its share of the budget to the other. Unless the
+// program has ended, half a character waits for its other half.
+func (c Capture) Take(ended bool) (stdout, stderr result.Output) {
+	c.Stdout.mu.Lock()
+	forStdout := int(min(c.Stdout.unread.size, result.OutputBudget/2))
+	c.Stdout.mu.Unlock()
+	stderr = c.Stderr.take(result.OutputBudget-forStdout, ended)
+	return c.Stdout.take(result.OutputBudget-len(stderr.Text), ended), stderr
+}
+
+// Rewind makes everything unread again.
+func (c Capture) Rewind() {
+	for _, s := range []*Stream{c.Stdout, c.Stderr} {
+		s.mu.Lock()
+		s.unread = excerpt{slices.Clone(s.whole.head), slices.Clone(s.whole.tail), s.whole.size}
+		s.mu.Unlock()
+	}
+}
+
+// Watch returns a channel that is closed once pattern matches what is unread or is written later, and a function that
+// ends the watch.
+func (c Capture) Watch(pattern *regexp.Regexp) (matched <-chan struct{}, stop func()) {
+	found := make(chan struct{})
+	report := sync.OnceFunc(func() { close(found) })
+	stopStdout, stopStderr := c.Stdout.watch(pattern, report), c.Stderr.watch(pattern, report)
+	return found, func() {
+		stopStdout()
+		stopStderr()
+	}
+}
+
+// Close removes the spill files that no result has named.
+func (c Capture) Close() {
+	for _, s := range []*Stream{c.Stdout, c.Stderr} {
+		s.mu.Lock()
+		s.spill.close()
+		s.mu.Unlock()
+	}
+}
+
+// A Stream holds stdout or stderr in bounded memory. Writing to it never fails.
+type Stream struct {
+	mu            sync.Mutex
+	whole, unread excerpt
+	spill         spill
+	watchers      []*watcher
+}
+
+func (s *Stream) Write(p []byte) (int, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.spill.write(p)
+	s.whole.write(p)
+	s.unread.write(p)
+	for _, w := range s.watchers {
+		w.see(p)
+	}
+	return len(p), nil
+}
+
+func (s *Stream) take(budget int, ended bool) result.Output {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var held []byte
+	if !ended {
+		held = s.unread.halfCharacter()
+	}
+	text, cut := s.unread.text(budget, len(held))
+	s.unread = excerpt{}
+	s.unread.write(held)
+	if !cut {
+		return result.Output{Text: text}
+	}
+	return result.Output{Text: text, Truncated: true, SpillPath: s.spill.publish(), SpillCut: s.spill.size > maxSpill}
+}
+
+// SpillPathIfLong returns the spill file's path, unless the stream is too short for any reader to cut.
+func (s *Stream) SpillPathIfLong() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.spill.size < 16<<10 && !s.spill.published {
+		return ""
+	}
+	return s.spill.publish()
+}
+
+// A watcher looks for a pattern in a stream as it is written.
+type watcher struct {
+	pattern *regexp.Regexp
+	report  func()
+	// recent lets a match span writes.
+	recent []byte
+}
+
+func (w *watcher) see(p []byte) {
+	const longestMatch = 8 << 10
+	w.recent = append(w.recent, p...)
+	if len(w.recent) > 0 && w.pattern.Match(w.recent) {
+		w.report()
+	}
+	w.recent = slices.Clone(w.recent[max(0, len(w.recent)-longestMatch):])
+}
+
+func (s *Stream) watch(pattern *regexp.Regexp, report func()) (stop func()) {
+	w := &watcher{pattern: pattern, report: report}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	kept := s.unread.bytes()
+	if int64(len(kept)) < s.unread.size {
+		// Only the spill file has the middle of what is unread.
+		spilled, _ := os.ReadFile(s.spill.path())
+		w.see(spilled[min(s.whole.size-s.unread.size, int64(len(spilled))):])
+	}
+	w.see(kept)
+	s.watchers = append(s.watchers, w)
+	return func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.watchers = slices.DeleteFunc(s.watchers, func(other *watcher) bool { return other == w })
+	}
+}

@@ -1,0 +1,138 @@
+package sandbox
+
+import (
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	"github.com/glovebox-sh/glovebox/backend"
+	"github.com/glovebox-sh/glovebox/internal/hostpath"
+	"github.com/glovebox-sh/glovebox/internal/interior"
+	"github.com/glovebox-sh/glovebox/plugin/internal/gate"
+	"github.com/glovebox-sh/glovebox/plugin/internal/result"
+)
+
+// maxDenials bounds the denials of each kind in a result.
+const maxDenials = 20
+
+// fileDenials lists the program's errors that the sandbox caused, and the changes that were set aside after it.
+func (s *Sandbox) fileDenials(exit Exit) (denials []result.Denial) {
+	add := func(path, reason string) {
+		denial := result.Denial{Kind: result.FileDenial, Target: path, Reason: reason}
+		if !slices.Contains(denials, denial) {
+			denials = append(denials, denial)
+		}
+	}
+	for _, fault := range exit.Faults {
+		for _, at := range fault.Paths {
+			path := hostpath.FromGuest(at.Path)
+			if reason := s.blame(fault.Errno, path, hostpath.FromGuest(at.Missing)); reason != "" {
+				add(path, reason)
+				break
+			}
+		}
+	}
+	for _, aside := range exit.setAside[:min(len(exit.setAside), maxDenials)] {
+		add(aside.Path, aside.Reason)
+	}
+	return denials
+}
+
+// blame returns why the sandbox caused an error, or "" if it would have happened outside too. missing is the topmost
+// part of path that the sandbox lacks.
+func (s *Sandbox) blame(errno, path, missing string) string {
+	if !s.View.Confined() {
+		return ""
+	}
+	path, missing = s.View.Unaliased(path), s.View.Unaliased(missing)
+	read, write := s.View.CheckRead(path), s.View.CheckWrite(path)
+	switch errno {
+	case "EROFS":
+		return write.Reason
+	case "EACCES", "EPERM":
+		if s.causesPermissionErrors(path) {
+			return write.Reason
+		}
+	case "EBUSY", "EXDEV":
+		switch {
+		case !slices.ContainsFunc(s.spec.Mounts, func(m backend.Mount) bool { return m.Path == path }):
+		case write.Allowed:
+			return "it cannot be moved or removed, because it holds git's hooks and config or another guarded path"
+		default:
+			return write.Reason
+		}
+	case "ENOENT":
+		if missing != "" && !read.Allowed && (s.View.Granted(path) || s.hostHas(path, missing)) {
+			return read.Reason
+		}
+	}
+	return ""
+}
+
+// causesPermissionErrors reports whether EACCES at path is the sandbox's doing, and not that of the file's own mode.
+func (s *Sandbox) causesPermissionErrors(path string) bool {
+	switch {
+	case hostpath.Within(interior.Home, filepath.ToSlash(path)) || hostpath.Within("/dev/shm", path):
+		return false
+	case !s.Info().Guarantees.Mounts:
+		return true
+	}
+	// Where mounts do the work, a file that can be seen fails with EROFS.
+	return !s.View.CheckRead(path).Allowed && (s.View.Granted(path) || !s.inPrivateTmp(path))
+}
+
+// inPrivateTmp reports whether path is something that the program made in its /tmp.
+func (s *Sandbox) inPrivateTmp(path string) bool {
+	besideMount := func(m backend.Mount) bool {
+		return filepath.Dir(path) != "/tmp" && hostpath.Within(filepath.Dir(path), m.Path)
+	}
+	return hostpath.Within("/tmp", path) && !slices.ContainsFunc(s.spec.Mounts, besideMount)
+}
+
+// hostHas reports whether the host has what the sandbox lacks. The path is the guest's word, so it is never opened, and
+// a tenant is not told: for one, any folder that is absent from the sandbox counts.
+func (s *Sandbox) hostHas(path, missing string) bool {
+	if !hostpath.Within(missing, path) || hostpath.Within("/proc", path) || missing != filepath.Clean(missing) {
+		return false
+	}
+	if s.View.Tenant {
+		return missing != path && !hostpath.Within(interior.Home, path) && !s.inPrivateTmp(missing)
+	}
+	_, err := os.Lstat(missing)
+	return err == nil
+}
+
+// refusedHosts gathers the gate's refusals, each destination once.
+type refusedHosts struct {
+	mu      sync.Mutex
+	denials []result.Denial
+	more    bool
+}
+
+func (r *refusedHosts) observe(decision gate.Decision) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	known := slices.ContainsFunc(r.denials, func(old result.Denial) bool { return old.Target == decision.Target })
+	switch {
+	case decision.Allowed || known:
+	case len(r.denials) == maxDenials:
+		r.more = true
+	default:
+		denial := result.Denial{Kind: result.NetworkDenial, Target: decision.Target, Reason: decision.Reason}
+		r.denials = append(r.denials, denial)
+	}
+}
+
+// list leaves out localhost ports on which the program went on to reach its own server: it was only waiting for that
+// to start.
+func (r *refusedHosts) list(ownPorts []string) (denials []result.Denial, more bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	loopback := []string{"localhost", "127.0.0.1", "::1", "0.0.0.0"}
+	return slices.DeleteFunc(slices.Clone(r.denials), func(denial result.Denial) bool {
+		host, port, _ := net.SplitHostPort(denial.Target)
+		return slices.Contains(ownPorts, port) && slices.Contains(loopback, host)
+	}), r.more
+}

@@ -1,0 +1,77 @@
+package sandbox
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/glovebox-sh/glovebox/plugin/internal/refusal"
+)
+
+const otherSpelling = "the workspace's filesystem ignores letter case, so git's hooks and config and other guarded " +
+	"paths can be reached by another spelling"
+
+// A control is something that the operator may ask of a sandbox.
+type control struct {
+	name            string
+	asked, enforced bool
+}
+
+// assess refuses a sandbox that lacks a control which the operator asked for, and otherwise says how complete its
+// enforcement is.
+func (s *Sandbox) assess() (enforcement string, err error) {
+	p, info := s.launcher.config.Policy, s.Info()
+	has := info.Guarantees
+	if s.Aliased {
+		has.Mounts, info.Advice = false, []string{"Here, " + otherSpelling + "."}
+	}
+	confined := s.View.Confined()
+	ours := confined && !s.wrapped
+
+	var lacking []string
+	for _, c := range []control{
+		{"the " + string(s.View.Mode) + " mode", ours, has.Files && has.Network},
+		{"--memory", p.Memory > 0, has.Memory},
+		{"--cpus", p.CPUs > 0, has.CPUs},
+		{"--pids", p.Pids > 0, has.Pids},
+		{
+			"hidden or read-only paths inside the workspace (--hide, --read, or glovebox's own config and state)",
+			s.View.Overrides(s.spec.Mounts), has.Mounts,
+		},
+		{
+			"gated network for programs (--allow-net, --public-net all; " +
+				"--program-net=false keeps the rules for http_request alone)",
+			confined && !Network(p).ForPrograms().Closed(), s.Proxy && has.Loopback,
+		},
+	} {
+		if c.asked && !c.enforced {
+			lacking = append(lacking, c.name)
+		}
+	}
+	switch {
+	case len(lacking) > 0:
+		advice := append(slices.Clone(info.Advice),
+			"Drop the setting or choose another --backend; glovebox doctor shows what each enforces.")
+		return "", refusal.Denied.Errorf("the %s backend cannot enforce %s here, so nothing was run. %s",
+			info.Name, strings.Join(lacking, ", or "), strings.Join(advice, " "))
+	case !confined:
+		return "none", nil
+	case ours && has.Mounts && has.Processes && has.Memory && has.Pids:
+		return "full", nil
+	}
+	return "partial", nil
+}
+
+// notes say where the sandbox falls short of what was asked for, though not by enough for a refusal.
+func (s *Sandbox) notes() []string {
+	notes := slices.Clone(s.View.Notes)
+	if s.wrapped {
+		notes = append(notes, "sandbox: partial enforcement; glovebox has no backend here, so only the host "+
+			"application's sandbox confines file writes")
+	} else if s.Aliased {
+		notes = append(notes, "sandbox: partial enforcement; "+otherSpelling)
+	}
+	if s.PreloadError != "" {
+		notes = append(notes, "--preload failed for "+s.PreloadError)
+	}
+	return notes
+}

@@ -1,0 +1,103 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	"github.com/glovebox-sh/glovebox/plugin/internal/gate"
+	"github.com/glovebox-sh/glovebox/plugin/internal/refusal"
+	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox/guest"
+	"github.com/glovebox-sh/glovebox/plugin/internal/workspace/git"
+)
+
+// Why glovebox ended a program, when its caller did not.
+var (
+	errTimeout     = errors.New("timed out")
+	errOutputLimit = errors.New("too much output")
+	errReaderGone  = errors.New("the output's reader has gone")
+)
+
+// A Program is what Exec runs.
+type Program struct {
+	// Request has the sandbox's paths. Exec fills in Workdir, CA, Proxy and WantStack. A write to Stdout or Stderr
+	// that fails ends the program.
+	guest.Request
+	// Timeout and MaxOutput, in bytes of both streams, end the program. Zero means never.
+	Timeout   time.Duration
+	MaxOutput int64
+	// Observe hears each of the gate's decisions.
+	Observe func(gate.Decision)
+}
+
+// An Exit is the guest's account of a run, beside what the host saw for itself.
+type Exit struct {
+	guest.Exit
+	Duration time.Duration
+
+	// cause is why the run's context ended, if it did.
+	cause    error
+	setAside []git.SetAside
+	refused  *refusedHosts
+}
+
+// Exec runs a program in the View's folder until it ends or ctx does. An error means that the sandbox failed.
+func (s *Sandbox) Exec(ctx context.Context, program Program) (Exit, error) {
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	if program.Timeout > 0 {
+		defer time.AfterFunc(program.Timeout, func() { stop(errTimeout) }).Stop()
+	}
+
+	refused := &refusedHosts{}
+	meter := &meter{limit: program.MaxOutput, stop: stop}
+	request := program.Request
+	request.Workdir, request.CA = s.GuestPath(s.View.Folder()), s.launcher.config.CA
+	request.Stdout, request.Stderr = metered{program.Stdout, meter}, metered{program.Stderr, meter}
+	request.WantStack = func() bool { return errors.Is(context.Cause(ctx), errTimeout) }
+	request.Proxy = func(ctx context.Context, conn *guest.Conn) {
+		s.launcher.gate.ServeProxy(ctx, conn, func(decision gate.Decision) {
+			program.Observe(decision)
+			refused.observe(decision)
+		})
+	}
+
+	if s.gitWatch == nil {
+		s.gitWatch = s.View.WatchGit()
+	}
+	began := time.Now()
+	account, err := s.Run(ctx, request)
+	exit := Exit{Exit: account, Duration: time.Since(began), cause: context.Cause(ctx), refused: refused}
+	if s.gitWatch != nil {
+		exit.setAside = s.gitWatch.Sweep()
+	}
+	return exit, refusal.Unavailable.Wrap(err)
+}
+
+// A meter counts the output of a run's two streams.
+type meter struct {
+	written, limit int64
+	stop           context.CancelCauseFunc
+}
+
+func (m *meter) full() bool { return m.limit > 0 && m.written >= m.limit }
+
+// A metered writer never fails. It ends the run instead, at the limit or when it cannot write.
+type metered struct {
+	to io.Writer
+	*meter
+}
+
+func (m metered) Write(p []byte) (int, error) {
+	if m.full() {
+		return len(p), nil
+	}
+	if m.written += int64(len(p)); m.full() {
+		m.stop(errOutputLimit)
+	}
+	if _, err := m.to.Write(p); err != nil {
+		m.stop(errReaderGone)
+	}
+	return len(p), nil
+}

@@ -1,0 +1,121 @@
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/docker/go-units"
+
+	"github.com/glovebox-sh/glovebox/internal/inert"
+	"github.com/glovebox-sh/glovebox/internal/signals"
+	"github.com/glovebox-sh/glovebox/plugin/internal/result"
+	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox/guest"
+)
+
+// Explain weighs an Exit against the policy, and returns the truth about the run.
+func (s *Sandbox) Explain(exit Exit) result.Ending {
+	end := result.Ending{
+		Sandbox:    result.Sandbox{Mode: s.View.Mode, Enforcement: s.Enforcement, Backend: s.Info().Name},
+		DurationMs: exit.Duration.Milliseconds(),
+		Usage:      result.Usage{CPUMs: exit.CPU.Milliseconds(), PeakMemoryBytes: exit.PeakMemory},
+		Limit:      s.limitHit(exit),
+		ReadInput:  exit.ReadInput,
+	}
+	if exit.Signal != 0 {
+		end.Signal = new(signals.Name(exit.Signal, s.OnHostPython()))
+	} else {
+		end.ExitCode = new(exit.Code)
+	}
+	if exit.Stopped && end.Limit != result.OutputLimit {
+		end.TimedOut = errors.Is(exit.cause, errTimeout)
+		end.Aborted = !end.TimedOut
+	}
+
+	hosts, more := exit.refused.list(exit.OwnPorts)
+	end.Denials = slices.Concat(s.fileDenials(exit), hosts)
+	end.Sandbox.Denied = len(end.Denials) > 0
+
+	end.Notes = slices.Concat(s.notes(), exit.Notes, s.advice(exit, len(hosts) > 0))
+	if more {
+		end.Notes = append(end.Notes, fmt.Sprintf("sandbox: more hosts were denied than the %d listed", maxDenials))
+	}
+	if end.TimedOut && exit.Stack != "" {
+		end.Notes = append(end.Notes, "at the timeout: "+exit.Stack)
+	}
+	return end
+}
+
+func (e Exit) failed() bool { return e.Code != 0 || e.Signal != 0 }
+
+// met reports whether an error of this name led to the program's end.
+func (e Exit) met(errno string) bool {
+	return slices.ContainsFunc(e.Faults, func(fault guest.Fault) bool { return fault.Errno == errno })
+}
+
+// limitHit names the limit that a failed program ran into. That may be why it hung, so it is told beside a timeout.
+func (s *Sandbox) limitHit(exit Exit) string {
+	has := s.Info().Guarantees
+	switch {
+	case errors.Is(exit.cause, errOutputLimit):
+		return result.OutputLimit
+	case !exit.failed():
+		return ""
+	case exit.OutOfMemory && has.Memory:
+		return result.MemoryLimit
+	case (exit.OutOfPids || exit.met("EAGAIN")) && has.Pids:
+		return result.PidsLimit
+	}
+	return ""
+}
+
+// advice explains what a program met only because it ran in a sandbox.
+func (s *Sandbox) advice(exit Exit, hostsDenied bool) (notes []string) {
+	has := s.Info().Guarantees
+	if exit.OutOfMemory && has.Memory && !exit.failed() {
+		notes = append(notes, fmt.Sprintf("a child process was killed at the memory limit of %s; "+
+			"the operator can raise --memory", units.BytesSize(float64(s.spec.Limits.Memory))))
+	}
+	if has.Network && (exit.met("ENETUNREACH") || exit.met("ECONNREFUSED") && !hostsDenied) {
+		notes = append(notes, "sandbox: there is no direct network and no DNS, and localhost is the sandbox's own; "+
+			"only clients that use HTTP_PROXY and HTTPS_PROXY can reach allowed hosts")
+	}
+	if exit.NotFound != "" {
+		notes = append(notes, fmt.Sprintf("%s was not found; %s", inert.LineOf(exit.NotFound, 100), s.howToGet(exit)))
+	}
+	return notes
+}
+
+// howToGet says how to make a command available. A tenant is told nothing of what the host has.
+func (s *Sandbox) howToGet(exit Exit) string {
+	if s.OnHostPython() && !s.View.Tenant && s.View.Confined() {
+		if found := s.onHostPath(exit.NotFound); found != "" {
+			return fmt.Sprintf("the host has it outside the sandbox, and the operator can show it with --read %s", found)
+		}
+	}
+	const fromPackage = "if a Python package provides it, name that in packages; otherwise "
+	if s.OnHostPython() {
+		return fromPackage + "install it on the host"
+	}
+	return fromPackage + "the operator can add it to the image"
+}
+
+// onHostPath returns the folders, as arguments of --read, that hold a command which the sandbox does not show.
+func (s *Sandbox) onHostPath(command string) string {
+	// The name is the guest's word. It is only looked up, and only where no program can have made a link.
+	if strings.ContainsRune(command, '/') && (!filepath.IsAbs(command) || s.View.Granted(command)) {
+		return ""
+	}
+	path, err := exec.LookPath(command)
+	if err != nil || s.View.Granted(path) {
+		return ""
+	}
+	folders := filepath.Dir(path)
+	if real, err := filepath.EvalSymlinks(path); err == nil && filepath.Dir(real) != folders {
+		folders += " --read " + filepath.Dir(real)
+	}
+	return folders
+}

@@ -1,0 +1,219 @@
+// Package sandbox takes one sandbox from Open to Close.
+//
+// A [Launcher] turns a workspace's View into a backend's Spec, gets a guest, and refuses it unless it enforces what the
+// operator asked for. Exec runs a program there and returns an [Exit], which Explain weighs against the policy.
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+
+	"github.com/glovebox-sh/glovebox/backend"
+	"github.com/glovebox-sh/glovebox/internal/hostpath"
+	"github.com/glovebox-sh/glovebox/plugin/internal/gate"
+	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox/guest"
+	"github.com/glovebox-sh/glovebox/plugin/internal/workspace"
+	"github.com/glovebox-sh/glovebox/plugin/internal/workspace/git"
+	"github.com/glovebox-sh/glovebox/policy"
+)
+
+// maxClosing bounds the sandboxes that are being freed after their calls have returned.
+const maxClosing = 8
+
+// A Config sets up a Launcher. plugin.Config explains the fields.
+type Config struct {
+	Policy              policy.Policy
+	Backend, Unconfined backend.Backend
+	Image               string
+	Preload             []string
+	HostZone            bool
+	CA                  []byte
+	// Prepare makes the files and folders of glovebox's own that a confined sandbox mounts or hides.
+	Prepare func() error
+}
+
+// A Launcher opens one session's sandboxes. It is safe for concurrent use, and must be closed.
+type Launcher struct {
+	config Config
+	gate   *gate.Gate
+	// version is Python's in the last confined sandbox. It is nil until the backend has worked.
+	version atomic.Pointer[string]
+
+	closing      sync.WaitGroup
+	closingSlots chan struct{}
+}
+
+// NewLauncher returns a Launcher. It starts nothing.
+func NewLauncher(config Config) *Launcher {
+	return &Launcher{
+		config:       config,
+		gate:         gate.New(gate.Config{Network: Network(config.Policy), CAPEM: config.CA, Programs: true}),
+		closingSlots: make(chan struct{}, maxClosing),
+	}
+}
+
+// Network returns the rules that hold for programs.
+func Network(p policy.Policy) policy.Network {
+	if p.NoProgramNetwork {
+		return policy.Network{Public: policy.PublicNone}
+	}
+	return p.Network
+}
+
+// Close waits until every sandbox that was released is gone.
+func (l *Launcher) Close() {
+	l.closing.Wait()
+	l.gate.Close()
+}
+
+// Version returns Python's version in the confined modes, or "" if no sandbox has told it yet.
+func (l *Launcher) Version() string {
+	if version := l.version.Load(); version != nil {
+		return *version
+	}
+	return ""
+}
+
+// A Sandbox is a guest that is ready, and known to enforce what was asked for. It must be released.
+type Sandbox struct {
+	*guest.Sandbox
+	View workspace.View
+	// Enforcement is "full", "partial" or "none".
+	Enforcement string
+
+	launcher *Launcher
+	backend  backend.Backend
+	spec     backend.Spec
+	// wrapped says that the host application confines it, since glovebox cannot.
+	wrapped bool
+	// gitWatch is set once a program that can write has started.
+	gitWatch *git.Watch
+}
+
+// A Wrapper puts a command inside a host application's own sandbox.
+type Wrapper func(ctx context.Context, argv []string, mode policy.Mode) ([]string, error)
+
+// Open gets a sandbox that shows view. wrap may be nil; it is used only if the backend cannot work at all.
+func (l *Launcher) Open(ctx context.Context, view workspace.View, wrap Wrapper) (*Sandbox, error) {
+	view, spec, err := l.plan(view)
+	if err != nil {
+		return nil, err
+	}
+	s := &Sandbox{View: view, launcher: l, backend: l.config.Backend, spec: spec}
+	if !view.Confined() {
+		s.backend = l.config.Unconfined
+	}
+	s.Sandbox, err = guest.Open(ctx, s.backend, spec, view.Root)
+	if view.Confined() && err == nil {
+		l.version.Store(new(s.Version))
+	} else if view.Confined() && wrap != nil && l.neverWorks(ctx) {
+		err = s.openWrapped(ctx, wrap)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if s.Enforcement, err = s.assess(); err != nil {
+		s.Release()
+		return nil, err
+	}
+	return s, nil
+}
+
+// neverWorks tells a backend that cannot work here from one whose engine has just stopped, which must not give way.
+func (l *Launcher) neverWorks(ctx context.Context) bool {
+	if l.version.Load() != nil || l.config.Unconfined == nil {
+		return false
+	}
+	_, err := l.config.Backend.Check(ctx, l.config.Image)
+	return err != nil && ctx.Err() == nil
+}
+
+func (s *Sandbox) openWrapped(ctx context.Context, wrap Wrapper) error {
+	s.backend, s.wrapped = s.launcher.config.Unconfined, true
+	host, err := s.backend.Check(ctx, "")
+	if err != nil {
+		return err
+	}
+	argv, env := guest.Command(guest.Options{Env: s.launcher.programEnv(s.View, s.spec.Limits)})
+	argv[0], s.spec.Env = host.Python, append(env, utf8Locale)
+	if s.spec.Argv, err = wrap(ctx, argv, s.View.Mode); err != nil {
+		return err
+	}
+	s.Sandbox, err = guest.Open(ctx, s.backend, s.spec, s.View.Root)
+	return err
+}
+
+// Warm has a pooled backend start spares for view, and returns at once. The first call will report what is wrong.
+func (l *Launcher) Warm(view workspace.View) {
+	if pool, pooled := l.config.Backend.(backend.Pooled); pooled && view.Confined() {
+		if _, spec, err := l.plan(view); err == nil {
+			pool.Warm(spec)
+		}
+	}
+}
+
+// OpenHelper starts a guest on the same interpreter, for work of glovebox's own. It has only these mounts, nothing of
+// the operator's environment, and limits no lower than floor. The caller closes it.
+func (s *Sandbox) OpenHelper(ctx context.Context, mounts []backend.Mount, floor backend.Limits) (*guest.Sandbox, error) {
+	b, spec := s.backend, s.spec
+	if pool, pooled := b.(backend.Pooled); pooled {
+		b = pool.Unpooled()
+	}
+	if spec.Limits.Memory > 0 {
+		spec.Limits.Memory, spec.Limits.Pids = max(spec.Limits.Memory, floor.Memory), max(spec.Limits.Pids, floor.Pids)
+	}
+	spec.Mounts, spec.Links = mounts, nil
+	spec.Argv, spec.Env = guest.Command(guest.Options{Proxy: true})
+	spec.Env = append(spec.Env, utf8Locale)
+	helper, err := guest.Open(ctx, b, spec, "")
+	if err != nil {
+		return nil, err
+	}
+	if helper.Info().ImageID != s.Info().ImageID || helper.Version != s.Version {
+		closeGuest(helper)
+		return nil, errors.New("the image or the interpreter changed during the call; try again")
+	}
+	return helper, nil
+}
+
+// Limits returns the limits that the sandbox was asked to enforce.
+func (s *Sandbox) Limits() backend.Limits { return s.spec.Limits }
+
+// OnHostPython reports whether programs run on the host's interpreter, and not on an image's.
+func (s *Sandbox) OnHostPython() bool { return s.Info().Python != "" }
+
+// GuestPath returns how the sandbox spells a path of the host.
+func (s *Sandbox) GuestPath(path string) string {
+	if path == "" || s.OnHostPython() {
+		return path
+	}
+	return hostpath.InGuest(path)
+}
+
+// Release frees the sandbox. An engine takes many times longer over that than a short program runs, so the caller does
+// not wait for it.
+func (s *Sandbox) Release() {
+	l := s.launcher
+	l.closingSlots <- struct{}{}
+	l.closing.Go(func() {
+		defer func() { <-l.closingSlots }()
+		closeGuest(s.Sandbox)
+		if s.gitWatch == nil {
+			return
+		}
+		// Only now is it more than the guest's word that nothing is running.
+		for _, late := range s.gitWatch.Sweep() {
+			slog.Warn("a program changed git's files after its end was reported", "path", late.Path, "why", late.Reason)
+		}
+		s.gitWatch.End()
+	})
+}
+
+func closeGuest(g *guest.Sandbox) {
+	if err := g.Close(); err != nil {
+		slog.Error("a sandbox could not be freed", "backend", g.Info().Name, "error", err)
+	}
+}

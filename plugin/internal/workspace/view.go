@@ -1,0 +1,165 @@
+package workspace
+
+import (
+	"cmp"
+	"os"
+	"slices"
+
+	"github.com/glovebox-sh/glovebox/backend"
+	"github.com/glovebox-sh/glovebox/internal/fileowner"
+	"github.com/glovebox-sh/glovebox/internal/hostpath"
+	"github.com/glovebox-sh/glovebox/plugin/internal/refusal"
+	"github.com/glovebox-sh/glovebox/plugin/internal/workspace/git"
+	"github.com/glovebox-sh/glovebox/policy"
+)
+
+// A Site is where, and in which mode, a call wants to work.
+type Site struct {
+	Mode policy.Mode
+	// Root replaces the operator's workspace, if it is set.
+	Root string
+	// Folder is where relative paths start. The default is the workspace.
+	Folder string
+	// Write lists more writable folders.
+	Write []string
+	// Shared lists folders of glovebox's own that programs may read.
+	Shared []string
+}
+
+// A View is what one call may see and change. It is a value: nothing changes it once it is made.
+type View struct {
+	Mode policy.Mode
+	// Root is the workspace, free of links.
+	Root string
+	// Owner is the user as whom programs run.
+	Owner  fileowner.Owner
+	Tenant bool
+	// Notes say where the View is narrower than was asked for, and why.
+	Notes []string
+
+	workspace *Workspace
+	folder    string
+	files     policy.Files
+	// hidden and protected index the two lists of files that can be long.
+	hidden, protected hostpath.Set
+	git               git.Layout
+}
+
+// View applies the operator's choices to the disk as it is now. It changes nothing.
+func (w *Workspace) View(site Site) (View, error) {
+	root, err := realFolder(cmp.Or(site.Root, w.Root))
+	if err != nil {
+		return View{}, refusal.Invalid.Errorf("the workspace %w", err)
+	}
+	writable := slices.Clone(w.write)
+	for _, path := range site.Write {
+		if real, err := realPath(path); err == nil {
+			writable = append(writable, real)
+		}
+	}
+	v := View{
+		Mode: site.Mode, Root: root, Owner: fileowner.For(root), Tenant: w.tenant,
+		workspace: w, folder: cmp.Or(site.Folder, root),
+		files: policy.Files{Mode: site.Mode, Write: append(writable, root), Read: slices.Concat(w.read, site.Shared)},
+	}
+	if !v.Confined() {
+		v.Owner = fileowner.Owner{UID: os.Getuid(), GID: os.Getgid()}
+		return v, nil
+	}
+
+	if err := checkLinks(w.followed, v.files.Write); err != nil {
+		return View{}, err
+	}
+	v.files.Private = w.privatePaths()
+	hiding, err := hide(v.files, root, w.hide)
+	if err != nil {
+		return View{}, refusal.Invalid.Wrap(err)
+	}
+	v.files.Hidden, v.hidden = hiding.hidden, hostpath.NewSet(hiding.hidden)
+	v.files.Read = append(v.files.Read, hiding.readOnly...)
+
+	layout := w.git.Inspect(w.gitOptions(v, writable))
+	v.Notes = slices.Concat(hiding.notes, layout.Notes)
+	// Other tenants' worktrees may share a repository that lies outside.
+	if !w.tenant {
+		for _, mount := range layout.Outside {
+			if mount.Access == backend.ReadWrite {
+				v.files.Write = append(v.files.Write, mount.Path)
+			} else {
+				v.files.Read = append(v.files.Read, mount.Path)
+			}
+		}
+	}
+	return v.protecting(layout), nil
+}
+
+// Empty returns a View that shows nothing of the host.
+func (w *Workspace) Empty() View {
+	return View{
+		Mode: policy.ReadOnly, Owner: fileowner.For(w.Root), Tenant: w.tenant,
+		workspace: w, files: policy.Files{Mode: policy.ReadOnly},
+	}
+}
+
+func (w *Workspace) privatePaths() []string {
+	paths := []string{w.StateDir}
+	for _, path := range w.private {
+		if real, err := hostpath.Resolve(path); err == nil {
+			paths = append(paths, real)
+		}
+	}
+	return paths
+}
+
+func (w *Workspace) gitOptions(v View, writable []string) git.Options {
+	options := git.Options{
+		Workspace: v.Root, Writable: writable, ReadOnly: v.Mode == policy.ReadOnly,
+		Unseen: slices.Concat(v.files.Hidden, v.files.Private),
+	}
+	if !w.tenant {
+		options.Home, _ = os.UserHomeDir()
+	}
+	return options
+}
+
+func (v View) protecting(layout git.Layout) View {
+	v.git = layout
+	v.files.Protected = slices.Concat(layout.Protected, layout.Absent)
+	v.protected = hostpath.NewSet(v.files.Protected)
+	return v
+}
+
+// Confined reports whether programs run in a sandbox, and not on the host.
+func (v View) Confined() bool { return v.Mode != policy.DangerFullAccess }
+
+// CheckRead decides whether a path that is free of links may be read.
+func (v View) CheckRead(path string) policy.Verdict { return v.filesAround(path).CheckRead(path) }
+
+// CheckWrite decides whether a path that is free of links may be created, changed or removed.
+func (v View) CheckWrite(path string) policy.Verdict { return v.filesAround(path).CheckWrite(path) }
+
+// filesAround leaves out the rules that cannot concern path, of which there may be thousands.
+func (v View) filesAround(path string) policy.Files {
+	files := v.files
+	files.Hidden, files.Protected = v.hidden.Holders(path), v.protected.Holders(path)
+	return files
+}
+
+// Granted reports whether path lies in the workspace or another folder that programs are given, even if it is hidden.
+func (v View) Granted(path string) bool {
+	return policy.Files{Read: v.files.Read, Write: v.files.Write}.CheckRead(path).Allowed
+}
+
+// GitEnv returns the variables that git needs inside the sandbox.
+func (v View) GitEnv() []string { return v.git.Env }
+
+// UnseenRepository returns a note if the workspace lies in a repository that git cannot see from inside.
+func (v View) UnseenRepository() string { return v.git.Enclosing }
+
+// WatchGit begins to watch what a run does to git's files. It returns nil if the run cannot write them.
+func (v View) WatchGit() *git.Watch {
+	if v.Mode != policy.WorkspaceWrite {
+		return nil
+	}
+	return v.workspace.git.Watch(v.git)
+}

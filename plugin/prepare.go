@@ -1,0 +1,163 @@
+package plugin
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	"github.com/glovebox-sh/glovebox/internal/inert"
+	"github.com/glovebox-sh/glovebox/plugin/internal/audit"
+	"github.com/glovebox-sh/glovebox/plugin/internal/environment"
+	"github.com/glovebox-sh/glovebox/plugin/internal/result"
+	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox"
+	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox/guest"
+)
+
+// A prepared call lacks nothing but to run.
+type prepared struct {
+	runID string
+	box   *sandbox.Sandbox
+	// program has the sandbox's paths.
+	program guest.Request
+	needs   environment.Needs
+	terms   result.Terms
+	saved   *result.Saved
+	notes   []string
+	// release frees the sandbox, and gives back what Admit granted.
+	release func()
+}
+
+// prepare does everything but run the program. Saving comes last, so that a call that cannot run changes no file.
+func (c *invocation) prepare(ctx context.Context, p plan) (ready prepared, err error) {
+	box, release, err := c.openSandbox(ctx, p)
+	if err != nil {
+		return prepared{}, err
+	}
+	defer func() {
+		if err != nil {
+			release()
+		}
+	}()
+	runID, info := newRunID(), box.Info()
+	c.record.Update(func(line *audit.Line) { line.RunID, line.Backend, line.Image = runID, info.Name, info.ImageID })
+	if err := c.record.Start(); err != nil {
+		return prepared{}, err
+	}
+
+	listeners := environment.Listeners{Progress: c.progress(), Observe: c.record.AddDecision}
+	env, err := c.session.environments.Provide(ctx, box, p.needs, listeners)
+	if err != nil {
+		return prepared{}, err
+	}
+	if err := ctx.Err(); err != nil {
+		return prepared{}, err
+	}
+	saved, err := c.save(ctx, box.View, p.request)
+	if err != nil {
+		return prepared{}, err
+	}
+
+	program := p.program
+	program.Venv, program.Packages, program.File = env.Venv, env.Packages, fileInSandbox(box, p.file)
+	return prepared{
+		runID: runID, box: box, program: program, needs: p.needs, terms: c.terms(p, box), saved: saved,
+		notes: slices.Concat(p.notes, env.Notes, c.firstTime(box.View.UnseenRepository())), release: release,
+	}, nil
+}
+
+// openSandbox waits for admission, and then gets a sandbox for the disk as it is by then.
+func (c *invocation) openSandbox(ctx context.Context, p plan) (box *sandbox.Sandbox, release func(), err error) {
+	s, leave := c.session, func() {}
+	if s.config.Admit != nil {
+		if leave, err = s.config.Admit(ctx); err != nil {
+			return nil, nil, err
+		}
+	}
+	if p.stale() {
+		p, err = c.plan(p.request)
+	}
+	if err == nil {
+		var wrap sandbox.Wrapper
+		if c.Scope != nil {
+			wrap = c.Scope.Confine
+		}
+		box, err = s.sandboxes.Open(ctx, p.view, wrap)
+	}
+	if err != nil {
+		leave()
+		return nil, nil, err
+	}
+	return box, func() {
+		box.Release()
+		leave()
+	}, nil
+}
+
+// newRunID returns an id that is short enough for a person to type.
+func newRunID() string {
+	id := make([]byte, 6)
+	_, _ = rand.Read(id) // It never fails.
+	return hex.EncodeToString(id)
+}
+
+func (c *invocation) terms(p plan, box *sandbox.Sandbox) result.Terms {
+	terms := result.Terms{
+		Tool: c.Tool, Mode: box.View.Mode, Memory: box.Limits().Memory, Pids: box.Limits().Pids,
+		CanEscalate: c.canEscalate(box.View.Mode),
+	}
+	if !p.background && (c.Console == nil || !c.Console.NoTimeout) {
+		terms.Timeout = c.session.config.Policy.TimeoutFor(p.timeout)
+	}
+	return terms
+}
+
+// fileInSandbox returns the sandbox's name for a file of the host, or "" if the sandbox cannot see it.
+func fileInSandbox(box *sandbox.Sandbox, file string) string {
+	if file == "" {
+		return ""
+	}
+	real, err := box.View.Resolve(file)
+	if err != nil {
+		return ""
+	}
+	// Python keeps the name that it was given, even if that is a link's.
+	if filepath.IsAbs(file) && box.View.CheckRead(file).Allowed {
+		return box.GuestPath(file)
+	}
+	return box.GuestPath(real)
+}
+
+// progress returns a function that any goroutine may call.
+func (c *invocation) progress() func(string) {
+	var mu sync.Mutex
+	return func(message string) {
+		mu.Lock()
+		defer mu.Unlock()
+		if c.Progress != nil {
+			c.Progress(inert.Line(message))
+		}
+	}
+}
+
+// firstTime returns a note unless this caller has had it. Each command at a console is a session of its own, so there
+// the state folder remembers.
+func (c *invocation) firstTime(note string) []string {
+	if _, said := c.session.said.LoadOrStore([2]string{c.owner(), note}, true); said || note == "" {
+		return nil
+	}
+	if c.Console != nil {
+		sum := sha256.Sum256([]byte(note))
+		marker := filepath.Join(c.session.workspace.StateDir, "said-"+hex.EncodeToString(sum[:8]))
+		if errors.Is(os.Mkdir(marker, 0o700), fs.ErrExist) {
+			return nil
+		}
+	}
+	return []string{note}
+}
