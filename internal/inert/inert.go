@@ -37,11 +37,3 @@ func Message(text string) string {
 	}
 	return strings.Join(lines, "\n  ")
 }
-
-// Error returns err with a Line for its message. It still wraps err.
-func Error(err error) error { return lineError{err} }
-
-type lineError struct{ error }
-
-func (e lineError) Error() string { return LineOf(e.error.Error(), 10*maxLine) }
-func (e lineError) Unwrap() error { return e.error }
