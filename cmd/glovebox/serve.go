@@ -50,15 +50,3 @@ func serveStdio(s *config.Settings) error {
 	session.Warm(nil)
 	return mcpserver.ServeStdio(ctx, mcpserver.New(session, mcpserver.Options{Version: buildVersion()}))
 }
-
-// serveDSH does not check the current folder, since each call names its workspace.
-func serveDSH(s *config.Settings) error {
-	s.Listen = "" // The same config may serve a team too.
-	ctx := interruptible()
-	session, end, err := pooled(s, true)
-	if err != nil {
-		return err
-	}
-	defer end()
-	return mcpserver.ServeStdio(ctx, mcpserver.NewDSH(session, buildVersion()))
-}

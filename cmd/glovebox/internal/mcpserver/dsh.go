@@ -1,7 +1,6 @@
 package mcpserver
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -48,8 +47,8 @@ type outcome struct {
 }
 
 // NewDSH returns the server for the DeepSeek Harness plugin. It alone lets its
-// client choose the workspace and the mode.
-func NewDSH(session *plugin.Session, version string) *mcp.Server {
+// client choose the workspace and the mode. maxMode is the ceiling, if the operator named one.
+func NewDSH(session *plugin.Session, version string, maxMode policy.Mode) *mcp.Server {
 	srv := newServer(version, true)
 	handler := func(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 		from, err := scopeOf(req.Params.Meta)
@@ -58,8 +57,11 @@ func NewDSH(session *plugin.Session, version string) *mcp.Server {
 		}
 		result, err := session.Call(ctx, from.call(req))
 		answer := reply(result, err)
-		if err == nil && req.Params.Name == "job_output" {
-			answer.Meta = mcp.Meta{metaKey: feedOf(result)}
+		if err != nil {
+			return answer, nil
+		}
+		if read, ok := result.Value.(*plugin.JobOutput); ok {
+			answer.Meta = mcp.Meta{metaKey: feedOf(read, result.Markers)}
 		}
 		return answer, nil
 	}
@@ -67,21 +69,9 @@ func NewDSH(session *plugin.Session, version string) *mcp.Server {
 	addTools(srv, session.Tools(ended(), true), handler)
 	go func() { addTools(srv, session.Tools(context.Background(), true), handler) }()
 
-	warm := func(_ context.Context, _ *mcp.ServerSession, params *warmParams) (*warmResult, error) {
-		from, err := scopeOf(cmp.Or(params, &warmParams{}).Meta)
-		if err == nil {
-			session.Warm(from.plain())
-		}
-		return &warmResult{}, err
-	}
-	_ = mcp.AddReceivingCustomMethod(srv, "glovebox/warm", warm) // This fails only for a name that MCP has taken.
+	addDSHMethods(srv, session, maxMode)
 	return srv
 }
-
-type (
-	warmParams struct{ mcp.ParamsBase }
-	warmResult struct{ mcp.ResultBase }
-)
 
 func decodeMeta(meta mcp.Meta, into any) error {
 	text, _ := json.Marshal(meta[metaKey])

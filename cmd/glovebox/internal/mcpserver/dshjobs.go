@@ -1,7 +1,7 @@
 package mcpserver
 
 import (
-	"encoding/json"
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -23,42 +23,33 @@ type jobEnd struct {
 	Detail string `json:"detail"`
 }
 
-type jobStream struct {
-	Text, SpillPath string
-	Truncated       bool
+// markIfCut adds to a stream's text where the rest of it is.
+func markIfCut(text string, truncated bool, spillPath string) string {
+	if !truncated {
+		return text
+	}
+	return fmt.Sprintf("%s\n[output truncated; full output: %s]\n",
+		strings.TrimSuffix(text, "\n"), cmp.Or(spillPath, "(unavailable)"))
 }
 
-func (s jobStream) marked() string {
+func feedOf(read *plugin.JobOutput, markers []string) feed {
+	f := feed{
+		Stdout: markIfCut(read.Stdout.Text, read.Stdout.Truncated, read.Stdout.SpillPath),
+		Stderr: markIfCut(read.Stderr.Text, read.Stderr.Truncated, read.Stderr.SpillPath),
+	}
 	switch {
-	case !s.Truncated:
-		return s.Text
-	case s.SpillPath == "":
-		s.SpillPath = "(unavailable)"
-	}
-	return fmt.Sprintf("%s\n[output truncated; full output: %s]\n", strings.TrimSuffix(s.Text, "\n"), s.SpillPath)
-}
-
-func feedOf(result *plugin.Result) feed {
-	var read struct {
-		Status, Signal, Error string
-		ExitCode              int
-		Stdout, Stderr        jobStream
-	}
-	_ = json.Unmarshal(result.JSON, &read)
-	f := feed{Stdout: read.Stdout.marked(), Stderr: read.Stderr.marked()}
-	switch read.Status {
-	case "running":
+	case read.Status == "running":
 		return f
-	case "completed":
-		f.End = &jobEnd{read.Status, fmt.Sprintf("exit code: %d", read.ExitCode)}
-	case "killed":
-		f.End = &jobEnd{read.Status, "signal: " + read.Signal}
-	default:
+	case read.Ending == nil:
 		f.End = &jobEnd{read.Status, read.Error}
 		return f
+	case read.Signal != nil:
+		f.End = &jobEnd{read.Status, "signal: " + *read.Signal}
+	default:
+		f.End = &jobEnd{read.Status, fmt.Sprintf("exit code: %d", *read.ExitCode)}
 	}
 	said := []string{"[status: " + read.Status + "]", "[" + f.End.Detail + "]", "[killed by " + f.End.Detail + "]"}
 	alreadySaid := func(marker string) bool { return slices.Contains(said, marker) }
-	f.Notes = strings.Join(slices.DeleteFunc(slices.Clone(result.Markers), alreadySaid), "\n")
+	f.Notes = strings.Join(slices.DeleteFunc(slices.Clone(markers), alreadySaid), "\n")
 	return f
 }
