@@ -24,7 +24,10 @@ func (g *Guard) Inspect(opts Options) Layout {
 	defer g.mu.RUnlock()
 	var inUse []string
 	for w := range g.watches {
-		inUse = append(inUse, w.layout.found...)
+		// A run in another workspace protects more than this one may, such as this worktree's own index.
+		if slices.Equal(w.layout.named, opts.roots()) {
+			inUse = append(inUse, w.layout.found...)
+		}
 	}
 	l := inspect(opts, inUse)
 	l.awaits = map[string][]*atomic.Bool{}

@@ -36,6 +36,8 @@ type Options struct {
 	ReadOnly bool
 }
 
+func (opts Options) roots() roots { return append(roots{opts.Workspace}, opts.Writable...) }
+
 // A Layout is git's part of a sandbox. Its paths are absolute, sorted and free of symbolic links, and none lies inside
 // a Protected folder of the same root.
 type Layout struct {
@@ -55,6 +57,7 @@ type Layout struct {
 	Enclosing string
 
 	roots    roots
+	named    roots                     // those of the roots that Options named
 	found    []string                  // what git runs or obeys, before any of it was folded into fewer mounts
 	hooks    []string                  // missing hooks folders, which Prepare creates
 	expected map[string]expectation    // what Sweep checks
@@ -85,7 +88,7 @@ type inspector struct {
 
 // inspect works out a Layout. It keeps protecting inUse, which a run that is going on may have put out of sight.
 func inspect(opts Options, inUse []string) Layout {
-	named := append(roots{opts.Workspace}, opts.Writable...)
+	named := opts.roots()
 	in := &inspector{
 		disk:    newDisk(slices.Clone(named), opts.Unseen),
 		home:    opts.Home,
@@ -106,6 +109,7 @@ func inspect(opts Options, inUse []string) Layout {
 			in.protectAgain(path)
 		}
 		l = in.layout(gitDir)
+		l.named = named
 	}
 	slices.SortFunc(in.outside, func(a, b backend.Mount) int { return strings.Compare(a.Path, b.Path) })
 	l.Outside, l.Env, l.Enclosing = in.outside, env, in.enclosing(opts)

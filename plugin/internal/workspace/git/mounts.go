@@ -167,7 +167,7 @@ func (in *inspector) remember(p place) bool {
 
 // makeFew trades precision for mounts until they are few enough, in the order that takes least from a program.
 func (in *inspector) makeFew(gitDir string) {
-	if in.excess() <= 0 {
+	if len(in.mountPoints()) <= maxMounts {
 		return
 	}
 	in.note("there are too many git repositories to protect one by one, so the git folders of submodules, other " +
@@ -179,7 +179,7 @@ func (in *inspector) makeFew(gitDir string) {
 			}
 		}
 	}
-	if in.excess() <= 0 {
+	if len(in.mountPoints()) <= maxMounts {
 		return
 	}
 	for path := range in.pointers {
@@ -197,15 +197,15 @@ func (in *inspector) makeFew(gitDir string) {
 // isRootsOwn reports whether path is the ".git" of a root.
 func (in *inspector) isRootsOwn(path string) bool { return path == join(in.roots.of(path), ".git") }
 
-// excess returns how many mounts there are too many.
-func (in *inspector) excess() int {
-	pinned, protected := in.mounts()
-	return len(pinned) + len(protected) - maxMounts
+// mountPoints returns all that will be mounted, the hooks folders that Prepare makes included.
+func (in *inspector) mountPoints() []string {
+	hooks := slices.DeleteFunc(slices.Collect(maps.Keys(in.hooks)), in.covered)
+	return append(slices.Concat(in.mounts()), hooks...)
 }
 
 // freezeLargest freezes the eligible folders that hold the most mounts, for as long as there are too many.
 func (in *inspector) freezeLargest(eligible func(dir string) bool) {
-	all := slices.Concat(in.mounts())
+	all := in.mountPoints()
 	held := map[string]int{}
 	for _, path := range all {
 		for dir := range in.roots.above(path) {

@@ -91,6 +91,15 @@ func TestARunCannotHideHooksFromTheNext(t *testing.T) {
 	}
 }
 
+func TestARunInAnotherWorktreeStopsNoCommit(t *testing.T) {
+	w := newWorld(t, "repo main; git -C main worktree add -q ../ws")
+	for _, workspace := range []string{"main", "ws", "main"} {
+		w.opts.Workspace = w.path(workspace)
+		w.call(bubblewrap, "echo more >>file; git commit -qam more")
+		defer w.guard.Watch(w.inspect()).End()
+	}
+}
+
 func TestARepositoryThatCannotBeMounted(t *testing.T) {
 	const name = `n=$(printf '\377'); `
 	w := newWorld(t, name+`repo "ws/$n"; echo true >"ws/$n/.git/hooks/update"`)

@@ -18,6 +18,7 @@ git add file; git commit -qm second
 git branch topic; git checkout -q topic; git checkout -q -
 git branch -qd topic 2>&1 | grep -vi "config.file" || true # git rewrites config even with nothing to remove
 git branch --list topic
+git worktree add -q --detach /tmp/tree; git worktree remove /tmp/tree
 git log -1 --format='%an <%ae>'`
 	for name, c := range map[string][2]string{
 		"repository":     {"repo ws; git -C ws gc -q; git -C ws worktree add -q ../other", "ws"},
