@@ -6,7 +6,7 @@
 // rules written here.
 //
 // What only some backends or processes can do is an optional interface, which a
-// caller asks for with a type assertion: [Pooled] and [Spare].
+// caller asks for with a type assertion: [Pooled], [Spare] and [Forker].
 package backend
 
 import (
@@ -81,6 +81,30 @@ type Spare interface {
 
 	// Spare returns the time at which the sandbox was started.
 	Spare() time.Time
+}
+
+// A Forker is a Backend that can pay for a start once, and then make sandboxes
+// by forking. A [Pool] does that if it is asked to.
+type Forker interface {
+	Backend
+
+	// Template starts the process that sandboxes of a Forkable spec are forks of.
+	// An error says why that cannot be done here, and does not mean that Start would fail.
+	Template(ctx context.Context, spec Spec) (Template, error)
+}
+
+// A Template makes sandboxes for one Spec. It is safe for concurrent use.
+//
+// It never runs a caller's code or reads a mount. Its forks do share what it
+// has in memory, so it must not serve callers who are to be kept apart.
+type Template interface {
+	// Fork returns a sandbox with the same Guarantees as one from Start. It shows the
+	// files that the mounts' paths named when the Template started. If the Template
+	// dies, so do its forks, and Fork fails.
+	Fork(ctx context.Context) (Process, error)
+
+	// Close makes Fork fail. The Template ends once all its forks have been closed.
+	Close() error
 }
 
 var (

@@ -21,6 +21,8 @@ type PoolOptions struct {
 	Max int
 	// Idle is how long a spare waits before it is dropped. The default is 15 minutes.
 	Idle time.Duration
+	// Fork makes sandboxes by forking a [Template], where the backend is a [Forker] and that works.
+	Fork bool
 }
 
 // A Pool is a Backend that starts sandboxes before they are asked for. Each is
@@ -34,9 +36,10 @@ type Pool struct {
 	cancel  context.CancelFunc
 	pending sync.WaitGroup
 
-	mu       sync.Mutex
-	spares   []*spare // oldest first
-	closeErr error    // the first failure to close a spare
+	mu        sync.Mutex
+	spares    []*spare    // oldest first
+	templates []*template // least recently used first
+	closeErr  error       // the first failure to close a spare or a template
 }
 
 var _ Pooled = (*Pool)(nil)
@@ -95,7 +98,7 @@ func (p *Pool) obtain(ctx context.Context, spec Spec) (Process, error) {
 			break // A start of the caller's own will say what is wrong.
 		}
 	}
-	return p.inner.Start(ctx, spec)
+	return p.start(ctx, spec, key, false)
 }
 
 // Warm starts as many spares for spec as are lacking, and returns at once.
@@ -119,7 +122,7 @@ func (p *Pool) Warm(spec Spec) {
 		p.spares = append(p.spares, s)
 		p.pending.Go(func() {
 			s.mounts = pinMounts(spec.Mounts)
-			process, err := p.inner.Start(p.ctx, spec)
+			process, err := p.start(p.ctx, spec, key, true)
 			if err == nil {
 				s.Process = process
 			}
@@ -144,6 +147,9 @@ func (p *Pool) Close() error {
 	p.mu.Lock()
 	for len(p.spares) > 0 {
 		p.discardLocked(p.spares[0])
+	}
+	for len(p.templates) > 0 {
+		p.retireLocked(p.templates[0])
 	}
 	p.cancel()
 	p.mu.Unlock()
@@ -184,8 +190,13 @@ func (p *Pool) discard(s *spare) {
 func (p *Pool) discardLocked(s *spare) {
 	p.spares = slices.DeleteFunc(p.spares, func(other *spare) bool { return other == s })
 	s.expiry.Stop()
+	p.endInBackground(s.end)
+}
+
+// endInBackground runs closeIt, and keeps its error for Close. The caller holds p.mu.
+func (p *Pool) endInBackground(closeIt func() error) {
 	end := func() {
-		err := s.end()
+		err := closeIt()
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		p.closeErr = cmp.Or(p.closeErr, err)
@@ -200,7 +211,7 @@ func (p *Pool) discardLocked(s *spare) {
 // keyOf returns a text that two Specs share only if they are equal.
 func keyOf(spec Spec) string {
 	key := fmt.Appendf(nil, "%q %q %d %d %v", spec.Image, spec.Workspace, spec.UID, spec.GID, spec.Limits)
-	key = fmt.Appendf(key, "%q", spec.Links)
+	key = fmt.Appendf(key, "%q %t", spec.Links, spec.Forkable)
 	for _, m := range spec.Mounts {
 		key = fmt.Appendf(key, "%q%d", m.Path, m.Access)
 	}

@@ -22,6 +22,9 @@ type Spec struct {
 	Limits   Limits
 	// Links give what is mounted the other names by which it was granted.
 	Links []Link
+	// Forkable says that Argv is glovebox's guest, which knows how to be a [Template].
+	// Any other command would run as one with less confinement than a sandbox has.
+	Forkable bool
 }
 
 // A Link makes Path another name for Target in the sandbox, as a symbolic link

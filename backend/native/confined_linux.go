@@ -13,6 +13,7 @@ import (
 
 	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/backend/internal/cgroup"
+	"github.com/glovebox-sh/glovebox/backend/internal/fork"
 	"github.com/glovebox-sh/glovebox/backend/internal/lifecycle"
 	"github.com/glovebox-sh/glovebox/backend/native/internal/python"
 	"github.com/glovebox-sh/glovebox/backend/native/internal/stage"
@@ -73,7 +74,7 @@ func (c *confined) start(ctx context.Context, spec backend.Spec, ws python.Works
 	}
 	defer c.sweep()
 	if c.barred.Load() == nil {
-		p, err := c.prepare(ctx, spec, ws).startNamespaced(ctx)
+		p, err := c.prepare(ctx, spec, ws, nil).startNamespaced(ctx)
 		if err == nil {
 			c.worked.Store(true)
 		}
@@ -82,7 +83,7 @@ func (c *confined) start(ctx context.Context, spec backend.Spec, ws python.Works
 		}
 		c.barred.Store(&err)
 	}
-	return c.prepare(ctx, spec, ws).startWeak(ctx, *c.barred.Load())
+	return c.prepare(ctx, spec, ws, nil).startWeak(ctx, *c.barred.Load())
 }
 
 func checkUser(spec backend.Spec) error {
@@ -117,8 +118,10 @@ type sandbox struct {
 	terminal *os.File
 }
 
-// prepare begins to make the sandbox's cgroup and to survey the host.
-func (c *confined) prepare(ctx context.Context, spec backend.Spec, ws python.Workspace) *sandbox {
+// prepare begins to make the sandbox's cgroup and to survey the host. template is nil for an ordinary sandbox.
+func (c *confined) prepare(ctx context.Context, spec backend.Spec, ws python.Workspace,
+	template *fork.Layout,
+) *sandbox {
 	s := &sandbox{process: &process{}, spec: spec}
 	parent := c.parentCgroup() // It cannot move us once a child shares our cgroup, so it comes first.
 	group := sync.OnceValue(func() cgroup.Group { return parent.Make(spec.Limits) })
@@ -129,7 +132,7 @@ func (c *confined) prepare(ctx context.Context, spec backend.Spec, ws python.Wor
 		if err != nil {
 			return host{}, err
 		}
-		h, err := survey(spec, install, ws)
+		h, err := survey(spec, install, ws, template)
 		h.compiled = c.finder.Compiled(ctx, ws, install, spec.Env)
 		h.landlock, h.group = c.landlock(), group()
 		h.ungroup, h.countsProcesses = canUngroup(), countsProcesses(spec.UID)

@@ -103,8 +103,28 @@ func TestConformanceBarred(t *testing.T) {
 	}
 }
 
+func TestConformanceForked(t *testing.T) {
+	withNamespaces(t)
+	backendtest.Run(t, backendtest.Config{New: func(_ *testing.T, stateDir string) backend.Backend {
+		return interiortest.Forking(New(Options{StateDir: stateDir}))
+	}})
+}
+
 func TestInterior(t *testing.T) {
-	interiortest.Run(t, withNamespaces(t), interiortest.Config{Listener: true, Mounts: 2000})
+	b, config := withNamespaces(t), interiortest.Config{Listener: true, Mounts: 2000}
+	interiortest.Run(t, b, config)
+	t.Run("forked", func(t *testing.T) { interiortest.Run(t, interiortest.Forking(b), config) })
+}
+
+func TestForksAsRoot(t *testing.T) {
+	testenv.Root(t)
+	interiortest.RunForks(t, withNamespaces(t), "")
+}
+
+func TestForksAsUser(t *testing.T) {
+	if testenv.AsUser(t) {
+		interiortest.RunForks(t, withNamespaces(t), "")
+	}
 }
 
 func TestWeakerBoundary(t *testing.T) {

@@ -25,7 +25,13 @@ func namespacedPlan(spec backend.Spec, h host) stage.Plan {
 		join(spec, h.group, stage.Host),
 		[]stage.Step{{Op: stage.Unshare, N: unix.CLONE_NEWCGROUP}, {Op: stage.Detach}, {Op: stage.Seal, Path: "/"}},
 	)
-	layered := h.landlock >= landlockRename
+	layered, seccomp := h.landlock >= landlockRename, filter.Namespaced
+	if h.template != nil {
+		layered, seccomp = false, filter.Template
+		if spec.UID == 0 {
+			steps = append(steps, stage.Step{Op: stage.Keep, N: unix.CAP_SETFCAP})
+		}
+	}
 	if layered {
 		steps = append(steps, root.landlockRules(h.landlock)...)
 	}
@@ -42,7 +48,7 @@ func namespacedPlan(spec backend.Spec, h host) stage.Plan {
 	if h.compiled != "" {
 		env = append(env, interior.CompiledEnv+"="+compiledGuest)
 	}
-	return command(append(steps, stage.Step{Op: stage.Seccomp, Data: string(filter.Namespaced())}), spec, h, env)
+	return command(append(steps, stage.Step{Op: stage.Seccomp, Data: string(seccomp())}), spec, h, env)
 }
 
 // landlockRules repeat what the mounts enforce, as a second line of defence.

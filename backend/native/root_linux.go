@@ -44,8 +44,11 @@ func (n node) writable() bool { return n.isScratch() || n.Op == stage.Bind && n.
 type tree map[string]node
 
 // show puts a file of the host at its own path.
-func (t tree) show(f file, attributes uint64) {
-	step := stage.Step{Op: stage.Bind, Path: f.path, Source: stage.Host + f.path, N: attributes}
+func (t tree) show(f file, attributes uint64) { t.showFrom(f.path, f, attributes) }
+
+// showFrom puts the host's source at f's path.
+func (t tree) showFrom(source string, f file, attributes uint64) {
+	step := stage.Step{Op: stage.Bind, Path: f.path, Source: stage.Host + source, N: attributes}
 	if f.target != "" {
 		step = stage.Step{Op: stage.Link, Path: f.path, Data: f.target}
 	}
@@ -110,24 +113,32 @@ func layout(spec backend.Spec, h host) tree {
 		t.mount("tmpfs", dir, options, unix.MS_NODEV)
 	}
 
-	mounted := tree{}
-	for _, m := range expand(spec.Mounts, h) {
-		switch m.access {
-		case backend.ReadWrite:
-			mounted.show(m.file, bindWritable)
-		case backend.ReadOnly:
-			mounted.show(m.file, bindReadOnly)
-		default:
-			mounted.hide(m.path, m.dir)
-		}
+	if h.template != nil {
+		t.addMounts(relocated(h.template.Mounts, h))
+		return t
 	}
-	// A mount replaces whatever we would have put at or below its path.
-	maps.DeleteFunc(t, func(path string, _ node) bool { return mounted.above(path).Op != "" })
-	maps.Copy(t, mounted)
+	t.addMounts(expand(spec.Mounts, h))
 	for _, link := range links.Needed(spec) {
 		t.link(link)
 	}
 	return t
+}
+
+// addMounts adds mounts, each in place of whatever the tree has at or below its path.
+func (t tree) addMounts(mounts []mount) {
+	mounted := tree{}
+	for _, m := range mounts {
+		switch m.access {
+		case backend.ReadWrite:
+			mounted.showFrom(m.source, m.file, bindWritable)
+		case backend.ReadOnly:
+			mounted.showFrom(m.source, m.file, bindReadOnly)
+		default:
+			mounted.hide(m.path, m.dir)
+		}
+	}
+	maps.DeleteFunc(t, func(path string, _ node) bool { return mounted.above(path).Op != "" })
+	maps.Copy(t, mounted)
 }
 
 // link adds a symbolic link, unless the sandbox has something else at its path, or the host's own files around it.
@@ -156,6 +167,10 @@ func (t tree) addKernel(spec backend.Spec, h host) {
 	}
 
 	t.mount("proc", "/proc", "", unix.MS_NODEV|unix.MS_NOEXEC)
+	if h.template != nil {
+		t.hide("/sys/fs/cgroup", true) // This is a place for forks to mount theirs, as they do the rest.
+		return
+	}
 	masked := strings.Fields(`cmdline kallsyms kcore key-users keys kmsg kpagecgroup kpagecount kpageflags
 		latency_stats pagetypeinfo sched_debug slabinfo sysrq-trigger timer_list vmallocinfo acpi asound scsi`)
 	for _, f := range h.proc {
@@ -180,6 +195,7 @@ func (t tree) addKernel(spec backend.Spec, h host) {
 // A mount is one of a Spec's, with what is known of its file.
 type mount struct {
 	file
+	source string
 	access backend.Access
 }
 
@@ -190,18 +206,18 @@ func expand(mounts []backend.Mount, h host) []mount {
 	var out []mount
 	for _, m := range mounts {
 		if m.Path != "/" {
-			out = append(out, mount{file{path: m.Path, dir: h.isDir[m.Path]}, m.Access})
+			out = append(out, mount{file{path: m.Path, dir: h.isDir[m.Path]}, m.Path, m.Access})
 			continue
 		}
 		own := []string{"/dev", "/proc", "/sys", "/run", "/tmp", filepath.Dir(interior.Home), stage.Host}
 		for _, f := range h.top {
 			if !slices.Contains(own, f.path) && !slices.Contains(python.SystemDirs(), f.path) {
-				out = append(out, mount{f, m.Access})
+				out = append(out, mount{f, f.path, m.Access})
 			}
 		}
 		for _, f := range h.system {
 			if f.dir && slices.Contains(python.SystemDirs(), f.path) {
-				out = append(out, mount{f, backend.ReadOnly})
+				out = append(out, mount{f, f.path, backend.ReadOnly})
 			}
 		}
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/backend/internal/cgroup"
+	"github.com/glovebox-sh/glovebox/backend/internal/fork"
 	"github.com/glovebox-sh/glovebox/backend/native/internal/python"
 	"github.com/glovebox-sh/glovebox/internal/hostpath"
 	"github.com/glovebox-sh/glovebox/internal/interior"
@@ -43,6 +44,8 @@ type host struct {
 	terminal string
 	// compiled is the guest's bytecode, if there is any.
 	compiled string
+	// template is set if the sandbox is to be one.
+	template *fork.Layout
 
 	landlock landlock
 	group    cgroup.Group
@@ -60,8 +63,8 @@ type file struct {
 }
 
 // survey checks the Spec's mounts, and finds the files that its sandbox needs besides.
-func survey(spec backend.Spec, install python.Install, ws python.Workspace) (host, error) {
-	h := host{python: install, isDir: map[string]bool{}}
+func survey(spec backend.Spec, install python.Install, ws python.Workspace, template *fork.Layout) (host, error) {
+	h := host{python: install, template: template, isDir: map[string]bool{}}
 	for _, m := range spec.Mounts {
 		links, real, info := hostpath.Trace(m.Path)
 		switch {
@@ -73,6 +76,12 @@ func survey(spec backend.Spec, install python.Install, ws python.Workspace) (hos
 			return h, fmt.Errorf("cannot mount %s: the sandbox has its own; leave it out", m.Path)
 		}
 		h.isDir[real] = info.IsDir()
+	}
+	if template != nil {
+		for _, m := range template.Mounts {
+			info, err := os.Lstat(m.Source)
+			h.isDir[m.Source] = err == nil && info.IsDir()
+		}
 	}
 	for _, path := range systemPaths(install) {
 		// The workspace must not choose where a link leads.

@@ -15,6 +15,8 @@ import (
 	securejoin "github.com/cyphar/filepath-securejoin"
 
 	"github.com/glovebox-sh/glovebox/backend"
+	"github.com/glovebox-sh/glovebox/backend/internal/cgroup"
+	"github.com/glovebox-sh/glovebox/backend/internal/fork"
 	"github.com/glovebox-sh/glovebox/backend/internal/lifecycle"
 	"github.com/glovebox-sh/glovebox/images/unpacked"
 	"github.com/glovebox-sh/glovebox/internal/hostpath"
@@ -25,11 +27,13 @@ type ociBackend struct {
 	host    func() (*host, error)
 	chosen  atomic.Pointer[runtime] // the first to have started a sandbox
 	sweeper sweeper
+	// forkCgroups is where the cgroups of forked sandboxes are made, since no runtime makes those.
+	forkCgroups func() cgroup.Group
 }
 
 func newBackend(options Options) backend.Backend {
 	host := sync.OnceValues(func() (*host, error) { return survey(options.StateDir) })
-	return &ociBackend{options: options, host: host}
+	return &ociBackend{options: options, host: host, forkCgroups: sync.OnceValue(cgroup.Parent)}
 }
 
 func (b *ociBackend) cache(h *host) unpacked.Cache {
@@ -61,14 +65,15 @@ func (b *ociBackend) Check(ctx context.Context, ref string) (backend.Info, error
 }
 
 func (b *ociBackend) Start(ctx context.Context, spec backend.Spec) (backend.Process, error) {
-	p, err := b.start(ctx, spec)
+	p, err := b.start(ctx, spec, nil)
 	if err != nil {
 		return nil, lifecycle.Inert(err)
 	}
 	return p, nil
 }
 
-func (b *ociBackend) start(ctx context.Context, spec backend.Spec) (*process, error) {
+// start starts an ordinary sandbox or, given a layout, a template.
+func (b *ociBackend) start(ctx context.Context, spec backend.Spec, template *fork.Layout) (*process, error) {
 	if err := cmp.Or(ctx.Err(), validate(spec)); err != nil {
 		return nil, err
 	}
@@ -86,7 +91,7 @@ func (b *ociBackend) start(ctx context.Context, spec backend.Spec) (*process, er
 	}
 	if err = findCommand(ref, image, spec); err == nil {
 		err = b.tryEach(ctx, runtimes, func(r runtime) (err error) {
-			p, err = launch(ctx, h, r, rootfs{dir: image.Root, env: image.Env}, spec)
+			p, err = launch(ctx, h, r, rootfs{dir: image.Root, env: image.Env}, spec, template)
 			return err
 		})
 	}

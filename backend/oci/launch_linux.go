@@ -16,7 +16,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/glovebox-sh/glovebox/backend"
+	"github.com/glovebox-sh/glovebox/backend/internal/fork"
 	"github.com/glovebox-sh/glovebox/backend/internal/lifecycle"
+	"github.com/glovebox-sh/glovebox/backend/internal/links"
 	"github.com/glovebox-sh/glovebox/internal/ownedname"
 )
 
@@ -27,13 +29,22 @@ const grace = 2 * time.Second
 // gvisorMounts is about the most that runsc takes: it sends a descriptor for each in one message.
 const gvisorMounts = 240
 
-// launch starts one sandbox with r. It leaves nothing behind when it fails.
-func launch(ctx context.Context, h *host, r runtime, image rootfs, spec backend.Spec) (_ *process, err error) {
+// launch starts one sandbox with r, which is a template if it has a layout. It leaves nothing behind when it fails.
+func launch(ctx context.Context, h *host, r runtime, image rootfs, spec backend.Spec,
+	template *fork.Layout,
+) (_ *process, err error) {
 	plan := plan{
 		Spec: spec, name: ownedname.New(), imageEnv: image.env,
 		rootless: h.rootless, gvisor: r.kind == runsc, cgroups: h.cgroupsFor(r), nproc: h.countsProcesses(r),
 	}
-	p := &process{bundle: bundle{h, plan.name}, cgroups: plan.cgroups, gvisor: plan.gvisor}
+	p := &process{bundle: bundle{h, plan.name}, cgroups: plan.cgroups, gvisor: plan.gvisor, countsProcesses: plan.nproc}
+	mounts := links.Mounts(spec)
+	if template != nil {
+		if plan.gvisor {
+			return nil, errNoForks
+		}
+		mounts, p.Stdin = template.Mounts, template.Stdin
+	}
 	p.OnClose(p.end)
 	defer func() {
 		if err != nil {
@@ -44,12 +55,15 @@ func launch(ctx context.Context, h *host, r runtime, image rootfs, spec backend.
 	if err := p.bundle.create(plan.cgroups); err != nil {
 		return nil, err
 	}
-	if err := layOut(h, &plan, p.bundle.path(), image); err != nil {
+	if err := layOut(h, &plan, mounts, p.bundle.path(), image); err != nil {
 		return nil, err
 	}
 	config := translate(plan)
 	if err := addSeccomp(config, plan.gvisor); err != nil {
 		return nil, err
+	}
+	if template != nil {
+		loosen(config)
 	}
 	data, err := json.Marshal(config)
 	if err != nil {

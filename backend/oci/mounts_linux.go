@@ -22,7 +22,7 @@ import (
 )
 
 // layOut makes the plan's root in the bundle, and fills in its binds.
-func layOut(h *host, p *plan, bundle string, image rootfs) error {
+func layOut(h *host, p *plan, mounts []links.Mount, bundle string, image rootfs) error {
 	uid, gid := p.ids()
 	etc, err := interior.WriteEtc(h.stateDir, uid, gid)
 	if err != nil {
@@ -34,7 +34,6 @@ func layOut(h *host, p *plan, bundle string, image rootfs) error {
 		binds = append(binds, bind{source: filepath.Join(etc, name), target: "/etc/" + name})
 		points = append(points, point{"/etc/" + name, false})
 	}
-	mounts := links.Mounts(p.Spec)
 	own := make([]point, len(mounts))
 	for i, m := range mounts {
 		info, err := os.Lstat(m.Source)

@@ -51,6 +51,25 @@ func TestInterior(t *testing.T) {
 	})
 }
 
+// Forks confine themselves in one way under every runtime, so one runs the whole suite.
+func TestConformanceForked(t *testing.T) {
+	testenv.Root(t)
+	r := newRig(t, runc)
+	forking := func(*testing.T, string) backend.Backend { return interiortest.Forking(r.Backend) }
+	backendtest.Run(t, backendtest.Config{Image: r.image, New: forking})
+}
+
+func TestForks(t *testing.T) {
+	eachRuntime(t, func(t *testing.T, r rig) {
+		if !strings.Contains(r.options.Runtime, runsc) {
+			interiortest.RunForks(t, r.Backend, r.image)
+		} else if _, err := interiortest.Forking(r.Backend).Start(t.Context(), r.spec("")); !errors.Is(err, errNoForks) {
+			t.Errorf("under gVisor: %v", err)
+		}
+		r.expectClean(t, os.Getpid())
+	})
+}
+
 func TestMounts(t *testing.T) {
 	eachRuntime(t, func(t *testing.T, r rig) {
 		defer syscall.Umask(syscall.Umask(0o077))

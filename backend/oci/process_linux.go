@@ -8,6 +8,8 @@ type process struct {
 	bundle  bundle
 	cgroups cgroups
 	gvisor  bool
+	// countsProcesses is set if RLIMIT_NPROC counts this sandbox's alone.
+	countsProcesses bool
 
 	pid   int
 	first *lifecycle.PidFD

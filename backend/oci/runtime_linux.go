@@ -122,7 +122,8 @@ func probe(ctx context.Context, h *host, r runtime) (backend.Info, error) {
 		Argv: []string{"/bin/sh"}, UID: os.Geteuid(), GID: os.Getegid(),
 		Limits: backend.Limits{Memory: 256 << 20, CPUs: 1, Pids: 64},
 	}
-	p, err := launch(ctx, h, r, rootfs{dir: "/", only: []string{"/bin", "/lib", "/lib64", "/nix", "/usr"}}, spec)
+	system := rootfs{dir: "/", only: []string{"/bin", "/lib", "/lib64", "/nix", "/usr"}}
+	p, err := launch(ctx, h, r, system, spec, nil)
 	if err != nil {
 		return backend.Info{}, err
 	}

@@ -15,6 +15,16 @@ import (
 	"github.com/glovebox-sh/glovebox/internal/interior"
 )
 
+var (
+	maskedPaths = []string{
+		"/proc/acpi", "/proc/asound", "/proc/interrupts", "/proc/kcore", "/proc/keys", "/proc/latency_stats",
+		"/proc/sched_debug", "/proc/scsi", "/proc/timer_list", "/proc/timer_stats",
+		"/sys/devices/virtual/powercap", "/sys/firmware",
+	}
+	readOnlyPaths   = []string{"/proc/bus", "/proc/fs", "/proc/irq", "/proc/sys", "/proc/sysrq-trigger"}
+	terminalOptions = []string{"newinstance", "ptmxmode=0666", "mode=0620"}
+)
+
 // A plan is a Spec with every fact about this machine that its translation needs.
 type plan struct {
 	backend.Spec
@@ -65,12 +75,7 @@ func translate(p plan) *specs.Spec {
 				{Type: specs.MountNamespace}, {Type: specs.PIDNamespace}, {Type: specs.NetworkNamespace},
 				{Type: specs.IPCNamespace}, {Type: specs.UTSNamespace}, {Type: specs.CgroupNamespace},
 			},
-			MaskedPaths: []string{
-				"/proc/acpi", "/proc/asound", "/proc/interrupts", "/proc/kcore", "/proc/keys", "/proc/latency_stats",
-				"/proc/sched_debug", "/proc/scsi", "/proc/timer_list", "/proc/timer_stats",
-				"/sys/devices/virtual/powercap", "/sys/firmware",
-			},
-			ReadonlyPaths: []string{"/proc/bus", "/proc/fs", "/proc/irq", "/proc/sys", "/proc/sysrq-trigger"},
+			MaskedPaths: maskedPaths, ReadonlyPaths: readOnlyPaths,
 		},
 	}
 	linux := config.Linux
@@ -108,7 +113,7 @@ func mounts(p plan) []specs.Mount {
 	list := []specs.Mount{
 		special("/proc", "proc", "nodev", "noexec"),
 		special("/dev", "tmpfs", "mode=755", "size=64k", "noexec", dev),
-		special("/dev/pts", "devpts", "newinstance", "ptmxmode=0666", "mode=0620", "noexec"),
+		special("/dev/pts", "devpts", slices.Concat(terminalOptions, []string{"noexec"})...),
 		special("/sys", "sysfs", "ro", "nodev", "noexec"),
 	}
 	binds := slices.Clone(p.binds)

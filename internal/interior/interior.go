@@ -28,6 +28,9 @@ const (
 	// TerminalEnv offers a terminal to a guest that cannot open one: the
 	// number of its master's descriptor, a space, and the path of its other end.
 	TerminalEnv = "GLOVEBOX_GUEST_TERMINAL"
+	// TemplateEnv holds Python source that a guest runs once it has loaded all that does not depend on the call.
+	// The source returns many times, each in a new sandbox, where the guest goes on as if it had just started.
+	TemplateEnv = "GLOVEBOX_GUEST_TEMPLATE"
 	// CompiledEnv names a file in Python's marshal format, which maps an interpreter's
 	// cache tag, and then the name of each variable that holds a module, to marshalled code.
 	CompiledEnv = "GLOVEBOX_GUEST_COMPILED"

@@ -39,17 +39,19 @@ func (g Group) Folders() []string {
 	return dirs
 }
 
+// Controllers lists those of g's that limits have a use for.
+func (g Group) Controllers(limits backend.Limits) []string {
+	asked := map[string]bool{CPU: limits.CPUs > 0, Memory: limits.Memory > 0, Pids: limits.Pids > 0}
+	return slices.DeleteFunc([]string{CPU, Memory, Pids}, func(c string) bool { return !asked[c] || g.Dirs[c] == "" })
+}
+
 // Make creates a group below g. A limit that cannot be set has no entry in the
 // result's Dirs. The limit on processes is left to the one that joins, because
 // the Go runtime's threads would count against it.
 func (g Group) Make(limits backend.Limits) Group {
 	name := ownedname.New()
 	child := Group{g.V2, map[string]string{}}
-	asked := map[string]bool{Memory: limits.Memory > 0, CPU: limits.CPUs > 0, Pids: limits.Pids > 0}
-	for controller, wanted := range asked {
-		if !wanted || g.Dirs[controller] == "" {
-			continue
-		}
+	for _, controller := range g.Controllers(limits) {
 		dir := filepath.Join(g.Dirs[controller], name)
 		if err := os.Mkdir(dir, 0o755); err != nil && !errors.Is(err, os.ErrExist) {
 			continue
@@ -86,6 +88,26 @@ func (g Group) limit(dir, controller string, limits backend.Limits) error {
 func PidsMax(limits backend.Limits) string {
 	const most = 1 << 22 // the kernel's PID_MAX_LIMIT
 	return strconv.Itoa(min(limits.Pids, most))
+}
+
+// OpenEntrances sets the limit on processes, and opens the files to which a process that has one thread writes "0"
+// in order to join the group. The caller closes them, also after an error.
+func (g Group) OpenEntrances(limits backend.Limits) (files []*os.File, err error) {
+	name := "tasks" // Moving one thread, unlike a whole process, waits for no RCU grace period.
+	if g.V2 {
+		name = "cgroup.procs"
+	}
+	for _, dir := range g.Folders() {
+		fd, err := syscall.Open(filepath.Join(dir, name), syscall.O_WRONLY|syscall.O_CLOEXEC, 0)
+		if err != nil {
+			return files, err
+		}
+		files = append(files, os.NewFile(uintptr(fd), name))
+	}
+	if dir := g.Dirs[Pids]; dir != "" {
+		err = cgroupfs.Write(dir, "pids.max", PidsMax(limits))
+	}
+	return files, err
 }
 
 // orNoSwap forgives a failure to limit swap on a machine that has none.

@@ -14,6 +14,12 @@ const Namespaces = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | u
 // Namespaced returns the filter of a sandbox that has namespaces.
 func Namespaced() []byte { return assemble(noMounts(), noKernelAccess(), ownNetwork()) }
 
+// Template returns the filter of a template, whose forks have yet to make their namespaces and mounts.
+func Template() []byte { return assemble(noKernelAccess(), ownNetwork()) }
+
+// Forked returns the filter that a fork adds to its template's once it has made them.
+func Forked() []byte { return assemble(noMounts()) }
+
 // Shared returns the filter of a sandbox that shares the host's namespaces. unixSockets
 // says that Landlock keeps it from the host's Unix sockets, so that it may make its own.
 func Shared(unixSockets bool) []byte {

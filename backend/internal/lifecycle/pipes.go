@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"io"
 	"os"
 	"time"
@@ -12,6 +13,8 @@ const stderrPatience = time.Second
 // A Piped is a Sandbox on this machine, whose stdio are pipes. It adds Read and Write.
 type Piped struct {
 	Sandbox
+	// Stdin, if set, is what the first process gets in place of the pipe that Write feeds.
+	Stdin *os.File
 
 	stdin, stdout *os.File
 	stderrEnded   chan struct{}
@@ -40,7 +43,7 @@ func (p *Piped) Connect(start func(stdin, stdout, stderr *os.File) error) error 
 		defer close(p.stderrEnded)
 		_, _ = io.Copy(&p.Stderr, near[2])
 	}()
-	return start(far[0], far[1], far[2])
+	return start(cmp.Or(p.Stdin, far[0]), far[1], far[2])
 }
 
 func closeAll(files *[3]*os.File) {

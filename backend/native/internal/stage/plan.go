@@ -41,6 +41,7 @@ const (
 	Ruleset  Op = "ruleset"  // begin Landlock rules that handle access N and scopes M
 	Allow    Op = "allow"    // Landlock access N below Path
 	Ungroup  Op = "ungroup"  // leave all supplementary groups
+	Keep     Op = "keep"     // capability N, which is below 32, through Become
 	Become   Op = "become"   // uid N and gid M, with no capabilities
 	Restrict Op = "restrict" // enforce the Landlock rules
 	Seccomp  Op = "seccomp"  // the BPF program Data

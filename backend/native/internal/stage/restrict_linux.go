@@ -39,7 +39,7 @@ func lower(resource int, value uint64) error {
 	return syscall.Setrlimit(resource, &syscall.Rlimit{Cur: min(value, limit.Cur), Max: min(value, limit.Max)})
 }
 
-func become(uid, gid uintptr) error {
+func become(uid, gid uintptr, kept uint32) error {
 	const setNoNewPrivs, capabilityVersion3 = 38, 0x20080522
 	if _, err := call(syscall.SYS_PRCTL, setNoNewPrivs, 1, 0, 0, 0); err != nil {
 		return err
@@ -47,6 +47,9 @@ func become(uid, gid uintptr) error {
 	// This stops after the last capability, or at once without CAP_SETPCAP. Either
 	// way no_new_privs keeps exec from granting any, even to uid 0.
 	for capability := uintptr(0); ; capability++ {
+		if kept>>capability&1 != 0 {
+			continue
+		}
 		if _, err := call(syscall.SYS_PRCTL, syscall.PR_CAPBSET_DROP, capability, 0, 0, 0); err != nil {
 			break
 		}
@@ -57,8 +60,8 @@ func become(uid, gid uintptr) error {
 	if _, err := call(syscall.SYS_SETRESUID, uid, uid, uid, 0, 0); err != nil {
 		return err
 	}
-	header, none := [2]uint32{capabilityVersion3}, [6]uint32{}
-	_, err := call(syscall.SYS_CAPSET, uintptr(unsafe.Pointer(&header)), uintptr(unsafe.Pointer(&none)), 0, 0, 0)
+	header, sets := [2]uint32{capabilityVersion3}, [6]uint32{kept, kept} // effective and permitted
+	_, err := call(syscall.SYS_CAPSET, uintptr(unsafe.Pointer(&header)), uintptr(unsafe.Pointer(&sets)), 0, 0, 0)
 	return err
 }
 

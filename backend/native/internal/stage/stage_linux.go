@@ -55,9 +55,9 @@ func run(plan Plan) (step int, err error) {
 		return 0, err
 	}
 	umask := syscall.Umask(0)
-	var rules ruleset
+	var state progress
 	for i, s := range plan.Steps {
-		if err := s.do(&rules); err != nil {
+		if err := s.do(&state); err != nil {
 			return i, err
 		}
 	}
@@ -71,7 +71,13 @@ func run(plan Plan) (step int, err error) {
 	return len(plan.Steps), err
 }
 
-func (s Step) do(rules *ruleset) (err error) {
+// progress is what one step leaves for a later one.
+type progress struct {
+	rules ruleset
+	kept  uint32 // a set of capabilities
+}
+
+func (s Step) do(state *progress) (err error) {
 	switch s.Op {
 	case Enter:
 		return enter()
@@ -104,15 +110,17 @@ func (s Step) do(rules *ruleset) (err error) {
 	case Inherit:
 		_, err = call(syscall.SYS_FCNTL, uintptr(s.N), syscall.F_SETFD, 0, 0, 0)
 	case Ruleset:
-		return rules.begin(s.N, s.M)
+		return state.rules.begin(s.N, s.M)
 	case Allow:
-		return rules.allow(s.Path, s.N)
+		return state.rules.allow(s.Path, s.N)
 	case Ungroup:
 		_, err = call(syscall.SYS_SETGROUPS, 0, 0, 0, 0, 0)
+	case Keep:
+		state.kept |= 1 << s.N
 	case Become:
-		return become(uintptr(s.N), uintptr(s.M))
+		return become(uintptr(s.N), uintptr(s.M), state.kept)
 	case Restrict:
-		_, err = call(sysLandlockRestrict, uintptr(*rules), 0, 0, 0, 0)
+		_, err = call(sysLandlockRestrict, uintptr(state.rules), 0, 0, 0, 0)
 	case Seccomp:
 		return seccomp([]byte(s.Data))
 	default:

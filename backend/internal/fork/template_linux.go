@@ -1,0 +1,147 @@
+package fork
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/glovebox-sh/glovebox/backend"
+	"github.com/glovebox-sh/glovebox/backend/internal/cgroup"
+	"github.com/glovebox-sh/glovebox/backend/internal/lifecycle"
+)
+
+// patience bounds the wait for a fork. The first also waits for the template's imports.
+const patience = 2 * time.Minute
+
+// A Started is a template's sandbox, and what its backend has to say of forks.
+type Started struct {
+	Process backend.Process
+	Inside  Interior
+	// Info describes an ordinary sandbox of the Spec. Each fork gets all that it declares, or fails.
+	Info backend.Info
+}
+
+type template struct {
+	Started
+	limits  backend.Limits
+	parent  cgroup.Group
+	control *net.UnixConn
+
+	mu sync.Mutex
+	// users counts the forks, and the Template's holder until Close. Forks would die with the template.
+	users  int
+	closed bool
+}
+
+// NewTemplate has start start a template, and proves it with one fork. The forks' cgroups are made below parent.
+func NewTemplate(ctx context.Context, spec backend.Spec, parent cgroup.Group,
+	start func(*Layout) (Started, error),
+) (backend.Template, error) {
+	t, err := newTemplate(ctx, spec, parent, start)
+	if err != nil {
+		return nil, lifecycle.Inert(err)
+	}
+	return t, nil
+}
+
+func newTemplate(ctx context.Context, spec backend.Spec, parent cgroup.Group,
+	start func(*Layout) (Started, error),
+) (*template, error) {
+	layout, err := layOut(spec)
+	if err != nil {
+		return nil, err
+	}
+	t := &template{limits: spec.Limits, parent: parent, users: 1}
+	if t.control, layout.Stdin, err = socketPair(); err != nil {
+		return nil, err
+	}
+	t.Started, err = start(layout)
+	_ = layout.Stdin.Close()
+	if err != nil {
+		return nil, errors.Join(err, t.control.Close())
+	}
+	if err := t.prove(ctx, newSettings(layout, t.Inside, parent, spec.Limits)); err != nil {
+		return nil, errors.Join(err, t.Close())
+	}
+	return t, nil
+}
+
+// prove sends a new template its settings, and tries it.
+func (t *template) prove(ctx context.Context, s settings) error {
+	message, err := s.encode()
+	if err != nil {
+		return err
+	}
+	defer context.AfterFunc(ctx, func() { _ = t.control.Close() })()
+	_ = t.control.SetWriteDeadline(time.Now().Add(patience))
+	_, _ = t.control.Write(message) // If this fails, so does the fork.
+	first, err := t.Fork(ctx)
+	switch {
+	case err == nil:
+		return errors.Join(first.Close(), ctx.Err())
+	case errors.Is(err, errSilent) && ctx.Err() == nil:
+		return t.Process.Cause()
+	}
+	return err
+}
+
+func (t *template) Fork(ctx context.Context) (backend.Process, error) {
+	t.mu.Lock()
+	if t.closed {
+		t.mu.Unlock()
+		return nil, errors.New("the template is closed")
+	}
+	t.users++
+	t.mu.Unlock()
+	p := &process{}
+	p.OnClose(t.release)
+	if err := p.start(ctx, t); err != nil {
+		return nil, lifecycle.Inert(p.Abandon(err))
+	}
+	return p, nil
+}
+
+func (t *template) Close() error {
+	t.mu.Lock()
+	already := t.closed
+	t.closed = true
+	t.mu.Unlock()
+	if already {
+		return nil
+	}
+	return t.release()
+}
+
+// release ends the template if its last user has gone.
+func (t *template) release() error {
+	t.mu.Lock()
+	t.users--
+	last := t.users == 0
+	t.mu.Unlock()
+	if !last {
+		return nil
+	}
+	_ = t.control.Close()
+	return t.Process.Close()
+}
+
+// socketPair returns the two ends of a stream: one for us, and one to hand over.
+func socketPair() (*net.UnixConn, *os.File, error) {
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, nil, fmt.Errorf("cannot make a socket: %w", err)
+	}
+	ours, theirs := os.NewFile(uintptr(pair[0]), "template"), os.NewFile(uintptr(pair[1]), "template")
+	defer ours.Close()
+	conn, err := net.FileConn(ours)
+	if err != nil {
+		return nil, nil, errors.Join(err, theirs.Close())
+	}
+	return conn.(*net.UnixConn), theirs, nil
+}

@@ -1,0 +1,106 @@
+package backend
+
+import (
+	"context"
+	"slices"
+	"time"
+)
+
+const (
+	// A template is renewed after this many forks or this long. Its forks share a hash seed and
+	// an address layout, and do not see what has been installed or mounted on the host since it started.
+	templateForks = 1000
+	templateAge   = 5 * time.Minute
+	// maxTemplates bounds a Pool's templates. The one that was used longest ago makes way.
+	maxTemplates = 4
+)
+
+// A template is a Pool's Template for one key.
+type template struct {
+	Template // nil if it could not be started, which is then not tried again until it is too old
+	mounts   pins
+	ready    chan struct{} // closed once the two above are set
+
+	key    string
+	forks  int
+	expiry *time.Timer
+}
+
+// start makes a sandbox: a fork if it can, and otherwise an ordinary one. Only a sandbox that is
+// made ahead brings a template into being, so a Spec's first call does not wait for one.
+func (p *Pool) start(ctx context.Context, spec Spec, key string, ahead bool) (Process, error) {
+	if t := p.templateFor(spec, key, ahead); t != nil {
+		select {
+		case <-t.ready:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+		if t.Template != nil {
+			if t.mounts.current() {
+				if process, err := t.Fork(ctx); err == nil || ctx.Err() != nil {
+					return process, err
+				}
+			}
+			p.retire(t) // It is out of date or dead, and the next spare starts another.
+		}
+	}
+	return p.inner.Start(ctx, spec)
+}
+
+// templateFor returns the template to fork next, which may still be starting, or nil.
+func (p *Pool) templateFor(spec Spec, key string, create bool) *template {
+	forker, canFork := p.inner.(Forker)
+	if !canFork || !p.opts.Fork || !spec.Forkable {
+		return nil
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if i := slices.IndexFunc(p.templates, func(t *template) bool { return t.key == key }); i >= 0 {
+		t := p.templates[i]
+		if t.forks++; t.forks <= templateForks {
+			p.templates = append(slices.Delete(p.templates, i, i+1), t)
+			return t
+		}
+		p.retireLocked(t)
+		create = true
+	}
+	if !create || p.ctx.Err() != nil {
+		return nil
+	}
+	if len(p.templates) == maxTemplates {
+		p.retireLocked(p.templates[0])
+	}
+	t := &template{key: key, forks: 1, ready: make(chan struct{})}
+	t.expiry = time.AfterFunc(templateAge, func() { p.retire(t) })
+	p.templates = append(p.templates, t)
+	p.pending.Go(func() {
+		defer close(t.ready)
+		t.mounts = pinMounts(spec.Mounts)
+		if started, err := forker.Template(p.ctx, spec); err == nil {
+			t.Template = started
+		}
+	})
+	return t
+}
+
+// retire closes a template, unless that has been done.
+func (p *Pool) retire(t *template) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if slices.Contains(p.templates, t) {
+		p.retireLocked(t)
+	}
+}
+
+func (p *Pool) retireLocked(t *template) {
+	p.templates = slices.DeleteFunc(p.templates, func(other *template) bool { return other == t })
+	t.expiry.Stop()
+	p.endInBackground(func() error {
+		<-t.ready
+		t.mounts.release()
+		if t.Template == nil {
+			return nil
+		}
+		return t.Close()
+	})
+}
