@@ -84,6 +84,9 @@ type Packages struct {
 	Builds bool
 	// Requirements is a requirements file for every program, absolute or relative to the workspace.
 	Requirements string
+	// Project builds the environment of the workspace's project, from its lock file, pyproject.toml or
+	// requirements.txt, and runs every program in it.
+	Project bool
 }
 
 // checkedPolicy checks the parts of the policy that are not paths, and lowers its ceiling to what the backends can do.

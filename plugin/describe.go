@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox"
+	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox/guest"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
@@ -35,7 +36,7 @@ func (s *Session) pythonVersion(ctx context.Context, scoped bool) string {
 			return ""
 		}
 	}
-	box, err := s.sandboxes.Open(ctx, view, nil)
+	box, err := s.sandboxes.Open(ctx, view, nil, guest.Environment{})
 	if err != nil {
 		return ""
 	}

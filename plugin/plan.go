@@ -49,6 +49,9 @@ func (c *invocation) plan(req request) (plan, error) {
 	if p.view, err = p.view.In(req.workdir); err != nil {
 		return plan{}, err
 	}
+	if p.view, err = s.withBaseInterpreter(p.view); err != nil {
+		return plan{}, err
+	}
 	if req.saveTo != "" {
 		if _, err := p.view.CheckCreate(req.saveTo); err != nil {
 			return plan{}, c.saveError(mode, err)

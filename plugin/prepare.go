@@ -65,7 +65,10 @@ func (c *invocation) prepare(ctx context.Context, p plan) (ready prepared, err e
 	}
 
 	program := p.program
-	program.Venv, program.Packages, program.File = env.Venv, env.Packages, fileInSandbox(box, p.file)
+	program.Environment, program.File = env.Environment, fileInSandbox(box, p.file)
+	if !p.isCommand {
+		box.WillUse(env.Environment)
+	}
 	return prepared{
 		runID: runID, box: box, program: program, needs: p.needs, terms: c.terms(p, box), saved: saved,
 		notes: slices.Concat(p.notes, env.Notes, c.firstTime(box.View.UnseenRepository())), release: release,
@@ -88,7 +91,11 @@ func (c *invocation) openSandbox(ctx context.Context, p plan) (box *sandbox.Sand
 		if c.Scope != nil {
 			wrap = c.Scope.Confine
 		}
-		box, err = s.sandboxes.Open(ctx, p.view, wrap)
+		var expected guest.Environment
+		if !p.isCommand { // A command gains nothing from preloading, and must not wait for it.
+			expected = s.environments.Expect(p.view, p.needs)
+		}
+		box, err = s.sandboxes.Open(ctx, p.view, wrap, expected)
 	}
 	if err != nil {
 		leave()

@@ -1,5 +1,5 @@
-// Package environment gives a program the libraries that it needs: the project's virtual environment, and packages from
-// the cache, which it has installed first if they are missing.
+// Package environment gives a program the libraries that it needs: the project's virtual environment, or one built from
+// the project's files, and packages on top. What is missing from the cache is installed first.
 package environment
 
 import (
@@ -9,10 +9,13 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/glovebox-sh/glovebox/plugin/internal/arguments"
 	"github.com/glovebox-sh/glovebox/plugin/internal/packages"
+	"github.com/glovebox-sh/glovebox/plugin/internal/packages/project"
 	"github.com/glovebox-sh/glovebox/plugin/internal/refusal"
+	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox/guest"
 	"github.com/glovebox-sh/glovebox/plugin/internal/workspace"
 	"github.com/glovebox-sh/glovebox/policy"
 )
@@ -24,26 +27,33 @@ type Settings struct {
 	Allow        []string
 	Builds       bool
 	Requirements string
+	Project      bool
 }
 
-// A Provider serves one session. It is safe for concurrent use.
+// A Provider serves one session. It is safe for concurrent use, and must be closed.
 type Provider struct {
 	index   packages.Index
 	cache   packages.Cache
 	allow   []string
 	builds  bool
 	file    string
+	project bool
 	network policy.Network
 	ca      []byte
 	// whyOff says why nothing can be installed, if so.
 	whyOff string
+
+	installations installations
+	mu            sync.Mutex
+	// provided has what Expect returns.
+	provided map[string]guest.Environment
 }
 
 // New checks the settings. network and ca are the operator's, and stateDir holds the cache.
 func New(settings Settings, stateDir string, network policy.Network, ca []byte) (*Provider, error) {
 	p := &Provider{
 		cache: packages.Cache{StateDir: stateDir}, builds: settings.Builds, file: settings.Requirements,
-		network: network, ca: ca,
+		project: settings.Project, network: network, ca: ca, provided: map[string]guest.Environment{},
 	}
 	var faults arguments.Faults
 	var err error
@@ -67,6 +77,9 @@ func New(settings Settings, stateDir string, network policy.Network, ca []byte) 
 	return p, refusal.Invalid.Wrap(faults.Err())
 }
 
+// Close stops the installations that have outlived their calls.
+func (p *Provider) Close() { p.installations.close() }
+
 // CacheDir returns the folder that every confined sandbox mounts. It is one folder for all entries, so that a spare
 // serves whichever a program turns out to need.
 func (p *Provider) CacheDir() string { return p.cache.Dir() }
@@ -86,15 +99,22 @@ func (p *Provider) Describe() string {
 	return how + "they are cached, and must be named in each call."
 }
 
-func (p *Provider) allows(name string) bool { return len(p.allow) == 0 || slices.Contains(p.allow, name) }
+func (p *Provider) allows(name string) bool {
+	return len(p.allow) == 0 || slices.Contains(p.allow, name)
+}
 
 // Needs is what a program asks of its interpreter.
-type Needs = packages.Script
+type Needs struct {
+	packages.Script
+	// project is nil unless the operator has asked for the project's environment.
+	project *project.Project
+}
 
-// Needs gathers and checks what a call's packages, its source and the operator's file ask for.
+// Needs gathers and checks what a call's packages, its source, the operator's file and the project ask for.
 func (p *Provider) Needs(view workspace.View, source []byte, asked []string) (Needs, error) {
 	var faults arguments.Faults
-	needs, err := packages.ReadScript(source)
+	script, err := packages.ReadScript(source)
+	needs := Needs{Script: script}
 	if err != nil {
 		faults.Add("the program's PEP 723 block, %w", err)
 	}
@@ -112,8 +132,19 @@ func (p *Provider) Needs(view workspace.View, source []byte, asked []string) (Ne
 		}
 		needs.Requirements = append(needs.Requirements, listed...)
 	}
+	if p.project && view.Root != "" && view.Confined() {
+		read, err := project.Read(files{view}, view.Root, view.Folder())
+		if err != nil {
+			faults.Add("--project: %w", err)
+		}
+		needs.project = &read
+	}
 	if err := faults.Err(); err != nil {
 		return Needs{}, refusal.Invalid.Wrap(err)
+	}
+	// Which of a project's requirements apply is for the installer to tell, so the mirror checks their names.
+	if needs.project != nil && p.whyOff != "" {
+		needs.Requirements = slices.Concat(needs.Requirements, needs.project.Requirements)
 	}
 	return needs, p.checkAllowed(needs.Requirements)
 }

@@ -3,10 +3,8 @@ package environment
 import (
 	"cmp"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/glovebox-sh/glovebox/plugin/internal/packages"
 	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox"
@@ -16,6 +14,18 @@ import (
 // Hint says in one line how to get a module that a program failed to import, or returns "" if there is nothing to say.
 // A person at a console is told the flag, and a model the argument.
 func (p *Provider) Hint(box *sandbox.Sandbox, needs Needs, module string, console bool) string {
+	hint := p.howToGet(box, needs, module, console)
+	if hint == "" || box.OnHostPython() || needs.project != nil {
+		return hint
+	}
+	if v := findVenv(box.View); v.path != "" {
+		hint += fmt.Sprintf(" (the workspace's %s was not used, as a container cannot run it; "+
+			"the operator can add --project to build the environment, or use --backend native)", filepath.Base(v.path))
+	}
+	return hint
+}
+
+func (p *Provider) howToGet(box *sandbox.Sandbox, needs Needs, module string, console bool) string {
 	source, ok := packages.Provider(module)
 	if !ok {
 		return ""
@@ -39,33 +49,19 @@ func (p *Provider) Hint(box *sandbox.Sandbox, needs Needs, module string, consol
 	case !p.allows(source.Name):
 		how = "the operator must first add --allow-package " + source.Name
 	}
-	if !box.OnHostPython() && exists(filepath.Join(box.View.Root, ".venv")) {
-		how += " (a container does not use the workspace's .venv)"
-	}
 	return fmt.Sprintf("module %s is missing; if it is from the package %s, %s", module, source.Name, how)
 }
 
 // folderWith returns the workspace, or a folder directly in it, that holds a module.
 func folderWith(view workspace.View, module string) string {
-	root, err := os.OpenRoot(view.Root)
-	if err != nil {
+	if view.Root == "" {
 		return ""
 	}
-	defer root.Close()
-	dir, err := root.Open(".")
-	if err != nil {
-		return ""
-	}
-	defer dir.Close()
-	names, _ := dir.Readdirnames(256)
-	module, _, _ = strings.Cut(module, ".")
-	for _, name := range append(names, ".") {
+	f, module := files{view}, moduleName(module)
+	for _, name := range append(view.Names(view.Root, 256), ".") {
 		folder := filepath.Join(view.Root, name)
-		for _, file := range []string{module + ".py", filepath.Join(module, "__init__.py")} {
-			_, err := root.Lstat(filepath.Join(name, file))
-			if err == nil && folder != view.Folder() && view.CheckRead(filepath.Join(folder, file)).Allowed {
-				return folder
-			}
+		if folder != view.Folder() && (f.has(filepath.Join(folder, module+".py")) || f.isModule(folder, module)) {
+			return folder
 		}
 	}
 	return ""

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -24,30 +26,65 @@ const installTimeout = 20 * time.Minute
 // installerFloor is the least that pip needs, whatever suits the operator's programs.
 var installerFloor = backend.Limits{Memory: 512 << 20, Pids: 64}
 
-// An installation fills one folder of the cache, for the interpreter of one sandbox.
+// An installation fills one entry of the cache, to go on top of a base in sandboxes like box.
 type installation struct {
-	box          *sandbox.Sandbox
-	order        packages.Order
+	box *sandbox.Sandbox
+	base
 	requirements []packages.Requirement
-	dir          string
+}
+
+// ensure returns the folder of an installation's packages, and first makes it if the cache lacks it. what names the
+// packages in messages.
+func (p *Provider) ensure(ctx context.Context, job installation, what string, tell Listeners) (string, error) {
+	box := job.box
+	job.order.Builds = p.builds
+	var hashes []string
+	for _, each := range job.requirements {
+		hashes = append(hashes, each.Hashes...)
+	}
+	// The contents name their folder, so what one workspace claims to hold cannot shape another's entry.
+	key := packages.Key(box.Info().ImageID, box.Version, box.Site, p.index.Identity(), p.allow,
+		job.order, job.version, job.contents, job.complete, hashes)
+	site := filepath.Join(p.cache.Path(key), packages.Site)
+	if p.cache.Use(key) {
+		return site, nil
+	}
+
+	waiting := "waiting for another installation of " + what
+	work := func(ctx context.Context, tell Listeners) error {
+		return p.cache.Ensure(ctx, key, func() { tell.Progress(waiting) }, func(dir string) error {
+			if why := cannotInstall(box); why != "" {
+				return refusal.Denied.Errorf("%s (glovebox doctor says why); "+
+					"add it to the image or the project's .venv, or use another --backend", why)
+			}
+			tell.Progress("installing " + what)
+			return p.install(ctx, job, dir, tell)
+		})
+	}
+	if err := p.installations.await(ctx, key, tell, func() { tell.Progress(waiting) }, work); err != nil {
+		return "", fmt.Errorf("cannot install %s, so nothing was run: %w", what, err)
+	}
+	return site, nil
 }
 
 // install runs pip in a sandbox of its own, which sees only the folder and reaches only our mirror of the index.
-func (p *Provider) install(ctx context.Context, job installation, tell Listeners) error {
+func (p *Provider) install(ctx context.Context, job installation, dir string, tell Listeners) error {
 	began := time.Now()
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	tooSlow := fmt.Errorf("it took over %v; put such packages in the image", installTimeout)
 	defer time.AfterFunc(installTimeout, func() { stop(tooSlow) }).Stop()
 
-	folder, err := os.Open(job.dir)
+	folder, err := os.Open(dir)
 	if err != nil {
 		return err
 	}
 	if err := errors.Join(job.box.View.Owner.Give(folder), folder.Close()); err != nil {
 		return err
 	}
-	installer, err := job.box.OpenHelper(ctx, []backend.Mount{{Path: job.dir, Access: backend.ReadWrite}}, installerFloor)
+	mounts := append(slices.Clip(job.mounts), backend.Mount{Path: dir, Access: backend.ReadWrite})
+	slices.SortFunc(mounts, func(a, b backend.Mount) int { return strings.Compare(a.Path, b.Path) })
+	installer, err := job.box.OpenHelper(ctx, mounts, installerFloor)
 	if err != nil {
 		return err
 	}
@@ -66,7 +103,11 @@ func (p *Provider) install(ctx context.Context, job installation, tell Listeners
 	}
 	defer mirror.Gate.Close()
 	var said tail.Buffer
-	job.order.Folder = job.box.GuestPath(job.dir)
+	present, own := job.contents.read(files{job.box.View})
+	job.order.Folder, job.order.Omit = job.box.GuestPath(dir), slices.Concat(job.order.Omit, own)
+	if job.complete {
+		job.order.Present = present
+	}
 	exit, err := installer.Run(ctx, guest.Request{
 		Source: job.order.Program(), Workdir: "/", Stdout: &said, Stderr: &said,
 		Proxy: func(ctx context.Context, conn *guest.Conn) { mirror.Serve(ctx, conn) },

@@ -3,20 +3,23 @@ package environment
 import (
 	"context"
 	"fmt"
-	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 
+	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/plugin/internal/gate"
 	"github.com/glovebox-sh/glovebox/plugin/internal/packages"
+	"github.com/glovebox-sh/glovebox/plugin/internal/packages/project"
 	"github.com/glovebox-sh/glovebox/plugin/internal/refusal"
 	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox"
+	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox/guest"
 )
 
-// An Environment is where a program finds its libraries. Its paths are the sandbox's, and may be empty.
+// An Environment is where a program finds its libraries, with what its caller should know of that.
 type Environment struct {
-	Venv, Packages string
-	Notes          []string
+	guest.Environment
+	Notes []string
 }
 
 // Listeners hear how an installation goes. Any goroutine may call them.
@@ -25,58 +28,146 @@ type Listeners struct {
 	Observe  func(gate.Decision)
 }
 
+// A base is what a call's packages are added to: the interpreter, a virtual environment or the built project.
+type base struct {
+	// order has what an installer must know to suit the base, and mounts what it must see.
+	order  packages.Order
+	mounts []backend.Mount
+	// version is Python's.
+	version string
+	// contents has the base's packages. complete says that the installer may count on them.
+	contents inventory
+	complete bool
+}
+
 // Provide returns the environment for a program that is about to run in box.
 func (p *Provider) Provide(ctx context.Context, box *sandbox.Sandbox, needs Needs, tell Listeners) (Environment, error) {
-	env := findVenv(box)
-	// Only the sandbox knows the version of a .venv, which packages rule out unless it is the same.
-	if !needs.Accepts(box.Version) && (env.Venv == "" || len(needs.Requirements) > 0) {
-		return env, refusal.Invalid.Errorf("the program's PEP 723 block requires Python %s, and this is %s; "+
-			"loosen requires-python, or the operator can change --python or --image", needs.Python, box.Version)
+	var env Environment
+	var err error
+	under := base{version: box.Version}
+	switch v := findVenv(box.View); {
+	case p.project && !box.View.Confined():
+		env.Notes = []string{"--project was not used: " + unconfinedReason}
+	case needs.project != nil:
+		if under, err = p.provideProject(ctx, box, needs.project, tell, &env); err != nil {
+			return env, err
+		}
+	case v.path != "" && box.OnHostPython():
+		under = useVenv(box, v, len(needs.Requirements) > 0, &env)
 	}
-	if len(needs.Requirements) == 0 {
-		return env, nil
+	// Only the sandbox could know a virtual environment's version for sure, so it counts only when we install for it.
+	if !needs.Accepts(under.version) && (env.Venv == "" || len(needs.Requirements) > 0) {
+		return env, wrongPython("the program's PEP 723 block", needs.Python, under.version)
 	}
 
-	// A .venv does not see the interpreter's packages, and the installer does not see the .venv.
-	order := packages.Order{Requirements: packages.Texts(needs.Requirements), Builds: p.builds, Alone: env.Venv != ""}
-	var hashes []string
-	for _, each := range needs.Requirements {
-		hashes = append(hashes, each.Hashes...)
-	}
-	key := packages.Key(box.Info().ImageID, box.Version, box.Site, p.index.Identity(), p.allow, order, hashes)
-	names := nameList(order.Requirements)
-	waiting := func() { tell.Progress("waiting for another installation of " + names) }
-	err := p.cache.Ensure(ctx, key, waiting, func(dir string) error {
-		if why := cannotInstall(box); why != "" {
-			return refusal.Denied.Errorf("%s (glovebox doctor says why); add it to the image or the project's .venv, "+
-				"or use another --backend", why)
+	if len(needs.Requirements) > 0 {
+		job := installation{box: box, base: under, requirements: needs.Requirements}
+		job.order.Requirements = packages.Texts(needs.Requirements)
+		site, err := p.ensure(ctx, job, nameList(job.order.Requirements), tell)
+		if err != nil {
+			return env, err
 		}
-		tell.Progress("installing " + names)
-		return p.install(ctx, installation{box, order, needs.Requirements, dir}, tell)
-	})
-	if err != nil {
-		return env, fmt.Errorf("cannot install %s, so nothing was run: %w", names, err)
+		env.Packages = slices.Insert(env.Packages, 0, box.GuestPath(site))
+		if needs.project == nil {
+			putOwnModulesFirst(box, site, &env)
+		}
 	}
-	env.Packages = box.GuestPath(filepath.Join(p.cache.Path(key), packages.Site))
+	p.remember(box.View, needs, env.Environment)
 	return env, nil
 }
 
-// findVenv looks only at a name. The guest finds out whether the environment works: nothing in it is run here.
-func findVenv(box *sandbox.Sandbox) Environment {
-	venv := filepath.Join(box.View.Root, ".venv")
-	switch {
-	case !box.OnHostPython() || !exists(venv) || !box.View.CheckRead(venv).Allowed:
-		return Environment{}
-	case !box.View.Confined():
-		const note = ".venv was not used: an earlier program may have written it, and this run has no sandbox"
-		return Environment{Notes: []string{note}}
-	}
-	return Environment{Venv: venv}
+const unconfinedReason = "an earlier program may have written it, and this run has no sandbox"
+
+func wrongPython(who, wanted, version string) error {
+	return refusal.Invalid.Errorf("%s requires Python %s, and this is %s; "+
+		"loosen requires-python, or the operator can change --python or --image", who, wanted, version)
 }
 
-func exists(path string) bool {
-	_, err := os.Lstat(path)
-	return err == nil
+// useVenv puts a virtual environment into env, unless it cannot be used.
+func useVenv(box *sandbox.Sandbox, v venv, installing bool, env *Environment) base {
+	leaveOut := func(why string) base {
+		env.Notes = append(env.Notes, filepath.Base(v.path)+" was not used: "+why)
+		return base{version: box.Version}
+	}
+	if !box.View.Confined() {
+		return leaveOut(unconfinedReason)
+	}
+	under := base{version: box.Version, order: packages.Order{InVenv: true, Alone: true}}
+	if installing {
+		python, mounts := v.installerBase(box.View)
+		if minor(v.version) != minor(box.Version) {
+			if python == "" || v.version == "" {
+				return leaveOut(fmt.Sprintf("it is for another version of Python than the packages, which are for %s; "+
+					"the operator can name its base interpreter with --python", minor(box.Version)))
+			}
+			under.order.Python, under.mounts, under.version = python, mounts, v.version
+		}
+		f := files{box.View}
+		under.contents = takeInventory(f, v.site(f))
+		// If its interpreter turns out to be missing, the packages must do without it.
+		under.complete = python != "" || v.home == filepath.Dir(box.Info().Python) || box.View.Granted(v.home)
+	}
+	env.Venv = v.path
+	return under
+}
+
+// provideProject builds the project's environment in the cache, and puts it into env.
+func (p *Provider) provideProject(
+	ctx context.Context, box *sandbox.Sandbox, built *project.Project, tell Listeners, env *Environment,
+) (base, error) {
+	if !built.Accepts(box.Version) {
+		return base{}, wrongPython(built.File, built.Python, box.Version)
+	}
+	env.Notes = append(env.Notes, built.Notes...)
+	for _, folder := range built.Sources {
+		env.Sources = append(env.Sources, box.GuestPath(folder))
+	}
+	under := base{version: box.Version}
+	for _, local := range built.Local {
+		under.order.Omit = append(under.order.Omit, local.Name)
+	}
+	// With nothing to download, an installer would only write the project's metadata and commands.
+	if len(built.Requirements) == 0 && (len(built.Local) == 0 || p.whyOff != "" || cannotInstall(box) != "") {
+		return under, nil
+	}
+
+	job := installation{box: box, base: under, requirements: built.Requirements}
+	job.order.Requirements, job.order.Local = packages.Texts(built.Requirements), built.Local
+	job.order.Lock, job.order.Alone = built.Lock, built.Lock != nil
+	site, err := p.ensure(ctx, job, "the environment of "+built.File, tell)
+	if err != nil {
+		return base{}, err
+	}
+	env.Packages = []string{box.GuestPath(site)}
+	under.contents, under.complete = takeInventory(files{box.View}, site), true
+	return under, nil
+}
+
+// putOwnModulesFirst keeps a package from standing in for the project's source, under which a failing test would pass.
+func putOwnModulesFirst(box *sandbox.Sandbox, site string, env *Environment) {
+	if box.View.Root == "" {
+		return
+	}
+	f, installed := files{box.View}, map[string]string{}
+	for _, entry := range f.names(site) {
+		if filepath.Ext(entry) != ".dist-info" && entry != "bin" && entry != "__pycache__" {
+			installed[moduleName(entry)] = entry
+		}
+	}
+	for _, folder := range project.Sources(f, box.View.Root, box.View.Folder()) {
+		entries := f.names(folder)
+		i := slices.IndexFunc(entries, func(entry string) bool {
+			return installed[moduleName(entry)] != "" && f.isModule(folder, entry)
+		})
+		switch {
+		case i < 0:
+		case box.View.Confined():
+			env.Sources = append(env.Sources, box.GuestPath(folder))
+		default:
+			env.Notes = append(env.Notes, fmt.Sprintf("a package may hide the project's own %s, which is left off the "+
+				"path because this run has no sandbox", filepath.Join(folder, entries[i])))
+		}
+	}
 }
 
 // cannotInstall says why an installer would not work beside box, if so.

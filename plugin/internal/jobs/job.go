@@ -54,7 +54,9 @@ func (j *Job) status() string {
 }
 
 // Summary describes the job as it is now.
-func (j *Job) Summary() result.Job { return result.Job{JobID: j.id, Label: j.label, Status: j.status()} }
+func (j *Job) Summary() result.Job {
+	return result.Job{JobID: j.id, Label: j.label, Status: j.status()}
+}
 
 // Terms returns what the job runs under.
 func (j *Job) Terms() result.Terms { return j.terms }

@@ -64,8 +64,8 @@ func stateError(err error) error {
 	return fmt.Errorf("cannot write to the state folder: %w; free some space or use --state-dir", err)
 }
 
-// use reports whether an entry is there, and marks it as used.
-func (c Cache) use(key string) bool {
+// Use reports whether an entry is there, and marks it as used.
+func (c Cache) Use(key string) bool {
 	if _, err := os.Lstat(c.Path(key)); err != nil {
 		return false
 	}
@@ -76,7 +76,7 @@ func (c Cache) use(key string) bool {
 // Ensure makes an entry unless it is there. fill is given an empty folder. If
 // another call is making the entry, Ensure calls waiting once and waits.
 func (c Cache) Ensure(ctx context.Context, key string, waiting func(), fill func(dir string) error) error {
-	if c.use(key) {
+	if c.Use(key) {
 		return nil
 	}
 	if err := os.MkdirAll(c.workDir(), 0o700); err != nil {
@@ -94,7 +94,7 @@ func (c Cache) Ensure(ctx context.Context, key string, waiting func(), fill func
 	defer lock.Close()
 	// Removing the file can let two callers each hold a lock. That only repeats work, since entries appear by a rename.
 	defer os.Remove(lock.Path())
-	if c.use(key) {
+	if c.Use(key) {
 		return nil
 	}
 	return c.create(key, fill)
@@ -115,11 +115,11 @@ func (c Cache) create(key string, fill func(dir string) error) error {
 		return err
 	}
 	err := os.WriteFile(filepath.Join(work, sizeName), strconv.AppendInt(nil, measure(files), 10), 0o600)
-	if entry := filepath.Join(c.Dir(), key); err == nil && os.Rename(work, entry) != nil && !c.use(key) {
+	if entry := filepath.Join(c.Dir(), key); err == nil && os.Rename(work, entry) != nil && !c.Use(key) {
 		c.evict(key) // Somebody has deleted part of an earlier entry, and the rest is in the way.
 		err = os.Rename(work, entry)
 	}
-	if c.use(key) {
+	if c.Use(key) {
 		return nil
 	}
 	return stateError(err)

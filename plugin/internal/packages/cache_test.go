@@ -76,7 +76,7 @@ func TestPrune(t *testing.T) {
 	c.add(t, "older", 3*time.Hour)
 	c.add(t, "old", 2*time.Hour)
 	c.add(t, "reused", 4*time.Hour)
-	c.use("reused")
+	c.Use("reused")
 	for _, step := range []struct {
 		room int64
 		want string

@@ -1,7 +1,6 @@
 package packages
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -22,18 +21,42 @@ func lines(text string) []string {
 	return strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), "\n")
 }
 
+// ReadText reads a file of at most limit bytes, which is in UTF-8 unless it starts with a byte order mark.
+func ReadText(file io.Reader, limit int) (string, error) {
+	decoded := transform.NewReader(file, unicode.BOMOverride(transform.Nop))
+	text, err := io.ReadAll(io.LimitReader(decoded, int64(limit)+1))
+	if len(text) > limit {
+		return "", fmt.Errorf("it is over the limit of %d MiB", limit>>20)
+	}
+	return string(text), err
+}
+
 // ReadFile reads a requirements file. Of pip's options it takes only --hash,
 // which can do nothing but narrow a requirement.
 func ReadFile(file io.Reader) (requirements []Requirement, err error) {
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxFile+1))
+	err = ScanFile(file, func(entry string) error {
+		if len(requirements) == MaxRequirements {
+			return ErrTooMany
+		}
+		r, err := ParseEntry(entry)
+		requirements = append(requirements, r)
+		return err
+	})
 	if err != nil {
 		return nil, err
-	} else if len(text) > maxFile {
-		return nil, errors.New("it is over the limit of 4 MiB")
+	}
+	return requirements, nil
+}
+
+// ScanFile calls visit with each entry of a requirements file, once its lines are joined and its comments gone.
+func ScanFile(file io.Reader, visit func(entry string) error) error {
+	text, err := ReadText(file, maxFile)
+	if err != nil {
+		return err
 	}
 	var entry strings.Builder
 	first := 0
-	for i, line := range append(lines(string(text)), "") {
+	for i, line := range append(lines(text), "") {
 		if entry.Len() == 0 {
 			first = i + 1
 		}
@@ -45,18 +68,20 @@ func ReadFile(file io.Reader) (requirements []Requirement, err error) {
 			continue
 		}
 		if whole := strings.TrimSpace(entry.String()); whole != "" {
-			r, err := Parse(hashOption().ReplaceAllString(whole, ""))
-			if err != nil {
-				return nil, fmt.Errorf("line %d: %w", first, err)
-			}
-			for _, found := range hashOption().FindAllStringSubmatch(whole, -1) {
-				r.Hashes = append(r.Hashes, strings.ToLower(found[1]))
-			}
-			if requirements = append(requirements, r); len(requirements) > MaxRequirements {
-				return nil, fmt.Errorf("it is over the limit of %d requirements", MaxRequirements)
+			if err := visit(whole); err != nil {
+				return fmt.Errorf("line %d: %w", first, err)
 			}
 		}
 		entry.Reset()
 	}
-	return requirements, nil
+	return nil
+}
+
+// ParseEntry reads a requirement that may be followed by --hash options.
+func ParseEntry(entry string) (Requirement, error) {
+	r, err := Parse(hashOption().ReplaceAllString(entry, ""))
+	for _, found := range hashOption().FindAllStringSubmatch(entry, -1) {
+		r.Hashes = append(r.Hashes, strings.ToLower(found[1]))
+	}
+	return r, err
 }

@@ -17,12 +17,56 @@ const Site = "site"
 // An Order tells an installer what to do.
 type Order struct {
 	// Folder is empty and writable, and is in the sandbox's spelling.
-	Folder       string
-	Requirements []string
+	Folder string
+	// Python is the interpreter to install for, if that is not the sandbox's own.
+	Python string
+	// InVenv says that the packages will be used by the python3 of a virtual environment.
+	InVenv bool
 	// Builds lets packages that have no wheel be built.
 	Builds bool
-	// Alone installs every dependency, even one that the interpreter has.
+
+	// Requirements are installed with their dependencies. A Lock, if there is one, is installed in their place.
+	Requirements []string
+	Lock         Lock
+
+	// Alone installs a dependency even if the interpreter has it.
 	Alone bool
+	// Present has what programs will find anyway, and so need not be installed.
+	Present []Distribution
+	// Omit names the project's own packages. A release of one is never kept, since it would hide the source.
+	Omit []string
+	// Local lists the projects that get their metadata and commands here, while their modules stay where they lie.
+	Local []Local
+}
+
+// A Lock is a graph of exact versions. What is installed is all that can be reached from its first node. Only the
+// installer can walk it, since markers depend on the interpreter.
+type Lock []Node
+
+// A Node is a package, or only a group of dependencies such as an extra.
+type Node struct {
+	// Pin is name==version, or empty.
+	Pin   string
+	Edges []Edge
+}
+
+// An Edge leads to the node with the index To, if its Marker is empty or holds.
+type Edge struct {
+	To     int
+	Marker string
+}
+
+// A Distribution is what pip needs to know of an installed package.
+type Distribution struct {
+	// Folder is the name of its .dist-info folder, and Metadata is part of the METADATA file there.
+	Folder, Metadata string
+}
+
+// A Local is a project whose source is in the workspace.
+type Local struct {
+	Name, Version string
+	// EntryPoints maps a group, such as console_scripts, and then a name to module:attribute.
+	EntryPoints map[string]map[string]string
 }
 
 // LastLines returns the end of an installer's output, less the mirror's address.
@@ -39,5 +83,11 @@ func (o Order) Program() []byte {
 		Order
 		Host string
 	}{o, mirrorHost})
-	return fmt.Appendf(nil, "%s\ninstall(bytes.fromhex('%x').decode())\n", installer, order)
+	program := fmt.Appendf(nil, "%s\ninstall(json.loads(bytes.fromhex('%x')))\n", installer, order)
+	if o.Python == "" {
+		return program
+	}
+	return fmt.Appendf(nil, `import subprocess, sys
+sys.exit(subprocess.run([bytes.fromhex('%x'), '-'], input=bytes.fromhex('%x')).returncode)
+`, o.Python, program)
 }

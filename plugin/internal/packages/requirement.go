@@ -16,6 +16,9 @@ const (
 	maxRequirement  = 2000
 )
 
+// ErrTooMany says that some source is past MaxRequirements.
+var ErrTooMany = fmt.Errorf("it is over the limit of %d requirements", MaxRequirements)
+
 // A Requirement names a package on the index, and nothing else.
 type Requirement struct {
 	// Name is in its normal form.
@@ -101,6 +104,16 @@ func sortedList(list string) string {
 	items := strings.FieldsFunc(strings.Join(strings.Fields(list), ""), func(r rune) bool { return r == ',' })
 	slices.Sort(items)
 	return strings.Join(items, ",")
+}
+
+// Extras returns the names of the extras that the requirement asks for.
+func (r Requirement) Extras() []string {
+	rest, found := strings.CutPrefix(r.Text, r.Name+"[")
+	if !found {
+		return nil
+	}
+	list, _, _ := strings.Cut(rest, "]")
+	return strings.Split(separators().ReplaceAllString(list, "-"), ",")
 }
 
 // Texts returns the requirements' texts, sorted and each once.

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
+
+	"github.com/glovebox-sh/glovebox/internal/inert"
 )
 
 const maxBlock = 256 << 10
@@ -115,15 +117,8 @@ func parseBlock(body []string, first int) (script Script, err error) {
 		key := strings.Join(unknown.Errors[0].Key(), ".")
 		return script, fmt.Errorf("line %d: unknown key %.40q; %s", first+line, key, form)
 	} else if err != nil {
-		if bad, ok := errors.AsType[*toml.DecodeError](err); ok {
-			line, _ := bad.Position()
-			first += line
-		}
-		cause := strings.TrimPrefix(err.Error(), "toml: ")
-		if strings.HasPrefix(cause, "cannot ") { // it goes on to name Go's types
-			cause = "the value is of the wrong kind"
-		}
-		return script, fmt.Errorf("line %d: %.200s; %s", first, cause, form)
+		line, cause := ExplainTOML(err)
+		return script, fmt.Errorf("line %d: %s; %s", first+line, cause, form)
 	}
 	if len(block.Dependencies) > MaxRequirements {
 		return script, fmt.Errorf("line %d: the block is over the limit of %d requirements", first, MaxRequirements)
@@ -135,12 +130,30 @@ func parseBlock(body []string, first int) (script Script, err error) {
 		}
 		script.Requirements = append(script.Requirements, r)
 	}
-	if block.Python != "" && (len(block.Python) > 200 || !clausesForm().MatchString(block.Python)) {
-		return script, fmt.Errorf("line %d: requires-python %.40q is not a range of versions; %s",
-			first, block.Python, form)
+	if script.Python, err = ParsePythonRange(block.Python); err != nil {
+		return script, fmt.Errorf("line %d: %w; %s", first, err, form)
 	}
-	script.Python = sortedList(block.Python)
 	return script, nil
+}
+
+// ExplainTOML returns the line and the cause of an error in decoding TOML. The line is 0 if it is not known.
+func ExplainTOML(err error) (line int, cause string) {
+	if bad, ok := errors.AsType[*toml.DecodeError](err); ok {
+		line, _ = bad.Position()
+	}
+	cause = strings.TrimPrefix(err.Error(), "toml: ")
+	if strings.HasPrefix(cause, "cannot ") { // It goes on to name Go's types.
+		cause = "the value is of the wrong kind"
+	}
+	return line, inert.LineOf(cause, 200)
+}
+
+// ParsePythonRange checks a value of requires-python, which may be empty, and returns it as [Script.Python] has it.
+func ParsePythonRange(text string) (string, error) {
+	if text != "" && (len(text) > 200 || !clausesForm().MatchString(text)) {
+		return "", fmt.Errorf("requires-python %.40q is not a range of versions", text)
+	}
+	return sortedList(text), nil
 }
 
 var (

@@ -41,6 +41,8 @@ type Launcher struct {
 	gate   *gate.Gate
 	// version is Python's in the last confined sandbox. It is nil until the backend has worked.
 	version atomic.Pointer[string]
+	// hostPython says whether the backend runs the host's interpreter. It is nil until that is known.
+	hostPython atomic.Pointer[bool]
 
 	closing      sync.WaitGroup
 	closingSlots chan struct{}
@@ -96,8 +98,11 @@ type Sandbox struct {
 // A Wrapper puts a command inside a host application's own sandbox.
 type Wrapper func(ctx context.Context, argv []string, mode policy.Mode) ([]string, error)
 
-// Open gets a sandbox that shows view. wrap may be nil; it is used only if the backend cannot work at all.
-func (l *Launcher) Open(ctx context.Context, view workspace.View, wrap Wrapper) (*Sandbox, error) {
+// Open gets a sandbox that shows view. wrap may be nil; it is used only if the backend cannot work at all. expected is
+// the environment that a Python program is likely to have there, if that is known.
+func (l *Launcher) Open(
+	ctx context.Context, view workspace.View, wrap Wrapper, expected guest.Environment,
+) (*Sandbox, error) {
 	view, spec, err := l.plan(view)
 	if err != nil {
 		return nil, err
@@ -106,7 +111,7 @@ func (l *Launcher) Open(ctx context.Context, view workspace.View, wrap Wrapper) 
 	if !view.Confined() {
 		s.backend = l.config.Unconfined
 	}
-	s.Sandbox, err = guest.Open(ctx, s.backend, spec, view.Root)
+	s.Sandbox, err = guest.Open(ctx, s.backend, l.expecting(view, spec, expected), view.Root)
 	if view.Confined() && err == nil {
 		l.version.Store(new(s.Version))
 	} else if view.Confined() && wrap != nil && l.neverWorks(ctx) {

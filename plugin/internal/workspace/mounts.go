@@ -70,7 +70,7 @@ func (v View) access(path string) backend.Access {
 
 // Links returns the operator's names for granted paths, where the sandbox would otherwise lack them.
 func (v View) Links() (links []backend.Link) {
-	for _, alias := range v.workspace.aliases {
+	for _, alias := range slices.Concat(v.workspace.aliases, v.aliases) {
 		taken := slices.ContainsFunc(links, func(other backend.Link) bool {
 			return hostpath.Within(other.Path, alias.Path) || hostpath.Within(alias.Path, other.Path)
 		})

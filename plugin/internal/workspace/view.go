@@ -38,11 +38,14 @@ type View struct {
 	Notes []string
 
 	workspace *Workspace
+	site      Site
 	folder    string
 	files     policy.Files
 	// hidden and protected index the two lists of files that can be long.
 	hidden, protected hostpath.Set
 	git               git.Layout
+	// aliases are the names of the folders that Showing added.
+	aliases []backend.Link
 }
 
 // View applies the operator's choices to the disk as it is now. It changes nothing.
@@ -59,7 +62,7 @@ func (w *Workspace) View(site Site) (View, error) {
 	}
 	v := View{
 		Mode: site.Mode, Root: root, Owner: fileowner.For(root), Tenant: w.tenant,
-		workspace: w, folder: cmp.Or(site.Folder, root),
+		workspace: w, site: site, folder: cmp.Or(site.Folder, root),
 		files: policy.Files{Mode: site.Mode, Write: append(writable, root), Read: slices.Concat(w.read, site.Shared)},
 	}
 	if !v.Confined() {

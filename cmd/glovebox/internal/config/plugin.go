@@ -45,6 +45,7 @@ func (s *Settings) runConfig() (plugin.Config, error) {
 			Allow:        s.AllowPackage,
 			Builds:       s.PackageBuilds,
 			Requirements: s.Requirements,
+			Project:      s.Project,
 		},
 	}
 	var policyErr, caErr error

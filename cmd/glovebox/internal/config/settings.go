@@ -46,6 +46,7 @@ type Run struct {
 	AllowPackage  []string `toml:"allow_package"`
 	PackageBuilds bool     `toml:"package_builds"`
 	Requirements  string   `toml:"requirements"`
+	Project       bool     `toml:"project"`
 }
 
 // Settings has a field for each key at the top level of the config.

@@ -60,7 +60,8 @@
 //
 // # Trust
 //
-// Until R, nothing from the workspace has run, so h is believed. After it the program can take the guest over, and
+// Until R, nothing from the workspace has run, except where it cannot touch the supervisor (gb_early, which the
+// program's process asks for with e). So h is believed. After R the program can take the guest over, and
 // nothing that the guest says is trusted. Deadlines, caps and network decisions are the host's, and a frame that
 // breaks these rules ends the sandbox.
 package guest

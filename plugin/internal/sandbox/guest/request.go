@@ -24,9 +24,8 @@ type Request struct {
 	// Shell is a command for bash -c, or for sh -c where there is no bash.
 	Shell string
 
-	Workdir string
-	// Venv and Packages, if set, are a virtual environment to run in and a folder of installed packages.
-	Venv, Packages string
+	Workdir     string
+	Environment Environment
 	// CA is an authority for the program to trust, in PEM.
 	CA []byte
 
@@ -76,8 +75,7 @@ func (r Request) encode() ([]byte, error) {
 			list = append(list, key+"="+value)
 		}
 	}
-	add("venv", r.Venv)
-	add("packages", r.Packages)
+	add("environment", r.Environment.Encode())
 	add("ca", string(r.CA))
 	add("confinement", r.confinement)
 	args := r.Args

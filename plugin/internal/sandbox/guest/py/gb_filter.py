@@ -22,6 +22,8 @@ CALLS = {
     "chown": (92, 0), "fchown": (93, 55), "lchown": (94, 0), "fchownat": (260, 54),
     "utime": (132, 0), "utimes": (235, 0), "futimesat": (261, 0), "utimensat": (280, 88),
     "setxattr": (188, 5), "lsetxattr": (189, 6), "fsetxattr": (190, 7), "setxattrat": (463, 463),
+    "removexattr": (197, 14), "lremovexattr": (198, 15), "fremovexattr": (199, 16), "removexattrat": (466, 466),
+    "bind": (49, 200),
 }  # fmt: skip
 # The argument that holds the flags. Those of openat2 are in memory, which a filter cannot read.
 OPEN_FLAGS_AT = {"open": 1, "openat": 2}

@@ -9,12 +9,12 @@ import gb_environment as environment
 preloaded: "set[str]" = set()
 
 
-def import_all() -> str:
-    """Imports the modules in silence, and returns why one failed, if any did."""
+def import_all(null: int) -> str:
+    """Imports the modules with stdio on null, which it closes, and returns why one failed, if any did."""
     saved, failure = {fd: os.dup(fd) for fd in (0, 1, 2)}, ""
-    with open(os.devnull, "r+b", buffering=0) as null:
-        for fd in saved:
-            os.dup2(null.fileno(), fd)
+    for fd in saved:
+        os.dup2(null, fd)
+    os.close(null)
     for name in boot.preload:
         try:
             __import__(name)

@@ -1,6 +1,7 @@
 """The program's process: gets ready, waits for the request, and becomes what it asks for.
 
-Nothing from the workspace may run before the request has come, since no call would answer for what it did.
+Nothing from the workspace may run before the request has come, since no call would answer for what it did. The one
+exception is gb_early, which first makes sure that it can do nothing.
 """
 
 import os
@@ -16,6 +17,11 @@ import gb_python
 
 def get_ready() -> "tuple[bool, str]":
     """Returns whether Python source will need a new interpreter, and why preloading failed, if it did."""
+    if boot.role == "early":
+        import gb_early
+
+        gb_early.preload()
+        return False, ""
     unheeded = environment.unheeded() if boot.role == "supervise" else {}
     if unheeded:
         import gb_relaunch
@@ -23,12 +29,16 @@ def get_ready() -> "tuple[bool, str]":
         gb_relaunch.relaunch_if_harmless(unheeded)
     environment.apply(os.environ)
     environment.set_zone()
+    if "GLOVEBOX_GUEST_EXPECTED" in boot.settings:
+        import gb_early
+
+        gb_early.relaunch_if_restrained()
     if unheeded or not (boot.preload or "PYTHONPATH" in environment.variables):
         return bool(unheeded), ""
 
     import gb_preload
 
-    return False, gb_preload.import_all()
+    return False, gb_preload.import_all(os.open(os.devnull, os.O_RDWR))
 
 
 def connect_input(fields: "dict[str, str]") -> None:
@@ -56,13 +66,18 @@ def enter(request: channel.Request, stale: bool) -> None:
 
         gb_trust.trust(fields["ca"].encode(), os.environ)
     python = sys.executable
-    if "venv" in fields or "packages" in fields:
+    wanted = fields.get("environment", "")
+    if wanted or boot.role == "early":
         import gb_venv
 
-        python, stale = gb_venv.activate(fields, os.environ, lambda note: link.report(b"n", note)), True
+        python, stale = gb_venv.activate(wanted, os.environ, lambda note: link.report(b"n", note)), True
     if "command" in fields:
         return
-    if not stale and (boot.preload or "PYTHONPATH" in environment.variables):
+    if boot.role == "early":
+        import gb_early
+
+        stale = not gb_early.is_current(wanted, gb_python.leading_path(request))
+    elif not stale and (boot.preload or "PYTHONPATH" in environment.variables):
         import gb_preload
 
         stale = not gb_preload.adopt_search_path(gb_python.leading_path(request))

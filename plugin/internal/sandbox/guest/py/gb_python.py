@@ -6,6 +6,7 @@ import gc
 import os
 import sys
 
+import gb_boot as boot
 import gb_channel as channel
 import gb_link as link
 
@@ -161,10 +162,10 @@ def make_main(request: channel.Request) -> "dict[str, Any]":
 def run(request: channel.Request) -> None:
     global source
     source, fields = request.source, request.fields
-    if "packages" in fields:
-        import site
+    if "packages=" in fields.get("environment", "") and boot.role != "early":
+        import gb_venv
 
-        site.addsitedir(fields["packages"])
+        gb_venv.add_sites(fields["environment"])
     if "buffered" in fields:
         import gb_buffer
 

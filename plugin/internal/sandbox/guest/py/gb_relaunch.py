@@ -17,8 +17,12 @@ HARMLESS = (
 
 
 def command(python: str, role: str) -> "list[str]":
-    """With the role "wait" the interpreter starts from the beginning. With "run" its process is already set up."""
-    return [python, "-X", "utf8", "-u", "-c", boot.settings["GLOVEBOX_GUEST_GB_BOOT"], role, "direct", *boot.preload]
+    """With the role "wait" the interpreter starts from the beginning. With "run" its process is already set up.
+
+    With "early" it preloads as gb_early says, and writes no bytecode meanwhile, since a write would stop it.
+    """
+    options = ["-X", "utf8", "-u", *(["-B"] if role == "early" else [])]
+    return [python, *options, "-c", boot.settings["GLOVEBOX_GUEST_GB_BOOT"], role, "direct", *boot.preload]
 
 
 def relaunch(python: str, role: str, env: "Mapping[str, str]") -> None:

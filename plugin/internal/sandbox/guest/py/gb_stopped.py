@@ -43,9 +43,13 @@ SHAPES: "dict[str, list[tuple[int, int | None, int | None, bool | int]]]" = {
     "fchownat": [(ALTER, 0, 1, 4)],
     "utimensat": [(ALTER, 0, 1, 3)],
     "setxattrat": [(ALTER, 0, 1, 2)],
+    "removexattrat": [(ALTER, 0, 1, 2)],
+    "removexattr": [(ALTER, None, 0, True)],
+    # It can make a socket's file, which is not journalled. It stops only so that gb_early can hold it.
+    "bind": [],
     **{name: [(ALTER, None, 0, True)] for name in ("chmod", "chown", "utime", "utimes", "setxattr")},
-    **{name: [(ALTER, None, 0, False)] for name in ("lchown", "lsetxattr")},
-    **{name: [(ALTER, 0, None, False)] for name in ("fchmod", "fchown", "fsetxattr")},
+    **{name: [(ALTER, None, 0, False)] for name in ("lchown", "lsetxattr", "lremovexattr")},
+    **{name: [(ALTER, 0, None, False)] for name in ("fchmod", "fchown", "fsetxattr", "fremovexattr")},
     **{name: [(ALTER, 0, 1, True)] for name in ("fchmodat", "futimesat")},
 }
 

@@ -42,6 +42,7 @@ class Supervisor:
         # By kind: what to call with the payload of a frame from the program's process.
         self.reports: dict[bytes, Callable[[bytes], object]] = {
             b"w": self.on_waiting,
+            b"e": lambda _: loop.call_later(0, self.on_early),
             b"n": lambda payload: channel.send(b"n", payload[: 1 << 16]),
             b"f": lambda payload: channel.send(b"f", payload[: 1 << 16]),
         }
@@ -87,6 +88,12 @@ class Supervisor:
         if self.unanswered_hello is not None:
             self.on_hello(0, self.unanswered_hello)
         self.hand_over()
+
+    def on_early(self) -> None:
+        import gb_early
+
+        del self.reports[b"e"]
+        gb_early.restrain(self)
 
     def on_hold(self) -> None:
         self.held = True

@@ -68,7 +68,7 @@ def launch(request: bytes) -> "subprocess.Popen[bytes]":
     fields = channel.Request(request).fields
     env = {**os.environ, **boot.settings, "GLOVEBOX_THREADED": "1"}
     environment.apply(env)
-    python = gb_venv.activate(fields, env, lambda note: send(b"n", os.fsencode(note)))
+    python = gb_venv.activate(fields.get("environment", ""), env, lambda note: send(b"n", os.fsencode(note)))
     if "ca" in fields:
         import gb_trust
 

@@ -1,45 +1,61 @@
-"""Runs the program in a virtual environment, or with installed packages."""
+"""Runs the program in an Environment: a virtual environment, the project's sources and installed packages."""
 
 import os
 import sys
 
-import gb_channel as channel
-from gb_environment import prepend
+import gb_boot as boot
+from gb_environment import variables
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, MutableMapping
 
 
-def same_version(venv: str) -> bool:
-    """Reports whether packages for this interpreter suit the environment's."""
-    for line in channel.read_file(os.path.join(venv, "pyvenv.cfg")).splitlines():
-        key, _, value = line.partition(b"=")
-        if key.strip() in (b"version", b"version_info"):
-            return value.strip().split(b".")[:2] == [b"%d" % number for number in sys.version_info[:2]]
-    return False
+def paths(environment: str, kind: str) -> "list[str]":
+    """Returns the paths of one kind from an encoded Environment."""
+    return [line[len(kind) + 1 :] for line in environment.split("\n") if line.startswith(kind + "=")]
 
 
-def activate(fields: "dict[str, str]", env: "MutableMapping[str, str]", note: "Callable[[str], None]") -> str:
-    """Puts the request's environment and packages into env, and returns the interpreter to run."""
-    python = sys.executable
-    if venv := fields.get("venv"):
+def original(name: str, value: str) -> str:
+    """Returns the value that something had before any environment, even an earlier interpreter's, was activated."""
+    return boot.settings.setdefault("GLOVEBOX_GUEST_ORIGINAL_" + name, value)
+
+
+def join(*folders: str) -> str:
+    return os.pathsep.join(dict.fromkeys(filter(None, folders)))
+
+
+def activate(environment: str, env: "MutableMapping[str, str]", note: "Callable[[str], None]") -> str:
+    """Puts an Environment into env, in place of any earlier one, and returns the interpreter to run."""
+    python = original("PYTHON", sys.executable)
+    new = {name: original(name, env.get(name, "")) for name in ("PATH", "PYTHONPATH", "VIRTUAL_ENV")}
+    for venv in paths(environment, "venv"):
         own = os.path.join(venv, "Scripts/python.exe" if os.name == "nt" else "bin/python")
-        if not os.access(own, os.X_OK):
-            note(
-                f".venv was not used: its interpreter {os.path.realpath(own)} is missing or outside the sandbox;"
-                " the operator can add its installation with --read"
-            )
-        elif "packages" in fields and not same_version(venv):
-            note(
-                ".venv was not used: it is for another version of Python than the packages, which are for"
-                f" {sys.version_info[0]}.{sys.version_info[1]};"
-                " the operator can name its base interpreter with --python"
-            )
+        if os.access(own, os.X_OK):
+            python = own
+            new.update(VIRTUAL_ENV=venv, PATH=join(os.path.dirname(own), new["PATH"]))
         else:
-            python, env["VIRTUAL_ENV"] = own, venv
-            prepend(env, "PATH", os.path.dirname(own))
-    if packages := fields.get("packages"):
-        prepend(env, "PYTHONPATH", packages)
-        prepend(env, "PATH", os.path.join(packages, "bin"))
+            note(
+                f"{os.path.basename(venv)} was not used: its interpreter {os.path.realpath(own)} is missing or outside"
+                " the sandbox; the operator can add its installation with --read"
+            )
+    packages = paths(environment, "packages")
+    sources = [folder for folder in paths(environment, "source") if os.path.isdir(folder)]
+    new["PATH"] = join(*(os.path.join(folder, "bin") for folder in packages), new["PATH"])
+    # The operator's PYTHONPATH names the project's own modules too, so it stays ahead of the packages.
+    operators = variables.get("PYTHONPATH", "").split(os.pathsep)
+    new["PYTHONPATH"] = join(*operators, *sources, *packages, *new["PYTHONPATH"].split(os.pathsep))
+    for name, value in new.items():
+        if value:
+            env[name] = value
+        else:
+            env.pop(name, None)
     return python
+
+
+def add_sites(environment: str) -> None:
+    """Carries out the packages' .pth files, which Python ignores in a folder on PYTHONPATH."""
+    import site
+
+    for folder in paths(environment, "packages"):
+        site.addsitedir(folder)
