@@ -15,6 +15,7 @@ import (
 // A host is all that a container's settings depend on besides the Spec and the image.
 type host struct {
 	facts   containers.Facts
+	podman  bool
 	windows bool
 	groups  []string        // the supplementary groups to give the sandbox
 	etc     string          // the folder from interior.WriteEtc
@@ -23,7 +24,9 @@ type host struct {
 
 // inspectHost does the I/O that newSettings needs.
 func inspectHost(c *connection, spec backend.Spec) (host, error) {
-	h := host{facts: c.facts, windows: runtime.GOOS == "windows", isFile: map[string]bool{}}
+	h := host{
+		facts: c.facts, podman: c.PodmanVersion != "", windows: runtime.GOOS == "windows", isFile: map[string]bool{},
+	}
 	engineUID, engineGID, local := c.Owner()
 	if local && c.facts.Rootless && engineUID != spec.UID {
 		return h, fmt.Errorf("the rootless engine at %s can run programs only as its owner, uid %d, and this one "+

@@ -50,8 +50,12 @@ type answerEdit func(*http.Response)
 // altered returns the real Docker behind a proxy that edits its requests and
 // answers, to play an engine that is not at hand. Either function may be nil.
 func altered(t *testing.T, request func(*http.Request), answer answerEdit) rig {
+	return newRig(t, "DOCKER", "").altered(t, request, answer)
+}
+
+func (r rig) altered(t *testing.T, request func(*http.Request), answer answerEdit) rig {
 	server := httptest.NewUnstartedServer(&httputil.ReverseProxy{
-		Transport: newRig(t, "DOCKER", "").transport(),
+		Transport: r.transport(),
 		Rewrite: func(r *httputil.ProxyRequest) {
 			if r.Out.URL.Scheme, r.Out.URL.Host = "http", "engine"; request != nil {
 				request(r.Out)

@@ -53,11 +53,19 @@ func newSettings(spec backend.Spec, image engine.Image, h host) (containers.Sett
 	if uid != 0 && m.hasBindBelow("/root") && !slices.ContainsFunc(image.Env, searchesRoot) {
 		m.addTmpfs("/root", "ro", "mode=0755")
 	}
+	env := environ.Merge([]string{"PATH=" + interior.Path}, image.Env, scratchEnv, spec.Env)
+	if h.podman {
+		// Podman's config can add mounts to every container. Fedora's has the host's subscriptions here.
+		m.addTmpfs("/run/secrets", "ro", "mode=0111")
+		if !h.facts.GVisor { // whose list of mounts is its own
+			env = environ.Merge(env, []string{interior.MountsEnv + "=" + m.expected()})
+		}
+	}
 
 	s := containers.Settings{
 		Image:        image.ID,
 		Argv:         spec.Argv,
-		Env:          environ.Merge([]string{"PATH=" + interior.Path}, image.Env, scratchEnv, spec.Env),
+		Env:          env,
 		User:         fmt.Sprintf("%d:%d", uid, gid),
 		Groups:       h.groups,
 		Binds:        m.binds,
@@ -122,6 +130,18 @@ func (m *mountTable) addTmpfs(target string, options ...string) {
 
 func (m *mountTable) hasBindBelow(dir string) bool {
 	return slices.ContainsFunc(m.binds, func(b containers.Bind) bool { return strings.HasPrefix(b.Target, dir+"/") })
+}
+
+// expected returns the value of interior.MountsEnv.
+func (m *mountTable) expected() string {
+	list := []string{"/dev", "/proc", "/sys", "/etc/hostname", "/etc/localtime", "/run/.containerenv"}
+	escaper := strings.NewReplacer(`\`, `\134`, " ", `\040`, "\t", `\011`, "\n", `\012`)
+	for _, target := range slices.Sorted(maps.Keys(m.taken)) {
+		if target = escaper.Replace(target); !strings.HasPrefix(target, list[len(list)-1]+"/") {
+			list = append(list, target)
+		}
+	}
+	return strings.Join(list, " ")
 }
 
 // addShared adds the Spec's mounts and links.

@@ -105,7 +105,7 @@ func (c *chooser) backend(ctx context.Context) (backend.Backend, error) {
 	return c.chosen, nil
 }
 
-// choose prefers a container that is ready; then native, if that is allowed and
+// choose prefers a container that works; then native, if that is allowed and
 // can confine; then a container whose image can be fetched.
 func choose(ctx context.Context, s *config.Settings) (b backend.Backend, hint string, err error) {
 	if mayUseHost(s) && s.Python != "" {
@@ -115,13 +115,22 @@ func choose(ctx context.Context, s *config.Settings) (b backend.Backend, hint st
 	if strings.HasPrefix(s.Image, "docker-archive:") {
 		names = names[1:]
 	}
+	hasNative := mayUseHost(s) && runtime.GOOS == "linux"
 	var lacksImage backend.Backend
 	var failures []error
 	hint = "no container engine is ready, so the native backend is used; " +
 		"glovebox doctor says more, and --backend native drops this line"
 	for _, name := range names {
 		b := newBackend(name, s)
-		switch _, err := b.Check(ctx, s.Image); {
+		info, err := b.Check(ctx, s.Image)
+		// An engine can answer and still be unable to run a program in this workspace.
+		if err == nil && hasNative {
+			if err = proveWorks(ctx, s, b, info); err != nil {
+				hint = name + " cannot run programs in this workspace, so the native backend is used; " +
+					"glovebox doctor says why, and --backend native drops this line"
+			}
+		}
+		switch {
 		case err == nil:
 			return b, "", nil
 		case !errors.Is(err, backend.ErrNoImage):
@@ -135,7 +144,7 @@ func choose(ctx context.Context, s *config.Settings) (b backend.Backend, hint st
 		}
 	}
 	switch {
-	case mayUseHost(s) && runtime.GOOS == "linux":
+	case hasNative:
 		return newBackend("native", s), hint, nil
 	case lacksImage != nil:
 		return lacksImage, "", nil

@@ -17,8 +17,6 @@ import (
 	"github.com/glovebox-sh/glovebox/images"
 	"github.com/glovebox-sh/glovebox/images/unpacked"
 	"github.com/glovebox-sh/glovebox/internal/inert"
-	"github.com/glovebox-sh/glovebox/plugin"
-	"github.com/glovebox-sh/glovebox/policy"
 )
 
 type diagnosis struct {
@@ -45,9 +43,9 @@ func doctorCommand(flags *config.Flags) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Try each backend, and show what it enforces here",
-		Long: `Run a program on each backend, and show what it enforces, what is missing and
-the fix. Nothing is downloaded. The exit status is 0 if the backend that your
-settings select works.`,
+		Long: `Run a program in the workspace on each backend, and show what the backend
+enforces, what is missing and the fix. Nothing is downloaded. The exit status is
+0 if the backend that your settings select works.`,
 		Example: "  glovebox doctor\n  glovebox doctor --runtime runsc --json",
 		Args:    cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
@@ -93,6 +91,7 @@ func diagnose(ctx context.Context, s *config.Settings) diagnosis {
 			}
 		})
 	}
+	all.Wait() // choose relies on the trials that passed
 	if s.Backend == "auto" || s.Backend == "container" {
 		d.Selected = "none"
 		if b, _, err := choose(ctx, s); err == nil {
@@ -101,7 +100,6 @@ func diagnose(ctx context.Context, s *config.Settings) diagnosis {
 			}
 		}
 	}
-	all.Wait()
 	return d
 }
 
@@ -109,42 +107,20 @@ func (f *finding) examine(ctx context.Context, s *config.Settings) error {
 	if f.Name == "kubernetes" && s.Kubernetes == (config.Kubernetes{}) && s.Backend != f.Name {
 		return errors.New("not tried; a [kubernetes] table in the config sets it up")
 	}
-	c, _ := sessionConfig(s)
-	c.Backend, c.Audit, c.Preload, c.Packages = newBackend(f.Name, s), nil, nil, plugin.Packages{}
-	info, err := c.Backend.Check(ctx, s.Image)
+	b := newBackend(f.Name, s)
+	info, err := b.Check(ctx, s.Image)
 	if errors.Is(err, backend.ErrNoImage) && f.Name != "kubernetes" {
 		return fmt.Errorf("%w; run %s", err, fetchCommand(f.Name, s.Image))
 	} else if err != nil {
 		return err
 	}
 	f.Detail, f.Guarantees, f.Advice = info.Detail, &info.Guarantees, info.Advice
-
-	// The real workspace, if there is one, shows whether the engine can see it.
-	c.Policy.Mode = policy.ReadOnly
-	if s.CheckWorkspace() != nil {
-		if c.Policy.Workspace, err = os.MkdirTemp("", "glovebox-doctor"); err != nil {
-			return err
-		}
-		defer os.Remove(c.Policy.Workspace)
-	}
-	session, err := plugin.New(c)
+	passed, err := runTrial(ctx, s, b, info)
 	if err != nil {
 		return err
 	}
-	defer session.Close()
-	answer, err := session.Call(ctx, plugin.Call{Tool: "python", Arguments: []byte(`{"code": "import sys; print(sys.version.split()[0])"}`)})
-	if err != nil {
-		return err
-	}
-	var result struct {
-		ExitCode *int
-		Stdout   struct{ Text string }
-		Sandbox  struct{ Enforcement string }
-	}
-	if json.Unmarshal(answer.JSON, &result) != nil || result.ExitCode == nil || *result.ExitCode != 0 {
-		return fmt.Errorf("a one-line program failed: %s", answer.Text)
-	}
-	f.OK, f.Python, f.Enforcement = true, strings.TrimSpace(result.Stdout.Text), result.Sandbox.Enforcement
+	f.OK, f.Python, f.Enforcement = true, passed.python, passed.enforcement
+	f.Advice = append(f.Advice, passed.advice...)
 	return nil
 }
 

@@ -25,6 +25,9 @@ const (
 	// CountersEnv lists, with colons between, the cgroup files that count memory
 	// kills and refused forks, when they are not at /sys/fs/cgroup.
 	CountersEnv = "GLOVEBOX_COUNTERS"
+	// MountsEnv lists every folder at or below which a mount is expected, for an engine that may add its own.
+	// The paths have spaces between them, and are escaped as in /proc/self/mountinfo.
+	MountsEnv = "GLOVEBOX_GUEST_MOUNTS"
 	// TerminalEnv offers a terminal to a guest that cannot open one: the
 	// number of its master's descriptor, a space, and the path of its other end.
 	TerminalEnv = "GLOVEBOX_GUEST_TERMINAL"

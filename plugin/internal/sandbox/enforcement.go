@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/glovebox-sh/glovebox/plugin/internal/refusal"
+	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox/guest"
 )
 
 const otherSpelling = "the workspace's filesystem ignores letter case, so git's hooks and config and other guarded " +
@@ -22,7 +23,8 @@ func (s *Sandbox) assess() (enforcement string, err error) {
 	p, info := s.launcher.config.Policy, s.Info()
 	has := info.Guarantees
 	if s.Aliased {
-		has.Mounts, info.Advice = false, []string{"Here, " + otherSpelling + "."}
+		has.Mounts, info.Advice = false, []string{"Here, " + otherSpelling + ".",
+			"Keep secrets outside the workspace, or the workspace on a case-sensitive volume."}
 	}
 	confined := s.View.Confined()
 	ours := confined && !s.wrapped
@@ -67,8 +69,11 @@ func (s *Sandbox) notes() []string {
 	if s.wrapped {
 		notes = append(notes, "sandbox: partial enforcement; glovebox has no backend here, so only the host "+
 			"application's sandbox confines file writes")
-	} else if s.Aliased {
+	} else if s.Aliased && !s.launcher.toldOfSpelling.Swap(true) {
 		notes = append(notes, "sandbox: partial enforcement; "+otherSpelling)
+	}
+	if s.Shut {
+		notes = append(notes, "sandbox: "+guest.ShutAdvice)
 	}
 	if s.PreloadError != "" {
 		notes = append(notes, "--preload failed for "+s.PreloadError)

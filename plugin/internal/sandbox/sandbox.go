@@ -43,6 +43,8 @@ type Launcher struct {
 	version atomic.Pointer[string]
 	// hostPython says whether the backend runs the host's interpreter. It is nil until that is known.
 	hostPython atomic.Pointer[bool]
+	// toldOfSpelling is set once a result has said that letter case is ignored, which stays so for the session.
+	toldOfSpelling atomic.Bool
 
 	closing      sync.WaitGroup
 	closingSlots chan struct{}

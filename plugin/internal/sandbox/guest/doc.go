@@ -17,7 +17,8 @@
 //
 // From the host:
 //
-//	H  hello: paths to look at, with NUL between them, each after h if it should be hidden or else after -
+//	H  hello: paths to look at, with NUL between them, each after h if it should be hidden, w for the workspace,
+//	   or else -. It may come again, before R
 //	R  the request: fields (see Request.encode), two NULs, and the source
 //	I  input; an empty frame ends it
 //	Z  the terminal has a new size, which is the stream: rows<<16 | columns
@@ -27,7 +28,8 @@
 // From the guest:
 //
 //	h  the answer to H, with more to come if the stream is 1. Fields: version, site, proxy, preload, and for each
-//	   path seen=DEVICE INODE MTIME MOUNTED WRITABLE CONTENT
+//	   path seen=DEVICE INODE MTIME MOUNTED WRITABLE CONTENT SHARE; shut if the workspace cannot be listed;
+//	   foreign for each mount that the backend did not expect
 //	1  stdout
 //	2  stderr
 //	i  the program has taken as many bytes of input as the stream says

@@ -32,6 +32,8 @@ type mountCheck struct {
 	// sample is an entry of the workspace.
 	sample  string
 	aliases []alias
+	// look asks the guest about more paths.
+	look func(paths []string) ([]sighting, error)
 }
 
 // An alias is a guarded mount's path in the other letter case, where the host
@@ -48,6 +50,8 @@ type sighting struct {
 	mounted, writable bool
 	// content is, for a path that should be hidden, the size of the file or the number of entries that it shows.
 	content int
+	// share is the same, and not 0, for mounts that each show their own part of one tree.
+	share int64
 }
 
 func newMountCheck(mounts []backend.Mount, workspace string) mountCheck {
@@ -112,6 +116,8 @@ func (c mountCheck) paths() []string {
 		mark := "-"
 		if m.Access == backend.Hidden {
 			mark = "h"
+		} else if m.Path == c.workspace {
+			mark = "w"
 		}
 		paths = append(paths, mark+hostpath.InGuest(m.Path))
 	}
@@ -124,19 +130,33 @@ func (c mountCheck) paths() []string {
 	return paths
 }
 
-func (c mountCheck) question() []byte { return []byte(strings.Join(c.paths(), "\x00")) }
+func question(paths []string) []byte { return []byte(strings.Join(paths, "\x00")) }
 
-// confirm judges the guest's answers. It also reports whether an alias gets round its mount.
-func (c mountCheck) confirm(answers []string) (aliased bool, err error) {
-	if len(answers) != len(c.paths()) {
-		return false, errProtocol
-	}
-	seen := make([]sighting, len(answers))
-	for i, answer := range answers {
-		s := &seen[i]
-		if _, err := fmt.Sscan(answer, &s.dev, &s.ino, &s.mtime, &s.mounted, &s.writable, &s.content); err != nil {
-			return false, errProtocol
+// sightings reads, from the answer to a hello, what the guest found at each of count paths.
+func sightings(answer []byte, count int) ([]sighting, error) {
+	var seen []sighting
+	for key, value := range fields(answer) {
+		if key != "seen" {
+			continue
 		}
+		var s sighting
+		_, err := fmt.Sscan(value, &s.dev, &s.ino, &s.mtime, &s.mounted, &s.writable, &s.content, &s.share)
+		if err != nil {
+			return nil, errProtocol
+		}
+		seen = append(seen, s)
+	}
+	if len(seen) != count {
+		return nil, errProtocol
+	}
+	return seen, nil
+}
+
+// confirm judges the guest's answer. It also reports whether an alias gets round its mount.
+func (c mountCheck) confirm(answer []byte) (aliased bool, err error) {
+	seen, err := sightings(answer, len(c.paths()))
+	if err != nil {
+		return false, err
 	}
 	if err := c.confirmSameFiles(seen); err != nil {
 		return false, err
@@ -161,6 +181,15 @@ func (c mountCheck) confirmSameFiles(seen []sighting) error {
 	exact := workspace >= 0 && seen[workspace].is(c.before[workspace])
 	for i, m := range c.mounts {
 		same := seen[i].is(c.before[i]) || !exact && seen[i].resembles(m.Path, c.before[i])
+		// A shared folder may go on showing old times. The workspace is then known by what it
+		// holds, and another mount by being its own part of the tree that the workspace is in.
+		if !same && !exact && workspace >= 0 {
+			if i == workspace {
+				same = c.holdsNewestEntries()
+			} else {
+				same = seen[i].share != 0 && seen[i].share == seen[workspace].share
+			}
+		}
 		if !seen[i].mounted || !same && m.Access != backend.Hidden {
 			return unseen(m.Path)
 		}

@@ -16,6 +16,13 @@ const (
 	maxHelloBytes = 16 << 20
 )
 
+var errNoAnswer = fmt.Errorf("the sandbox did not answer within %v", helloTimeout)
+
+// ShutAdvice explains a Sandbox that is Shut.
+const ShutAdvice = "programs are denied access to the workspace. Either its mode keeps its owner out (chmod u+rx " +
+	"mends that), or SELinux keeps containers out: use --backend native, or label the workspace and glovebox's " +
+	"state folder with chcon -R -t container_file_t"
+
 // A Sandbox is a started guest that can run one program.
 type Sandbox struct {
 	backend.Process
@@ -30,6 +37,8 @@ type Sandbox struct {
 	Proxy bool
 	// Aliased says that a hidden or read-only mount can be got round in another letter case.
 	Aliased bool
+	// Shut says that programs may not list the workspace. [ShutAdvice] has the causes and their fixes.
+	Shut bool
 	// PreloadError says why a module could not be imported ahead.
 	PreloadError string
 	// Watched says that writes are announced. If [Watch] asked for that in vain, Unwatched says why.
@@ -77,17 +86,17 @@ func (s *Sandbox) greet(ctx context.Context, mounts []backend.Mount, workspace s
 		mounts = nil
 	}
 	check := newMountCheck(mounts, workspace)
-	answer, err := s.hello(check.question())
+	check.look = s.look
+	answer, err := s.hello(question(check.paths()))
 	switch {
-	case !stop():
-		return fmt.Errorf("the sandbox did not answer within %v", helloTimeout)
+	case ctx.Err() != nil:
+		return errNoAnswer
 	case errors.Is(err, errProtocol):
 		return fmt.Errorf("python3 in the sandbox prints something as it starts; "+
 			"use an image or interpreter whose start-up is silent (%w)", errProtocol)
 	case err != nil:
 		return fmt.Errorf("the sandbox ended before it was ready: %w", s.cause(err))
 	}
-	var seen []string
 	for key, value := range fields(answer) {
 		switch key {
 		case "version":
@@ -102,12 +111,30 @@ func (s *Sandbox) greet(ctx context.Context, mounts []backend.Mount, workspace s
 			s.Watched = true
 		case "unwatched":
 			s.Unwatched = inert.Line(value)
-		case "seen":
-			seen = append(seen, value)
+		case "shut":
+			s.Shut = true
+		case "foreign":
+			return fmt.Errorf("the engine added a mount at %s that glovebox did not ask for, so nothing was run; "+
+				"take it out of Podman's mounts.conf or containers.conf, or use another --backend", inert.Line(value))
 		}
 	}
-	s.Aliased, err = check.confirm(seen)
+	s.Aliased, err = check.confirm(answer)
+	switch {
+	case !stop():
+		return errNoAnswer
+	case err != nil && s.Shut:
+		return errors.New(ShutAdvice) // which is also why the mounts could not be checked
+	}
 	return err
+}
+
+// look asks the guest what it sees at some paths.
+func (s *Sandbox) look(paths []string) ([]sighting, error) {
+	answer, err := s.hello(question(paths))
+	if err != nil {
+		return nil, err
+	}
+	return sightings(answer, len(paths))
 }
 
 // hello sends the first frame and returns the fields of the answer, which may take several.

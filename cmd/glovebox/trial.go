@@ -1,0 +1,99 @@
+package main
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/glovebox-sh/glovebox/backend"
+	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/config"
+	"github.com/glovebox-sh/glovebox/plugin"
+	"github.com/glovebox-sh/glovebox/policy"
+)
+
+// trialProgram lists, reads and, if it is told to, asks to write the workspace, and changes nothing.
+const trialProgram = `import os, sys
+with os.scandir() as entries:
+    for entry in entries:
+        stat = entry.stat(follow_symlinks=False)
+        if entry.is_file(follow_symlinks=False) and stat.st_size and stat.st_mode & 0o004:
+            open(entry, "rb").read(1)
+            break
+print(sys.version.split()[0])
+if sys.argv[1] == "workspace-write" and not os.access(".", os.W_OK):
+    if os.stat(".").st_uid == os.getuid() or os.statvfs(".").f_flag & os.ST_RDONLY:
+        sys.exit("the workspace cannot be written: check its mode and how it is shared, or use --mode read-only")
+    print("The workspace belongs to another user, so programs cannot write to it.")
+`
+
+// trialLifetime is how long auto relies on a trial that passed.
+const trialLifetime = time.Hour
+
+// A trial is what came of running a program on a backend.
+type trial struct {
+	python, enforcement string
+	advice              []string
+}
+
+// runTrial shows that programs on b can use the workspace as the settings' mode allows. info is from b's Check.
+func runTrial(ctx context.Context, s *config.Settings, b backend.Backend, info backend.Info) (trial, error) {
+	record := trialRecord(s, info)
+	_ = os.Remove(record)
+
+	c, _ := sessionConfig(s)
+	c.Backend, c.Audit, c.Tools, c.Preload, c.Packages = b, nil, nil, nil, plugin.Packages{}
+	if c.Policy.Mode = c.Policy.Lower(""); c.Policy.Mode == policy.DangerFullAccess {
+		c.Policy.Mode = policy.WorkspaceWrite
+	}
+	if s.CheckWorkspace() != nil {
+		dir, err := os.MkdirTemp("", "glovebox-doctor")
+		if err != nil {
+			return trial{}, err
+		}
+		defer os.Remove(dir)
+		c.Policy.Workspace = dir
+	}
+	session, err := plugin.New(c)
+	if err != nil {
+		return trial{}, err
+	}
+	defer session.Close()
+	arguments, _ := json.Marshal(map[string]any{"code": trialProgram, "args": []policy.Mode{c.Policy.Mode}})
+	answer, err := session.Call(ctx, plugin.Call{Tool: "python", Arguments: arguments})
+	if err != nil {
+		return trial{}, err
+	}
+	run := answer.Value.(*plugin.Run)
+	if run.ExitCode == nil || *run.ExitCode != 0 {
+		stderr := strings.TrimSpace(run.Stderr.Text)
+		lastLine := stderr[strings.LastIndex(stderr, "\n")+1:]
+		return trial{}, fmt.Errorf("a trial program failed: %s %s", lastLine, strings.Join(answer.Markers, " "))
+	}
+	// Without the record, auto only runs another trial.
+	if os.MkdirAll(filepath.Dir(record), 0o700) == nil {
+		_ = os.WriteFile(record, nil, 0o600)
+	}
+	lines := strings.Split(strings.TrimSpace(run.Stdout.Text), "\n")
+	return trial{python: lines[0], enforcement: run.Sandbox.Enforcement, advice: append(lines[1:], run.Notes...)}, nil
+}
+
+// proveWorks is runTrial, unless the same one has passed lately.
+func proveWorks(ctx context.Context, s *config.Settings, b backend.Backend, info backend.Info) error {
+	if passed, err := os.Stat(trialRecord(s, info)); err == nil && time.Since(passed.ModTime()).Abs() < trialLifetime {
+		return nil
+	}
+	_, err := runTrial(ctx, s, b, info)
+	return err
+}
+
+// trialRecord returns the empty file whose time says when a trial passed with this workspace, engine and image.
+func trialRecord(s *config.Settings, info backend.Info) string {
+	workspace, _ := filepath.Abs(s.Workspace)
+	key := fmt.Appendf(nil, "%q %q %q %q %q", workspace, s.Mode, info.Name, info.Detail, info.ImageID)
+	return filepath.Join(s.StateDir, "trials", fmt.Sprintf("%.12x", sha256.Sum256(key)))
+}
