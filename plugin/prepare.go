@@ -135,6 +135,9 @@ func fileInSandbox(box *sandbox.Sandbox, file string) string {
 		return ""
 	}
 	// Python keeps the name that it was given, even if that is a link's.
+	if filepath.IsLocal(file) {
+		return filepath.ToSlash(file)
+	}
 	if filepath.IsAbs(file) && box.View.CheckRead(file).Allowed {
 		return box.GuestPath(file)
 	}

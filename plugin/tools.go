@@ -53,6 +53,9 @@ func (s *Session) Tools(ctx context.Context, scoped bool) []Tool {
 	return described
 }
 
+// ToolNames lists the names that [Config.Tools] may hold.
+func ToolNames() []string { return namesOf(allTools) }
+
 // chooseTools returns the tools of these names, or all for none.
 func chooseTools(names []string) ([]tool, error) {
 	if len(names) == 0 {

@@ -38,14 +38,14 @@ otherwise 1.`,
 			if jobs < 1 || jobs > 1024 {
 				return errors.New("--jobs must be between 1 and 1024")
 			}
-			s, err := flags.Load()
-			if err == nil {
-				err = s.CheckWorkspace()
-			}
+			s, err := loadForWorkspace(flags)
 			if err != nil {
 				return err
 			}
 			s.Mode = cmp.Or(s.Mode, string(policy.ReadOnly))
+			if len(s.Tools) == 0 {
+				s.Tools = []string{"python", "exec", "http_request"}
+			}
 			in, err := openInput(files, "the calls")
 			if err != nil {
 				return err

@@ -76,8 +76,7 @@ The exit status is 0 for any response, 404 included, and otherwise 1.`,
 			if _, err := fmt.Printf("%s\n", result.JSON); err != nil {
 				return err
 			}
-			var answer struct{ OK bool }
-			if json.Unmarshal(result.JSON, &answer) != nil || !answer.OK {
+			if !result.Value.(*plugin.HTTPResult).OK {
 				return exitStatus(1)
 			}
 			return nil

@@ -1,4 +1,4 @@
-// Glovebox runs Python and HTTP requests for AI agents and CI without trusting them.
+// Glovebox runs Python, commands and HTTP requests for AI agents and CI without trusting them.
 package main
 
 import (
@@ -10,6 +10,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -32,8 +33,9 @@ func main() {
 	var flags config.Flags
 	root := &cobra.Command{
 		Use:   "glovebox",
-		Short: "Run Python and HTTP requests without trusting them",
+		Short: "Run Python, commands and HTTP requests without trusting them",
 		Example: `  echo 'print("你好")' | glovebox python
+  glovebox exec -- pytest -q
   glovebox http https://example.com
   glovebox serve
   glovebox doctor`,
@@ -42,13 +44,16 @@ func main() {
 		SilenceUsage:  true,
 	}
 	flags.Register(root.PersistentFlags())
-	root.AddCommand(pythonCommand(&flags), httpCommand(&flags), batchCommand(&flags), serveCommand(&flags),
-		imageCommand(&flags), doctorCommand(&flags), &cobra.Command{
-			Use: "version", Short: "Print the version", Args: cobra.NoArgs,
-			Run: func(*cobra.Command, []string) {
-				fmt.Printf("glovebox %s (%s, %s/%s)\n", buildVersion(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
-			},
-		})
+	root.AddCommand(
+		pythonCommand(&flags),
+		execCommand(&flags),
+		httpCommand(&flags),
+		batchCommand(&flags),
+		serveCommand(&flags),
+		imageCommand(&flags),
+		doctorCommand(&flags),
+		versionCommand(),
+	)
 	addHelp(root, &flags)
 
 	// A closed stdout is then a failed write, after which we clean up.
@@ -57,7 +62,8 @@ func main() {
 	status := exitStatus(0)
 	if err != nil && !errors.As(err, &status) {
 		note(err.Error())
-		if status = 1; cmd.Name() == "python" {
+		status = 1
+		if cmd.Name() == "python" || cmd.Name() == "exec" {
 			status = exitRefused
 		}
 	}
@@ -67,23 +73,40 @@ func main() {
 // note tells the user something, on stderr.
 func note(message string) { fmt.Fprintln(os.Stderr, "glovebox:", inert.Message(message)) }
 
-// interruptible returns a context that the first Ctrl-C, SIGTERM or SIGHUP ends,
-// with the exit status as its cause. A second one kills us, and sandboxes then
-// end by themselves.
-func interruptible() context.Context {
-	ctx, cancel := context.WithCancelCause(context.Background())
-	signals := make(chan os.Signal, 1)
-	for _, sig := range []os.Signal{os.Interrupt, syscall.SIGTERM, syscall.SIGHUP} {
-		if sig != syscall.SIGHUP || !signal.Ignored(sig) { // nohup
-			signal.Notify(signals, sig)
-		}
+// endingSignals lists the signals that ask us to end.
+func endingSignals() []os.Signal {
+	if signal.Ignored(syscall.SIGHUP) { // nohup
+		return []os.Signal{os.Interrupt, syscall.SIGTERM}
 	}
+	return []os.Signal{os.Interrupt, syscall.SIGTERM, syscall.SIGHUP}
+}
+
+// interruptible returns a context that the first of the endingSignals ends, with the exit status as its cause. After a
+// second one, clean-up has only cleanUpTime more, and what is left of the sandboxes then ends by itself.
+func interruptible() context.Context {
+	const cleanUpTime = 3 * time.Second
+	ctx, cancel := context.WithCancelCause(context.Background())
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, endingSignals()...)
 	go func() {
-		sig := <-signals
-		signal.Stop(signals)
-		cancel(exitStatus(128 + sig.(syscall.Signal)))
+		status := 128 + int((<-signals).(syscall.Signal))
+		cancel(exitStatus(status))
+		<-signals
+		time.Sleep(cleanUpTime)
+		os.Exit(status)
 	}()
 	return ctx
+}
+
+func versionCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "version",
+		Short: "Print the version",
+		Args:  cobra.NoArgs,
+		Run: func(*cobra.Command, []string) {
+			fmt.Printf("glovebox %s (%s, %s/%s)\n", buildVersion(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+		},
+	}
 }
 
 func buildVersion() string {

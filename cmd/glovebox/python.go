@@ -2,85 +2,102 @@ package main
 
 import (
 	"bytes"
-	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
 	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/config"
-	"github.com/glovebox-sh/glovebox/internal/signals"
+	"github.com/glovebox-sh/glovebox/internal/inert"
 	"github.com/glovebox-sh/glovebox/plugin"
 )
 
-const (
-	exitTimeout    = 124
-	exitBrokenPipe = 141
-	// readLimit is past the longest source, so that the tool can refuse it.
-	readLimit = 8<<20 + 1
-)
+// readLimit is past the longest source, so that the tool can refuse it.
+const readLimit = 8<<20 + 1
+
+type pythonFlags struct {
+	runFlags
+	code, module string
+	stdin        bool
+}
 
 func pythonCommand(flags *config.Flags) *cobra.Command {
-	var (
-		code      string
-		asJSON    bool
-		arguments struct {
-			Workdir  string   `json:"workdir,omitempty"`
-			SaveTo   string   `json:"save_to,omitempty"`
-			Packages []string `json:"packages,omitempty"`
-		}
-	)
+	var p pythonFlags
 	cmd := &cobra.Command{
-		Use:   "python [FILE]",
+		Use:   "python [FILE | -c SOURCE | -m MODULE] [ARG...]",
 		Short: "Run a Python program in a sandbox",
-		Long: `Run a Python program from FILE, -c or stdin in a fresh sandbox, and pass on its
-output.
+		Long: `Run a Python program from FILE, -c, -m or stdin in a fresh sandbox, and pass on
+its output. Flags after FILE are ours too, so put the program's own after --.
 
-The exit status is the program's own, 128+N if signal N killed it, 124 after a
-timeout, and 125 if glovebox refused or failed.`,
+` + exitStatusHelp,
 		Example: `  echo 'print("你好")' | glovebox python
-  glovebox python --backend docker --mode read-only analysis.py
+  glovebox python --mode read-only report.py data.csv -- --verbose
   glovebox python --with httpx --allow-net api.github.com fetch.py
-  glovebox python --json --timeout 5s -c 'open("/etc/x", "w")'`,
-		RunE: func(cmd *cobra.Command, files []string) error {
-			if len(files) > 1 {
-				return errors.New("name one FILE; a program gets no arguments, so pass values with --env")
-			}
-			s, err := flags.Load()
-			if err == nil {
-				err = s.CheckWorkspace()
-			}
+  glovebox python -i -m json.tool < data.json`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			s, err := loadForWorkspace(flags)
 			if err != nil {
 				return err
 			}
-			console := &plugin.Console{Source: []byte(code), NoTimeout: s.Timeout.None()}
-			if !cmd.Flags().Changed("code") {
-				console.Source, err = readSource(files)
-			} else if len(files) > 0 {
-				err = errors.New("give either FILE or -c, not both")
-			}
+			console, err := p.console(cmd, args, s)
 			if err != nil {
 				return err
 			}
-			if !asJSON {
-				console.Stdout, console.Stderr = os.Stdout, os.Stderr
+			ctx := interruptible()
+			result, err := runOnce(ctx, s, p.call("python", console))
+			if err != nil {
+				return err
 			}
-			raw, _ := json.Marshal(arguments)
-			return runPython(s, plugin.Call{Tool: "python", Arguments: raw, Console: console, Progress: note})
+			if result.Value.(*plugin.Run).ReadInput && inputIsWaiting() {
+				note("the program read an empty stdin, though input is waiting; -i gives it that input")
+			}
+			return p.report(ctx, result)
 		},
 	}
 	f := cmd.Flags()
-	f.StringVarP(&code, "code", "c", "", "the program's `SOURCE`")
-	f.StringVar(&arguments.Workdir, "workdir", "", "the `FOLDER` to run in, relative to the workspace")
-	f.StringVar(&arguments.SaveTo, "save-to", "", "save the source to `FILE` first")
-	f.StringArrayVar(&arguments.Packages, "with", nil, "install a `PACKAGE` for this run (repeatable)")
-	f.BoolVar(&asJSON, "json", false, "print the result object instead of the output")
+	f.StringVarP(&p.code, "code", "c", "", "the program's `SOURCE`")
+	f.StringVarP(&p.module, "module", "m", "", "run a `MODULE`, as python -m does")
+	f.BoolVarP(&p.stdin, "stdin", "i", false, "give the program our stdin, which is otherwise left unread")
+	f.StringVar(&p.SaveTo, "save-to", "", "save the source to `FILE` first")
+	p.register(f)
 	return cmd
+}
+
+// console says what to run, with which arguments and input.
+func (p *pythonFlags) console(cmd *cobra.Command, args []string, s *config.Settings) (*plugin.Console, error) {
+	console := &plugin.Console{Source: []byte(p.code), Module: p.module, Args: args, NoTimeout: s.Timeout.None()}
+	if p.stdin {
+		console.Stdin = ourStdin()
+	}
+	hasCode, hasModule := cmd.Flags().Changed("code"), cmd.Flags().Changed("module")
+	switch {
+	case hasCode && hasModule:
+		return nil, errors.New("give either -c or -m, not both")
+	case hasCode && len(args) > 0 && cmd.ArgsLenAtDash() != 0 && strings.HasSuffix(args[0], ".py"):
+		return nil, errors.New("give either FILE or -c, not both; if that file is an argument, put it after --")
+	case hasModule && p.module == "":
+		return nil, errors.New("-m needs the name of a module")
+	case hasCode || hasModule:
+		return console, nil
+	case p.stdin && (len(args) == 0 || args[0] == "-"):
+		return nil, errors.New("with -i, stdin is the program's input; give the program as FILE, -c or -m")
+	}
+	var err error
+	if console.Source, err = readSource(args); err != nil || len(args) == 0 {
+		return console, err
+	}
+	console.File, console.Args = args[0], args[1:]
+	if info, err := os.Stat(console.File); err != nil || !info.Mode().IsRegular() || console.File == "-" {
+		console.File = ""
+	} else if s.Workspace != "" || p.Workdir != "" { // The program starts elsewhere than we do.
+		console.File, _ = filepath.Abs(console.File)
+	}
+	return console, nil
 }
 
 // openInput opens a command's FILE argument, or stdin.
@@ -88,7 +105,7 @@ func openInput(files []string, what string) (*os.File, error) {
 	if len(files) > 0 && files[0] != "-" {
 		file, err := os.Open(files[0])
 		if err != nil {
-			return nil, fmt.Errorf("cannot read %s: %w", what, err)
+			return nil, fmt.Errorf("cannot read %s: %w", what, inert.Error(err))
 		}
 		return file, nil
 	}
@@ -108,52 +125,4 @@ func readSource(files []string) ([]byte, error) {
 		return nil, errors.New("the program has NUL bytes, so it is UTF-16 or not text; save it as UTF-8")
 	}
 	return source, err
-}
-
-func runPython(s *config.Settings, call plugin.Call) error {
-	session, err := oneShot(s)
-	if err != nil {
-		return err
-	}
-	defer session.Close()
-	refuseToSuspend()
-	ctx := interruptible()
-	result, err := session.Call(ctx, call)
-	if err != nil {
-		if ctx.Err() != nil {
-			return context.Cause(ctx)
-		}
-		return err
-	}
-	if call.Console.Stdout == nil {
-		_, err := fmt.Printf("%s\n", result.JSON)
-		return err
-	}
-
-	var end struct {
-		ExitCode          *int
-		Signal            string
-		TimedOut, Aborted bool
-	}
-	if err := json.Unmarshal(result.JSON, &end); err != nil {
-		return err
-	}
-	switch {
-	case end.Aborted && ctx.Err() != nil:
-		return context.Cause(ctx)
-	case end.Aborted:
-		return exitStatus(exitBrokenPipe)
-	}
-	for _, marker := range result.Markers {
-		if !strings.HasPrefix(marker, "[exit code: ") {
-			fmt.Fprintln(os.Stderr, marker)
-		}
-	}
-	switch {
-	case end.TimedOut:
-		return exitStatus(exitTimeout)
-	case end.ExitCode == nil:
-		return exitStatus(128 + signals.Number(end.Signal))
-	}
-	return exitStatus(*end.ExitCode)
 }

@@ -1,10 +1,13 @@
 package main
 
 import (
+	"slices"
+
 	"github.com/spf13/cobra"
 
 	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/config"
 	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/mcpserver"
+	"github.com/glovebox-sh/glovebox/plugin"
 )
 
 func serveCommand(flags *config.Flags) *cobra.Command {
@@ -21,11 +24,14 @@ func serveCommand(flags *config.Flags) *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if s.Listen != "" && !dsh {
+				return serveTeam(flags, s)
+			}
+			if len(s.Tools) == 0 { // An agent at work would pay for grade's description in every turn, and never use it.
+				s.Tools = slices.DeleteFunc(plugin.ToolNames(), func(name string) bool { return name == "grade" })
+			}
 			if dsh {
 				return serveDSH(s)
-			}
-			if s.Listen != "" {
-				return serveTeam(flags, s)
 			}
 			return serveStdio(s)
 		},

@@ -26,11 +26,13 @@ func oneShot(s *config.Settings) (*plugin.Session, error) {
 		return nil, err
 	}
 	c.Preload = nil // With no spare, importing ahead would only add to the wait.
+	c.Tools, c.HostZone = nil, true
 	return plugin.New(c)
 }
 
-// pooled returns a session for many calls, and the function that ends it.
-func pooled(s *config.Settings, shareOutputs bool) (*plugin.Session, func(), error) {
+// pooled returns a session for many calls, and the function that ends it. With oneUser, the calls are one person's
+// work: each can read the outputs of the others, and has the host's time zone.
+func pooled(s *config.Settings, oneUser bool) (*plugin.Session, func(), error) {
 	if s.Timeout.None() {
 		return nil, nil, config.ErrNoTimeout
 	}
@@ -40,7 +42,7 @@ func pooled(s *config.Settings, shareOutputs bool) (*plugin.Session, func(), err
 	}
 	refuseToSuspend()
 	pool := backend.NewPool(c.Backend, backend.PoolOptions{Size: s.Pool})
-	c.Backend, c.ShareOutputs = pool, shareOutputs
+	c.Backend, c.ShareOutputs, c.HostZone = pool, oneUser, oneUser
 	session, err := plugin.New(c)
 	if err != nil {
 		return nil, nil, err

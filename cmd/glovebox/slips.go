@@ -33,17 +33,23 @@ func explainFlag(cmd *cobra.Command, err error) error {
 			err = fmt.Errorf("--%s: %w", flag.Name, bad.Unwrap())
 		}
 	}
+	if _, unknown := errors.AsType[*pflag.NotExistError](err); unknown && cmd.Name() == "python" {
+		return fmt.Errorf("%w; see glovebox python --help, or put the program's own flags after --", err)
+	}
 	return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 }
 
 // noStrayValue catches a value after a switch and a space, which would pass for an argument.
 func noStrayValue(cmd *cobra.Command, args []string) error {
-	for i, word := range os.Args[:len(os.Args)-1] {
-		if word == "--" {
-			break // The rest is a program's.
-		}
+	ours := os.Args
+	if dash := slices.Index(ours, "--"); dash >= 0 {
+		ours = ours[:dash]
+	} else if cmd.Name() == "exec" && len(args) > 0 {
+		ours = ours[:len(ours)-len(args)+1] // Those after the command's name are the command's.
+	}
+	for i, word := range ours[:len(ours)-1] {
 		name, long := strings.CutPrefix(word, "--")
-		flag, next := cmd.Flags().Lookup(name), os.Args[i+1]
+		flag, next := cmd.Flags().Lookup(name), ours[i+1]
 		if !long || flag == nil || flag.Value.Type() != "bool" || !slices.Contains(args, next) {
 			continue
 		}
@@ -51,7 +57,7 @@ func noStrayValue(cmd *cobra.Command, args []string) error {
 		case err == nil:
 		case strings.EqualFold(next, "true") || strings.EqualFold(next, "false"):
 			return fmt.Errorf("write %s=%s, with an equals sign", word, strings.ToLower(next))
-		case name == "packages" && cmd.Name() == "python" && next != "-":
+		case name == "packages" && cmd.Flags().Lookup("with") != nil && next != "-":
 			return errPackages
 		}
 	}

@@ -36,6 +36,8 @@ type answer struct {
 	ID     json.RawMessage `json:"id"`
 	Result json.RawMessage `json:"result,omitempty"`
 	Error  *failure        `json:"error,omitempty"`
+
+	succeeded bool
 }
 
 type failure struct {
@@ -84,11 +86,7 @@ func (s *Summary) count(a answer) {
 		return
 	}
 	s.Results++
-	var result struct {
-		OK       bool
-		ExitCode *int
-	}
-	if json.Unmarshal(a.Result, &result) != nil || !result.OK && (result.ExitCode == nil || *result.ExitCode != 0) {
+	if !a.succeeded {
 		s.Failed++
 	}
 }
@@ -162,14 +160,25 @@ func serve(ctx context.Context, session *plugin.Session, number int, line []byte
 		return refuse("invalid", "%.200v; %s", err, shape)
 	case decoder.InputOffset() < int64(len(line)):
 		return refuse("invalid", "something follows the object; %s", shape)
-	case request.Tool != "python" && request.Tool != "http_request":
-		return refuse("invalid", "tool is %.40q; it must be python or http_request", request.Tool)
 	}
 	result, err := session.Call(ctx, plugin.Call{Tool: request.Tool, Arguments: request.Arguments, NoJobs: true})
-	if failed := (*plugin.Error)(nil); errors.As(err, &failed) {
+	if failed, ok := errors.AsType[*plugin.Error](err); ok {
+		if failed.Code == "not_found" { // The line names no tool that is offered.
+			failed.Code = "invalid"
+		}
 		return refuse(failed.Code, "%v", failed)
 	}
-	return answer{ID: request.ID, Result: result.JSON}
+	return answer{ID: request.ID, Result: result.JSON, succeeded: succeeded(result)}
+}
+
+func succeeded(result *plugin.Result) bool {
+	switch value := result.Value.(type) {
+	case *plugin.Run:
+		return value.ExitCode != nil && *value.ExitCode == 0
+	case *plugin.HTTPResult:
+		return value.OK
+	}
+	return true
 }
 
 // Count returns about how many calls a regular file holds, or zero for anything else.

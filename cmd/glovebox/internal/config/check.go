@@ -6,6 +6,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/glovebox-sh/glovebox/plugin"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
@@ -54,6 +55,12 @@ func (s *Settings) check(c *complaints) {
 	c.addIf(s.MaxTimeout.None(), "max_timeout", "cannot be 0; give a time such as 1h")
 	c.addIf(s.MaxTimeout.Duration > 0 && s.Timeout.Duration > s.MaxTimeout.Duration, "timeout",
 		"%v is above --max-timeout, %v; lower the one or raise the other", s.Timeout.Duration, s.MaxTimeout.Duration)
+	// The list is nil only if it was left out.
+	c.addIf(s.Tools != nil && len(s.Tools) == 0, "tools", "is empty; name the tools to offer, or leave it out for all")
+	for _, name := range s.Tools {
+		c.addIf(!slices.Contains(plugin.ToolNames(), name), "tools",
+			"%q is not a tool; they are %s", name, strings.Join(plugin.ToolNames(), ", "))
+	}
 	for _, module := range s.Preload {
 		c.addIf(!isModuleName(module), "preload", "%q is not a module's name; "+
 			"give one for each --preload, as in --preload pandas --preload matplotlib.pyplot", module)

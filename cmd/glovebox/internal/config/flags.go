@@ -74,6 +74,7 @@ func (fl *Flags) Register(to *pflag.FlagSet) {
 	f.Var(&s.MaxTimeout, "max-timeout", "the longest time that a call may ask for (default 10m)")
 
 	f = fl.group("Many calls", "batch serve")
+	f.StringSliceVar(&s.Tools, "tools", nil, "offer only the tools so `NAME`d (repeatable, or with commas)")
 	f.IntVar(&s.Pool, "pool", 2, "`N` spare sandboxes")
 	f.StringArrayVar(&s.Preload, "preload", nil, "a `MODULE` that spares import ahead (repeatable)")
 

@@ -101,6 +101,7 @@ func TestBadConfigNamesTheCause(t *testing.T) {
 		"[tenants.a]\n\nmemory = 5":        "line 3: memory: ",
 		"[tenants.a]\nmemmory = '1g'":      `did you mean "memory"?`,
 		"[tenants.a]\nbackend = 'oci'":     "top-level key",
+		"tools = []":                       "tools is empty",
 		"mode = read-only":                 `line 1: `,
 		`workspace = "C:\Users\a"`:         "single quotes",
 		"env = ['A=\xd6\xd0']":             "save the file as UTF-8",

@@ -39,6 +39,7 @@ func (s *Settings) runConfig() (plugin.Config, error) {
 	c := plugin.Config{
 		Image:   s.Image,
 		Preload: s.Preload,
+		Tools:   s.Tools,
 		Packages: plugin.Packages{
 			Off:          !s.Packages,
 			Index:        s.PackageIndex,

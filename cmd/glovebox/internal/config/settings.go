@@ -38,6 +38,7 @@ type Run struct {
 	Timeout    duration `toml:"timeout"`
 	MaxTimeout duration `toml:"max_timeout"`
 
+	Tools   []string `toml:"tools"`
 	Pool    int      `toml:"pool"`
 	Preload []string `toml:"preload"`
 

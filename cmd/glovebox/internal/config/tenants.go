@@ -164,6 +164,7 @@ func (s *Settings) checkCeilings(top *Settings, found *complaints) {
 		"max_timeout":   exceeds(s.MaxTimeout.Duration, top.MaxTimeout.Duration),
 		"program_net":   s.ProgramNet && !top.ProgramNet,
 		"packages":      s.Packages && !top.Packages,
+		"tools":         widens(s.Tools, top.Tools),
 		"allow_package": widens(s.AllowPackage, top.AllowPackage),
 	} {
 		found.addIf(exceeded, key, "allows more than the top-level %s, which is every tenant's ceiling; "+

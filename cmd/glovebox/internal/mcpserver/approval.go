@@ -97,15 +97,19 @@ func prompt(e plugin.Escalation, arguments map[string]any) string {
 	if e.Mode == policy.DangerFullAccess {
 		meaning = "It would run on this machine with no sandbox, and could do anything that you can."
 	}
-	text := fmt.Sprintf("Run this program once under %s? %s\n\nJustification: %s\n",
-		e.Mode, meaning, oneLine(e.Justification))
+	subject, heading, shown := "program", "Program", pythonLines(e.Source)
+	if e.IsCommand { // A shell does not end a line at a CR, so it is left to show as a control.
+		subject, heading, shown = "command", "Command", e.Source
+	}
+	text := fmt.Sprintf("Run this %s once under %s? %s\n\nJustification: %s\n",
+		subject, e.Mode, meaning, oneLine(e.Justification))
 	for _, name := range slices.Sorted(maps.Keys(arguments)) {
-		if !slices.Contains([]string{"code", "justification", "sandbox_permissions"}, name) {
+		if !slices.Contains([]string{"code", "command", "argv", "justification", "sandbox_permissions"}, name) {
 			value, _ := json.Marshal(arguments[name])
 			text += fmt.Sprintf("%s: %s\n", name, value)
 		}
 	}
-	return printable(text + "\nProgram:\n" + pythonLines(e.Source))
+	return printable(text + "\n" + heading + ":\n" + shown)
 }
 
 // pythonLines breaks lines where Python does, which includes a bare CR.
@@ -116,6 +120,9 @@ func pythonLines(source string) string {
 // checkReadable refuses a source that Python would decode otherwise than a person reads it. In UTF-7, for one, what
 // looks like a comment can hold a line break and a statement.
 func checkReadable(e plugin.Escalation) error {
+	if e.IsCommand {
+		return nil
+	}
 	declaration := regexp.MustCompile(`#.*?coding[:=][ \t]*([-\w.]+)`)
 	lines := strings.SplitN(pythonLines(e.Source), "\n", 3)
 	for _, line := range lines[:min(len(lines), 2)] {

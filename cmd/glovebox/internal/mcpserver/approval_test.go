@@ -75,6 +75,9 @@ func TestApproval(t *testing.T) {
 			c.ok("python", sly)
 			contains(t, <-asked, "Justification: accept Program: print(1)\n",
 				"# harmless\ufffd[2K\ufffd\nopen('a', 'w')")
+			c.ok("exec", object{"argv": []string{"touch", "c d"}, "sandbox_permissions": "workspace-write",
+				"justification": "accept"})
+			contains(t, <-asked, "Run this command once", "Command:\ntouch 'c d'")
 			c.ok("python", object{"code": "open('b', 'w')"}, "denied under read-only")
 			if !exists(c.dir, "a") || exists(c.dir, "b") {
 				t.Error("the approval did not cover exactly its call")

@@ -83,7 +83,7 @@ func addTools(srv *mcp.Server, tools []plugin.Tool, handler mcp.ToolHandler) {
 			Name: tool.Name, Description: tool.Description, InputSchema: tool.Input, OutputSchema: tool.Output,
 			Annotations: &mcp.ToolAnnotations{
 				ReadOnlyHint: tool.ReadOnly, DestructiveHint: new(!tool.ReadOnly), OpenWorldHint: &tool.OpenWorld,
-				IdempotentHint: tool.Name == "job_list" || tool.Name == "job_kill",
+				IdempotentHint: tool.Idempotent,
 			},
 		}, handler)
 	}

@@ -1,0 +1,97 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/config"
+	"github.com/glovebox-sh/glovebox/internal/signals"
+	"github.com/glovebox-sh/glovebox/plugin"
+)
+
+const (
+	exitTimeout    = 124
+	exitBrokenPipe = 141
+
+	exitStatusHelp = `The exit status is the program's own, 128+N if signal N killed it, 124 after a
+timeout, and 125 if glovebox refused or failed.`
+)
+
+// runFlags are the flags that python and exec share. The exported fields are the tools' arguments.
+type runFlags struct {
+	Workdir  string   `json:"workdir,omitempty"`
+	SaveTo   string   `json:"save_to,omitempty"`
+	Packages []string `json:"packages,omitempty"`
+	asJSON   bool
+}
+
+func (r *runFlags) register(f *pflag.FlagSet) {
+	f.StringVar(&r.Workdir, "workdir", "", "the `FOLDER` to run in, relative to the workspace")
+	f.StringArrayVar(&r.Packages, "with", nil, "install a `PACKAGE` for this run (repeatable)")
+	f.BoolVar(&r.asJSON, "json", false, "print the result object instead of the output")
+}
+
+// call returns the call that runs a program on our console.
+func (r *runFlags) call(tool string, console *plugin.Console) plugin.Call {
+	if !r.asJSON {
+		console.Stdout, console.Stderr = os.Stdout, os.Stderr
+	}
+	arguments, _ := json.Marshal(r)
+	return plugin.Call{Tool: tool, Arguments: arguments, Console: console, Progress: note}
+}
+
+// loadForWorkspace loads the settings of a command that shows programs the workspace.
+func loadForWorkspace(flags *config.Flags) (*config.Settings, error) {
+	s, err := flags.Load()
+	if err != nil {
+		return nil, err
+	}
+	return s, s.CheckWorkspace()
+}
+
+// runOnce makes one call that runs a program, in a session of its own.
+func runOnce(ctx context.Context, s *config.Settings, call plugin.Call) (*plugin.Result, error) {
+	session, err := oneShot(s)
+	if err != nil {
+		return nil, err
+	}
+	defer session.Close()
+	refuseToSuspend()
+	result, err := session.Call(ctx, call)
+	if err != nil && ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	return result, err
+}
+
+// report prints what follows a program's own output, and returns its exit status.
+func (r *runFlags) report(ctx context.Context, result *plugin.Result) error {
+	if r.asJSON {
+		_, err := fmt.Printf("%s\n", result.JSON)
+		return err
+	}
+	run := result.Value.(*plugin.Run)
+	switch {
+	case run.Aborted && ctx.Err() != nil:
+		return context.Cause(ctx)
+	case run.Aborted:
+		return exitStatus(exitBrokenPipe)
+	}
+	for _, marker := range result.Markers {
+		if !strings.HasPrefix(marker, "[exit code: ") {
+			fmt.Fprintln(os.Stderr, marker)
+		}
+	}
+	switch {
+	case run.TimedOut:
+		return exitStatus(exitTimeout)
+	case run.Signal != nil:
+		return exitStatus(128 + signals.Number(*run.Signal))
+	}
+	return exitStatus(*run.ExitCode)
+}

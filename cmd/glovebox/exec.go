@@ -1,0 +1,104 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"os/signal"
+	"sync"
+	"sync/atomic"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/config"
+	"github.com/glovebox-sh/glovebox/plugin"
+)
+
+func execCommand(flags *config.Flags) *cobra.Command {
+	var run runFlags
+	cmd := &cobra.Command{
+		Use:   "exec [flags] -- COMMAND [ARG...]",
+		Short: "Run any command in a sandbox",
+		Long: `Run a command in a fresh sandbox, passing its input, output and signals through.
+On a terminal it gets a terminal of its own. It has no timeout unless --timeout
+gives one.
+
+` + exitStatusHelp,
+		Example: `  glovebox exec -- pytest -q
+  glovebox exec --mode read-only -- sha256sum < data.bin
+  glovebox exec --backend docker -- bash`,
+		RunE: func(cmd *cobra.Command, argv []string) error {
+			if len(argv) == 0 {
+				return errors.New("name a command, as in glovebox exec -- pytest -q")
+			}
+			s, err := loadForWorkspace(flags)
+			if err != nil {
+				return err
+			}
+			console := &plugin.Console{Args: argv, NoTimeout: !cmd.Flags().Changed("timeout") || s.Timeout.None()}
+			return run.passThrough(s, run.call("exec", console))
+		},
+	}
+	run.register(cmd.Flags())
+	cmd.Flags().SetInterspersed(false) // All that follows the command's name is the command's.
+	return cmd
+}
+
+// passThrough runs a call with our stdin, terminal and signals as its own.
+func (r *runFlags) passThrough(s *config.Settings, call plugin.Call) error {
+	var outer *terminal
+	if !r.asJSON {
+		outer = ourTerminal()
+	}
+	if outer != nil {
+		call.Console.Terminal = outer.inner()
+	}
+	// Until the program runs, a signal cancels the call and the terminal shows our progress.
+	var running atomic.Bool
+	ctx, forwarded := forwardSignals(&running)
+	call.Console.Signals = forwarded
+	call.Console.Stdin = &announcingReader{Reader: ourStdin(), begin: sync.OnceFunc(func() {
+		running.Store(true)
+		if outer != nil {
+			outer.makeRaw()
+		}
+	})}
+	result, err := runOnce(ctx, s, call)
+	if outer != nil {
+		outer.restore()
+	}
+	if err != nil {
+		return err
+	}
+	return r.report(ctx, result)
+}
+
+// An announcingReader tells when it is first read, which for a program's input is when the program starts.
+type announcingReader struct {
+	io.Reader
+	begin func()
+}
+
+func (a *announcingReader) Read(p []byte) (int, error) {
+	a.begin()
+	return a.Reader.Read(p)
+}
+
+// forwardSignals returns the signals that come while running is true. An earlier one ends the context.
+func forwardSignals(running *atomic.Bool) (context.Context, <-chan int) {
+	ctx, cancel := context.WithCancelCause(context.Background())
+	received, forwarded := make(chan os.Signal, 8), make(chan int, 8)
+	signal.Notify(received, append(endingSignals(), programSignals()...)...)
+	go func() {
+		for sig := range received {
+			if number := int(sig.(syscall.Signal)); running.Load() {
+				forwarded <- number
+			} else {
+				cancel(exitStatus(128 + number))
+			}
+		}
+	}()
+	return ctx, forwarded
+}
