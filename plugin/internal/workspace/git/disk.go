@@ -34,6 +34,7 @@ type disk struct {
 	links   map[string]string
 	folders map[string]*os.Root
 	barred  set // folders that cannot be searched, though a program could change that
+	misses  int // how often a file or folder could not be read
 	steps   int
 }
 
@@ -105,7 +106,7 @@ func (d *disk) readlink(path string) string {
 
 // folder returns the handle of a folder in a root, or nil. The handle is good until the disk is next used.
 func (d *disk) folder(path string) *os.Root {
-	if handle := d.folders[path]; handle != nil || d.barred[path] {
+	if handle := d.folders[path]; handle != nil {
 		return handle
 	}
 	info := d.lstat(path)
@@ -125,6 +126,7 @@ func (d *disk) folder(path string) *os.Root {
 		// Another user's folder is as closed to a program as it is to us.
 		if !errors.Is(err, fs.ErrNotExist) && (mine(info) || !errors.Is(err, fs.ErrPermission)) {
 			d.barred[path] = true
+			d.misses++
 		}
 		return nil
 	}
@@ -143,7 +145,12 @@ func (d *disk) closeFolders() {
 }
 
 // read returns the text of a regular file, and whether it could be had.
-func (d *disk) read(p place) (string, bool) {
+func (d *disk) read(p place) (text string, ok bool) {
+	defer func() {
+		if !ok && p.isFile() {
+			d.misses++
+		}
+	}()
 	if !p.isFile() || p.info.Size() > maxFile || !d.spend(stepsPerCall+int(p.info.Size())/bytesPerStep) {
 		return "", false
 	}

@@ -158,9 +158,10 @@ func TestClosedFolderStaysClosed(t *testing.T) {
 	if !testenv.AsUser(t) {
 		return
 	}
-	w := newWorld(t, "repo ws/a/b; chmod 100 ws/a; repo ws/c; chmod 0 ws/c; repo ws/d; chmod 400 ws/d/.git")
+	w := newWorld(t, "repo ws/a/b; chmod 100 ws/a; repo ws/c; chmod 0 ws/c\n"+
+		"repo ws/d; chmod 400 ws/d/.git; repo ws/e; chmod 0 ws/e/.git/config")
 	defer w.host("chmod -R u+rwx ws")
-	if l := w.inspect(); w.short(l.Protected) != "a c d/.git" || len(l.Notes) != 3 {
+	if l := w.inspect(); w.short(l.Protected) != "a c d e" || len(l.Notes) < 4 {
 		t.Errorf("protected %q, with notes %q", l.Protected, l.Notes)
 	}
 }

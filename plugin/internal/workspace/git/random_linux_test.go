@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/glovebox-sh/glovebox/internal/testenv"
 )
 
 // canary is in the text of every file that a sandbox cannot see, and nowhere else.
@@ -128,10 +130,18 @@ func PlayRandomWorkspace(t *testing.T, seed uint64, open func(workspace, hidden 
 	}
 }
 
-func TestRandomWorkspaces(t *testing.T) {
-	const rounds = 20
+func TestRandomWorkspaces(t *testing.T) { playRounds(t, 0, 15) }
+
+// Modes keep an ordinary user's glovebox out, but not root's.
+func TestRandomWorkspacesAsAUser(t *testing.T) {
+	if testenv.AsUser(t) {
+		playRounds(t, 15, 30)
+	}
+}
+
+func playRounds(t *testing.T, firstSeed, endSeed uint64) {
 	tried, controls := 0, 0
-	for seed := range uint64(rounds) {
+	for seed := firstSeed; seed < endSeed; seed++ {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			s, w := newScenario(seed), newWorld(t, canaries)
 			w.opts.Unseen = []string{w.path("ws/hidden")}

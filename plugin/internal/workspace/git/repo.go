@@ -11,6 +11,7 @@ import (
 // workTree protects the repository of top, if top has a ".git". Whether git would accept it is not asked: a program can
 // spoil HEAD, and mend it later.
 func (in *inspector) workTree(top string) {
+	misses := in.misses
 	dotGit := in.at(join(top, ".git"))
 	if dotGit.info == nil && !in.isUnseen(dotGit.path) || in.isLeftover(dotGit) {
 		return
@@ -29,6 +30,10 @@ func (in *inspector) workTree(top string) {
 		in.protectUsualHooks(top)
 	}
 	in.gitDir(dir.path, top)
+	// What could not be read may name any file in the work tree. A root is spared, or one chmod would stop all work.
+	if (in.misses > misses || in.barred[dir.path]) && in.influenced(top) {
+		in.freeze(top, "some of its git files cannot be read; check their modes and sizes on the host")
+	}
 }
 
 // isLeftover reports whether a ".git" is no repository and never was one, since no program can remove a repository's
