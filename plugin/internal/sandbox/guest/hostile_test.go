@@ -46,8 +46,9 @@ func (i impostor) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func (impostor) Cause() error   { return nil }
-func (i impostor) Close() error { i.close(); return nil }
+func (impostor) Info() backend.Info { return backend.Info{} }
+func (impostor) Cause() error       { return nil }
+func (i impostor) Close() error     { i.close(); return nil }
 
 func framed(kind byte, stream int, payload string) string {
 	return fmt.Sprintf("%c%08x%08x%s", kind, stream, len(payload), payload)
