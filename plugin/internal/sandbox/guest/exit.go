@@ -40,7 +40,7 @@ type Exit struct {
 	// The memory of several processes together is sampled, so a brief peak may be missed.
 	CPU        time.Duration
 	PeakMemory int64
-	// Stack is where a Python program's threads were when it was stopped, in lines that are each inert.
+	// Stack is where a Python program's threads were when it was stopped, on one line.
 	Stack string
 	// NotFound is the command for want of which the status is 127. One that exists but cannot be run gives 126.
 	NotFound string

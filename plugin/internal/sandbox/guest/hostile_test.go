@@ -166,13 +166,11 @@ func FuzzFrames(f *testing.F) {
 			if err == nil && (exit.Reported == exit.Stopped || exit.Code != 0 && exit.Signal != 0) {
 				t.Errorf("no error, yet %+v", exit)
 			}
-			stack := strings.Split(exit.Stack, "\n")
 			if exit.CPU < 0 || exit.PeakMemory < 0 || exit.NotFound != "" && exit.Code != statusNotFound ||
-				len(exit.Notes) > maxNotes || len(exit.Faults) > maxFaults || len(exit.OwnPorts) > maxOwnPorts ||
-				len(stack) > maxStackThreads*(1+innermostCalls+ownCalls)+1 {
+				len(exit.Notes) > maxNotes || len(exit.Faults) > maxFaults || len(exit.OwnPorts) > maxOwnPorts {
 				t.Errorf("out of bounds: %+v", exit)
 			}
-			shown := slices.Concat(exit.Notes, exit.OwnPorts, stack, []string{exit.Module, exit.NotFound})
+			shown := slices.Concat(exit.Notes, exit.OwnPorts, []string{exit.Stack, exit.Module, exit.NotFound})
 			for _, fault := range exit.Faults {
 				shown = append(shown, fault.Errno)
 			}

@@ -133,9 +133,9 @@ def 死锁(libc=ctypes.PyDLL(None), mutex=ctypes.create_string_buffer(64)):
 死锁()`)
 	request.WantStack = func() bool { return true }
 	got := r.stopAt("stuck\n", request)
-	r.expect(got, got.Reported && got.stderr == "" && strings.Contains(got.Stack, "another thread:\n") &&
-		strings.HasPrefix(got.Stack, "main thread:\n  File \"<stdin>\", line 4, in 死锁: libc.pthread_mutex_lock") &&
-		strings.Contains(got.Stack, "line 5, in <module>: 死锁()\n") && !strings.Contains(got.Stack, "<string>"))
+	r.expect(got, got.Reported && got.stderr == "" && strings.Contains(got.Stack, "; another thread: ") &&
+		strings.HasPrefix(got.Stack, "File \"<stdin>\", line 4, in 死锁 (`libc.pthread_mutex_lock") &&
+		strings.Contains(got.Stack, "line 5, in <module> (`死锁()`);") && !strings.Contains(got.Stack, "<string>"))
 
 	request.Source = []byte("import signal; signal.signal(signal.SIGRTMAX, signal.SIG_IGN); print(); signal.pause()")
 	got = r.stopAt("\n", request)

@@ -14,11 +14,11 @@ import (
 )
 
 const (
-	maxStackThreads = 6
+	maxStackLength = 900
 	// A thread is shown by this many of its innermost calls, and this many more from the program's own source.
 	innermostCalls = 2
 	ownCalls       = 3
-	maxQuotedLine  = 120
+	maxQuotedLine  = 80
 )
 
 // A call is one frame of a Python stack.
@@ -28,35 +28,35 @@ type call struct {
 	function string
 }
 
-// describeStack condenses what Python's faulthandler wrote. The main thread comes first, and in each thread the
-// innermost call. Threads that are at the same place are shown once.
+// describeStack condenses what Python's faulthandler wrote into one line. The main thread comes first, and in each
+// thread the innermost call. Other threads that are at the same place are shown once.
 func describeStack(dump string, req Request) string {
+	threads := parseStack(dump)
+	if len(threads) == 0 {
+		return ""
+	}
+	// The dump has the newest thread first.
+	slices.Reverse(threads)
 	var places []string
 	count := map[string]int{}
-	threads := parseStack(dump)
-	for i, calls := range slices.Backward(threads) {
+	for _, calls := range threads[1:] {
 		place := describeThread(calls, req)
-		if i == len(threads)-1 {
-			places = append(places, place)
-		} else if count[place]++; count[place] == 1 {
+		if count[place]++; count[place] == 1 {
 			places = append(places, place)
 		}
 	}
-	var text strings.Builder
-	for i, place := range places {
-		switch {
-		case i == maxStackThreads:
-			return text.String() + "and more threads"
-		case i == 0:
-			text.WriteString("main thread:\n")
-		case count[place] == 1:
-			text.WriteString("another thread:\n")
-		default:
-			fmt.Fprintf(&text, "%d other threads:\n", count[place])
+	text := describeThread(threads[0], req)
+	for _, place := range places {
+		if count[place] == 1 {
+			text += "; another thread: " + place
+		} else {
+			text += fmt.Sprintf("; %d other threads: %s", count[place], place)
 		}
-		text.WriteString(place)
+		if len(text) > maxStackLength {
+			break
+		}
 	}
-	return strings.TrimSuffix(text.String(), "\n")
+	return inert.LineOf(text, maxStackLength)
 }
 
 // parseStack returns the calls of each thread that was running the program's code.
@@ -87,9 +87,10 @@ func unescape(text string) string {
 	return text
 }
 
+// describeThread leaves out the calls in between that belong to libraries.
 func describeThread(calls []call, req Request) string {
 	file := cmp.Or(req.File, "<stdin>")
-	var text strings.Builder
+	var shown []string
 	own := 0
 	for i, c := range calls {
 		inSource := req.Module == "" && (c.file == file || c.file == path.Join(req.Workdir, file))
@@ -100,19 +101,20 @@ func describeThread(calls []call, req Request) string {
 			}
 			own++
 		}
-		line := fmt.Sprintf(`  File "%s", line %d, in %s`, c.file, c.line, c.function)
+		name := strings.TrimPrefix(c.file, req.Workdir+"/")
+		text := fmt.Sprintf(`File "%s", line %d, in %s`, name, c.line, c.function)
 		if inSource {
-			line += quoteLine(req.Source, c.line)
+			text += quoteLine(req.Source, c.line)
 		}
-		text.WriteString(inert.Line(line) + "\n")
+		shown = append(shown, text)
 	}
-	return text.String()
+	return strings.Join(shown, ", called from ")
 }
 
 func quoteLine(source []byte, number int) string {
 	for line := range bytes.Lines(source) {
 		if number--; number == 0 {
-			return ": " + inert.LineOf(string(bytes.TrimSpace(line)), maxQuotedLine)
+			return " (`" + inert.LineOf(string(bytes.TrimSpace(line)), maxQuotedLine) + "`)"
 		}
 	}
 	return ""
