@@ -43,13 +43,13 @@ func testCommand(c *testCase) {
 	r := c.command(`
 sha256sum
 yes | head -1
-ls /proc/self/fd | xargs
+(cd /proc/self/fd; echo *)
 env | grep GLOVEBOX
 python3 -I -S -c '
 import signal
 print([n for n in range(1, 32) if signal.getsignal(n) == signal.SIG_IGN], signal.pthread_sigmask(0, []))'
 no-such-tool 2>&1`, &plugin.Console{Stdin: strings.NewReader(string(input))})
-	// ls itself opens descriptor 3. Python ignores SIGPIPE and SIGXFSZ, but yes would complain if it had to.
+	// The listing itself opens descriptor 3. Python ignores SIGPIPE and SIGXFSZ, but yes would complain if it had to.
 	want := fmt.Sprintf("%x  -\ny\n0 1 2 3\n[13, 25] set()\n", sha256.Sum256(input))
 	c.expect(r, strings.HasPrefix(r.Stdout.Text, want) && r.Stderr.Text == "", want)
 	c.expect(r, r.exited(127) && strings.Contains(r.Text, "no-such-tool was not found"), "a note on the missing tool")
@@ -142,7 +142,8 @@ func testTerminal(c *testCase) {
 	defer keyboard.Close()
 	resized := make(chan plugin.TerminalSize, 1)
 	// Each step waits for something that only its predecessor's effect can print, never its echo.
-	steps := []struct{ await, keys string }{
+	type step struct{ await, keys string }
+	steps := []step{
 		{"ready>", "stty size\r"},
 		{"24 81", "until stty size | grep 132; do sleep 0.1; done\r"},
 		{"50 132", "sh -c 'echo $((6*7))th; exec cat'\r"},
@@ -154,13 +155,17 @@ func testTerminal(c *testCase) {
 	var screen, unread string
 	show := writerFunc(func(p []byte) {
 		screen, unread = screen+string(p), unread+string(p)
+		if strings.Contains(string(p), "\x1a") {
+			c.Log("Ctrl-Z came back as text: this kernel's terminals have no keys for signals, as in an old gVisor")
+			steps = []step{{"\x1a", "\r\x04"}, {"ready>", "exit 130\r"}}
+		}
 		for len(steps) > 0 && strings.Contains(unread, steps[0].await) {
-			step := steps[0]
-			_, unread, _ = strings.Cut(unread, step.await)
-			if steps = steps[1:]; step.await == "24 81" {
+			next := steps[0]
+			_, unread, _ = strings.Cut(unread, next.await)
+			if steps = steps[1:]; next.await == "24 81" {
 				resized <- plugin.TerminalSize{Rows: 50, Columns: 132}
 			}
-			go func() { _, _ = io.WriteString(keyboard, step.keys) }()
+			go func() { _, _ = io.WriteString(keyboard, next.keys) }()
 		}
 	})
 	terminal := &plugin.Terminal{Size: plugin.TerminalSize{Rows: 24, Columns: 81}, Resized: resized}

@@ -20,7 +20,10 @@ def take_terminal(name: str) -> None:
         os.setpgid(0, os.getpgid(os.getppid()))  # The leader of a group cannot start a session.
     os.setsid()
     terminal = os.open(name, os.O_RDWR)
-    fcntl.ioctl(terminal, termios.TIOCSCTTY, 0)
+    try:
+        os.tcgetpgrp(terminal)  # Opening it is usually enough, and gVisor refuses to be asked again.
+    except OSError:
+        fcntl.ioctl(terminal, termios.TIOCSCTTY, 0)
     for fd in (0, 1, 2):
         os.dup2(terminal, fd)
     os.close(terminal)
