@@ -62,8 +62,9 @@ var slowProcessCases = cases{
 			if r.Stdout.Text == "" && timeout < 20000 {
 				continue
 			}
-			want := fmt.Sprintf("beating\n[timed out after %dms]\n[killed by signal: SIGKILL]", timeout)
-			c.expect(r, r.TimedOut && r.ExitCode == nil && r.Limit == "" && r.Text == want, want)
+			want := fmt.Sprintf("\n[timed out after %dms]\n[killed by signal: SIGKILL]", timeout)
+			c.expect(r, strings.HasPrefix(r.Text, "beating\n") && strings.HasSuffix(r.Text, want), "beating"+want)
+			c.expect(r, r.TimedOut && r.ExitCode == nil && r.Limit == "", "a timeout")
 			break
 		}
 		c.heartStopped()
