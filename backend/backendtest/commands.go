@@ -63,8 +63,10 @@ func testProgramEnvironment(c *testCase) {
 	code := "import mine, os; print(os.getpid())"
 	if c.CPUs {
 		c.policy.CPUs = 1
-		code += "\nimport multiprocessing\nwith multiprocessing.Pool(): assert len(multiprocessing.active_children()) == 1"
-		code = "import multiprocessing; multiprocessing.set_start_method('fork')\n" + code
+		code += `
+import multiprocessing
+with multiprocessing.get_context("fork").Pool():
+    assert len(multiprocessing.active_children()) == 1`
 	}
 	if program := c.ok(code); c.read("ran in") != program+" " {
 		c.Fatalf("sitecustomize.py ran in the processes %q, and the program is %s", c.read("ran in"), program)
@@ -146,18 +148,18 @@ func testTerminal(c *testCase) {
 	steps := []step{
 		{"ready>", "stty size\r"},
 		{"24 81", "until stty size | grep 132; do sleep 0.1; done\r"},
-		{"50 132", "sh -c 'echo $((6*7))th; exec cat'\r"},
+		{"50 132", "sh -c 'echo $((6*7))th; exec head -1'\r"},
 		{"42th", "\x1a"},
-		{"Stopped", "kill -9 %1; sh -c 'echo $((6*8))th; exec cat'\r"},
+		{"Stopped", "kill -9 %1; sh -c 'echo $((6*8))th; exec head -1'\r"},
 		{"48th", "\x03"},
 		{"ready>", "exit\r"},
 	}
 	var screen, unread string
 	show := writerFunc(func(p []byte) {
 		screen, unread = screen+string(p), unread+string(p)
-		if strings.Contains(string(p), "\x1a") {
+		if len(steps) > 0 && steps[0].await == "Stopped" && strings.Contains(unread, "\x1a") {
 			c.Log("Ctrl-Z came back as text: this kernel's terminals have no keys for signals, as in an old gVisor")
-			steps = []step{{"\x1a", "\r\x04"}, {"ready>", "exit 130\r"}}
+			steps = []step{{"\x1a", "\r"}, {"ready>", "exit 130\r"}}
 		}
 		for len(steps) > 0 && strings.Contains(unread, steps[0].await) {
 			next := steps[0]
