@@ -92,8 +92,8 @@ func TestManagedInterpreterIsShown(t *testing.T) {
 		u.write(".venv/pyvenv.cfg", "home = "+home+"\r\nversion_info = "+version+"\r\n")
 		u.must(os.Mkdir(u.path(".venv/bin"), 0o755))
 		u.must(os.Symlink(home+"/python"+version, u.path(".venv/bin/python")))
-		return c.python(fmt.Sprintf("import os, sys; print('.venv' in sys.prefix, *map(os.path.exists, [%q, %q, %q, %q]))",
-			managed, other, private, filepath.Join(filepath.Dir(managed), "../token")))
+		const code = "import os, sys; print('.venv' in sys.prefix, *map(os.path.exists, [%q, %q, %q, %q]))"
+		return c.python(fmt.Sprintf(code, managed, other, private, filepath.Join(filepath.Dir(managed), "../token")))
 	}
 	try(".local/share/uv/python/cpython-3.0/bin").is("True True False False False\n")
 	try(".pyenv/versions/3.0.1/bin").is("True False True False False\n")

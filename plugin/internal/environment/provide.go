@@ -41,7 +41,9 @@ type base struct {
 }
 
 // Provide returns the environment for a program that is about to run in box.
-func (p *Provider) Provide(ctx context.Context, box *sandbox.Sandbox, needs Needs, tell Listeners) (Environment, error) {
+func (p *Provider) Provide(
+	ctx context.Context, box *sandbox.Sandbox, needs Needs, tell Listeners,
+) (Environment, error) {
 	var env Environment
 	var err error
 	under := base{version: box.Version}

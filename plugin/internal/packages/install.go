@@ -83,7 +83,7 @@ func (o Order) Program() []byte {
 		Order
 		Host string
 	}{o, mirrorHost})
-	program := fmt.Appendf(nil, "%s\ninstall(json.loads(bytes.fromhex('%x')))\n", installer, order)
+	program := fmt.Appendf(nil, "%s\nimport json\ninstall(json.loads(bytes.fromhex('%x')))\n", installer, order)
 	if o.Python == "" {
 		return program
 	}

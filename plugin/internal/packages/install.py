@@ -3,7 +3,6 @@
 import glob
 import importlib.metadata
 import importlib.util
-import json
 import os
 import re
 import shutil
