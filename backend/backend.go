@@ -148,6 +148,10 @@ type Guarantees struct {
 	// process can outlive the sandbox, whatever it does.
 	Processes bool `json:"processes"`
 
+	// Changes: a process can install a seccomp filter with a listener, and read
+	// the memory of its descendants. That is how glovebox learns of each write.
+	Changes bool `json:"changes"`
+
 	// Memory, CPUs, Pids: the limit of that name holds.
 	Memory bool `json:"memory"`
 	CPUs   bool `json:"cpus"`

@@ -28,8 +28,11 @@ type Config struct {
 	// HostZone gives programs this machine's time zone in place of UTC.
 	HostZone bool
 
-	// StateDir holds spill files, figures and packages. Sessions that must not see each other's need one each.
+	// StateDir holds spill files, figures, packages and the journal. Sessions that must not see each other's need
+	// one each.
 	StateDir string
+	// NoUndo keeps no journal, so results have no changes and nothing can be undone.
+	NoUndo bool
 	// Private lists files and folders to keep from programs even if they lie in the workspace, such as a config file.
 	// StateDir always is.
 	Private []string

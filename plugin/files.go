@@ -10,6 +10,7 @@ import (
 
 	"github.com/glovebox-sh/glovebox/internal/inert"
 	"github.com/glovebox-sh/glovebox/plugin/internal/audit"
+	"github.com/glovebox-sh/glovebox/plugin/internal/journal"
 	"github.com/glovebox-sh/glovebox/plugin/internal/refusal"
 	"github.com/glovebox-sh/glovebox/plugin/internal/workspace"
 )
@@ -38,7 +39,8 @@ func (s *Session) ReadFile(ctx context.Context, path string, use func(io.ReadSee
 // and "create" or "update". Its error is always an *Error, and leaves the workspace as it was.
 func (s *Session) WriteFile(ctx context.Context, path string, content io.Reader) (saved, operation string, err error) {
 	err = s.transfer(ctx, "file_put", path, func(ctx context.Context, view workspace.View, path string) (int64, error) {
-		file, err := view.Create(path)
+		header := journal.Header{ID: newRunID(), Tool: "file_put", Label: inert.Line(path), Caller: s.caller()}
+		file, err := s.changes.Save(ctx, view, header, path)
 		if err != nil {
 			return 0, err
 		}
@@ -52,7 +54,9 @@ func (s *Session) WriteFile(ctx context.Context, path string, content io.Reader)
 		case errors.Is(err, source.err):
 			return 0, refusal.Invalid.Errorf("the file did not arrive whole, so nothing was saved: %w", err)
 		}
-		if err != nil {
+		if _, coded := errors.AsType[*refusal.Error](err); coded {
+			return 0, err
+		} else if err != nil {
 			return 0, refusal.Unavailable.Errorf("the file could not be saved: %w", err)
 		}
 		return source.size, nil

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/glovebox-sh/glovebox/internal/inert"
 	"github.com/glovebox-sh/glovebox/plugin/internal/audit"
 	"github.com/glovebox-sh/glovebox/plugin/internal/fetch"
 	"github.com/glovebox-sh/glovebox/plugin/internal/schema"
@@ -44,7 +45,7 @@ func (c *invocation) httpRequest(ctx context.Context) (*Result, error) {
 	}
 	response := c.session.web.Do(ctx, c.Arguments, fetch.Options{
 		Observe: c.record.AddDecision,
-		Create:  func(path string) (fetch.File, error) { return c.createDownload(mode, path) },
+		Create:  func(path string) (fetch.File, error) { return c.createDownload(ctx, mode, path) },
 	})
 	if response.OK {
 		c.record.End(audit.Outcome{Status: "ok", HTTPStatus: response.Status})
@@ -55,12 +56,14 @@ func (c *invocation) httpRequest(ctx context.Context) (*Result, error) {
 }
 
 // createDownload opens the file that saveTo names. Only such a request pays for a look at the disk.
-func (c *invocation) createDownload(mode policy.Mode, path string) (fetch.File, error) {
+func (c *invocation) createDownload(ctx context.Context, mode policy.Mode, path string) (fetch.File, error) {
 	view, err := c.session.view(c.Scope, mode)
 	if err != nil {
 		return nil, err
 	}
-	file, err := view.Create(path)
+	runID := newRunID()
+	c.record.Update(func(line *audit.Line) { line.RunID = runID })
+	file, err := c.session.changes.Save(ctx, view, c.header(runID, inert.Line(path)), path)
 	if err != nil {
 		return nil, err
 	}

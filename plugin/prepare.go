@@ -14,7 +14,9 @@ import (
 
 	"github.com/glovebox-sh/glovebox/internal/inert"
 	"github.com/glovebox-sh/glovebox/plugin/internal/audit"
+	"github.com/glovebox-sh/glovebox/plugin/internal/changes"
 	"github.com/glovebox-sh/glovebox/plugin/internal/environment"
+	"github.com/glovebox-sh/glovebox/plugin/internal/jobs"
 	"github.com/glovebox-sh/glovebox/plugin/internal/result"
 	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox"
 	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox/guest"
@@ -29,6 +31,7 @@ type prepared struct {
 	needs   environment.Needs
 	terms   result.Terms
 	saved   *result.Saved
+	tracker *changes.Tracker
 	notes   []string
 	// release frees the sandbox, and gives back what Admit granted.
 	release func()
@@ -59,8 +62,12 @@ func (c *invocation) prepare(ctx context.Context, p plan) (ready prepared, err e
 	if err := ctx.Err(); err != nil {
 		return prepared{}, err
 	}
-	saved, err := c.save(ctx, box.View, p.request)
+	header := c.header(runID, jobs.Label(p.text))
+	header.Unguarded = !info.Guarantees.Mounts
+	tracker := c.session.changes.Begin(box.View, header)
+	saved, err := c.save(ctx, box.View, tracker, p.request)
 	if err != nil {
+		tracker.Finish()
 		return prepared{}, err
 	}
 
@@ -71,7 +78,8 @@ func (c *invocation) prepare(ctx context.Context, p plan) (ready prepared, err e
 	}
 	return prepared{
 		runID: runID, box: box, program: program, needs: p.needs, terms: c.terms(p, box), saved: saved,
-		notes: slices.Concat(p.notes, env.Notes, c.firstTime(box.View.UnseenRepository())), release: release,
+		tracker: tracker,
+		notes:   slices.Concat(p.notes, env.Notes, c.firstTime(box.View.UnseenRepository())), release: release,
 	}, nil
 }
 
@@ -117,7 +125,7 @@ func newRunID() string {
 func (c *invocation) terms(p plan, box *sandbox.Sandbox) result.Terms {
 	terms := result.Terms{
 		Tool: c.Tool, Mode: box.View.Mode, Memory: box.Limits().Memory, Pids: box.Limits().Pids,
-		CanEscalate: c.canEscalate(box.View.Mode),
+		Disk: c.session.config.Policy.Disk, CanEscalate: c.canEscalate(box.View.Mode),
 	}
 	if !p.background && (c.Console == nil || !c.Console.NoTimeout) {
 		terms.Timeout = c.session.config.Policy.TimeoutFor(p.timeout)

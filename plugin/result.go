@@ -67,8 +67,9 @@ type Error struct {
 	//
 	//	invalid      the arguments are wrong
 	//	too_large    they are past a limit
-	//	not_found    there is no such tool, job or file
+	//	not_found    there is no such tool, job, run or file
 	//	denied       the policy or a person said no
+	//	conflict     an undo would destroy later work
 	//	asking       Approve returned ErrAsking
 	//	busy         too much is running; try again later
 	//	cancelled    the caller gave up before the program started

@@ -108,7 +108,7 @@ func (c *invocation) runAsJob(ctx context.Context, plan plan) (*Result, error) {
 func (c *invocation) execute(ctx context.Context, ready prepared, program sandbox.Program) (result.Ending, error) {
 	s, box := c.session, ready.box
 	figures := s.outputs.NewFigures(box.View.Owner)
-	program.Figure, program.Observe = figures.Write, c.record.AddDecision
+	program.Figure, program.Observe, program.Tracker = figures.Write, c.record.AddDecision, ready.tracker
 	exit, err := box.Exec(ctx, program)
 	ready.release()
 	pictures, figureNotes := figures.Finish()

@@ -3,10 +3,12 @@ package plugin
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"strings"
 
 	"github.com/glovebox-sh/glovebox/internal/inert"
+	"github.com/glovebox-sh/glovebox/plugin/internal/changes"
 	"github.com/glovebox-sh/glovebox/plugin/internal/refusal"
 	"github.com/glovebox-sh/glovebox/plugin/internal/result"
 	"github.com/glovebox-sh/glovebox/plugin/internal/workspace"
@@ -14,14 +16,16 @@ import (
 )
 
 // save writes the source to the file that save_to names, if it names one.
-func (c *invocation) save(ctx context.Context, view workspace.View, req request) (*result.Saved, error) {
+func (c *invocation) save(
+	ctx context.Context, view workspace.View, tracker *changes.Tracker, req request,
+) (*result.Saved, error) {
 	if req.saveTo == "" {
 		return nil, nil
 	}
 	if c.Scope != nil && c.Scope.Save != nil {
-		return c.saveThroughHost(ctx, view, req.saveTo)
+		return c.saveThroughHost(ctx, view, tracker, req.saveTo)
 	}
-	file, err := view.Create(req.saveTo)
+	file, err := tracker.Create(ctx, req.saveTo)
 	if err != nil {
 		return nil, c.saveError(view.Mode, err)
 	}
@@ -31,17 +35,20 @@ func (c *invocation) save(ctx context.Context, view workspace.View, req request)
 		saved.Path, saved.Operation, err = file.Commit()
 	}
 	if err != nil {
-		return nil, refusal.Unavailable.Errorf("save_to failed, and nothing was run: %w", inert.Error(err))
+		return nil, fmt.Errorf("save_to failed, and nothing was run: %w", inert.Error(err))
 	}
 	return &saved, nil
 }
 
 // saveThroughHost lets a host application write the file, so that its own rules for files hold too.
-func (c *invocation) saveThroughHost(ctx context.Context, view workspace.View, path string) (*result.Saved, error) {
+func (c *invocation) saveThroughHost(
+	ctx context.Context, view workspace.View, tracker *changes.Tracker, path string,
+) (*result.Saved, error) {
 	real, err := view.CheckCreate(path)
 	if err != nil {
 		return nil, c.saveError(view.Mode, err)
 	}
+	tracker.Saving(ctx, real)
 	operation, err := c.Scope.Save(ctx, real, view.Mode)
 	if err != nil {
 		return nil, c.saveError(view.Mode, err)

@@ -9,9 +9,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/glovebox-sh/glovebox/plugin/internal/audit"
+	"github.com/glovebox-sh/glovebox/plugin/internal/changes"
 	"github.com/glovebox-sh/glovebox/plugin/internal/environment"
 	"github.com/glovebox-sh/glovebox/plugin/internal/fetch"
 	"github.com/glovebox-sh/glovebox/plugin/internal/gate"
@@ -25,7 +27,10 @@ import (
 
 // A Session serves one caller, and owns that caller's jobs and outputs. It is safe for concurrent use.
 type Session struct {
-	config       Config
+	config Config
+	// id tells this caller's runs from those of others in the journal.
+	id           string
+	changes      changes.Settings
 	tools        []tool
 	workspace    *workspace.Workspace
 	sandboxes    *sandbox.Launcher
@@ -65,6 +70,9 @@ func newSession(config Config) (_ *Session, err error) {
 	if s.tools, err = chooseTools(config.Tools); err != nil {
 		return nil, err
 	}
+	if config.NoUndo {
+		s.tools = slices.DeleteFunc(slices.Clone(s.tools), func(t tool) bool { return t.name == undoTool.name })
+	}
 	s.workspace, err = workspace.New(workspace.Config{
 		Policy: config.Policy, StateDir: config.StateDir, Private: config.Private, Tenant: config.Tenant != "",
 	})
@@ -76,10 +84,13 @@ func newSession(config Config) (_ *Session, err error) {
 	if err != nil {
 		return nil, err
 	}
+	s.id = newRunID()
+	s.changes = changes.Settings{StateDir: stateDir, NoUndo: config.NoUndo, Disk: config.Policy.Disk}
 	s.outputs = outputs.NewStore(stateDir)
 	s.sandboxes = sandbox.NewLauncher(sandbox.Config{
 		Policy: config.Policy, Backend: config.Backend, Unconfined: config.Unconfined, Image: config.Image,
 		Preload: config.Preload, HostZone: config.HostZone, CA: config.CA, Prepare: s.makeOwnFiles,
+		Watches: s.changes.Watches,
 	})
 
 	secrets := make(map[string]fetch.Secret, len(config.Secrets))

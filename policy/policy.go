@@ -36,6 +36,9 @@ type Policy struct {
 	Memory int64
 	CPUs   float64
 	Pids   int
+	// Disk bounds the bytes that one run adds to the writable paths. For a tenant it
+	// bounds the whole workspace. There is no default.
+	Disk int64
 
 	// Timeout is for a call that names none (1 minute). MaxTimeout caps the one
 	// that a call names (10 minutes).

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"github.com/glovebox-sh/glovebox/plugin"
@@ -34,6 +35,8 @@ type result struct {
 	// Text is what a model reads. JSON is the whole result, for a case that needs other fields.
 	Text string `json:"-"`
 	JSON []byte `json:"-"`
+	// Changed is the line that tells of changes. It is taken out of Text, since not every backend gives one.
+	Changed string `json:"-"`
 }
 
 func (r result) exited(code int) bool { return r.ExitCode != nil && *r.ExitCode == code }
@@ -56,7 +59,9 @@ func (c *testCase) send(ctx context.Context, session *plugin.Session, call plugi
 	if err != nil {
 		return result{}, err
 	}
-	r := result{Text: answer.Text, JSON: answer.JSON}
+	changed := regexp.MustCompile(`(?m)^\[changed: .*\]$\n?`)
+	r := result{Text: changed.ReplaceAllString(answer.Text, ""), Changed: changed.FindString(answer.Text)}
+	r.JSON = answer.JSON
 	err = json.Unmarshal(answer.JSON, &r)
 	return r, err
 }

@@ -49,10 +49,10 @@ func eachEngine(t *testing.T, test func(*testing.T, rig)) {
 func TestConformance(t *testing.T) {
 	limited := backend.Guarantees{
 		Files: true, Mounts: true, Network: true, Loopback: true, Processes: true,
-		Memory: true, CPUs: true, Pids: true,
+		Memory: true, CPUs: true, Pids: true, Changes: true,
 	}
 	gvisor := limited
-	gvisor.Pids = false
+	gvisor.Pids, gvisor.Changes = false, false
 	for _, c := range []struct {
 		name, variable, runtime string
 		user, pooled            bool

@@ -55,7 +55,7 @@ func describe(f containers.Facts, swapless bool) backend.Info {
 		Detail: inert.Line(f.Product + ", " + f.Runtime),
 		Guarantees: backend.Guarantees{
 			Files: true, Mounts: true, Network: true, Loopback: true, Processes: true,
-			Memory: f.Memory && f.Swap, CPUs: f.CPUs, Pids: f.Pids && !f.GVisor,
+			Memory: f.Memory && f.Swap, CPUs: f.CPUs, Pids: f.Pids && !f.GVisor, Changes: !f.GVisor,
 		},
 	}
 	advise := func(sentence string) { info.Advice = append(info.Advice, sentence) }

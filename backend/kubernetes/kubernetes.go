@@ -186,6 +186,8 @@ func describe(pod *corev1.Pod) backend.Info {
 		ImageID: id[strings.LastIndex(id, "@")+1:],
 		Guarantees: backend.Guarantees{
 			Files: true, Mounts: true, Network: true, Processes: true, Memory: true, CPUs: true,
+			// A RuntimeClass is usually gVisor. Where it is not, results have changes all the same.
+			Changes: pod.Spec.RuntimeClassName == nil,
 		},
 		Advice: []string{
 			"Programs have no IP sockets in a Pod, not even on loopback: " +

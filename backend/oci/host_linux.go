@@ -10,6 +10,7 @@ import (
 
 	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/backend/internal/cgroupfs"
+	"github.com/glovebox-sh/glovebox/backend/internal/notify"
 )
 
 // host holds what this machine offers. It is found out once.
@@ -80,6 +81,7 @@ func (h *host) describe(r runtime, c cgroups) backend.Info {
 	info := backend.Info{Name: "oci", Detail: filepath.Base(r.path), Guarantees: backend.Guarantees{
 		Files: true, Mounts: true, Network: true, Loopback: true, Processes: true,
 		Memory: c.memory, CPUs: c.cpu, Pids: c.pids || h.countsProcesses(r),
+		Changes: r.kind != runsc && notify.Works(),
 	}}
 	fix := "enable that controller (for memory, with swap accounting) and mount " + cgroupMount + " writable"
 	if h.rootless {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/spf13/pflag"
+	"golang.org/x/term"
 
 	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/config"
 	"github.com/glovebox-sh/glovebox/internal/signals"
@@ -83,7 +84,9 @@ func (r *runFlags) report(ctx context.Context, result *plugin.Result) error {
 		return exitStatus(exitBrokenPipe)
 	}
 	for _, marker := range result.Markers {
-		if !strings.HasPrefix(marker, "[exit code: ") {
+		// Scripts take anything on stderr for trouble.
+		onlyForPeople := marker == run.ChangesMarker && !term.IsTerminal(int(os.Stderr.Fd()))
+		if !strings.HasPrefix(marker, "[exit code: ") && !onlyForPeople {
 			fmt.Fprintln(os.Stderr, marker)
 		}
 	}

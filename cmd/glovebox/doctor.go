@@ -121,6 +121,10 @@ func (f *finding) examine(ctx context.Context, s *config.Settings) error {
 	}
 	f.OK, f.Python, f.Enforcement = true, passed.python, passed.enforcement
 	f.Advice = append(f.Advice, passed.advice...)
+	if f.Guarantees.Changes = passed.unwatched == ""; !f.Guarantees.Changes {
+		f.Advice = append(f.Advice, "Results have no changes, programs cannot be undone, and --disk is refused, "+
+			"because writes cannot be watched: "+passed.unwatched+".")
+	}
 	return nil
 }
 
@@ -176,6 +180,7 @@ func sortGuarantees(g backend.Guarantees) (enforced, missing []string) {
 	add("no network", g.Network)
 	add("gated network", g.Loopback)
 	add("own processes", g.Processes)
+	add("changes and undo", g.Changes)
 	add("memory", g.Memory)
 	add("cpus", g.CPUs)
 	add("pids", g.Pids)

@@ -50,6 +50,8 @@ func main() {
 		httpCommand(&flags),
 		batchCommand(&flags),
 		serveCommand(&flags),
+		changesCommand(&flags),
+		undoCommand(&flags),
 		imageCommand(&flags),
 		doctorCommand(&flags),
 		versionCommand(),

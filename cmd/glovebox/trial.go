@@ -38,6 +38,8 @@ const trialLifetime = time.Hour
 type trial struct {
 	python, enforcement string
 	advice              []string
+	// unwatched says why the program's writes could not be watched, if they could not.
+	unwatched string
 }
 
 // runTrial shows that programs on b can use the workspace as the settings' mode allows. info is from b's Check.
@@ -47,6 +49,7 @@ func runTrial(ctx context.Context, s *config.Settings, b backend.Backend, info b
 
 	c, _ := sessionConfig(s)
 	c.Backend, c.Audit, c.Tools, c.Preload, c.Packages = b, nil, nil, nil, plugin.Packages{}
+	c.NoUndo = false
 	if c.Policy.Mode = c.Policy.Lower(""); c.Policy.Mode == policy.DangerFullAccess {
 		c.Policy.Mode = policy.WorkspaceWrite
 	}
@@ -79,7 +82,10 @@ func runTrial(ctx context.Context, s *config.Settings, b backend.Backend, info b
 		_ = os.WriteFile(record, nil, 0o600)
 	}
 	lines := strings.Split(strings.TrimSpace(run.Stdout.Text), "\n")
-	return trial{python: lines[0], enforcement: run.Sandbox.Enforcement, advice: append(lines[1:], run.Notes...)}, nil
+	return trial{
+		python: lines[0], enforcement: run.Sandbox.Enforcement, advice: append(lines[1:], run.Notes...),
+		unwatched: run.Unwatched,
+	}, nil
 }
 
 // proveWorks is runTrial, unless the same one has passed lately.

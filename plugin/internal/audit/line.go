@@ -50,23 +50,24 @@ type Decision struct {
 
 // An Outcome is how a call ended.
 type Outcome struct {
-	Status      string  `json:"status"`
-	Code        string  `json:"code,omitempty"`
-	ExitCode    *int    `json:"exitCode,omitempty"`
-	Signal      *string `json:"signal,omitempty"`
-	Limit       string  `json:"limit,omitempty"`
-	FileDenials int     `json:"fileDenials,omitempty"`
-	Enforcement string  `json:"enforcement,omitempty"`
-	HTTPStatus  int     `json:"httpStatus,omitempty"`
-	Bytes       int64   `json:"bytes,omitempty"`
-	DurationMs  int64   `json:"durationMs"`
+	Status      string               `json:"status"`
+	Code        string               `json:"code,omitempty"`
+	ExitCode    *int                 `json:"exitCode,omitempty"`
+	Signal      *string              `json:"signal,omitempty"`
+	Limit       string               `json:"limit,omitempty"`
+	FileDenials int                  `json:"fileDenials,omitempty"`
+	Changes     *result.ChangeCounts `json:"changes,omitempty"`
+	Enforcement string               `json:"enforcement,omitempty"`
+	HTTPStatus  int                  `json:"httpStatus,omitempty"`
+	Bytes       int64                `json:"bytes,omitempty"`
+	DurationMs  int64                `json:"durationMs"`
 }
 
 // OutcomeOf sums up a program's ending.
 func OutcomeOf(end result.Ending) Outcome {
 	outcome := Outcome{
 		Status: "exited", ExitCode: end.ExitCode, Signal: end.Signal,
-		Limit: end.Limit, Enforcement: end.Sandbox.Enforcement,
+		Limit: end.Limit, Enforcement: end.Sandbox.Enforcement, Changes: end.Counts,
 	}
 	switch {
 	case end.TimedOut:

@@ -71,7 +71,7 @@ func (r *Registry) Start(ctx context.Context, job *Job, program Program) string 
 	}
 	tool := program.Terms.Tool
 	r.started[tool]++
-	job.id, job.label = fmt.Sprintf("%s-%d", tool, r.started[tool]), labelOf(program.Source)
+	job.id, job.label = fmt.Sprintf("%s-%d", tool, r.started[tool]), Label(program.Source)
 	job.terms, job.output, job.kill = program.Terms, program.Output, kill
 
 	r.running.Go(func() {
@@ -83,8 +83,8 @@ func (r *Registry) Start(ctx context.Context, job *Job, program Program) string 
 	return job.id
 }
 
-// labelOf returns the first line that is not blank.
-func labelOf(source []byte) string {
+// Label returns the first line that is not blank.
+func Label(source []byte) string {
 	line, _, _ := strings.Cut(strings.TrimSpace(string(source[:min(len(source), 4096)])), "\n")
 	return fmt.Sprintf("%.*s", maxLabel, inert.Line(strings.TrimSpace(line)))
 }

@@ -28,6 +28,9 @@ func (r *Recorder) Finish() Run {
 func (r *Recorder) compare(deadline time.Time) {
 	t := &tree{roots: r.files.Write, need: toRead}
 	defer t.close()
+	if r.cut {
+		r.findUnannounced(t, deadline)
+	}
 	r.findArrivals(t, deadline)
 	// An undo changes the time of each folder that it works in, so those are kept even if the run did not.
 	workedIn := map[string]bool{}
@@ -60,6 +63,33 @@ func late(s state, deadline time.Time) bool {
 	return !deadline.IsZero() && s.Type != folder && s.touched.After(deadline)
 }
 
+// findUnannounced records the new paths of which word was still on its way. They can lie only in folders that the
+// run was filling, or that it made.
+func (r *Recorder) findUnannounced(t *tree, deadline time.Time) {
+	for dir, earlier := range r.filling {
+		slices.Sort(earlier)
+		names, _ := t.names(dir)
+		for _, base := range names {
+			if _, old := slices.BinarySearch(earlier, name(base)); !old {
+				r.addArrival(t, filepath.Join(dir, base), deadline)
+			}
+		}
+	}
+	for path, e := range r.entries {
+		if e.Before.Type != folder && e.Before.Type != unknown {
+			r.whole[path] = true
+		}
+	}
+}
+
+// addArrival records a path as new, unless it is recorded already. It reports whether the path is the run's.
+func (r *Recorder) addArrival(t *tree, path string, deadline time.Time) bool {
+	if r.entries[path] == nil && r.accepts(path) && (deadline.IsZero() || !t.stat(path).touched.After(deadline)) {
+		r.entries[path] = &entry{Path: name(path)}
+	}
+	return r.entries[path] != nil
+}
+
 // findArrivals records what came into the workspace inside a renamed folder.
 func (r *Recorder) findArrivals(t *tree, deadline time.Time) {
 	walked := map[string]bool{}
@@ -68,14 +98,8 @@ func (r *Recorder) findArrivals(t *tree, deadline time.Time) {
 			continue
 		}
 		err := t.walk(top, func(path string) bool {
-			if r.entries[path] == nil {
-				if !r.accepts(path) || !deadline.IsZero() && t.stat(path).touched.After(deadline) {
-					return false
-				}
-				r.entries[path] = &entry{Path: name(path)}
-			}
 			walked[path] = true
-			return true
+			return r.addArrival(t, path, deadline)
 		})
 		if err != nil {
 			r.miss(fmt.Sprintf("a renamed folder could not be read (%v)", err))

@@ -14,6 +14,7 @@ import (
 type plan struct {
 	run   Run
 	files policy.Files
+	rules *rules
 	// resuming says that an earlier undo of the run may have left paths half way.
 	resuming bool
 
@@ -123,7 +124,8 @@ func (p *plan) consider(t *tree, e entry) error {
 // checkWrite asks the policy. Removing hooks and config that the run itself made, as git init does, plants nothing.
 // Nor does putting back those that a sandbox could not protect in the first place.
 func (p *plan) checkWrite(e entry) error {
-	path, files := string(e.Path), p.files
+	path := string(e.Path)
+	files := p.rules.around(path)
 	if e.Before.Type == absent || p.run.Unguarded {
 		files.Protected = nil
 	}

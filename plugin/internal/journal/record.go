@@ -23,11 +23,16 @@ type Recorder struct {
 	mu    sync.Mutex
 	run   Run
 	files policy.Files
+	rules *rules
 	store *store
 
 	entries map[string]*entry
 	// whole holds the paths of which everything below was recorded, so that anything else found there is new.
 	whole map[string]bool
+	// filling holds, for each folder that the run is filling, the names that it had before.
+	filling map[string][]name
+	// cut says that word of some new paths may never have come.
+	cut bool
 	// linked holds files that have names which are not recorded yet. What is written under one name shows under all.
 	linked map[inode]*linkedFile
 }
@@ -45,6 +50,8 @@ func (j Journal) Begin(header Header, files policy.Files) *Recorder {
 	return &Recorder{
 		run:     Run{Version: version, Header: header, Workspace: name(j.workspace), Started: time.Now().UTC()},
 		files:   files,
+		rules:   &rules{files: files},
+		filling: map[string][]name{},
 		store:   &store{journal: j},
 		entries: map[string]*entry{},
 		whole:   map[string]bool{},
@@ -85,13 +92,14 @@ func (r *Recorder) Moving(ctx context.Context, path string) {
 func (r *Recorder) Filling(path string) {
 	r.record([]string{path}, func(t *tree, path string) {
 		names, err := t.names(path)
-		if err != nil {
+		if _, again := r.filling[path]; again || err != nil {
 			return
 		}
 		line := logLine{Filling: name(path)}
 		for _, base := range names {
 			line.Names = append(line.Names, name(base))
 		}
+		r.filling[path] = line.Names
 		r.store.log(line)
 	})
 }
@@ -110,6 +118,13 @@ func (r *Recorder) Missed(reason string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.miss(reason)
+}
+
+// Cut records that the run ended so abruptly that some calls of Created may be missing.
+func (r *Recorder) Cut() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.cut = true
 }
 
 func (r *Recorder) miss(reason string) {
@@ -134,7 +149,7 @@ func (r *Recorder) record(paths []string, keep func(t *tree, path string)) {
 }
 
 func (r *Recorder) accepts(path string) bool {
-	if path != filepath.Clean(path) || topOf(r.files.Write, path) == "" || !r.files.CheckWrite(path).Allowed {
+	if path != filepath.Clean(path) || topOf(r.files.Write, path) == "" || !r.rules.around(path).CheckWrite(path).Allowed {
 		return false
 	}
 	if len(r.entries) >= maxPaths || len(path) > maxPathLength {

@@ -73,37 +73,11 @@ func (j Journal) replay(s *store, files policy.Files) {
 			r.entries[string(line.Entry.Path)] = line.Entry
 		} else if line.Whole != "" {
 			r.whole[string(line.Whole)] = true
+		} else if line.Filling != "" {
+			r.filling[string(line.Filling)] = line.Names
 		}
 	}
-	r.findUnannounced(lines, deadline)
+	r.cut = true
 	r.compare(deadline)
 	s.file(&r.run)
-}
-
-// findUnannounced records the new paths of which word was still on its way. They can lie only in folders that the
-// run made, or that it was filling.
-func (r *Recorder) findUnannounced(lines []logLine, deadline time.Time) {
-	t := &tree{roots: r.files.Write, need: toRead}
-	defer t.close()
-	for _, line := range lines {
-		if line.Filling == "" {
-			continue
-		}
-		old := map[name]bool{}
-		for _, base := range line.Names {
-			old[base] = true
-		}
-		names, _ := t.names(string(line.Filling))
-		for _, base := range names {
-			path := filepath.Join(string(line.Filling), base)
-			if !old[name(base)] && r.entries[path] == nil && r.accepts(path) && !t.stat(path).touched.After(deadline) {
-				r.entries[path] = &entry{Path: name(path)}
-			}
-		}
-	}
-	for path, e := range r.entries {
-		if e.Before.Type != folder && e.Before.Type != unknown {
-			r.whole[path] = true
-		}
-	}
 }

@@ -12,6 +12,8 @@ import (
 type Header struct {
 	ID   string `json:"runId"`
 	Tool string `json:"tool"`
+	// Label reminds a person what ran.
+	Label string `json:"label,omitempty"`
 	// Caller tells apart those who share a workspace.
 	Caller string `json:"caller,omitempty"`
 	// Unguarded says that the sandbox could not protect git's hooks and config, so the run may have changed them.

@@ -84,7 +84,7 @@ func (j Journal) Undo(ctx context.Context, request Undo, files policy.Files) (Un
 	if err != nil {
 		return Undone{}, err
 	}
-	p := plan{run: target, files: files, resuming: j.undoWasInterrupted(target, files)}
+	p := plan{run: target, files: files, rules: &rules{files: files}, resuming: j.undoWasInterrupted(target, files)}
 	if err := p.make(request.Paths); err != nil {
 		return Undone{}, err
 	}
@@ -135,7 +135,7 @@ func (j Journal) chooseLast(request *Undo, files policy.Files) error {
 			finished[run.Undoes] = true
 		}
 	}
-	return fmt.Errorf("%w to undo: no run has changed anything in %s", ErrNoRun, inert.Line(j.workspace))
+	return fmt.Errorf("%w to undo in %s; name a run, which glovebox changes lists", ErrNoRun, inert.Line(j.workspace))
 }
 
 // undoWasInterrupted reports whether the last undo of target did not reach its end.

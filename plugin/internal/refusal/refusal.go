@@ -12,6 +12,7 @@ const (
 	TooLarge    Code = "too_large"
 	NotFound    Code = "not_found"
 	Denied      Code = "denied"
+	Conflict    Code = "conflict"
 	Asking      Code = "asking"
 	Busy        Code = "busy"
 	Cancelled   Code = "cancelled"

@@ -26,10 +26,13 @@ type Ending struct {
 	DurationMs int64    `json:"durationMs"`
 	RunID      string   `json:"runId"`
 	Usage      Usage    `json:"usage"`
-	Limit      string   `json:"limit,omitempty" enum:"memory,pids,output"`
+	Limit      string   `json:"limit,omitempty" enum:"memory,pids,output,disk"`
 	Denials    []Denial `json:"denials,omitempty"`
 	Figures    []Figure `json:"figures,omitempty"`
 	Notes      []string `json:"notes,omitempty"`
+	Effects
+	// Unwatched says why the sandbox could not announce its writes, if it was asked to.
+	Unwatched string `json:"-"`
 	// ReadInput says that a program which was given no input tried to read some.
 	ReadInput bool `json:"-"`
 }
@@ -39,6 +42,7 @@ const (
 	MemoryLimit = "memory"
 	PidsLimit   = "pids"
 	OutputLimit = "output"
+	DiskLimit   = "disk"
 )
 
 // Sandbox says what confined a program.

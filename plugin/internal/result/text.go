@@ -33,6 +33,7 @@ type Terms struct {
 	Timeout time.Duration
 	Memory  int64
 	Pids    int
+	Disk    int64
 	// CanEscalate says that a person could be asked for a wider mode.
 	CanEscalate bool
 }
@@ -100,7 +101,7 @@ func (e Ending) markers(terms Terms, saved *Saved) []string {
 	if len(files) > 0 {
 		denied = terms.DenialMarkers()
 	}
-	details := slices.Concat(notes, files, saved.markers(), figures, denied, hosts)
+	details := slices.Concat(notes, files, saved.markers(), e.changesMarkers(), figures, denied, hosts)
 	return append(withinBudget(details), e.statusMarkers(terms)...)
 }
 
@@ -110,6 +111,8 @@ func (e Ending) statusMarkers(terms Terms) (lines []string) {
 		lines = append(lines, Marker("memory limit of %s exceeded", units.BytesSize(float64(terms.Memory))))
 	case PidsLimit:
 		lines = append(lines, Marker("limit of %d processes and threads reached", terms.Pids))
+	case DiskLimit:
+		lines = append(lines, Marker("disk limit of %s exceeded", units.BytesSize(float64(terms.Disk))))
 	case OutputLimit:
 		lines = append(lines, Marker("output limit of 1GiB exceeded"))
 	}

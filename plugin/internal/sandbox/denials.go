@@ -25,7 +25,10 @@ func (s *Sandbox) fileDenials(exit Exit) (denials []result.Denial) {
 			denials = append(denials, denial)
 		}
 	}
-	for _, fault := range exit.Faults {
+	for _, fault := range slices.Concat(exit.Faults, s.refusedWrites(exit)) {
+		if len(denials) == maxDenials {
+			break
+		}
 		for _, at := range fault.Paths {
 			path := hostpath.FromGuest(at.Path)
 			if reason := s.blame(fault.Errno, path, hostpath.FromGuest(at.Missing)); reason != "" {

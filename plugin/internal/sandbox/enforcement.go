@@ -6,6 +6,7 @@ import (
 
 	"github.com/glovebox-sh/glovebox/plugin/internal/refusal"
 	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox/guest"
+	"github.com/glovebox-sh/glovebox/policy"
 )
 
 const otherSpelling = "the workspace's filesystem ignores letter case, so git's hooks and config and other guarded " +
@@ -29,12 +30,17 @@ func (s *Sandbox) assess() (enforcement string, err error) {
 	confined := s.View.Confined()
 	ours := confined && !s.wrapped
 
+	if p.Disk > 0 && s.Unwatched != "" {
+		info.Advice = append(slices.Clone(info.Advice), "Writes cannot be watched: "+s.Unwatched+".")
+	}
+
 	var lacking []string
 	for _, c := range []control{
 		{"the " + string(s.View.Mode) + " mode", ours, has.Files && has.Network},
 		{"--memory", p.Memory > 0, has.Memory},
 		{"--cpus", p.CPUs > 0, has.CPUs},
 		{"--pids", p.Pids > 0, has.Pids},
+		{"--disk", p.Disk > 0 && s.View.Mode != policy.ReadOnly, s.Watched},
 		{
 			"hidden or read-only paths inside the workspace (--hide, --read, or glovebox's own config and state)",
 			s.View.Overrides(s.spec.Mounts), has.Mounts,

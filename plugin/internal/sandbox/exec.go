@@ -3,11 +3,14 @@ package sandbox
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"time"
 
+	"github.com/glovebox-sh/glovebox/plugin/internal/changes"
 	"github.com/glovebox-sh/glovebox/plugin/internal/gate"
 	"github.com/glovebox-sh/glovebox/plugin/internal/refusal"
+	"github.com/glovebox-sh/glovebox/plugin/internal/result"
 	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox/guest"
 	"github.com/glovebox-sh/glovebox/plugin/internal/workspace/git"
 )
@@ -29,6 +32,8 @@ type Program struct {
 	MaxOutput int64
 	// Observe hears each of the gate's decisions.
 	Observe func(gate.Decision)
+	// Tracker, if set, follows the program's writes. Exec finishes it.
+	Tracker *changes.Tracker
 }
 
 // An Exit is the guest's account of a run, beside what the host saw for itself.
@@ -40,6 +45,10 @@ type Exit struct {
 	cause    error
 	setAside []git.SetAside
 	refused  *refusedHosts
+
+	diskFull    bool
+	effects     result.Effects
+	effectNotes []string
 }
 
 // Exec runs a program in the View's folder until it ends or ctx does. An error means that the sandbox failed.
@@ -63,6 +72,10 @@ func (s *Sandbox) Exec(ctx context.Context, program Program) (Exit, error) {
 		})
 	}
 
+	if program.Tracker != nil {
+		s.track(ctx, stop, program.Tracker, &request)
+	}
+
 	if s.gitWatch == nil {
 		s.gitWatch = s.View.WatchGit()
 	}
@@ -71,6 +84,12 @@ func (s *Sandbox) Exec(ctx context.Context, program Program) (Exit, error) {
 	exit := Exit{Exit: account, Duration: time.Since(began), cause: context.Cause(ctx), refused: refused}
 	if s.gitWatch != nil {
 		exit.setAside = s.gitWatch.Sweep()
+	}
+	if program.Tracker != nil {
+		exit.settle(program.Tracker)
+	}
+	if marker := exit.effects.ChangesMarker; err != nil && marker != "" {
+		err = fmt.Errorf("%w\n%s", err, marker)
 	}
 	return exit, refusal.Unavailable.Wrap(err)
 }

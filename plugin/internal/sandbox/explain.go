@@ -24,13 +24,15 @@ func (s *Sandbox) Explain(exit Exit) result.Ending {
 		Usage:      result.Usage{CPUMs: exit.CPU.Milliseconds(), PeakMemoryBytes: exit.PeakMemory},
 		Limit:      s.limitHit(exit),
 		ReadInput:  exit.ReadInput,
+		Effects:    exit.effects,
+		Unwatched:  s.Unwatched,
 	}
 	if exit.Signal != 0 {
 		end.Signal = new(signals.Name(exit.Signal, s.OnHostPython()))
 	} else {
 		end.ExitCode = new(exit.Code)
 	}
-	if exit.Stopped && end.Limit != result.OutputLimit {
+	if exit.Stopped && end.Limit != result.OutputLimit && !errors.Is(exit.cause, errDiskLimit) {
 		end.TimedOut = errors.Is(exit.cause, errTimeout)
 		end.Aborted = !end.TimedOut
 	}
@@ -39,7 +41,7 @@ func (s *Sandbox) Explain(exit Exit) result.Ending {
 	end.Denials = slices.Concat(s.fileDenials(exit), hosts)
 	end.Sandbox.Denied = len(end.Denials) > 0
 
-	end.Notes = slices.Concat(s.notes(), exit.Notes, s.advice(exit, len(hosts) > 0))
+	end.Notes = slices.Concat(s.notes(), exit.Notes, exit.effectNotes, s.advice(exit, len(hosts) > 0))
 	if more {
 		end.Notes = append(end.Notes, fmt.Sprintf("sandbox: more hosts were denied than the %d listed", maxDenials))
 	}
@@ -62,6 +64,8 @@ func (s *Sandbox) limitHit(exit Exit) string {
 	switch {
 	case errors.Is(exit.cause, errOutputLimit):
 		return result.OutputLimit
+	case exit.diskFull:
+		return result.DiskLimit
 	case !exit.failed():
 		return ""
 	case exit.OutOfMemory && has.Memory:

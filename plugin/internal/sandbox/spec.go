@@ -41,6 +41,9 @@ func (l *Launcher) plan(view workspace.View) (workspace.View, backend.Spec, erro
 	options.Env, options.MorePath = l.programEnv(view, spec.Limits), grantedPath(view)
 	spec.Argv, spec.Env = guest.Command(options)
 	spec.Env = append(spec.Env, utf8Locale)
+	if l.config.Watches(view.Mode) {
+		guest.Watch(&spec)
+	}
 	return view, spec, nil
 }
 

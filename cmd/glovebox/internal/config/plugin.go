@@ -40,6 +40,7 @@ func (s *Settings) runConfig() (plugin.Config, error) {
 		Image:   s.Image,
 		Preload: s.Preload,
 		Tools:   s.Tools,
+		NoUndo:  !s.Undo,
 		Packages: plugin.Packages{
 			Off:          !s.Packages,
 			Index:        s.PackageIndex,
@@ -81,6 +82,7 @@ func (s *Settings) policy() (policy.Policy, error) {
 		Memory:           s.Memory.bytes,
 		CPUs:             s.CPUs,
 		Pids:             s.Pids,
+		Disk:             s.Disk.bytes,
 		Timeout:          s.Timeout.Duration,
 		MaxTimeout:       s.MaxTimeout.Duration,
 	}

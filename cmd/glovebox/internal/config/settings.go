@@ -24,6 +24,7 @@ type Run struct {
 	Write     []string `toml:"write"`
 	Hide      []string `toml:"hide"`
 	Env       []string `toml:"env"`
+	Undo      bool     `toml:"undo"`
 
 	AllowNet   []string `toml:"allow_net"`
 	DenyNet    []string `toml:"deny_net"`
@@ -35,6 +36,7 @@ type Run struct {
 	Memory     size     `toml:"memory"`
 	CPUs       float64  `toml:"cpus"`
 	Pids       int      `toml:"pids"`
+	Disk       diskSize `toml:"disk"`
 	Timeout    duration `toml:"timeout"`
 	MaxTimeout duration `toml:"max_timeout"`
 
@@ -119,6 +121,18 @@ func (s *size) Set(text string) (err error) {
 func (s *size) UnmarshalText(text []byte) error { return s.Set(string(text)) }
 func (s *size) String() string                  { return "" }
 func (s *size) Type() string                    { return "SIZE" }
+
+// A diskSize is a size that may be smaller than Python needs of memory.
+type diskSize struct{ size }
+
+func (s *diskSize) Set(text string) (err error) {
+	if s.bytes, err = units.RAMInBytes(strings.TrimSpace(text)); err != nil || s.bytes < 4<<10 {
+		return fmt.Errorf("%q is not a disk limit; give 4KiB or more, with a unit, such as 500MiB or 10GiB", text)
+	}
+	return nil
+}
+
+func (s *diskSize) UnmarshalText(text []byte) error { return s.Set(string(text)) }
 
 // A duration is written as 30s or 5m. Zero may be given, and differs from nothing.
 type duration struct {

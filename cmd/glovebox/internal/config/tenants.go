@@ -161,6 +161,7 @@ func (s *Settings) checkCeilings(top *Settings, found *complaints) {
 		"memory":        exceeds(s.Memory.bytes, top.Memory.bytes),
 		"cpus":          exceeds(s.CPUs, top.CPUs),
 		"pids":          exceeds(s.Pids, top.Pids),
+		"disk":          exceeds(s.Disk.bytes, top.Disk.bytes),
 		"max_timeout":   exceeds(s.MaxTimeout.Duration, top.MaxTimeout.Duration),
 		"program_net":   s.ProgramNet && !top.ProgramNet,
 		"packages":      s.Packages && !top.Packages,

@@ -24,7 +24,8 @@ const (
 // statuses holds every error code, those of [plugin.Error] among them.
 func statuses() map[string]int {
 	return map[string]int{"invalid": 400, "unauthorized": 401, "denied": 403, "not_found": 404, "method": 405,
-		"timeout": 408, "too_large": 413, "range": 416, "busy": 429, "cancelled": 503, "unavailable": 503}
+		"timeout": 408, "conflict": 409, "too_large": 413, "range": 416, "busy": 429,
+		"cancelled": 503, "unavailable": 503}
 }
 
 // A problem is the body of an error response.

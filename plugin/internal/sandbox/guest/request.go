@@ -50,6 +50,8 @@ type Request struct {
 	Proxy func(context.Context, *Conn)
 	// Watcher is told of writes, if the sandbox is Watched.
 	Watcher Watcher
+	// CountUnnamed has it told of open files that have no name, too.
+	CountUnnamed bool
 
 	confinement string
 }
@@ -93,6 +95,9 @@ func (r Request) encode() ([]byte, error) {
 	}
 	for _, arg := range args {
 		list = append(list, "arg="+arg)
+	}
+	if r.CountUnnamed {
+		add("unnamed", "1")
 	}
 	if r.Buffered {
 		add("buffered", "1")

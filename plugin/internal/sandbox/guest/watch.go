@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -37,6 +38,8 @@ type Watcher interface {
 	Created(paths []string)
 	// Missed says why the program may have changed paths unannounced.
 	Missed(reason string)
+	// Unnamed says how many bytes are in open files that have no name.
+	Unnamed(bytes int64)
 }
 
 // A Refusal is a write that the guest foresaw the sandbox refusing. The program may have carried on.
@@ -161,6 +164,9 @@ func announce(ctx context.Context, watcher Watcher, links []backend.Link, payloa
 			watcher.Filling(path)
 		case "new":
 			created = append(created, path)
+		case "unnamed":
+			bytes, _ := strconv.ParseUint(value, 10, 60)
+			watcher.Unnamed(int64(bytes))
 		case "missed":
 			watcher.Missed(inert.Line(value))
 		}

@@ -32,6 +32,7 @@ func (l *listener) Changing(_ context.Context, path string) { l.note("change", p
 func (l *listener) Moving(_ context.Context, path string)   { l.note("move", path) }
 func (l *listener) Filling(path string)                     { l.note("fill", path) }
 func (l *listener) Missed(reason string)                    { l.heard = append(l.heard, "missed "+reason) }
+func (l *listener) Unnamed(int64)                           {}
 func (l *listener) Created(paths []string) {
 	for _, path := range paths {
 		l.heard = append(l.heard, "new "+strings.TrimPrefix(path, l.dir+"/"))

@@ -33,8 +33,8 @@ class Supervisor:
         self.waiting = False
         # Preloading is stuck at a write, which waits for the request.
         self.held = False
-        # Given what refuses a request's writes, calls its second argument when the program may have the request.
-        self.begin: Callable[[str, Callable[[], object]], object] = lambda _, then: then()
+        # Given a request's fields, calls its second argument when the program may have the request.
+        self.begin: Callable[[dict[str, str], Callable[[], object]], object] = lambda _, then: then()
         # The microseconds of processor time that the program's process had used before it first waited.
         self.cpu_before: int | None = None
         self.peak_memory = 0
@@ -114,7 +114,7 @@ class Supervisor:
             import gb_input
 
             self.request = gb_input.connect(self, fields) + payload
-        self.begin(fields["confinement"], self.hand_over)
+        self.begin(fields, self.hand_over)
         loop.call_later(FIRST_SAMPLE, self.watch_memory)
 
     def hand_over(self) -> None:

@@ -16,11 +16,14 @@ if TYPE_CHECKING:
 
 # A sandbox that has waited this many seconds for its request is a spare, with time to get ready.
 IDLE = 0.05
+# The writable mounts, each with a slash at its end.
+ROOTS = tuple(bytes.fromhex(root).rstrip(b"/") + b"/" for root in boot.settings["GLOVEBOX_GUEST_WATCH"].split()[1:])
 
 listener = -1
 runs = 0
 # What refuses the present run's writes: "mounts", "rules" or "nothing". It is None outside a run.
 confinement: "str | None" = None
+count_unnamed = False
 # What to call when a change has begun to wait for a run.
 on_hold: "list[Callable[[], object]]" = []
 # What to call once, when the host has answered every announcement.
@@ -41,8 +44,12 @@ def adopt(pid: int, ours: _socket.socket, theirs: _socket.socket) -> bytes:
     try:
         os.close(os.open(f"/proc/{pid}/mem", os.O_RDONLY))
     except OSError:
-        return b"unwatched=a process may not read its child's memory here; is kernel.yama.ptrace_scope above 1?"
+        return b"unwatched=no process may read its child's memory, as when kernel.yama.ptrace_scope is above 1"
     return b"watched=1"
+
+
+def is_watched(path: bytes) -> bool:
+    return (path + b"/").startswith(ROOTS)
 
 
 def on_first_event() -> None:
@@ -61,10 +68,18 @@ def load() -> None:
     gb_writes.serve()
 
 
-def begin(confined_by: str, then: "Callable[[], object]") -> None:
+def start_counting() -> None:
+    import gb_open_files
+
+    gb_open_files.count_unnamed()
+
+
+def begin(fields: "dict[str, str]", then: "Callable[[], object]") -> None:
     """Starts a run, and calls then when the program may go ahead. A sandbox may have many runs, one after another."""
-    global confinement, runs
-    confinement = confined_by
+    global confinement, count_unnamed, runs
+    confinement, count_unnamed = fields["confinement"], "unnamed" in fields
+    if count_unnamed:
+        loop.call_later(IDLE, start_counting)
     runs += 1
     loop.timers.pop(load, None)
     if "gb_writes" in boot.modules:
@@ -78,8 +93,8 @@ def begin(confined_by: str, then: "Callable[[], object]") -> None:
 
 def end() -> None:
     """Ends a run. Call it before the frame that tells the host so."""
-    global confinement
-    confinement = None
+    global confinement, count_unnamed
+    confinement, count_unnamed = None, False
     if "gb_writes" in boot.modules:
         import gb_writes
 

@@ -7,7 +7,6 @@ is sent later with others, so that unpacking an archive does not wait for the ho
 import os
 import stat
 
-import gb_boot as boot
 import gb_channel as channel
 import gb_loop as loop
 import gb_refusals as refusals
@@ -15,8 +14,6 @@ import gb_stopped as stopped
 import gb_watch as watch
 from gb_stopped import ALTER, MAKE, MAKE_FOLDER, REMOVE, RENAME, REPLACE, WRITE, Call, Target
 
-# The writable mounts, each with a slash at its end.
-ROOTS = tuple(bytes.fromhex(root).rstrip(b"/") + b"/" for root in boot.settings["GLOVEBOX_GUEST_WATCH"].split()[1:])
 # A folder in which a run has made this many paths is being filled.
 FILLING = 32
 NEWS_DELAY, NEWS_BYTES = 0.02, 64 << 10
@@ -49,7 +46,10 @@ def begin() -> bool:
     for each in (known, open_folders, made_in, refusals.reported, stopped.plain_folders):
         each.clear()
     if watch.runs > 1:
-        announce_open_files()
+        import gb_open_files
+
+        for path in gb_open_files.writable_paths():
+            ask(None, [b"change=" + path], [path], [])
     while held:
         consider(held.pop(0))
     return bool(questions)
@@ -63,10 +63,6 @@ def on_call() -> None:
     consider(call)
 
 
-def is_watched(path: bytes) -> bool:
-    return (path + b"/").startswith(ROOTS)
-
-
 def consider(call: Call) -> None:
     try:
         targets = call.targets()
@@ -74,7 +70,7 @@ def consider(call: Call) -> None:
         if watch.confinement is None:
             hold(call)
             return
-        if ROOTS and call.is_waiting() and b"opaque" not in known:
+        if watch.ROOTS and call.is_waiting() and b"opaque" not in known:
             known.add(b"opaque")
             channel.send(b"w", b"missed=" + os.fsencode(str(why)))
         targets = []
@@ -130,7 +126,7 @@ def changes_of(call: Call, targets: "list[Target]") -> "list[Target]":
             stopped.plain_folders.clear()
     changing = []
     for target in reversed(targets):
-        watched = is_watched(target.path)
+        watched = watch.is_watched(target.path)
         if error := refusals.foresee(target, watched, watch.confinement):
             # A file that is only being given a second name is not being refused a write.
             if watch.confinement in ("mounts", "rules") and not (target.action == ALTER and len(targets) > 1):
@@ -203,22 +199,3 @@ def on_answer(number: int, errno: bytes) -> None:
     if not questions:
         while watch.when_announced:
             watch.when_announced.pop()()
-
-
-def announce_open_files() -> None:
-    """Announces what earlier runs left open for writing, since writes to that will not stop."""
-    paths = set()
-    for pid in filter(bytes.isdigit, os.listdir(b"/proc")):
-        try:
-            for fd in os.listdir(b"/proc/%b/fd" % pid):
-                link = b"/proc/%b/fd/%b" % (pid, fd)
-                if stopped.mode_of(link) & stat.S_IWUSR:
-                    paths.add(os.readlink(link))
-        except OSError:
-            continue
-        for line in channel.read_file(f"/proc/{int(pid)}/maps", 1 << 24).splitlines():
-            words = line.split(None, 5)
-            if len(words) == 6 and words[1][1::2] == b"ws":
-                paths.add(words[5])
-    for path in filter(is_watched, paths):
-        ask(None, [b"change=" + path], [path], [])

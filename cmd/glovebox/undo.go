@@ -1,0 +1,71 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/config"
+	"github.com/glovebox-sh/glovebox/plugin"
+)
+
+func undoCommand(flags *config.Flags) *cobra.Command {
+	var asJSON bool
+	var paths []string
+	cmd := &cobra.Command{
+		Use:   "undo [RUN]",
+		Short: "Put back what a run changed",
+		Long: `Put back what a run changed: by default, the last one that changed anything in
+the workspace. If a path has changed since, nothing is touched. An undo is a run
+too, so a second one takes the first back; to go further back, name the runs.`,
+		Example: "  glovebox undo\n  glovebox undo 7f3a9c01d2e4 --path notes.txt",
+		Args:    cobra.MaximumNArgs(1),
+		RunE: func(_ *cobra.Command, args []string) error {
+			session, err := journalSession(flags)
+			if err != nil {
+				return err
+			}
+			defer session.Close()
+			given, err := json.Marshal(map[string]any{"run_id": runNamed(args), "paths": paths})
+			if err != nil {
+				return err
+			}
+			call := plugin.Call{Tool: "undo", Arguments: given, Console: &plugin.Console{}}
+			answer, err := session.Call(interruptible(), call)
+			if err != nil {
+				return err
+			}
+			if asJSON {
+				_, err = fmt.Printf("%s\n", answer.JSON)
+			} else {
+				_, err = fmt.Println(answer.Text)
+			}
+			return err
+		},
+	}
+	cmd.Flags().StringArrayVar(&paths, "path", nil, "put back only this `PATH` of the workspace (repeatable)")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print the result as JSON")
+	return cmd
+}
+
+// journalSession returns a session for the journal as it is, whatever the settings say of later runs.
+func journalSession(flags *config.Flags) (*plugin.Session, error) {
+	s, err := flags.Load()
+	if err != nil {
+		return nil, err
+	}
+	c, err := sessionConfig(s)
+	if err != nil {
+		return nil, err
+	}
+	c.Tools, c.NoUndo = nil, false
+	return plugin.New(c)
+}
+
+func runNamed(args []string) string {
+	if len(args) == 0 {
+		return ""
+	}
+	return args[0]
+}

@@ -1,0 +1,52 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/glovebox-sh/glovebox/internal/hostpath"
+	"github.com/glovebox-sh/glovebox/plugin/internal/changes"
+	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox/guest"
+)
+
+var errDiskLimit = errors.New("too much was written")
+
+// track has the guest tell tracker of a run's writes, and stops the run at the disk limit.
+func (s *Sandbox) track(ctx context.Context, stop func(error), tracker *changes.Tracker, request *guest.Request) {
+	if !s.Watched {
+		tracker.Unwatched()
+		return
+	}
+	request.Watcher, request.CountUnnamed = tracker, tracker.Limited()
+	if tracker.Limited() {
+		go tracker.Guard(ctx, func() { stop(errDiskLimit) })
+	}
+}
+
+// settle adds what a run that has ended changed to its Exit.
+func (e *Exit) settle(tracker *changes.Tracker) {
+	if !e.Reported {
+		tracker.Cut()
+	}
+	e.diskFull = tracker.Exceeded()
+	e.effects, e.effectNotes = tracker.Finish()
+}
+
+// refusedWrites returns the writes that the sandbox refused, as far as they matter. Libraries try many a cache and
+// carry on, so after a run that succeeded only those in the workspace do.
+func (s *Sandbox) refusedWrites(exit Exit) (faults []guest.Fault) {
+	var outside []guest.Fault
+	for _, refusal := range exit.Refusals {
+		path := s.View.Unaliased(hostpath.FromGuest(refusal.Path))
+		fault := guest.Fault{Errno: refusal.Errno, Paths: []guest.FaultPath{refusal.FaultPath}}
+		switch {
+		case !exit.failed() && refusal.Probe:
+		case hostpath.Within(s.View.Root, path):
+			faults = append(faults, fault)
+		case exit.failed() && !strings.HasPrefix(refusal.Path, "/var/cache/fontconfig"):
+			outside = append(outside, fault)
+		}
+	}
+	return append(faults, outside...)
+}

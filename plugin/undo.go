@@ -1,0 +1,178 @@
+package plugin
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"iter"
+	"strings"
+
+	"github.com/glovebox-sh/glovebox/internal/inert"
+	"github.com/glovebox-sh/glovebox/plugin/internal/arguments"
+	"github.com/glovebox-sh/glovebox/plugin/internal/audit"
+	"github.com/glovebox-sh/glovebox/plugin/internal/changes"
+	"github.com/glovebox-sh/glovebox/plugin/internal/journal"
+	"github.com/glovebox-sh/glovebox/plugin/internal/refusal"
+	"github.com/glovebox-sh/glovebox/plugin/internal/result"
+	"github.com/glovebox-sh/glovebox/plugin/internal/schema"
+	"github.com/glovebox-sh/glovebox/plugin/internal/workspace"
+	"github.com/glovebox-sh/glovebox/policy"
+)
+
+const maxUndoPaths = 1000
+
+type (
+	// Undone is the result of undo.
+	Undone = result.Undone
+	// A PastRun is a run that the journal has. Its fields are those of glovebox changes --json.
+	PastRun = result.PastRun
+)
+
+var undoTool = tool{
+	name: "undo",
+	describe: func(setting) Tool {
+		return Tool{Description: "Put back the files that a run changed, git's included. " +
+			"If one has changed since, nothing is touched. An undo is a run too, so it can be undone."}
+	},
+	schemas: func() (input, output schema.Schema) {
+		return schema.Object(schema.Properties{
+			"run_id": schema.String("Default: your last run that changed anything."),
+			"paths":  schema.List("Only these files or folders.", schema.String("")),
+		}), schema.Of(result.Undone{})
+	},
+	handle: (*invocation).undo,
+}
+
+func (c *invocation) undo(ctx context.Context) (*Result, error) {
+	s := c.session
+	args := arguments.Parse(c.Arguments)
+	id, paths := strings.TrimSpace(args.String("run_id")), args.Strings("paths", maxUndoPaths)
+	if err := checked(args); err != nil {
+		return nil, err
+	}
+	view, err := c.undoView()
+	if err != nil {
+		return nil, err
+	}
+	request := journal.Undo{Header: c.header(newRunID(), ""), Run: id}
+	for _, path := range paths {
+		if path == "" {
+			return nil, refusal.Invalid.Errorf("paths has an empty path; leave paths out to undo the whole run")
+		}
+		if path, err = view.Name(path); err != nil {
+			return nil, err
+		}
+		request.Paths = append(request.Paths, path)
+	}
+	c.record.Update(func(line *audit.Line) { line.RunID, line.Mode = request.ID, view.Mode })
+	if err := c.record.Start(); err != nil {
+		return nil, err
+	}
+
+	run, err := s.changes.Journal(view).Undo(ctx, request, view.Files())
+	if err != nil {
+		return nil, journalError(err)
+	}
+	undone := &result.Undone{RunID: run.ID, Undid: run.Undoes}
+	undone.Effects, undone.Notes = changes.Describe(run.Run)
+	undone.Notes = append(undone.Notes, run.Notes...)
+	c.record.End(audit.Outcome{Status: "ok", Changes: undone.Counts})
+	text, markers := undone.Render()
+	return newResult(undone, text, markers...), nil
+}
+
+// undoView returns the View in which an undo writes, unless it may not write at all.
+func (c *invocation) undoView() (workspace.View, error) {
+	mode, _, err := c.session.mode(c.Scope)
+	switch {
+	case err != nil:
+		return workspace.View{}, err
+	case mode == policy.ReadOnly:
+		return workspace.View{}, refusal.Denied.Errorf("nothing was undone: an undo writes, which needs the mode "+
+			"workspace-write\n%s", result.Terms{Mode: mode}.DenialMarkers()[0])
+	}
+	return c.session.view(c.Scope, mode)
+}
+
+// header says in the journal whose run this is. A person at a console speaks for the whole workspace.
+func (c *invocation) header(runID, label string) journal.Header {
+	header := journal.Header{ID: runID, Tool: c.Tool, Label: label, Caller: c.owner()}
+	if header.Caller == "" && c.Console == nil {
+		header.Caller = c.session.caller()
+	}
+	return header
+}
+
+// caller keeps sessions that share a journal from taking back each other's runs by default. A tenant has its own.
+func (s *Session) caller() string {
+	if s.config.Tenant != "" {
+		return ""
+	}
+	return s.id
+}
+
+// journalError gives an error of the journal its code.
+func journalError(err error) error {
+	_, conflict := errors.AsType[*journal.Conflict](err)
+	_, denied := errors.AsType[*policy.Denial](err)
+	switch {
+	case conflict:
+		return refusal.Conflict.Wrap(err)
+	case denied:
+		return refusal.Denied.Errorf("nothing was undone: %w", err)
+	case errors.Is(err, journal.ErrNoRun):
+		return refusal.NotFound.Wrap(err)
+	case errors.Is(err, journal.ErrRefused):
+		return refusal.Invalid.Wrap(err)
+	case errors.Is(err, fs.ErrPermission):
+		return refusal.Denied.Wrap(inert.Error(err))
+	}
+	return inert.Error(err)
+}
+
+// PastRuns yields the runs that changed the workspace, the last first. With a runID it yields that run alone.
+// A run that cannot be read is an error in its place.
+func (s *Session) PastRuns(runID string) iter.Seq2[PastRun, error] {
+	return func(yield func(PastRun, error) bool) {
+		view, err := s.view(nil, policy.ReadOnly)
+		if err != nil {
+			yield(PastRun{}, err)
+			return
+		}
+		if runID != "" {
+			run, err := s.changes.Journal(view).Find(runID, view.Files())
+			yield(pastRun(run), err)
+			return
+		}
+		for run, err := range s.changes.Journal(view).Runs(view.Files()) {
+			if (err != nil || run.ChangedAnything()) && !yield(pastRun(run), err) {
+				return
+			}
+		}
+	}
+}
+
+func pastRun(run journal.Run) PastRun {
+	past := PastRun{
+		RunID: run.ID, Ended: run.Ended, Tool: run.Tool, Label: run.Label, Undid: run.Undoes,
+		Interrupted: run.Interrupted, Changes: changes.List(run),
+	}
+	past.Summary = changes.Summary(run, past.Changes)
+	_, past.Notes = changes.Describe(run)
+	return past
+}
+
+// WriteDiff writes what one of [Session.PastRuns] changed as a unified diff.
+func (s *Session) WriteDiff(w io.Writer, runID string) error {
+	view, err := s.view(nil, policy.ReadOnly)
+	if err != nil {
+		return err
+	}
+	j := s.changes.Journal(view)
+	run, err := j.Find(runID, view.Files())
+	if err != nil {
+		return err
+	}
+	return j.Diff(w, run, view.Files())
+}
