@@ -9,8 +9,6 @@ import (
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
-
-	"github.com/glovebox-sh/glovebox/internal/inert"
 )
 
 const maxBlock = 256 << 10
@@ -111,6 +109,9 @@ func parseBlock(body []string, first int) (script Script, err error) {
 		Tool         map[string]any `toml:"tool"`
 	}
 	text := strings.ToValidUTF8(strings.Join(body, "\n"), "\ufffd")
+	if err := CheckTOMLSize([]byte(text)); err != nil {
+		return script, fmt.Errorf("line %d: %w", first, err)
+	}
 	err = toml.NewDecoder(strings.NewReader(text)).DisallowUnknownFields().Decode(&block)
 	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
 		line, _ := unknown.Errors[0].Position()
@@ -134,18 +135,6 @@ func parseBlock(body []string, first int) (script Script, err error) {
 		return script, fmt.Errorf("line %d: %w; %s", first, err, form)
 	}
 	return script, nil
-}
-
-// ExplainTOML returns the line and the cause of an error in decoding TOML. The line is 0 if it is not known.
-func ExplainTOML(err error) (line int, cause string) {
-	if bad, ok := errors.AsType[*toml.DecodeError](err); ok {
-		line, _ = bad.Position()
-	}
-	cause = strings.TrimPrefix(err.Error(), "toml: ")
-	if strings.HasPrefix(cause, "cannot ") { // It goes on to name Go's types.
-		cause = "the value is of the wrong kind"
-	}
-	return line, inert.LineOf(cause, 200)
 }
 
 // ParsePythonRange checks a value of requires-python, which may be empty, and returns it as [Script.Python] has it.

@@ -86,8 +86,8 @@ func Read(files Files, root, folder string) (Project, error) {
 			}
 		}
 	}
-	return Project{}, errors.New("there is no uv.lock, pylock.toml, pyproject.toml or requirements.txt from the " +
-		"working directory up to the workspace; add one, or leave --project out")
+	return Project{}, errors.New("there is no uv.lock, pylock.toml, requirements.txt, or pyproject.toml with a " +
+		"[project], from the working directory up to the workspace; add one, or leave --project out")
 }
 
 // Sources returns the folders that hold the modules of the nearest project, as well as can be told. It never fails.
@@ -162,7 +162,11 @@ func (r *reader) decode(path string, limit int, into any) (found bool, err error
 		if err != nil {
 			return err
 		}
-		if err = toml.Unmarshal([]byte(strings.ToValidUTF8(text, "\ufffd")), into); err == nil {
+		valid := []byte(strings.ToValidUTF8(text, "\ufffd"))
+		if err := packages.CheckTOMLSize(valid); err != nil {
+			return err
+		}
+		if err = toml.Unmarshal(valid, into); err == nil {
 			return nil
 		}
 		line, cause := packages.ExplainTOML(err)

@@ -166,7 +166,17 @@ func TestSourcesFollowTheBuildBackend(t *testing.T) {
 
 func TestFaultsNameTheirCause(t *testing.T) {
 	const named = "[project]\nname = 'app'\n"
+	numbered := func(format string) (text string) {
+		for i := range 1001 {
+			text += fmt.Sprintf(format, i)
+		}
+		return text
+	}
 	for _, c := range []struct{ file, text, want string }{
+		{"uv.lock", numbered("k%d = 1\n"), "1000 tables, or keys"},
+		{"uv.lock", numbered("[[package]]\n[t%d]\n"), "1000 tables, or keys"},
+		{"uv.lock", "a = [{b = {" + numbered("k%d = 1, ") + "z = 1}}]", "1000 tables, or keys"},
+		{"pyproject.toml", "[project]\ndependencies = ['a']", "has no name"},
 		{"README", "", "there is no uv.lock"},
 		{"uv.lock", "", "version = 1"},
 		{"uv.lock", "version = 1\n[[package]\n", "uv.lock: line 2"},

@@ -50,6 +50,9 @@ func (p *pyproject) listsDependencies() bool {
 // readPyproject takes the dependencies and the dev group.
 func (r *reader) readPyproject(dir string) (bool, error) {
 	p, err := r.pyproject(dir)
+	if p.Project.Name == "" && len(p.Project.Dependencies) > 0 {
+		return true, r.fault(p.path, errors.New("its [project] has no name; add one"))
+	}
 	if err != nil || !p.listsDependencies() {
 		return false, err
 	}
