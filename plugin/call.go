@@ -104,6 +104,11 @@ type invocation struct {
 	Call
 	session *Session
 	record  *audit.Record
+	// runID names what the call runs, if it runs anything.
+	runID string
+	// stopped ends, with a stopReason, when whoever admitted the call's program calls stop. It outlasts the call.
+	stopped context.Context
+	stop    context.CancelCauseFunc
 }
 
 // Call runs one call. Its error is always an *Error. When ctx ends a foreground program is killed, and the result says
@@ -117,7 +122,11 @@ func (s *Session) Call(ctx context.Context, call Call) (*Result, error) {
 
 	t := s.toolNamed(call.Tool)
 	record := s.audit.NewRecord(audit.Line{Tool: t.name, ID: call.ID, Client: call.Client, Token: call.Token})
-	result, err := t.handle(&invocation{Call: call, session: s, record: record}, ctx)
+	c := &invocation{Call: call, session: s, record: record, runID: newRunID()}
+	c.stopped, c.stop = context.WithCancelCause(context.Background())
+	ctx, release := c.untilStopped(ctx)
+	defer release()
+	result, err := t.handle(c, ctx)
 	if err != nil {
 		return nil, failed(ctx, record, err)
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/glovebox-sh/glovebox/internal/inert"
+	"github.com/glovebox-sh/glovebox/internal/origin"
 	"github.com/glovebox-sh/glovebox/plugin/internal/audit"
 	"github.com/glovebox-sh/glovebox/plugin/internal/journal"
 	"github.com/glovebox-sh/glovebox/plugin/internal/refusal"
@@ -67,14 +68,17 @@ func (s *Session) WriteFile(ctx context.Context, path string, content io.Reader)
 // A mover moves the file at an absolute path, and returns how many bytes it moved.
 type mover func(ctx context.Context, view workspace.View, path string) (int64, error)
 
-// transfer does what the two directions share: the audit log, and the policy for the path.
+// transfer does what all work on a file shares: the audit log, and the policy for the path.
 func (s *Session) transfer(ctx context.Context, tool, path string, move mover) error {
 	ctx, leave, err := s.enter(ctx)
 	if err != nil {
 		return err
 	}
 	defer leave()
-	record := s.audit.NewRecord(audit.Line{Tool: tool, Mode: s.config.Policy.Lower("")})
+	from := origin.From(ctx)
+	record := s.audit.NewRecord(audit.Line{
+		Tool: tool, Mode: s.config.Policy.Lower(""), ID: from.ID, Client: from.Client, Token: from.Token,
+	})
 	record.SetPath(path)
 	if err := record.Start(); err != nil {
 		return failed(ctx, record, err)

@@ -48,7 +48,7 @@ func (c *invocation) prepare(ctx context.Context, p plan) (ready prepared, err e
 			release()
 		}
 	}()
-	runID, info := newRunID(), box.Info()
+	runID, info := c.runID, box.Info()
 	c.record.Update(func(line *audit.Line) { line.RunID, line.Backend, line.Image = runID, info.Name, info.ImageID })
 	if err := c.record.Start(); err != nil {
 		return prepared{}, err
@@ -85,11 +85,10 @@ func (c *invocation) prepare(ctx context.Context, p plan) (ready prepared, err e
 
 // openSandbox waits for admission, and then gets a sandbox for the disk as it is by then.
 func (c *invocation) openSandbox(ctx context.Context, p plan) (box *sandbox.Sandbox, release func(), err error) {
-	s, leave := c.session, func() {}
-	if s.config.Admit != nil {
-		if leave, err = s.config.Admit(ctx); err != nil {
-			return nil, nil, err
-		}
+	s := c.session
+	leave, err := c.admit(ctx, p.background)
+	if err != nil {
+		return nil, nil, err
 	}
 	if p.stale() {
 		p, err = c.plan(p.request)

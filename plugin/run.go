@@ -77,7 +77,7 @@ func (c *invocation) destinations(capture outputs.Capture) (stdout, stderr io.Wr
 
 func (c *invocation) runAsJob(ctx context.Context, plan plan) (*Result, error) {
 	s := c.session
-	job, err := s.jobs.Reserve(c.owner())
+	job, err := s.jobs.Reserve(c.owner(), c.Tool)
 	if err != nil {
 		return nil, err
 	}
@@ -90,6 +90,8 @@ func (c *invocation) runAsJob(ctx context.Context, plan plan) (*Result, error) {
 	id := s.jobs.Start(s.life, job, jobs.Program{
 		Source: plan.text, Terms: ready.terms, Output: capture,
 		Run: func(ctx context.Context, signals <-chan int) (result.Ending, error) {
+			ctx, release := c.untilStopped(ctx)
+			defer release()
 			program := sandbox.Program{Request: ready.program}
 			program.Stdout, program.Stderr, program.Signals = capture.Stdout, capture.Stderr, signals
 			end, err := c.execute(ctx, ready, program)
@@ -119,6 +121,9 @@ func (c *invocation) execute(ctx context.Context, ready prepared, program sandbo
 	end := box.Explain(exit)
 	end.RunID, end.Figures = ready.runID, pictures
 	end.Notes = slices.Concat(ready.notes, figureNotes, end.Notes)
+	if reason := context.Cause(c.stopped); reason != nil && end.Aborted {
+		end.Notes = append(end.Notes, reason.Error())
+	}
 	if hint := s.environments.Hint(box, ready.needs, exit.Module, c.Console != nil); hint != "" {
 		end.Notes = append(end.Notes, hint)
 	}

@@ -86,6 +86,9 @@ func newSession(config Config) (_ *Session, err error) {
 	}
 	s.id = newRunID()
 	s.changes = changes.Settings{StateDir: stateDir, NoUndo: config.NoUndo, Disk: config.Policy.Disk}
+	if config.Tenant != "" {
+		s.jobs.CountIn = stateDir
+	}
 	s.outputs = outputs.NewStore(stateDir)
 	s.sandboxes = sandbox.NewLauncher(sandbox.Config{
 		Policy: config.Policy, Backend: config.Backend, Unconfined: config.Unconfined, Image: config.Image,

@@ -14,7 +14,9 @@ const signalGrace = 5 * time.Second
 
 // A Job is one background program.
 type Job struct {
-	owner   string
+	owner string
+	// number is zero unless the registry counts in a folder.
+	number  int
 	signals chan int
 
 	// These are set when it starts. Until then it is only reserved.

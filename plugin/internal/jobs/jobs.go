@@ -2,6 +2,7 @@
 package jobs
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -24,6 +25,9 @@ const (
 
 // A Registry holds the jobs of a session's owners, who do not see each other's. The zero value is ready for use.
 type Registry struct {
+	// CountIn, if set, is a folder in which jobs are numbered, for callers who may hold an id longer than we live.
+	CountIn string
+
 	mu      sync.Mutex
 	started map[string]int // by tool
 	all     []*Job         // oldest first
@@ -43,7 +47,7 @@ type Program struct {
 
 // Reserve takes a place under the limit, so that a refusal comes before anything is saved or started. The Job must
 // then be started or forgotten.
-func (r *Registry) Reserve(owner string) (*Job, error) {
+func (r *Registry) Reserve(owner, tool string) (*Job, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	running := 0
@@ -56,7 +60,14 @@ func (r *Registry) Reserve(owner string) (*Job, error) {
 		return nil, refusal.Busy.Errorf(
 			"%d jobs are running, which is the limit; wait for one or stop one with job_kill", running)
 	}
-	job := &Job{owner: owner, signals: make(chan int, 1), done: make(chan struct{})}
+	var number int
+	if r.CountIn != "" {
+		var err error
+		if number, err = nextNumber(r.CountIn, tool); err != nil {
+			return nil, refusal.Unavailable.Errorf("the job cannot be numbered in the state folder: %w", err)
+		}
+	}
+	job := &Job{owner: owner, number: number, signals: make(chan int, 1), done: make(chan struct{})}
 	r.all = append(r.all, job)
 	return job, nil
 }
@@ -71,7 +82,7 @@ func (r *Registry) Start(ctx context.Context, job *Job, program Program) string 
 	}
 	tool := program.Terms.Tool
 	r.started[tool]++
-	job.id, job.label = fmt.Sprintf("%s-%d", tool, r.started[tool]), Label(program.Source)
+	job.id, job.label = fmt.Sprintf("%s-%d", tool, cmp.Or(job.number, r.started[tool])), Label(program.Source)
 	job.terms, job.output, job.kill = program.Terms, program.Output, kill
 
 	r.running.Go(func() {

@@ -19,15 +19,19 @@ func CheckCreate(files policy.Files, path string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	// A repository that does not exist yet is in nobody's list of protected paths.
-	isGit := func(name string) bool { return strings.EqualFold(strings.TrimRight(name, ". "), ".git") }
-	if files.Mode != policy.DangerFullAccess && slices.ContainsFunc(strings.Split(real, string(filepath.Separator)), isGit) {
+	if files.Mode != policy.DangerFullAccess && inGit(real) {
 		return "", &policy.Denial{Path: path, Reason: "nothing is saved into .git, because git on the host runs what is there"}
 	}
 	if info, err := os.Lstat(real); err == nil && !info.Mode().IsRegular() {
 		return "", notRegular(path)
 	}
 	return real, nil
+}
+
+// inGit goes by the name, since a repository that does not exist yet is in nobody's list of protected paths.
+func inGit(path string) bool {
+	isGit := func(name string) bool { return strings.EqualFold(strings.TrimRight(name, ". "), ".git") }
+	return slices.ContainsFunc(strings.Split(path, string(filepath.Separator)), isGit)
 }
 
 // A File is a file being saved. Nothing is at its path until Commit.
