@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -74,8 +73,7 @@ func (p *Pool) Start(ctx context.Context, spec Spec) (Process, error) {
 }
 
 func (p *Pool) obtain(ctx context.Context, spec Spec) (Process, error) {
-	key := keyOf(spec)
-	for s := p.take(key); s != nil; s = p.take(key) {
+	for s := p.take(spec); s != nil; s = p.take(spec) {
 		select {
 		case <-s.ready:
 		default:
@@ -98,31 +96,31 @@ func (p *Pool) obtain(ctx context.Context, spec Spec) (Process, error) {
 			break // A start of the caller's own will say what is wrong.
 		}
 	}
-	return p.start(ctx, spec, key, false)
+	return p.start(ctx, spec, false)
 }
 
 // Warm starts as many spares for spec as are lacking, and returns at once.
 func (p *Pool) Warm(spec Spec) {
-	key := keyOf(spec)
+	spec = spec.clone()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	have := 0
 	for _, s := range p.spares {
-		if s.key == key {
+		if s.spec.equal(spec) {
 			have++
 		}
 	}
 	for ; have < min(p.opts.Size, p.opts.Max) && p.ctx.Err() == nil; have++ {
 		if len(p.spares) == p.opts.Max {
-			other := slices.IndexFunc(p.spares, func(s *spare) bool { return s.key != key })
+			other := slices.IndexFunc(p.spares, func(s *spare) bool { return !s.spec.equal(spec) })
 			p.discardLocked(p.spares[other])
 		}
-		s := &spare{key: key, started: time.Now(), ready: make(chan struct{})}
+		s := &spare{spec: spec, started: time.Now(), ready: make(chan struct{})}
 		s.expiry = time.AfterFunc(p.opts.Idle, func() { p.drop(s) })
 		p.spares = append(p.spares, s)
 		p.pending.Go(func() {
 			s.mounts = pinMounts(spec.Mounts)
-			process, err := p.start(p.ctx, spec, key, true)
+			process, err := p.start(p.ctx, spec, true)
 			if err == nil {
 				s.Process = process
 			}
@@ -159,10 +157,10 @@ func (p *Pool) Close() error {
 	return p.closeErr
 }
 
-func (p *Pool) take(key string) *spare {
+func (p *Pool) take(spec Spec) *spare {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	i := slices.IndexFunc(p.spares, func(s *spare) bool { return s.key == key })
+	i := slices.IndexFunc(p.spares, func(s *spare) bool { return s.spec.equal(spec) })
 	if i < 0 {
 		return nil
 	}
@@ -206,21 +204,4 @@ func (p *Pool) endInBackground(closeIt func() error) {
 		return
 	}
 	p.pending.Go(end)
-}
-
-// keyOf returns a text that two Specs share only if they are equal.
-func keyOf(spec Spec) string {
-	key := fmt.Appendf(nil, "%q %q %d %d %v", spec.Image, spec.Workspace, spec.UID, spec.GID, spec.Limits)
-	key = fmt.Appendf(key, "%q %t", spec.Links, spec.Forkable)
-	for _, m := range spec.Mounts {
-		key = fmt.Appendf(key, "%q%d", m.Path, m.Access)
-	}
-	// These are long, and quoting them would take a good part of a warm call.
-	for _, list := range [][]string{spec.Argv, spec.Env} {
-		for _, s := range list {
-			key = append(fmt.Appendf(key, "%d:", len(s)), s...)
-		}
-		key = append(key, ';')
-	}
-	return string(key)
 }

@@ -3,9 +3,12 @@ package backend
 import (
 	"context"
 	"errors"
+	"math/rand"
 	"os"
+	"reflect"
 	"sync"
 	"testing"
+	"testing/quick"
 	"testing/synctest"
 	"time"
 )
@@ -168,4 +171,19 @@ func TestPoolReportsASpareThatItCouldNotClose(t *testing.T) {
 			t.Fatal(err)
 		}
 	})
+}
+
+func TestEveryFieldTellsSpecsApart(t *testing.T) {
+	random := rand.New(rand.NewSource(1))
+	for i := range reflect.TypeFor[Spec]().NumField() {
+		var spec Spec
+		field := reflect.ValueOf(&spec).Elem().Field(i)
+		for field.IsZero() || field.Kind() == reflect.Slice && field.Len() == 0 {
+			value, _ := quick.Value(field.Type(), random)
+			field.Set(value)
+		}
+		if spec.equal(Spec{}) || !spec.equal(spec.clone()) {
+			t.Errorf("the field %s is not compared", reflect.TypeFor[Spec]().Field(i).Name)
+		}
+	}
 }

@@ -12,7 +12,7 @@ type spare struct {
 	mounts  pins
 	ready   chan struct{} // closed once the two above are set
 
-	key     string
+	spec    Spec
 	started time.Time
 	expiry  *time.Timer
 }

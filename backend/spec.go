@@ -1,5 +1,7 @@
 package backend
 
+import "slices"
+
 // A Spec describes a sandbox. Equal Specs make interchangeable sandboxes.
 type Spec struct {
 	// Image names the root filesystem; empty means the backend's default.
@@ -25,6 +27,23 @@ type Spec struct {
 	// Forkable says that Argv is glovebox's guest, which knows how to be a [Template].
 	// Any other command would run as one with less confinement than a sandbox has.
 	Forkable bool
+}
+
+// clone returns a Spec that later changes to spec's slices do not reach.
+func (spec Spec) clone() Spec {
+	spec.Argv, spec.Env = slices.Clone(spec.Argv), slices.Clone(spec.Env)
+	spec.Mounts, spec.Links = slices.Clone(spec.Mounts), slices.Clone(spec.Links)
+	return spec
+}
+
+// equal reports whether two Specs make interchangeable sandboxes. It costs little although the guest's source is
+// in Env, since strings that have one address are not read.
+func (spec Spec) equal(other Spec) bool {
+	return spec.Image == other.Image && spec.Workspace == other.Workspace &&
+		spec.UID == other.UID && spec.GID == other.GID &&
+		spec.Limits == other.Limits && spec.Forkable == other.Forkable &&
+		slices.Equal(spec.Mounts, other.Mounts) && slices.Equal(spec.Links, other.Links) &&
+		slices.Equal(spec.Argv, other.Argv) && slices.Equal(spec.Env, other.Env)
 }
 
 // A Link makes Path another name for Target in the sandbox, as a symbolic link

@@ -15,21 +15,21 @@ const (
 	maxTemplates = 4
 )
 
-// A template is a Pool's Template for one key.
+// A template is a Pool's Template for one Spec.
 type template struct {
 	Template // nil if it could not be started, which is then not tried again until it is too old
 	mounts   pins
 	ready    chan struct{} // closed once the two above are set
 
-	key    string
+	spec   Spec
 	forks  int
 	expiry *time.Timer
 }
 
 // start makes a sandbox: a fork if it can, and otherwise an ordinary one. Only a sandbox that is
 // made ahead brings a template into being, so a Spec's first call does not wait for one.
-func (p *Pool) start(ctx context.Context, spec Spec, key string, ahead bool) (Process, error) {
-	if t := p.templateFor(spec, key, ahead); t != nil {
+func (p *Pool) start(ctx context.Context, spec Spec, ahead bool) (Process, error) {
+	if t := p.templateFor(spec, ahead); t != nil {
 		select {
 		case <-t.ready:
 		case <-ctx.Done():
@@ -48,14 +48,14 @@ func (p *Pool) start(ctx context.Context, spec Spec, key string, ahead bool) (Pr
 }
 
 // templateFor returns the template to fork next, which may still be starting, or nil.
-func (p *Pool) templateFor(spec Spec, key string, create bool) *template {
+func (p *Pool) templateFor(spec Spec, create bool) *template {
 	forker, canFork := p.inner.(Forker)
 	if !canFork || !p.opts.Fork || !spec.Forkable {
 		return nil
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if i := slices.IndexFunc(p.templates, func(t *template) bool { return t.key == key }); i >= 0 {
+	if i := slices.IndexFunc(p.templates, func(t *template) bool { return t.spec.equal(spec) }); i >= 0 {
 		t := p.templates[i]
 		if t.forks++; t.forks <= templateForks {
 			p.templates = append(slices.Delete(p.templates, i, i+1), t)
@@ -70,7 +70,8 @@ func (p *Pool) templateFor(spec Spec, key string, create bool) *template {
 	if len(p.templates) == maxTemplates {
 		p.retireLocked(p.templates[0])
 	}
-	t := &template{key: key, forks: 1, ready: make(chan struct{})}
+	spec = spec.clone()
+	t := &template{spec: spec, forks: 1, ready: make(chan struct{})}
 	t.expiry = time.AfterFunc(templateAge, func() { p.retire(t) })
 	p.templates = append(p.templates, t)
 	p.pending.Go(func() {

@@ -9,7 +9,10 @@ import (
 )
 
 func init() {
-	addCases(cases{"two forks of one template share no state and no random numbers": forksAreApart})
+	addCases(cases{
+		"two forks of one template share no state and no random numbers": forksAreApart,
+		"what a program has left unfinished is finished as it exits":     exitFinishesEverything,
+	})
 }
 
 // A countingForker counts the templates that its backend has started.
@@ -66,4 +69,29 @@ func forksAreApart(c *testCase) {
 	if forked := counting.templates.Load() > 0; forked != (first[0] == second[0]) {
 		c.Fatalf("a template started: %v; but the hash seeds give %s and %s", forked, first[0], second[0])
 	}
+}
+
+// unfinished leaves work that only a thread, an atexit handler, an extension's object and the C library know of.
+const unfinished = `
+import atexit, ctypes, os, sqlite3, sys, threading
+threading.Thread(target=lambda: threading.main_thread().join() or print("thread")).start()
+atexit.register(print, "atexit")
+database = sqlite3.connect("data")
+database.executescript("pragma journal_mode=wal; create table t(x)")
+assert os.path.exists("data-wal")
+libc = ctypes.CDLL(None)
+libc.fopen.restype = ctypes.c_void_p
+libc.fputs(b"C", ctypes.c_void_p(libc.fopen(b"by-c", b"w")))
+sys.exit(3)`
+
+// exitFinishesEverything matters to a fork, which skips most of Python's shutdown.
+func exitFinishesEverything(c *testCase) {
+	if _, canFork := c.backend.(backend.Forker); !canFork {
+		return
+	}
+	r := c.run(unfinished)
+	c.expect(r, r.exited(3) && r.Stdout.Text == "thread\natexit\n", "exit 3 after the thread and the handler")
+	c.expect(r, c.read("by-c") == "C" && c.read("data-wal") == "", "the C file flushed and the database closed")
+	r = c.run(`import sys; sys.kept = open("by-python", "w"); sys.kept.write("Python")`)
+	c.expect(r, r.exited(0) && c.read("by-python") == "Python", "the file flushed")
 }

@@ -121,6 +121,16 @@ func TestForksAsRoot(t *testing.T) {
 	interiortest.RunForks(t, withNamespaces(t), "")
 }
 
+func TestAForkKeepsAnInterpreterThatIsInScratchSpace(t *testing.T) {
+	withNamespaces(t)
+	venv, err := os.MkdirTemp("/tmp", "gb")
+	must(t, err)
+	defer os.RemoveAll(venv)
+	must(t, exec.Command("python3", "-m", "venv", "--without-pip", venv).Run())
+	code := `import sys; print(os.path.exists(sys.executable), attempt(lambda: open(sys.prefix + "/lib/x", "w")))`
+	prints(t, interiortest.Forking(New(Options{Python: venv + "/bin/python3"})), program(code), "True EROFS")
+}
+
 func TestForksAsUser(t *testing.T) {
 	if testenv.AsUser(t) {
 		interiortest.RunForks(t, withNamespaces(t), "")

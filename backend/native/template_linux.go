@@ -41,12 +41,22 @@ func (c *confined) Template(ctx context.Context, spec backend.Spec) (backend.Tem
 
 // forkInterior reads what a fork has to make off the layout of an ordinary sandbox.
 func forkInterior(spec backend.Spec, h host) fork.Interior {
+	// A fork has mounts where an ordinary sandbox has links.
+	mounts := links.Mounts(spec)
+	spec.Links = nil
 	root := layout(spec, h)
+	root.addMounts(relocated(mounts, h))
+	isSystem := func(path string) bool {
+		return slices.ContainsFunc(h.system, func(f file) bool { return f.path == path }) &&
+			!slices.ContainsFunc(mounts, func(m links.Mount) bool { return m.Path == path })
+	}
 	inside := fork.Interior{Scratch: map[string]string{}, Terminals: root["/dev/pts"].Data, Mask: unreadable}
 	for _, path := range slices.Sorted(maps.Keys(root)) {
 		switch n := root[path]; {
 		case n.isScratch():
 			inside.Scratch[path] = n.Data
+		case root.above(path).isScratch() && isSystem(path):
+			inside.Kept = append(inside.Kept, path)
 		case !strings.HasPrefix(path, "/proc/"):
 		case n.Source == path:
 			inside.ReadOnly = append(inside.ReadOnly, path)
@@ -58,8 +68,6 @@ func forkInterior(spec backend.Spec, h host) fork.Interior {
 		inside.Processes = spec.Limits.Pids
 	}
 	if h.landlock >= landlockRename {
-		// A fork has mounts where an ordinary sandbox has links, and they need rules of their own.
-		root.addMounts(relocated(links.Mounts(spec), h))
 		for _, step := range root.landlockRules(h.landlock) {
 			if step.Op == stage.Ruleset {
 				inside.Landlock.Handled, inside.Landlock.Scopes = step.N, step.M

@@ -61,10 +61,13 @@ func TestConformanceForked(t *testing.T) {
 
 func TestForks(t *testing.T) {
 	eachRuntime(t, func(t *testing.T, r rig) {
-		if !strings.Contains(r.options.Runtime, runsc) {
+		if strings.Contains(r.options.Runtime, runsc) {
+			_, err := interiortest.Forking(r.Backend).Start(t.Context(), r.spec(""))
+			if !errors.Is(err, errNoForks) {
+				t.Errorf("under gVisor: %v", err)
+			}
+		} else {
 			interiortest.RunForks(t, r.Backend, r.image)
-		} else if _, err := interiortest.Forking(r.Backend).Start(t.Context(), r.spec("")); !errors.Is(err, errNoForks) {
-			t.Errorf("under gVisor: %v", err)
 		}
 		r.expectClean(t, os.Getpid())
 	})

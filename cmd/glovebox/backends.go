@@ -58,8 +58,12 @@ type withPython struct {
 }
 
 func (w withPython) Start(ctx context.Context, spec backend.Spec) (backend.Process, error) {
+	return w.Backend.Start(ctx, w.command(spec))
+}
+
+func (w withPython) command(spec backend.Spec) backend.Spec {
 	spec.Argv = slices.Concat([]string{w.python}, spec.Argv[1:])
-	return w.Backend.Start(ctx, spec)
+	return spec
 }
 
 // A chooser is auto or container. It chooses once, when it is first needed.

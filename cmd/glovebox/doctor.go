@@ -35,6 +35,7 @@ type finding struct {
 	Enforcement string              `json:"enforcement,omitempty"`
 	Guarantees  *backend.Guarantees `json:"guarantees,omitempty"`
 	Advice      []string            `json:"advice,omitempty"`
+	Forking     string              `json:"forking,omitempty"`
 	Error       string              `json:"error,omitempty"`
 }
 
@@ -125,6 +126,9 @@ func (f *finding) examine(ctx context.Context, s *config.Settings) error {
 		f.Advice = append(f.Advice, "Results have no changes, programs cannot be undone, and --disk is refused, "+
 			"because writes cannot be watched: "+passed.unwatched+".")
 	}
+	if s.Fork {
+		f.Forking = forkingFinding(ctx, s, b)
+	}
 	return nil
 }
 
@@ -161,6 +165,7 @@ func (d diagnosis) String() string {
 			line("enforces", strings.Join(enforced, ", "))
 			line("missing", strings.Join(missing, ", "))
 		}
+		line("forking", f.Forking)
 		line("advice", strings.Join(f.Advice, "\n"))
 		line("cause", f.Error)
 	}

@@ -41,7 +41,7 @@ func pooled(s *config.Settings, oneUser bool) (*plugin.Session, func(), error) {
 		return nil, nil, err
 	}
 	refuseToSuspend()
-	pool := backend.NewPool(c.Backend, backend.PoolOptions{Size: s.Pool})
+	pool := backend.NewPool(c.Backend, backend.PoolOptions{Size: s.Pool, Fork: s.Fork})
 	c.Backend, c.ShareOutputs, c.HostZone = pool, oneUser, oneUser
 	session, err := plugin.New(c)
 	if err != nil {

@@ -47,20 +47,11 @@ func runTrial(ctx context.Context, s *config.Settings, b backend.Backend, info b
 	record := trialRecord(s, info)
 	_ = os.Remove(record)
 
-	c, _ := sessionConfig(s)
-	c.Backend, c.Audit, c.Tools, c.Preload, c.Packages = b, nil, nil, nil, plugin.Packages{}
-	c.NoUndo = false
-	if c.Policy.Mode = c.Policy.Lower(""); c.Policy.Mode == policy.DangerFullAccess {
-		c.Policy.Mode = policy.WorkspaceWrite
+	c, cleanUp, err := trialConfig(s, b)
+	if err != nil {
+		return trial{}, err
 	}
-	if s.CheckWorkspace() != nil {
-		dir, err := os.MkdirTemp("", "glovebox-doctor")
-		if err != nil {
-			return trial{}, err
-		}
-		defer os.Remove(dir)
-		c.Policy.Workspace = dir
-	}
+	defer cleanUp()
 	session, err := plugin.New(c)
 	if err != nil {
 		return trial{}, err
@@ -102,4 +93,23 @@ func trialRecord(s *config.Settings, info backend.Info) string {
 	workspace, _ := filepath.Abs(s.Workspace)
 	key := fmt.Appendf(nil, "%q %q %q %q %q", workspace, s.Mode, info.Name, info.Detail, info.ImageID)
 	return filepath.Join(s.StateDir, "trials", fmt.Sprintf("%.12x", sha256.Sum256(key)))
+}
+
+// trialConfig returns the config for a trial of b, with a temporary workspace if the settings give none.
+func trialConfig(s *config.Settings, b backend.Backend) (c plugin.Config, cleanUp func(), err error) {
+	c, _ = sessionConfig(s)
+	c.Backend, c.Audit, c.Tools, c.Preload, c.Packages = b, nil, nil, nil, plugin.Packages{}
+	c.NoUndo = false
+	if c.Policy.Mode = c.Policy.Lower(""); c.Policy.Mode == policy.DangerFullAccess {
+		c.Policy.Mode = policy.WorkspaceWrite
+	}
+	if s.CheckWorkspace() != nil {
+		dir, err := os.MkdirTemp("", "glovebox-doctor")
+		if err != nil {
+			return c, nil, err
+		}
+		c.Policy.Workspace = dir
+		return c, func() { _ = os.Remove(dir) }, nil
+	}
+	return c, func() {}, nil
 }

@@ -16,6 +16,8 @@ import (
 type Interior struct {
 	// Scratch maps each scratch folder to the options of its tmpfs.
 	Scratch map[string]string
+	// Kept are the mounts and links of the system that lie in a scratch folder, such as an interpreter in /tmp.
+	Kept []string
 	// Terminals are the options of /dev/pts.
 	Terminals string
 	// Masked and ReadOnly are paths in /proc, which need not exist. Mask is the file that covers a masked one.

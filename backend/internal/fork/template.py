@@ -78,7 +78,10 @@ class Sandbox:
     def __init__(self, settings: "dict[str, Any]") -> None:
         self.scratch = {path.encode(): options.encode() for path, options in settings["Scratch"].items()}
         self.terminals = settings["Terminals"].encode()
-        self.mounts = [(bytes.fromhex(m["Staged"]), bytes.fromhex(m["Path"])) for m in settings["Mounts"]]
+        kept = [path.encode() for path in settings["Kept"]]
+        self.links = {path: os.readlink(path) for path in kept if os.path.islink(path)}
+        self.mounts = [(path, path) for path in kept if path not in self.links]
+        self.mounts += [(bytes.fromhex(m["Staged"]), bytes.fromhex(m["Path"])) for m in settings["Mounts"]]
         self.cgroups = [[each[key].encode() for key in ("Kind", "Path", "Options")] for each in settings["Cgroups"]]
         self.mask = settings["Mask"].encode()
         self.masked = [(path.encode(), os.path.isdir(path)) for path in settings["Masked"] if os.path.exists(path)]
@@ -130,15 +133,21 @@ class Sandbox:
             mount_new(kind, path, options, RDONLY | NODEV | NOEXEC)
 
     def mount_files(self) -> None:
-        # A copy keeps every mount below it, with its flags. They are taken before HOME covers the originals.
+        # A copy keeps every mount below it, with its flags. They are taken before scratch space covers the originals.
         trees = [call("open_tree", AT_FDCWD, staged, OPEN_TREE_CLONE | AT_RECURSIVE) for staged, _ in self.mounts]
         for path, options in self.scratch.items():
             mount_new(b"tmpfs", path, options, NODEV)
         for tree, (_, path) in zip(trees, self.mounts):
-            if not os.access(path, os.F_OK):  # It lies in a scratch folder.
-                make_mount_point(path, os.path.isdir(tree))
+            if os.path.isdir(tree):
+                make_folder(path)
+            elif not os.access(path, os.F_OK):
+                make_folder(os.path.dirname(path))
+                os.mknod(path, 0)
             call("move_mount", tree, b"", AT_FDCWD, path, MOVE_MOUNT_F_EMPTY_PATH)
             os.close(tree)
+        for path, target in self.links.items():
+            make_folder(os.path.dirname(path))
+            os.symlink(target, path)
 
     def restrict(self) -> None:
         if self.processes:
@@ -160,14 +169,11 @@ class Sandbox:
         call("prctl", PR_SET_SECCOMP, SECCOMP_MODE_FILTER, self.filter, 0, 0)
 
 
-def make_mount_point(path: bytes, is_folder: bool) -> None:
-    parent = os.path.dirname(path)
-    if not os.access(parent, os.F_OK):
-        make_mount_point(parent, True)
-    if is_folder:
+def make_folder(path: bytes) -> None:
+    """Makes a folder to mount on or below. Only those in scratch space are ever missing."""
+    if not os.access(path, os.F_OK):
+        make_folder(os.path.dirname(path))
         os.mkdir(path, 0o555)
-    else:
-        os.mknod(path, 0)
 
 
 def check_nothing_is_shared() -> None:

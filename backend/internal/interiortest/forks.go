@@ -134,7 +134,7 @@ func RunForks(t *testing.T, b backend.Backend, image string) {
 		for before, want := range map[string]string{
 			"import mmap; kept = mmap.mmap(-1, 8)":                                        "shared memory",
 			"kept = open('/tmp/log', 'w')":                                                "/tmp/log open",
-			"import sys, os; sys.path.append(os.environ['W'])":                            "looks for modules in the mount",
+			"import sys, os; sys.path.append(os.environ['W'])":                            "looks for modules",
 			"import threading as t; t.Thread(target=t.Event().wait, daemon=True).start()": "started a thread",
 		} {
 			_, err := b.(backend.Forker).Template(t.Context(), spec(before, ""))

@@ -32,6 +32,7 @@ func (l *Launcher) plan(view workspace.View) (workspace.View, backend.Spec, erro
 		}
 		view = view.Prepared()
 		spec.Mounts, spec.Links = view.Mounts(), view.Links()
+		spec.Forkable = true
 		spec.Limits.Memory, spec.Limits.Pids = p.Limits()
 		options = guest.Options{Proxy: true, Preload: l.config.Preload, CPUs: int(math.Ceil(p.CPUs))}
 	}

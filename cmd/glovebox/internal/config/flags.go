@@ -80,6 +80,7 @@ func (fl *Flags) Register(to *pflag.FlagSet) {
 	f.StringSliceVar(&s.Tools, "tools", nil, "offer only the tools so `NAME`d (repeatable, or with commas)")
 	f.IntVar(&s.Pool, "pool", 2, "`N` spare sandboxes")
 	f.StringArrayVar(&s.Preload, "preload", nil, "a `MODULE` that spares import ahead (repeatable)")
+	f.BoolVar(&s.Fork, "fork", true, "with =false, no sandbox is forked from a template")
 
 	f = fl.group("Packages", runners)
 	f.BoolVar(&s.Packages, "packages", true, "with =false, no package is ever installed")

@@ -60,6 +60,7 @@ type Settings struct {
 	StateDir string `toml:"state_dir"`
 	MaxMode  string `toml:"max_mode"`
 	AuditLog string `toml:"audit_log"`
+	Fork     bool   `toml:"fork"`
 
 	Listen      string `toml:"listen"`
 	TLSCert     string `toml:"tls_cert"`

@@ -48,6 +48,8 @@ def import_module(name: str, *args: object, **kwargs: object) -> object:
 
 our_builtins = {**vars(builtins), "__import__": import_module}
 
+if "GLOVEBOX_GUEST_TEMPLATE" in settings:
+    vars(import_module("gb_template"))["serve"]()
 if role == "supervise":
     # This returns only in the process that is to run the program.
     vars(import_module("gb_start" if hasattr(os, "fork") else "gb_threaded"))["start"]()

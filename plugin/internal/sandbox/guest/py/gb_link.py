@@ -7,7 +7,13 @@ import gb_channel as channel
 
 # Without fork, the request comes on stdin ahead of the input, and reports go to a file.
 forked = os.environ.pop("GLOVEBOX_THREADED", None) is None
-reports_inode = os.fstat(channel.REPORTS).st_ino if forked else 0
+reports_inode = 0
+
+
+def open_reports() -> None:
+    global reports_inode
+    if forked:
+        reports_inode = os.fstat(channel.REPORTS).st_ino
 
 
 def report(kind: bytes, text: str) -> None:

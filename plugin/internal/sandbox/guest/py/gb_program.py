@@ -11,8 +11,12 @@ import gb_boot as boot
 import gb_channel as channel
 import gb_command
 import gb_environment as environment
+import gb_exit
 import gb_link as link
 import gb_python
+
+# The modules that were loaded for the program before its process began. A template adds those that it preloads.
+inherited_modules = boot.startup_modules
 
 
 def get_ready() -> "tuple[bool, str]":
@@ -87,13 +91,19 @@ def enter(request: channel.Request, stale: bool) -> None:
         gb_relaunch.relaunch(python, "run", os.environ)
 
 
-def run() -> None:
-    pid = os.getpid()
+def clear_the_way() -> None:
+    """Comes before anything is imported for the program."""
     # The program may have modules of its own under the names of those that we needed.
-    for name in sys.modules.keys() - boot.startup_modules:
+    for name in sys.modules.keys() - inherited_modules:
         del sys.modules[name]
     environment.set_cpu_count()
-    gb_python.before_preload()
+    gb_exit.register()
+
+
+def run() -> None:
+    pid = os.getpid()
+    link.open_reports()
+    clear_the_way()
     stale, preload_failure = get_ready() if boot.role != "run" else (False, "")
     gb_python.after_preload()
     request = link.await_request(preload_failure)
@@ -104,7 +114,10 @@ def run() -> None:
         if "command" in request.fields:
             gb_command.run(request)
         gb_python.run(request)
+        gb_exit.status = 0
     except BaseException as error:
+        if isinstance(error, SystemExit) and (error.code is None or type(error.code) is int):
+            gb_exit.status = (error.code or 0) & 0xFF
         if not isinstance(error, SystemExit) or (error.code and error.__context__):
             try:
                 import gb_failure

@@ -1,6 +1,5 @@
 """Runs source or a module in this interpreter, as `python -X utf8 -u` would."""
 
-import atexit
 import faulthandler
 import gc
 import os
@@ -101,26 +100,6 @@ class ImportHooks:
 
     def invalidate_caches(self) -> None:
         pass
-
-
-def thaw() -> None:
-    """Lets shutdown collect everything if the program left something to finalize.
-
-    A frozen object that refers to it would keep an open file from being flushed.
-    """
-    young = gc.get_objects()
-    mortal = {kind for kind in set(map(type, young)) if hasattr(kind, "__del__")}
-    file = sys.modules["_io"]._IOBase
-    try:
-        if not mortal or all(isinstance(each, file) and each.closed for each in young if type(each) in mortal):
-            return
-    except ValueError:
-        pass  # It is a file object that was detached.
-    gc.unfreeze()
-
-
-def before_preload() -> None:
-    atexit.register(thaw)  # The first to be registered is the last to run.
 
 
 def after_preload() -> None:

@@ -20,12 +20,9 @@ def find_counters() -> "list[str]":
     return [path for name in CGROUP_COUNTERS if os.path.exists(path := "/sys/fs/cgroup/" + name)]
 
 
-counters = find_counters()
-
-
 def limits_hit(code: int) -> "list[bytes]":
     fields = []
-    for path in counters:
+    for path in find_counters():
         limit, key = (b"pids", b"max ") if "pids" in os.path.basename(path) else (b"memory", b"oom_kill ")
         # A program that succeeded has coped with a refused fork, but may never have learnt of a kill.
         if code or limit == b"memory":

@@ -1,0 +1,70 @@
+package main
+
+import (
+	"context"
+	"errors"
+
+	"github.com/glovebox-sh/glovebox/backend"
+	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/config"
+	"github.com/glovebox-sh/glovebox/plugin"
+)
+
+// templateOf starts a template on b, if b is a backend that can fork.
+func templateOf(ctx context.Context, b backend.Backend, spec backend.Spec) (backend.Template, error) {
+	forker, canFork := b.(backend.Forker)
+	if !canFork {
+		return nil, errors.ErrUnsupported
+	}
+	return forker.Template(ctx, spec)
+}
+
+func (w withPython) Template(ctx context.Context, spec backend.Spec) (backend.Template, error) {
+	return templateOf(ctx, w.Backend, w.command(spec))
+}
+
+func (c *chooser) Template(ctx context.Context, spec backend.Spec) (backend.Template, error) {
+	b, err := c.backend(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return templateOf(ctx, b, spec)
+}
+
+// forkingFinding tells doctor's reader whether batch and serve would fork their sandboxes on b.
+// It says nothing of a backend that never does.
+func forkingFinding(ctx context.Context, s *config.Settings, b backend.Backend) string {
+	trial := &templateTrial{Backend: b, ctx: ctx, err: errors.ErrUnsupported}
+	c, cleanUp, err := trialConfig(s, trial)
+	if err != nil {
+		return ""
+	}
+	defer cleanUp()
+	c.Preload = s.Preload
+	if session, err := plugin.New(c); err == nil {
+		session.Warm(nil)
+		_ = session.Close()
+	}
+	switch {
+	case trial.err == nil:
+		return "batch and serve fork sandboxes from a template"
+	case errors.Is(trial.err, errors.ErrUnsupported):
+		return ""
+	}
+	return "not possible here, so batch and serve use spares, which are slower: " + trial.err.Error()
+}
+
+// A templateTrial takes a pool's place. Asked to warm a Spec, it tries a template for it.
+type templateTrial struct {
+	backend.Backend
+	ctx context.Context
+	err error
+}
+
+func (t *templateTrial) Unpooled() backend.Backend { return t.Backend }
+
+func (t *templateTrial) Warm(spec backend.Spec) {
+	var template backend.Template
+	if template, t.err = templateOf(t.ctx, t.Backend, spec); t.err == nil {
+		t.err = template.Close()
+	}
+}

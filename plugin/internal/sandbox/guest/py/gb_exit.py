@@ -1,0 +1,67 @@
+"""Makes the end of a Python program cheap, without changing what the program can observe of it."""
+
+import atexit
+import gc
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+# The status with which the interpreter is about to exit, unless it has an exception to report.
+status: "int | None" = None
+# In a fork of a template: the C library's exit, and the modules that the template loaded.
+c_exit: "Callable[[int], object] | None" = None
+template_modules: "frozenset[str]" = frozenset()
+
+registered = False
+
+
+def register() -> None:
+    """Comes before anything is imported for the program: the first handler to be registered is the last to run."""
+    global registered
+    if not registered:
+        atexit.register(finish)
+        registered = True
+
+
+def has_finalizers() -> bool:
+    """Reports whether the program has left an object that has something to do as it dies, such as an open file."""
+    young = gc.get_objects()
+    mortal = {kind for kind in set(map(type, young)) if hasattr(kind, "__del__")}
+    file = sys.modules["_io"]._IOBase
+    try:
+        return bool(mortal) and not all(isinstance(it, file) and it.closed for it in young if type(it) in mortal)
+    except ValueError:
+        return True  # It is a file object that was detached.
+
+
+def flush() -> bool:
+    try:
+        for stream in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):
+            stream.flush()  # type: ignore[union-attr]
+    except Exception:
+        return False
+    return True
+
+
+def free_own_modules() -> None:
+    """Frees what the program's modules hold, which lets an extension's objects close their files."""
+    names = [name for name in sys.modules if name not in template_modules]
+    for name in ["__main__", *reversed(names)]:
+        module = sys.modules.pop(name, None)
+        is_own = name == "__main__" or name.partition(".")[0] not in template_modules
+        if is_own and type(module) is type(sys) and vars(module).get("__name__") == name:
+            vars(module).clear()
+    gc.collect()
+
+
+def finish() -> None:
+    """Runs when the program's threads and atexit handlers have ended."""
+    if has_finalizers():
+        gc.unfreeze()  # A frozen object that refers to it would keep it from being finalized.
+    elif c_exit and status is not None and len(sys._current_frames()) == 1 and flush():
+        # All that Python has left to do is to take the template's modules apart, which would copy every page of them.
+        free_own_modules()
+        flush()
+        c_exit(status)
