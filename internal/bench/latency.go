@@ -3,141 +3,90 @@
 package main
 
 import (
-	"context"
-	"fmt"
 	"os"
 	"os/exec"
-	"slices"
 	"strings"
 	"time"
-
-	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
-// A way is one way to run a program.
-type way struct {
-	name string
-	run  func() error
-	// rest lets a clean-up or a new spare finish before the next way is timed.
-	rest time.Duration
-	ms   []float64
-}
-
-func (w *way) time() {
-	began := time.Now()
-	must(w.run())
-	w.ms = append(w.ms, float64(time.Since(began).Microseconds())/1000)
-	time.Sleep(w.rest)
-}
-
-func (w *way) quantile(q float64) float64 {
-	return slices.Sorted(slices.Values(w.ms))[int(q*float64(len(w.ms)-1)+0.5)]
-}
-
-// A server is a glovebox serve and its client.
-type server struct {
-	*mcp.ClientSession
-	pid int
-}
-
-func (b *bench) serve(backend string, args ...string) server {
-	cmd := b.command(b.glovebox(backend, append([]string{"serve"}, args...)...)...)
-	cmd.Stderr = os.Stderr
-	session := check(mcp.NewClient(&mcp.Implementation{Name: "bench"}, nil).Connect(context.Background(), &mcp.CommandTransport{Command: cmd}, nil))
-	return server{session, cmd.Process.Pid}
-}
-
-func (s server) python(source string) func() error {
-	return func() error {
-		result, err := s.CallTool(context.Background(), &mcp.CallToolParams{Name: "python", Arguments: map[string]string{"code": source}})
-		if err == nil && result.Content[0].(*mcp.TextContent).Text != answer {
-			err = fmt.Errorf("%.300s", result.Content[0].(*mcp.TextContent).Text)
-		}
-		return err
-	}
-}
+const barePython = "Bare `python3 -`"
 
 func (b *bench) latency() {
-	const brief, long = 100 * time.Millisecond, 400 * time.Millisecond
-	rest := map[string]time.Duration{"native": 2 * brief, "oci": 2 * brief, "docker": long}
-	var servers []server
-	defer func() {
-		for _, s := range servers {
-			_ = s.Close()
-		}
-	}()
-	serve := func(backend string, args ...string) server {
-		servers = append(servers, b.serve(backend, args...))
-		return servers[len(servers)-1]
-	}
+	b.oneCall()
+	b.closeServers()
+	b.backToBack()
+	b.closeServers()
+	b.importingAhead()
+}
 
-	line := []*way{{name: "Bare `python3 -`", run: b.piped(oneLiner, b.python, "-"), rest: brief}}
-	heavy := []*way{{name: "Bare `python3 -`", run: b.piped(pandas, b.fullPython, "-"), rest: brief}}
-	var burst []*way
-	for _, name := range b.backends {
-		warm := serve(name).python(oneLiner)
-		line = append(line,
-			&way{name: "glovebox `" + name + "`, MCP, spare ready", run: warm, rest: rest[name]},
-			&way{name: "glovebox `" + name + "`, MCP, no spare", run: serve(name, "--pool", "0").python(oneLiner), rest: rest[name]},
-			&way{name: "glovebox `" + name + "`, one-shot command", run: b.piped(oneLiner, b.glovebox(name, "python")...), rest: rest[name]})
-		if name != "native" { // whose interpreter has no packages here
-			heavy = append(heavy, &way{name: "glovebox `" + name + "`, MCP, `--preload pandas`", run: serve(name, "--preload", "pandas").python(pandas), rest: 3 * long})
-		}
-		burst = append(burst, &way{name: "glovebox `" + name + "`, MCP", run: warm})
+func (b *bench) oneCall() {
+	ways := []*way{{name: barePython, run: b.piped(oneLiner, b.python, "-"), rest: briefRest}}
+	for _, backend := range b.backends {
+		warm := b.serve(backend).python(oneLiner)
+		cold := b.serve(backend, "--pool", "0").python(oneLiner)
+		oneShot := b.piped(oneLiner, b.glovebox(backend, "python")...)
+		rest, slow := restAfter[backend], backend == "docker"
+		ways = append(ways,
+			&way{name: label(backend, "MCP, spare ready"), run: warm, rest: rest},
+			&way{name: label(backend, "MCP, no spare"), run: cold, rest: rest, slow: slow},
+			&way{name: label(backend, "one-shot command"), run: oneShot, rest: rest, slow: slow})
 	}
-	line = append(line,
-		&way{name: "bubblewrap", rest: brief, run: b.piped(oneLiner, "bwrap", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc",
-			"--tmpfs", "/tmp", "--bind", b.dir, b.dir, "--unshare-all", "--die-with-parent", b.python, "-")},
-		&way{name: "sandbox-runtime (`srt`)", rest: brief, run: b.piped(oneLiner, "srt", b.python, "-")},
-		&way{name: "`podman run --rm`", rest: long, run: b.piped(oneLiner, b.engineRun("podman", "-")...)})
-	if b.has("docker") {
-		id := strings.TrimSpace(string(check(exec.Command("docker", "run", "--detach", "--rm", "--network=none", *image, "sleep", "3600").Output())))
+	bubblewrap := b.piped(oneLiner, "bwrap", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc",
+		"--tmpfs", "/tmp", "--bind", b.dir, b.dir, "--unshare-all", "--die-with-parent", b.python, "-")
+	ways = append(ways, &way{name: "bubblewrap", run: bubblewrap, rest: briefRest})
+
+	addSlow := func(name string, argv ...string) {
+		ways = append(ways, &way{name: name, run: b.piped(oneLiner, argv...), rest: 4 * briefRest, slow: true})
+	}
+	addSlow("sandbox-runtime (`srt`)", "srt", b.python, "-")
+	if b.hasDocker {
+		lasting := exec.Command("docker", "run", "--detach", "--rm", "--network=none", *image, "sleep", "3600")
+		id := strings.TrimSpace(string(check(lasting.Output())))
 		defer func() { _ = exec.Command("docker", "kill", id).Run() }()
-		line = append(line,
-			&way{name: "`docker exec`, one container for every call", rest: brief, run: b.piped(oneLiner, "docker", "exec", "-i", id, "python3", "-")},
-			&way{name: "`docker run --rm`", rest: brief, run: b.piped(oneLiner, b.engineRun("docker", "-")...)},
-			&way{name: "`docker run --rm`, default network, no workspace", rest: brief, run: b.piped(oneLiner, "docker", "run", "--rm", "-i", *image, "python3", "-")})
-		heavy = append(heavy, &way{name: "`docker run --rm`", rest: brief, run: b.piped(pandas, b.engineRun("docker", "-")...)})
+		addSlow("`docker exec`, one container for every call", "docker", "exec", "-i", id, "python3", "-")
+		addSlow("`docker run --rm`", b.engineRun("docker", "-")...)
+		addSlow("`docker run --rm`, default network, no workspace",
+			"docker", "run", "--rm", "-i", *image, "python3", "-")
+		addSlow("`podman run --rm`", b.engineRun("podman", "-")...)
 	}
 
-	line = interleave(line)
-	report("A one-line program", line)
-	report("A pandas one-liner", interleave(heavy))
-	for _, w := range burst {
-		time.Sleep(time.Second)
-		for range 3 * *runs {
-			w.time()
-		}
-	}
-	report("One-line programs back to back, outrunning the pool", append(line[:1:1], burst...))
+	ways = compare("A one-line program", ways...)
 	if *chart != "" {
-		must(os.WriteFile(*chart, draw(line), 0o644))
+		must(os.WriteFile(*chart, draw(ways), 0o644))
 	}
 }
 
-// interleave times the ways that work in turns, so that a slow minute costs them all alike.
-func interleave(ways []*way) []*way {
-	ways = slices.DeleteFunc(ways, func(w *way) bool { return !works(w.name, w.run) })
-	time.Sleep(3 * time.Second)
-	for range *runs {
-		for _, w := range ways {
-			w.time()
+func (b *bench) backToBack() {
+	ways := []*way{{name: barePython, run: b.piped(oneLiner, b.python, "-")}}
+	for _, backend := range b.backends {
+		ways = append(ways, &way{name: label(backend, "MCP"), run: b.serve(backend).python(oneLiner)})
+	}
+	for _, w := range ways {
+		must(w.run())
+		time.Sleep(time.Second) // Each starts with a full pool.
+		for range 3 * *runs {
+			w.measure()
 		}
 	}
-	return ways
+	report("One-line programs back to back, outrunning the pool", ways)
 }
 
-// report gives each way's time as a multiple of the first's.
-func report(title string, ways []*way) {
-	if len(ways) == 0 {
-		return
+func (b *bench) importingAhead() {
+	ways := []*way{{name: barePython, run: b.piped(pandas, b.fullPython, "-"), slow: true}}
+	for _, backend := range b.backends {
+		if backend == "native" {
+			continue // Its interpreter has no packages here.
+		}
+		ways = append(ways, &way{
+			name: label(backend, "MCP, `--preload pandas`"),
+			run:  b.serve(backend, "--preload", "pandas").python(pandas),
+			rest: 1200 * time.Millisecond,
+			slow: true,
+		})
 	}
-	table(title, "Median, ms", "p95, ms", "× "+ways[0].name)
-	for _, w := range byMedian(ways) {
-		fmt.Printf("| %s | %.1f | %.1f | %.2f |\n", w.name, w.quantile(0.5), w.quantile(0.95), w.quantile(0.5)/ways[0].quantile(0.5))
+	if b.hasDocker {
+		run := b.piped(pandas, b.engineRun("docker", "-")...)
+		ways = append(ways, &way{name: "`docker run --rm`", run: run, rest: briefRest, slow: true})
 	}
-}
-
-func byMedian(ways []*way) []*way {
-	return slices.SortedFunc(slices.Values(ways), func(a, b *way) int { return int(1000 * (a.quantile(0.5) - b.quantile(0.5))) })
+	compare("A pandas one-liner", ways...)
 }
