@@ -29,6 +29,8 @@ type runFlags struct {
 	SaveTo   string   `json:"save_to,omitempty"`
 	Packages []string `json:"packages,omitempty"`
 	asJSON   bool
+	// forModel says that a model reads our stderr, and like a person wants to know what changed.
+	forModel bool
 }
 
 func (r *runFlags) register(f *pflag.FlagSet) {
@@ -85,7 +87,7 @@ func (r *runFlags) report(ctx context.Context, result *plugin.Result) error {
 	}
 	for _, marker := range result.Markers {
 		// Scripts take anything on stderr for trouble.
-		onlyForPeople := marker == run.ChangesMarker && !term.IsTerminal(int(os.Stderr.Fd()))
+		onlyForPeople := marker == run.ChangesMarker && !r.forModel && !term.IsTerminal(int(os.Stderr.Fd()))
 		if !strings.HasPrefix(marker, "[exit code: ") && !onlyForPeople {
 			fmt.Fprintln(os.Stderr, marker)
 		}

@@ -18,6 +18,7 @@ import (
 
 func execCommand(flags *config.Flags) *cobra.Command {
 	var run runFlags
+	var dshSession string
 	cmd := &cobra.Command{
 		Use:   "exec [flags] -- COMMAND [ARG...]",
 		Short: "Run any command in a sandbox",
@@ -33,6 +34,9 @@ gives one.
 			if len(argv) == 0 {
 				return errors.New("name a command, as in glovebox exec -- pytest -q")
 			}
+			if dshSession != "" {
+				return run.execForDSH(flags, dshSession, argv)
+			}
 			s, err := loadForWorkspace(flags)
 			if err != nil {
 				return err
@@ -42,6 +46,8 @@ gives one.
 		},
 	}
 	run.register(cmd.Flags())
+	cmd.Flags().StringVar(&dshSession, "dsh", "", "the DeepSeek Harness session that the command belongs to")
+	_ = cmd.Flags().MarkHidden("dsh")  // It is between the two halves of the plugin.
 	cmd.Flags().SetInterspersed(false) // All that follows the command's name is the command's.
 	return cmd
 }

@@ -1,18 +1,30 @@
 // One tool call: the session goes out with it, and glovebox calls back for DSH's services.
 import { adopt } from './jobs.js'
 
+/** @typedef {{owner?: string, workspace?: string, folder?: string, mode?: string, write?: string[]}} Scope */
+
 let calls = 0
 
 /**
  * Describes an agent's session. Services are looked up each time, since they come and go.
  * @param {any} ctx
  * @param {any} [agent]
- * @returns {{policy: any, scope: {owner?: string, workspace?: string, folder?: string, mode?: string, write?: string[]}}}
+ * @returns {{policy: any, scope: Scope}}
  */
 export function sessionOf(ctx, agent) {
   const policy = ctx.get('sandboxPolicy')?.resolve(agent ? { session: agent.session } : {})
-  const folder = agent?.session.header.cwd
-  return { policy, scope: { owner: agent?.id, workspace: policy?.workspaceRoot ?? folder, folder, mode: policy?.mode, write: policy?.additionalWritableRoots } }
+  return { policy, scope: scopeOf(policy, agent?.id, agent?.session.header.cwd) }
+}
+
+/**
+ * @param {any} policy DSH's sandbox policy, if it has one
+ * @param {string} [owner] the session's id
+ * @param {string} [folder]
+ * @returns {Scope}
+ */
+export function scopeOf(policy, owner, folder) {
+  const workspace = policy?.workspaceRoot ?? folder
+  return { owner, workspace, folder, mode: policy?.mode, write: policy?.additionalWritableRoots }
 }
 
 /**
@@ -26,7 +38,9 @@ export function sessionOf(ctx, agent) {
 async function perform(ctx, exec, { toolName, source, policy }, step) {
   const { agent, callId, signal } = exec
   const granted = policy && { ...policy, mode: step.mode }
-  if (step.name === 'approve') return { approval: await ctx.get('approval').request({ agent, toolName, callId, reason: step.reason, signal }) }
+  if (step.name === 'approve') {
+    return { approval: await ctx.get('approval').request({ agent, toolName, callId, reason: step.reason, signal }) }
+  }
   if (step.name === 'confine') return { argv: (await ctx.get('sandbox').confine(step.argv, granted)).argv }
 
   const fs = ctx.get('fs')
@@ -50,7 +64,12 @@ export async function call(ctx, child, { tool, toolName }, args, exec) {
   const moved = agent && await ctx.get('workingDirectory')?.ensure(agent, signal)
   const { policy, scope } = sessionOf(ctx, agent)
   const jobs = ctx.get('jobs')
-  const can = { approve: !!(agent && ctx.get('approval')), save: !!ctx.get('fs'), confine: !!(policy && ctx.get('sandbox')), jobs: !!jobs }
+  const can = {
+    approve: !!(agent && ctx.get('approval')),
+    save: !!ctx.get('fs'),
+    confine: !!(policy && ctx.get('sandbox')),
+    jobs: !!jobs,
+  }
 
   const id = ++calls
   /** @type {any} */
@@ -60,9 +79,10 @@ export async function call(ctx, child, { tool, toolName }, args, exec) {
     return { error: String(error?.message || error), code: String(error?.code) }
   }))
   try {
-    const { structuredContent: value, content: [{ text }] } = await child.call(tool, args, { ...scope, folder: moved ?? scope.folder, call: id, can }, signal)
+    const from = { ...scope, folder: moved ?? scope.folder, call: id, can }
+    const { structuredContent: value, content: [{ text }] } = await child.call(tool, args, from, signal)
     if (value.kind !== 'background') return { value, text }
-    const jobId = await adopt(jobs, exec, value.jobId, (name, input) => child.call(name, input, scope))
+    const jobId = await adopt(jobs, exec, tool, value.jobId, (name, input) => child.call(name, input, scope))
     return { value: { ...value, jobId }, text: text.replace(value.jobId, jobId) }
   } catch (error) {
     // DSH goes by the class and code of its own errors, so the words change and the object stays.

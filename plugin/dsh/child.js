@@ -7,11 +7,14 @@ import { dirname } from 'node:path'
 /** The entry of `_meta` that carries what MCP has no field for. */
 export const META = 'sh.glovebox/dsh'
 
+/** Where glovebox starts. In the workspace, a relative path in PATH or in a flag could name a program's file. */
+export const START_IN = dirname(process.execPath)
+
 /** glovebox exits on a longer message, and every job would end with it. */
 const MAX_MESSAGE = 16 * 1024 * 1024 - 1024
 
 /** @returns {string} the binary of this platform's package, or else a name to look for on PATH */
-function defaultCommand() {
+export function defaultCommand() {
   const file = process.platform === 'win32' ? 'glovebox.exe' : 'glovebox'
   try {
     return createRequire(import.meta.url).resolve(`dsh-glovebox-${process.platform}-${process.arch}/${file}`)
@@ -33,6 +36,13 @@ function exact(_key, value, context) {
   return rounded || !Number.isFinite(value) ? context?.source : value + 0
 }
 
+/**
+ * @param {string} cause
+ * @returns {string}
+ */
+export const cannotStart = (cause) =>
+  `cannot start glovebox (${cause}); install it on PATH, or set "command" in the plugin's config to its full path`
+
 export class Child {
   /** @type {Error | undefined} Why it takes no more requests. */
   ended
@@ -50,8 +60,7 @@ export class Child {
    * @param {{log: (text: string) => void, toolsChanged: () => void}} events
    */
   constructor({ command = defaultCommand(), args = [] }, events) {
-    // Not the workspace: Windows, and a relative entry in PATH, would look there for the binary.
-    this.#process = spawn(command, ['serve', '--dsh', ...args], { cwd: dirname(process.execPath), windowsHide: true })
+    this.#process = spawn(command, ['serve', '--dsh', ...args], { cwd: START_IN, windowsHide: true })
     const { stdin, stdout, stderr } = this.#process
     let said = ''
     let line = ''
@@ -71,14 +80,20 @@ export class Child {
         this.#process.kill()
       }
     })
-    this.#process.on('error', (error) =>
-      this.#end(`cannot start glovebox (${error.message}); install it on PATH, or set "command" in the plugin's config to its full path`))
-    this.#exited = new Promise((resolve) => this.#process.on('close', (code, signal) =>
-      resolve(this.#end(`glovebox stopped (${signal ?? `exit code ${code}`}); the next call starts it again\n${said}`.trimEnd()))))
+    this.#process.on('error', (error) => this.#end(cannotStart(error.message)))
+    this.#exited = new Promise((resolve) => this.#process.on('close', (code, signal) => {
+      const ending = signal ?? `exit code ${code}`
+      resolve(this.#end(`glovebox stopped (${ending}); the next call starts it again\n${said}`.trimEnd()))
+    }))
 
     // The last version in which a server can ask its client something and wait.
-    const hello = { protocolVersion: '2025-11-25', capabilities: { elicitation: { form: {} } }, clientInfo: { name: 'dsh-glovebox', version: '1' } }
-    this.#ready = this.#ask('initialize', hello).then(() => this.#send({ method: 'notifications/initialized' }), () => {})
+    const hello = {
+      protocolVersion: '2025-11-25',
+      capabilities: { elicitation: { form: {} } },
+      clientInfo: { name: 'dsh-glovebox', version: '1' },
+    }
+    this.#ready = this.#ask('initialize', hello)
+      .then(() => this.#send({ method: 'notifications/initialized' }), () => {})
   }
 
   /**
@@ -148,7 +163,9 @@ export class Child {
   /** @param {object} message */
   #send(message) {
     const line = Buffer.from(`${JSON.stringify({ jsonrpc: '2.0', ...message })}\n`)
-    if (line.length > MAX_MESSAGE) throw new Error('the call is over the limit of 16 MiB; keep data in a workspace file')
+    if (line.length > MAX_MESSAGE) {
+      throw new Error('the call is over the limit of 16 MiB; keep data in a workspace file')
+    }
     if (!this.ended) this.#process.stdin.write(line)
   }
 

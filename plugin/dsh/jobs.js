@@ -31,7 +31,8 @@ async function follow(call, id, append, spills) {
   let last = ''
   try {
     for (;;) {
-      const { structuredContent: read, _meta: { [META]: feed } } = await call('job_output', { job_id: id, wait: true, timeout_ms: POLL_MS })
+      const answer = await call('job_output', { job_id: id, wait: true, timeout_ms: POLL_MS })
+      const { structuredContent: read, _meta: { [META]: feed } } = answer
       for (const channel of CHANNELS) {
         spills[channel] = read[channel].spillPath
         if (feed[channel]) append(feed[channel], { channel })
@@ -57,7 +58,8 @@ function holder(spills) {
     const text = held[channel]
     held[channel] = ''
     if (text.length <= MAX_HELD) return text
-    return `[earlier output dropped; full output: ${spills[channel] ?? '(unavailable)'}]\n${text.slice(1).toWellFormed()}`
+    const spill = spills[channel] ?? '(unavailable)'
+    return `[earlier output dropped; full output: ${spill}]\n${text.slice(1).toWellFormed()}`
   }
   return {
     append(text, { channel }) {
@@ -70,11 +72,12 @@ function holder(spills) {
 /**
  * @param {any} jobs DSH's registry
  * @param {{agent?: any, signal: AbortSignal}} exec
+ * @param {string} kind the tool that started the job
  * @param {string} id glovebox's id for the job
  * @param {Call} call
  * @returns {Promise<string>} DSH's id for it
  */
-export async function adopt(jobs, { agent, signal }, id, call) {
+export async function adopt(jobs, { agent, signal }, kind, id, call) {
   // It fails only when glovebox has gone, and the job with it.
   const kill = () => call('job_kill', { job_id: id }).catch(() => {})
   const cancel = () => void kill()
@@ -82,18 +85,24 @@ export async function adopt(jobs, { agent, signal }, id, call) {
   const spills = {}
   try {
     const { structuredContent: list } = await call('job_list', {})
-    const label = list.jobs.find((/** @type {{jobId: string}} */ job) => job.jobId === id).label || 'python'
+    const label = list.jobs.find((/** @type {{jobId: string}} */ job) => job.jobId === id).label || kind
     signal.throwIfAborted()
     if ('events' in jobs) {
       // These sources give no text, only the files that DSH names when it drops some.
-      const output = CHANNELS.map((channel) => ({ channel, read: () => ({ text: '', nextOffset: 0, lossy: false, spillPath: spills[channel] }) }))
-      const run = (/** @type {{append: Append}} */ job) => ({ cancel, done: follow(call, id, job.append.bind(job), spills) })
-      return jobs.start({ kind: 'python', label, owner: agent?.id, output, run })
+      const output = CHANNELS.map((channel) => ({
+        channel,
+        read: () => ({ text: '', nextOffset: 0, lossy: false, spillPath: spills[channel] }),
+      }))
+      const run = (/** @type {{append: Append}} */ job) =>
+        ({ cancel, done: follow(call, id, job.append.bind(job), spills) })
+      return jobs.start({ kind, label, owner: agent?.id, output, run })
     }
     const { append, readOutput } = holder(spills)
-    return jobs.start({ kind: 'python', label, owner: agent, run: () => ({ cancel, readOutput, done: follow(call, id, append, spills) }) })
+    const run = () => ({ cancel, readOutput, done: follow(call, id, append, spills) })
+    return jobs.start({ kind, label, owner: agent, run })
   } catch (error) {
     await kill()
-    throw new Error(`${/** @type {Error} */ (error).message}; the program had started, and was stopped`, { cause: error })
+    const { message } = /** @type {Error} */ (error)
+    throw new Error(`${message}; the program had started, and was stopped`, { cause: error })
   }
 }

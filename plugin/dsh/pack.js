@@ -47,7 +47,8 @@ function pack(out, manifest, files) {
       copyFileSync(from, join(stage, name))
       chmodSync(join(stage, name), mode)
     }
-    const file = execFileSync('npm', ['pack', '--loglevel', 'error', '--pack-destination', out], { cwd: stage, encoding: 'utf8' })
+    const args = ['pack', '--loglevel', 'error', '--pack-destination', out]
+    const file = execFileSync('npm', args, { cwd: stage, encoding: 'utf8' })
     console.log(join(out, file.trim()))
   } finally {
     rmSync(stage, { recursive: true })
@@ -72,10 +73,12 @@ function main([destination, source, named]) {
     const name = `${plugin.name}-${os}-${cpu}`
     // A local build's two tarballs are installed together, so no registry is asked for the name.
     if (isRelease) optionalDependencies[name] = version
-    pack(out, { name, version, description: `The glovebox binary for ${os} on ${cpu}`, license, repository, os: [os], cpu: [cpu] },
+    const description = `The glovebox binary for ${os} on ${cpu}`
+    pack(out, { name, version, description, license, repository, os: [os], cpu: [cpu] },
       [[os === 'win32' ? 'glovebox.exe' : 'glovebox', path, 0o755]])
   }
-  pack(out, { ...plugin, version, optionalDependencies }, plugin.files.map((/** @type {string} */ name) => [name, join(import.meta.dirname, name), 0o644]))
+  pack(out, { ...plugin, version, optionalDependencies },
+    plugin.files.map((/** @type {string} */ name) => [name, join(import.meta.dirname, name), 0o644]))
 }
 
 try {

@@ -52,7 +52,8 @@ func TestInAContainer(t *testing.T) {
 	h.start()
 	testenv.Await(t, "the session's spares have started", func() bool { return testenv.Containers(t, h.workspace) > 0 })
 
-	text := h.call("python", object{"code": "import os, sys\nprint(os.path.exists('/.dockerenv'), os.getcwd(), '你好')\n" +
+	text := h.call("python", object{"code": "import os, sys\n" +
+		"print(os.path.exists('/.dockerenv'), os.getcwd(), '你好')\n" +
 		"print('oops', file=sys.stderr)\nsys.exit(3)"})
 	if want := "True " + h.workspace + " 你好\n[stderr]\noops\n[exit code: 3]"; text != want {
 		t.Errorf("got %q, want %q", text, want)

@@ -24,29 +24,40 @@ async function boot(t, config, services = {}) {
     },
     ...services,
   }
-  let unload
-  await apply({
+  const disposers = []
+  const unload = () => Promise.all(disposers.splice(0).map((dispose) => dispose()))
+  const wrappers = []
+  const ctx = {
     get: (name) => all[name],
-    on() {},
+    inject: ([name], use) => all[name] && use(ctx),
+    on: (event, listener) => event === 'tools/execute' && wrappers.push(listener),
     emit() {},
     waterfall: async () => {},
-    effect: (setUp) => (unload = setUp()),
+    effect: (setUp) => disposers.push(setUp()),
     logger: { warn() {} },
     tools: { register: (tool) => tools.set(tool.name, tool) && (() => tools.delete(tool.name)) },
-  }, config)
-  t.after(() => unload?.())
+  }
+  await apply(ctx, config)
+  t.after(unload)
   const agent = { id: 'session-1', session: { header: { cwd: root } } }
-  const python = (args, signal = new AbortController().signal) => tools.get('python').execute(args, { agent, callId: 'call-1', signal })
-  return { root, tools, started, python, unload, services: all }
+  const python = (args, signal = new AbortController().signal) =>
+    tools.get('python').execute(args, { agent, callId: 'call-1', signal })
+  // Passes a call of one of DSH's own tools through the plugin's listeners.
+  const builtIn = (name, args) =>
+    wrappers.reduce((next, wrap) => () => wrap({ name, arguments: args, agent }, next), () => 'ran')()
+  return { root, tools, started, python, builtIn, unload, services: all }
 }
 
 test('a job pushes its output, and belongs to an id', async (t) => {
   const { python, started, tools } = await boot(t, native)
-  const value = await python({ code: '\n  \nimport os\nprint("x" * 20000)\nos.write(2, b"oops")\nopen("/usr/x", "w")', run_in_background: true })
-  assert.deepEqual(value, { kind: 'background', jobId: 'python-41' })
-  assert.equal(tools.get('python').output.render({}, structuredClone(value))[0].text, 'started background job python-41')
+  const code = '\n  \nimport os\nprint("x" * 20000)\nos.write(2, b"oops")\nopen("/usr/x", "w")'
+  const value = await python({ code, run_in_background: true })
+  assert.deepEqual([value.kind, value.jobId], ['background', 'python-41'])
+  const [{ text }] = tools.get('python').output.render({}, structuredClone(value))
+  assert.equal(text, 'started background job python-41')
   const [job] = started
-  assert.deepEqual([job.spec.kind, job.spec.label, job.spec.owner, Object.keys(job.hooks)], ['python', 'import os', 'session-1', ['cancel', 'done']])
+  assert.deepEqual([job.spec.kind, job.spec.label, job.spec.owner, Object.keys(job.hooks)],
+    ['python', 'import os', 'session-1', ['cancel', 'done']])
   assert.deepEqual(await job.hooks.done, { status: 'completed', detail: 'exit code: 1' })
   assert.equal(job.stdout, `${'x'.repeat(20000)}\n`)
   assert.match(job.stderr, /^oopsTraceback[^]*\n\[sandbox: file access denied under workspace-write mode\]$/)
@@ -67,7 +78,8 @@ test('a job ends when it is cancelled, even twice, or the plugin is unloaded', a
 })
 
 test('the folder moves, the root is a link, and more roots are writable', async (t) => {
-  const { python, root, services } = await boot(t, native, { approval: { request: () => assert.fail('a person was asked') } })
+  const approval = { request: () => assert.fail('a person was asked') }
+  const { python, root, services } = await boot(t, native, { approval })
   const extra = mkdtempSync(join(process.cwd(), 'extra'))
   mkdirSync(join(root, 'sub'))
   symlinkSync(root, `${root}-link`)
@@ -75,14 +87,16 @@ test('the folder moves, the root is a link, and more roots are writable', async 
   assert.equal((await python({ code })).sandbox.denied, true)
 
   services.workingDirectory = { ensure: async () => `${root}-link/sub` }
-  services.sandboxPolicy.resolve = () => ({ mode: 'workspace-write', workspaceRoot: `${root}-link`, additionalWritableRoots: [extra] })
+  services.sandboxPolicy.resolve = () =>
+    ({ mode: 'workspace-write', workspaceRoot: `${root}-link`, additionalWritableRoots: [extra] })
   const value = await python({ code, sandbox_permissions: 'workspace-write', justification: 'the current mode' })
   assert.deepEqual([value.exitCode, value.stdout.text, existsSync(join(extra, 'a'))], [0, `${root}/sub\n`, true])
 })
 
 test("a refused save keeps DSH's error object", async (t) => {
   const denied = Object.assign(new Error('no'), { code: 'FS_SANDBOX_DENIED' })
-  const { python } = await boot(t, native, { fs: { resolve: async (path) => path, writeText: () => Promise.reject(denied) } })
+  const fs = { resolve: async (path) => path, writeText: () => Promise.reject(denied) }
+  const { python } = await boot(t, native, { fs })
   await assert.rejects(python({ code: '1', save_to: 'a.py' }), (error) => error === denied)
   assert.match(denied.message, /\[sandbox: file access denied under workspace-write mode\]/)
 })
@@ -90,14 +104,49 @@ test("a refused save keeps DSH's error object", async (t) => {
 test('services that are absent are refusals, or are done without', async (t) => {
   const { python, root } = await boot(t, native, { jobs: undefined, sandboxPolicy: undefined })
   await assert.rejects(python({ code: '1', run_in_background: true }), /not available here/)
-  await assert.rejects(python({ code: '1', sandbox_permissions: 'danger-full-access', justification: 'why' }), /nobody to ask/)
+  await assert.rejects(python({ code: '1', sandbox_permissions: 'danger-full-access', justification: 'why' }),
+    /nobody to ask/)
   assert.equal((await python({ code: '1', save_to: 'a.py' })).saved.path, join(root, 'a.py'))
 })
 
+test('only a shell is wrapped, by a full path, and only while the plugin is loaded', async (t) => {
+  const sandbox = { confine: async (argv) => ({ argv: ['dsh-wrapper', ...argv] }) }
+  const { root, unload } = await boot(t, { ...native, shell: true }, { sandbox })
+  const policy = { mode: 'read-only', workspaceRoot: root, additionalWritableRoots: ['/extra'] }
+  const { argv } = sandbox.confine(['/opt/bin/bash', '-c', 'true'], policy)
+  assert.deepEqual([argv[0], ...argv.slice(-4)], [native.command, '--', 'bash', '-c', 'true'])
+  assert.deepEqual(JSON.parse(argv[3]).write, ['/extra'])
+  assert.deepEqual((await sandbox.confine(['node', 'code.js'], policy)).argv, ['dsh-wrapper', 'node', 'code.js'])
+  await unload()
+  assert.deepEqual((await sandbox.confine(['bash'], policy)).argv, ['dsh-wrapper', 'bash'])
+
+  const { PATH } = process.env
+  t.after(() => { process.env.PATH = PATH })
+  writeFileSync('planted', '', { mode: 0o755 })
+  await boot(t, { command: 'planted', shell: true }, { sandbox })
+  process.env.PATH = `.:${PATH}`
+  assert.throws(() => sandbox.confine(['bash'], policy), /planted was not found/)
+  process.env.PATH = `${process.cwd()}:${PATH}`
+  assert.equal(sandbox.confine(['bash'], policy).argv[0], join(process.cwd(), 'planted'))
+})
+
+test('a patch cannot name a hidden file', async (t) => {
+  const { builtIn, root } = await boot(t, { ...native, args: [...native.args, '--hide', '.env'], shell: true })
+  writeFileSync(join(root, '.env'), 'TOKEN=1')
+  const patch = (...lines) => builtIn('apply_patch', { input: ['*** Begin Patch', ...lines].join('\r\n') })
+  assert.equal(await patch('*** Update File: main.py', '+.env'), 'ran')
+  await assert.rejects(patch('*** Add File: a', '+x', '*** Delete File: .env', '*** End Patch'), /is hidden/)
+  await assert.rejects(patch('*** Update File: main.py', '*** Move to: ./.env'), /is hidden/)
+})
+
 test('a wrong config boots, and is told on the call', async (t) => {
-  const wrong = [[{ arg: [] }, /its keys/], ['glovebox', /its keys/], [{ args: '--pool 1' }, /list of strings/], [{ args: ['--pool', 1] }, /list of strings/],
-    [{ command: '~/bin/glovebox' }, /full path/], [{ tools: { bash: false } }, /tools must/], [{ tools: { python: 'a b' } }, /tools must/],
-    [{ ...native, args: ['--nope'] }, /unknown flag: --nope/], [{ command: '/bin/echo' }, /does not speak MCP/]]
+  const wrong = [
+    [{ arg: [] }, /its keys/], ['glovebox', /its keys/], [{ shell: 'yes' }, /true or false/],
+    [{ args: '--pool 1' }, /list of strings/], [{ args: ['--pool', 1] }, /list of strings/],
+    [{ command: '~/bin/glovebox' }, /full path/],
+    [{ tools: { bash: false } }, /tools must/], [{ tools: { python: 'a b' } }, /tools must/],
+    [{ ...native, args: ['--nope'] }, /unknown flag: --nope/], [{ command: '/bin/echo' }, /does not speak MCP/],
+  ]
   for (const [config, told] of wrong) await assert.rejects((await boot(t, config)).python({ code: '1' }), told)
   assert.equal((await boot(t, { tools: { python: false, http_request: false } })).tools.size, 0)
 })

@@ -1,0 +1,79 @@
+// Keeps DSH's file tools, which run in its own process, away from the paths that glovebox hides.
+import { realpath } from 'node:fs/promises'
+import { isAbsolute, resolve } from 'node:path'
+import { sessionOf } from './call.js'
+import { META } from './child.js'
+
+const FILE_TOOLS = ['read', 'read_image', 'write', 'edit', 'str_replace_editor', 'apply_patch']
+const SEARCH_TOOLS = ['grep', 'glob']
+
+/** A line of apply_patch's input that names a file. */
+const PATCH_PATH = /^\s*\*\*\* (?:\w+ File|Move to):(.*)$/gm
+
+/**
+ * @param {any} args
+ * @returns {string[]} the paths that a call names
+ */
+function pathsIn(args) {
+  const patched = [...String(args?.input ?? '').matchAll(PATCH_PATH)].map(([, path]) => path.trim())
+  return [args?.file_path, args?.path, ...patched].filter((path) => typeof path === 'string')
+}
+
+/** @type {(path: string) => Promise<string>} glovebox resolves what exists of a path that is not there yet. */
+const followLinks = (path) => realpath(path).catch(() => path)
+
+/**
+ * A search opens `link/..` as the system does, but DSH reports its matches as if the two parts cancelled out.
+ * @param {string} folder
+ * @param {string} path
+ * @returns {Promise<void>}
+ */
+async function refuseAmbiguous(folder, path) {
+  const opened = await realpath(isAbsolute(path) ? path : `${folder}/${path}`).catch(() => undefined)
+  if (opened && opened !== await followLinks(resolve(folder, path))) {
+    throw new Error(`${JSON.stringify(path)} has ".." after a link; name the folder itself`)
+  }
+}
+
+/**
+ * @param {any} ctx
+ * @param {() => import('./child.js').Child} running
+ */
+export function guardFiles(ctx, running) {
+  // This event wraps the tool itself, so a long search is filtered before DSH saves it to a spill file.
+  ctx.on('tools/execute', async (/** @type {any} */ exec, /** @type {() => Promise<any>} */ next) => {
+    const searches = SEARCH_TOOLS.includes(exec.name)
+    if (!searches && !FILE_TOOLS.includes(exec.name)) return next()
+    const { scope } = sessionOf(ctx, exec.agent)
+    const moved = exec.agent && await ctx.get('workingDirectory')?.ensure(exec.agent, exec.signal)
+    const folder = await followLinks(moved ?? scope.folder ?? process.cwd())
+
+    /** @type {(paths: string[]) => Promise<Set<string>>} */
+    const hiddenAmong = async (paths) => {
+      const distinct = [...new Set(paths)]
+      const real = await Promise.all(distinct.map((path) => followLinks(resolve(folder, path))))
+      const request = { paths: real, _meta: { [META]: scope } }
+      const { hidden } = await running().request('glovebox/hidden', request, exec.signal)
+      return new Set(distinct.filter((_, i) => hidden[i]))
+    }
+
+    const named = pathsIn(exec.arguments)
+    const [refused] = await hiddenAmong(named)
+    if (refused !== undefined) {
+      throw new Error(`${JSON.stringify(refused)} is hidden by glovebox's config; the user has put it out of bounds`)
+    }
+    if (!searches) return next()
+
+    await Promise.all(named.map((path) => refuseAmbiguous(folder, path)))
+    const result = await next()
+    if (result.isError) return result
+    const key = exec.name === 'grep' ? 'matches' : 'paths'
+    /** @type {(string | {path: string})[]} */
+    const found = result.value[key]
+    const paths = found.map((entry) => typeof entry === 'string' ? entry : entry.path)
+    const hidden = await hiddenAmong(paths)
+    if (hidden.size === 0) return result
+    // DSH renders the value again.
+    return { isError: false, value: { ...result.value, [key]: found.filter((_, i) => !hidden.has(paths[i])) } }
+  })
+}
