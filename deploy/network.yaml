@@ -1,4 +1,5 @@
-# The second barrier: a sandbox also closes its own IP sockets before any program runs.
+# Under network_policy = true this is what confines a sandbox, so add no policy that allows these Pods anything.
+# Otherwise it is a second barrier: a sandbox closes its own IP sockets before any program runs.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:

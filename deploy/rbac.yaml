@@ -8,7 +8,7 @@ kind: Role
 metadata:
   name: glovebox
 rules:
-  # patch labels a Pod as attached; list finds those that a dead server left.
+  # patch labels a Pod as attached, or as in use; list finds spares, and Pods that a dead server left.
   - apiGroups: [""]
     resources: [pods]
     verbs: [create, get, list, watch, patch, delete]

@@ -124,10 +124,21 @@ func (c *client) log(ctx context.Context, name string) []byte {
 	return body
 }
 
-func (c *client) markAttached(ctx context.Context, name string) error {
-	patch := []byte(`{"metadata":{"labels":{"` + attachedLabel + `":"true"}}}`)
-	request := c.pods("PATCH").Name(name).SetHeader("Content-Type", "application/merge-patch+json")
-	return do(ctx, request.Body(patch), nil)
+// setLabel gives a Pod's label a value in JSON, of which null removes it. reply, if not nil, gets the Pod's metadata.
+func (c *client) setLabel(ctx context.Context, name, label, value string, reply any) error {
+	patch := fmt.Appendf(nil, `{"metadata":{"labels":{%q:%s}}}`, label, value)
+	return do(ctx, c.pods("PATCH").Name(name).Body(patch).
+		SetHeader("Content-Type", "application/merge-patch+json").
+		SetHeader("Accept", "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"), reply)
+}
+
+// sandboxes returns the metadata of every sandbox's Pod, or nothing if that cannot be had.
+// A whole Pod is large, since it holds the guest's source.
+func (c *client) sandboxes(ctx context.Context) []corev1.Pod {
+	var list corev1.PodList
+	_ = do(ctx, c.pods("GET").Param("labelSelector", sandboxSelector).
+		SetHeader("Accept", "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"), &list)
+	return list.Items
 }
 
 func (c *client) attachRequest(name string) *rest.Request {

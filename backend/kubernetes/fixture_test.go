@@ -2,6 +2,7 @@ package kubernetes
 
 import (
 	"bufio"
+	"encoding/json"
 	"io"
 	"os"
 	"strings"
@@ -96,15 +97,29 @@ func (f fixture) run(b backend.Backend, spec backend.Spec, code string) (string,
 	return strings.Trim(out, " \n\x00"), sandbox
 }
 
-// viaTool returns all that a program prints when the python tool runs it.
-func (f fixture) viaTool(code string) string {
+// session returns one in a new workspace, whose config the caller may change.
+func (f fixture) session(change func(*plugin.Config)) *plugin.Session {
 	f.Helper()
-	session := must(plugin.New(plugin.Config{
+	config := plugin.Config{
 		Policy: policy.Policy{Workspace: f.folder()}, Backend: f, Image: f.image, StateDir: f.folder(),
-	}))
-	defer session.Close()
-	console := &plugin.Console{Source: []byte(code)}
-	return strings.TrimSpace(must(session.Call(f.Context(), plugin.Call{Tool: "python", Console: console})).Text)
+	}
+	if err := os.Chown(config.Policy.Workspace, testUser, testUser); err != nil {
+		f.Fatal(err)
+	}
+	change(&config)
+	session := must(plugin.New(config))
+	f.Cleanup(func() { _ = session.Close() })
+	return session
+}
+
+// python returns the text of the python tool's result, or of its error.
+func (f fixture) python(session *plugin.Session, code string, packages ...string) string {
+	arguments := must(json.Marshal(map[string]any{"code": code, "packages": packages}))
+	result, err := session.Call(f.Context(), plugin.Call{Tool: "python", Arguments: arguments})
+	if err != nil {
+		return err.Error()
+	}
+	return strings.TrimSpace(result.Text)
 }
 
 // pod returns nil for one that is gone.

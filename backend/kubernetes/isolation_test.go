@@ -10,6 +10,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/glovebox-sh/glovebox/backend"
+	"github.com/glovebox-sh/glovebox/plugin"
 )
 
 const attempts = `
@@ -52,7 +53,8 @@ print(
 	if got := f.ask(f.start(f.bare("input()"+probe+"input()")), ""); got != "ok ok ok ok EFAULT 0 ok ENOENT" {
 		t.Errorf("control: %s", got)
 	}
-	if got := f.viaTool(probe); got != "EPERM EPERM EPERM EPERM ENOSYS 1 ok ENOENT" {
+	got := f.python(f.session(func(*plugin.Config) {}), probe)
+	if got != "EPERM EPERM EPERM EPERM ENOSYS 1 ok ENOENT" {
 		t.Errorf("sandbox: %s", got)
 	}
 }

@@ -2,8 +2,9 @@
 // and reaches its first process by attach.
 //
 // Mounts are folders of one volume claim, which this process must see too. A
-// Pod has a real network interface, so the backend tells the guest to close IP
-// sockets: Guarantees.Network holds only when the guest is the first process.
+// Pod has a real network interface. Unless Options.NetworkPolicy is set, the
+// backend tells the guest to close IP sockets, so Guarantees.Network holds only
+// when the guest is the first process.
 //
 // If GLOVEBOX_OWNER_POD holds NAMESPACE/NAME/UID of a Pod in the sandboxes'
 // namespace, the cluster deletes them when that Pod goes.
@@ -17,11 +18,13 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/glovebox-sh/glovebox/backend"
+	"github.com/glovebox-sh/glovebox/backend/internal/ahead"
 	"github.com/glovebox-sh/glovebox/backend/internal/links"
 	"github.com/glovebox-sh/glovebox/internal/inert"
 	"github.com/glovebox-sh/glovebox/internal/ownedname"
@@ -40,6 +43,10 @@ type Options struct {
 	Mount string
 	// RuntimeClass, if set, is the Pods' RuntimeClass.
 	RuntimeClass string
+	// NetworkPolicy says that the cluster enforces a policy which denies the Pods all traffic. They then
+	// keep their sockets, and so have a loopback. Start fails unless the Pod shows that it is cut off,
+	// for which a Spec's Argv[0] must be a Python.
+	NetworkPolicy bool
 }
 
 // New returns the backend. It reads no file and calls no cluster until used.
@@ -57,6 +64,9 @@ type cluster struct {
 	mu    sync.Mutex
 	api   *client
 	swept time.Time
+
+	// waitingForRoom counts the calls that the quota has refused, and that are trying again.
+	waitingForRoom atomic.Int32
 }
 
 // checkProgram answers a line with one, if Python has what the guest's filter needs.
@@ -123,7 +133,11 @@ func (c *cluster) start(ctx context.Context, spec backend.Spec, pull corev1.Pull
 		})
 		defer sweeping.Wait()
 	}
-	if pod, err = api.launch(ctx, pod); err != nil {
+	launch := c.launchForCall
+	if ahead.Marked(ctx) {
+		launch = c.launchSpare
+	}
+	if pod, err = launch(ctx, api, pod); err != nil {
 		return nil, err
 	}
 	p, err := attach(ctx, api, pod)
@@ -131,6 +145,12 @@ func (c *cluster) start(ctx context.Context, spec backend.Spec, pull corev1.Pull
 		api.discard(ctx, pod.Name)
 		return nil, err
 	}
+	if common.networkPolicy {
+		if err := p.proveIsolation(ctx, pod); err != nil {
+			return nil, p.Abandon(err)
+		}
+	}
+	p.Description, p.spare = describe(pod, common.networkPolicy), ahead.Marked(ctx)
 	return p, nil
 }
 
@@ -156,11 +176,12 @@ func (c *cluster) connect() (*client, setup, error) {
 		}
 	}
 	return c.api, setup{
-		claim:        c.opts.Claim,
-		root:         root,
-		runtimeClass: c.opts.RuntimeClass,
-		owners:       owners(os.Getenv(ownerEnv), c.api.namespace),
-		boot:         bootID(),
+		claim:         c.opts.Claim,
+		root:          root,
+		runtimeClass:  c.opts.RuntimeClass,
+		owners:        owners(os.Getenv(ownerEnv), c.api.namespace),
+		boot:          bootID(),
+		networkPolicy: c.opts.NetworkPolicy,
 	}, nil
 }
 
@@ -174,10 +195,15 @@ func (c *cluster) sweepDue() bool {
 	return due
 }
 
-func describe(pod *corev1.Pod) backend.Info {
+func describe(pod *corev1.Pod, loopback bool) backend.Info {
 	detail := fmt.Sprintf("Kubernetes, namespace %s, node %s", pod.Namespace, pod.Spec.NodeName)
 	if class := pod.Spec.RuntimeClassName; class != nil {
 		detail += ", RuntimeClass " + *class
+	}
+	advice := []string{"A Pod cannot ask for a limit on processes: set podPidsLimit in each kubelet's configuration."}
+	if !loopback {
+		advice = append(advice, "Programs have no IP sockets in a Pod, not even on loopback: "+
+			"if the cluster enforces NetworkPolicy, set network_policy = true under [kubernetes].")
 	}
 	id := status(pod).ImageID
 	return backend.Info{
@@ -185,14 +211,10 @@ func describe(pod *corev1.Pod) backend.Info {
 		Detail:  detail,
 		ImageID: id[strings.LastIndex(id, "@")+1:],
 		Guarantees: backend.Guarantees{
-			Files: true, Mounts: true, Network: true, Processes: true, Memory: true, CPUs: true,
+			Files: true, Mounts: true, Network: true, Loopback: loopback, Processes: true, Memory: true, CPUs: true,
 			// A RuntimeClass is usually gVisor. Where it is not, results have changes all the same.
 			Changes: pod.Spec.RuntimeClassName == nil,
 		},
-		Advice: []string{
-			"Programs have no IP sockets in a Pod, not even on loopback: " +
-				"fetch with http_request, or use another backend.",
-			"A Pod cannot ask for a limit on processes: set podPidsLimit in each kubelet's configuration.",
-		},
+		Advice: advice,
 	}
 }

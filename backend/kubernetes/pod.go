@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -27,6 +28,8 @@ const (
 	attachedLabel  = "glovebox.sh/attached"
 	bootAnnotation = "glovebox.sh/boot"
 
+	sandboxSelector = nameLabel + "=glovebox," + componentLabel + "=sandbox"
+
 	// Requests cover a waiting spare, so that spares reserve little of a node.
 	memoryRequest   = 32 << 20
 	milliCPURequest = 25
@@ -34,15 +37,19 @@ const (
 
 // A setup is what all of a backend's Pods have in common.
 type setup struct {
-	claim        string
-	root         string // where this process sees the claim, without symbolic links
-	runtimeClass string
-	owners       []metav1.OwnerReference
-	boot         string
+	claim         string
+	root          string // where this process sees the claim, without symbolic links
+	runtimeClass  string
+	owners        []metav1.OwnerReference
+	boot          string
+	networkPolicy bool
 }
 
 // newPod translates a Spec. isFile says which paths of the host are not folders.
 func newPod(name string, common setup, spec backend.Spec, isFile map[string]bool) (*corev1.Pod, error) {
+	if len(spec.Argv) == 0 {
+		return nil, errors.New("the sandbox has no command to run")
+	}
 	if spec.UID == 0 {
 		return nil, errors.New("a restricted Pod cannot run as root: run glovebox as another user, " +
 			"or give the workspace to one with chown")
@@ -57,6 +64,15 @@ func newPod(name string, common setup, spec backend.Spec, isFile map[string]bool
 		return nil, fmt.Errorf("a Pod takes only UTF-8 in its paths, command and variables: change %.200q", subject)
 	}
 	scratch, env := interior.Scratch(spec)
+	env = append(env, spec.Env...)
+	if common.networkPolicy {
+		var err error
+		if spec.Argv, err = behindProof(spec); err != nil {
+			return nil, err
+		}
+	} else {
+		env = append(env, interior.SealEnv+"=1")
+	}
 	store, err := newStorage(common, spec, scratch, isFile)
 	if err != nil {
 		return nil, err
@@ -67,7 +83,7 @@ func newPod(name string, common setup, spec backend.Spec, isFile map[string]bool
 	pod := &corev1.Pod{
 		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"},
 		ObjectMeta: metav1.ObjectMeta{
-			Name: name, Labels: labels, Annotations: store.annotations, OwnerReferences: common.owners,
+			Name: name, Labels: maps.Clone(labels), Annotations: store.annotations, OwnerReferences: common.owners,
 		},
 		Spec: corev1.PodSpec{
 			RestartPolicy:                 corev1.RestartPolicyNever,
@@ -97,7 +113,7 @@ func newPod(name string, common setup, spec backend.Spec, isFile map[string]bool
 				ImagePullPolicy: corev1.PullIfNotPresent,
 				Command:         command(spec.Argv),
 				WorkingDir:      "/",
-				Env:             variables(slices.Concat(env, spec.Env, []string{interior.SealEnv + "=1"})),
+				Env:             variables(env),
 				Stdin:           true,
 				StdinOnce:       true,
 				Resources:       resources(spec.Limits),
@@ -112,6 +128,10 @@ func newPod(name string, common setup, spec backend.Spec, isFile map[string]bool
 				},
 			}},
 		},
+	}
+	if common.networkPolicy {
+		// Programs may listen on any port of their loopback, as in a container of Docker's.
+		pod.Spec.SecurityContext.Sysctls = []corev1.Sysctl{{Name: "net.ipv4.ip_unprivileged_port_start", Value: "0"}}
 	}
 	if common.runtimeClass != "" {
 		pod.Spec.RuntimeClassName = &common.runtimeClass

@@ -70,6 +70,7 @@ func TestPodRefusals(t *testing.T) {
 		`variables: change "/w/\xff"`: {UID: 1, Mounts: []backend.Mount{{Path: "/w/\xff"}}},
 		`variables: change "TOKEN"`:   {UID: 1, Env: []string{"TOKEN=secret\xff"}},
 	} {
+		spec.Argv = []string{"python3"}
 		_, err := newPod("n", setup{claim: "c", root: "/w"}, spec, nil)
 		wantError(t, err, want)
 	}

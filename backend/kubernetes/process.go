@@ -27,6 +27,8 @@ type process struct {
 	lifecycle.Sandbox
 	api  *client
 	name string
+	// spare is set while the Pod has spareLabel.
+	spare bool
 
 	stdin  *io.PipeWriter
 	stdout *io.PipeReader
@@ -42,7 +44,6 @@ type process struct {
 func attach(ctx context.Context, api *client, pod *corev1.Pod) (*process, error) {
 	streaming, detach := context.WithCancel(context.Background())
 	p := &process{api: api, name: pod.Name, detach: detach, detached: make(chan struct{})}
-	p.Description = describe(pod)
 	p.OnClose(p.end)
 
 	var stdin *io.PipeReader
@@ -60,7 +61,7 @@ func attach(ctx context.Context, api *client, pod *corev1.Pod) (*process, error)
 	// An empty write returns once stdin is read, which is when the streams are up.
 	_, err := p.stdin.Write(nil)
 	if err == nil {
-		err = api.markAttached(ctx, p.name)
+		err = api.setLabel(ctx, p.name, attachedLabel, `"true"`, nil)
 	} else if pod, _ := p.outcome(ctx); pod != nil && ended(pod) {
 		err = nil
 	} else {
@@ -86,7 +87,16 @@ func (p *process) streamFailure(err error) error {
 	}
 }
 
-func (p *process) Write(b []byte) (int, error) { return p.stdin.Write(b) }
+func (p *process) Write(b []byte) (int, error) {
+	if p.spare {
+		p.spare = false
+		if err := p.api.keepSpare(p.name); err != nil {
+			p.disconnect()
+			return 0, inert.Error(err)
+		}
+	}
+	return p.stdin.Write(b)
+}
 
 func (p *process) Read(b []byte) (int, error) {
 	n, err := p.stdout.Read(b)

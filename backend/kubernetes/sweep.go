@@ -40,14 +40,10 @@ func bootID() string {
 
 // sweep deletes the sandboxes that pick chooses. A failure leaves them to the next sweep.
 func (c *client) sweep(ctx context.Context, pick func(*corev1.Pod) bool) {
-	// Each Pod holds the guest's source, so only finished ones are fetched whole.
-	var all, finished corev1.PodList
-	const sandboxes = nameLabel + "=glovebox," + componentLabel + "=sandbox"
-	_ = do(ctx, c.pods("GET").Param("labelSelector", sandboxes).
-		SetHeader("Accept", "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"), &all)
-	_ = do(ctx, c.pods("GET").Param("labelSelector", sandboxes).
+	var finished corev1.PodList // whole, for the time at which each ended
+	_ = do(ctx, c.pods("GET").Param("labelSelector", sandboxSelector).
 		Param("fieldSelector", "status.phase!=Pending,status.phase!=Running"), &finished)
-	for _, pod := range append(all.Items, finished.Items...) {
+	for _, pod := range append(c.sandboxes(ctx), finished.Items...) {
 		if pod.DeletionTimestamp == nil && pick(&pod) {
 			_, _ = c.remove(ctx, pod.Name)
 		}

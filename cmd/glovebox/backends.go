@@ -31,11 +31,12 @@ func newBackend(name string, s *config.Settings) backend.Backend {
 	case "kubernetes":
 		k := s.Kubernetes
 		b = kubernetes.New(kubernetes.Options{
-			Kubeconfig:   k.Kubeconfig,
-			Namespace:    k.Namespace,
-			Claim:        k.Claim,
-			Mount:        k.Mount,
-			RuntimeClass: cmp.Or(s.Runtime, k.RuntimeClass),
+			Kubeconfig:    k.Kubeconfig,
+			Namespace:     k.Namespace,
+			Claim:         k.Claim,
+			Mount:         k.Mount,
+			RuntimeClass:  cmp.Or(s.Runtime, k.RuntimeClass),
+			NetworkPolicy: k.NetworkPolicy,
 		})
 	default:
 		return &chooser{settings: s, turn: make(chan struct{}, 1)}

@@ -101,11 +101,12 @@ type Tenant struct {
 
 // Kubernetes is the [kubernetes] table.
 type Kubernetes struct {
-	Kubeconfig   string `toml:"kubeconfig"`
-	Namespace    string `toml:"namespace"`
-	Claim        string `toml:"claim"`
-	Mount        string `toml:"mount"`
-	RuntimeClass string `toml:"runtime_class"`
+	Kubeconfig    string `toml:"kubeconfig"`
+	Namespace     string `toml:"namespace"`
+	Claim         string `toml:"claim"`
+	Mount         string `toml:"mount"`
+	RuntimeClass  string `toml:"runtime_class"`
+	NetworkPolicy bool   `toml:"network_policy"`
 }
 
 // A size is a number of bytes, written as 512MiB or 2g.

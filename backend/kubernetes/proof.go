@@ -1,0 +1,66 @@
+package kubernetes
+
+import (
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/glovebox-sh/glovebox/backend"
+	"github.com/glovebox-sh/glovebox/internal/inert"
+)
+
+const kubeletPort = 10250
+
+//go:embed proof.py
+var proofProgram string
+
+// behindProof returns a command that runs spec's once the Pod has shown that it is cut off. Argv[0] must be a Python.
+func behindProof(spec backend.Spec) ([]string, error) {
+	overrides := func(entry string) bool { return strings.HasPrefix(entry, "KUBERNETES_SERVICE_") }
+	if slices.ContainsFunc(spec.Env, overrides) {
+		return nil, errors.New("a sandbox's KUBERNETES_SERVICE_ variables cannot be set under network_policy, " +
+			"since they say where its isolation is tested")
+	}
+	return slices.Concat([]string{spec.Argv[0], "-I", "-S", "-c", proofProgram}, spec.Argv), nil
+}
+
+// proveIsolation returns once the Pod has failed to reach what any Pod can without a NetworkPolicy: the API
+// server's Service, which it knows itself, its own node, and glovebox's Pod if there is one.
+func (p *process) proveIsolation(ctx context.Context, pod *corev1.Pod) error {
+	targets := []string{fmt.Sprint(pod.Status.HostIP, " ", kubeletPort)}
+	for _, reference := range pod.OwnerReferences {
+		owner, err := p.api.get(ctx, reference.Name)
+		if err != nil {
+			return fmt.Errorf("cannot look up glovebox's own Pod: %w", inert.Error(err))
+		}
+		targets = append(targets, listeners(owner)...)
+	}
+	answer, err := p.exchange(ctx, strings.Join(targets, ","))
+	if err != nil {
+		return fmt.Errorf("the Pod did not show that its NetworkPolicy is enforced: %w", err)
+	}
+	if answer != "closed" {
+		return fmt.Errorf("network_policy is set, but a new Pod can reach %s, so nothing was run; apply "+
+			"deploy/network.yaml with a network plugin that enforces it, towards a Pod's own node too, "+
+			"or take network_policy out of [kubernetes]", inert.Line(strings.TrimPrefix(answer, "open ")))
+	}
+	return nil
+}
+
+// listeners returns the address and number of each port that a Pod declares. pod is nil if it is gone.
+func listeners(pod *corev1.Pod) (targets []string) {
+	if pod == nil || pod.Status.PodIP == "" {
+		return nil
+	}
+	for _, container := range pod.Spec.Containers {
+		for _, port := range container.Ports {
+			targets = append(targets, fmt.Sprint(pod.Status.PodIP, " ", port.ContainerPort))
+		}
+	}
+	return targets
+}
