@@ -7,6 +7,7 @@ import (
 	"github.com/glovebox-sh/glovebox/plugin/internal/audit"
 	"github.com/glovebox-sh/glovebox/plugin/internal/environment"
 	"github.com/glovebox-sh/glovebox/plugin/internal/refusal"
+	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox"
 	"github.com/glovebox-sh/glovebox/plugin/internal/workspace"
 	"github.com/glovebox-sh/glovebox/policy"
 )
@@ -15,7 +16,8 @@ import (
 type plan struct {
 	request
 	// view has the mode in which the program will run, and its working directory as its folder.
-	view workspace.View
+	view     workspace.View
+	launcher *sandbox.Launcher
 	// escalates says that a person must first approve that mode.
 	escalates bool
 	needs     environment.Needs
@@ -30,7 +32,7 @@ func (c *invocation) plan(req request) (plan, error) {
 	if err != nil {
 		return plan{}, err
 	}
-	p := plan{request: req, notes: notes}
+	p := plan{request: req, launcher: s.sandboxes, notes: notes}
 	// DeepSeek Harness grants the current mode without asking.
 	if req.widerMode != "" && (req.widerMode != mode || c.Scope == nil) {
 		if verdict := s.config.Policy.CheckEscalation(mode, req.widerMode); !verdict.Allowed {
@@ -63,7 +65,9 @@ func (c *invocation) plan(req request) (plan, error) {
 }
 
 // stale reports whether the disk has had time to move on, as it does while a person decides or a call queues.
-func (p plan) stale() bool { return p.escalates || time.Since(p.made) > 10*time.Millisecond }
+func (p plan) stale() bool {
+	return p.view.Root != "" && (p.escalates || time.Since(p.made) > 10*time.Millisecond)
+}
 
 // approve asks a person, if the plan escalates.
 func (c *invocation) approve(ctx context.Context, p plan) error {

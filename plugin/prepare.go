@@ -95,14 +95,14 @@ func (c *invocation) openSandbox(ctx context.Context, p plan) (box *sandbox.Sand
 	}
 	if err == nil {
 		var wrap sandbox.Wrapper
-		if c.Scope != nil {
+		if c.Scope != nil && p.view.Root != "" {
 			wrap = c.Scope.Confine
 		}
 		var expected guest.Environment
 		if !p.isCommand { // A command gains nothing from preloading, and must not wait for it.
 			expected = s.environments.Expect(p.view, p.needs)
 		}
-		box, err = s.sandboxes.Open(ctx, p.view, wrap, expected)
+		box, err = p.launcher.Open(ctx, p.view, wrap, expected)
 	}
 	if err != nil {
 		leave()

@@ -47,13 +47,14 @@ func (c *invocation) runInForeground(ctx context.Context, plan plan) (*Result, e
 	if c.Console != nil && c.Console.Stdout != nil && plan.isCommand {
 		program.MaxOutput = 0 // It is one stage of a pipeline, and we keep nothing of what passes.
 	}
-	end, err := c.execute(ctx, ready, program)
+	end, _, err := c.execute(ctx, ready, program)
 	if err != nil {
 		return nil, err
 	}
+	c.record.End(audit.OutcomeOf(end))
 
 	run := &result.Run{Kind: "foreground", Ending: end, TimeoutMs: program.Timeout.Milliseconds(), Saved: ready.saved}
-	run.Stdout, run.Stderr = capture.Take(true)
+	run.Stdout, run.Stderr = capture.Take(result.OutputBudget, true)
 	if run.Stdout.SpillCut || run.Stderr.SpillCut {
 		run.Notes = append(run.Notes, result.SpillCutNote)
 	}
@@ -94,9 +95,11 @@ func (c *invocation) runAsJob(ctx context.Context, plan plan) (*Result, error) {
 			defer release()
 			program := sandbox.Program{Request: ready.program}
 			program.Stdout, program.Stderr, program.Signals = capture.Stdout, capture.Stderr, signals
-			end, err := c.execute(ctx, ready, program)
+			end, _, err := c.execute(ctx, ready, program)
 			if err != nil {
 				c.record.Fail(refusal.Unavailable)
+			} else {
+				c.record.End(audit.OutcomeOf(end))
 			}
 			return end, err
 		},
@@ -106,8 +109,10 @@ func (c *invocation) runAsJob(ctx context.Context, plan plan) (*Result, error) {
 	return newResult(started, text, markers...), nil
 }
 
-// execute runs a prepared program to its end, releases its sandbox, and ends the audit record unless it fails.
-func (c *invocation) execute(ctx context.Context, ready prepared, program sandbox.Program) (result.Ending, error) {
+// execute runs a prepared program to its end, and releases its sandbox.
+func (c *invocation) execute(
+	ctx context.Context, ready prepared, program sandbox.Program,
+) (result.Ending, sandbox.Exit, error) {
 	s, box := c.session, ready.box
 	figures := s.outputs.NewFigures(box.View.Owner)
 	program.Figure, program.Observe, program.Tracker = figures.Write, c.record.AddDecision, ready.tracker
@@ -115,7 +120,7 @@ func (c *invocation) execute(ctx context.Context, ready prepared, program sandbo
 	ready.release()
 	pictures, figureNotes := figures.Finish()
 	if err != nil {
-		return result.Ending{}, err
+		return result.Ending{}, exit, err
 	}
 
 	end := box.Explain(exit)
@@ -130,6 +135,5 @@ func (c *invocation) execute(ctx context.Context, ready prepared, program sandbo
 	for i, note := range end.Notes {
 		end.Notes[i] = inert.LineOf(note, result.MaxNote)
 	}
-	c.record.End(audit.OutcomeOf(end))
-	return end, nil
+	return end, exit, nil
 }

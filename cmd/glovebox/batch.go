@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/vbauerster/mpb/v8"
 	"github.com/vbauerster/mpb/v8/decor"
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/term"
 
 	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/batch"
@@ -20,23 +21,40 @@ import (
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
+const (
+	exitBatchError  = 1
+	exitCheckFailed = 2
+)
+
+// batchTools are the tools that need no later call.
+var batchTools = []string{"python", "exec", "grade", "http_request"}
+
+type batchFlags struct {
+	jobs                     int
+	check, unordered, resume bool
+	output, junit            string
+}
+
 func batchCommand(flags *config.Flags) *cobra.Command {
-	var jobs int
+	var own batchFlags
 	cmd := &cobra.Command{
 		Use:   "batch [FILE]",
 		Short: "Run many calls, one JSON line each",
 		Long: `Read {"id", "tool", "arguments"} lines from FILE or stdin, and write
-{"id", "result"} or {"id", "error"} lines in the same order. The mode is
-read-only by default.
+{"id", "result"} or {"id", "error"} lines in the same order. The tools are
+python, exec, grade and http_request, and the mode is read-only by default.
 
-The exit status is 0 if every line got a result, whatever the programs did, and
-otherwise 1.`,
+The exit status is 1 if a line got an error from glovebox. Otherwise it is 0,
+or with --check 2 if a program failed or a verdict is not passed.`,
 		Example: `  echo '{"tool": "python", "arguments": {"code": "print(1)"}}' | glovebox batch
-  glovebox batch --backend container --jobs 8 calls.jsonl > results.jsonl`,
+  glovebox batch --check --junit report.xml --output results.jsonl calls.jsonl`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(_ *cobra.Command, files []string) error {
-			if jobs < 1 || jobs > 1024 {
+			if own.jobs < 1 || own.jobs > 1024 {
 				return errors.New("--jobs must be between 1 and 1024")
+			}
+			if own.resume && own.output == "" {
+				return errors.New("--resume needs --output, which names the file to go on with")
 			}
 			s, err := loadForWorkspace(flags)
 			if err != nil {
@@ -44,30 +62,62 @@ otherwise 1.`,
 			}
 			s.Mode = cmp.Or(s.Mode, string(policy.ReadOnly))
 			if len(s.Tools) == 0 {
-				s.Tools = []string{"python", "exec", "http_request"}
+				s.Tools = batchTools
 			}
 			in, err := openInput(files, "the calls")
 			if err != nil {
 				return err
 			}
-			return runBatch(s, in, jobs)
+			return own.run(s, in)
 		},
 	}
-	cmd.Flags().IntVarP(&jobs, "jobs", "j", runtime.NumCPU(), "run `N` calls at a time")
+	f := cmd.Flags()
+	f.IntVarP(&own.jobs, "jobs", "j", runtime.NumCPU(), "run `N` programs at a time")
+	f.BoolVar(&own.check, "check", false, "exit with 2 if a program failed or a verdict is not passed")
+	f.StringVar(&own.junit, "junit", "", "write a JUnit report to `FILE`")
+	f.BoolVar(&own.unordered, "unordered", false, "write each answer as soon as it is ready")
+	f.StringVar(&own.output, "output", "", "write the answers to `FILE`")
+	f.BoolVar(&own.resume, "resume", false, "skip the ids that the --output file already answers")
 	return cmd
 }
 
-func runBatch(s *config.Settings, in *os.File, jobs int) error {
-	session, end, err := pooled(s, false)
+func (f batchFlags) run(s *config.Settings, in *os.File) error {
+	session, end, err := pooled(s, false, atMost(f.jobs))
 	if err != nil {
 		return err
 	}
 	defer end()
+	out, report, err := f.openOutputs(in)
+	if err != nil {
+		return err
+	}
+
 	ctx, began := interruptible(), time.Now()
-	progress, finish := showProgress(in)
-	summary, err := batch.Run(ctx, session, in, os.Stdout, jobs, progress)
-	finish()
-	text := describeBatch(summary)
+	var summary batch.Summary
+	advance, removeBar := showProgress(in, out)
+	options := batch.Options{Jobs: f.jobs, Unordered: f.unordered, Report: func(o batch.Outcome) {
+		summary.Add(o)
+		advance(summary)
+		if report != nil {
+			report.Add(o)
+		}
+	}}
+	if f.resume {
+		options.Answered, err = batch.Resume(out, options.Report)
+	}
+	earlier := summary.Lines()
+	if err == nil {
+		err = batch.Run(ctx, session, in, out, options)
+	}
+	removeBar()
+	if report != nil {
+		err = errors.Join(err, report.Close())
+	}
+
+	text := summary.String()
+	if earlier > 0 {
+		text += fmt.Sprintf(", with %d from before", earlier)
+	}
 	if ctx.Err() != nil {
 		text = "interrupted after " + text
 	}
@@ -75,21 +125,66 @@ func runBatch(s *config.Settings, in *os.File, jobs int) error {
 	switch {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
-	case err == nil && summary.Errors > 0:
-		return exitStatus(1)
+	case err != nil:
+		return err
+	case summary.Errors > 0:
+		return exitStatus(exitBatchError)
+	case f.check && summary.Failed > 0:
+		return exitStatus(exitCheckFailed)
 	}
-	return err
+	return nil
 }
 
-func describeBatch(s batch.Summary) string {
-	return fmt.Sprintf("%d lines: %d succeeded, %d ran and failed, %d got an error from glovebox",
-		s.Results+s.Errors, s.Results-s.Failed, s.Failed, s.Errors)
+// atMost admits so many programs at a time, however many cases a line has.
+func atMost(programs int) admission {
+	places := semaphore.NewWeighted(int64(programs))
+	return func(ctx context.Context) (func(), error) {
+		return func() { places.Release(1) }, places.Acquire(ctx, 1)
+	}
+}
+
+// openOutputs opens the file of answers, and the report if one is wanted. Neither may be the input or the other.
+func (f batchFlags) openOutputs(in *os.File) (out *os.File, report *batch.JUnit, err error) {
+	out = os.Stdout
+	if f.output != "" {
+		flags := os.O_WRONLY | os.O_TRUNC
+		if f.resume {
+			flags = os.O_RDWR | os.O_APPEND
+		}
+		if out, err = createOutput("--output", f.output, flags, in); err != nil {
+			return nil, nil, err
+		}
+	}
+	if f.junit != "" {
+		file, err := createOutput("--junit", f.junit, os.O_WRONLY|os.O_TRUNC, in, out)
+		if err != nil {
+			return nil, nil, err
+		}
+		report, err = batch.NewJUnit(file)
+		return out, report, err
+	}
+	return out, nil, nil
+}
+
+func createOutput(flag, path string, flags int, inUse ...*os.File) (*os.File, error) {
+	if existing, err := os.Stat(path); err == nil && existing.Mode().IsRegular() {
+		for _, file := range inUse {
+			if other, err := file.Stat(); err == nil && os.SameFile(existing, other) {
+				return nil, fmt.Errorf("%s %s would overwrite the calls or their answers; name another file", flag, path)
+			}
+		}
+	}
+	file, err := os.OpenFile(path, flags|os.O_CREATE, 0o666)
+	if err != nil {
+		return nil, fmt.Errorf("cannot write %s: %w", flag, err)
+	}
+	return file, nil
 }
 
 // showProgress draws a bar if stderr is a terminal, unless the results go to one
 // too and so show the progress themselves.
-func showProgress(in *os.File) (update func(batch.Summary), finish func()) {
-	if !term.IsTerminal(int(os.Stderr.Fd())) || term.IsTerminal(int(os.Stdout.Fd())) {
+func showProgress(in, out *os.File) (update func(batch.Summary), finish func()) {
+	if !term.IsTerminal(int(os.Stderr.Fd())) || term.IsTerminal(int(out.Fd())) {
 		return func(batch.Summary) {}, func() {}
 	}
 	var failed atomic.Int64

@@ -48,7 +48,7 @@ func serveStdio(s *config.Settings) error {
 		return err
 	}
 	ctx := interruptible()
-	session, end, err := pooled(s, true)
+	session, end, err := pooled(s, true, nil)
 	if err != nil {
 		return err
 	}

@@ -58,6 +58,7 @@ type Outcome struct {
 	FileDenials int                  `json:"fileDenials,omitempty"`
 	Changes     *result.ChangeCounts `json:"changes,omitempty"`
 	Enforcement string               `json:"enforcement,omitempty"`
+	Verdict     string               `json:"verdict,omitempty"`
 	HTTPStatus  int                  `json:"httpStatus,omitempty"`
 	Bytes       int64                `json:"bytes,omitempty"`
 	DurationMs  int64                `json:"durationMs"`

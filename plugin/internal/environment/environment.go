@@ -110,6 +110,9 @@ type Needs struct {
 	project *project.Project
 }
 
+// WithoutProject is for a program that cannot see the project.
+func (n Needs) WithoutProject() Needs { return Needs{Script: n.Script} }
+
 // Needs gathers and checks what a call's packages, its source, the operator's file and the project ask for.
 func (p *Provider) Needs(view workspace.View, source []byte, asked []string) (Needs, error) {
 	var faults arguments.Faults

@@ -118,7 +118,7 @@ func (j *Job) Read(ctx context.Context, how Reading) (*result.JobOutput, error) 
 	if how.Until != nil {
 		read.Matched = new(closed(matched))
 	}
-	read.Stdout, read.Stderr = j.output.Take(read.Status != result.Running)
+	read.Stdout, read.Stderr = j.output.Take(result.OutputBudget, read.Status != result.Running)
 	if how.NameSpills {
 		read.Stdout.SpillPath = j.output.Stdout.SpillPathIfLong()
 		read.Stderr.SpillPath = j.output.Stderr.SpillPathIfLong()

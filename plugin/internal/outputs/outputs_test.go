@@ -31,7 +31,7 @@ func TestStreamProperty(t *testing.T) {
 			if rest = rest[n:]; rest != "" && random.IntN(2) == 0 {
 				continue
 			}
-			out, _ := capture.Take(rest == "")
+			out, _ := capture.Take(result.OutputBudget, rest == "")
 			if len(out.Text) > result.OutputBudget || strings.ContainsRune(out.Text, utf8.RuneError) {
 				t.Fatalf("%d bytes, or a split character", len(out.Text))
 			}
@@ -79,8 +79,8 @@ func TestGrowingSpillFilesCountAgainstTheQuota(t *testing.T) {
 	if files, _ := os.ReadDir(store.Dir); len(files) != 2 {
 		t.Errorf("the quota has room for 2 files, and there are %d", len(files))
 	}
-	oldest, _ := captures[0].Take(false)
-	newest, _ := captures[4].Take(false)
+	oldest, _ := captures[0].Take(result.OutputBudget, false)
+	newest, _ := captures[4].Take(result.OutputBudget, false)
 	if oldest.SpillPath != "" || newest.SpillPath == "" {
 		t.Errorf("the oldest names %q, and the newest %q", oldest.SpillPath, newest.SpillPath)
 	}
@@ -107,7 +107,7 @@ func TestWatch(t *testing.T) {
 	if !matches("middle") || !matches("ready", "rea", "dy") || matches("absent", "more") {
 		t.Error("a pattern must be found in the part that is not shown and across writes, and only if it is there")
 	}
-	if capture.Take(false); matches("middle") {
+	if capture.Take(result.OutputBudget, false); matches("middle") {
 		t.Error("what was already read matched")
 	}
 	if capture.Rewind(); !matches("middle") {

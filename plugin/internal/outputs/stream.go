@@ -21,14 +21,14 @@ func (s *Store) NewCapture(owner fileowner.Owner) Capture {
 	}
 }
 
-// Take returns what has not been taken yet. A short stream leaves its share of the budget to the other. Unless the
-// program has ended, half a character waits for its other half.
-func (c Capture) Take(ended bool) (stdout, stderr result.Output) {
+// Take returns what has not been taken yet, in at most budget bytes, of which a short stream leaves its share to the
+// other. Unless the program has ended, half a character waits for its other half.
+func (c Capture) Take(budget int, ended bool) (stdout, stderr result.Output) {
 	c.Stdout.mu.Lock()
-	forStdout := int(min(c.Stdout.unread.size, result.OutputBudget/2))
+	forStdout := int(min(c.Stdout.unread.size, int64(budget/2)))
 	c.Stdout.mu.Unlock()
-	stderr = c.Stderr.take(result.OutputBudget-forStdout, ended)
-	return c.Stdout.take(result.OutputBudget-len(stderr.Text), ended), stderr
+	stderr = c.Stderr.take(budget-forStdout, ended)
+	return c.Stdout.take(budget-len(stderr.Text), ended), stderr
 }
 
 // Rewind makes everything unread again.

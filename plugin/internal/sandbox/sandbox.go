@@ -41,6 +41,12 @@ type Config struct {
 type Launcher struct {
 	config Config
 	gate   *gate.Gate
+	*shared
+}
+
+// shared is what a Launcher has in common with those that Sealed derives from it.
+type shared struct {
+	closedGate *gate.Gate
 	// version is Python's in the last confined sandbox. It is nil until the backend has worked.
 	version atomic.Pointer[string]
 	// hostPython says whether the backend runs the host's interpreter. It is nil until that is known.
@@ -55,10 +61,24 @@ type Launcher struct {
 // NewLauncher returns a Launcher. It starts nothing.
 func NewLauncher(config Config) *Launcher {
 	return &Launcher{
-		config:       config,
-		gate:         gate.New(gate.Config{Network: Network(config.Policy), CAPEM: config.CA, Programs: true}),
-		closingSlots: make(chan struct{}, maxClosing),
+		config: config,
+		gate:   gate.New(gate.Config{Network: Network(config.Policy), CAPEM: config.CA, Programs: true}),
+		shared: &shared{
+			closedGate:   gate.New(gate.Config{Network: policy.Network{Public: policy.PublicNone}, Programs: true}),
+			closingSlots: make(chan struct{}, maxClosing),
+		},
 	}
+}
+
+// Sealed returns a Launcher whose sandboxes reach no host and keep UTC. Unless memory is zero it is their limit, if
+// that is lower than the operator's. Closing l closes it too.
+func (l *Launcher) Sealed(memory int64) *Launcher {
+	config := l.config
+	config.Policy.NoProgramNetwork, config.HostZone = true, false
+	if ceiling, _ := config.Policy.Limits(); memory > 0 {
+		config.Policy.Memory = min(memory, ceiling)
+	}
+	return &Launcher{config: config, gate: l.closedGate, shared: l.shared}
 }
 
 // Network returns the rules that hold for programs.

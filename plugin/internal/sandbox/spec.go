@@ -22,7 +22,7 @@ const utf8Locale = "LANG=C.UTF-8"
 func (l *Launcher) plan(view workspace.View) (workspace.View, backend.Spec, error) {
 	p := l.config.Policy
 	spec := backend.Spec{
-		Image: l.config.Image, Workspace: view.Root, UID: view.Owner.UID, GID: view.Owner.GID,
+		Image: l.config.Image, Workspace: view.Distrusted(), UID: view.Owner.UID, GID: view.Owner.GID,
 		Limits: backend.Limits{Memory: p.Memory, CPUs: p.CPUs, Pids: p.Pids},
 	}
 	var options guest.Options
@@ -42,7 +42,7 @@ func (l *Launcher) plan(view workspace.View) (workspace.View, backend.Spec, erro
 	options.Env, options.MorePath = l.programEnv(view, spec.Limits), grantedPath(view)
 	spec.Argv, spec.Env = guest.Command(options)
 	spec.Env = append(spec.Env, utf8Locale)
-	if l.config.Watches(view.Mode) {
+	if view.Root != "" && l.config.Watches(view.Mode) {
 		guest.Watch(&spec)
 	}
 	return view, spec, nil

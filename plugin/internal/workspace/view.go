@@ -96,11 +96,11 @@ func (w *Workspace) View(site Site) (View, error) {
 	return v.protecting(layout), nil
 }
 
-// Empty returns a View that shows nothing of the host.
-func (w *Workspace) Empty() View {
+// Empty returns a View that has no Root, and shows nothing of the host but these folders of glovebox's own.
+func (w *Workspace) Empty(shared ...string) View {
 	return View{
 		Mode: policy.ReadOnly, Owner: fileowner.For(w.Root), Tenant: w.tenant,
-		workspace: w, files: policy.Files{Mode: policy.ReadOnly},
+		workspace: w, files: policy.Files{Mode: policy.ReadOnly, Read: shared},
 	}
 }
 
@@ -117,7 +117,7 @@ func (w *Workspace) privatePaths() []string {
 func (w *Workspace) gitOptions(v View, writable []string) git.Options {
 	options := git.Options{
 		Workspace: v.Root, Writable: writable, ReadOnly: v.Mode == policy.ReadOnly,
-		Unseen: slices.Concat(v.files.Hidden, v.files.Private),
+		Unseen: slices.Concat(v.files.Hidden, v.files.Private), Readable: v.files.Read,
 	}
 	if !w.tenant {
 		options.Home, _ = os.UserHomeDir()
@@ -131,6 +131,9 @@ func (v View) protecting(layout git.Layout) View {
 	v.protected = hostpath.NewSet(v.files.Protected)
 	return v
 }
+
+// Distrusted returns the folder that earlier programs may have written to, even if this View does not show it.
+func (v View) Distrusted() string { return cmp.Or(v.Root, v.workspace.Root) }
 
 // Confined reports whether programs run in a sandbox, and not on the host.
 func (v View) Confined() bool { return v.Mode != policy.DangerFullAccess }

@@ -60,6 +60,11 @@
 //
 // A program can change a path after it has been read. So this is a net under mistakes, and only mounts confine.
 //
+// # Trials
+//
+// For a [Trial], P frames come before R, each a file's path, a NUL and its content. The guest sends p when the test has
+// run to its end, and before x the collected files in c frames, whose stream is the file's place in the list.
+//
 // # Trust
 //
 // Until R, nothing from the workspace has run, except where it cannot touch the supervisor (gb_early, which the

@@ -46,6 +46,9 @@ type Exit struct {
 	NotFound string
 	// ReadInput says that a Python program with no Stdin, or one of its descendants, tried to read some.
 	ReadInput bool
+	// TestEnded says that a Trial's Test ran to its end, and Collected holds the files that it asked for.
+	TestEnded bool
+	Collected map[string][]byte
 
 	Faults []Fault
 	// Refusals are known only in a sandbox that is Watched.

@@ -26,6 +26,8 @@ type Request struct {
 
 	Workdir     string
 	Environment Environment
+	// Trial, if set, runs the program for judging.
+	Trial *Trial
 	// CA is an authority for the program to trust, in PEM.
 	CA []byte
 
@@ -80,6 +82,9 @@ func (r Request) encode() ([]byte, error) {
 	add("environment", r.Environment.Encode())
 	add("ca", string(r.CA))
 	add("confinement", r.confinement)
+	if r.Trial != nil {
+		r.Trial.addFields(add)
+	}
 	args := r.Args
 	switch {
 	case len(r.Argv) > 0:

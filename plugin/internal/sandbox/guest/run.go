@@ -52,6 +52,7 @@ func (s *Sandbox) Run(ctx context.Context, req Request) (Exit, error) {
 	r.carryFigures()
 	r.carryInput()
 	r.carrySignals()
+	r.carryTrial()
 	r.carryConnections(ctx)
 	r.carryWrites(ctx, s.links)
 	killed := false
@@ -61,6 +62,7 @@ func (s *Sandbox) Run(ctx context.Context, req Request) (Exit, error) {
 	var sending sync.WaitGroup
 	sending.Go(func() {
 		// A failed write shows as a failed read.
+		r.sendFiles()
 		_ = r.channel.send('R', 0, payload)
 		for _, send := range r.senders {
 			sending.Go(send)

@@ -53,9 +53,12 @@ class Request:
 
     def __init__(self, payload: bytes) -> None:
         head, _, self.source = payload.partition(b"\0\0")
-        pairs = [field.split("=", 1) for field in os.fsdecode(head).split("\0")]
-        self.fields = {key: value for key, value in pairs}
-        self.args = [value for key, value in pairs if key == "arg"]
+        self.pairs = [field.split("=", 1) for field in os.fsdecode(head).split("\0")]
+        self.fields = {key: value for key, value in self.pairs}
+        self.args = self.values("arg")
+
+    def values(self, wanted: str) -> "list[str]":
+        return [value for key, value in self.pairs if key == wanted]
 
 
 def read_file(path: str, limit: int = 1 << 20) -> bytes:

@@ -161,4 +161,9 @@ def run(request: channel.Request) -> None:
         runpy._run_module_as_main(fields["module"])  # type: ignore[attr-defined]  # It is what python -m calls.
     else:
         sys.path[:0] = leading_path(request)
-        exec(compile(source, names["__file__"], "exec", dont_inherit=True), names)
+        file, pid = names["__file__"], os.getpid()
+        exec(compile(source, file, "exec", dont_inherit=True), names)
+        if "test" in fields:
+            import gb_test
+
+            gb_test.run(fields["test"], names, file, pid)

@@ -37,7 +37,8 @@ class Supervisor:
         self.begin: Callable[[dict[str, str], Callable[[], object]], object] = lambda _, then: then()
         # The microseconds of processor time that the program's process had used before it first waited.
         self.cpu_before: int | None = None
-        self.peak_memory = 0
+        # What has been seen while the program ran, which the kernel's final figures may lack.
+        self.least_cpu = self.peak_memory = 0
         self.code: int | None = None
         # By kind: what to call with the payload of a frame from the program's process.
         self.reports: dict[bytes, Callable[[bytes], object]] = {
@@ -54,6 +55,7 @@ class Supervisor:
         os.set_blocking(descriptors[channel.REPORTS], False)
         loop.readers[descriptors[channel.REPORTS]] = self.read_reports
         loop.frames.update({b"H": self.on_hello, b"R": self.on_request, b"K": self.on_kill, b"S": self.on_signal})
+        loop.frames[b"P"] = self.on_file
 
     def carry(self, fd: int, kind: bytes) -> None:
         """Sends what can be read from fd to the host, in frames of this kind."""
@@ -107,9 +109,18 @@ class Supervisor:
             self.reap()
             gb_hello.answer(paths, self.facts)
 
+    def on_file(self, stream: int, payload: bytes) -> None:
+        import gb_trial
+
+        gb_trial.put(payload)
+
     def on_request(self, stream: int, payload: bytes) -> None:
-        self.request = payload
         fields = channel.Request(payload).fields
+        if "trial" in fields:
+            import gb_trial
+
+            payload = gb_trial.begin(self, payload)
+        self.request = payload
         if "input" in fields:
             import gb_input
 
@@ -181,7 +192,7 @@ class Supervisor:
 
     def usage(self) -> "list[bytes]":
         used = resource.getrusage(resource.RUSAGE_CHILDREN)
-        cpu = max(0, int((used.ru_utime + used.ru_stime) * 1e6) - (self.cpu_before or 0))
+        cpu = max(self.least_cpu, int((used.ru_utime + used.ru_stime) * 1e6) - (self.cpu_before or 0))
         largest_process = used.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
         fields = [b"cpu=%d" % cpu, b"memory=%d" % max(largest_process, self.peak_memory)]
         no_input = os.fstat(self.descriptors[channel.NO_INPUT])

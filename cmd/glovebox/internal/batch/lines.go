@@ -1,0 +1,120 @@
+package batch
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/glovebox-sh/glovebox/plugin"
+)
+
+const maxLine = 16 << 20
+
+// A line is one call of the input.
+type line struct {
+	ID        json.RawMessage `json:"id"`
+	Tool      string          `json:"tool"`
+	Arguments json.RawMessage `json:"arguments"`
+
+	// number counts every line of the file from 1, and order only those that are run, from 0.
+	number, order int
+	// err is a *plugin.Error if the line is no call.
+	err error
+}
+
+func invalid(format string, args ...any) error {
+	return &plugin.Error{Code: "invalid", Err: fmt.Errorf(format, args...)}
+}
+
+// readLines sends each line that is to be run, until the input or ctx ends.
+func readLines(ctx context.Context, in io.Reader, answered *Answered, lines chan<- line) error {
+	reader := bufio.NewReaderSize(transform.NewReader(in, unicode.BOMOverride(transform.Nop)), 64<<10)
+	order := 0
+	for number := 1; ; number++ {
+		text, err := readLine(reader)
+		if err != nil && !errors.Is(err, io.EOF) {
+			return fmt.Errorf("cannot read line %d: %w", number, err)
+		}
+		if len(text) > 0 {
+			next := parseLine(text)
+			next.number, next.order = number, order
+			if answered != nil && next.err == nil && !hasID(next.ID) {
+				next.err = invalid("it has no id, by which --resume could tell whether it has been answered")
+			}
+			if !answered.take(next.ID) {
+				select {
+				case lines <- next:
+					order++
+				case <-ctx.Done():
+					return ctx.Err()
+				}
+			}
+		}
+		if err != nil {
+			return nil
+		}
+	}
+}
+
+// readLine returns a line without the space around it. Of one that is too long, it keeps just enough to show that.
+func readLine(r *bufio.Reader) (text []byte, err error) {
+	const room = maxLine + len("\ufeff\r\n")
+	for err = bufio.ErrBufferFull; errors.Is(err, bufio.ErrBufferFull); {
+		var part []byte
+		if part, err = r.ReadSlice('\n'); len(text) <= room {
+			text = append(text, part...)
+		}
+	}
+	if len(text) > room {
+		return text, err
+	}
+	// Files that were joined with cat keep their byte order marks.
+	return bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\ufeff"))), err
+}
+
+func parseLine(text []byte) (l line) {
+	const shape = `each line is one object such as {"id": 1, "tool": "python", "arguments": {"code": "print(1)"}}`
+	if len(text) > maxLine {
+		tooLong := errors.New("it is over the limit of 16 MiB; keep data in workspace files")
+		return line{err: &plugin.Error{Code: "too_large", Err: tooLong}}
+	}
+	if !utf8.Valid(text) {
+		return line{err: invalid("it is not UTF-8; save the file as UTF-8")}
+	}
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.DisallowUnknownFields()
+	var wrongType *json.UnmarshalTypeError
+	switch err := decoder.Decode(&l); {
+	case errors.As(err, &wrongType):
+		l.err = invalid("it has a JSON %s in the wrong place; %s", wrongType.Value, shape)
+	case err != nil:
+		l.err = invalid("%.200v; %s", err, shape)
+	case decoder.InputOffset() < int64(len(text)):
+		l.err = invalid("something follows the object; %s", shape)
+	}
+	return l
+}
+
+// Count returns about how many calls a regular file holds, or zero for anything else.
+func Count(file *os.File) (calls int64) {
+	info, err := file.Stat()
+	if err != nil || !info.Mode().IsRegular() {
+		return 0
+	}
+	for reader := bufio.NewReader(io.NewSectionReader(file, 0, info.Size())); err == nil; {
+		var text []byte
+		if text, err = readLine(reader); len(text) > 0 {
+			calls++
+		}
+	}
+	return calls
+}

@@ -1,0 +1,212 @@
+package plugin
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"maps"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/glovebox-sh/glovebox/plugin/internal/arguments"
+	"github.com/glovebox-sh/glovebox/plugin/internal/audit"
+	"github.com/glovebox-sh/glovebox/plugin/internal/grade"
+	"github.com/glovebox-sh/glovebox/plugin/internal/packages"
+	"github.com/glovebox-sh/glovebox/plugin/internal/refusal"
+	"github.com/glovebox-sh/glovebox/plugin/internal/result"
+	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox"
+	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox/guest"
+	"github.com/glovebox-sh/glovebox/plugin/internal/schema"
+	"github.com/glovebox-sh/glovebox/policy"
+)
+
+const (
+	maxGradeCall = 16 << 20
+	// gradeOutputBudget is shared among the cases, so that a result stays small however many there are.
+	gradeOutputBudget = 2 << 20
+	// wallClockFactor leaves a program its processor time even on a machine that is very busy.
+	wallClockFactor = 5
+)
+
+// Grade is the [Result.Value] of grade.
+type Grade = result.Grade
+
+var gradeTool = tool{
+	name: "grade",
+	describe: func(setting) Tool {
+		return Tool{ReadOnly: true, Description: "Judge a submission. Each case runs in a fresh sandbox that has only " +
+			"files, with no workspace and no network, and gets a verdict."}
+	},
+	schemas: func() (input, output schema.Schema) {
+		properties := grade.Input()
+		properties["packages"] = schema.List("", schema.String(""))
+		return schema.Object(properties), schema.Of(result.Grade{})
+	},
+	handle: (*invocation).grade,
+}
+
+func (c *invocation) grade(ctx context.Context) (*Result, error) {
+	submission, req, err := gradeRequest(c.Call, c.session.config.Policy)
+	if err != nil {
+		return nil, err
+	}
+	c.record.SetSource(req.text)
+	plan, err := c.planSealed(req, submission.Memory)
+	if err != nil {
+		return nil, err
+	}
+	trial := &trial{invocation: c, submission: submission, plan: plan}
+	graded, err := trial.run(ctx)
+	if err != nil {
+		return nil, err
+	}
+	c.record.End(audit.Outcome{Status: "ok", Verdict: graded.Verdict, Enforcement: graded.Sandbox.Enforcement})
+	return newResult(graded, graded.Text()), nil
+}
+
+// gradeRequest returns the request that every case shares.
+func gradeRequest(call Call, p policy.Policy) (grade.Submission, request, error) {
+	if len(call.Arguments) > maxGradeCall {
+		return grade.Submission{}, request{}, refusal.TooLarge.Errorf(
+			"the call is over the limit of 16 MiB; send fewer cases or smaller files in each call")
+	}
+	args := arguments.Parse(call.Arguments)
+	s := grade.Read(args)
+	req := request{
+		// Buffered, so that printing costs a submission what it would outside.
+		program:  guest.Request{Source: []byte(s.Code), Argv: s.Argv, Trial: &s.Trial, Buffered: true},
+		text:     []byte(s.Code + commandLine(s.Argv)),
+		packages: args.Strings("packages", packages.MaxRequirements),
+		timeout:  cmp.Or(s.Timeout, max(p.TimeoutFor(0), wallClockFactor*s.Trial.CPU)),
+	}
+	for _, each := range s.Cases {
+		checkWords(args, "argv with a case's args", slices.Concat(s.Argv, each.Args))
+	}
+	return s, req, checked(args)
+}
+
+// planSealed plans runs that see no workspace and have no network, whatever the mode.
+func (c *invocation) planSealed(req request, memory int64) (plan, error) {
+	s := c.session
+	c.record.Update(func(line *audit.Line) { line.Mode = policy.ReadOnly })
+	// The operator's requirements file lies in the workspace.
+	view, err := s.view(c.Scope, policy.ReadOnly)
+	if err != nil {
+		return plan{}, err
+	}
+	needs, err := s.environments.Needs(view, req.program.Source, req.packages)
+	return plan{
+		request: req, view: s.workspace.Empty(s.environments.CacheDir()), launcher: s.sandboxes.Sealed(memory),
+		needs: needs.WithoutProject(),
+	}, err
+}
+
+// A trial runs the cases of one submission, a few at a time.
+type trial struct {
+	*invocation
+	submission grade.Submission
+	plan       plan
+
+	mu    sync.Mutex
+	cases []result.Case
+	// begun counts cases, and collected the bytes of their files.
+	begun, collected int
+	// last is how the latest case ended. It stands for what they all have in common.
+	last   result.Ending
+	failed bool
+}
+
+func (t *trial) run(ctx context.Context) (*result.Grade, error) {
+	t.cases = make([]result.Case, len(t.submission.Cases))
+	workers, ctx := errgroup.WithContext(ctx)
+	for range min(len(t.cases), runtime.GOMAXPROCS(0)) {
+		workers.Go(func() error {
+			for i, more := t.take(); more; i, more = t.take() {
+				if err := t.runCase(ctx, i); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	if err := workers.Wait(); err != nil {
+		return nil, err
+	}
+	return result.NewGrade(t.inOrder(), t.last.RunID, t.last.Sandbox), nil
+}
+
+func (t *trial) take() (index int, more bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	index = t.begun
+	t.begun++
+	return index, index < len(t.cases) && (!t.failed || !t.submission.StopOnFailure)
+}
+
+// runCase takes one case along the path of every run.
+func (t *trial) runCase(ctx context.Context, index int) error {
+	given := t.submission.Cases[index]
+	ready, err := t.prepare(ctx, t.plan)
+	if err != nil {
+		return err
+	}
+	capture := t.session.outputs.NewCapture(ready.box.View.Owner)
+	defer capture.Close()
+	program := sandbox.Program{Request: ready.program, Timeout: ready.terms.Timeout, MaxOutput: grade.MaxOutput}
+	program.Stdout, program.Stderr = t.destinations(capture)
+	program.Args = given.Args
+	if t.Console != nil {
+		program.File = t.Console.File
+	}
+	if len(program.Argv) > 0 {
+		program.Argv = slices.Concat(program.Argv, given.Args)
+	}
+	if given.Stdin != "" {
+		program.Stdin = strings.NewReader(given.Stdin)
+	}
+	var stdout strings.Builder
+	if given.Stdout != nil {
+		program.Stdout = io.MultiWriter(program.Stdout, &stdout)
+	}
+	end, exit, err := t.execute(ctx, ready, program)
+	if err = cmp.Or(err, ctx.Err()); err != nil {
+		return err // Our own failure is never a verdict.
+	}
+
+	judged := t.submission.Judge(given, end, exit.Exit, stdout.String())
+	judged.Stdout, judged.Stderr = capture.Take(min(gradeOutputBudget/len(t.cases), result.OutputBudget), true)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.keepWithinLimit(&judged)
+	t.cases[index], t.last, t.failed = judged, end, t.failed || judged.Verdict != result.Passed
+	return nil
+}
+
+// keepWithinLimit leaves out the collected files that the cases together have no room for.
+func (t *trial) keepWithinLimit(judged *result.Case) {
+	for _, name := range slices.Sorted(maps.Keys(judged.Files)) {
+		if size := len(judged.Files[name].Content); t.collected+size <= guest.MaxCollected {
+			t.collected += size
+		} else {
+			delete(judged.Files, name)
+			judged.Notes = append(judged.Notes, "a file was not collected: the limit is 16 MiB for all cases")
+		}
+	}
+}
+
+// inOrder returns the cases as if they had run one by one: under stop_on_failure, those after the first failure are
+// skipped even if they had already begun.
+func (t *trial) inOrder() []result.Case {
+	stopped := false
+	for i, judged := range t.cases {
+		if stopped {
+			t.cases[i] = result.Case{Name: t.submission.Cases[i].Name, Verdict: result.Skipped}
+		}
+		stopped = stopped || t.submission.StopOnFailure && judged.Verdict != result.Passed
+	}
+	return t.cases
+}

@@ -1,0 +1,129 @@
+package plugin_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"github.com/glovebox-sh/glovebox/plugin"
+	"github.com/glovebox-sh/glovebox/policy"
+)
+
+func (d *desk) grade(arguments object) (*plugin.Grade, string) {
+	d.Helper()
+	text, _ := json.Marshal(arguments)
+	answer, err := d.Call(d.Context(), plugin.Call{Tool: "grade", Arguments: text})
+	if err != nil {
+		d.Fatal(err)
+	}
+	return answer.Value.(*plugin.Grade), answer.Text
+}
+
+func TestVerdicts(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t, nil)
+	const add = "def add(a, b): return a + b"
+	const unittest = "import unittest\nclass T(unittest.TestCase):\n def test(t): t.assertEqual(add(1, 2), 3)\n" +
+		"if __name__ == '__main__':\n unittest.main()"
+	for _, c := range []struct {
+		arguments     object
+		verdict, says string
+	}{
+		{object{"code": add, "test": "assert add(1, 2) == 3"}, "passed", ""},
+		{object{"code": add, "test": "assert add(1, 2) == 4"}, "failed", "assert add(1, 2) == 4"},
+		{object{"code": add, "test": unittest}, "passed", ""},
+		{object{"code": "def add(a, b): return 0", "test": unittest}, "failed", "exit code: 1"},
+		{object{"code": "import sys; sys.exit(0)", "test": "pass"}, "failed", "before test had run to its end"},
+		{object{"code": "import sys\ndef f(): sys.exit(0)", "test": "f()"}, "failed", "its end"},
+		{object{"code": "import os\ndef f(): os._exit(0)", "test": "f()"}, "failed", "its end"},
+		{object{"code": "import sys", "test": "sys.exit(0)\nassert False"}, "failed", "its end"},
+		{object{"code": "print(1)", "cases": []object{{"stdout": ""}}}, "wrong_output", `got "1"`},
+		{object{"code": "while True: print('x' * 99999)"}, "output_limit", ""},
+		{object{"code": "import time; time.sleep(600)", "timeout_ms": 100}, "time_limit", ""},
+		{object{"code": "import time; time.sleep(0.5)", "cpu_ms": 300}, "passed", ""},
+		{object{
+			"argv": []string{"./run"}, "files": object{"run": object{"base64": "IyEvYmluL3NoCmVjaG8gJDE="}, "empty": ""},
+			"cases": []object{{"args": []string{"hi"}, "stdout": "hi"}},
+		}, "passed", ""},
+	} {
+		if got, text := d.grade(c.arguments); got.Verdict != c.verdict || !strings.Contains(text, c.says) {
+			t.Errorf("%v: want %s and %q, got %.1000s", c.arguments, c.verdict, c.says, text)
+		}
+	}
+	d.untouched()
+}
+
+func TestGradingLowersMemory(t *testing.T) {
+	t.Parallel()
+	d, code := newDesk(t, nil), "b'x' * (100 << 20)"
+	control, _ := d.grade(object{"code": code})
+	if control.Sandbox.Enforcement != "full" {
+		_, err := d.try(plugin.Call{Tool: "grade"}, object{"code": code, "memory": "64MiB"})
+		d.refuses(err, "denied", "cannot enforce --memory")
+		return
+	}
+	if lowered, text := d.grade(object{"code": code, "memory": "64MiB"}); lowered.Verdict != "memory_limit" {
+		t.Error(text)
+	}
+	capped := newDesk(t, func(c *plugin.Config) { c.Policy.Memory = 64 << 20 })
+	if raised, _ := capped.grade(object{"code": code, "memory": "1GiB"}); raised.Verdict != "memory_limit" {
+		t.Errorf("a call raised the operator's limit: %s", raised.Verdict)
+	}
+	if control.Verdict != "passed" {
+		t.Errorf("with no limit: %s", control.Verdict)
+	}
+}
+
+func TestGradingStopsAtTheFirstFailure(t *testing.T) {
+	t.Parallel()
+	cases := []object{{"stdout": "1"}, {"stdout": "2"}, {"stdout": "1"}, {"stdout": "1"}}
+	got, _ := newDesk(t, nil).grade(object{"code": "print(1)", "cases": cases, "stop_on_failure": true})
+	summary := fmt.Sprint(got.Verdict, got.Passed, got.Total)
+	for _, c := range got.Cases {
+		summary += " " + c.Name + ":" + c.Verdict
+	}
+	if summary != "wrong_output1 4 1:passed 2:wrong_output 3:skipped 4:skipped" {
+		t.Error(summary)
+	}
+}
+
+func TestASubmissionReachesNoHost(t *testing.T) {
+	t.Parallel()
+	origin := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	defer origin.Close()
+	rule, _ := policy.ParseRule(origin.Listener.Addr().String())
+	d := newDesk(t, func(c *plugin.Config) { c.Policy.Network.Allow = []policy.Rule{rule} })
+	fetch := object{"code": fmt.Sprintf("import urllib.request; urllib.request.urlopen(%q)", origin.URL)}
+	if got, text := d.grade(fetch); got.Verdict != "failed" || !got.Sandbox.Denied {
+		t.Error(text)
+	}
+	if control := d.do("python", fetch); *control.ExitCode != 0 {
+		t.Error(control.Text)
+	}
+}
+
+func TestBadSubmissions(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t, nil)
+	for want, arguments := range map[string]object{
+		"not both":              {"argv": []string{"true"}},
+		"within the folder":     {"files": object{"../up": ""}},
+		`"/etc/passwd" must be`: {"collect": []string{"/etc/passwd"}},
+		"file and as a folder":  {"files": object{"a": "", "a/b": ""}},
+		"twice":                 {"files": object{"a": "", "./a": ""}},
+		"not standard base64":   {"files": object{"a": object{"base64": "!"}}},
+		`"cases[0].output"`:     {"cases": []object{{"output": "1"}}},
+		"has a NUL":             {"cases": []object{{"args": []string{"\x00"}}}},
+		"lines, exact or":       {"compare": "diff"},
+		"at least 32MiB":        {"memory": "256"},
+	} {
+		arguments["code"] = "pass"
+		_, err := d.try(plugin.Call{Tool: "grade"}, arguments)
+		d.refuses(err, "invalid", want)
+	}
+	_, err := d.try(plugin.Call{Tool: "grade"}, object{"code": "pass", "cases": make([]object, 1001)})
+	d.refuses(err, "too_large", "1000")
+}

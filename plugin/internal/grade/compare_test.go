@@ -1,0 +1,41 @@
+package grade
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestComparisons(t *testing.T) {
+	tokens := func(tolerance float64) comparison {
+		return func(expected, got string) string { return compareTokens(expected, got, tolerance) }
+	}
+	long := strings.Repeat("a", 500)
+	for _, c := range []struct {
+		compare             comparison
+		expected, got, want string
+	}{
+		{compareLines, "\ufeffa\r\n\r\nb \r\n\r\n", "a\t\n\nb", ""},
+		{compareLines, "", " \n\n", ""},
+		{compareLines, "a\nb", "a\n b", `line 2: expected "b", got " b"`},
+		{compareLines, "a\n\nb", "a\nb", `line 2: expected "", got "b"`},
+		{compareLines, "a\nb", "a", `line 2: expected "b", got the end of the output`},
+		{compareLines, "", "\x1b[2J", `line 1: expected the end of the output, got "\x1b[2J"`},
+		{compareLines, long + "b", long + "c", `line 1: expected …"` + long[:40] + `b", got …"` + long[:40] + `c"`},
+		{compareExactly, "a\n", "a\n", ""},
+		{compareExactly, "a\n", "a", `line 1: expected "a\n", got "a"`},
+		{tokens(0), "1 2\n3", "1.0\n2e0   +3\n", ""},
+		{tokens(0), "0.1", "0.10001", `token 1: expected "0.1", got "0.10001"`},
+		{tokens(1e-6), "x 0.5 1e9", "x 0.500001 1000000100", ""},
+		{tokens(1e-6), "0.5", "0.500002", `token 1: expected "0.5", got "0.500002"`},
+		{tokens(1e-6), "1", "nan", `token 1: expected "1", got "nan"`},
+		{tokens(1e-6), "1", "1e999999999", `token 1: expected "1", got "1e999999999"`},
+		{
+			tokens(1e-6), "100000000000000000000", "100000000000000000001",
+			`token 1: expected "100000000000000000000", got "100000000000000000001"`,
+		},
+	} {
+		if got := c.compare(c.expected, c.got); got != c.want {
+			t.Errorf("%.20q against %.20q: got %q, want %q", c.expected, c.got, got, c.want)
+		}
+	}
+}

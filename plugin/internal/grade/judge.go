@@ -1,0 +1,41 @@
+package grade
+
+import (
+	"github.com/glovebox-sh/glovebox/plugin/internal/result"
+	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox/guest"
+)
+
+// MaxOutput is the most that a case may print, on both streams together.
+const MaxOutput = 32 << 20
+
+// Judge returns the result of a case, but for its streams. stdout is all that the program wrote there.
+func (s Submission) Judge(c Case, end result.Ending, exit guest.Exit, stdout string) result.Case {
+	judged := result.Case{
+		Name: c.Name, Verdict: result.Passed, ExitCode: end.ExitCode, Signal: end.Signal,
+		Usage: end.Usage, DurationMs: end.DurationMs, Denials: end.Denials, Notes: end.Notes,
+	}
+	switch {
+	case end.Limit == result.OutputLimit:
+		judged.Verdict = result.OutputLimitHit
+	case end.Limit == result.MemoryLimit:
+		judged.Verdict = result.MemoryLimitHit
+	case end.TimedOut, s.Trial.CPU > 0 && exit.CPU > s.Trial.CPU:
+		judged.Verdict = result.TimeLimitHit
+	case end.ExitCode == nil || *end.ExitCode != 0:
+		judged.Verdict = result.CaseFailed
+	case s.Trial.Test != "" && !exit.TestEnded:
+		judged.Verdict = result.CaseFailed
+		judged.Notes = append(judged.Notes, "the program exited before test had run to its end")
+	case c.Stdout != nil:
+		if judged.Difference = s.compare(*c.Stdout, stdout); judged.Difference != "" {
+			judged.Verdict = result.WrongOutput
+		}
+	}
+	if len(exit.Collected) > 0 {
+		judged.Files = map[string]result.File{}
+	}
+	for name, content := range exit.Collected {
+		judged.Files[name] = result.File{Content: append([]byte{}, content...)}
+	}
+	return judged
+}

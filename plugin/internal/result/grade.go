@@ -1,0 +1,108 @@
+package result
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/glovebox-sh/glovebox/internal/inert"
+)
+
+// The verdicts.
+const (
+	Passed         = "passed"
+	WrongOutput    = "wrong_output"
+	CaseFailed     = "failed"
+	TimeLimitHit   = "time_limit"
+	MemoryLimitHit = "memory_limit"
+	OutputLimitHit = "output_limit"
+	Skipped        = "skipped"
+)
+
+const (
+	maxCasesInText  = 10
+	maxStderrInText = 2000
+)
+
+// A Grade is the result of grade.
+type Grade struct {
+	// Verdict is the first case's that is not passed.
+	Verdict string `json:"verdict"`
+	Passed  int    `json:"passed"`
+	Total   int    `json:"total"`
+	Cases   []Case `json:"cases"`
+	RunID   string `json:"runId"`
+	// Usage adds up the cases' processor time, and has the highest of their peaks.
+	Usage   Usage   `json:"usage"`
+	Sandbox Sandbox `json:"sandbox"`
+}
+
+// A Case is how a submission did on one case. One that was skipped has neither ExitCode nor Signal.
+type Case struct {
+	Name       string  `json:"name"`
+	Verdict    string  `json:"verdict" enum:"passed,wrong_output,failed,time_limit,memory_limit,output_limit,skipped"`
+	ExitCode   *int    `json:"exitCode"`
+	Signal     *string `json:"signal"`
+	Stdout     Output  `json:"stdout"`
+	Stderr     Output  `json:"stderr"`
+	Usage      Usage   `json:"usage"`
+	DurationMs int64   `json:"durationMs"`
+	// Difference says where the output first differs from what was expected.
+	Difference string          `json:"difference,omitempty"`
+	Files      map[string]File `json:"files,omitempty"`
+	Denials    []Denial        `json:"denials,omitempty"`
+	Notes      []string        `json:"notes,omitempty"`
+}
+
+// A File is one that was collected.
+type File struct {
+	Content []byte `json:"base64"`
+}
+
+// NewGrade sums cases up.
+func NewGrade(cases []Case, runID string, sandbox Sandbox) *Grade {
+	g := &Grade{Verdict: Passed, Total: len(cases), Cases: cases, RunID: runID, Sandbox: sandbox}
+	for _, c := range cases {
+		if c.Verdict == Passed {
+			g.Passed++
+		} else if g.Verdict == Passed {
+			g.Verdict = c.Verdict
+		}
+		g.Usage.CPUMs += c.Usage.CPUMs
+		g.Usage.PeakMemoryBytes = max(g.Usage.PeakMemoryBytes, c.Usage.PeakMemoryBytes)
+		g.Sandbox.Denied = g.Sandbox.Denied || len(c.Denials) > 0
+	}
+	return g
+}
+
+// Text gives a model the verdict, and what went wrong in the first few cases that did not pass.
+func (g *Grade) Text() string {
+	text := fmt.Sprintf("%s: %d of %d cases passed", g.Verdict, g.Passed, g.Total)
+	shown := 0
+	for _, c := range g.Cases {
+		if c.Verdict == Passed || c.Verdict == Skipped {
+			continue
+		}
+		if shown++; shown > maxCasesInText {
+			return AppendLines(text, Marker("the other cases are only in the structured result"))
+		}
+		text = AppendLines(text, Marker("case %s: %s", inert.LineOf(c.Name, 100), c.Summary()))
+		if stderr := c.Stderr.Text; stderr != "" {
+			text = AppendLines(text, strings.ToValidUTF8(stderr[max(0, len(stderr)-maxStderrInText):], ""))
+		}
+	}
+	return text
+}
+
+// Summary gives the verdict and its cause in one line.
+func (c Case) Summary() string {
+	parts := []string{c.Verdict}
+	switch {
+	case c.Difference != "":
+		parts = append(parts, c.Difference)
+	case c.Verdict == CaseFailed && c.Signal != nil:
+		parts = append(parts, "killed by signal: "+*c.Signal)
+	case c.Verdict == CaseFailed && c.ExitCode != nil && *c.ExitCode != 0:
+		parts = append(parts, fmt.Sprintf("exit code: %d", *c.ExitCode))
+	}
+	return strings.Join(append(parts, c.Notes...), "; ")
+}
