@@ -17,7 +17,11 @@ import (
 
 // signalling returns the end of a module, which holds a lock for as long as its process lives.
 func (u *user) signalling() string {
-	const code = "import fcntl; lock = open(%q); fcntl.flock(lock, fcntl.LOCK_SH)\n"
+	const code = `import fcntl
+open("/dev/null", "w").close()  # This is the one write that does not wait.
+lock = open(%q)
+fcntl.flock(lock, fcntl.LOCK_SH)
+`
 	return fmt.Sprintf(code, u.write("imported.lock", ""))
 }
 

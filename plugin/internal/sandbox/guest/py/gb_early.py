@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 EXPECTED = boot.settings.get("GLOVEBOX_GUEST_EXPECTED", "")
 PR_SET_DUMPABLE = 4
+ADD_DESCRIPTOR = 0x40182103  # SECCOMP_IOCTL_NOTIF_ADDFD
 
 # What the preloaded modules came from: each file's identity, and the entries of each folder on sys.path.
 files: "dict[str, tuple[int, int]]" = {}
@@ -36,9 +37,12 @@ def shield_supervisor() -> bool:
 
 
 def restrain(supervisor: "Supervisor") -> None:
-    """Tells the program's process whether it may go ahead. If so, it serves only the host until the request comes."""
+    """Tells the program's process whether it may go ahead. If so, it holds that process until the request comes."""
+    import select
+
     import gb_hello
     import gb_loop as loop
+    import gb_watch
 
     safe = supervisor.request is None and b"watched=1" in supervisor.facts and shield_supervisor()
     os.write(supervisor.descriptors[channel.REQUESTS], b"y" if safe else b"n")
@@ -48,8 +52,45 @@ def restrain(supervisor: "Supervisor") -> None:
         gb_hello.answer(supervisor.unanswered_hello, supervisor.facts)
         supervisor.unanswered_hello = None
     loop.frames[b"H"] = lambda _, paths: gb_hello.answer(paths, supervisor.facts)
+    gb_watch.load()
+    poll = select.poll()
+    poll.register(0, select.POLLIN)
+    poll.register(gb_watch.listener, select.POLLIN)
     while supervisor.request is None:
-        loop.dispatch_frames()
+        events = dict(poll.poll())
+        if 0 in events:
+            loop.dispatch_frames()
+        elif events[gb_watch.listener] & select.POLLIN:
+            hold_call(gb_watch.listener)
+        else:
+            poll.unregister(gb_watch.listener)  # The program's process has ended.
+
+
+def hold_call(listener: int) -> None:
+    """Keeps a stopped call for the run, unless it opens /dev/null, as importing pandas does.
+
+    That one is answered with a descriptor of ours. If it went on, another thread could change its path first.
+    """
+    import _struct
+    import fcntl
+
+    import gb_stopped as stopped
+    import gb_writes
+
+    try:
+        call = stopped.Call(listener)
+    except OSError:
+        return
+    try:
+        if call.name == "openat" and call.read(call.arguments[1], 10) == b"/dev/null\0":
+            with open(os.devnull, "r+b", buffering=0) as null:
+                request = _struct.pack("QIIII", call.id, 0, null.fileno(), 0, call.arguments[2] & os.O_CLOEXEC)
+                number = fcntl.ioctl(listener, ADD_DESCRIPTOR, bytearray(request))
+            fcntl.ioctl(listener, stopped.SEND, stopped.RESPONSE.pack(call.id, number, 0, 0))
+            return
+    except OSError:
+        pass  # Linux before 5.9 cannot add a descriptor.
+    gb_writes.held.append(call)
 
 
 def relaunch_if_restrained() -> None:
