@@ -117,6 +117,31 @@ func TestFailedInstallRunsAndLeavesNothing(t *testing.T) {
 	try("# /// script\n# requires-python = '>=3.9'\n# ///").succeeds()
 }
 
+func TestBusyIndexNeverMeansAnOlderVersion(t *testing.T) {
+	u := newUser(t, "native")
+	u.needs("pip")
+	x := u.newIndex()
+	x.wheel("app", "1.0")
+	x.wheel("app", "2.0", "lib")
+	lib := x.wheel("lib", "1.0")
+	// The page fails for a whole installation and once more. Then it lists its file with no hash.
+	x.intercept(func(w http.ResponseWriter, r *http.Request) bool {
+		switch {
+		case !strings.HasSuffix(r.URL.Path, "/lib/"):
+			return true
+		case x.count("lib").Load() <= 5:
+			w.WriteHeader(http.StatusTooManyRequests)
+		default:
+			fmt.Fprintf(w, `<a href="/%s"></a>`, lib)
+		}
+		return false
+	})
+	const code = "import app; print('version', app.version)"
+	u.cli(code, "--with", "app").isRefused("answered 429 for package lib")
+	u.write("pins.txt", fmt.Sprintf("app\nlib --hash=sha256:%x\n", sha256.Sum256(x.files[lib])))
+	u.cli(code, "--requirements", "pins.txt").succeeds("version 2.0")
+}
+
 func TestOperatorLimitsPackages(t *testing.T) {
 	u := newUser(t, "native")
 	u.needs("pip")
