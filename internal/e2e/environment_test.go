@@ -159,7 +159,8 @@ func TestProjectThatUVLocked(t *testing.T) {
 	x.wheel("colorama", "1.0")
 	x.wheel("checker", "1.0")
 	u.appSource()
-	u.host("uv", "lock", "--quiet", "--no-config", "--python", systemPython, "--default-index", x.URL+x.prefix+"/simple")
+	simple := x.URL + x.prefix + "/simple"
+	u.host("uv", "lock", "--quiet", "--no-config", "--python", systemPython, "--default-index", simple)
 	x.wheel("lib", "1.5")
 	x.count("colorama").Store(0)
 	u.cli("import my_app; my_app.main()", "--project").succeeds("0.3 1.0 1.0\n")

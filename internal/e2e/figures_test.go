@@ -100,6 +100,6 @@ func TestChineseLabelsInAVenv(t *testing.T) {
 	u := newUser(t, "native")
 	u.needs("matplotlib")
 	u.host(systemPython, "-m", "venv", "--without-pip", "--system-site-packages", ".venv")
-	const code = `import matplotlib.pyplot as plt; plt.title("月销量"); print(sys.prefix)`
+	const code = `import sys, matplotlib.pyplot as plt; plt.title("月销量"); print(sys.prefix)`
 	u.cli(code).succeeds(u.path(".venv"), "[figure: "+u.state()).lacks("Warning")
 }

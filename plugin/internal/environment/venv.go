@@ -30,7 +30,8 @@ func findVenv(view workspace.View) venv {
 				continue
 			}
 			// A folder that is named venv and has no such file may be the project's own code.
-			if config := (files{view}).head(filepath.Join(path, "pyvenv.cfg"), 64<<10); config != "" || name == ".venv" {
+			config := files{view}.head(filepath.Join(path, "pyvenv.cfg"), 64<<10)
+			if config != "" || name == ".venv" {
 				return parseVenv(path, config)
 			}
 		}

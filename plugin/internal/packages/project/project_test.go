@@ -117,7 +117,7 @@ func TestTheFirstFileDecides(t *testing.T) {
 		"libs/member/pyproject.toml": "project = {name='member', version='2', optional-dependencies={x=['y']}}",
 		"libs/member/src/app.py":     "",
 	}
-	if got, want := files.describe("libs/member"), "uv.lock [speedup==3] [/ws/libs/member/src] [member=2]"; got != want {
+	if got := files.describe("libs/member"); got != "uv.lock [speedup==3] [/ws/libs/member/src] [member=2]" {
 		t.Errorf("in a member: got %s", got)
 	}
 	for _, want := range []string{
@@ -199,7 +199,8 @@ func TestFaultsNameTheirCause(t *testing.T) {
 		{"requirements.txt", "-e ./gone", "not a folder with a pyproject.toml"},
 		{"requirements.txt", strings.Repeat("a\n", 1001), "1000 requirements"},
 	} {
-		if got := (tree{c.file: c.text}).describe(""); !strings.Contains(got, c.want) || strings.Contains(got, "hunter") {
+		got := tree{c.file: c.text}.describe("")
+		if !strings.Contains(got, c.want) || strings.Contains(got, "hunter") {
 			t.Errorf("want %q, got %s", c.want, got)
 		}
 	}
