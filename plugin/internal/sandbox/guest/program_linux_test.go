@@ -84,8 +84,10 @@ func TestInput(t *testing.T) {
 		"input()":                        true,
 		"import os; os.system('cat')":    true,
 	} {
-		got := r.run(python(source))
-		r.expect(got, got.ReadInput == reads)
+		for _, r.prelude = range []string{"", "import os; vars(os).pop('memfd_create', None)\n"} {
+			got := r.run(python(source))
+			r.expect(got, got.ReadInput == reads)
+		}
 	}
 }
 

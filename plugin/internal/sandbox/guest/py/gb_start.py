@@ -38,7 +38,10 @@ def reset_signals() -> None:
 def open_no_input() -> int:
     """Returns an empty file whose access time, 0 at first, tells whether anything tried to read it."""
     try:
-        fd = os.memfd_create("stdin")
+        if hasattr(os, "memfd_create"):
+            fd = os.memfd_create("stdin")
+        else:  # An interpreter that was built for an old C library, as conda's are, lacks it.
+            fd = os.open(os.path.dirname(channel.private), os.O_TMPFILE | os.O_RDWR, 0o600)
         os.utime(fd, (0, 0))
         return fd
     except (AttributeError, OSError):
