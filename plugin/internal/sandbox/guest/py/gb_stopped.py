@@ -84,24 +84,27 @@ def mode_of(path: bytes) -> int:
         return 0
 
 
+def answer(listener: int, call: int, errno: int) -> None:
+    """Lets a call go on, or fails it with errno."""
+    try:
+        fcntl.ioctl(listener, SEND, RESPONSE.pack(call, 0, -errno, 0 if errno else CONTINUE))
+    except OSError:
+        pass  # Its process was killed.
+
+
 class Call:
     __slots__ = ("listener", "id", "thread", "name", "arguments", "open_flags", "in_root")
 
-    def __init__(self, listener: int) -> None:
-        """Takes the next call. Raises OSError if it has been interrupted meanwhile."""
-        fields = NOTIFICATION.unpack(fcntl.ioctl(listener, RECEIVE, bytes(NOTIFICATION.size)))
+    def __init__(self, listener: int, fields: "tuple[int, ...]") -> None:
+        """Takes the fields of a NOTIFICATION."""
         self.listener, self.id, self.thread = listener, fields[0], fields[1]
         self.name = NAMES.get((fields[4], fields[3]), "")
-        self.arguments: tuple[int, ...] = fields[6:]
+        self.arguments = fields[6:]
         self.open_flags = 0
         self.in_root = False
 
     def answer(self, errno: int = 0) -> None:
-        """Lets the call go on, or fails it with errno."""
-        try:
-            fcntl.ioctl(self.listener, SEND, RESPONSE.pack(self.id, 0, -errno, 0 if errno else CONTINUE))
-        except OSError:
-            pass  # Its process was killed.
+        answer(self.listener, self.id, errno)
 
     def is_waiting(self) -> bool:
         try:

@@ -63,9 +63,9 @@ def on_first_event() -> None:
 
 
 def load() -> None:
-    import gb_writes
+    import gb_burst
 
-    gb_writes.serve()
+    gb_burst.serve()
 
 
 def start_counting() -> None:

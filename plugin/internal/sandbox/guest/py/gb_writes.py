@@ -27,6 +27,8 @@ FIELDS.update(dict.fromkeys((ALTER, REMOVE, RENAME, REPLACE), b"change="))
 # The paths of which the host knows, and the folders in which a new one need not wait.
 known: "set[bytes]" = set()
 open_folders: "set[bytes]" = set()
+# Those of the known paths that are no link, and have none on the way to them.
+plain_files: "set[bytes]" = set()
 made_in: "dict[bytes, int]" = {}
 news = bytearray()
 # By the number of its question: the call that waits, and the paths and folders that the answer adds to the above.
@@ -35,15 +37,9 @@ questions_asked = 0
 held: "list[Call]" = []
 
 
-def serve() -> None:
-    stopped.hurry(watch.listener)
-    loop.readers[watch.listener] = on_call
-    loop.frames[b"A"] = on_answer
-
-
 def begin() -> bool:
     """Forgets the last run, and reports whether the host has yet to answer for this one."""
-    for each in (known, open_folders, made_in, refusals.reported, stopped.plain_folders):
+    for each in (known, open_folders, plain_files, made_in, refusals.reported, stopped.plain_folders):
         each.clear()
     if watch.runs > 1:
         import gb_open_files
@@ -53,14 +49,6 @@ def begin() -> bool:
     while held:
         consider(held.pop(0))
     return bool(questions)
-
-
-def on_call() -> None:
-    try:
-        call = Call(watch.listener)
-    except OSError:
-        return
-    consider(call)
 
 
 def consider(call: Call) -> None:
@@ -75,6 +63,8 @@ def consider(call: Call) -> None:
             channel.send(b"w", b"missed=" + os.fsencode(str(why)))
         targets = []
     if len(targets) == 1 and targets[0].path in known and targets[0].action != MAKE and watch.confinement:
+        if stat.S_ISREG(targets[0].mode):
+            plain_files.add(targets[0].path)
         call.answer()
         return
     changing = changes_of(call, targets)
@@ -124,6 +114,7 @@ def changes_of(call: Call, targets: "list[Target]") -> "list[Target]":
         moves_link_or_folder = target.action in (RENAME, REPLACE) and target.mode and not stat.S_ISREG(target.mode)
         if target.action == MAKE or moves_link_or_folder:
             stopped.plain_folders.clear()
+            plain_files.clear()
     changing = []
     for target in reversed(targets):
         watched = watch.is_watched(target.path)
