@@ -32,6 +32,7 @@ func (r *Recorder) compare(deadline time.Time) {
 		r.findUnannounced(t, deadline)
 	}
 	r.findArrivals(t, deadline)
+	r.findOtherNames(t)
 	// An undo changes the time of each folder that it works in, so those are kept even if the run did not.
 	workedIn := map[string]bool{}
 	for _, path := range slices.Backward(slices.Sorted(maps.Keys(r.entries))) {
@@ -104,6 +105,31 @@ func (r *Recorder) findArrivals(t *tree, deadline time.Time) {
 		if err != nil {
 			r.miss(fmt.Sprintf("a renamed folder could not be read (%v)", err))
 		}
+	}
+}
+
+// findOtherNames records the names, which nobody announced, of files that were changed in place under another.
+// Only a walk can find them, so this alone takes longer in a larger workspace.
+func (r *Recorder) findOtherNames(t *tree) {
+	changed := map[inode]entry{}
+	for id, known := range r.linked {
+		e := known.first
+		e.After = t.examine(string(e.Path))
+		if e.Intact = r.intact(t, e); e.After.inode() == id && e.changed() {
+			changed[id] = known.first
+		}
+	}
+	for _, root := range r.files.Write {
+		if len(changed) == 0 || topOf(r.files.Write, root) != root {
+			continue
+		}
+		_ = t.walk(root, func(path string) bool {
+			present := t.stat(path)
+			if first, found := changed[present.inode()]; found && r.entries[path] == nil && r.accepts(path) {
+				r.entries[path] = &entry{Path: name(path), Before: first.Before, Copy: first.Copy}
+			}
+			return present.Type == folder && r.accepts(path)
+		})
 	}
 }
 

@@ -2,14 +2,12 @@ package journal
 
 import (
 	"fmt"
-	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
+	"github.com/glovebox-sh/glovebox/internal/testenv"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
@@ -91,47 +89,11 @@ func (f *fixture) mustUndo(id string, relatives ...string) Undone {
 	return undone
 }
 
-// A picture is what a walk of the disk finds at a path.
-type picture struct {
-	mode     fs.FileMode
-	contents string
-	modified int64
-}
+func (f *fixture) snapshot() testenv.Tree { return testenv.ReadTree(f, f.workspace) }
 
-func (f *fixture) snapshot() map[string]picture {
+func (f *fixture) expectTree(want testenv.Tree) {
 	f.Helper()
-	pictures := map[string]picture{}
-	f.must(filepath.Walk(f.workspace, func(path string, info fs.FileInfo, err error) error {
-		if err != nil {
-			return err
-		}
-		p := picture{mode: info.Mode(), modified: info.ModTime().UnixNano()}
-		if info.Mode().IsRegular() {
-			data, readErr := os.ReadFile(path)
-			p.contents, err = string(data), readErr
-		} else if !info.IsDir() {
-			p.contents, err = os.Readlink(path)
-		}
-		pictures[path] = p
-		return err
-	}))
-	return pictures
-}
-
-func (f *fixture) expectTree(want map[string]picture) {
-	f.Helper()
-	got := f.snapshot()
-	for _, path := range pathsOf(got, want) {
-		if got[path] != want[path] {
-			f.Errorf("%q is %v, want %v", path, got[path], want[path])
-		}
-	}
-}
-
-func pathsOf(a, b map[string]picture) []string {
-	all := maps.Clone(a)
-	maps.Copy(all, b)
-	return slices.Sorted(maps.Keys(all))
+	want.Expect(f, f.workspace)
 }
 
 func (f *fixture) expectFile(relative, want string) {

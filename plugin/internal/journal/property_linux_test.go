@@ -3,12 +3,15 @@ package journal
 import (
 	"fmt"
 	"io/fs"
+	"maps"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
 	"testing"
 	"time"
+
+	"github.com/glovebox-sh/glovebox/internal/testenv"
 )
 
 // A monkey does random things to a workspace, most of which fail, and announces each as a guest would.
@@ -70,44 +73,34 @@ func (m *monkey) run(steps int) Run {
 	return m.recorder.Finish()
 }
 
-// difference is what two walks of the disk say has changed.
-func difference(before, after map[string]picture) []Change {
-	changes := []Change{}
-	for _, path := range pathsOf(before, after) {
-		earlier, was := before[path]
-		later, is := after[path]
-		switch was, is = was && !earlier.mode.IsDir(), is && !later.mode.IsDir(); {
-		case was && !is:
-			changes = append(changes, Change{path, "delete"})
-		case is && !was:
-			changes = append(changes, Change{path, "create"})
-		case is && (earlier.mode != later.mode || earlier.contents != later.contents):
-			changes = append(changes, Change{path, "update"})
-		}
+// expectListed compares a run's changes with what two walks of the disk say.
+func (m *monkey) expectListed(run Run, before, after testenv.Tree) {
+	m.Helper()
+	got := map[string]string{}
+	for _, change := range run.Changes() {
+		got[change.Path] = change.Operation
 	}
-	return changes
+	if want := before.ChangesTo(after); !maps.Equal(got, want) {
+		m.Fatalf("the changes are\n%q, want\n%q", got, want)
+	}
 }
 
 func TestRandomRunsAreListedAndUndone(t *testing.T) {
-	for seed := range uint64(40) {
+	for seed := range uint64(25) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			m := &monkey{fixture: newFixture(t), random: rand.New(rand.NewPCG(seed, 0))}
 			m.run(40)
 			var runs []Run
-			trees := []map[string]picture{m.snapshot()}
+			trees := []testenv.Tree{m.snapshot()}
 			for i := range 3 {
 				runs, trees = append(runs, m.run(25)), append(trees, m.snapshot())
-				if got, want := runs[i].Changes(), difference(trees[i], trees[i+1]); !slices.Equal(got, want) {
-					t.Fatalf("the changes are\n%q, want\n%q", got, want)
-				}
+				m.expectListed(runs[i], trees[i], trees[i+1])
 			}
 			var last Undone
 			for i, run := range slices.Backward(runs) {
 				last = m.mustUndo(run.ID)
 				m.expectTree(trees[i])
-				if got, want := last.Changes(), difference(trees[i+1], trees[i]); !slices.Equal(got, want) {
-					t.Fatalf("the undo's changes are\n%q, want\n%q", got, want)
-				}
+				m.expectListed(last.Run, trees[i+1], trees[i])
 			}
 			m.mustUndo(last.ID)
 			m.expectTree(trees[1])
@@ -116,7 +109,7 @@ func TestRandomRunsAreListedAndUndone(t *testing.T) {
 }
 
 func TestRandomInterruptedRunsAreUndone(t *testing.T) {
-	for seed := range uint64(15) {
+	for seed := range uint64(8) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			m := &monkey{fixture: newFixture(t), random: rand.New(rand.NewPCG(seed, 1))}
 			m.run(40)

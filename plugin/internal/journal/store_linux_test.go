@@ -1,9 +1,11 @@
 package journal
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"strings"
@@ -142,6 +144,33 @@ func TestAnInterruptedUndoIsFinished(t *testing.T) {
 	f.put("c", "run")
 	f.mustUndo("")
 	f.expectTree(before)
+}
+
+// The sample is of version 1, and stays as it is: a run that ended, and a later one whose glovebox was killed.
+func TestAStoredJournalCanBeRead(t *testing.T) {
+	f := newFixture(t)
+	sample := os.DirFS("testdata/v1")
+	f.must(os.CopyFS(f.dir, sample))
+	for _, pattern := range []string{"done/*/run.json", "open/*/log.jsonl"} {
+		names, _ := fs.Glob(sample, pattern)
+		data, err := fs.ReadFile(sample, names[0])
+		f.must(err)
+		data = bytes.ReplaceAll(data, []byte("/home/ada/app"), []byte(f.workspace))
+		f.must(os.WriteFile(filepath.Join(f.dir, names[0]), data, 0o600))
+	}
+	f.put("new.txt", "new\n")
+	f.put("my notes.txt", "half")
+	f.must(errors.Join(os.Chmod(f.path("new.txt"), 0o644), os.Chmod(f.path("my notes.txt"), 0o644)))
+	f.limit = math.MaxInt64
+	// The sample is older than what a journal keeps.
+	for _, dir := range []string{f.dir, filepath.Dir(f.dir)} {
+		due(dir, 0)
+	}
+
+	f.expectChanges(f.mustUndo("").Run, "update my notes.txt")
+	f.expectFile("my notes.txt", "second\n")
+	f.expectChanges(f.mustUndo("7f3a9c01d2e4").Run, "create link, update my notes.txt, delete new.txt")
+	f.expectFile("link", "first\n")
 }
 
 func TestDiff(t *testing.T) {

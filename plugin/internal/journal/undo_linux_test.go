@@ -125,7 +125,9 @@ func TestHardLinks(t *testing.T) {
 	f.put("a", "old")
 	f.must(os.Link(f.path("a"), f.path("b")))
 	before := f.snapshot()
-	f.mustUndo(f.write("a", "new").ID)
+	run := f.write("a", "new")
+	f.expectChanges(run, "update a, update b")
+	f.mustUndo(run.ID)
 	f.expectTree(before)
 
 	r := f.begin("a")
@@ -185,11 +187,11 @@ func TestARefreshedGitIndexIsNoConflict(t *testing.T) {
 	r := f.begin(".git/index")
 	git("add", "b")
 	run := r.Finish()
-	left := f.snapshot()[f.path(".git/index")]
+	left := f.snapshot()
 
 	f.must(os.Chtimes(f.path("a"), time.Time{}, time.Unix(1e9, 0)))
 	git("status")
-	if f.snapshot()[f.path(".git/index")].contents == left.contents {
+	if left.ChangesTo(f.snapshot())[f.path(".git/index")] == "" {
 		t.Fatal("git did not refresh its index")
 	}
 	f.mustUndo(f.mustUndo(run.ID).ID)

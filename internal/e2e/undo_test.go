@@ -1,0 +1,120 @@
+package e2e
+
+import (
+	"bufio"
+	"encoding/json"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/glovebox-sh/glovebox/internal/testenv"
+)
+
+// wrecker changes each of 40 folders in every way, and counts them off.
+const wrecker = `
+import os, time
+for i in range(40):
+    os.makedirs(f"made/{i}")
+    for n in range(20):
+        open(f"made/{i}/{n}", "w").write("new")
+        open(f"{i}.{n}", "w").write("new")
+    open(f"{i}/changed", "w").write("new")
+    os.remove(f"{i}/removed")
+    os.chmod(f"{i}/changed", 0o600)
+    os.rename(f"{i}", f"moved{i}")
+    print(i)
+time.sleep(600)
+`
+
+func TestUndoAfterKills(t *testing.T) {
+	for seed := range uint64(3) {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			u, random := newUser(t, "native"), rand.New(rand.NewPCG(seed, 0))
+			for i := range 40 {
+				u.write(fmt.Sprint(i, "/changed"), strings.Repeat("old", 10000))
+				u.write(fmt.Sprint(i, "/removed"), "old")
+			}
+			before := testenv.ReadTree(t, u.workspace)
+
+			run := u.command("python", "-c", wrecker)
+			output, err := run.StdoutPipe()
+			u.must(err)
+			u.must(run.Start())
+			reached, lines := 10+random.IntN(25), bufio.NewScanner(output)
+			for lines.Scan() && lines.Text() != fmt.Sprint(reached) {
+			}
+			kill(run)
+			var listed struct {
+				Runs []struct{ RunID string }
+			}
+			text, err := u.command("changes", "--json").Output()
+			if err != nil || json.Unmarshal(text, &listed) != nil || len(listed.Runs) != 1 {
+				t.Fatalf("the runs are %.300s (%v)", text, err)
+			}
+
+			undo := u.command("undo")
+			u.must(undo.Start())
+			// An undo first removes, and then restores.
+			cue, appears := fmt.Sprint("moved", random.IntN(reached)), seed%2 == 0
+			if appears {
+				cue = fmt.Sprint(random.IntN(10), "/removed")
+			}
+			testenv.Await(t, "the undo to reach "+cue, func() bool {
+				_, err := os.Stat(u.path(cue))
+				return (err == nil) == appears
+			})
+			kill(undo)
+			if out, err := u.command("undo", listed.Runs[0].RunID).CombinedOutput(); err != nil {
+				t.Fatalf("%v: %s", err, out)
+			}
+			before.Expect(t, u.workspace)
+		})
+	}
+}
+
+func kill(cmd *exec.Cmd) {
+	_ = cmd.Process.Kill()
+	_ = cmd.Wait()
+}
+
+func TestUndoInARepository(t *testing.T) {
+	u := newUser(t, "native")
+	glovebox := func(verb string, words ...string) string {
+		t.Helper()
+		out, err := u.command(verb, words...).CombinedOutput()
+		if err != nil {
+			t.Fatalf("%s %q: %v\n%s", verb, words, err, out)
+		}
+		return string(out)
+	}
+	u.write("src/a.txt", "one\n")
+	u.host("git", "init", "-q")
+	u.host("git", "add", ".")
+	u.host("git", "-c", "user.name=a", "-c", "user.email=a@example.com", "commit", "-qm", "first")
+	u.write("src/a.txt", "two\n")
+	u.write("untracked", "mine\n")
+	status := u.host("git", "status")
+
+	if out := glovebox("exec", "--", "sed", "-i", "s/two/2/", "src/a.txt"); out != "" {
+		t.Errorf("with no terminal, the command printed %q", out)
+	}
+	if diff := glovebox("changes", "--diff"); !strings.HasSuffix(diff, "+++ b/src/a.txt\n@@ -1 +1 @@\n-two\n+2\n") {
+		t.Errorf("the diff is\n%s", diff)
+	}
+	glovebox("undo")
+	for _, command := range []string{"git reset -q --hard", "mv src lib", "git init -q new", "rm -rf * .git; true"} {
+		glovebox("exec", "--", "sh", "-c", command)
+		// An editor does this all the time, and it rewrites the index.
+		refresh := exec.Command("git", "--git-dir=.git", "status")
+		refresh.Dir, refresh.Env = u.workspace, u.env
+		_ = refresh.Run()
+		glovebox("undo")
+		u.host("git", "fsck", "--strict")
+		if got := u.host("git", "status"); got != status || u.read("src/a.txt") != "two\n" {
+			t.Errorf("after undoing %s:\n%s", command, got)
+		}
+	}
+}
