@@ -21,7 +21,7 @@ const maxUpload = 1 << 30
 // ReadFile opens a file of the workspace, or one of the session's spill files or figures, for as long as use runs. path
 // is relative to the workspace, or is as a result gave it. Its error is always an *Error.
 func (s *Session) ReadFile(ctx context.Context, path string, use func(io.ReadSeeker)) error {
-	return s.transfer(ctx, "file_get", path, func(ctx context.Context, view workspace.View, path string) (int64, error) {
+	get := func(ctx context.Context, view workspace.View, path string, _ *audit.Record) (int64, error) {
 		file, err := view.Open(path)
 		if err != nil {
 			return 0, err
@@ -33,15 +33,16 @@ func (s *Session) ReadFile(ctx context.Context, path string, use func(io.ReadSee
 			io.Seeker
 		}{content, file})
 		return content.size, nil
-	})
+	}
+	return s.transfer(ctx, "file_get", path, get)
 }
 
 // WriteFile saves up to 1 GiB as a file of the workspace, under the rules of save_to. It returns the file's full path,
 // and "create" or "update". Its error is always an *Error, and leaves the workspace as it was.
 func (s *Session) WriteFile(ctx context.Context, path string, content io.Reader) (saved, operation string, err error) {
-	err = s.transfer(ctx, "file_put", path, func(ctx context.Context, view workspace.View, path string) (int64, error) {
+	put := func(ctx context.Context, view workspace.View, path string, record *audit.Record) (int64, error) {
 		header := journal.Header{ID: newRunID(), Tool: "file_put", Label: inert.Line(path), Caller: s.caller()}
-		file, err := s.changes.Save(ctx, view, header, path)
+		file, err := s.changes.Begin(view, header).Save(ctx, path, record)
 		if err != nil {
 			return 0, err
 		}
@@ -61,12 +62,13 @@ func (s *Session) WriteFile(ctx context.Context, path string, content io.Reader)
 			return 0, refusal.Unavailable.Errorf("the file could not be saved: %w", err)
 		}
 		return source.size, nil
-	})
+	}
+	err = s.transfer(ctx, "file_put", path, put)
 	return saved, operation, err
 }
 
 // A mover moves the file at an absolute path, and returns how many bytes it moved.
-type mover func(ctx context.Context, view workspace.View, path string) (int64, error)
+type mover func(ctx context.Context, view workspace.View, path string, record *audit.Record) (int64, error)
 
 // transfer does what all work on a file shares: the audit log, and the policy for the path.
 func (s *Session) transfer(ctx context.Context, tool, path string, move mover) error {
@@ -87,7 +89,7 @@ func (s *Session) transfer(ctx context.Context, tool, path string, move mover) e
 	var size int64
 	view, absolute, err := s.transferView(path)
 	if err == nil {
-		size, err = move(ctx, view, absolute)
+		size, err = move(ctx, view, absolute, record)
 	}
 	if err == nil {
 		record.End(audit.Outcome{Status: "ok", Bytes: size})

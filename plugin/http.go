@@ -61,9 +61,7 @@ func (c *invocation) createDownload(ctx context.Context, mode policy.Mode, path 
 	if err != nil {
 		return nil, err
 	}
-	runID := newRunID()
-	c.record.Update(func(line *audit.Line) { line.RunID = runID })
-	file, err := c.session.changes.Save(ctx, view, c.header(runID, inert.Line(path)), path)
+	file, err := c.session.changes.Begin(view, c.header(newRunID(), inert.Line(path))).Save(ctx, path, c.record)
 	if err != nil {
 		return nil, err
 	}

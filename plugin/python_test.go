@@ -99,7 +99,8 @@ func TestSaveTo(t *testing.T) {
 		code := "# " + operation + "\r\nprint(len(open('a/b.py', 'rb').read()))"
 		r := d.do("python", object{"code": code, "workdir": "sub", "save_to": "a/b.py"})
 		saved, _ := os.ReadFile(d.path("sub/a/b.py"))
-		if string(saved) != code || r.Saved.Operation != operation || r.Text != fmt.Sprintf("%d\n[saved to %s]", len(code), d.path("sub/a/b.py")) {
+		want := fmt.Sprintf("%d\n[saved to %s]\n[changed: ", len(code), d.path("sub/a/b.py"))
+		if string(saved) != code || r.Saved.Operation != operation || !strings.HasPrefix(r.Text, want) {
 			t.Errorf("saved %q; %+v", saved, r)
 		}
 	}

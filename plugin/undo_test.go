@@ -162,7 +162,8 @@ func TestSavedFilesAreRunsToo(t *testing.T) {
 	}))
 	defer server.Close()
 	rule, _ := policy.ParseRule(server.Listener.Addr().String())
-	d := newDesk(t, func(c *plugin.Config) { c.Policy.Network.Allow = []policy.Rule{rule} })
+	lines := &auditLines{}
+	d := newDesk(t, func(c *plugin.Config) { c.Policy.Network.Allow, c.Audit = []policy.Rule{rule}, lines })
 	d.put("old", "old")
 	before := testenv.ReadTree(t, d.workspace)
 	for _, name := range []string{"old", "new/folder/file"} {
@@ -172,6 +173,10 @@ func TestSavedFilesAreRunsToo(t *testing.T) {
 			func() { _, _, _ = d.WriteFile(t.Context(), name, strings.NewReader("uploaded")) },
 		} {
 			save()
+			last := lines.lines[len(lines.lines)-1]
+			if !strings.Contains(last, `"runId"`) || !strings.Contains(last, `ated":1`) {
+				t.Errorf("the audit line has no run, or no change: %s", last)
+			}
 			if undone, text := value[plugin.Undone](d, "undo", object{}); len(undone.Changes) != 1 {
 				t.Errorf("undoing the saving of %s: %s", name, text)
 			}

@@ -19,6 +19,7 @@ import (
 
 	"github.com/glovebox-sh/glovebox/plugin/internal/gate"
 	"github.com/glovebox-sh/glovebox/plugin/internal/refusal"
+	"github.com/glovebox-sh/glovebox/plugin/internal/result"
 )
 
 // The two kinds of decision are bounded apart, so that refusals, which cost a program nothing, cannot crowd out the
@@ -45,6 +46,7 @@ type Record struct {
 	mu               sync.Mutex
 	log              Log
 	line             Line
+	changes          *result.ChangeCounts
 	seen             map[Decision]bool
 	allowed, refused int
 }
@@ -80,6 +82,13 @@ func (r *Record) SetPath(path string) {
 	// A client may have escaped a whole URL, whose query could hold a token.
 	path, _, _ = strings.Cut(r.log.Mask(path), "?")
 	r.Update(func(line *Line) { line.Path = fmt.Sprintf("%.300s", path) })
+}
+
+// SetChanges records the run as which the host saved or removed a file, and what that changed.
+func (r *Record) SetChanges(runID string, counts *result.ChangeCounts) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.line.RunID, r.changes = runID, counts
 }
 
 // AddDecision records one of the gate's decisions, unless it has been made before.
@@ -122,6 +131,7 @@ func (r *Record) End(outcome Outcome) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	outcome.DurationMs = time.Since(r.began).Milliseconds()
+	outcome.Changes = cmp.Or(outcome.Changes, r.changes)
 	r.line.Outcome = &outcome
 	if err := r.write("end"); err != nil {
 		slog.Error("the end of a call is missing from the audit log", "id", r.line.ID, "error", err)

@@ -45,7 +45,8 @@ func (s Settings) Watches(mode policy.Mode) bool {
 type Tracker struct {
 	*journal.Recorder
 	*quota
-	view workspace.View
+	view  workspace.View
+	runID string
 	// lists says that the result is to say what changed.
 	lists bool
 }
@@ -56,7 +57,7 @@ func (s Settings) Begin(view workspace.View, header journal.Header) *Tracker {
 	if !s.NoUndo {
 		j = s.Journal(view)
 	}
-	t := &Tracker{Recorder: j.Begin(header, view.Files()), view: view}
+	t := &Tracker{Recorder: j.Begin(header, view.Files()), view: view, runID: header.ID}
 	t.lists = !s.NoUndo && view.Mode == policy.WorkspaceWrite
 	t.quota = &quota{limit: s.Disk, recorder: t.Recorder}
 	if view.Tenant {

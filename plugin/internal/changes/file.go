@@ -8,9 +8,9 @@ import (
 
 	"github.com/docker/go-units"
 
+	"github.com/glovebox-sh/glovebox/plugin/internal/audit"
 	"github.com/glovebox-sh/glovebox/plugin/internal/journal"
 	"github.com/glovebox-sh/glovebox/plugin/internal/refusal"
-	"github.com/glovebox-sh/glovebox/plugin/internal/workspace"
 	"github.com/glovebox-sh/glovebox/plugin/internal/workspace/hostfs"
 )
 
@@ -26,16 +26,21 @@ type File struct {
 	finish func()
 }
 
-// Save starts to save a file as a run of its own, which ends with Commit or Abort.
-func (s Settings) Save(ctx context.Context, view workspace.View, header journal.Header, path string) (*File, error) {
-	t := s.Begin(view, header)
+// Save is Create for a run that is this file alone. The run ends, and is noted in record, with Commit or Abort.
+func (t *Tracker) Save(ctx context.Context, path string, record *audit.Record) (*File, error) {
 	f, err := t.Create(ctx, path)
 	if err != nil {
 		t.Finish()
 		return nil, err
 	}
-	f.finish = sync.OnceFunc(func() { t.Finish() })
+	f.finish = sync.OnceFunc(func() { t.FinishIn(record) })
 	return f, nil
+}
+
+// FinishIn finishes a run that has no result of its own, and notes it in the audit log.
+func (t *Tracker) FinishIn(record *audit.Record) {
+	effects, _ := t.Finish()
+	record.SetChanges(t.runID, effects.Counts)
 }
 
 // Create starts to save a file that programs may write.
