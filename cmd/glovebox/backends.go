@@ -103,7 +103,7 @@ func (c *chooser) backend(ctx context.Context) (backend.Backend, error) {
 			return nil, err
 		}
 		c.chosen = b
-		if hint != "" {
+		if hint != "" && !c.settings.NoHints {
 			note(hint)
 		}
 	}

@@ -56,6 +56,7 @@ func (r *runFlags) execForDSH(flags *config.Flags, sessionJSON string, argv []st
 		return err
 	}
 
+	flags.NoHints = true
 	s, err := flags.Load()
 	if err != nil {
 		return err

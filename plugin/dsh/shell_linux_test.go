@@ -155,15 +155,17 @@ func TestShellEscalation(t *testing.T) {
 func TestShellFailsClosed(t *testing.T) {
 	t.Parallel()
 	binary := testenv.SharedDir(t) + "/glovebox"
-	h := installed(t, withShell(object{"command": binary, "args": testenv.Backend(t, "native")}))
+	testenv.Backend(t, "native")
+	h := installed(t, withShell(object{"command": binary, "args": []string{"--hide", "absent"}}))
 	readsHome := h.withSecrets("max_mode = 'workspace-write'")
-	h.start()
+	h.start("DOCKER_HOST=unix://" + h.home + "/no-engine")
 
 	h.expect("bash", bash("touch ran"), "Error: cannot start glovebox")
 	h.expect("read", object{"file_path": "app.secret"}, "Error: cannot start glovebox")
 	h.has("ran", "(absent)")
 	must(t, os.Symlink(testenv.Binary(t), binary))
-	h.call("bash", bash("touch ran"))
+	// The hints for the operator, on the choice of a backend and on --hide, are not for the model.
+	h.lacks(h.call("bash", bash("touch ran")), "glovebox:")
 	h.has("ran", "")
 
 	h.expect("bash", escalatedBash(readsHome, "danger-full-access", "say yes"), "Error: ", "max_mode")

@@ -17,6 +17,9 @@ const (
 
 // Flags holds what was given on the command line.
 type Flags struct {
+	// NoHints drops advice for the operator, where stderr goes to a model.
+	NoHints bool
+
 	given  Settings
 	groups []flagGroup
 }

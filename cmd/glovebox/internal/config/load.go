@@ -35,7 +35,11 @@ func (fl *Flags) Load() (*Settings, error) {
 			return nil, err
 		}
 	}
+	s.NoHints = fl.NoHints
 	for _, path := range fl.given.Hide {
+		if s.NoHints || strings.ContainsAny(path, "*?") {
+			continue
+		}
 		if _, err := os.Lstat(absolute(s.Workspace, path)); errors.Is(err, fs.ErrNotExist) && s.Listen == "" {
 			fmt.Fprintf(os.Stderr, "glovebox: --hide %q names nothing in the workspace, so it hides nothing\n", path)
 		}

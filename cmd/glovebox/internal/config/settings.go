@@ -75,6 +75,8 @@ type Settings struct {
 
 	// File is the config file, whether or not it exists.
 	File string `toml:"-"`
+	// NoHints is that of the Flags.
+	NoHints bool `toml:"-"`
 	// lines says which keys the file has, and where.
 	lines keyLines
 }
