@@ -84,7 +84,7 @@ func ofType(t reflect.Type) Schema {
 	case kind == reflect.Slice:
 		return List("", ofType(t.Elem()))
 	case kind == reflect.Map:
-		return Schema{Type: "object"}
+		return Schema{Type: "object", AdditionalProperties: true}
 	}
 	object := Schema{Type: "object", Properties: Properties{}}
 	object.addFields(t, true)
