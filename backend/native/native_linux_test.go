@@ -201,8 +201,14 @@ func TestTheGuestsModulesComeCompiled(t *testing.T) {
 	run := `import marshal, sys
 path = os.getenv("` + interior.CompiledEnv + `")
 if path:
-    exec(marshal.loads(marshal.load(open(path, "rb"))[sys.implementation.cache_tag]["` + name + `"]))`
-	for _, word := range []string{"one", "two", "one"} {
+    exec(marshal.loads(marshal.load(open(path, "rb"))[1]["` + name + `"]))`
+	for i, word := range []string{"one", "two", "one", "two"} {
+		if files, _ := filepath.Glob(state + "/python/*.code"); i == 3 {
+			for _, file := range files {
+				must(t, os.Chmod(file, 0o644))
+				must(t, os.WriteFile(file, []byte(strings.Repeat("damaged", 9)), 0o644))
+			}
+		}
 		spec := program(run)
 		spec.Env = []string{name + "=print('" + word + "')"}
 		prints(t, New(Options{StateDir: state}), spec, word)

@@ -99,6 +99,9 @@ func become(spec backend.Spec, h host) []stage.Step {
 
 // command completes a plan with the program. The Spec's variables override env.
 func command(steps []stage.Step, spec backend.Spec, h host, env []string) stage.Plan {
+	if h.compiled != "" {
+		spec.Env = slices.DeleteFunc(slices.Clone(spec.Env), interior.IsModule)
+	}
 	env = environ.Merge([]string{"PATH=" + filepath.Dir(h.python.Path) + ":" + interior.Path}, env, spec.Env)
 	path := strings.TrimPrefix(env[0], "PATH=")
 	slices.Sort(env)

@@ -97,7 +97,7 @@ func layout(spec backend.Spec, h host) tree {
 	t.create("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n", 0o644)
 	t.show(file{path: "/etc/mtab", target: "/proc/self/mounts"}, 0)
 	if h.compiled != "" {
-		t.create(compiledGuest, h.compiled, 0o444)
+		t.showFrom(h.compiled, file{path: compiledGuest}, bindReadOnly)
 	}
 
 	scratch, _ := interior.Scratch(spec)

@@ -42,7 +42,7 @@ type host struct {
 	login string
 	// terminal is the path of the terminal that was opened for a sandbox with no namespaces, if any.
 	terminal string
-	// compiled is the guest's bytecode, if there is any.
+	// compiled is the path of the guest's compiled modules, if there are any.
 	compiled string
 	// template is set if the sandbox is to be one.
 	template *fork.Layout
@@ -138,13 +138,22 @@ func trace(path string) []file {
 	return files
 }
 
-// list returns what is in dir, except for processes.
+// list returns what is in dir. In /proc it stops at the processes, which come last and may be thousands.
 func list(dir string) []file {
-	entries, _ := os.ReadDir(dir)
+	folder, err := os.Open(dir)
+	if err != nil {
+		return nil
+	}
+	defer folder.Close()
 	var files []file
-	for _, entry := range entries {
+	for {
+		entries, _ := folder.ReadDir(1)
+		if len(entries) == 0 {
+			return files
+		}
+		entry := entries[0]
 		if _, err := strconv.Atoi(entry.Name()); err == nil && dir == "/proc" {
-			continue
+			return files
 		}
 		f := file{path: filepath.Join(dir, entry.Name()), dir: entry.IsDir()}
 		if entry.Type() == os.ModeSymlink {
@@ -152,7 +161,6 @@ func list(dir string) []file {
 		}
 		files = append(files, f)
 	}
-	return files
 }
 
 // accountFiles stand in for interior.Etc's, where nothing can be mounted.

@@ -103,9 +103,14 @@ func makePrivate(spec backend.Spec, compiled string) (string, error) {
 	for _, dir := range []string{private + "/home", private + "/tmp"} {
 		err = errors.Join(err, os.Mkdir(dir, 0o700), os.Lchown(dir, spec.UID, spec.GID))
 	}
-	for name, text := range map[string]string{"sitecustomize.py": sitecustomize, "compiled": compiled} {
+	files := map[string][]byte{"sitecustomize.py": []byte(sitecustomize)}
+	if compiled != "" { // The sandbox's user may have no way into the state folder.
+		code, readErr := os.ReadFile(compiled)
+		files["compiled"], err = code, errors.Join(err, readErr)
+	}
+	for name, data := range files {
 		path := filepath.Join(private, name)
-		err = errors.Join(err, os.WriteFile(path, []byte(text), 0o644), os.Chmod(path, 0o644))
+		err = errors.Join(err, os.WriteFile(path, data, 0o644), os.Chmod(path, 0o644))
 	}
 	if err = errors.Join(err, os.Chmod(private, 0o755)); err != nil {
 		_ = os.RemoveAll(private)

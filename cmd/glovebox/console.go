@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"runtime/debug"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -59,6 +60,8 @@ func loadForWorkspace(flags *config.Flags) (*config.Settings, error) {
 
 // runOnce makes one call that runs a program, in a session of its own.
 func runOnce(ctx context.Context, s *config.Settings, call plugin.Call) (*plugin.Result, error) {
+	// A short call then ends before the first collection, and a long one keeps too little alive for this to matter.
+	debug.SetGCPercent(300)
 	session, err := oneShot(s)
 	if err != nil {
 		return nil, err

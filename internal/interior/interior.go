@@ -4,6 +4,7 @@ package interior
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/glovebox-sh/glovebox/backend"
 )
@@ -16,6 +17,12 @@ const Path = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 // ModulePrefix begins the name of each variable that holds the source of one of the guest's modules.
 const ModulePrefix = "GLOVEBOX_GUEST_GB_"
+
+// IsModule reports whether a NAME=value pair holds a module that a backend may move to the file of CompiledEnv.
+// The one that loads the others has to stay, since the guest starts new interpreters with it.
+func IsModule(entry string) bool {
+	return strings.HasPrefix(entry, ModulePrefix) && !strings.HasPrefix(entry, ModulePrefix+"BOOT=")
+}
 
 // Variables by which a backend instructs the guest.
 const (
@@ -34,8 +41,8 @@ const (
 	// TemplateEnv holds Python source that a guest runs once it has loaded all that does not depend on the call.
 	// The source returns many times, each in a new sandbox, where the guest goes on as if it had just started.
 	TemplateEnv = "GLOVEBOX_GUEST_TEMPLATE"
-	// CompiledEnv names a file in Python's marshal format, which maps an interpreter's
-	// cache tag, and then the name of each variable that holds a module, to marshalled code.
+	// CompiledEnv names a file that takes the place of the modules' variables. It holds two objects in Python's marshal
+	// format: an interpreter's cache tag with the marshalled code of each variable, and then the source of each.
 	CompiledEnv = "GLOVEBOX_GUEST_COMPILED"
 )
 

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 )
 
 // A comparison says where two outputs first differ, or returns "" if they count as the same.
@@ -83,13 +84,16 @@ func quoteNear(text, other string) string {
 }
 
 // decimal bounds the digits, since a submission could otherwise have us compute with a number of any size.
-var decimal = regexp.MustCompile(`^[-+]?(\d{1,400}\.?\d{0,400}|\.\d{1,400})([eE][-+]?\d{1,3})?$`)
+// It is compiled on first use, since that would add half a millisecond to the start of every command.
+var decimal = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^[-+]?(\d{1,400}\.?\d{0,400}|\.\d{1,400})([eE][-+]?\d{1,3})?$`)
+})
 
 // nearlyEqual reports whether two tokens are numbers within tolerance of each other. For a large expected value the
 // tolerance is relative, unless that is written as a whole number. The arithmetic is exact, so that two long integers
 // never pass for the same.
 func nearlyEqual(expected, got string, tolerance float64) bool {
-	if !decimal.MatchString(expected) || !decimal.MatchString(got) {
+	if !decimal().MatchString(expected) || !decimal().MatchString(got) {
 		return false
 	}
 	want, _ := new(big.Rat).SetString(expected)

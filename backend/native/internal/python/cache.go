@@ -88,8 +88,13 @@ func stamp(path string) string {
 }
 
 func digest(parts []string) string {
-	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
-	return hex.EncodeToString(sum[:12])
+	hash := sha256.New()
+	var buffer []byte
+	for _, part := range parts {
+		buffer = append(append(buffer[:0], part...), 0)
+		hash.Write(buffer)
+	}
+	return hex.EncodeToString(hash.Sum(nil)[:12])
 }
 
 func cacheFile(stateDir, key string) string {

@@ -2,6 +2,8 @@ package python
 
 import (
 	"context"
+	"errors"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -14,40 +16,66 @@ import (
 
 // compileCode turns NAME=source entries on stdin into what interior.CompiledEnv describes. It runs none of them.
 const compileCode = `import marshal, sys
-entries = [entry.split("=", 1) for entry in sys.stdin.buffer.read().decode().split("\0")]
-code = {name: marshal.dumps(compile(source, "<string>", "exec")) for name, source in entries}
-sys.stdout.buffer.write(marshal.dumps({sys.implementation.cache_tag: code}))`
+sources = dict(entry.split("=", 1) for entry in sys.stdin.buffer.read().decode().split("\0"))
+code = {name: marshal.dumps(compile(source, "<string>", "exec")) for name, source in sources.items()}
+sys.stdout.buffer.write(marshal.dumps((sys.implementation.cache_tag, code)) + marshal.dumps(sources))`
 
-// Compiled returns the bytecode of the guest's modules in env, or nothing, and then the guest compiles them
-// at every start. The host's own interpreter makes it, once, so no sandbox has a say in what a later one runs.
+// Compiled returns the real path of a file that holds the guest's modules in env, with their bytecode. If it returns
+// nothing, the guest compiles them at every start. The host's own interpreter makes the file, once, so no sandbox has
+// a say in what a later one runs.
 func (f *Finder) Compiled(ctx context.Context, ws Workspace, install Install, env []string) string {
-	modules := slices.DeleteFunc(slices.Clone(env), func(entry string) bool {
-		return !strings.HasPrefix(entry, interior.ModulePrefix)
-	})
+	modules := slices.DeleteFunc(slices.Clone(env), func(entry string) bool { return !interior.IsModule(entry) })
 	if len(modules) == 0 || f.StateDir == "" || ws.exposes(f.StateDir) {
 		return ""
 	}
-	sources := strings.Join(modules, "\x00")
-	path := filepath.Join(f.StateDir, "python", digest([]string{install.ID, sources})+".code")
-	f.compiling.Lock()
-	defer f.compiling.Unlock()
-	if code, _ := os.ReadFile(path); len(code) > 0 {
-		return string(code)
+	dir, err := filepath.Abs(filepath.Join(f.StateDir, "python"))
+	if err == nil {
+		dir, err = filepath.EvalSymlinks(dir)
 	}
-	// Without a place to keep the result, compiling here would cost more than it saves.
-	partial, err := os.CreateTemp(filepath.Dir(path), ".new-")
 	if err != nil {
 		return ""
+	}
+	name := digest(append([]string{install.ID}, modules...))
+	path := filepath.Join(dir, name+".code")
+	f.compiling.Lock()
+	defer f.compiling.Unlock()
+	if !endsWith(path, name) && compile(ctx, install, modules, path, name) != nil {
+		return ""
+	}
+	return path
+}
+
+// compile makes the file at path. It ends with trailer, by which a file that was damaged later is known.
+func compile(ctx context.Context, install Install, modules []string, path, trailer string) error {
+	partial, err := os.CreateTemp(filepath.Dir(path), ".new-")
+	if err != nil {
+		return err
 	}
 	defer os.Remove(partial.Name())
 	defer partial.Close()
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, install.Path, "-I", "-S", "-c", compileCode)
-	cmd.Dir, cmd.Env, cmd.Stdin, cmd.Stdout = "/", []string{}, strings.NewReader(sources), partial
-	if cmd.Run() != nil || partial.Sync() != nil || os.Rename(partial.Name(), path) != nil {
-		return ""
+	cmd.Dir, cmd.Env, cmd.Stdin, cmd.Stdout = "/", []string{}, strings.NewReader(strings.Join(modules, "\x00")), partial
+	if err := cmd.Run(); err != nil {
+		return err
 	}
-	code, _ := os.ReadFile(path)
-	return string(code)
+	_, err = partial.WriteString(trailer)
+	if err := errors.Join(err, partial.Chmod(0o444), partial.Sync()); err != nil {
+		return err
+	}
+	return os.Rename(partial.Name(), path)
+}
+
+func endsWith(path, trailer string) bool {
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	if _, err := file.Seek(-int64(len(trailer)), io.SeekEnd); err != nil {
+		return false
+	}
+	end, _ := io.ReadAll(file)
+	return string(end) == trailer
 }

@@ -23,10 +23,13 @@ modules = {"gb_boot": sys.modules[__name__]}
 
 def read_compiled() -> "dict[str, bytes]":
     """Returns our modules' bytecode, if the backend has made it for this version of Python."""
-    try:
-        with open(settings["GLOVEBOX_GUEST_COMPILED"], "rb", buffering=0) as file:
-            return dict(marshal.loads(file.read())[sys.implementation.cache_tag])
-    except (KeyError, OSError, EOFError, ValueError):
+    if "GLOVEBOX_GUEST_COMPILED" not in settings:
+        return {}
+    with open(settings["GLOVEBOX_GUEST_COMPILED"], "rb") as file:
+        tag, code = marshal.load(file)
+        if tag == sys.implementation.cache_tag:
+            return dict(code)
+        settings.update(marshal.load(file))  # These are the sources.
         return {}
 
 
