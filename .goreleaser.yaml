@@ -28,6 +28,8 @@ nfpms:
       - {src: README.md, dst: /usr/share/doc/glovebox/README.md}
       - {src: docs, dst: /usr/share/doc/glovebox/docs, type: tree}
       - {src: deploy/deb/apparmor-profile, dst: /usr/share/glovebox/apparmor-profile}
+      - {src: deploy/systemd/glovebox.service, dst: /usr/lib/systemd/system/glovebox.service}
+      - {src: deploy/systemd/sysusers.conf, dst: /usr/lib/sysusers.d/glovebox.conf}
     scripts: {postinstall: deploy/deb/postinst, preremove: deploy/deb/prerm}
 
 checksum:

@@ -17,7 +17,7 @@ spec:
     spec:
       serviceAccountName: glovebox
       enableServiceLinks: false
-      terminationGracePeriodSeconds: 45 # the server drains for 30
+      terminationGracePeriodSeconds: 680 # the pause below, drain_time, and time to clean up
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
@@ -37,6 +37,9 @@ spec:
             - {name: GLOVEBOX_OWNER_POD, value: $(POD_NAMESPACE)/$(POD_NAME)/$(POD_UID)}
           ports:
             - {name: http, containerPort: 8080}
+          lifecycle:
+            # The Service takes a moment to stop sending calls, which a server that had begun to drain would refuse.
+            preStop: {sleep: {seconds: 5}}
           startupProbe:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 2

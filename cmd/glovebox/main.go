@@ -52,6 +52,7 @@ func main() {
 		serveCommand(&flags),
 		changesCommand(&flags),
 		undoCommand(&flags),
+		tokenCommand(),
 		imageCommand(&flags),
 		doctorCommand(&flags),
 		versionCommand(),

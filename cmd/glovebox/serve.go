@@ -11,23 +11,28 @@ import (
 )
 
 func serveCommand(flags *config.Flags) *cobra.Command {
-	var dsh bool
+	var dsh, check bool
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Serve the tools to agents over MCP",
 		Long:  "Serve the tools over MCP on stdin and stdout or, with --listen, to a team\nover HTTP.",
 		Example: `  glovebox serve --workspace ~/project --preload pandas
-  glovebox serve --listen 127.0.0.1:8080 --backend docker --config team.toml`,
+  glovebox serve --listen 127.0.0.1:8080 --backend docker --config team.toml
+  glovebox serve --check --config team.toml`,
 		Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			s, err := flags.Load()
 			if err != nil {
 				return err
 			}
+			if check {
+				return checkTeam(flags, s)
+			}
 			if s.Listen != "" && !dsh {
 				return serveTeam(flags, s)
 			}
-			if len(s.Tools) == 0 { // An agent at work would pay for grade's description in every turn, and never use it.
+			// An agent at work would pay for grade's description in every turn, and never use it.
+			if len(s.Tools) == 0 {
 				s.Tools = slices.DeleteFunc(plugin.ToolNames(), func(name string) bool { return name == "grade" })
 			}
 			if dsh {
@@ -39,6 +44,8 @@ func serveCommand(flags *config.Flags) *cobra.Command {
 	flags.RegisterServer(cmd.Flags())
 	cmd.Flags().BoolVar(&dsh, "dsh", false,
 		"serve the DeepSeek Harness plugin, which names the workspace and mode of each call")
+	cmd.Flags().BoolVar(&check, "check", false, "try a team's config, workspaces and images, and exit")
+	cmd.MarkFlagsMutuallyExclusive("dsh", "check")
 	cmd.MarkFlagsMutuallyExclusive("dsh", "listen")
 	return cmd
 }

@@ -3,17 +3,37 @@ package main
 import (
 	"os"
 	"regexp"
+	"strconv"
 	"testing"
 	"time"
 )
 
-func TestTheManifestOutlastsTheDrain(t *testing.T) {
-	manifest, err := os.ReadFile("../../deploy/server.yaml")
-	found := regexp.MustCompile(`terminationGracePeriodSeconds: (\d+)`).FindSubmatch(manifest)
+// findTime returns the time that follows a pattern in one of the files in deploy. A bare number is in seconds.
+func findTime(t *testing.T, file, pattern string) time.Duration {
+	t.Helper()
+	text, err := os.ReadFile("../../deploy/" + file)
+	found := regexp.MustCompile(pattern + `(\w+)`).FindSubmatch(text)
 	if found == nil {
-		t.Fatal("the manifest has no grace period", err)
+		t.Fatalf("%s has no %s: %v", file, pattern, err)
 	}
-	if grace, _ := time.ParseDuration(string(found[1]) + "s"); grace < drainTime+10*time.Second {
-		t.Errorf("%v leaves too little after a drain of %v for last answers and freeing sandboxes", grace, drainTime)
+	if seconds, err := strconv.Atoi(string(found[1])); err == nil {
+		return time.Duration(seconds) * time.Second
+	}
+	duration, err := time.ParseDuration(string(found[1]))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return duration
+}
+
+func TestTheManifestsOutlastEveryCall(t *testing.T) {
+	const queue, cleanUp = 30 * time.Second, 10 * time.Second
+	longest, drain := findTime(t, "config.toml", `max_timeout = "`), findTime(t, "config.toml", `drain_time = "`)
+	if drain <= longest+queue {
+		t.Errorf("a drain of %v can cut short a call of %v", drain, longest)
+	}
+	grace := findTime(t, "server.yaml", "terminationGracePeriodSeconds: ")
+	if pause := findTime(t, "server.yaml", "sleep: {seconds: "); grace < pause+drain+cleanUp {
+		t.Errorf("%v leaves too little after a drain of %v for last answers and freeing sandboxes", grace, drain)
 	}
 }

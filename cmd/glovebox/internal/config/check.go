@@ -2,7 +2,9 @@ package config
 
 import (
 	"fmt"
+	"net"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode"
 
@@ -60,6 +62,11 @@ func (s *Settings) check(c *complaints) {
 	for _, name := range s.Tools {
 		c.addIf(!slices.Contains(plugin.ToolNames(), name), "tools",
 			"%q is not a tool; they are %s", name, strings.Join(plugin.ToolNames(), ", "))
+	}
+	for _, peer := range s.Peers {
+		_, port, _ := net.SplitHostPort(peer)
+		_, err := strconv.ParseUint(port, 10, 16)
+		c.addIf(err != nil, "peers", "%q must be a name and a port, such as glovebox-peers:8080", peer)
 	}
 	for _, module := range s.Preload {
 		c.addIf(!isModuleName(module), "preload", "%q is not a module's name; "+

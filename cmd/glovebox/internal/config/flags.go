@@ -116,6 +116,10 @@ func (fl *Flags) RegisterServer(to *pflag.FlagSet) {
 	f.IntVar(&s.MaxRunning, "max-running", 0,
 		"`N` programs at once, for all tenants together (default: twice the cores)")
 	f.IntVar(&s.MaxQueued, "max-queued", 0, "`N` calls that may wait before the answer is 429 (default 128)")
+	f.Var(&s.MaxJobTime, "max-job-time", "end a background job or an interpreter after this long (default: never)")
+	f.Var(&s.DrainTime, "drain-time", "how long calls and jobs get to finish after SIGTERM (default 30s)")
+	f.StringArrayVar(&s.Peers, "peers", nil,
+		"a `HOST:PORT` whose addresses are the replicas of this server (repeatable)")
 }
 
 func (fl *Flags) group(topic, commands string) *pflag.FlagSet {

@@ -11,6 +11,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -21,6 +22,7 @@ const maxFileSize = 1 << 20
 // Load reads the config file, and lays the flags over it. If only their values are wrong, it returns the settings too.
 func (fl *Flags) Load() (*Settings, error) {
 	s := &Settings{Backend: "auto", Fork: true, Run: Run{ProgramNet: true, Packages: true, Undo: true, Pool: 2}}
+	s.DrainTime.Duration = 30 * time.Second
 	if err := s.readFile(cmp.Or(fl.given.File, os.Getenv("GLOVEBOX_CONFIG"))); err != nil {
 		return nil, err
 	}

@@ -129,6 +129,18 @@ func (s *Settings) private() []string {
 	return slices.DeleteFunc(paths, func(path string) bool { return !filepath.IsAbs(path) })
 }
 
+// Sources lists the files that the settings were read from, or name a value in.
+func (s *Settings) Sources() []string {
+	paths := []string{s.File, s.TLSCert, s.TLSKey, s.CAFile}
+	for _, secret := range s.Secrets {
+		paths = append(paths, secret.File)
+	}
+	for _, tenant := range s.Tenants {
+		paths = append(paths, tenant.TokenFile, tenant.CAFile)
+	}
+	return slices.DeleteFunc(paths, func(path string) bool { return path == "" })
+}
+
 // trustedFiles returns the settings that may name a file which decides what runs, or whom it trusts.
 func (r *Run) trustedFiles() []string {
 	return []string{r.CAFile, strings.TrimPrefix(r.Image, "docker-archive:")}

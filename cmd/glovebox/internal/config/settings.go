@@ -39,6 +39,7 @@ type Run struct {
 	Disk       diskSize `toml:"disk"`
 	Timeout    duration `toml:"timeout"`
 	MaxTimeout duration `toml:"max_timeout"`
+	MaxJobTime duration `toml:"max_job_time"`
 
 	Tools   []string `toml:"tools"`
 	Pool    int      `toml:"pool"`
@@ -62,12 +63,14 @@ type Settings struct {
 	AuditLog string `toml:"audit_log"`
 	Fork     bool   `toml:"fork"`
 
-	Listen      string `toml:"listen"`
-	TLSCert     string `toml:"tls_cert"`
-	TLSKey      string `toml:"tls_key"`
-	BehindProxy bool   `toml:"behind_proxy"`
-	MaxRunning  int    `toml:"max_running"`
-	MaxQueued   int    `toml:"max_queued"`
+	Listen      string   `toml:"listen"`
+	TLSCert     string   `toml:"tls_cert"`
+	TLSKey      string   `toml:"tls_key"`
+	BehindProxy bool     `toml:"behind_proxy"`
+	MaxRunning  int      `toml:"max_running"`
+	MaxQueued   int      `toml:"max_queued"`
+	DrainTime   duration `toml:"drain_time"`
+	Peers       []string `toml:"peers"`
 
 	Secrets    map[string]Secret `toml:"secrets"`
 	Tenants    map[string]Tenant `toml:"tenants"`
@@ -96,6 +99,9 @@ type Tenant struct {
 
 	TokenFile  string   `toml:"token_file"`
 	TokenEnv   string   `toml:"token_env"`
+	Tokens     []Token  `toml:"tokens"`
+	OIDC       *OIDC    `toml:"oidc"`
+	Admin      bool     `toml:"admin"`
 	Secrets    []string `toml:"secrets"`
 	MaxRunning int      `toml:"max_running"`
 	AllMetrics bool     `toml:"all_metrics"`
@@ -109,6 +115,8 @@ type Kubernetes struct {
 	Mount         string `toml:"mount"`
 	RuntimeClass  string `toml:"runtime_class"`
 	NetworkPolicy bool   `toml:"network_policy"`
+	// Peers is a label selector for the Pods that are replicas of this server.
+	Peers string `toml:"peers"`
 }
 
 // A size is a number of bytes, written as 512MiB or 2g.

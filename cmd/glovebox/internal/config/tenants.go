@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"maps"
@@ -9,21 +10,21 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strings"
+	"time"
 
 	"github.com/glovebox-sh/glovebox/plugin"
 	"github.com/glovebox-sh/glovebox/policy"
 )
-
-const minToken = 16
 
 // ErrNoTimeout refuses a timeout of 0 where calls come from someone other than the operator.
 var ErrNoTimeout = errors.New("a timeout of 0 is for glovebox python and exec only; give a time such as 10m")
 
 // A Member is a tenant whose table has been checked.
 type Member struct {
-	Token      string
-	AllMetrics bool
+	Credentials       []Credential
+	Admin, AllMetrics bool
+	// MaxJobTime is zero for no limit.
+	MaxJobTime time.Duration
 	// MaxRunning is zero for the default share, and Pool is the number of spares.
 	MaxRunning, Pool int
 	// Settings are the top-level ones with the tenant's laid over them, and Config is made from those.
@@ -36,7 +37,7 @@ func (s *Settings) Team(base plugin.Config) ([]Member, error) {
 	switch {
 	case len(s.Tenants) == 0:
 		return nil, errors.New("--listen needs a tenant; " +
-			"add a [tenants.NAME] table with token_file and workspace to the config")
+			"add a [tenants.NAME] table with tokens and a workspace to the config")
 	case len(s.Write) > 0:
 		return nil, errors.New("--write would let tenants share a folder, so it cannot be used with --listen; " +
 			"use --read, or give each a workspace")
@@ -46,15 +47,18 @@ func (s *Settings) Team(base plugin.Config) ([]Member, error) {
 	var team []Member
 	var problems []error
 	validName := regexp.MustCompile(`^[\pL\pN]([\pL\pN_.@-]{0,61}[\pL\pN_@-])?$`)
-	tokenOwners := map[string]string{}
+	tokenOwners := map[[sha256.Size]byte]string{}
 	for _, name := range slices.Sorted(maps.Keys(s.Tenants)) {
-		found := complaints{locate: func(key string) string { return s.tenantPosition(name, key) + " " + key }}
+		found := complaints{locate: func(key string) string { return s.TenantPosition(name, key) + " " + key }}
 		m := s.member(name, base.Secrets, &found)
 		found.addIf(!validName.MatchString(name), "name",
 			"is also a folder's; use up to 63 letters and digits, with _ . @ or - between them")
-		found.addIf(m.Token != "" && tokenOwners[m.Token] != "", "token",
-			"is the same as that of %s; give each tenant its own", tokenOwners[m.Token])
-		tokenOwners[m.Token] = name
+		for _, credential := range m.Credentials {
+			owner := tokenOwners[credential.Hash]
+			found.addIf(owner != "" && credential.OIDC == nil, "token",
+				"%q is the same as that of %s; give each tenant its own", credential.Name, owner)
+			tokenOwners[credential.Hash] = name
+		}
 		team, problems = append(team, m), append(problems, found.all...)
 	}
 	if err := errors.Join(append(problems, s.overlaps(base.Private)...)...); err != nil {
@@ -62,32 +66,16 @@ func (s *Settings) Team(base plugin.Config) ([]Member, error) {
 	}
 	for _, m := range team {
 		if err := os.MkdirAll(m.Settings.Workspace, 0o700); err != nil {
-			position := s.tenantPosition(m.Config.Tenant, "workspace")
+			position := s.TenantPosition(m.Config.Tenant, "workspace")
 			return nil, fmt.Errorf("%s cannot make the workspace: %w", position, err)
 		}
 	}
 	return team, nil
 }
 
-// tenantPosition starts a message about one of a tenant's keys.
-func (s *Settings) tenantPosition(name, key string) string {
+// TenantPosition starts a message about one of a tenant's keys.
+func (s *Settings) TenantPosition(name, key string) string {
 	return fmt.Sprintf("%s: [tenants.%s]", s.position("tenants", name, key), name)
-}
-
-// Token reads the tenant's token as it is now.
-func (t Tenant) Token() (string, error) {
-	token, err := credential(t.TokenEnv, t.TokenFile, "token_env and token_file")
-	switch source := cmp.Or(t.TokenFile, "$"+t.TokenEnv); {
-	case err != nil:
-		return "", err
-	case len(token) < minToken:
-		return "", fmt.Errorf("the token in %s is empty or under %d characters; "+
-			"make one with openssl rand -hex 32", source, minToken)
-	case strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }):
-		return "", fmt.Errorf("the token in %s has a space or a character that is not ASCII; "+
-			"keep the token alone in it", source)
-	}
-	return token, nil
 }
 
 // forTenant lays a tenant's settings over the top-level ones.
@@ -114,12 +102,6 @@ func (s *Settings) member(name string, secrets map[string]plugin.Secret, found *
 		found.add("ca_file", err)
 	}
 
-	token, err := table.Token()
-	found.addIf(err != nil, "token", "cannot be used: %v", err)
-	passesToken := func(entry string) bool { return strings.HasSuffix(entry, "="+token) }
-	found.addIf(token != "" && slices.ContainsFunc(c.Policy.Env, passesToken), "env",
-		"would give its token to programs; drop that entry")
-
 	// The only one who could approve an escalation is the tenant itself, so its mode is also its ceiling.
 	c.Policy.Mode = own.tenantMode(found)
 	c.Policy.MaxMode = c.Policy.Mode
@@ -133,12 +115,14 @@ func (s *Settings) member(name string, secrets map[string]plugin.Secret, found *
 	// Private stays empty, since overlaps has shown that no tenant can see one of those files.
 	c.Tenant, c.ShareOutputs, c.StateDir = name, true, filepath.Join(s.StateDir, "tenants", name)
 	return Member{
-		Token:      token,
-		AllMetrics: table.AllMetrics,
-		MaxRunning: own.MaxRunning,
-		Pool:       own.Pool,
-		Settings:   own,
-		Config:     c,
+		Credentials: table.credentials(c.Policy.Env, found),
+		Admin:       table.Admin,
+		MaxJobTime:  own.MaxJobTime.Duration,
+		AllMetrics:  table.AllMetrics,
+		MaxRunning:  own.MaxRunning,
+		Pool:        own.Pool,
+		Settings:    own,
+		Config:      c,
 	}
 }
 
@@ -163,6 +147,7 @@ func (s *Settings) checkCeilings(top *Settings, found *complaints) {
 		"pids":          exceeds(s.Pids, top.Pids),
 		"disk":          exceeds(s.Disk.bytes, top.Disk.bytes),
 		"max_timeout":   exceeds(s.MaxTimeout.Duration, top.MaxTimeout.Duration),
+		"max_job_time":  exceeds(s.MaxJobTime.Duration, top.MaxJobTime.Duration),
 		"program_net":   s.ProgramNet && !top.ProgramNet,
 		"packages":      s.Packages && !top.Packages,
 		"tools":         widens(s.Tools, top.Tools),

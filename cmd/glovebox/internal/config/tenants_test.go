@@ -1,6 +1,7 @@
 package config
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"maps"
 	"os"
@@ -22,6 +23,7 @@ func teamFrom(t *testing.T, text string) (dir string, team []Member, err error) 
 		"team.toml": text, "alice.token": "\ufeffalice-0123456789abcdef\r\n\r\n",
 		"short.token": "hunter2", "empty.token": "\n",
 		"spaced.token": "Bearer 0123456789abcdef", "two.token": "0123456789abcdef\n0123456789abcdef",
+		"quoted.token": `"0123456789abcdef"`, "assigned.token": "TOKEN='0123456789abcdef'",
 		"work/inner.token": "inner-0123456789abcdef", "elsewhere/file": "",
 	} {
 		path := filepath.Join(dir, name)
@@ -77,14 +79,15 @@ hosts = ["all.example.com"]`+aliceTable+"allow_net = ['own.example.com']\nsecret
 	for _, m := range team {
 		c, p := m.Config, m.Config.Policy
 		state, _ := filepath.Rel(dir, c.StateDir)
-		got = append(got, fmt.Sprintf("%s %s %s %s/%s %v %v %v",
-			c.Tenant, m.Token, filepath.ToSlash(state), p.Mode, p.MaxMode,
+		got = append(got, fmt.Sprintf("%s %t %s %s/%s %v %v %v",
+			c.Tenant, m.Credentials[0].Hash == sha256.Sum256([]byte(c.Tenant+"-0123456789abcdef")),
+			filepath.ToSlash(state), p.Mode, p.MaxMode,
 			p.Network.Allow, p.Network.Deny, slices.Collect(maps.Keys(c.Secrets))))
 	}
 	if want := []string{
-		"alice alice-0123456789abcdef var/state/tenants/alice workspace-write/workspace-write " +
+		"alice true var/state/tenants/alice workspace-write/workspace-write " +
 			"[all.example.com own.example.com] [bad.example.com] [one]",
-		"bob bob-0123456789abcdef var/state/tenants/bob read-only/read-only [all.example.com] [bad.example.com] []",
+		"bob true var/state/tenants/bob read-only/read-only [all.example.com] [bad.example.com] []",
 	}; !slices.Equal(got, want) {
 		t.Errorf("got  %q\nwant %q", got, want)
 	}
@@ -132,6 +135,7 @@ func BenchmarkTeam(b *testing.B) {
 }
 
 func TestTeamRefusals(t *testing.T) {
+	hash := "sha256 = '" + strings.Repeat("Ab", 32) + "'"
 	withToken := func(line string) string { return "[tenants.carol]\nworkspace = 'work'\n" + line }
 	for _, c := range [][2]string{
 		{"", "needs a tenant"},
@@ -142,6 +146,17 @@ func TestTeamRefusals(t *testing.T) {
 		{withToken("token_env = 'GLOVEBOX_TEST_UNSET'"), "$GLOVEBOX_TEST_UNSET is empty"},
 		{withToken("token_file = 'spaced.token'"), "has a space"},
 		{withToken("token_file = 'two.token'"), "several lines"},
+		{withToken("token_file = 'quoted.token'"), "line 3: [tenants.carol] token_file"},
+		{withToken("token_file = 'quoted.token'"), "in quotes"},
+		{withToken("token_file = 'assigned.token'"), "in quotes"},
+		{withToken("tokens = [{name = 'a', sha256 = '0123456789abcdef'}]"), "64 hex digits"},
+		{withToken("tokens = [{" + hash + "}]"), "needs a name"},
+		{withToken("tokens = [{name = 'a', " + hash + "}, {name = 'a', " + hash + "}]"), "twice"},
+		{withToken("tokens = [{name = 'a', " + hash + ", expires = 'soon'}]"), "needs a date"},
+		{withToken("oidc = {issuer = 'http://a.test', audience = 'a', claims = {a = 'b'}}"), "https URL"},
+		{withToken("oidc = {issuer = 'https://a.test', claims = {a = 'b'}}"), "needs an audience"},
+		{withToken("oidc = {issuer = 'https://a.test', audience = 'a'}"), "needs claims"},
+		{withToken("oidc = {issuer = 'https://a.test', audience = 'a', claims = {a = ''}}"), "needs one value"},
 		{withToken("token_file = 'work/inner.token'"), "glovebox's own"},
 		{withToken("token_file = 'alias/inner.token'"), "glovebox's own"},
 		{aliceTable + "[tenants.bob]\ntoken_file = 'alice.token'\nworkspace = 'new'", "same as that of alice"},

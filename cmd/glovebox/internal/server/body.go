@@ -30,7 +30,7 @@ func (s *Server) readBody(x *exchange) (body []byte, err error) {
 		if size < 0 {
 			size = maxRequest
 		}
-		if err := s.grow(x, size); err != nil {
+		if err := s.growBudget(x, size); err != nil {
 			return nil, err
 		}
 		body, err = x.readLarge(slices.Grow(body, int(size)+stride))
@@ -42,15 +42,15 @@ func (s *Server) readBody(x *exchange) (body []byte, err error) {
 	}
 	if int64(len(body)) < x.held {
 		body = slices.Clone(body)
-		s.shrink(x, int64(len(body)))
+		s.shrinkBudget(x, int64(len(body)))
 	}
 	body = bytes.TrimPrefix(body, []byte("\ufeff"))
-	return body, s.grow(x, resultSize(body))
+	return body, s.growBudget(x, resultSize(body))
 }
 
 func (x *exchange) readLarge(start []byte) ([]byte, error) {
 	// The budget is shared, so even a steady trickle may not hold it for long.
-	body, deadline := bytes.NewBuffer(start), time.Now().Add(4*x.patience)
+	body, deadline := bytes.NewBuffer(start), time.Now().Add(4*x.timeout)
 	for x.credit = 0; x.unread; {
 		switch _, err := body.ReadFrom(io.LimitReader(x, stride/2)); {
 		case err != nil:
@@ -64,26 +64,30 @@ func (x *exchange) readLarge(start []byte) ([]byte, error) {
 	return body.Bytes(), nil
 }
 
-// grow waits until the exchange holds at least size of the budgets.
-func (s *Server) grow(x *exchange, size int64) error {
+// growBudget waits until the exchange holds at least size of the budgets.
+func (s *Server) growBudget(x *exchange, size int64) error {
 	if size <= max(x.held, stride) {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(x.request.Context(), x.patience)
-	defer cancel()
-	if more := size - x.held; x.tenant.bodies.Acquire(ctx, more) == nil {
+	ctx := x.request.Context()
+	if !x.caller.patient {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, x.timeout)
+		defer cancel()
+	}
+	if more := size - x.held; x.caller.tenant.bodies.Acquire(ctx, more) == nil {
 		if s.bodies.Acquire(ctx, more) == nil {
 			x.held = size
 			return nil
 		}
-		x.tenant.bodies.Release(more)
+		x.caller.tenant.bodies.Release(more)
 	}
 	return busy("it holds as many large calls as it may")
 }
 
-func (s *Server) shrink(x *exchange, size int64) {
+func (s *Server) shrinkBudget(x *exchange, size int64) {
 	if less := x.held - size; less > 0 {
-		x.tenant.bodies.Release(less)
+		x.caller.tenant.bodies.Release(less)
 		s.bodies.Release(less)
 		x.held = size
 	}

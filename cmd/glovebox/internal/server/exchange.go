@@ -16,7 +16,7 @@ import (
 
 const (
 	maxRequest = 16 << 20
-	// A client has the server's patience anew for each stride that it moves.
+	// A client has the server's clientTimeout anew for each stride that it moves.
 	// A body within one stride is not worth budgeting.
 	stride = 64 << 10
 )
@@ -37,8 +37,9 @@ type problem struct {
 func (p problem) Error() string { return p.Message }
 
 var (
-	errTooLarge = problem{"too_large", "the request is over the limit of 16 MiB; send data with PUT /v1/files/ and read it from the workspace"}
-	errSlow     = problem{"timeout", "the request's body came too slowly, so nothing was done"}
+	errTooLarge = problem{"too_large", "the request is over the limit of 16 MiB; " +
+		"send data with PUT /v1/files/ and read it from the workspace"}
+	errSlow = problem{"timeout", "the request's body came too slowly, so nothing was done"}
 )
 
 // An exchange is one request and its response. It is the Reader of the one and the
@@ -46,24 +47,25 @@ var (
 type exchange struct {
 	http.ResponseWriter
 	request   *http.Request
-	tenant    *tenant
+	caller    *caller
 	parameter string
 
-	control  *http.ResponseController
-	body     io.Reader
-	patience time.Duration
-	credit   int   // bytes that may be read before the deadline moves
-	unread   bool  // the body's end has not been seen
-	broken   bool  // and never will be
-	held     int64 // of the budgets for large calls
-	status   int
+	control *http.ResponseController
+	body    io.Reader
+	timeout time.Duration
+	credit  int   // bytes that may be read before the deadline moves
+	unread  bool  // the body's end has not been seen
+	broken  bool  // and never will be
+	held    int64 // of the budgets for large calls
+	status  int
 }
 
-func newExchange(w http.ResponseWriter, r *http.Request, patience time.Duration) *exchange {
+func newExchange(w http.ResponseWriter, r *http.Request, from *caller, timeout time.Duration) *exchange {
+	w.Header().Set("X-Request-Id", from.origin.ID)
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Cache-Control", "no-store")
-	return &exchange{ResponseWriter: w, request: r, control: http.NewResponseController(w),
-		body: r.Body, patience: patience, unread: r.ContentLength != 0}
+	return &exchange{ResponseWriter: w, request: r, caller: from, control: http.NewResponseController(w),
+		body: r.Body, timeout: timeout, unread: r.ContentLength != 0}
 }
 
 func (x *exchange) Read(p []byte) (int, error) {
@@ -72,10 +74,11 @@ func (x *exchange) Read(p []byte) (int, error) {
 	}
 	if x.credit <= 0 {
 		x.credit = stride
-		_ = x.control.SetReadDeadline(time.Now().Add(x.patience))
+		_ = x.control.SetReadDeadline(time.Now().Add(x.timeout))
 	}
 	n, err := x.body.Read(p)
-	x.credit, x.unread, x.broken = x.credit-n, !errors.Is(err, io.EOF), err != nil
+	x.credit -= n
+	x.unread, x.broken = !errors.Is(err, io.EOF), err != nil
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		err = errSlow
 	}
@@ -86,7 +89,8 @@ func (x *exchange) WriteHeader(status int) {
 	if x.status != 0 {
 		return
 	}
-	if x.status = status; x.unread {
+	x.status = status
+	if x.unread {
 		x.Header().Set("Connection", "close") // or the answer would wait for the body
 	}
 	x.ResponseWriter.WriteHeader(status)
@@ -95,7 +99,7 @@ func (x *exchange) WriteHeader(status int) {
 func (x *exchange) Write(p []byte) (written int, err error) {
 	x.WriteHeader(http.StatusOK)
 	for part := range slices.Chunk(p, stride) {
-		_ = x.control.SetWriteDeadline(time.Now().Add(x.patience))
+		_ = x.control.SetWriteDeadline(time.Now().Add(x.timeout))
 		n, err := x.ResponseWriter.Write(part)
 		if written += n; err != nil {
 			return written, err
@@ -106,17 +110,17 @@ func (x *exchange) Write(p []byte) (written int, err error) {
 
 func (x *exchange) Flush() {
 	x.WriteHeader(http.StatusOK)
-	_ = x.control.SetWriteDeadline(time.Now().Add(x.patience))
+	_ = x.control.SetWriteDeadline(time.Now().Add(x.timeout))
 	_ = x.control.Flush()
 }
 
 // finish takes the rest of a refused body, within reason. Many clients read
 // nothing until they have sent it all, and would see a reset in place of the answer.
 func (x *exchange) finish() {
-	_ = x.control.SetWriteDeadline(time.Now().Add(x.patience))
+	_ = x.control.SetWriteDeadline(time.Now().Add(x.timeout))
 	if x.unread && !x.broken {
 		x.Flush()
-		_ = x.control.SetReadDeadline(time.Now().Add(min(x.patience, 5*time.Second)))
+		_ = x.control.SetReadDeadline(time.Now().Add(min(x.timeout, 5*time.Second)))
 		_, _ = io.CopyN(io.Discard, x.body, 8*maxRequest)
 	}
 }

@@ -3,7 +3,7 @@ package server
 import "time"
 
 func NewImpatient(options Options, patience time.Duration) *Server {
-	options.patience = patience
+	options.clientTimeout = patience
 	return New(options)
 }
 
@@ -11,7 +11,7 @@ func NewImpatient(options Options, patience time.Duration) *Server {
 func Routes() map[string]bool {
 	all := map[string]bool{}
 	for _, r := range routes() {
-		all[r.method+" "+r.pattern] = r.open
+		all[r.method+" "+r.pattern] = r.access == public
 	}
 	return all
 }

@@ -40,7 +40,7 @@ func TestFilePolicy(t *testing.T) {
 		"out": {403, 403}, "outdir/theirs": {403, 403}, "outdir/absent": {403, 403}, "nowhere": {403, 403},
 		"around":        {403, 403},
 		"../bob/theirs": {403, 403}, "dir/%2E%2E/%2E%2E/bob/theirs": {403, 403}, s.path("bob/theirs"): {403, 403},
-		"": {400, 400}, "dir": {400, 400}, "dir/": {400, 400}, "dir/own/x": {400, 400}, "pipe": {400, 400},
+		"": {200, 400}, "dir": {400, 400}, "dir/": {200, 400}, "dir/own/x": {400, 400}, "pipe": {400, 400},
 		"loop":  {400, 400},
 		"a%00b": {400, 400}, strings.Repeat("n", 300): {400, 400},
 	} {
@@ -63,6 +63,36 @@ func TestFilePolicy(t *testing.T) {
 		reason("outdir/theirs/x") != reason("outdir/absent/x") {
 		t.Errorf("%q differs from %q", reason("out"), reason("nowhere"))
 	}
+}
+
+func TestListingAndDeleting(t *testing.T) {
+	s := newSite(t)
+	s.embed(time.Minute, "alice", "bob")
+	for _, name := range []string{"bob/theirs", "alice/dir/own", "alice/.env", "alice/.git/HEAD", "alice/z"} {
+		s.write(name, "text")
+	}
+	s.must(os.Symlink("../bob", s.path("alice/out")))
+	list := func(path string) answer { return s.send("alice", "GET", "/v1/files/"+path, "") }
+	expect(t, list("dir/"), 200, `{"entries":[{"name":"own","type":"file","size":4}]}`)
+	lacks(t, expect(t, list(""), 200, `"dir","type":"directory"`, `"out","type":"link"`).body, ".env")
+	expect(t, list("?after=out"), 200, `{"entries":[{"name":"z",`)
+	for path, status := range map[string]int{"out/": 403, "../": 403, "../bob/": 403, "absent/": 404, "z/": 400} {
+		expect(t, list(path), status)
+	}
+
+	for _, c := range []struct {
+		path   string
+		status int
+	}{
+		{"out/theirs", 403}, {"../bob/theirs", 403}, {".env", 403}, {".git/HEAD", 403}, {".", 403}, {"", 400},
+		{"dir", 400}, {"dir/own", 200}, {"dir/own", 404}, {"dir", 200}, {"out", 200},
+	} {
+		expect(t, s.send("alice", "DELETE", "/v1/files/"+c.path, ""), c.status)
+	}
+	if entries, _ := os.ReadDir(s.path("alice")); len(entries) != 3 || s.read("bob/theirs") != "text" {
+		t.Errorf("the workspace holds %v, or the other one was changed", entries)
+	}
+	expect(t, s.call("alice", "undo", nil), 200, "/alice/out")
 }
 
 func TestFilesStream(t *testing.T) {

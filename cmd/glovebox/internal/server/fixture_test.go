@@ -1,6 +1,7 @@
 package server_test
 
 import (
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -21,16 +22,20 @@ import (
 // A site is an operator's folder, and the real command serving from it on Docker.
 type site struct {
 	testing.TB
-	dir, url string
-	cmd      *exec.Cmd
-	exited   chan struct{}
-	http     *http.Client
+	dir, url, backend string
+	log               string // the file in dir that has its stderr
+	cmd               *exec.Cmd
+	// currentToken, if set, gives the name of the token that a tenant's clients show under load.
+	currentToken func(tenant string) string
+	exited       chan struct{}
+	http         *http.Client
 }
 
 func newSite(t testing.TB) *site {
 	transport := &http.Transport{MaxIdleConnsPerHost: 256}
 	t.Cleanup(transport.CloseIdleConnections)
-	return &site{TB: t, dir: testenv.SharedDir(t), http: &http.Client{Transport: transport, Timeout: 2 * time.Minute}}
+	return &site{TB: t, dir: testenv.SharedDir(t), log: "log", backend: "docker",
+		http: &http.Client{Transport: transport, Timeout: 2 * time.Minute}}
 }
 
 func (s *site) path(name string) string { return filepath.Join(s.dir, name) }
@@ -55,6 +60,8 @@ func (s *site) read(name string) string {
 
 func tokenOf(name string) string { return name + "-0123456789abcdef" }
 
+func hashOf(name string) [sha256.Size]byte { return sha256.Sum256([]byte(tokenOf(name))) }
+
 // tenant writes a token file, and returns the tenant's table.
 func (s *site) tenant(name string, keys ...string) string {
 	s.write(name+".token", tokenOf(name)+"\n")
@@ -70,7 +77,7 @@ func (s *site) configure(lines ...string) {
 
 func (s *site) command(flags ...string) *exec.Cmd {
 	args := append([]string{"serve", "--listen", "127.0.0.1:0", "--config", s.path("team.toml")},
-		testenv.Backend(s, "docker")...)
+		testenv.Backend(s, s.backend)...)
 	cmd := exec.Command(testenv.Binary(s), append(args, flags...)...)
 	cmd.Env = testenv.Env(s)
 	return cmd
@@ -79,7 +86,7 @@ func (s *site) command(flags ...string) *exec.Cmd {
 // start serves the config, with no spares unless flags ask for some.
 func (s *site) start(flags ...string) {
 	s.Helper()
-	log, err := os.Create(s.path("log"))
+	log, err := os.Create(s.path(s.log))
 	s.must(err)
 	defer log.Close()
 	s.cmd, s.exited = s.command(append([]string{"--pool", "0"}, flags...)...), make(chan struct{})
@@ -90,11 +97,10 @@ func (s *site) start(flags ...string) {
 		close(s.exited)
 	}()
 	s.Cleanup(func() {
-		for !s.gone() { // the second signal cuts the drain short
-			_ = s.cmd.Process.Signal(syscall.SIGTERM)
-			time.Sleep(50 * time.Millisecond)
-		}
-		if log := s.read("log"); s.Failed() || strings.Contains(log, "panic") || strings.Contains(log, "DATA RACE") {
+		_ = s.cmd.Process.Signal(syscall.SIGTERM)
+		_ = s.cmd.Process.Signal(syscall.SIGINT) // The second signal cuts the drain short.
+		<-s.exited
+		if log := s.read(s.log); s.Failed() || strings.Contains(log, "panic") || strings.Contains(log, "DATA RACE") {
 			s.Errorf("the server's log:\n%s", log)
 		}
 	})
@@ -102,7 +108,7 @@ func (s *site) start(flags ...string) {
 		if s.gone() {
 			s.Fatal("the server exited")
 		}
-		s.url = regexp.MustCompile(`https?://\S+`).FindString(s.read("log"))
+		s.url = regexp.MustCompile(`https?://\S+`).FindString(s.read(s.log))
 		return s.url != ""
 	})
 }
@@ -119,9 +125,9 @@ func (s *site) gone() bool {
 // reload sends SIGHUP, and waits until the log has one more line with verdict.
 func (s *site) reload(verdict string) {
 	s.Helper()
-	before := strings.Count(s.read("log"), verdict)
+	before := strings.Count(s.read(s.log), verdict)
 	s.must(s.cmd.Process.Signal(syscall.SIGHUP))
-	testenv.Await(s, verdict, func() bool { return strings.Count(s.read("log"), verdict) > before })
+	testenv.Await(s, verdict, func() bool { return strings.Count(s.read(s.log), verdict) > before })
 }
 
 type object = map[string]any
@@ -132,13 +138,13 @@ type answer struct {
 	header http.Header
 	body   string
 
-	Error    struct{ Code, Message string }
-	OK       bool
-	JobID    string
-	ExitCode *int
-	Aborted  bool
-	Stdout   struct{ Text, SpillPath string }
-	Figures  []struct{ Path string }
+	Error        struct{ Code, Message string }
+	OK           bool
+	JobID, RunID string
+	ExitCode     *int
+	Aborted      bool
+	Stdout       struct{ Text, SpillPath string }
+	Figures      []struct{ Path string }
 }
 
 func (a answer) String() string { return fmt.Sprintf("%d %.600s", a.code, a.body) }

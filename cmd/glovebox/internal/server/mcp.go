@@ -3,6 +3,7 @@ package server
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"io"
 	"net/http"
 	"slices"
@@ -39,26 +40,34 @@ type sessionUse struct {
 	last time.Time
 }
 
-func newMCPFront(session *plugin.Session, options Options) *mcpFront {
-	f := &mcpFront{server: mcpserver.New(session, mcpserver.Options{Version: options.Version, NoProbe: true}), uses: map[string]sessionUse{}}
+func newMCPFront(
+	session *plugin.Session, options Options, call func(context.Context, plugin.Call) (*plugin.Result, error),
+) *mcpFront {
+	f := &mcpFront{
+		server: mcpserver.New(session, mcpserver.Options{Version: options.Version, Call: call, NoProbe: true}),
+		uses:   map[string]sessionUse{},
+	}
 	// A session's handlers outlive the HTTP request. TokenInfo is the one thing that
 	// the SDK carries from it to them, so the request's context travels there.
-	carry := auth.RequireBearerToken(func(ctx context.Context, _ string, _ *http.Request) (*auth.TokenInfo, error) {
+	keepContext := func(ctx context.Context, _ string, _ *http.Request) (*auth.TokenInfo, error) {
 		return &auth.TokenInfo{Expiration: time.Now().Add(time.Hour), Extra: map[string]any{"request": ctx}}, nil
-	}, nil)
+	}
+	carryRequest := auth.RequireBearerToken(keepContext, nil)
 	f.server.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
 		return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
 			if extra := req.GetExtra(); method == "tools/call" && extra != nil && extra.TokenInfo != nil {
+				request := extra.TokenInfo.Extra["request"].(context.Context)
 				var cancel context.CancelFunc
-				ctx, cancel = context.WithCancel(ctx)
+				ctx, cancel = context.WithCancel(callerOf(request).attach(ctx))
 				defer cancel()
-				defer context.AfterFunc(extra.TokenInfo.Extra["request"].(context.Context), cancel)()
+				defer context.AfterFunc(request, cancel)()
 			}
 			return next(ctx, method, req)
 		}
 	})
 	handler := func(stateless bool) http.Handler {
-		return carry(mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return f.server }, &mcp.StreamableHTTPOptions{
+		server := func(*http.Request) *mcp.Server { return f.server }
+		return carryRequest(mcp.NewStreamableHTTPHandler(server, &mcp.StreamableHTTPOptions{
 			Stateless: stateless, SessionTimeout: sessionIdle, MaxRequestBodyBytes: maxRequest,
 			PropagateRequestCancellation: true, DisableLocalhostProtection: options.AnyHost,
 		}))
@@ -72,17 +81,19 @@ func (s *Server) serveMCP(x *exchange) error {
 	if err != nil {
 		return err
 	}
-	f, r := x.tenant.mcp, x.request
+	f, r := x.caller.tenant.mcp, x.request
 	r.Body = io.NopCloser(bytes.NewReader(body))
 	switch id := r.Header.Get("Mcp-Session-Id"); {
 	// One request is one call, or a batch would get round the limit on open requests.
 	case bytes.HasPrefix(bytes.TrimSpace(body), []byte("[")):
 		return problem{"invalid", "JSON-RPC batches are not supported; send one message in each request"}
+	case s.options.Peers != nil:
+		return s.serveMCPAsReplica(x, body)
 	case r.Header.Get("Mcp-Protocol-Version") >= sessionless:
 		f.stateless.ServeHTTP(x, r)
 	case id != "":
-		f.use(id, +1)
-		defer f.use(id, -1)
+		f.countRequest(id, +1)
+		defer f.countRequest(id, -1)
 		f.stateful.ServeHTTP(x, r)
 	case len(body) > maxHandshake:
 		return problem{"invalid", "Mcp-Session-Id is missing; send initialize first, in under 64 KiB"}
@@ -93,7 +104,24 @@ func (s *Server) serveMCP(x *exchange) error {
 	return nil
 }
 
-func (f *mcpFront) use(id string, change int) {
+// serveMCPAsReplica keeps no session for any version of the protocol, so that a client can go on with any replica.
+func (s *Server) serveMCPAsReplica(x *exchange, body []byte) error {
+	var message struct {
+		Params struct {
+			Name      string
+			Arguments json.RawMessage
+		}
+	}
+	_ = json.Unmarshal(body, &message) // The SDK says what is wrong.
+	subject := subjectOf(message.Params.Name, message.Params.Arguments)
+	if holder := s.holderOf(x.request.Context(), subject); holder != "" {
+		return s.options.Peers.relay(x, holder, body)
+	}
+	x.caller.tenant.mcp.stateless.ServeHTTP(x, x.request)
+	return nil
+}
+
+func (f *mcpFront) countRequest(id string, change int) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if use, known := f.uses[id]; known {

@@ -9,6 +9,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/glovebox-sh/glovebox/internal/testenv"
+	"github.com/glovebox-sh/glovebox/plugin"
 )
 
 type agent struct {
@@ -63,7 +64,7 @@ func TestMCP(t *testing.T) {
 			if got := a.InitializeResult().ProtocolVersion; got != version {
 				t.Errorf("the protocol is %s", got)
 			}
-			if list, err := a.ListTools(t.Context(), nil); err != nil || len(list.Tools) != 5 {
+			if list, err := a.ListTools(t.Context(), nil); err != nil || len(list.Tools) != len(plugin.ToolNames()) {
 				t.Errorf("the tools are %v, %v", list, err)
 			}
 			text, _ := a.call("python", object{"code": "import os\nprint(os.getcwd())"})

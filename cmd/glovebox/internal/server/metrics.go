@@ -2,7 +2,7 @@ package server
 
 import (
 	"bytes"
-	"encoding/json"
+	"cmp"
 	"fmt"
 	"io"
 	"log/slog"
@@ -12,20 +12,34 @@ import (
 	"strconv"
 	"sync"
 	"time"
+
+	"github.com/glovebox-sh/glovebox/plugin"
 )
 
-// The text format is written here because importing Prometheus's client adds to
+// The text format is written here because importing Prometheus's client adds over 1 ms to
 // the start of every glovebox command. A test has that client parse and lint it.
 
+// A family is one metric. Its name is shown after "glovebox_".
 type family struct{ name, kind, help string }
 
+func (f family) writeHead(w io.Writer) {
+	fmt.Fprintf(w, "# HELP glovebox_%[1]s %[2]s\n# TYPE glovebox_%[1]s %[3]s\n", f.name, f.help, f.kind)
+}
+
+func (f family) writeSample(w io.Writer, suffix, labels string, value float64) {
+	if labels != "" {
+		labels = "{" + labels + "}"
+	}
+	fmt.Fprintf(w, "glovebox_%s%s%s %s\n", f.name, suffix, labels, strconv.FormatFloat(value, 'f', -1, 64))
+}
+
 var (
-	callsTotal     = family{"glovebox_calls_total", "counter", "Calls that have ended, by their outcome in the audit log."}
-	callSeconds    = family{"glovebox_call_duration_seconds", "histogram", "Time from a call's arrival to its end, queue included."}
-	queueSeconds   = family{"glovebox_queue_wait_seconds", "histogram", "Time that programs waited for a place."}
-	denialsTotal   = family{"glovebox_denials_total", "counter", "Calls, files and network targets that the policy denied."}
-	responsesTotal = family{"glovebox_http_responses_total", "counter", "Responses to a tenant's requests."}
-	auditErrors    = family{"glovebox_audit_errors_total", "counter", "Lines that the audit log did not take."}
+	callsTotal     = family{"calls_total", "counter", "Calls that have ended, by their outcome in the audit log."}
+	callSeconds    = family{"call_duration_seconds", "histogram", "Time from a call's arrival to its end."}
+	queueSeconds   = family{"queue_wait_seconds", "histogram", "Time that programs waited for a place."}
+	denialsTotal   = family{"denials_total", "counter", "Calls, files and network targets that the policy denied."}
+	responsesTotal = family{"http_responses_total", "counter", "Responses to a tenant's requests."}
+	auditErrors    = family{"audit_errors_total", "counter", "Lines that the audit log did not take."}
 
 	buckets = [...]float64{.005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60, 600}
 )
@@ -81,7 +95,7 @@ func (m *meter) observe(f family, took time.Duration, labels ...string) {
 	m.add(f, took.Seconds(), labels...)
 }
 
-func (m *meter) response(status int) {
+func (m *meter) countResponse(status int) {
 	if status != 0 { // or the client left first
 		m.add(responsesTotal, 1, "code", strconv.Itoa(status))
 	}
@@ -93,56 +107,48 @@ func (m *meter) write(w io.Writer, f family) {
 	for _, labels := range slices.Sorted(maps.Keys(m.series[f])) {
 		s := m.series[f][labels]
 		if f.kind == "counter" {
-			fmt.Fprintf(w, "%s{%s} %.0f\n", f.name, labels, s.sum)
+			f.writeSample(w, "", labels, s.sum)
 			continue
 		}
 		for i, bound := range buckets {
-			fmt.Fprintf(w, "%s_bucket{%s,le=\"%g\"} %d\n", f.name, labels, bound, s.within[i])
+			f.writeSample(w, "_bucket", fmt.Sprintf(`%s,le="%g"`, labels, bound), float64(s.within[i]))
 		}
-		fmt.Fprintf(w, "%[1]s_bucket{%[2]s,le=\"+Inf\"} %[3]d\n%[1]s_sum{%[2]s} %[4]g\n%[1]s_count{%[2]s} %[3]d\n", f.name, labels, s.count, s.sum)
+		f.writeSample(w, "_bucket", labels+`,le="+Inf"`, float64(s.count))
+		f.writeSample(w, "_sum", labels, s.sum)
+		f.writeSample(w, "_count", labels, float64(s.count))
 	}
 }
 
-// A tap counts calls from their audit lines, so that the two always agree,
+// countCall counts calls from their audit entries, so that the two always agree,
 // whichever route a call took and however long after its request it ended.
-type tap struct {
-	meter *meter
-	log   io.Writer // may be nil
+func (m *meter) countCall(event plugin.Event) {
+	outcome := event.Outcome
+	if outcome == nil {
+		return
+	}
+	m.add(callsTotal, 1, "tool", event.Tool, "outcome", cmp.Or(outcome.Code, outcome.Status))
+	m.observe(callSeconds, time.Duration(outcome.DurationMs)*time.Millisecond, "tool", event.Tool)
+	m.add(denialsTotal, float64(outcome.FileDenials), "kind", "file")
+	for _, decision := range event.Network {
+		if !decision.Allowed {
+			m.add(denialsTotal, 1, "kind", "network")
+		}
+	}
+	if outcome.Code == "denied" {
+		m.add(denialsTotal, 1, "kind", "call")
+	}
 }
 
-func (t tap) Write(line []byte) (int, error) {
-	var record struct {
-		Event, Tool string
-		Network     []struct{ Allowed bool }
-		Outcome     struct {
-			Status, Code            string
-			FileDenials, DurationMs int64
-		}
-	}
-	m := t.meter
-	if json.Unmarshal(line, &record) == nil && record.Event == "end" {
-		o := record.Outcome
-		if o.Code != "" {
-			o.Status = o.Code
-		}
-		m.add(callsTotal, 1, "tool", record.Tool, "outcome", o.Status)
-		m.observe(callSeconds, time.Duration(o.DurationMs)*time.Millisecond, "tool", record.Tool)
-		m.add(denialsTotal, float64(o.FileDenials), "kind", "file")
-		for _, decision := range record.Network {
-			if !decision.Allowed {
-				m.add(denialsTotal, 1, "kind", "network")
-			}
-		}
-		if o.Code == "denied" {
-			m.add(denialsTotal, 1, "kind", "call")
-		}
-	}
-	if t.log == nil {
-		return len(line), nil
-	}
-	n, err := t.log.Write(line)
+// A countedLog counts the lines that the audit log does not take.
+type countedLog struct {
+	log   io.Writer
+	meter *meter
+}
+
+func (c countedLog) Write(line []byte) (int, error) {
+	n, err := c.log.Write(line)
 	if err != nil {
-		m.add(auditErrors, 1)
+		c.meter.add(auditErrors, 1)
 		slog.Error("the audit log cannot be written, so calls are refused", "error", err)
 	}
 	return n, err
@@ -151,41 +157,51 @@ func (t tap) Write(line []byte) (int, error) {
 // metrics shows a tenant its own series. Totals would tell of the others, so
 // they too are only for a tenant with all_metrics.
 func (s *Server) metrics(x *exchange) error {
-	shown, all := []*tenant{x.tenant}, x.tenant.allMetrics.Load()
-	if all {
-		shown = s.team()
+	shown := []*tenant{x.caller.tenant}
+	if x.caller.allMetrics {
+		shown = slices.Collect(maps.Values(s.team.Load().tenants))
+		slices.SortFunc(shown, func(a, b *tenant) int { return cmp.Compare(a.name, b.name) })
 	}
 	var text bytes.Buffer
-	head := func(f family) { fmt.Fprintf(&text, "# HELP %[1]s %[2]s\n# TYPE %[1]s %[3]s\n", f.name, f.help, f.kind) }
 	for _, f := range []family{callsTotal, callSeconds, queueSeconds, denialsTotal, responsesTotal, auditErrors} {
-		head(f)
+		f.writeHead(&text)
 		for _, t := range shown {
 			t.meter.write(&text, f)
 		}
 	}
 	gauge := func(name, help string, value func(*tenant) int) {
-		head(family{name, "gauge", help})
+		f := family{name, "gauge", help}
+		f.writeHead(&text)
 		for _, t := range shown {
-			fmt.Fprintf(&text, "%s{%s} %d\n", name, t.meter.tenant, value(t))
+			f.writeSample(&text, "", t.meter.tenant, float64(value(t)))
 		}
 	}
-	gauge("glovebox_running", "Programs running, background jobs included.", func(t *tenant) int { n, _, _ := s.queue.load(&t.lane); return n })
-	gauge("glovebox_max_running", "The tenant's cap on running programs.", func(t *tenant) int { _, _, n := s.queue.load(&t.lane); return n })
-	gauge("glovebox_queue_length", "Programs waiting for a place.", func(t *tenant) int { _, n, _ := s.queue.load(&t.lane); return n })
-	gauge("glovebox_pool_spares", "Spare sandboxes, ready or starting.", func(t *tenant) int { return t.pool.Spares() })
-	gauge("glovebox_mcp_sessions", "Open MCP sessions.", func(t *tenant) int { return t.mcp.count() })
-	if all {
-		total := func(f family, value any) {
-			head(f)
-			fmt.Fprintln(&text, f.name, value)
-		}
-		var memory runtime.MemStats
-		runtime.ReadMemStats(&memory)
-		total(family{"glovebox_unauthorized_total", "counter", "Requests without a valid token."}, s.strangers.Load())
-		total(family{"glovebox_reload_failed", "gauge", "1 if the last reload failed."}, map[bool]int{true: 1}[s.stale.Load()])
-		total(family{"glovebox_memory_bytes", "gauge", "Memory that the server holds."}, memory.Sys-memory.HeapReleased)
+	loadOf := func(t *tenant) load { return s.queue.load(&t.lane) }
+	gauge("running", "Programs running, background jobs included.", func(t *tenant) int { return loadOf(t).running })
+	gauge("max_running", "The tenant's cap on running programs.", func(t *tenant) int { return loadOf(t).limit })
+	gauge("queue_length", "Programs waiting for a place.", func(t *tenant) int { return loadOf(t).queued })
+	gauge("pool_spares", "Spare sandboxes, ready or starting.", func(t *tenant) int { return t.pool.Spares() })
+	gauge("mcp_sessions", "Open MCP sessions.", func(t *tenant) int { return t.mcp.count() })
+	if x.caller.allMetrics {
+		s.writeTotals(&text)
 	}
 	x.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
 	_, _ = x.Write(text.Bytes())
 	return nil
+}
+
+func (s *Server) writeTotals(w io.Writer) {
+	total := func(f family, value float64) {
+		f.writeHead(w)
+		f.writeSample(w, "", "", value)
+	}
+	var memory runtime.MemStats
+	runtime.ReadMemStats(&memory)
+	reloadFailed := 0.0
+	if s.reloadFailed.Load() {
+		reloadFailed = 1
+	}
+	total(family{"unauthorized_total", "counter", "Requests without a valid token."}, float64(s.strangers.Load()))
+	total(family{"reload_failed", "gauge", "1 if the last reload failed."}, reloadFailed)
+	total(family{"memory_bytes", "gauge", "Memory that the server holds."}, float64(memory.Sys-memory.HeapReleased))
 }

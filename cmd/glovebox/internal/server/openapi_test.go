@@ -109,6 +109,10 @@ func TestOpenAPI(t *testing.T) {
 		{"POST /v1/tools/python", `{"code": `, 400},
 		{"POST /v1/tools/python", `{"code": "pass", "save_to": "../a.py"}`, 403},
 		{"GET /v1/files/{path}", "", 404}, {"PUT /v1/files/{path}", "", 201}, {"PUT /v1/files/{path}", "", 200},
+		{"GET /v1/runs", "", 200}, {"DELETE /v1/runs/{id}", "", 404}, {"DELETE /v1/files/{path}", "", 200},
+		{"GET /v1/replica", "", 200}, {"GET /v1/ping", "", 200},
+		{"POST /run_code", `{"code": "print(1)", "language": "python"}`, 200},
+		{"POST /v1/tools/exec", `{"command": "touch b"}`, 200}, {"POST /v1/tools/undo", `{}`, 200},
 		{"GET /healthz", "", 200}, {"GET /readyz", "", 200},
 	} {
 		method, path, _ := strings.Cut(c.route, " ")

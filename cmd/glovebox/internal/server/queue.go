@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -10,55 +11,104 @@ import (
 	"github.com/glovebox-sh/glovebox/plugin"
 )
 
+// places counts programs against a limit.
+type places struct {
+	limit, running int
+	// lasting counts the jobs and interpreters among those running.
+	lasting int
+}
+
+// hasRoom keeps the last quarter of the places for foreground calls, unless there is only one.
+func (p *places) hasRoom(lasting bool) bool {
+	return p.running < p.limit && (!lasting || p.lasting < max(p.limit*3/4, 1))
+}
+
+func (p *places) count(change int, lasting bool) {
+	p.running += change
+	if lasting {
+		p.lasting += change
+	}
+}
+
 // A queue shares the places for running programs between tenants.
 type queue struct {
-	patience time.Duration // how long a call waits for a place
+	maxWait time.Duration
 
-	mu                    sync.Mutex
-	maxRunning, maxQueued int
-	running, queued       int
-	turns                 uint64
-	lanes                 []*lane // those in which someone waits
+	mu sync.Mutex
+	places
+	maxQueued, queued int
+	turns             uint64
+	lanes             []*lane // those in which someone waits
 }
 
 // A lane is one tenant's part of a queue, whose lock guards it.
 type lane struct {
-	maxRunning, running int
-	lastTurn            uint64
-	waiting             []chan bool // oldest first; each is told whether it got a place
+	places
+	lastTurn uint64
+	queued   int       // those waiting that count towards maxQueued
+	waiting  []*waiter // oldest first
+}
+
+// A need is what a program asks of the queue.
+type need struct {
+	// lasting is for a job or an interpreter.
+	lasting bool
+	// A patient program waits for as long as it takes, and does not count towards maxQueued.
+	patient bool
+}
+
+type waiter struct {
+	need
+	// granted is told whether it got a place.
+	granted chan bool
 }
 
 func busy(format string, args ...any) error {
-	return &plugin.Error{Code: "busy", Err: fmt.Errorf("the server is busy: %s; nothing was run, so try again shortly", fmt.Sprintf(format, args...))}
+	reason := fmt.Sprintf(format, args...)
+	return &plugin.Error{
+		Code: "busy",
+		Err:  fmt.Errorf("the server is busy: %s; nothing was run, so try again shortly", reason),
+	}
 }
 
 // admit waits for a place, and returns the function that gives it back.
-func (q *queue) admit(ctx context.Context, l *lane) (release func(), err error) {
-	answer := make(chan bool, 1)
+func (q *queue) admit(ctx context.Context, l *lane, n need) (release func(), err error) {
+	w := &waiter{n, make(chan bool, 1)}
 	q.change(func() {
-		if q.queued++; len(l.waiting) == 0 {
+		if len(l.waiting) == 0 {
 			q.lanes = append(q.lanes, l)
 		}
-		l.waiting = append(l.waiting, answer)
+		q.countWaiter(l, w, +1)
+		l.waiting = append(l.waiting, w)
 	})
-	release = sync.OnceFunc(func() { q.change(func() { q.running--; l.running-- }) })
+	release = sync.OnceFunc(func() {
+		q.change(func() {
+			q.count(-1, n.lasting)
+			l.count(-1, n.lasting)
+		})
+	})
+	timeout := time.After(q.maxWait)
+	if n.patient {
+		timeout = nil
+	}
 	select {
-	case granted := <-answer:
+	case granted := <-w.granted:
 		if granted {
 			return release, nil
 		}
 		return nil, busy("its queue is full")
-	case <-time.After(q.patience):
-		err = busy("no place for a program came free in %v (background jobs hold one each)", q.patience)
+	case <-timeout:
+		err = busy("no place for a program came free in %v "+
+			"(jobs and interpreters hold one each, and may not take the last quarter)", q.maxWait)
 	case <-ctx.Done():
 		err = ctx.Err()
 	}
 	q.change(func() {
-		if i := slices.Index(l.waiting, answer); i >= 0 {
-			q.answer(l, i, false)
+		if slices.Contains(l.waiting, w) {
+			q.answer(l, w, false)
 		}
 	})
-	if <-answer {
+	if <-w.granted {
 		release()
 	}
 	return nil, err
@@ -69,54 +119,66 @@ func (q *queue) change(edit func()) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	edit()
-	for q.running < q.maxRunning {
-		next := q.next()
-		if next == nil {
-			break
-		}
+	for l, w := q.next(); w != nil; l, w = q.next() {
 		q.turns++
-		q.running, next.running, next.lastTurn = q.running+1, next.running+1, q.turns
-		q.answer(next, 0, true)
+		l.lastTurn = q.turns
+		q.count(+1, w.lasting)
+		l.count(+1, w.lasting)
+		q.answer(l, w, true)
 	}
 	// Whoever has most in the queue makes room, so a flood keeps nobody else out.
 	for q.queued > q.maxQueued {
 		longest := slices.MaxFunc(q.lanes, func(a, b *lane) int {
-			if len(a.waiting) == len(b.waiting) {
-				return a.running - b.running
-			}
-			return len(a.waiting) - len(b.waiting)
+			return cmp.Or(a.queued-b.queued, a.running-b.running)
 		})
-		q.answer(longest, len(longest.waiting)-1, false)
-	}
-}
-
-// next picks the lane with the fewest running and, of several, the one served longest ago.
-func (q *queue) next() (best *lane) {
-	for _, l := range q.lanes {
-		if l.running < l.maxRunning && (best == nil || l.running < best.running || l.running == best.running && l.lastTurn < best.lastTurn) {
-			best = l
+		for _, newest := range slices.Backward(longest.waiting) {
+			if !newest.patient {
+				q.answer(longest, newest, false)
+				break
+			}
 		}
 	}
-	return best
 }
 
-func (q *queue) answer(l *lane, i int, granted bool) {
-	l.waiting[i] <- granted
-	q.queued--
-	if l.waiting = slices.Delete(l.waiting, i, i+1); len(l.waiting) == 0 {
+// next picks the lane with the fewest running and, of several, the one served longest ago. In that lane it picks the
+// oldest waiter for which there is room, so that a waiting job holds up no foreground call.
+func (q *queue) next() (best *lane, first *waiter) {
+	for _, l := range q.lanes {
+		if best != nil && cmp.Or(l.running-best.running, cmp.Compare(l.lastTurn, best.lastTurn)) >= 0 {
+			continue
+		}
+		fits := func(w *waiter) bool { return q.hasRoom(w.lasting) && l.hasRoom(w.lasting) }
+		if i := slices.IndexFunc(l.waiting, fits); i >= 0 {
+			best, first = l, l.waiting[i]
+		}
+	}
+	return best, first
+}
+
+func (q *queue) countWaiter(l *lane, w *waiter, change int) {
+	if !w.patient {
+		q.queued += change
+		l.queued += change
+	}
+}
+
+func (q *queue) answer(l *lane, w *waiter, granted bool) {
+	w.granted <- granted
+	q.countWaiter(l, w, -1)
+	l.waiting = slices.DeleteFunc(l.waiting, func(other *waiter) bool { return other == w })
+	if len(l.waiting) == 0 {
 		q.lanes = slices.DeleteFunc(q.lanes, func(other *lane) bool { return other == l })
 	}
 }
 
-// load returns a lane's numbers.
-func (q *queue) load(l *lane) (running, queued, limit int) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	return l.running, len(l.waiting), l.maxRunning
+// A load is a lane's numbers at one moment.
+type load struct {
+	places
+	queued int
 }
 
-func (q *queue) idle() bool {
+func (q *queue) load(l *lane) load {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return q.running == 0
+	return load{l.places, len(l.waiting)}
 }

@@ -20,10 +20,12 @@ type ticket struct {
 	cancel  context.CancelFunc
 }
 
-func (q *queue) ask(l *lane) *ticket {
+func (q *queue) ask(l *lane) *ticket { return q.askFor(l, need{}) }
+
+func (q *queue) askFor(l *lane, n need) *ticket {
 	ctx, cancel := context.WithCancel(context.Background())
 	t := &ticket{lane: l, cancel: cancel}
-	go func() { t.release, t.err = q.admit(ctx, l) }()
+	go func() { t.release, t.err = q.admit(ctx, l, n) }()
 	synctest.Wait()
 	return t
 }
@@ -43,15 +45,16 @@ func (t *ticket) busy() bool {
 
 func TestQueueTakesTurns(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		q := &queue{maxRunning: 1, maxQueued: 6, patience: time.Minute}
-		lanes := map[rune]*lane{'a': {maxRunning: 1}, 'b': {maxRunning: 1}, 'c': {maxRunning: 1}}
+		q := &queue{places: places{limit: 1}, maxQueued: 6, maxWait: time.Minute}
+		lanes := map[rune]*lane{'a': {places: places{limit: 1}}, 'b': {places: places{limit: 1}},
+			'c': {places: places{limit: 1}}}
 		const arrivals = "aaaaaaaabbc"
 		var tickets []*ticket
 		for _, name := range arrivals {
 			tickets = append(tickets, q.ask(lanes[name]))
 		}
 		var served, refused []int
-		for !q.idle() {
+		for q.running > 0 {
 			i := slices.IndexFunc(tickets, func(t *ticket) bool { return t.release != nil })
 			served = append(served, i)
 			tickets[i].end()
@@ -70,7 +73,7 @@ func TestQueueTakesTurns(t *testing.T) {
 
 func TestQueueGivesUp(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		q, l := &queue{maxRunning: 1, maxQueued: 1, patience: time.Minute}, &lane{maxRunning: 1}
+		q, l := &queue{places: places{limit: 1}, maxQueued: 1, maxWait: time.Minute}, &lane{places: places{limit: 1}}
 		q.ask(l)
 		second := q.ask(l)
 		time.Sleep(time.Minute + 1)
@@ -84,8 +87,8 @@ func TestQueueKeepsItsCaps(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
 	for range 100 {
 		synctest.Test(t, func(t *testing.T) {
-			q := &queue{maxRunning: 1 + random.IntN(4), maxQueued: 1 + random.IntN(4), patience: time.Minute}
-			lanes := []*lane{{maxRunning: 1}, {maxRunning: 2}, {maxRunning: 4}}
+			q := &queue{places: places{limit: 1 + random.IntN(4)}, maxQueued: 1 + random.IntN(4), maxWait: time.Minute}
+			lanes := []*lane{{places: places{limit: 1}}, {places: places{limit: 2}}, {places: places{limit: 4}}}
 			var tickets []*ticket
 			defer func() {
 				for _, each := range tickets {
@@ -114,11 +117,29 @@ func TestQueueKeepsItsCaps(t *testing.T) {
 					}
 				}
 				for _, l := range lanes {
-					needless := waiting[l] > 0 && running[l] < l.maxRunning && all < q.maxRunning
-					if needless || running[l] > l.maxRunning || all > q.maxRunning || queued > q.maxQueued {
-						t.Fatalf("%d run (%d in a lane for %d) and %d wait", all, running[l], l.maxRunning, queued)
+					needless := waiting[l] > 0 && running[l] < l.limit && all < q.limit
+					if needless || running[l] > l.limit || all > q.limit || queued > q.maxQueued {
+						t.Fatalf("%d run (%d in a lane for %d) and %d wait", all, running[l], l.limit, queued)
 					}
 				}
+			}
+		})
+	}
+}
+
+func TestJobsLeaveAQuarter(t *testing.T) {
+	for limit, want := range map[int]int{1: 1, 2: 1, 3: 2, 4: 3, 5: 3, 16: 12} {
+		synctest.Test(t, func(t *testing.T) {
+			q := &queue{places: places{limit: limit}, maxQueued: 100, maxWait: time.Minute}
+			lanes := []*lane{{places: q.places}, {places: q.places}}
+			for i := range 2 * limit {
+				defer q.askFor(lanes[i%2], need{lasting: true}).end()
+			}
+			jobs := q.running
+			foreground := q.ask(lanes[0])
+			defer foreground.end()
+			if jobs != want || limit > 1 && foreground.release == nil {
+				t.Errorf("jobs hold %d of %d places, and a foreground call makes that %d", jobs, limit, q.running)
 			}
 		})
 	}

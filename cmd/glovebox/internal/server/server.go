@@ -10,12 +10,14 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
+	"golang.org/x/time/rate"
 )
 
 // Options is what lasts as long as a server.
@@ -25,33 +27,53 @@ type Options struct {
 	Audit io.Writer
 	// AnyHost accepts any Host header on loopback, as TLS or a proxy needs.
 	AnyHost bool
+	// BehindProxy believes X-Forwarded-For.
+	BehindProxy bool
+	// Fork lets the pools fork sandboxes from templates.
+	Fork bool
+	// Probes are what /readyz asks, by the name of the part that each one tries.
+	Probes map[string]func(context.Context) error
+	// Peers, if set, leads to the other replicas.
+	Peers *Peers
 
-	// patience is how long a client may take over its headers, and over each stride of a body.
-	patience time.Duration
+	// clientTimeout is how long a client may take over its headers, and over each stride of a body.
+	clientTimeout time.Duration
 }
 
 // A Server has no tenants until Apply. Apply, Keep and Close must not overlap.
 type Server struct {
-	options Options
-	http    *http.Server
-	origins http.CrossOriginProtection
-	tenants atomic.Pointer[[]*tenant]
-	queue   queue
-	bodies  *semaphore.Weighted
-	closing sync.WaitGroup
+	options   Options
+	http      *http.Server
+	origins   http.CrossOriginProtection
+	team      atomic.Pointer[roster]
+	queue     queue
+	runs      runs
+	bodies    *semaphore.Weighted
+	readiness readiness
+	closing   sync.WaitGroup // the tenants that are being closed
 
-	requests, strangers atomic.Int64
-	draining, stale     atomic.Bool
+	requests, strangers    atomic.Int64
+	refusalRate            *rate.Limiter
+	refusalsOmitted        atomic.Int64
+	draining, reloadFailed atomic.Bool
 }
 
 // New returns a server.
 func New(options Options) *Server {
-	options.patience = cmp.Or(options.patience, 15*time.Second)
-	s := &Server{options: options, bodies: semaphore.NewWeighted(sharedBudget), queue: queue{patience: 30 * time.Second}}
-	s.tenants.Store(new([]*tenant))
+	options.clientTimeout = cmp.Or(options.clientTimeout, 15*time.Second)
+	s := &Server{
+		options:     options,
+		queue:       queue{maxWait: 30 * time.Second},
+		bodies:      semaphore.NewWeighted(sharedBudget),
+		refusalRate: rate.NewLimiter(1, refusalBurst),
+	}
+	s.team.Store(newRoster())
 	s.http = &http.Server{
-		Handler: http.HandlerFunc(s.serve), ReadTimeout: options.patience, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 32 << 10,
-		ErrorLog: slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn),
+		Handler:        http.HandlerFunc(s.serve),
+		ReadTimeout:    options.clientTimeout,
+		IdleTimeout:    2 * time.Minute,
+		MaxHeaderBytes: 32 << 10,
+		ErrorLog:       slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn),
 	}
 	return s
 }
@@ -64,10 +86,12 @@ func (s *Server) Serve(listener net.Listener) error { return s.http.Serve(listen
 // finish until ctx ends. Then it ends what is left, and frees every sandbox.
 func (s *Server) Close(ctx context.Context) {
 	s.draining.Store(true)
-	for ctx.Err() == nil && (s.requests.Load() > 0 || !s.queue.idle()) {
+	// An interpreter never ends by itself, and a call that uses one is a request.
+	endsByItself := func(r *run) bool { return r.Tool != "repl" }
+	for ctx.Err() == nil && (s.requests.Load() > 0 || slices.ContainsFunc(s.runs.list(), endsByItself)) {
 		time.Sleep(10 * time.Millisecond)
 	}
-	s.replace(nil)
+	s.replace(newRoster())
 	// Aborted calls still have a result to deliver.
 	last, cancel := context.WithTimeout(context.Background(), 3*time.Second)
 	defer cancel()
@@ -80,26 +104,46 @@ func (s *Server) Close(ctx context.Context) {
 // path, which ServeMux would clean first: a spill file's starts with a slash.
 type route struct {
 	method, pattern string
-	open            bool // needs no token
+	access          access
 	handle          func(*Server, *exchange) error
 }
 
+// access says who may use a route, and when.
+type access int
+
+const (
+	// working routes need a token, count towards the tenant's open requests, and are closed during a drain.
+	working access = iota
+	// fusion routes are working routes for SandboxFusion's clients, which can put a token only in a URL, and take a
+	// 429 for a failure of the program.
+	fusion
+	// watching routes need a token, and stay open under load and during a drain, when an operator needs them most.
+	watching
+	public
+)
+
 func routes() []route {
 	return []route{
-		{"POST", "/v1/tools/{name}", false, (*Server).callTool},
-		{"POST", "/mcp", false, (*Server).serveMCP},
-		{"DELETE", "/mcp", false, (*Server).serveMCP},
-		{"GET", "/v1/files/{path}", false, (*Server).getFile},
-		{"PUT", "/v1/files/{path}", false, (*Server).putFile},
-		{"GET", "/v1/openapi.json", false, (*Server).describe},
-		{"GET", "/metrics", false, (*Server).metrics},
-		{"GET", "/healthz", true, (*Server).alive},
-		{"GET", "/readyz", true, (*Server).ready},
+		{"POST", "/v1/tools/{name}", working, (*Server).callTool},
+		{"POST", "/mcp", working, (*Server).serveMCP},
+		{"DELETE", "/mcp", working, (*Server).serveMCP},
+		{"GET", "/v1/files/{path}", working, (*Server).getFile},
+		{"PUT", "/v1/files/{path}", working, (*Server).putFile},
+		{"DELETE", "/v1/files/{path}", working, (*Server).deleteFile},
+		{"GET", "/v1/openapi.json", working, (*Server).describe},
+		{"POST", "/run_code", fusion, (*Server).runCode},
+		{"GET", "/v1/ping", fusion, (*Server).ping},
+		{"GET", "/v1/replica", watching, (*Server).describeReplica},
+		{"GET", "/v1/runs", watching, (*Server).listRuns},
+		{"DELETE", "/v1/runs/{id}", watching, (*Server).endRun},
+		{"GET", "/metrics", watching, (*Server).metrics},
+		{"GET", "/healthz", public, (*Server).alive},
+		{"GET", "/readyz", public, (*Server).ready},
 	}
 }
 
-// find returns the route of a request, or else the methods that its path has.
-func find(r *http.Request) (found route, parameter string, methods []string) {
+// findRoute returns the route of a request, or else the methods that its path has.
+func findRoute(r *http.Request) (found route, parameter string, methods []string) {
 	for _, each := range routes() {
 		prefix, _, variable := strings.Cut(each.pattern, "{")
 		if rest, ok := strings.CutPrefix(r.URL.Path, prefix); ok && (variable || rest == "") {
@@ -115,31 +159,40 @@ func find(r *http.Request) (found route, parameter string, methods []string) {
 var errDraining = problem{"unavailable", "the server is shutting down; try again shortly"}
 
 func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
-	x := newExchange(w, r, s.options.patience)
+	x := newExchange(w, r, s.newCaller(r), s.options.clientTimeout)
 	if err := s.dispatch(x); err != nil {
 		x.fail(err)
 	}
-	if x.tenant != nil {
-		x.tenant.meter.response(x.status)
+	if x.caller.grant != nil {
+		x.caller.tenant.meter.countResponse(x.status)
 	}
 	x.finish()
 }
 
 func (s *Server) dispatch(x *exchange) error {
-	to, parameter, methods := find(x.request)
-	if x.parameter = parameter; to.open {
+	to, parameter, methods := findRoute(x.request)
+	x.parameter = parameter
+	if to.access == public {
 		return to.handle(s, x)
 	}
 	s.requests.Add(1)
 	defer s.requests.Add(-1)
-	t := s.authenticate(x.request)
-	switch x.tenant = t; {
-	case s.draining.Load() && (t == nil || to.pattern != "/metrics"):
+	// The last step of a drain revokes every token, which must not look like a refusal.
+	err := s.authenticate(x, tokenOf(x.request, to))
+	refused, _ := errors.AsType[problem](err)
+	switch {
+	case x.caller.forwarded && x.request.Header.Get(forwardedHeader) == s.options.Peers.id:
+		return problem{"not_found", "this replica has asked itself"}
+		// During a drain, other replicas still pass on calls about this one's jobs.
+	case s.draining.Load() && (err != nil || to.access != watching && !x.caller.forwarded):
+		x.Header().Set("Connection", "close") // A new connection can lead to another replica.
 		return errDraining
-	case t == nil:
-		s.strangers.Add(1)
+	case refused.Code == "unauthorized":
+		s.logRefusal(x.caller)
 		x.Header().Set("WWW-Authenticate", `Bearer realm="glovebox"`)
-		return problem{"unauthorized", "the token is missing, wrong or revoked; send a tenant's as Authorization: Bearer TOKEN"}
+		return err
+	case err != nil:
+		return err
 	case s.origins.Check(x.request) != nil:
 		return problem{"denied", "a web page from another origin may not call this server"}
 	case len(methods) > 0:
@@ -148,29 +201,32 @@ func (s *Server) dispatch(x *exchange) error {
 	case to.handle == nil:
 		return problem{"not_found", "there is no such route; /v1/openapi.json lists them"}
 	}
+	return s.handle(to, x)
+}
+
+// handle serves an authenticated request, within its tenant's limits and its credential's life.
+func (s *Server) handle(to route, x *exchange) error {
+	t, life := x.caller.tenant, x.caller.life.ctx
+	limit := t.maxRequests.Load()
+	switch to.access {
+	case watching:
+		limit += spareRequests
+	case fusion:
+		limit += patientRequests
+		x.caller.patient = true
+	}
 	defer t.requests.Add(-1)
-	if open, limit := t.requests.Add(1), t.maxRequests.Load(); open > limit && to.pattern != "/metrics" {
+	if t.requests.Add(1) > limit {
 		return busy("this tenant has %d requests open", limit)
 	}
-	ctx, cancel := context.WithCancel(x.request.Context())
+	ctx, cancel := context.WithCancel(x.caller.attach(x.request.Context()))
 	defer cancel()
-	defer context.AfterFunc(t.ctx, cancel)()
+	defer context.AfterFunc(life, cancel)()
 	x.request = x.request.WithContext(ctx)
-	defer s.shrink(x, 0)
+	defer s.shrinkBudget(x, 0)
 	err := to.handle(s, x)
-	if err != nil && t.ctx.Err() != nil {
+	if err != nil && life.Err() != nil {
 		return errors.New("the server is shutting down, or this tenant's token or settings have changed")
 	}
 	return err
-}
-
-func (*Server) alive(x *exchange) error {
-	return x.reply(http.StatusOK, map[string]string{"status": "ok"})
-}
-
-func (s *Server) ready(x *exchange) error {
-	if s.draining.Load() {
-		return errDraining
-	}
-	return s.alive(x)
 }

@@ -1,19 +1,9 @@
 package server
 
 import (
-	"cmp"
 	"context"
-	"crypto/sha256"
-	"crypto/subtle"
-	"fmt"
-	"log/slog"
-	"net/http"
 	"reflect"
-	"runtime"
-	"slices"
-	"strings"
 	"sync/atomic"
-	"time"
 
 	"golang.org/x/sync/semaphore"
 
@@ -22,25 +12,10 @@ import (
 	"github.com/glovebox-sh/glovebox/plugin"
 )
 
-const (
-	// spareRequests is how many requests a tenant may have open beyond those that run or wait.
-	spareRequests = 128
-	// maxWarmed is the largest team whose spares are started before anyone calls.
-	maxWarmed = 8
-)
-
-// A Team is what a reload can change.
-type Team struct {
-	Members []config.Member
-	// MaxRunning and MaxQueued are for all tenants together. Zero is the default.
-	MaxRunning, MaxQueued int
-}
-
-// A tenant lives for as long as its token and its config stay the same.
+// A tenant lives for as long as its settings, and one of its credentials, stay the same.
 type tenant struct {
 	name    string
-	token   [sha256.Size]byte
-	config  plugin.Config // as essence gives it
+	config  plugin.Config // as the operator gave it
 	spares  int
 	session *plugin.Session
 	pool    *backend.Pool
@@ -48,107 +23,46 @@ type tenant struct {
 	meter   *meter
 	lane    lane
 	bodies  *semaphore.Weighted
+	held    holdings
 
 	requests, maxRequests atomic.Int64
-	allMetrics            atomic.Bool
+	maxJobTime            atomic.Int64 // a time.Duration, or zero for no limit
 
 	ctx    context.Context // ends when the tenant does
 	cancel context.CancelFunc
 }
 
-// essence leaves out what a reload makes anew or another tenant's arrival changes.
-func essence(c plugin.Config) plugin.Config {
-	c.Backend, c.Audit, c.Private = nil, nil, nil
-	return c
-}
-
-// Apply makes team the server's. A tenant that is gone, or whose token or config
-// has changed, loses its runs, jobs and MCP sessions. On error nothing changes.
-func (s *Server) Apply(team Team) error {
-	old := s.team()
-	var next, fresh []*tenant
-	for _, m := range team.Members {
-		i := slices.IndexFunc(old, func(t *tenant) bool {
-			return t.token == sha256.Sum256([]byte(m.Token)) && t.spares == m.Pool &&
-				t.pool.Unpooled() == m.Config.Backend && reflect.DeepEqual(t.config, essence(m.Config))
-		})
-		if i >= 0 {
-			next = append(next, old[i])
-			continue
-		}
-		t, err := s.newTenant(m, m.Pool)
-		if err != nil {
-			for _, t := range fresh {
-				t.close()
-			}
-			return fmt.Errorf("[tenants.%s]: %w", m.Config.Tenant, err)
-		}
-		next, fresh = append(next, t), append(fresh, t)
-	}
-
-	q := &s.queue
-	q.change(func() {
-		q.maxRunning, q.maxQueued = cmp.Or(team.MaxRunning, 2*runtime.NumCPU()), cmp.Or(team.MaxQueued, 128)
-		share := q.maxRunning
-		if len(next) > 1 { // One tenant's long runs must leave a place for the others.
-			share = max(q.maxRunning*3/4, 1)
-		}
-		for i, t := range next {
-			t.lane.maxRunning = min(cmp.Or(team.Members[i].MaxRunning, share), q.maxRunning)
-			t.maxRequests.Store(int64(t.lane.maxRunning + q.maxQueued + spareRequests))
-			t.allMetrics.Store(team.Members[i].AllMetrics)
-		}
-	})
-	s.replace(next)
-	s.stale.Store(false)
-	if len(next) <= maxWarmed {
-		for _, t := range fresh {
-			t.session.Warm(nil)
-		}
-	}
-	return nil
-}
-
-// Keep is for a reload that failed. It ends each tenant whose token is no longer
-// what current returns for its name, and leaves the others as they are.
-func (s *Server) Keep(current func(name string) (token string)) {
-	s.stale.Store(true)
-	s.replace(slices.DeleteFunc(slices.Clone(s.team()), func(t *tenant) bool {
-		return t.token != sha256.Sum256([]byte(current(t.name)))
-	}))
-}
-
-func (s *Server) team() []*tenant { return *s.tenants.Load() }
-
-func (s *Server) replace(next []*tenant) {
-	for _, t := range *s.tenants.Swap(&next) {
-		if !slices.Contains(next, t) {
-			t.cancel()
-			s.closing.Go(t.close)
-			if !s.draining.Load() {
-				slog.Info("a tenant was revoked or changed, so its runs, jobs and sessions end", "tenant", t.name)
-			}
-		}
-	}
-}
-
-func (s *Server) newTenant(m config.Member, spares int) (*tenant, error) {
+func (s *Server) newTenant(m config.Member) (*tenant, error) {
 	c := m.Config
-	t := &tenant{name: c.Tenant, token: sha256.Sum256([]byte(m.Token)), config: essence(c), spares: spares,
-		meter: newMeter(c.Tenant), bodies: semaphore.NewWeighted(maxRequest)}
-	t.pool = backend.NewPool(c.Backend, backend.PoolOptions{Size: spares, Max: spares})
-	c.Backend, c.Unconfined, c.Audit = t.pool, nil, tap{t.meter, s.options.Audit}
-	c.Admit = func(ctx context.Context) (func(), error) {
-		defer func(began time.Time) { t.meter.observe(queueSeconds, time.Since(began)) }(time.Now())
-		return s.queue.admit(ctx, &t.lane)
+	t := &tenant{
+		name:   c.Tenant,
+		config: c,
+		spares: m.Pool,
+		pool:   backend.NewPool(c.Backend, backend.PoolOptions{Size: m.Pool, Max: m.Pool, Fork: s.options.Fork}),
+		meter:  newMeter(c.Tenant),
+		bodies: semaphore.NewWeighted(maxRequest),
 	}
+	c.Backend, c.Unconfined, c.Observe = t.pool, nil, t.meter.countCall
+	if s.options.Audit != nil {
+		c.Audit = countedLog{s.options.Audit, t.meter}
+	}
+	c.Admit = func(ctx context.Context) (func(), error) { return s.admit(ctx, t) }
 	var err error
 	if t.session, err = plugin.New(c); err != nil {
 		return nil, err
 	}
-	t.mcp = newMCPFront(t.session, s.options)
+	t.mcp = newMCPFront(t.session, s.options, s.call)
 	t.ctx, t.cancel = context.WithCancel(context.Background())
 	return t, nil
+}
+
+// runsAs reports whether programs run as m says.
+func (t *tenant) runsAs(m config.Member) bool {
+	// A backend is in use and keeps changing, so only its identity can be compared.
+	own, wanted := t.config, m.Config
+	sameBackend := own.Backend == wanted.Backend
+	own.Backend, wanted.Backend = nil, nil
+	return sameBackend && t.spares == m.Pool && reflect.DeepEqual(own, wanted)
 }
 
 func (t *tenant) close() {
@@ -158,17 +72,13 @@ func (t *tenant) close() {
 	_ = t.pool.Close()
 }
 
-// authenticate takes the same time whichever token is right and however nearly.
-func (s *Server) authenticate(r *http.Request) (found *tenant) {
-	words := strings.Fields(r.Header.Get("Authorization"))
-	if len(words) != 2 || !strings.EqualFold(words[0], "Bearer") {
-		return nil
+// call makes a tool call for the caller in ctx, whichever route it came by.
+func (s *Server) call(ctx context.Context, call plugin.Call) (*plugin.Result, error) {
+	c := callerOf(ctx)
+	call.ID, call.Client, call.Token = c.origin.ID, c.origin.Client, c.origin.Token
+	result, err := c.tenant.session.Call(ctx, call)
+	if err == nil && s.options.Peers != nil {
+		s.joinReplicas(ctx, call, result)
 	}
-	given := sha256.Sum256([]byte(words[1]))
-	for _, t := range s.team() {
-		if subtle.ConstantTimeCompare(given[:], t.token[:]) == 1 {
-			found = t
-		}
-	}
-	return found
+	return result, err
 }

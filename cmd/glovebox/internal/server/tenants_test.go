@@ -93,7 +93,7 @@ func TestTenants(t *testing.T) {
 					"denied").body
 			}
 			_, facts, _ := strings.Cut(s.python("bob", fmt.Sprintf("open(%q)", target)).body, `"sandbox"`)
-			said += regexp.MustCompile(`"durationMs":\d+`).ReplaceAllString(facts, "")
+			said += regexp.MustCompile(`"(durationMs|runId|cpuMs|peakMemoryBytes)":"?\w+`).ReplaceAllString(facts, "")
 			return strings.ReplaceAll(said, name, "NAME")
 		}
 		if there, absent := ask("present"), ask("lacking"); absent != there {

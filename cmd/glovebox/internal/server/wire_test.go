@@ -12,7 +12,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/backend/docker"
 	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/config"
 	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/server"
@@ -21,8 +20,20 @@ import (
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
-func (s *site) noEngine() backend.Backend {
-	return docker.New(docker.Options{Host: "unix://" + s.path("no-engine")})
+// member returns a tenant that can start no program.
+func (s *site) member(name string) config.Member {
+	s.must(os.MkdirAll(s.path(name), 0o700))
+	return config.Member{
+		Credentials: []config.Credential{{Hash: hashOf(name)}},
+		Config: plugin.Config{
+			Tenant:   name,
+			StateDir: s.path("state/" + name),
+			Backend:  docker.New(docker.Options{Host: "unix://" + s.path("no-engine")}),
+			Policy: policy.Policy{
+				Workspace: s.path(name), Hide: []string{".env"}, Network: policy.Network{Public: policy.PublicNone},
+			},
+		},
+	}
 }
 
 // embed serves from this process, for tests that start no program or need less patience.
@@ -30,12 +41,7 @@ func (s *site) embed(patience time.Duration, names ...string) *server.Server {
 	srv := server.NewImpatient(server.Options{}, patience)
 	var team server.Team
 	for _, name := range names {
-		s.must(os.MkdirAll(s.path(name), 0o700))
-		team.Members = append(team.Members, config.Member{Token: tokenOf(name), Config: plugin.Config{
-			Backend: s.noEngine(), Tenant: name, StateDir: s.path("state/" + name), Policy: policy.Policy{
-				Workspace: s.path(name), Hide: []string{".env"}, Network: policy.Network{Public: policy.PublicNone},
-			},
-		}})
+		team.Members = append(team.Members, s.member(name))
 	}
 	s.must(srv.Apply(team))
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
@@ -143,8 +149,10 @@ func TestSlowClients(t *testing.T) {
 	s.must(os.Truncate(s.path("alice/large"), 256<<20))
 	trickle := func(conn net.Conn, size int, pause time.Duration) net.Conn {
 		go func() {
-			for err := error(nil); err == nil; time.Sleep(pause) {
-				_, err = conn.Write(make([]byte, size))
+			for range time.Tick(pause) {
+				if _, err := conn.Write(make([]byte, size)); err != nil {
+					return
+				}
 			}
 		}()
 		return conn
@@ -179,17 +187,14 @@ func TestSlowClients(t *testing.T) {
 // A call may take any multiple of the patience that its request was read with.
 func TestALongCallIsNotASlowClient(t *testing.T) {
 	s := newSite(t)
-	slow := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
-		time.Sleep(3 * time.Second)
-	}))
+	answerLate := func(http.ResponseWriter, *http.Request) { time.Sleep(3 * time.Second) } // Slowness is the input.
+	slow := httptest.NewServer(http.HandlerFunc(answerLate))
 	defer slow.Close()
 	rule, err := policy.ParseRule(slow.Listener.Addr().String())
 	s.must(err)
-	s.must(s.embed(2 * time.Second).Apply(server.Team{Members: []config.Member{{Token: tokenOf("alice"),
-		Config: plugin.Config{
-			Backend: s.noEngine(), StateDir: s.path("state"),
-			Policy: policy.Policy{Workspace: s.dir, Network: policy.Network{Allow: []policy.Rule{rule}}},
-		}}}}))
+	alice := s.member("alice")
+	alice.Config.Policy.Network.Allow = []policy.Rule{rule}
+	s.must(s.embed(2 * time.Second).Apply(server.Team{Members: []config.Member{alice}}))
 	arguments := object{"url": slow.URL, "timeoutMs": 60000}
 	small := later(func() answer { return s.call("alice", "http_request", arguments) })
 	expect(t, s.send("alice", "POST", "/v1/tools/http_request", encode(arguments)+strings.Repeat(" ", 100<<10)), 200,

@@ -1,0 +1,142 @@
+package server
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/json"
+	"net/http"
+	"net/netip"
+	"strings"
+	"time"
+
+	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/config"
+	"github.com/glovebox-sh/glovebox/internal/origin"
+)
+
+// A grant is what one credential gives its holder. A reload makes each anew, and passes its life on.
+type grant struct {
+	config.Credential
+	tenant            *tenant
+	admin, allMetrics bool
+	life              *life
+}
+
+// A life ends when its credential is removed or its tenant ends. All that was started with the credential ends too.
+type life struct {
+	ctx context.Context
+	end context.CancelFunc
+}
+
+// A caller is who sent a request. Its grant is nil unless it has been authenticated.
+type caller struct {
+	*grant
+	origin origin.Origin
+	// token is what the caller showed, for passing its request to another replica.
+	token string
+	// forwarded says that another replica has passed the request on.
+	forwarded bool
+	// patient callers wait where others would get 429.
+	patient bool
+}
+
+type callerKey struct{}
+
+// attach lets the code below a request, down to the audit log, know whom it serves.
+func (c *caller) attach(ctx context.Context) context.Context {
+	return context.WithValue(origin.With(ctx, c.origin), callerKey{}, c)
+}
+
+func callerOf(ctx context.Context) *caller {
+	c, _ := ctx.Value(callerKey{}).(*caller)
+	return c
+}
+
+func (s *Server) newCaller(r *http.Request) *caller {
+	client, _ := parseAddress(r.RemoteAddr)
+	if s.options.BehindProxy {
+		// The last entry is our proxy's own word. The client could have written those before it.
+		chain := strings.Split(strings.Join(r.Header.Values("X-Forwarded-For"), ","), ",")
+		if forwarded, ok := parseAddress(strings.TrimSpace(chain[len(chain)-1])); ok {
+			client = forwarded
+		}
+	}
+	forwarded := s.options.Peers != nil && r.Header.Get(forwardedHeader) != ""
+	return &caller{origin: origin.Origin{ID: rand.Text(), Client: client}, forwarded: forwarded}
+}
+
+// parseAddress returns the IP address in text, which may have a port.
+func parseAddress(text string) (string, bool) {
+	address, err := netip.ParseAddr(text)
+	if withPort, portErr := netip.ParseAddrPort(text); portErr == nil {
+		address, err = withPort.Addr(), nil
+	}
+	return address.Unmap().WithZone("").String(), err == nil
+}
+
+var errUnknownToken = problem{
+	"unauthorized", "the token is missing, wrong or revoked; send a tenant's as Authorization: Bearer TOKEN",
+}
+
+// tokenOf returns the token that a request shows, or "".
+func tokenOf(r *http.Request, to route) string {
+	if _, password, basic := r.BasicAuth(); basic && to.access == fusion {
+		return password
+	}
+	words := strings.Fields(r.Header.Get("Authorization"))
+	if len(words) == 2 && strings.EqualFold(words[0], "Bearer") {
+		return words[1]
+	}
+	return ""
+}
+
+// authenticate gives the caller its grant.
+func (s *Server) authenticate(x *exchange, token string) error {
+	if token == "" {
+		return errUnknownToken
+	}
+	x.caller.token = token
+	team := s.team.Load()
+	// How long a look-up by hash takes tells nothing of any token.
+	found := team.tokens[sha256.Sum256([]byte(token))]
+	if found == nil {
+		var err error
+		x.caller.grant, x.caller.origin.Token, err = team.identify(x.request.Context(), token)
+		return err
+	}
+	x.caller.origin.Token = found.Name
+	if !found.Expires.IsZero() && time.Now().After(found.Expires) {
+		return problem{"unauthorized", "the token has expired; ask the server's operator for a new one"}
+	}
+	x.caller.grant = found
+	return nil
+}
+
+// Refused tokens get a line each in the audit log, up to a burst, and then one line a second.
+const refusalBurst = 20
+
+// logRefusal writes the audit line of a request that did not authenticate.
+func (s *Server) logRefusal(c *caller) {
+	s.strangers.Add(1)
+	if s.options.Audit == nil {
+		return
+	}
+	if !s.refusalRate.Allow() {
+		s.refusalsOmitted.Add(1)
+		return
+	}
+	line, _ := json.Marshal(struct {
+		Version int               `json:"v"`
+		Time    time.Time         `json:"time"`
+		Event   string            `json:"event"`
+		ID      string            `json:"id"`
+		Client  string            `json:"client"`
+		Token   string            `json:"token,omitempty"`
+		Outcome map[string]string `json:"outcome"`
+		Omitted int64             `json:"refusalsOmitted,omitempty"`
+	}{
+		1, time.Now().UTC(), "refused", c.origin.ID, c.origin.Client, c.origin.Token,
+		map[string]string{"status": "error", "code": "unauthorized"}, s.refusalsOmitted.Swap(0),
+	})
+	_, _ = s.options.Audit.Write(append(line, '\n')) // The request is refused either way.
+}

@@ -1,0 +1,130 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"maps"
+	"net/http"
+	"slices"
+
+	"sync"
+	"time"
+
+	"github.com/glovebox-sh/glovebox/internal/admission"
+)
+
+// A run is a program that holds a place.
+type run struct {
+	RunID     string    `json:"runId"`
+	Tenant    string    `json:"tenant"`
+	Tool      string    `json:"tool"`
+	Lasting   bool      `json:"background"`
+	StartedAt time.Time `json:"startedAt"`
+	RequestID string    `json:"requestId"`
+	Token     string    `json:"token"`
+	Client    string    `json:"client"`
+
+	stop  func(reason string)
+	ended chan struct{}
+}
+
+// runs is the set of what is running.
+type runs struct {
+	mu  sync.Mutex
+	all map[*run]bool
+}
+
+func (rs *runs) add(r *run) (remove func()) {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	if rs.all == nil {
+		rs.all = map[*run]bool{}
+	}
+	rs.all[r] = true
+	return func() {
+		rs.mu.Lock()
+		defer rs.mu.Unlock()
+		delete(rs.all, r)
+		close(r.ended)
+	}
+}
+
+func (rs *runs) list() []*run {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	return slices.AppendSeq([]*run{}, maps.Keys(rs.all))
+}
+
+func (rs *runs) startedBy(requestID string) bool {
+	return slices.ContainsFunc(rs.list(), func(r *run) bool { return r.RequestID == requestID })
+}
+
+// admit is a tenant's [plugin.Config.Admit]. It waits for a place, and then keeps the run where it can be ended.
+func (s *Server) admit(ctx context.Context, t *tenant) (release func(), err error) {
+	c, asked, began := callerOf(ctx), admission.From(ctx), time.Now()
+	leave, err := s.queue.admit(ctx, &t.lane, need{lasting: asked.Lasting, patient: c.patient})
+	t.meter.observe(queueSeconds, time.Since(began))
+	if err != nil {
+		return nil, err
+	}
+	remove := s.runs.add(&run{
+		RunID: asked.RunID, Tenant: t.name, Tool: asked.Tool, Lasting: asked.Lasting, StartedAt: time.Now().UTC(),
+		RequestID: c.origin.ID, Token: c.origin.Token, Client: c.origin.Client,
+		stop: asked.Stop, ended: make(chan struct{}),
+	})
+	unwatch := context.AfterFunc(c.life.ctx, func() { asked.Stop("the token that started it was revoked") })
+	disarm := func() bool { return false }
+	if limit := time.Duration(t.maxJobTime.Load()); asked.Lasting && limit > 0 {
+		reason := fmt.Sprintf("it reached the server's max_job_time of %v", limit)
+		disarm = time.AfterFunc(limit, func() { asked.Stop(reason) }).Stop
+	}
+	return sync.OnceFunc(func() {
+		unwatch()
+		disarm()
+		leave()
+		remove()
+	}), nil
+}
+
+// visibleRuns returns the caller's own runs or, for an admin, everyone's.
+func (s *Server) visibleRuns(c *caller) []*run {
+	return slices.DeleteFunc(s.runs.list(), func(r *run) bool { return !c.admin && r.Tenant != c.tenant.name })
+}
+
+type runList struct {
+	Runs []*run `json:"runs"`
+}
+
+func (s *Server) listRuns(x *exchange) error {
+	list := runList{s.visibleRuns(x.caller)}
+	for answer := range askPeers[runList](x.request.Context(), s.options.Peers, "GET", "/v1/runs") {
+		list.Runs = append(list.Runs, answer.value.Runs...)
+	}
+	slices.SortFunc(list.Runs, func(a, b *run) int { return a.StartedAt.Compare(b.StartedAt) })
+	return x.reply(http.StatusOK, list)
+}
+
+// endRun answers once the run has ended. Another tenant's run gets the same answer as one that does not exist.
+func (s *Server) endRun(x *exchange) error {
+	if holder := s.holderOf(x.request.Context(), "run:"+x.parameter); holder != "" {
+		return s.options.Peers.relay(x, holder, nil)
+	}
+	matching := slices.DeleteFunc(s.visibleRuns(x.caller), func(r *run) bool { return r.RunID != x.parameter })
+	if len(matching) == 0 {
+		return problem{"not_found", "no such run is running; GET /v1/runs lists those that are"}
+	}
+	slog.Info("a run is ended on request", "run", x.parameter, "tenant", matching[0].Tenant,
+		"by", x.caller.tenant.name, "token", x.caller.origin.Token, "request", x.caller.origin.ID)
+	for _, r := range matching {
+		r.stop("it was ended through the server's /v1/runs")
+	}
+	for _, r := range matching {
+		select {
+		case <-r.ended:
+		case <-x.request.Context().Done():
+			return x.request.Context().Err()
+		}
+	}
+	return x.reply(http.StatusOK, map[string]string{"runId": x.parameter, "status": "ended"})
+}

@@ -1,0 +1,184 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/glovebox-sh/glovebox/backend"
+	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/config"
+	"github.com/glovebox-sh/glovebox/internal/fileowner"
+	"github.com/glovebox-sh/glovebox/plugin"
+	"github.com/glovebox-sh/glovebox/policy"
+)
+
+// parallelTrials is how many trial programs run at once.
+const parallelTrials = 4
+
+// checkTeam is serve --check. Beyond what start-up does, it runs a program in each tenant's own workspace.
+func checkTeam(flags *config.Flags, s *config.Settings) error {
+	if s.Listen == "" {
+		s.Listen = "127.0.0.1:0" // The address may be left to the real command line.
+	}
+	if _, err := listenAddress(s); err != nil {
+		return err
+	}
+	h, err := newTeamHost(flags, s)
+	if err != nil {
+		return err
+	}
+	ctx, members := interruptible(), h.current.Load().team.Members
+	if err := tryImages(ctx, s.StateDir, members); err != nil {
+		return err
+	}
+	if err := tryAll(ctx, s.StateDir, members, ""); err != nil {
+		return err
+	}
+	_, err = fmt.Printf("%s is valid, and a program ran for each tenant (%d)\n", s.File, len(members))
+	return err
+}
+
+// checkWorkspaces refuses a workspace that programs could not enter. One that is already served is passed over: a
+// tenant can close its own, which must not hold up the others' reloads.
+func checkWorkspaces(next, served *teamSetup) error {
+	var problems []error
+	for _, m := range next.team.Members {
+		name, workspace := m.Config.Tenant, m.Settings.Workspace
+		if served != nil && served.settings.Tenants[name].Workspace == workspace {
+			continue
+		}
+		if !canEnter(workspace) {
+			problems = append(problems, fmt.Errorf("%s workspace %s cannot be entered by user %d, "+
+				"as whom programs run; give it to that user with chown, and chmod u+rwx it",
+				next.settings.TenantPosition(name, "workspace"), workspace, fileowner.For(workspace).UID))
+		}
+	}
+	return errors.Join(problems...)
+}
+
+// canEnter reports whether programs could list a folder and open what is in it.
+func canEnter(path string) bool {
+	folder, err := os.Open(path + string(filepath.Separator) + ".")
+	if err != nil {
+		return false
+	}
+	defer folder.Close()
+	// Root opens anything, but its programs run as the folder's owner, with no privilege.
+	info, err := folder.Stat()
+	return err == nil && (os.Getuid() != 0 || info.Mode()&0o500 == 0o500)
+}
+
+// tryImages starts Python once in each image that a tenant has. It uses a workspace of its own, so that nothing in a
+// tenant's can keep the server from starting.
+func tryImages(ctx context.Context, stateDir string, members []config.Member) error {
+	workspace := filepath.Join(stateDir, "trial", "workspace")
+	if err := os.MkdirAll(workspace, 0o700); err != nil {
+		return fmt.Errorf("cannot use the state folder: %w; name another with --state-dir", err)
+	}
+	if err := tryAll(ctx, stateDir, onePerImage(members), workspace); err != nil {
+		return fmt.Errorf("--listen needs a container backend that works (glovebox doctor says more): %w", err)
+	}
+	return nil
+}
+
+// onePerImage returns a member for each pair of a backend and an image that the members use.
+func onePerImage(members []config.Member) (chosen []config.Member) {
+	type use struct {
+		backend backend.Backend
+		image   string
+	}
+	seen := map[use]bool{}
+	for _, m := range members {
+		if key := (use{m.Config.Backend, m.Config.Image}); !seen[key] {
+			seen[key] = true
+			chosen = append(chosen, m)
+		}
+	}
+	return chosen
+}
+
+// tryAll runs a program that changes nothing under each member's settings: in workspace, or else in the member's.
+func tryAll(ctx context.Context, stateDir string, members []config.Member, workspace string) error {
+	var trials errgroup.Group
+	trials.SetLimit(parallelTrials)
+	problems := make([]error, len(members))
+	for i, m := range members {
+		c := m.Config
+		c.StateDir, c.Policy.Mode = filepath.Join(stateDir, "trial", "state"), policy.ReadOnly
+		if workspace != "" {
+			c.Policy.Workspace, c.Policy.Hide = workspace, nil
+		}
+		trials.Go(func() error {
+			if err := tryProgram(ctx, c); err != nil {
+				problems[i] = fmt.Errorf("[tenants.%s]: %w", c.Tenant, err)
+			}
+			return nil
+		})
+	}
+	_ = trials.Wait()
+	return errors.Join(problems...)
+}
+
+// probes returns what /readyz tries.
+func (h *teamHost) probes() map[string]func(context.Context) error {
+	setup := h.current.Load()
+	probes := map[string]func(context.Context) error{
+		"the state folder": func(context.Context) error { return tryWriting(setup.settings.StateDir) },
+		"the backend": func(ctx context.Context) error {
+			// One tenant's image is enough to reach the engine. A missing image is fetched when it is needed.
+			c := h.current.Load().team.Members[0].Config
+			if _, err := c.Backend.Check(ctx, c.Image); !errors.Is(err, backend.ErrNoImage) {
+				return err
+			}
+			return nil
+		},
+	}
+	if path := setup.settings.AuditLog; filepath.IsAbs(path) {
+		probes["the audit log"] = func(context.Context) error {
+			// The log may be writable in a folder that is not, so only a lack of room counts there.
+			err := tryWriting(filepath.Dir(path))
+			if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+				return err
+			}
+			_, err = setup.base.Audit.Write(nil)
+			return err
+		}
+	}
+	return probes
+}
+
+// tryWriting finds out whether a folder's disk takes a new file.
+func tryWriting(dir string) error {
+	file, err := os.CreateTemp(dir, ".ready")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(file.Name())
+	_, err = file.Write(make([]byte, 16<<10))
+	return errors.Join(err, file.Close())
+}
+
+// tryProgram lists the workspace from a session of its own, with nothing installed or logged.
+func tryProgram(ctx context.Context, c plugin.Config) error {
+	c.Audit, c.Preload, c.Tools, c.Packages = nil, nil, nil, plugin.Packages{Off: true}
+	c.Policy.Timeout, c.Policy.MaxTimeout = 0, 0
+	session, err := plugin.New(c)
+	if err != nil {
+		return err
+	}
+	defer session.Close()
+	const arguments = `{"code": "import os; os.listdir()"}`
+	result, err := session.Call(ctx, plugin.Call{Tool: "python", Arguments: []byte(arguments)})
+	if err != nil {
+		return err
+	}
+	if run := result.Value.(*plugin.Run); run.ExitCode == nil || *run.ExitCode != 0 {
+		return fmt.Errorf("a one-line program failed: %s", result.Text)
+	}
+	return nil
+}
