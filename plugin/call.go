@@ -120,6 +120,7 @@ func (s *Session) Call(ctx context.Context, call Call) (*Result, error) {
 	}
 	defer leave()
 
+	s.follow(call.Scope)
 	t := s.toolNamed(call.Tool)
 	record := s.audit.NewRecord(audit.Line{Tool: t.name, ID: call.ID, Client: call.Client, Token: call.Token})
 	c := &invocation{Call: call, session: s, record: record, runID: newRunID()}

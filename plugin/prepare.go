@@ -37,17 +37,23 @@ type prepared struct {
 	release func()
 }
 
-// prepare does everything but run the program. Saving comes last, so that a call that cannot run changes no file.
-func (c *invocation) prepare(ctx context.Context, p plan) (ready prepared, err error) {
+// prepare does everything but run the program.
+func (c *invocation) prepare(ctx context.Context, p plan) (prepared, error) {
 	box, release, err := c.openSandbox(ctx, p)
 	if err != nil {
 		return prepared{}, err
 	}
-	defer func() {
-		if err != nil {
-			release()
-		}
-	}()
+	ready, err := c.furnish(ctx, box, p)
+	if err != nil {
+		release()
+		return prepared{}, err
+	}
+	ready.release = release
+	return ready, nil
+}
+
+// furnish gets an open sandbox ready for one program. Saving comes last, so that a call that cannot run changes no file.
+func (c *invocation) furnish(ctx context.Context, box *sandbox.Sandbox, p plan) (prepared, error) {
 	runID, info := c.runID, box.Info()
 	c.record.Update(func(line *audit.Line) { line.RunID, line.Backend, line.Image = runID, info.Name, info.ImageID })
 	if err := c.record.Start(); err != nil {
@@ -62,9 +68,7 @@ func (c *invocation) prepare(ctx context.Context, p plan) (ready prepared, err e
 	if err := ctx.Err(); err != nil {
 		return prepared{}, err
 	}
-	header := c.header(runID, jobs.Label(p.text))
-	header.Unguarded = !info.Guarantees.Mounts
-	tracker := c.session.changes.Begin(box.View, header)
+	tracker := c.track(box, runID, jobs.Label(p.text))
 	saved, err := c.save(ctx, box.View, tracker, p.request)
 	if err != nil {
 		tracker.Finish()
@@ -79,14 +83,21 @@ func (c *invocation) prepare(ctx context.Context, p plan) (ready prepared, err e
 	return prepared{
 		runID: runID, box: box, program: program, needs: p.needs, terms: c.terms(p, box), saved: saved,
 		tracker: tracker,
-		notes:   slices.Concat(p.notes, env.Notes, c.firstTime(box.View.UnseenRepository())), release: release,
+		notes:   slices.Concat(p.notes, env.Notes, c.firstTime(box.View.UnseenRepository())),
 	}, nil
+}
+
+// track begins to follow what a run in box changes.
+func (c *invocation) track(box *sandbox.Sandbox, runID, label string) *changes.Tracker {
+	header := c.header(runID, label)
+	header.Unguarded = !box.Info().Guarantees.Mounts
+	return c.session.changes.Begin(box.View, header)
 }
 
 // openSandbox waits for admission, and then gets a sandbox for the disk as it is by then.
 func (c *invocation) openSandbox(ctx context.Context, p plan) (box *sandbox.Sandbox, release func(), err error) {
 	s := c.session
-	leave, err := c.admit(ctx, p.background)
+	leave, err := c.admit(ctx, p.lasting)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -36,6 +36,8 @@ type request struct {
 	packages        []string
 	timeout         time.Duration
 	background      bool
+	// lasting says that the sandbox outlives the call, as a job's or an interpreter's does.
+	lasting bool
 	// widerMode is asked for in place of the session's, if it is set.
 	widerMode     policy.Mode
 	justification string
@@ -66,6 +68,7 @@ func readRequest(call Call, args *arguments.Object) request {
 		timeout:    args.Milliseconds("timeout_ms"),
 		background: args.Bool("run_in_background"),
 	}
+	req.lasting = req.background
 	if stdin := args.String("stdin"); len(stdin) > maxStdin {
 		args.Add("stdin %w of 16 MiB; keep the data in a workspace file", arguments.ErrTooMany)
 	} else if stdin != "" {

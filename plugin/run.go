@@ -52,16 +52,26 @@ func (c *invocation) runInForeground(ctx context.Context, plan plan) (*Result, e
 		return nil, err
 	}
 	c.record.End(audit.OutcomeOf(end))
+	run := newRun(end, ready, capture)
+	return runResult(run, run, ready.terms), nil
+}
 
-	run := &result.Run{Kind: "foreground", Ending: end, TimeoutMs: program.Timeout.Milliseconds(), Saved: ready.saved}
+func newRun(end result.Ending, ready prepared, capture outputs.Capture) *result.Run {
+	run := &result.Run{Kind: "foreground", Ending: end, Saved: ready.saved}
+	run.TimeoutMs = ready.terms.Timeout.Milliseconds()
 	run.Stdout, run.Stderr = capture.Take(result.OutputBudget, true)
 	if run.Stdout.SpillCut || run.Stderr.SpillCut {
 		run.Notes = append(run.Notes, result.SpillCutNote)
 	}
-	text, markers := run.Render(ready.terms)
-	answer := newResult(run, text, markers...)
+	return run
+}
+
+// runResult renders a value that is run, or holds it.
+func runResult(value any, run *result.Run, terms result.Terms) *Result {
+	text, markers := run.Render(terms)
+	answer := newResult(value, text, markers...)
 	answer.Figures = run.FigurePaths()
-	return answer, nil
+	return answer
 }
 
 // destinations returns where a program's two streams go: to the console, or else into the result.

@@ -17,6 +17,7 @@ import (
 	"github.com/glovebox-sh/glovebox/plugin/internal/environment"
 	"github.com/glovebox-sh/glovebox/plugin/internal/fetch"
 	"github.com/glovebox-sh/glovebox/plugin/internal/gate"
+	"github.com/glovebox-sh/glovebox/plugin/internal/interpreters"
 	"github.com/glovebox-sh/glovebox/plugin/internal/jobs"
 	"github.com/glovebox-sh/glovebox/plugin/internal/outputs"
 	"github.com/glovebox-sh/glovebox/plugin/internal/refusal"
@@ -37,6 +38,7 @@ type Session struct {
 	environments *environment.Provider
 	outputs      *outputs.Store
 	jobs         jobs.Registry
+	interpreters interpreters.Registry
 	webGate      *gate.Gate
 	web          *fetch.Client
 	audit        audit.Log
@@ -157,6 +159,7 @@ func (s *Session) withBaseInterpreter(view workspace.View) (workspace.View, erro
 // Warm has a backend that is [backend.Pooled] start spares for the calls to come, and returns at once. scope may be
 // nil. The first call will report whatever is wrong.
 func (s *Session) Warm(scope *Scope) {
+	s.follow(scope)
 	mode, _, err := s.mode(scope)
 	if err != nil {
 		return
@@ -195,6 +198,7 @@ func (s *Session) Close() error {
 	s.mu.Unlock()
 	s.calls.Wait()
 	s.jobs.Close()
+	s.interpreters.Close()
 	s.environments.Close()
 	s.sandboxes.Close()
 	s.webGate.Close()

@@ -12,7 +12,7 @@ import (
 
 // allTools is every tool, in the order in which a model reads them. Dispatch, the schemas, the routes and the OpenAPI
 // description all come from this list.
-var allTools = []tool{pythonTool, execTool, undoTool, httpTool, jobListTool, jobOutputTool, jobKillTool, gradeTool}
+var allTools = []tool{pythonTool, execTool, replTool, undoTool, httpTool, jobListTool, jobOutputTool, jobKillTool, gradeTool}
 
 // A tool is all that there is to one tool.
 type tool struct {

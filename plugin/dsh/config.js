@@ -4,7 +4,7 @@ import { isAbsolute } from 'node:path'
 /** @typedef {{command?: string, args?: string[], shell?: boolean, tools?: Record<string, string | boolean>}} Config */
 
 /** The tools that DSH can be given. It has job tools of its own. */
-export const TOOLS = ['python', 'http_request', 'exec', 'undo']
+export const TOOLS = ['python', 'http_request', 'exec', 'repl', 'undo']
 
 /** @type {(value: unknown) => boolean} */
 const isTable = (value) => typeof value === 'object' && !Array.isArray(value)

@@ -124,3 +124,16 @@ func Texts(requirements []Requirement) (texts []string) {
 	slices.Sort(texts)
 	return slices.Compact(texts)
 }
+
+// Merge returns the requirements of later, and those of earlier for packages that later does not name.
+func Merge(earlier, later []string) []string {
+	named := map[string]bool{}
+	for _, text := range later {
+		requirement, _ := Parse(text) // Whoever installs them says what is wrong.
+		named[requirement.Name] = true
+	}
+	return append(slices.DeleteFunc(slices.Clone(earlier), func(text string) bool {
+		requirement, _ := Parse(text)
+		return named[requirement.Name]
+	}), later...)
+}

@@ -34,6 +34,8 @@ type Program struct {
 	Observe func(gate.Decision)
 	// Tracker, if set, follows the program's writes. Exec finishes it.
 	Tracker *changes.Tracker
+	// Life is set for a Turn. Its end kills the interpreter, which Timeout and Exec's own context only interrupt.
+	Life context.Context
 }
 
 // An Exit is the guest's account of a run, beside what the host saw for itself.
@@ -66,10 +68,18 @@ func (s *Sandbox) Exec(ctx context.Context, program Program) (Exit, error) {
 	request.Stdout, request.Stderr = metered{program.Stdout, meter}, metered{program.Stderr, meter}
 	request.WantStack = func() bool { return errors.Is(context.Cause(ctx), errTimeout) }
 	request.Proxy = func(ctx context.Context, conn *guest.Conn) {
-		s.launcher.gate.ServeProxy(ctx, conn, func(decision gate.Decision) {
-			program.Observe(decision)
-			refused.observe(decision)
-		})
+		s.launcher.gate.ServeProxy(ctx, conn, s.decisions.observe)
+	}
+	defer s.decisions.listen(func(decision gate.Decision) {
+		program.Observe(decision)
+		refused.observe(decision)
+	})()
+	if life := program.Life; life != nil {
+		defer context.AfterFunc(life, func() { stop(nil) })()
+		request.Interrupt = func() bool {
+			cause := context.Cause(ctx)
+			return life.Err() == nil && !errors.Is(cause, errOutputLimit) && !errors.Is(cause, errDiskLimit)
+		}
 	}
 
 	if program.Tracker != nil {

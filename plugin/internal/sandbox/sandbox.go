@@ -116,7 +116,8 @@ type Sandbox struct {
 	// wrapped says that the host application confines it, since glovebox cannot.
 	wrapped bool
 	// gitWatch is set once a program that can write has started.
-	gitWatch *git.Watch
+	gitWatch  *git.Watch
+	decisions decisionRelay
 }
 
 // A Wrapper puts a command inside a host application's own sandbox.
@@ -230,6 +231,7 @@ func (s *Sandbox) Release() {
 	l.closing.Go(func() {
 		defer func() { <-l.closingSlots }()
 		closeGuest(s.Sandbox)
+		s.EndTurns()
 		if s.gitWatch == nil {
 			return
 		}

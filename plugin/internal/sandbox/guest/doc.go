@@ -65,6 +65,12 @@
 // For a [Trial], P frames come before R, each a file's path, a NUL and its content. The guest sends p when the test has
 // run to its end, and before x the collected files in c frames, whose stream is the file's place in the list.
 //
+// # Turns
+//
+// A request with a [Turn] leaves the interpreter alive: its x has alive, and another R may follow. A K whose stream has
+// 4 set ends a pause, or interrupts a cell and kills it only if it goes on for 2 s. The program's process ends each cell
+// with d: its status, processor time, memory and any conflict.
+//
 // # Trust
 //
 // Until R, nothing from the workspace has run, except where it cannot touch the supervisor (gb_early, which the

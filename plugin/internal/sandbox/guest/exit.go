@@ -46,6 +46,10 @@ type Exit struct {
 	NotFound string
 	// ReadInput says that a Python program with no Stdin, or one of its descendants, tried to read some.
 	ReadInput bool
+	// Alive says that the interpreter of a Turn is ready for another. Conflict, if set, is a module that is in use and
+	// that the Environment would have replaced, so the Cell was not run.
+	Alive, interrupted bool
+	Conflict           string
 	// TestEnded says that a Trial's Test ran to its end, and Collected holds the files that it asked for.
 	TestEnded bool
 	Collected map[string][]byte
@@ -129,6 +133,12 @@ func (e *Exit) setStatus(f frame) error {
 			e.CPU = time.Duration(amount) * time.Microsecond
 		case "memory":
 			e.PeakMemory = int64(amount)
+		case "alive":
+			e.Alive = true
+		case "interrupted":
+			e.interrupted = true
+		case "conflict":
+			e.Conflict = inert.Line(value)
 		case "read":
 			e.ReadInput = true
 		case "limit":

@@ -27,6 +27,8 @@ const ShutAdvice = "programs are denied access to the workspace. Either its mode
 type Sandbox struct {
 	backend.Process
 	channel *channel
+	// lasting carries the connections of a sandbox that takes turns.
+	lasting *run
 	links   []backend.Link
 
 	// Version is the interpreter's, such as 3.13.5.

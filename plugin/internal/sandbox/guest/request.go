@@ -28,6 +28,10 @@ type Request struct {
 	Environment Environment
 	// Trial, if set, runs the program for judging.
 	Trial *Trial
+	// Turn, if set, leaves the interpreter alive for another Request.
+	Turn Turn
+	// Interrupt is asked when the context of a Turn ends. If it says yes, the turn is ended and not the interpreter.
+	Interrupt func() bool
 	// CA is an authority for the program to trust, in PEM.
 	CA []byte
 
@@ -82,6 +86,7 @@ func (r Request) encode() ([]byte, error) {
 	add("environment", r.Environment.Encode())
 	add("ca", string(r.CA))
 	add("confinement", r.confinement)
+	add("turn", string(r.Turn))
 	if r.Trial != nil {
 		r.Trial.addFields(add)
 	}

@@ -53,12 +53,18 @@ func (s *Sandbox) Run(ctx context.Context, req Request) (Exit, error) {
 	r.carryInput()
 	r.carrySignals()
 	r.carryTrial()
-	r.carryConnections(ctx)
-	r.carryWrites(ctx, s.links)
+	if req.Turn == "" {
+		r.carryConnections(ctx)
+	} else {
+		s.carryLastingConnections(r)
+	}
+	untilKilled, release := req.untilKilled(ctx)
+	defer release()
+	r.carryWrites(untilKilled, s.links)
 	killed := false
 	r.senders = append(r.senders, func() { killed = r.killWhenEnded(ctx) })
 
-	go s.closeIfKillFails(ctx, r.done)
+	go s.closeIfKillFails(untilKilled, r.done)
 	var sending sync.WaitGroup
 	sending.Go(func() {
 		// A failed write shows as a failed read.
@@ -87,7 +93,7 @@ func (s *Sandbox) Run(ctx context.Context, req Request) (Exit, error) {
 	exit := r.exit
 	switch {
 	case err == nil:
-		exit.Stopped = killed && exit.Signal != 0
+		exit.Stopped = killed && (exit.Signal != 0 || exit.interrupted || req.Turn == Pause && exit.Alive)
 	case ctx.Err() != nil:
 		exit.Code, exit.Signal, exit.Stopped = 0, sigkill, true
 	case errors.Is(err, backend.ErrOutOfMemory):
@@ -130,6 +136,9 @@ func (r *run) killWhenEnded(ctx context.Context) bool {
 	if r.WantStack != nil && r.WantStack() {
 		wishes |= killTakesStack
 	}
+	if r.interrupts() {
+		wishes |= killInterrupts
+	}
 	_ = r.channel.send('K', wishes, nil)
 	return true
 }
@@ -138,6 +147,7 @@ func (r *run) killWhenEnded(ctx context.Context) bool {
 const (
 	killFlushes = 1 << iota
 	killTakesStack
+	killInterrupts
 )
 
 // closeIfKillFails ends the sandbox from outside if the guest does not report soon after ctx has ended.

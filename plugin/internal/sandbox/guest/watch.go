@@ -123,10 +123,11 @@ func (r *run) carryWrites(ctx context.Context, links []backend.Link) {
 		return nil
 	}
 	r.senders = append(r.senders, func() {
-		for {
+		// The last answers are sent too, for a thread that outlasts its turn.
+		for last := false; !last; {
 			select {
 			case <-r.done:
-				return
+				last = true
 			case <-ready:
 			}
 			mu.Lock()

@@ -83,14 +83,35 @@ def format_with_source(error: BaseException) -> str:
     return "".join(lines)
 
 
+def without_our_frames(trace: "TracebackType | None") -> "TracebackType | None":
+    while trace and trace.tb_frame.f_code.co_filename == "<string>":
+        trace = trace.tb_next
+    return trace
+
+
+def report_facts(error: BaseException) -> None:
+    link.report(b"f", "\0".join(field for each in chain(error) for field in facts(each)))
+
+
+def print_caught(error: BaseException) -> None:
+    """Does for an exception that ends a cell what explain does for one that ends a program."""
+    trace = without_our_frames(error.__traceback__)
+    # A cell that awaits is run by asyncio, whose frames come before its own.
+    own = trace
+    while own and not own.tb_frame.f_code.co_filename.startswith("<cell "):
+        own = own.tb_next
+    error.__traceback__ = sys.last_traceback = own or trace
+    sys.last_type, sys.last_value = type(error), error
+    sys.stderr.write(format_with_source(error))
+    report_facts(error)
+
+
 def explain(error: BaseException, record: bool) -> None:
     hook = sys.excepthook
 
     def show(kind: "type[BaseException]", error: BaseException, trace: "TracebackType | None") -> None:
         sys.excepthook = hook
-        while trace and trace.tb_frame.f_code.co_filename == "<string>":  # These frames are ours.
-            trace = trace.tb_next
-        error.__traceback__ = sys.last_traceback = trace
+        trace = error.__traceback__ = sys.last_traceback = without_our_frames(trace)
         if hook is sys.__excepthook__:
             try:
                 sys.stderr.write(format_with_source(error))
@@ -105,4 +126,4 @@ def explain(error: BaseException, record: bool) -> None:
         # A first import inside the hook would make the interpreter forget to die by SIGINT.
         format_with_source(error)
     if record:
-        link.report(b"f", "\0".join(field for each in chain(error) for field in facts(each)))
+        report_facts(error)

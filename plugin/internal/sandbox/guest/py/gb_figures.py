@@ -10,12 +10,16 @@ import gb_channel as channel
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
 # One more than are sent, so that the supervisor can tell that some were left out.
 MAX_KEPT = 17
 MAX_PIXELS = 2000
 PAD_INCHES = 0.1
+
+# What returns the figures that are still open, once pyplot has been imported.
+at_end: "list[Callable[[], None]]" = []
 
 
 def draw(figure: "Any") -> bytes:
@@ -75,14 +79,22 @@ def capture(pyplot: "Any") -> None:
         return (closed.savefig if closed and not pyplot.get_fignums() else savefig)(*args, **kwargs)
 
     def show_rest() -> None:
+        nonlocal kept
         for _ in pyplot.get_fignums():  # One that fails is closed, and the rest still count.
             try:
                 show()
             except Exception as error:
                 print(f"glovebox: an open figure could not be drawn: {error}", file=sys.stderr)
+        kept = 0
 
     pyplot.show = show
     pyplot.savefig = sys.modules["functools"].wraps(savefig)(save_shown)
     pyplot.Figure.show = lambda figure, warn=True: save(figure, False)
     # Registered after matplotlib's own handler, which closes the figures, so it runs first.
     atexit.register(show_rest)
+    at_end.append(show_rest)
+
+
+def end_cell() -> None:
+    for show_rest in at_end:
+        show_rest()

@@ -45,9 +45,12 @@ def await_request(preload_failure: str) -> channel.Request:
     return channel.Request(read_exactly(fd, int(header[9:], 16)))
 
 
-def withdraw() -> None:
+def withdraw(lasting: bool) -> None:
     """Closes our descriptors but for the one for reports, which no other program will inherit."""
     if forked:
         os.close(channel.NO_INPUT)
-        os.close(channel.REQUESTS)
+        if lasting:
+            os.set_inheritable(channel.REQUESTS, False)
+        else:
+            os.close(channel.REQUESTS)
         os.set_inheritable(channel.REPORTS, False)

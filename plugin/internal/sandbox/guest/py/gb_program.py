@@ -110,7 +110,7 @@ def run() -> None:
     try:
         if boot.role != "run":
             enter(request, stale)
-        link.withdraw()
+        link.withdraw(lasting="turn" in request.fields)
         if "command" in request.fields:
             gb_command.run(request)
         gb_python.run(request)

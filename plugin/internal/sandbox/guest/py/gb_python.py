@@ -78,6 +78,11 @@ class ImportHooks:
             self.apply(name)
         sys.meta_path.insert(0, self)  # type: ignore[arg-type]
 
+    def add(self, name: str, hook: "Callable[[Any], None]") -> None:
+        self.pending[name] = hook
+        if name in sys.modules:
+            self.apply(name)
+
     def apply(self, name: str) -> None:
         try:
             self.pending.pop(name)(sys.modules[name])
@@ -152,9 +157,16 @@ def run(request: channel.Request) -> None:
     if link.forked:
         # This handler is in C, so it works where Python code cannot run. It then passes the fatal signal on.
         faulthandler.register(channel.LAST_WORDS, channel.REPORTS, chain=True)
-    ImportHooks().install()
+    hooks = ImportHooks()
+    hooks.install()
     names = make_main(request)
-    if "module" in fields:
+    if "turn" in fields and link.forked:
+        import gb_repl
+
+        hooks.add("pandas", gb_repl.widen_tables)
+        sys.path[:0] = leading_path(request)
+        gb_repl.Interpreter(names, fields.get("environment", "")).serve(request)
+    elif "module" in fields:
         import runpy
 
         sys.path[:0] = leading_path(request)

@@ -20,6 +20,10 @@ def find_counters() -> "list[str]":
     return [path for name in CGROUP_COUNTERS if os.path.exists(path := "/sys/fs/cgroup/" + name)]
 
 
+# By file: the count at the last report, in a sandbox that takes turns.
+reported: "dict[str, int]" = {}
+
+
 def limits_hit(code: int) -> "list[bytes]":
     fields = []
     for path in find_counters():
@@ -27,7 +31,9 @@ def limits_hit(code: int) -> "list[bytes]":
         # A program that succeeded has coped with a refused fork, but may never have learnt of a kill.
         if code or limit == b"memory":
             lines = channel.read_file(path).splitlines()
-            if any(line.startswith(key) and int(line[len(key) :]) for line in lines):
+            count = sum(int(line[len(key) :]) for line in lines if line.startswith(key))
+            if count > reported.get(path, 0):
+                reported[path] = count
                 fields.append(b"limit=" + limit)
     return fields
 
@@ -53,6 +59,12 @@ def send(code: int, usage: "list[bytes]") -> None:
     """Sends the last frames of a run. code is below zero for a signal."""
     send_figures()
     channel.send(b"x", b"\0".join([b"code=%d" % code, *usage, *limits_hit(code)]))
+
+
+def remove_figures() -> None:
+    for path in private_files():
+        if path.endswith(".png"):
+            os.remove(path)
 
 
 def clean_up() -> None:

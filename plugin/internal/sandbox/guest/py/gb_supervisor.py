@@ -116,6 +116,11 @@ class Supervisor:
 
     def on_request(self, stream: int, payload: bytes) -> None:
         fields = channel.Request(payload).fields
+        if "turn" in fields:
+            import gb_turns
+
+            gb_turns.Turns(self).on_request(stream, payload)
+            return
         if "trial" in fields:
             import gb_trial
 
@@ -129,7 +134,7 @@ class Supervisor:
         loop.call_later(FIRST_SAMPLE, self.watch_memory)
 
     def hand_over(self) -> None:
-        if self.waiting and self.request is not None:
+        if self.waiting and self.request:
             self.waiting = False
             try:
                 channel.send(b"R", self.request, fd=self.descriptors[channel.REQUESTS])

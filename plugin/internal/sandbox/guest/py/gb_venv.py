@@ -59,3 +59,29 @@ def add_sites(environment: str) -> None:
 
     for folder in paths(environment, "packages"):
         site.addsitedir(folder)
+
+
+def replaced_module(environment: str) -> str:
+    """Returns a module that has been imported, and of which the environment's packages have another version."""
+    present = {name.lower() for folder in sys.path if os.path.isdir(folder) for name in os.listdir(folder)}
+    for folder in set(paths(environment, "packages")) - set(sys.path):
+        for release in os.listdir(folder):
+            if release.endswith(".dist-info") and release.lower() not in present:
+                with open(os.path.join(folder, release, "RECORD"), encoding="utf-8") as record:
+                    tops = {line.partition(",")[0].partition("/")[0].partition(".")[0] for line in record}
+                # A namespace package has no file, and takes in more folders as they come.
+                for name in tops:
+                    if getattr(sys.modules.get(name), "__file__", None):
+                        return name
+    return ""
+
+
+def extend(environment: str) -> None:
+    """Adds an environment's sources and packages to an interpreter that is running, ahead of those that it has."""
+    import importlib
+
+    activate(environment, os.environ, lambda note: None)
+    ahead = os.environ.get("PYTHONPATH", "").split(os.pathsep)
+    sys.path[:] = dict.fromkeys([*sys.path[:1], *ahead, *sys.path])
+    add_sites(environment)
+    importlib.invalidate_caches()

@@ -1,0 +1,119 @@
+"""Runs one cell after another in this interpreter, as a notebook does."""
+
+import _ast
+import _signal  # type: ignore[import-not-found]  # signal itself would import enum.
+import linecache
+import os
+import resource
+import sys
+
+import gb_boot as boot
+import gb_channel as channel
+import gb_link as link
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
+    from typing import Any
+
+IS_COROUTINE = 0x80
+AWAIT = _ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+
+
+def widen_tables(pandas: "Any") -> None:
+    """By default pandas fits a table to a terminal of 80 columns, and leaves out those in the middle."""
+    for option, value in (("width", 200), ("max_columns", 50), ("max_colwidth", 80)):
+        pandas.set_option("display." + option, value)
+
+
+def used() -> "tuple[int, int]":
+    """Returns the microseconds of processor time and the most bytes of memory, of us and the children that have ended."""
+    both = [resource.getrusage(who) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)]
+    seconds = sum(each.ru_utime + each.ru_stime for each in both)
+    return int(seconds * 1e6), max(each.ru_maxrss for each in both) * (1 if sys.platform == "darwin" else 1024)
+
+
+class Interpreter:
+    def __init__(self, names: "dict[str, Any]", environment: str) -> None:
+        self.names, self.environment = names, environment
+        self.pid = os.getpid()
+        self.cells = 0
+        # One loop serves every cell, so that a client or a task that one has made still works in the next.
+        self.loop: AbstractEventLoop | None = None
+        # An interrupt that comes late must not strike between cells, so this is in force only within one.
+        self.on_interrupt = _signal.signal(_signal.SIGINT, lambda *_: None)
+        # With no file to name, multiprocessing does not run a cell again in its workers.
+        del names["__file__"]
+
+    def serve(self, request: channel.Request) -> None:
+        """Never returns."""
+        while True:
+            cpu_before, _ = used()
+            conflict = self.adopt(request.fields.get("environment", self.environment))
+            code = 0 if conflict else self.run(request.source.decode(errors="replace").removeprefix("\ufeff"))
+            if os.getpid() != self.pid:
+                os._exit(code)  # The cell forked, and this is the child.
+            cpu, memory = used()
+            link.report(b"d", f"{code} {cpu - cpu_before} {memory} {conflict}")
+            request = link.await_request("")
+
+    def adopt(self, environment: str) -> str:
+        """Adds new packages. If one would replace a module that is in use, it returns that module's name instead."""
+        if environment == self.environment:
+            return ""
+        import gb_venv
+
+        conflict = gb_venv.replaced_module(environment)
+        if not conflict:
+            gb_venv.extend(environment)
+            self.environment = environment
+        return conflict
+
+    def run(self, source: str) -> int:
+        try:
+            try:
+                _signal.signal(_signal.SIGINT, self.on_interrupt or _signal.SIG_DFL)
+                self.execute(source)
+            finally:
+                self.on_interrupt = _signal.signal(_signal.SIGINT, lambda *_: None)
+            code = 0
+        except SystemExit as error:
+            if not isinstance(error.code, (int, type(None))):
+                print(error.code, file=sys.stderr)
+            code = int(error.code not in (None, 0))
+        except BaseException as error:
+            import gb_failure
+
+            gb_failure.print_caught(error)
+            code = 1
+        if "gb_figures" in boot.modules:
+            import gb_figures
+
+            gb_figures.end_cell()
+        return code
+
+    def execute(self, source: str) -> None:
+        self.cells += 1
+        name = f"<cell {self.cells}>"
+        linecache.cache[name] = (len(source), None, [line + "\n" for line in source.split("\n")], name)
+        tree = compile(source, name, "exec", _ast.PyCF_ONLY_AST | AWAIT, dont_inherit=True)
+        last = None
+        if tree.body and isinstance(tree.body[-1], _ast.Expr) and not source.rstrip().endswith(";"):
+            last = compile(_ast.Expression(tree.body.pop().value), name, "eval", AWAIT, dont_inherit=True)
+        self.evaluate(compile(tree, name, "exec", AWAIT, dont_inherit=True))
+        if last:
+            sys.displayhook(self.evaluate(last))
+
+    def evaluate(self, code: "Any") -> object:
+        value = eval(code, self.names)
+        if not code.co_flags & IS_COROUTINE:
+            return value
+        import asyncio
+
+        if self.loop is None or self.loop.is_closed():
+            self.loop = asyncio.new_event_loop()
+        task = self.loop.create_task(value)
+        try:
+            return self.loop.run_until_complete(task)
+        finally:
+            task.cancel()  # After an interrupt it would otherwise go on in the next cell that awaits.

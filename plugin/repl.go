@@ -1,0 +1,185 @@
+package plugin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/glovebox-sh/glovebox/internal/inert"
+	"github.com/glovebox-sh/glovebox/plugin/internal/arguments"
+	"github.com/glovebox-sh/glovebox/plugin/internal/audit"
+	"github.com/glovebox-sh/glovebox/plugin/internal/interpreters"
+	"github.com/glovebox-sh/glovebox/plugin/internal/packages"
+	"github.com/glovebox-sh/glovebox/plugin/internal/result"
+	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox"
+	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox/guest"
+	"github.com/glovebox-sh/glovebox/plugin/internal/schema"
+)
+
+const maxInterpreterName = 64
+
+// Cell is the [Result.Value] of repl.
+type Cell = result.Cell
+
+var replTool = tool{
+	name: "repl",
+	describe: func(s setting) Tool {
+		return s.runner("Run Python in an interpreter that keeps its variables, imports and /tmp between calls, as a",
+			"notebook does: load data once, then explore it. The last expression's value is printed, and await works.",
+			"Same sandbox as python. A timeout interrupts and keeps the variables; the result says when they are lost.")
+	},
+	schemas: func() (input, output schema.Schema) {
+		return schema.Object(schema.Properties{
+			"code":       schema.String(""),
+			"name":       schema.String("Which interpreter, of up to 4. Default: main."),
+			"reset":      schema.Boolean("Start it afresh first."),
+			"timeout_ms": schema.Number(""),
+			"packages":   schema.List("Requirements to add; they stay.", schema.String("")),
+		}, "code"), schema.Of(result.Cell{})
+	},
+	handle: (*invocation).repl,
+}
+
+// A cell is a call of repl, with its arguments checked.
+type cell struct {
+	request
+	name  string
+	reset bool
+}
+
+func readCell(call Call) (cell, error) {
+	if len(call.Arguments) > 7*maxSource {
+		return cell{}, errLongSource
+	}
+	args := arguments.Parse(call.Arguments)
+	source := []byte(args.String("code"))
+	c := cell{
+		request: request{
+			program: guest.Request{Source: source, Turn: guest.Cell}, text: source, lasting: true,
+			packages: args.Strings("packages", packages.MaxRequirements), timeout: args.Milliseconds("timeout_ms"),
+		},
+		name: cmp.Or(args.String("name"), "main"), reset: args.Bool("reset"),
+	}
+	if len(source) > maxSource {
+		return cell{}, errLongSource
+	}
+	if strings.TrimSpace(string(source)) == "" && !c.reset && len(c.packages) == 0 {
+		args.Add("code is blank or missing; give the source to run")
+	}
+	if c.name != inert.LineOf(c.name, maxInterpreterName) {
+		args.Add("name must be one line of at most %d characters", maxInterpreterName)
+	}
+	return c, checked(args)
+}
+
+func (c *invocation) repl(ctx context.Context) (*Result, error) {
+	given, err := readCell(c.Call)
+	if err != nil {
+		return nil, err
+	}
+	c.record.SetSource(given.text)
+	seat, err := c.session.interpreters.Take(ctx, c.owner(), given.name)
+	if err != nil {
+		return nil, err
+	}
+	defer seat.Leave()
+
+	if mode, _, err := c.session.mode(c.Scope); err == nil {
+		c.session.interpreters.Follow(c.owner(), mode, c.Scope.workspace())
+	}
+	it := seat.Wake()
+	if it != nil && it.Ended() == nil && !given.reset {
+		given.packages = packages.Merge(it.Packages, given.packages)
+		ready, err := c.prepareNext(ctx, it, given.request)
+		if err != nil {
+			return nil, err
+		}
+		answer, err := c.runCell(ctx, it, ready, given, result.Interpreter{Name: given.name})
+		if !errors.Is(err, errNotRun) {
+			return answer, err
+		}
+	}
+	return c.startInterpreter(ctx, seat, it, given)
+}
+
+// startInterpreter runs a cell in a new interpreter. earlier is the seat's last one, if it has had any.
+func (c *invocation) startInterpreter(
+	ctx context.Context, seat *interpreters.Seat, earlier *interpreters.Interpreter, given cell,
+) (*Result, error) {
+	plan, err := c.plan(given.request)
+	if err != nil {
+		return nil, err
+	}
+	news := fmt.Sprintf("repl %s: this call started a new interpreter", given.name)
+	var between interpreters.Between
+	if earlier != nil {
+		earlier.Stop(errors.New("it was reset"))
+		news += fmt.Sprintf("; the earlier variables are gone, because %v", earlier.Ended())
+		between = interpreters.Between{Denials: earlier.Between.Denials, Notes: earlier.Between.Notes}
+		earlier.Between.Denials, earlier.Between.Notes = nil, nil
+	}
+	var ready prepared
+	if err = seat.Reserve(); err == nil {
+		ready, err = c.prepare(ctx, plan)
+	}
+	if err != nil && earlier != nil {
+		return nil, fmt.Errorf("%w (the interpreter's variables are gone, because %s)", err, earlier.Ended().Error())
+	} else if err != nil {
+		return nil, err
+	}
+
+	s := c.session
+	it := seat.Start(s.life, interpreters.Config{
+		Box: ready.box, Workspace: c.Scope.workspace(), Release: ready.release, Pause: c.pause,
+	})
+	context.AfterFunc(c.stopped, func() { it.End(context.Cause(c.stopped)) })
+	it.Between, ready.notes = between, slices.Insert(ready.notes, 0, news)
+	return c.runCell(ctx, it, ready, given, result.Interpreter{Name: given.name, Fresh: true})
+}
+
+// errNotRun means that an interpreter ended before it could run a cell.
+var errNotRun = errors.New("the interpreter ended before the code could run")
+
+func (c *invocation) runCell(
+	ctx context.Context, it *interpreters.Interpreter, ready prepared, given cell, state result.Interpreter,
+) (*Result, error) {
+	var run *result.Run
+	var failure error
+	err := it.Turn(func(life context.Context) (result.Ending, sandbox.Exit, error) {
+		between := it.Between
+		capture := c.captureFor(it)
+		defer capture.Close()
+		program := sandbox.Program{Request: ready.program, Timeout: ready.terms.Timeout, MaxOutput: maxOutput, Life: life}
+		program.Stdout, program.Stderr = capture.Stdout, capture.Stderr
+		ready.notes, ready.release = slices.Concat(ready.notes, between.Notes), func() {}
+		end, exit, err := c.execute(ctx, ready, program)
+		it.Between.Output.Stdout, failure = nil, err
+		if exit.Conflict != "" {
+			it.End(fmt.Errorf("it had to restart for another version of %s", exit.Conflict))
+		} else if err == nil {
+			it.Between, it.Packages = interpreters.Between{}, given.packages
+			end.Denials = slices.Concat(between.Denials, end.Denials)
+			end.Sandbox.Denied = len(end.Denials) > 0
+			run = newRun(end, ready, capture)
+		}
+		return end, exit, err
+	})
+	switch {
+	case failure != nil:
+		return nil, fmt.Errorf("%w; the interpreter's variables are gone", err)
+	case run == nil:
+		ready.tracker.Finish()
+		return nil, errNotRun
+	}
+
+	if state.Alive = it.Ended() == nil; !state.Alive {
+		run.Notes = append(run.Notes, fmt.Sprintf("repl %s: its variables are gone, because %v", state.Name, it.Ended()))
+	} else if run.TimedOut || run.Aborted {
+		run.Notes = append(run.Notes, fmt.Sprintf("repl %s: interrupted, and its variables are kept", state.Name))
+	}
+	c.record.End(audit.OutcomeOf(run.Ending))
+	return runResult(&result.Cell{Run: *run, Repl: state}, run, ready.terms), nil
+}

@@ -1,0 +1,88 @@
+package plugin
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync/atomic"
+
+	"github.com/glovebox-sh/glovebox/plugin/internal/audit"
+	"github.com/glovebox-sh/glovebox/plugin/internal/gate"
+	"github.com/glovebox-sh/glovebox/plugin/internal/interpreters"
+	"github.com/glovebox-sh/glovebox/plugin/internal/outputs"
+	"github.com/glovebox-sh/glovebox/plugin/internal/result"
+	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox"
+	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox/guest"
+)
+
+// prepareNext is prepare for a cell whose sandbox is there already.
+func (c *invocation) prepareNext(ctx context.Context, it *interpreters.Interpreter, req request) (prepared, error) {
+	view := it.Box.View
+	c.record.Update(func(line *audit.Line) { line.Mode = view.Mode })
+	needs, err := c.session.environments.Needs(view, req.program.Source, req.packages)
+	if err != nil {
+		return prepared{}, err
+	}
+	return c.furnish(ctx, it.Box, plan{request: req, view: view, needs: needs})
+}
+
+// captureFor returns where the output of an interpreter's next cell goes, after any that has come since the last.
+func (c *invocation) captureFor(it *interpreters.Interpreter) outputs.Capture {
+	if it.Between.Output.Stdout == nil {
+		it.Between.Output = c.session.outputs.NewCapture(it.Box.View.Owner)
+	}
+	return it.Between.Output
+}
+
+// pause follows an interpreter between two calls, as a run of its own: a thread or a child is held to the same limits,
+// journal and audit as a job. c is the call that started the interpreter.
+func (c *invocation) pause(ctx context.Context, it *interpreters.Interpreter) {
+	s, box, runID := c.session, it.Box, newRunID()
+	record := s.audit.NewRecord(audit.Line{
+		Tool: c.Tool, RunID: runID, Mode: box.View.Mode, Backend: box.Info().Name, Client: c.Client, Token: c.Token,
+	})
+	var connected atomic.Bool
+	_ = it.Turn(func(life context.Context) (result.Ending, sandbox.Exit, error) {
+		capture := c.captureFor(it)
+		exit, err := box.Exec(ctx, sandbox.Program{
+			Request: guest.Request{Turn: guest.Pause, Stdout: capture.Stdout, Stderr: capture.Stderr},
+			Timeout: interpreters.IdleLife, Life: life, Tracker: c.track(box, runID, "between calls"),
+			Observe: func(decision gate.Decision) {
+				connected.Store(true)
+				record.AddDecision(decision)
+			},
+		})
+		end := box.Explain(exit)
+		if end.TimedOut {
+			it.End(fmt.Errorf("it was idle for %.0f minutes", interpreters.IdleLife.Minutes()))
+		}
+		it.Between.Denials = append(it.Between.Denials, end.Denials...)
+		if end.ChangesMarker != "" {
+			it.Between.Notes = append(it.Between.Notes, "between calls, "+strings.Trim(end.ChangesMarker, "[]"))
+		}
+		// A pause in which nothing happened is not worth two lines.
+		if connected.Load() || end.ChangesMarker != "" || end.Sandbox.Denied {
+			outcome := audit.OutcomeOf(end)
+			outcome.Status = "between_calls"
+			record.End(outcome)
+		}
+		return end, exit, err
+	})
+}
+
+// follow ends the interpreters that a host application's session started in another mode or workspace.
+func (s *Session) follow(scope *Scope) {
+	if scope == nil || scope.Mode == "" {
+		return
+	}
+	if mode, _, err := s.mode(scope); err == nil {
+		s.interpreters.Follow(scope.Owner, mode, scope.Workspace)
+	}
+}
+
+func (s *Scope) workspace() string {
+	if s == nil {
+		return ""
+	}
+	return s.Workspace
+}
