@@ -29,16 +29,12 @@ func behindProof(spec backend.Spec) ([]string, error) {
 	return slices.Concat([]string{spec.Argv[0], "-I", "-S", "-c", proofProgram}, spec.Argv), nil
 }
 
-// proveIsolation returns once the Pod has failed to reach what any Pod can without a NetworkPolicy: the API
-// server's Service, which it knows itself, its own node, and glovebox's Pod if there is one.
+// proveIsolation returns once the Pod has failed to reach what any Pod can without a NetworkPolicy:
+// the API server's Service, which it knows itself, and the proofTargets.
 func (p *process) proveIsolation(ctx context.Context, pod *corev1.Pod) error {
-	targets := []string{fmt.Sprint(pod.Status.HostIP, " ", kubeletPort)}
-	for _, reference := range pod.OwnerReferences {
-		owner, err := p.api.get(ctx, reference.Name)
-		if err != nil {
-			return fmt.Errorf("cannot look up glovebox's own Pod: %w", inert.Error(err))
-		}
-		targets = append(targets, listeners(owner)...)
+	targets, err := p.api.proofTargets(ctx, pod)
+	if err != nil {
+		return fmt.Errorf("cannot look up glovebox's own Pod: %w", inert.Error(err))
 	}
 	answer, err := p.exchange(ctx, strings.Join(targets, ","))
 	if err != nil {
@@ -52,15 +48,20 @@ func (p *process) proveIsolation(ctx context.Context, pod *corev1.Pod) error {
 	return nil
 }
 
-// listeners returns the address and number of each port that a Pod declares. pod is nil if it is gone.
-func listeners(pod *corev1.Pod) (targets []string) {
-	if pod == nil || pod.Status.PodIP == "" {
-		return nil
+// proofTargets returns, each as "HOST PORT", a Pod's own kubelet and the ports of glovebox's Pod, if there is one.
+func (c *client) proofTargets(ctx context.Context, pod *corev1.Pod) ([]string, error) {
+	targets := []string{fmt.Sprint(pod.Status.HostIP, " ", kubeletPort)}
+	if len(pod.OwnerReferences) == 0 {
+		return targets, nil
 	}
-	for _, container := range pod.Spec.Containers {
+	owner, err := c.get(ctx, pod.OwnerReferences[0].Name)
+	if err != nil || owner == nil || owner.Status.PodIP == "" {
+		return targets, err
+	}
+	for _, container := range owner.Spec.Containers {
 		for _, port := range container.Ports {
-			targets = append(targets, fmt.Sprint(pod.Status.PodIP, " ", port.ContainerPort))
+			targets = append(targets, fmt.Sprint(owner.Status.PodIP, " ", port.ContainerPort))
 		}
 	}
-	return targets
+	return targets, nil
 }

@@ -18,6 +18,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/glovebox-sh/glovebox/internal/interior"
+	"github.com/glovebox-sh/glovebox/internal/testenv"
 	"github.com/glovebox-sh/glovebox/plugin"
 	"github.com/glovebox-sh/glovebox/policy"
 )
@@ -71,6 +72,29 @@ func TestUnenforcedPolicyRefusesTheCall(t *testing.T) {
 	spec.Env = []string{"KUBERNETES_SERVICE_HOST=127.0.0.1"}
 	_, err := f.Start(t.Context(), spec)
 	wantError(t, err, "KUBERNETES_SERVICE_")
+}
+
+// A proof means something only if each of its targets answers a Pod that no policy holds.
+func TestProofTargetsAreOpenWithoutAPolicy(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	api, server := f.draft(f.bare("import socket; s = socket.create_server(('', 8080)); print('listening'); input()"))
+	server.Spec.Containers[0].Ports = []corev1.ContainerPort{{ContainerPort: 8080}}
+	must(api.launch(t.Context(), server))
+	testenv.Await(t, "the server listens", func() bool { return len(api.log(t.Context(), server.Name)) > 0 })
+
+	p := f.start(f.bare(attempts + "while True: print(attempt(lambda: socket.create_connection(input().split(), 9)))"))
+	pod := f.pod(p.name)
+	pod.OwnerReferences = owners("glovebox/"+server.Name+"/uid", "glovebox")
+	targets := must(api.proofTargets(t.Context(), pod))
+	if len(targets) != 2 {
+		t.Fatalf("the targets are %q", targets)
+	}
+	for _, target := range targets {
+		if got := f.ask(p, target); got != "ok" {
+			t.Errorf("%s: %s", target, got)
+		}
+	}
 }
 
 // serveWheel is a package index with one package, app.

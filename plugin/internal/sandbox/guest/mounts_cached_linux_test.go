@@ -3,6 +3,7 @@ package guest_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"strings"
@@ -50,18 +51,14 @@ func (r *rig) shareBySSHFS() string {
 	return mount
 }
 
-// A binder makes each mount from a source of its own choice, as an engine in a virtual machine does.
+// A binder runs a script that makes the sandbox's mounts, as an engine would, from sources of its own choice.
 type binder struct {
 	backend.Backend
-	sources []string
+	script string
 }
 
 func (b binder) Start(ctx context.Context, spec backend.Spec) (backend.Process, error) {
-	script := ""
-	for i, m := range spec.Mounts {
-		script += "mount --bind " + b.sources[i] + " " + m.Path + " && "
-	}
-	spec.Argv = append([]string{"unshare", "--mount", "sh", "-c", script + `exec "$@"`, "sh"}, spec.Argv...)
+	spec.Argv = append([]string{"unshare", "--mount", "sh", "-ec", b.script + `; exec "$@"`, "sh"}, spec.Argv...)
 	process, err := b.Backend.Start(ctx, spec)
 	return withMounts{process}, err
 }
@@ -85,7 +82,8 @@ func TestCachingSharedFolder(t *testing.T) {
 			{Path: work, Access: backend.ReadWrite}, {Path: work + "/inner", Access: backend.ReadWrite},
 		}}
 		spec.Argv, spec.Env = guest.Command(guest.Options{})
-		sandbox, err := guest.Open(t.Context(), binder{r.backend, []string{share + outer, share + inner}}, spec, work)
+		script := fmt.Sprintf("mount --bind %s %s; mount --bind %s %[2]s/inner", share+outer, work, share+inner)
+		sandbox, err := guest.Open(t.Context(), binder{r.backend, script}, spec, work)
 		if err == nil {
 			_ = sandbox.Close()
 		}
