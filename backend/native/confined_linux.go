@@ -17,6 +17,7 @@ import (
 	"github.com/glovebox-sh/glovebox/backend/internal/lifecycle"
 	"github.com/glovebox-sh/glovebox/backend/native/internal/python"
 	"github.com/glovebox-sh/glovebox/backend/native/internal/stage"
+	"github.com/glovebox-sh/glovebox/internal/inert"
 )
 
 type confined struct {
@@ -44,7 +45,7 @@ func (c *confined) Check(ctx context.Context, _ string) (backend.Info, error) {
 		Limits: backend.Limits{Memory: 1 << 30, CPUs: 1, Pids: 64},
 	}, python.NewWorkspace(backend.Spec{}).Strict())
 	if err != nil {
-		return backend.Info{}, lifecycle.Inert(err)
+		return backend.Info{}, inert.Error(err)
 	}
 	defer p.Close()
 	defer context.AfterFunc(ctx, func() { _ = p.Close() })()
@@ -62,7 +63,7 @@ func (c *confined) Check(ctx context.Context, _ string) (backend.Info, error) {
 func (c *confined) Start(ctx context.Context, spec backend.Spec) (backend.Process, error) {
 	p, err := c.start(ctx, spec, python.NewWorkspace(spec))
 	if err != nil {
-		return nil, lifecycle.Inert(err)
+		return nil, inert.Error(err)
 	}
 	return p, nil
 }

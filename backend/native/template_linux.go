@@ -9,15 +9,15 @@ import (
 
 	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/backend/internal/fork"
-	"github.com/glovebox-sh/glovebox/backend/internal/lifecycle"
 	"github.com/glovebox-sh/glovebox/backend/internal/links"
 	"github.com/glovebox-sh/glovebox/backend/native/internal/python"
 	"github.com/glovebox-sh/glovebox/backend/native/internal/stage"
+	"github.com/glovebox-sh/glovebox/internal/inert"
 )
 
 func (c *confined) Template(ctx context.Context, spec backend.Spec) (backend.Template, error) {
 	if err := errors.Join(ctx.Err(), checkCommand(spec), checkUser(spec)); err != nil {
-		return nil, lifecycle.Inert(err)
+		return nil, inert.Error(err)
 	}
 	parent := c.parentCgroup()
 	return fork.NewTemplate(ctx, spec, parent, func(layout *fork.Layout) (fork.Started, error) {

@@ -9,8 +9,8 @@ import (
 	"runtime"
 
 	"github.com/glovebox-sh/glovebox/backend"
-	"github.com/glovebox-sh/glovebox/backend/internal/lifecycle"
 	"github.com/glovebox-sh/glovebox/backend/native/internal/python"
+	"github.com/glovebox-sh/glovebox/internal/inert"
 )
 
 type unconfined struct{ finder *python.Finder }
@@ -47,7 +47,7 @@ func (u *unconfined) Start(ctx context.Context, spec backend.Spec) (backend.Proc
 	p := &process{}
 	p.Description = info
 	if err := p.spawnGroup(cmd); err != nil {
-		return nil, lifecycle.Inert(p.Abandon(fmt.Errorf("cannot start %s: %w", program, err)))
+		return nil, inert.Error(p.Abandon(fmt.Errorf("cannot start %s: %w", program, err)))
 	}
 	return p, nil
 }

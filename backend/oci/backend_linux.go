@@ -17,9 +17,9 @@ import (
 	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/backend/internal/cgroup"
 	"github.com/glovebox-sh/glovebox/backend/internal/fork"
-	"github.com/glovebox-sh/glovebox/backend/internal/lifecycle"
 	"github.com/glovebox-sh/glovebox/images/unpacked"
 	"github.com/glovebox-sh/glovebox/internal/hostpath"
+	"github.com/glovebox-sh/glovebox/internal/inert"
 )
 
 type ociBackend struct {
@@ -67,7 +67,7 @@ func (b *ociBackend) Check(ctx context.Context, ref string) (backend.Info, error
 func (b *ociBackend) Start(ctx context.Context, spec backend.Spec) (backend.Process, error) {
 	p, err := b.start(ctx, spec, nil)
 	if err != nil {
-		return nil, lifecycle.Inert(err)
+		return nil, inert.Error(err)
 	}
 	return p, nil
 }

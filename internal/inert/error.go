@@ -1,7 +1,7 @@
 package inert
 
-// maxError is the most characters of an Error. A container runtime's names several long paths before the cause.
-const maxError = 2000
+// maxError is the most characters of an Error. It leaves room for a sandbox's last words, such as a traceback.
+const maxError = 8192
 
 // Error returns an error that wraps err, and whose message is err's as one inert line. It returns nil for nil.
 func Error(err error) error {

@@ -13,7 +13,7 @@ import (
 
 	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/backend/internal/cgroup"
-	"github.com/glovebox-sh/glovebox/backend/internal/lifecycle"
+	"github.com/glovebox-sh/glovebox/internal/inert"
 )
 
 // patience bounds the wait for a fork. The first also waits for the template's imports.
@@ -45,7 +45,7 @@ func NewTemplate(ctx context.Context, spec backend.Spec, parent cgroup.Group,
 ) (backend.Template, error) {
 	t, err := newTemplate(ctx, spec, parent, start)
 	if err != nil {
-		return nil, lifecycle.Inert(err)
+		return nil, inert.Error(err)
 	}
 	return t, nil
 }
@@ -102,7 +102,7 @@ func (t *template) Fork(ctx context.Context) (backend.Process, error) {
 	p := &process{}
 	p.OnClose(t.release)
 	if err := p.start(ctx, t); err != nil {
-		return nil, lifecycle.Inert(p.Abandon(err))
+		return nil, inert.Error(p.Abandon(err))
 	}
 	return p, nil
 }

@@ -87,17 +87,3 @@ func (s *Sandbox) Explain(end Ending) error {
 
 // LastWords returns the end of stderr as one inert line.
 func (s *Sandbox) LastWords() string { return inert.LineOf(s.Stderr.String(), maxQuote) }
-
-// Inert returns err with a message of one inert line, or nil for nil. A backend passes each
-// error of Start through it, since those quote file names and what an engine or runtime said.
-func Inert(err error) error {
-	if err == nil {
-		return nil
-	}
-	return inertError{err}
-}
-
-type inertError struct{ error }
-
-func (e inertError) Error() string { return inert.LineOf(e.error.Error(), 2*maxQuote) }
-func (e inertError) Unwrap() error { return e.error }
