@@ -77,6 +77,9 @@ func (c *invocation) undo(ctx context.Context) (*Result, error) {
 	undone := &result.Undone{RunID: run.ID, Undid: run.Undoes}
 	undone.Effects, undone.Notes = changes.Describe(run.Run)
 	undone.Notes = append(undone.Notes, run.Notes...)
+	if !run.ChangedAnything() {
+		undone.Notes = append(undone.Notes, "undo: nothing needed changing")
+	}
 	c.record.End(audit.Outcome{Status: "ok", Changes: undone.Counts})
 	text, markers := undone.Render()
 	return newResult(undone, text, markers...), nil

@@ -1,9 +1,6 @@
 package result
 
-import (
-	"cmp"
-	"time"
-)
+import "time"
 
 // Effects are what a run changed.
 type Effects struct {
@@ -64,7 +61,7 @@ func (u *Undone) Render() (text string, markers []string) {
 	for _, note := range u.Notes {
 		markers = append(markers, Marker("%s", note))
 	}
-	markers = append(markers, cmp.Or(u.ChangesMarker, Marker("no file needed changing")))
+	markers = append(markers, u.changesMarkers()...)
 	return AppendLines("undid run "+u.Undid, markers...), markers
 }
 

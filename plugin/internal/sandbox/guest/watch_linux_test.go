@@ -74,7 +74,7 @@ func (r *rig) watch(sandbox *guest.Sandbox, l *listener, source string) {
 func TestEachWayToChangeAFileIsAnnouncedFirst(t *testing.T) {
 	r := newRig(t)
 	const prelude = `
-import contextlib, ctypes, os, subprocess, sys, tempfile, threading
+import contextlib, ctypes, os, socket, subprocess, sys, tempfile, threading
 libc = ctypes.CDLL(None)
 sub = os.open("sub", os.O_RDONLY)
 def openat2(name, flags, resolve=0):
@@ -100,6 +100,7 @@ def openat2(name, flags, resolve=0):
 		{`t = threading.Thread(target=os.remove, args=["F"]); t.start(); t.join()`, "change F old"},
 		{`os.mkdir("F.d"); open("F.d/a", "w"); os.rename("F.d", "F.e")`, "change F.d, new F.d/a, move F.e, move F.d"},
 		{`subprocess.run(["mv", "F", "sub"])`, "change sub/F, change F old"},
+		{`for name in ("F.socket", ""): socket.socket(socket.AF_UNIX).bind(name)`, "change F.socket"},
 		{`open("F").read(); openat2(b"../F", os.O_RDONLY); os.makedirs("sub", exist_ok=True)`, ""},
 		{`open(os.devnull, "w"); tempfile.NamedTemporaryFile().close()`, ""},
 		{`with contextlib.suppress(OSError): os.remove("F.absent")`, ""},

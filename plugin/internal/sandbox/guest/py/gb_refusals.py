@@ -12,7 +12,6 @@ OWN_FOLDERS = tuple(os.fsencode(os.environ[name]) + b"/" for name in ("HOME", "T
 OWN_FOLDERS += (b"/dev/", b"/proc/")
 
 reported: "dict[bytes, set[bytes]]" = {}
-read_only_folders: "dict[bytes, bool]" = {}
 mount_points: "set[bytes]" = set()
 
 
@@ -40,17 +39,20 @@ def foresee(target: stopped.Target, watched: bool, confinement: "str | None") ->
         return b"" if (target.path + b"/").startswith(OWN_FOLDERS) else b"EACCES"
     if target.mode and target.action in (stopped.WRITE, stopped.ALTER) and not stat.S_ISLNK(target.mode):
         return b"EROFS" if is_read_only(target.path) else b""
-    if target.folder not in read_only_folders:
-        read_only_folders[target.folder] = is_read_only(target.folder)
-    if read_only_folders[target.folder]:
-        return b"EROFS"
+    if not os.access(target.folder or b"/", os.W_OK):
+        if is_read_only(target.folder):
+            return b"EROFS"
+        # The folders on the way to a mount are the backend's, and need not be ours to write in.
+        return b"" if watched else b"EACCES"
     return b"EBUSY" if target.mode and is_mount_point(target.path) else b""
 
 
 def is_probe(call: stopped.Call, target: stopped.Target) -> bool:
-    """Tells a write that a program tries only in case it can, as SQLite and git status do when they read."""
+    """Tells a write that a program tries only in case it can, as SQLite, git status and pytest do."""
     flags = call.open_flags & (os.O_ACCMODE | os.O_CREAT | os.O_EXCL | os.O_TRUNC | os.O_APPEND)
-    return bool(target.mode) and flags == os.O_RDWR | os.O_CREAT or target.path.endswith(b"/index.lock")
+    if target.mode and flags == os.O_RDWR | os.O_CREAT:
+        return True
+    return any(name in target.path for name in (b"/index.lock", b"/.pytest_cache", b"/pytest-cache-files-"))
 
 
 def report(call: stopped.Call, target: stopped.Target, error: bytes) -> None:

@@ -12,6 +12,7 @@ NOTIFICATION, RESPONSE = _struct.Struct("QIIiIQ6Q"), _struct.Struct("QqiI")
 CONTINUE = SYNC_WAKE_UP = 1
 AT_FDCWD, AT_SYMLINK_NOFOLLOW, AT_SYMLINK_FOLLOW, RESOLVE_IN_ROOT = -100, 0x100, 0x400, 0x10
 PATH_MAX = 4096
+AF_UNIX = b"\1\0"
 
 # What a call does to a path.
 WRITE, ALTER, MAKE, MAKE_FOLDER, REMOVE, RENAME, REPLACE = range(7)
@@ -45,8 +46,7 @@ SHAPES: "dict[str, list[tuple[int, int | None, int | None, bool | int]]]" = {
     "setxattrat": [(ALTER, 0, 1, 2)],
     "removexattrat": [(ALTER, 0, 1, 2)],
     "removexattr": [(ALTER, None, 0, True)],
-    # It can make a socket's file, which is not journalled. It stops only so that gb_early can hold it.
-    "bind": [],
+    "bind": [(MAKE, None, 1, False)],
     **{name: [(ALTER, None, 0, True)] for name in ("chmod", "chown", "utime", "utimes", "setxattr")},
     **{name: [(ALTER, None, 0, False)] for name in ("lchown", "lsetxattr", "lremovexattr")},
     **{name: [(ALTER, 0, None, False)] for name in ("fchmod", "fchown", "fsetxattr", "fremovexattr")},
@@ -159,7 +159,11 @@ class Call:
 
     def locate(self, action: int, folder_at: "int | None", name_at: "int | None", follow: bool) -> Target:
         name = b""
-        if name_at is not None and (address := self.arguments[name_at]):
+        if self.name == "bind":
+            # Only a Unix socket has a file, and not if its name starts with a NUL.
+            socket_address = self.read(self.arguments[1], min(self.arguments[2], 110))
+            name = socket_address[2:].partition(b"\0")[0] if socket_address.startswith(AF_UNIX) else b""
+        elif name_at is not None and (address := self.arguments[name_at]):
             name, ended, _ = self.read(address, 256).partition(b"\0")
             if not ended:
                 name = self.read(address, PATH_MAX).partition(b"\0")[0]
