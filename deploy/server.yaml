@@ -3,8 +3,8 @@ kind: Deployment
 metadata:
   name: glovebox
 spec:
-  # Sessions, jobs and the queue are in the server's memory.
-  replicas: 1
+  # Each replica passes a call about another's job on to it. config.toml says how they find each other.
+  replicas: 2
   selector:
     matchLabels:
       app.kubernetes.io/name: glovebox
@@ -17,6 +17,11 @@ spec:
     spec:
       serviceAccountName: glovebox
       enableServiceLinks: false
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector: {matchLabels: {app.kubernetes.io/component: server}}
       terminationGracePeriodSeconds: 680 # the pause below, drain_time, and time to clean up
       securityContext:
         runAsNonRoot: true

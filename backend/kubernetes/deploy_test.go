@@ -61,8 +61,8 @@ func (f fixture) serverImage() (tag string) {
 	return tag
 }
 
-// deploy follows docs/kubernetes.md, and returns the server's URL.
-func (f fixture) deploy(token string) string {
+// deploy follows docs/kubernetes.md, and returns the names of the server's Pods.
+func (f fixture) deploy(token string) []string {
 	dir := f.TempDir()
 	if err := os.CopyFS(dir+"/deploy", os.DirFS("../../deploy")); err != nil || os.Mkdir(dir+"/site", 0o755) != nil {
 		f.Fatal("cannot copy the manifests:", err)
@@ -87,34 +87,93 @@ configMapGenerator:
 	f.kubectl("create secret generic glovebox-tokens --from-literal=ci=" + token)
 	f.kubectl("apply --warnings-as-errors -k " + dir + "/site")
 	f.kubectl("rollout status --timeout 4m deployment/glovebox")
+	return f.servers()
+}
 
+// servers lists the server's Pods that are not on their way out.
+func (f fixture) servers() (names []string) {
+	table := f.kubectl("get pods --no-headers --selector app.kubernetes.io/component=server")
+	for line := range strings.Lines(table) {
+		if strings.Contains(line, " Running ") {
+			names = append(names, strings.Fields(line)[0])
+		}
+	}
+	return names
+}
+
+// A replica is one of the server's Pods, as a client reaches it.
+type replica struct {
+	fixture
+	url string
+}
+
+func (f fixture) reach(pod string) replica {
 	forward := exec.CommandContext(f.Context(), testenv.Need(f, "KUBECTL"),
-		f.kubectlArgs("port-forward --address 127.0.0.1 service/glovebox :8080")...)
+		f.kubectlArgs("port-forward --address 127.0.0.1 pod/"+pod+" :8080")...)
 	output := bufio.NewReader(must(forward.StdoutPipe()))
 	if err := forward.Start(); err != nil {
 		f.Fatal(err)
 	}
 	f.Cleanup(func() { _ = forward.Wait() })
-	return "http://" + regexp.MustCompile(`127\.0\.0\.1:\d+`).FindString(must(output.ReadString('\n')))
+	address := regexp.MustCompile(`127\.0\.0\.1:\d+`).FindString(must(output.ReadString('\n')))
+	go func() { _, _ = io.Copy(io.Discard, output) }()
+	return replica{f, "http://" + address}
+}
+
+// send may be called from any goroutine. A failure is an answer with no status.
+func (r replica) send(token, method, path, body string) (status int, answer string) {
+	request := must(http.NewRequestWithContext(r.Context(), method, r.url+path, strings.NewReader(body)))
+	request.Header.Set("Authorization", "Bearer "+token)
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return 0, err.Error()
+	}
+	defer response.Body.Close()
+	text, _ := io.ReadAll(response.Body)
+	return response.StatusCode, string(text)
+}
+
+// checkReplicas asks one replica about the other's job, and then replaces both while one has a call under way.
+func (f fixture) checkReplicas(token string, one, other replica) {
+	call := func(to replica, tool, arguments string) string {
+		_, answer := to.send(token, "POST", "/v1/tools/"+tool, arguments)
+		return answer
+	}
+	var job struct{ JobID string }
+	_ = json.Unmarshal([]byte(call(one, "exec", `{"command": "sleep 600", "run_in_background": true}`)), &job)
+	if answer := call(other, "job_kill", `{"job_id": "`+job.JobID+`"}`); !strings.Contains(answer, "killed") {
+		f.Errorf("another replica answered %s about the job %q", answer, job.JobID)
+	}
+
+	const command = "touch started; until [ -e finish ]; do sleep 0.1; done; echo finished"
+	underWay := make(chan string, 1)
+	go func() { underWay <- call(one, "exec", `{"command": "`+command+`", "timeout_ms": 300000}`) }()
+	testenv.Await(f, "the call to start", func() bool {
+		status, _ := other.send(token, "GET", "/v1/files/started", "")
+		return status == http.StatusOK
+	})
+	f.kubectl("rollout restart deployment/glovebox")
+	f.kubectl("rollout status --timeout 4m deployment/glovebox")
+	testenv.Await(f, "the old replica to drain", func() bool {
+		status, _ := one.send("", "GET", "/readyz", "")
+		return status == http.StatusServiceUnavailable
+	})
+	f.reach(f.servers()[0]).send(token, "PUT", "/v1/files/finish", "")
+	if answer := <-underWay; !strings.Contains(answer, `finished\n`) {
+		f.Errorf("the call that was under way got %s", answer)
+	}
 }
 
 func TestDeployedServer(t *testing.T) {
 	t.Parallel()
 	f, token := newFixture(t), rand.Text()
-	url := f.deploy(token)
+	pods := f.deploy(token)
+	one, other := f.reach(pods[0]), f.reach(pods[1])
 	request := func(token, method, path, body string, want int) string {
 		t.Helper()
-		r := must(http.NewRequestWithContext(t.Context(), method, url+path, strings.NewReader(body)))
-		r.Header.Set("Authorization", "Bearer "+token)
-		r.Header.Set("Content-Type", "application/json")
-		response, err := http.DefaultClient.Do(r)
-		if err != nil {
-			t.Fatal(err)
-		}
-		defer response.Body.Close()
-		answer := string(must(io.ReadAll(response.Body)))
-		if response.StatusCode/100 != want/100 || want >= 400 && response.StatusCode != want {
-			t.Fatalf("%s %s: %s %s", method, path, response.Status, answer)
+		status, answer := one.send(token, method, path, body)
+		if status/100 != want/100 || want >= 400 && status != want {
+			t.Fatalf("%s %s: %d %s", method, path, status, answer)
 		}
 		return answer
 	}
@@ -146,13 +205,14 @@ print(len(open(%q).read()), os.listdir("/workspaces/.glovebox"), os.path.exists(
 	if !strings.Contains(got, "no network for an installer") {
 		t.Errorf("asking for a package gave %s", got)
 	}
-	log := f.kubectl("logs deployment/glovebox")
+	log := f.kubectl("logs " + pods[0])
 	if !strings.Contains(log, `"tenant":"ci"`) || strings.Contains(log, token) {
 		t.Errorf("want an audit line for the tenant, and no token:\n%s", log)
 	}
 
-	server := f.kubectl("get pods --selector app.kubernetes.io/component=server " +
-		"--output jsonpath={.items[0].metadata.name}")
+	f.checkReplicas(token, one, other)
+
+	server := f.servers()[0]
 	await := func(spares bool) {
 		t.Helper()
 		testenv.Await(t, fmt.Sprint("the server has spares: ", spares), func() bool {
