@@ -62,7 +62,9 @@ func sameAsSample(name string, got, sample any) bool {
 // The sample is never rewritten: a release may add fields to version 1, but
 // whoever reads the sample must be able to read that release's lines.
 func TestAuditKeepsVersion1(t *testing.T) {
-	origin := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { w.WriteHeader(http.StatusTeapot) }))
+	origin := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.WriteHeader(http.StatusTeapot)
+	}))
 	defer origin.Close()
 	closed := httptest.NewServer(nil)
 	defer closed.Close()
@@ -71,7 +73,8 @@ func TestAuditKeepsVersion1(t *testing.T) {
 	d := newDesk(t, func(c *plugin.Config) {
 		c.Audit, c.Tenant = &log, "alice"
 		c.Policy.Network = policy.Network{Allow: []policy.Rule{rule}, Public: policy.PublicNone}
-		c.Secrets = map[string]plugin.Secret{"api": {Value: "hunter2hunter2", Hosts: []policy.Rule{rule}, Header: "X-Key"}}
+		c.Secrets = map[string]plugin.Secret{"api": {Value: "hunter2hunter2", Hosts: []policy.Rule{rule},
+			Header: "X-Key"}}
 	})
 	python := plugin.Call{Tool: "python"}
 	escalation := object{"code": "pass", "sandbox_permissions": "danger-full-access", "justification": "private"}
@@ -83,8 +86,10 @@ func TestAuditKeepsVersion1(t *testing.T) {
 	_, _ = d.try(answering(nil, new([]plugin.Escalation)), escalation)
 	_, _ = d.try(answering(errors.New("private"), new([]plugin.Escalation)), escalation)
 	_, _ = d.try(plugin.Call{Tool: "private"}, nil)
-	for _, url := range []string{origin.URL + "/private?private", closed.URL + "?private", "http://hunter2hunter2.invalid"} {
-		arguments := object{"url": url, "body": "private", "method": "POST", "auth": object{"type": "bearer", "token": "private"}}
+	for _, url := range []string{origin.URL + "/private?private", closed.URL + "?private",
+		"http://hunter2hunter2.invalid"} {
+		arguments := object{"url": url, "body": "private", "method": "POST",
+			"auth": object{"type": "bearer", "token": "private"}}
 		text, _ := json.Marshal(arguments)
 		_, _ = d.Call(t.Context(), plugin.Call{Tool: "http_request", Arguments: text})
 	}
@@ -111,10 +116,12 @@ func TestAuditKeepsVersion1(t *testing.T) {
 	ids := map[any]int{}
 	for i, line := range log.lines {
 		var got, want object
-		if err := errors.Join(json.Unmarshal([]byte(line), &got), json.Unmarshal([]byte(sample[i]), &want)); err != nil {
+		err := errors.Join(json.Unmarshal([]byte(line), &got), json.Unmarshal([]byte(sample[i]), &want))
+		if err != nil {
 			t.Fatal(err)
 		}
-		if _, err := time.Parse(time.RFC3339, got["time"].(string)); err != nil || !sameAsSample("", got, want) || strings.Index(line, "\n") != len(line)-1 {
+		_, err = time.Parse(time.RFC3339, got["time"].(string))
+		if err != nil || !sameAsSample("", got, want) || strings.Index(line, "\n") != len(line)-1 {
 			t.Errorf("got  %swant %s", line, sample[i])
 		}
 		if ids[got["id"]]++; ids[got["id"]] != i%2+1 {
@@ -134,7 +141,8 @@ import urllib.request
 for n in [0, 0, 0, *range(120)]:
     try: urllib.request.urlopen(f"http://host{n}.invalid")
     except OSError: pass`})
-	if end := log.lines[1]; strings.Count(end, `"allowed":false`) != 100 || !strings.Contains(end, `"networkOmitted":20,`) {
+	end := log.lines[1]
+	if strings.Count(end, `"allowed":false`) != 100 || !strings.Contains(end, `"networkOmitted":20,`) {
 		t.Errorf("got %s", end)
 	}
 }

@@ -20,7 +20,8 @@ var execTool = tool{
 	schemas: func() (input, output schema.Schema) {
 		return runSchemas(schema.Properties{
 			"command": schema.String("A command line for bash -c."),
-			"argv":    schema.List("In place of command: a program and its arguments, with no shell.", schema.String("")),
+			"argv": schema.List("In place of command: a program and its arguments, with no shell.",
+				schema.String("")),
 		})
 	},
 	handle: func(c *invocation, ctx context.Context) (*Result, error) {

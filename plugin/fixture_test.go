@@ -25,7 +25,8 @@ func newDesk(t *testing.T, adjust func(*plugin.Config)) *desk {
 	t.Helper()
 	testenv.Backend(t, "native")
 	options := native.Options{StateDir: testenv.SharedDir(t)}
-	config := plugin.Config{Backend: native.New(options), Unconfined: native.Unconfined(options), StateDir: options.StateDir}
+	config := plugin.Config{Backend: native.New(options), Unconfined: native.Unconfined(options),
+		StateDir: options.StateDir}
 	config.Policy.Workspace = testenv.SharedDir(t)
 	if adjust != nil {
 		adjust(&config)

@@ -38,8 +38,9 @@ type Grade = result.Grade
 var gradeTool = tool{
 	name: "grade",
 	describe: func(setting) Tool {
-		return Tool{ReadOnly: true, Description: "Judge a submission. Each case runs in a fresh sandbox that has only " +
-			"files, with no workspace and no network, and gets a verdict."}
+		const text = "Judge a submission. Each case runs in a fresh sandbox that has only files, " +
+			"with no workspace and no network, and gets a verdict."
+		return Tool{Description: text, ReadOnly: true}
 	},
 	schemas: func() (input, output schema.Schema) {
 		properties := grade.Input()

@@ -45,7 +45,8 @@ func TestVerdicts(t *testing.T) {
 		{object{"code": "import time; time.sleep(600)", "timeout_ms": 100}, "time_limit", ""},
 		{object{"code": "import time; time.sleep(0.5)", "cpu_ms": 300}, "passed", ""},
 		{object{
-			"argv": []string{"./run"}, "files": object{"run": object{"base64": "IyEvYmluL3NoCmVjaG8gJDE="}, "empty": ""},
+			"argv": []string{"./run"}, "files": object{"run": object{"base64": "IyEvYmluL3NoCmVjaG8gJDE="},
+				"empty": ""},
 			"cases": []object{{"args": []string{"hi"}, "stdout": "hi"}},
 		}, "passed", ""},
 	} {

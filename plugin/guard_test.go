@@ -35,7 +35,8 @@ func TestSettingsMayNotGoThroughALinkInTheWorkspace(t *testing.T) {
 		func(c *plugin.Config, path string) { c.StateDir = path },
 	} {
 		for _, path := range []string{d.path("link"), outside + "/indirect", outside + "/safe"} {
-			config := plugin.Config{Backend: native.New(native.Options{}), StateDir: t.TempDir(), Policy: policy.Policy{Workspace: d.workspace}}
+			config := plugin.Config{Backend: native.New(native.Options{}), StateDir: t.TempDir(),
+				Policy: policy.Policy{Workspace: d.workspace}}
 			name(&config, path)
 			if _, err := plugin.New(config); !strings.HasSuffix(path, "safe") {
 				d.refuses(err, "denied", "symbolic link "+d.path("link"), outside+"/data")
@@ -47,7 +48,8 @@ func TestSettingsMayNotGoThroughALinkInTheWorkspace(t *testing.T) {
 
 	elsewhere := newDesk(t, func(c *plugin.Config) { c.Policy.Read = []string{d.path("link")} })
 	elsewhere.do("python", object{"code": "pass"})
-	_, err := elsewhere.try(plugin.Call{Tool: "python", Scope: &plugin.Scope{Workspace: d.workspace}}, object{"code": "pass"})
+	_, err := elsewhere.try(plugin.Call{Tool: "python", Scope: &plugin.Scope{Workspace: d.workspace}},
+		object{"code": "pass"})
 	d.refuses(err, "denied", "symbolic link")
 }
 
@@ -69,17 +71,20 @@ func TestANewAuditLogInTheWorkspaceIsHidden(t *testing.T) {
 		c.Audit = lazyLog(c.Private[0])
 	})
 	for range 2 {
-		if r := d.do("python", object{"code": touch + "; open('audit.jsonl', 'w')"}); !strings.Contains(r.Text, "glovebox's own") {
+		r := d.do("python", object{"code": touch + "; open('audit.jsonl', 'w')"})
+		if !strings.Contains(r.Text, "glovebox's own") {
 			t.Error(r.Text)
 		}
-		if err := errors.Join(os.Remove(d.path("ran")), os.Rename(d.path("audit.jsonl"), d.path("rotated"))); err != nil {
+		err := errors.Join(os.Remove(d.path("ran")), os.Rename(d.path("audit.jsonl"), d.path("rotated")))
+		if err != nil {
 			t.Fatal(err)
 		}
 	}
 }
 
 func (d *desk) repository(config string) {
-	for name, text := range map[string]string{"HEAD": "ref: refs/heads/main\n", "config": config, "objects/x": "", "refs/x": "", "hooks/x": ""} {
+	for name, text := range map[string]string{"HEAD": "ref: refs/heads/main\n", "config": config, "objects/x": "",
+		"refs/x": "", "hooks/x": ""} {
 		put(d.T, d.path(".git/"+name), text)
 	}
 }
@@ -117,7 +122,8 @@ func TestABrokenGitConfigStopsOnlyWhatItMust(t *testing.T) {
 	if r := d.do("python", object{"code": "pass"}); !strings.Contains(r.Text, "not valid git config") {
 		t.Error(r.Text)
 	}
-	if _, err := d.try(plugin.Call{Tool: "python", Scope: &plugin.Scope{Mode: policy.ReadOnly}}, object{"code": "pass"}); err != nil {
+	_, err := d.try(plugin.Call{Tool: "python", Scope: &plugin.Scope{Mode: policy.ReadOnly}}, object{"code": "pass"})
+	if err != nil {
 		t.Error(err)
 	}
 }
@@ -145,8 +151,10 @@ func TestVenvNeverRunsUnconfined(t *testing.T) {
 	t.Parallel()
 	d := newDesk(t, nil)
 	put(t, d.path(".venv/bin/python"), "#!/bin/sh\necho planted")
-	for mode, want := range map[policy.Mode]string{policy.WorkspaceWrite: "planted\n", policy.DangerFullAccess: "1\n[.venv was not used"} {
-		if r, err := d.try(plugin.Call{Tool: "python", Scope: &plugin.Scope{Mode: mode}}, object{"code": "print(1)"}); !strings.HasPrefix(r.Text, want) {
+	for mode, want := range map[policy.Mode]string{policy.WorkspaceWrite: "planted\n",
+		policy.DangerFullAccess: "1\n[.venv was not used"} {
+		r, err := d.try(plugin.Call{Tool: "python", Scope: &plugin.Scope{Mode: mode}}, object{"code": "print(1)"})
+		if !strings.HasPrefix(r.Text, want) {
 			t.Errorf("%s: %q, %v", mode, r.Text, err)
 		}
 	}
@@ -160,7 +168,7 @@ func TestFailuresGetTheRightExplanation(t *testing.T) {
 		"import helper": "[module helper is in " + d.path("sub") + ",",
 		"import absent": `packages: ["absent"]`,
 		"import socket; socket.create_connection(('127.0.0.1', 1))":             "localhost is the sandbox's own",
-		"import os; r, w = os.pipe(); os.set_blocking(r, False); os.read(r, 1)": "temporarily unavailable\n[exit code: 1]",
+		"import os; r, w = os.pipe(); os.set_blocking(r, False); os.read(r, 1)": "unavailable\n[exit code: 1]",
 	} {
 		if r := d.do("python", object{"code": code}); !strings.Contains(r.Text, want) || r.Limit != "" {
 			t.Errorf("%s: %s", code, r.Text)

@@ -96,7 +96,9 @@ func (c *invocation) listJobs(context.Context) (*Result, error) {
 
 func (c *invocation) readJob(ctx context.Context) (*Result, error) {
 	args := arguments.Parse(c.Arguments)
-	how := jobs.Reading{Until: readPattern(args, "until"), FromStart: args.Bool("from_start"), NameSpills: c.Scope != nil}
+	how := jobs.Reading{
+		Until: readPattern(args, "until"), FromStart: args.Bool("from_start"), NameSpills: c.Scope != nil,
+	}
 	patience := min(cmp.Or(args.Milliseconds("timeout_ms"), defaultJobWait), maxJobWait)
 	if args.Bool("wait") || how.Until != nil {
 		how.Wait = patience

@@ -5,7 +5,8 @@ import (
 	"os"
 	"strings"
 	"testing"
-	"time"
+
+	"github.com/gofrs/flock"
 
 	"github.com/glovebox-sh/glovebox/internal/testenv"
 	"github.com/glovebox-sh/glovebox/plugin"
@@ -37,7 +38,8 @@ os.write(1, b"\x8cb")
 raise SystemExit(3)`)
 	var r reply
 	for r.Stdout.Text == "" {
-		if r = d.do("job_output", object{"job_id": job["job_id"], "wait": true, "timeout_ms": 10}); r.Status != "running" {
+		r = d.do("job_output", object{"job_id": job["job_id"], "wait": true, "timeout_ms": 10})
+		if r.Status != "running" {
 			t.Fatalf("%+v", r)
 		}
 	}
@@ -51,7 +53,8 @@ raise SystemExit(3)`)
 		t.Fatal(err)
 	}
 	for _, text := range []string{"界b", "(no new output)"} {
-		if r := d.do("job_output", waiting(job)); r.Text != text+"\n[status: completed]\n[exit code: 3]" || *r.ExitCode != 3 {
+		r := d.do("job_output", waiting(job))
+		if r.Text != text+"\n[status: completed]\n[exit code: 3]" || *r.ExitCode != 3 {
 			t.Errorf("%+v", r)
 		}
 	}
@@ -62,7 +65,8 @@ func TestJobStatesWhatItDropped(t *testing.T) {
 	d := newDesk(t, nil)
 	r := d.do("job_output", waiting(d.start("print('x' * 5000000, 'END')")))
 	spilled, _ := os.ReadFile(r.Stdout.SpillPath)
-	if !strings.Contains(r.Text, " bytes omitted ") || !strings.HasSuffix(r.Stdout.Text, "END\n") || len(spilled) != 5000005 || len(r.Text) >= 48000 {
+	if !strings.Contains(r.Text, " bytes omitted ") || !strings.HasSuffix(r.Stdout.Text, "END\n") ||
+		len(spilled) != 5000005 || len(r.Text) >= 48000 {
 		t.Errorf("%d bytes spilled, and %d of text", len(spilled), len(r.Text))
 	}
 }
@@ -92,7 +96,8 @@ func TestJobLimitAndKill(t *testing.T) {
 func TestJobsBelongToTheirOwner(t *testing.T) {
 	t.Parallel()
 	d := newDesk(t, nil)
-	job := d.start("import time\nwhile True: open('beat', 'a').write('.'); time.sleep(0.005)")
+	// The kernel releases the lock only when the program has ended.
+	job := d.start("import fcntl, time; f = open('held', 'w'); fcntl.flock(f, 2); open('beat', 'w'); time.sleep(600)")
 	for _, tool := range []string{"job_output", "job_kill"} {
 		_, err := d.try(plugin.Call{Tool: tool, Scope: &plugin.Scope{Owner: "another"}}, job)
 		d.refuses(err, "not_found", fmt.Sprint(job["job_id"]))
@@ -102,12 +107,13 @@ func TestJobsBelongToTheirOwner(t *testing.T) {
 		t.Fatalf("%+v", r)
 	}
 
+	lock := flock.New(d.path("held"))
+	defer lock.Close()
+	freeBefore, _ := lock.TryLock()
 	_ = d.Close()
-	if err := os.Remove(d.path("beat")); err != nil {
-		t.Fatal(err)
+	if freeAfter, err := lock.TryLock(); freeBefore || !freeAfter {
+		t.Errorf("the job's lock was free before Close: %v; after it: %v (%v)", freeBefore, freeAfter, err)
 	}
-	time.Sleep(200 * time.Millisecond)
-	d.untouched()
 	_, err := d.try(python, object{"code": "pass"})
 	d.refuses(err, "unavailable", "shutting down")
 }

@@ -78,7 +78,9 @@ func (c *invocation) approve(ctx context.Context, p plan) error {
 	err := refusal.Denied.Errorf("sandbox_permissions was refused: there is nobody to ask for approval here; "+
 		"the operator can set --mode %s", mode)
 	if c.Approve != nil {
-		question := Escalation{Mode: mode, Justification: p.justification, Source: string(p.text), IsCommand: p.isCommand}
+		question := Escalation{
+			Mode: mode, Justification: p.justification, Source: string(p.text), IsCommand: p.isCommand,
+		}
 		if err = c.Approve(ctx, question); err != nil {
 			err = refusal.Denied.Errorf("the escalation to %s was not approved, and nothing was run: %w", mode, err)
 		}

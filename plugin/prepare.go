@@ -52,7 +52,8 @@ func (c *invocation) prepare(ctx context.Context, p plan) (prepared, error) {
 	return ready, nil
 }
 
-// furnish gets an open sandbox ready for one program. Saving comes last, so that a call that cannot run changes no file.
+// furnish gets an open sandbox ready for one program. Saving comes last, so that a call that cannot run changes no
+// file.
 func (c *invocation) furnish(ctx context.Context, box *sandbox.Sandbox, p plan) (prepared, error) {
 	runID, info := c.runID, box.Info()
 	c.record.Update(func(line *audit.Line) { line.RunID, line.Backend, line.Image = runID, info.Name, info.ImageID })

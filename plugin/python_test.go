@@ -47,10 +47,11 @@ func TestBadArgumentsRunNothing(t *testing.T) {
 		_, err := d.try(python, arguments)
 		d.refuses(err, "invalid", want)
 	}
-	if _, err := d.try(python, object{"code": touch, "timeout_ms": "5"}); err == nil || err.Error() != "timeout_ms must be a number" {
+	_, err := d.try(python, object{"code": touch, "timeout_ms": "5"})
+	if err == nil || err.Error() != "timeout_ms must be a number" {
 		t.Errorf("one fault was told as %v", err)
 	}
-	_, err := d.try(plugin.Call{Tool: "bash"}, nil)
+	_, err = d.try(plugin.Call{Tool: "bash"}, nil)
 	d.refuses(err, "not_found", "the tools are python")
 	d.untouched()
 
@@ -82,7 +83,10 @@ func TestTimeoutIsCapped(t *testing.T) {
 		desk  *desk
 		asked any
 		want  int
-	}{{standard, nil, 60000}, {standard, 600000, 600000}, {standard, 600001, 600000}, {standard, 1e300, 600000}, {set, nil, 20000}, {set, 40000, 30000}} {
+	}{
+		{standard, nil, 60000}, {standard, 600000, 600000}, {standard, 600001, 600000}, {standard, 1e300, 600000},
+		{set, nil, 20000}, {set, 40000, 30000},
+	} {
 		if r := c.desk.do("python", object{"code": "pass", "timeout_ms": c.asked}); r.TimeoutMs != c.want {
 			t.Errorf("asked for %v, got %d, want %d", c.asked, r.TimeoutMs, c.want)
 		}
@@ -121,7 +125,8 @@ func TestRefusedSaveRunsNothing(t *testing.T) {
 	d.untouched()
 
 	d = newDesk(t, func(c *plugin.Config) { c.Policy.Write = []string{outside} })
-	if r := d.do("python", object{"code": "pass", "save_to": filepath.Join(outside, "x.py")}); r.Saved.Operation != "create" {
+	r := d.do("python", object{"code": "pass", "save_to": filepath.Join(outside, "x.py")})
+	if r.Saved.Operation != "create" {
 		t.Errorf("with --write: %+v", r)
 	}
 }
@@ -169,7 +174,8 @@ func TestFullAccessNeedsTheHost(t *testing.T) {
 	t.Parallel()
 	var asked []plugin.Escalation
 	outside := filepath.Join(testenv.SharedDir(t), "made")
-	arguments := object{"code": fmt.Sprintf("open(%q, 'w')", outside), "sandbox_permissions": "danger-full-access", "justification": "x"}
+	arguments := object{"code": fmt.Sprintf("open(%q, 'w')", outside), "sandbox_permissions": "danger-full-access",
+		"justification": "x"}
 
 	d := newDesk(t, func(c *plugin.Config) { c.Unconfined = nil })
 	_, err := d.try(answering(nil, &asked), arguments)
@@ -185,8 +191,10 @@ func TestScopeIsLoweredToTheCeiling(t *testing.T) {
 	t.Parallel()
 	d, other := newDesk(t, func(c *plugin.Config) { c.Policy.MaxMode = policy.WorkspaceWrite }), testenv.SharedDir(t)
 	call := plugin.Call{Tool: "python", Scope: &plugin.Scope{Workspace: other, Mode: policy.DangerFullAccess}}
-	r, err := d.try(call, object{"code": fmt.Sprintf("%s; import os; print(os.getcwd(), os.path.exists(%q))", touch, d.workspace)})
-	if err != nil || r.Sandbox.Mode != "workspace-write" || r.Stdout.Text != other+" False\n" || !strings.Contains(r.Text, "was lowered to the ceiling") {
+	r, err := d.try(call, object{"code": fmt.Sprintf("%s; import os; print(os.getcwd(), os.path.exists(%q))", touch,
+		d.workspace)})
+	if err != nil || r.Sandbox.Mode != "workspace-write" || r.Stdout.Text != other+" False\n" ||
+		!strings.Contains(r.Text, "was lowered to the ceiling") {
 		t.Fatalf("%v, %+v", err, r)
 	}
 }
@@ -218,7 +226,8 @@ func TestOnlyABackendThatNeverWorkedGivesWay(t *testing.T) {
 		Confine: func(_ context.Context, argv []string, _ policy.Mode) ([]string, error) { return argv, nil },
 	}}
 	for _, engine.stopped = range []bool{true, false} {
-		if r, err := d.try(call, object{"code": "pass"}); err != nil || strings.Contains(r.Text, "only the host application's sandbox") != engine.stopped {
+		r, err := d.try(call, object{"code": "pass"})
+		if err != nil || strings.Contains(r.Text, "only the host application's sandbox") != engine.stopped {
 			t.Fatalf("stopped is %v: %+v, %v", engine.stopped, r, err)
 		}
 	}
@@ -240,7 +249,8 @@ def fail(n):
     finally:
         open("/etc/" + "界" * 80 + str(n), "w")
 fail(20)`})
-	if len(r.Text) >= 48000 || !strings.HasSuffix(r.Text, "\n[exit code: 1]") || !strings.Contains(r.Text, "\n[stderr]\n界") {
+	if len(r.Text) >= 48000 || !strings.HasSuffix(r.Text, "\n[exit code: 1]") ||
+		!strings.Contains(r.Text, "\n[stderr]\n界") {
 		t.Errorf("%d bytes, ending %q", len(r.Text), r.Text[len(r.Text)-300:])
 	}
 	if spilled, _ := os.ReadFile(r.Stdout.SpillPath); string(spilled) != strings.Repeat("\xff", 200000) {

@@ -152,8 +152,8 @@ func (c *invocation) runCell(
 		between := it.Between
 		capture := c.captureFor(it)
 		defer capture.Close()
-		program := sandbox.Program{Request: ready.program, Timeout: ready.terms.Timeout, MaxOutput: maxOutput, Life: life}
-		program.Stdout, program.Stderr = capture.Stdout, capture.Stderr
+		program := sandbox.Program{Request: ready.program, Timeout: ready.terms.Timeout, MaxOutput: maxOutput}
+		program.Stdout, program.Stderr, program.Life = capture.Stdout, capture.Stderr, life
 		ready.notes, ready.release = slices.Concat(ready.notes, between.Notes), func() {}
 		end, exit, err := c.execute(ctx, ready, program)
 		it.Between.Output.Stdout, failure = nil, err
@@ -176,7 +176,8 @@ func (c *invocation) runCell(
 	}
 
 	if state.Alive = it.Ended() == nil; !state.Alive {
-		run.Notes = append(run.Notes, fmt.Sprintf("repl %s: its variables are gone, because %v", state.Name, it.Ended()))
+		gone := fmt.Sprintf("repl %s: its variables are gone, because %v", state.Name, it.Ended())
+		run.Notes = append(run.Notes, gone)
 	} else if run.TimedOut || run.Aborted {
 		run.Notes = append(run.Notes, fmt.Sprintf("repl %s: interrupted, and its variables are kept", state.Name))
 	}

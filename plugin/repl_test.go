@@ -38,7 +38,8 @@ func TestAnInterpreterKeepsItsState(t *testing.T) {
 	d := newDesk(t, nil)
 	first := d.cell(nil, code("def half(n):\n    return n / 0\ntotal = 41"), "started a new interpreter")
 	failed := d.cell(nil, code("half(total)"), "    half(total)\n", "    return n / 0\n", "[exit code: 1]")
-	if !first.Repl.Fresh || failed.Repl.Fresh || !failed.Repl.Alive || strings.Contains(failed.Stderr.Text, "<string>") {
+	if !first.Repl.Fresh || failed.Repl.Fresh || !failed.Repl.Alive ||
+		strings.Contains(failed.Stderr.Text, "<string>") {
 		t.Errorf("%+v, then %+v", first, failed)
 	}
 	for source, want := range map[string]string{
@@ -76,7 +77,8 @@ func TestAnInterpreterTellsWhenItsStateIsLost(t *testing.T) {
 
 	scope := &plugin.Scope{Owner: "a", Mode: policy.WorkspaceWrite}
 	d.cell(scope, code("total = 41"))
-	if _, err := d.try(plugin.Call{Tool: "job_list", Scope: &plugin.Scope{Owner: "a", Mode: policy.ReadOnly}}, nil); err != nil {
+	_, err := d.try(plugin.Call{Tool: "job_list", Scope: &plugin.Scope{Owner: "a", Mode: policy.ReadOnly}}, nil)
+	if err != nil {
 		t.Fatal(err)
 	}
 	d.cell(scope, code("total"), "NameError", "mode changed from workspace-write to read-only")

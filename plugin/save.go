@@ -60,7 +60,8 @@ func (c *invocation) saveError(mode policy.Mode, err error) error {
 	err = inert.Error(err)
 	if _, denied := errors.AsType[*policy.Denial](err); denied {
 		markers := result.Terms{Mode: mode, CanEscalate: c.canEscalate(mode)}.DenialMarkers()
-		return refusal.Denied.Errorf("save_to was refused, and nothing was run: %w\n%s", err, strings.Join(markers, "\n"))
+		return refusal.Denied.Errorf("save_to was refused, and nothing was run: %w\n%s", err,
+			strings.Join(markers, "\n"))
 	}
 	if errors.Is(err, fs.ErrPermission) {
 		return refusal.Denied.Errorf("save_to failed, and nothing was run: %w", err)

@@ -82,7 +82,8 @@ func newSession(config Config) (_ *Session, err error) {
 		return nil, err
 	}
 	stateDir := s.workspace.StateDir
-	s.environments, err = environment.New(environment.Settings(config.Packages), stateDir, config.Policy.Network, config.CA)
+	packages := environment.Settings(config.Packages)
+	s.environments, err = environment.New(packages, stateDir, config.Policy.Network, config.CA)
 	if err != nil {
 		return nil, err
 	}

@@ -12,7 +12,9 @@ import (
 
 // allTools is every tool, in the order in which a model reads them. Dispatch, the schemas, the routes and the OpenAPI
 // description all come from this list.
-var allTools = []tool{pythonTool, execTool, replTool, undoTool, httpTool, jobListTool, jobOutputTool, jobKillTool, gradeTool}
+var allTools = []tool{
+	pythonTool, execTool, replTool, undoTool, httpTool, jobListTool, jobOutputTool, jobKillTool, gradeTool,
+}
 
 // A tool is all that there is to one tool.
 type tool struct {
@@ -39,8 +41,8 @@ type Tool struct {
 // Tools describes the tools as they behave in this configuration. With scoped, it leaves out the mode and the
 // workspace, which each call's [Scope] will set.
 //
-// If no call has yet told Python's version, Tools starts a sandbox to learn it. It leaves the version out if that fails,
-// if ctx ends, or if the session has an Admit, outside which it starts nothing.
+// If no call has yet told Python's version, Tools starts a sandbox to learn it. It leaves the version out if that
+// fails, if ctx ends, or if the session has an Admit, outside which it starts nothing.
 func (s *Session) Tools(ctx context.Context, scoped bool) []Tool {
 	here := setting{Session: s, scoped: scoped, version: s.pythonVersion(ctx, scoped)}
 	var described []Tool

@@ -9,13 +9,16 @@ import (
 )
 
 func TestFiles(t *testing.T) {
-	f := Files{Mode: WorkspaceWrite, Write: []string{"/w", "/w/ro/rw"}, Read: []string{"/r", "/w/ro", "/w/state/outputs"},
+	f := Files{Mode: WorkspaceWrite, Write: []string{"/w", "/w/ro/rw"},
+		Read:   []string{"/r", "/w/ro", "/w/state/outputs"},
 		Hidden: []string{"/w/.env"}, Private: []string{"/w/state"}, Protected: []string{"/w/.git/hooks"}}
 	for path, want := range map[string]string{
-		"/w": "rw", "/w/a": "rw", "/wx": "", "/": "", "/r/a": "r", "/w/ro/a": "r", "/w/ro/rw/a": "rw", "/w/.env": "", "/w/.env2": "rw",
+		"/w": "rw", "/w/a": "rw", "/wx": "", "/": "", "/r/a": "r", "/w/ro/a": "r", "/w/ro/rw/a": "rw", "/w/.env": "",
+		"/w/.env2":   "rw",
 		"/w/state/a": "", "/w/state/outputs/a": "r", "/w/.git/hooks/a": "r", "/w/.git/index": "rw", "/w/..a": "rw",
 	} {
-		if read, write := f.CheckRead(path), f.CheckWrite(path); read.Allowed != (want != "") || write.Allowed != (want == "rw") {
+		read, write := f.CheckRead(path), f.CheckWrite(path)
+		if read.Allowed != (want != "") || write.Allowed != (want == "rw") {
 			t.Errorf("%s: read %+v, write %+v; want %q", path, read, write, want)
 		}
 	}
@@ -32,11 +35,13 @@ func TestFilesProperties(t *testing.T) {
 	}
 	paths := func() []string { return []string{path(), path()}[random.IntN(3):] }
 	under := func(roots []string, p string) bool {
-		return slices.ContainsFunc(roots, func(root string) bool { return p == root || strings.HasPrefix(p, root+string(filepath.Separator)) })
+		return slices.ContainsFunc(roots,
+			func(root string) bool { return p == root || strings.HasPrefix(p, root+string(filepath.Separator)) })
 	}
 	writes := 0
 	for range 20000 {
-		f := Files{Mode: modes[random.IntN(2)], Write: paths(), Read: paths(), Hidden: paths(), Private: paths(), Protected: paths()}
+		f := Files{Mode: modes[random.IntN(2)], Write: paths(), Read: paths(), Hidden: paths(), Private: paths(),
+			Protected: paths()}
 		p := path()
 		read, write := f.CheckRead(p), f.CheckWrite(p)
 		switch {

@@ -69,9 +69,11 @@ func (p Policy) Lower(mode Mode) Mode {
 func (p Policy) CheckEscalation(from, to Mode) Verdict {
 	switch {
 	case !to.Wider(from):
-		return Verdict{Reason: fmt.Sprintf("%s is not wider than the current mode, %s; leave out sandbox_permissions and justification", to, from)}
+		return Verdict{Reason: fmt.Sprintf("%s is not wider than the current mode, %s; leave out sandbox_permissions "+
+			"and justification", to, from)}
 	case p.Lower(to) != to:
-		return Verdict{Reason: fmt.Sprintf("%s is above the ceiling, %s, which only the operator can raise (--max-mode)", to, p.MaxMode)}
+		return Verdict{Reason: fmt.Sprintf("%s is above the ceiling, %s, which only the operator can raise "+
+			"(--max-mode)", to, p.MaxMode)}
 	}
 	return Verdict{Allowed: true}
 }

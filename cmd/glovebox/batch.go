@@ -170,7 +170,8 @@ func createOutput(flag, path string, flags int, inUse ...*os.File) (*os.File, er
 	if existing, err := os.Stat(path); err == nil && existing.Mode().IsRegular() {
 		for _, file := range inUse {
 			if other, err := file.Stat(); err == nil && os.SameFile(existing, other) {
-				return nil, fmt.Errorf("%s %s would overwrite the calls or their answers; name another file", flag, path)
+				return nil, fmt.Errorf("%s %s would overwrite the calls or their answers; name another file", flag,
+					path)
 			}
 		}
 	}

@@ -23,7 +23,8 @@ const (
 	maxRemembered = 256
 )
 
-// A Registry holds the interpreters of a session's owners, who do not see each other's. The zero value is ready for use.
+// A Registry holds the interpreters of a session's owners, who do not see each other's. The zero value is ready for
+// use.
 type Registry struct {
 	mu    sync.Mutex
 	seats map[key]*Seat

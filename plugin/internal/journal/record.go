@@ -149,7 +149,8 @@ func (r *Recorder) record(paths []string, keep func(t *tree, path string)) {
 }
 
 func (r *Recorder) accepts(path string) bool {
-	if path != filepath.Clean(path) || topOf(r.files.Write, path) == "" || !r.rules.around(path).CheckWrite(path).Allowed {
+	if path != filepath.Clean(path) || topOf(r.files.Write, path) == "" ||
+		!r.rules.around(path).CheckWrite(path).Allowed {
 		return false
 	}
 	if len(r.entries) >= maxPaths || len(path) > maxPathLength {

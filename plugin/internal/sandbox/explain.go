@@ -97,7 +97,8 @@ func (s *Sandbox) advice(exit Exit, hostsDenied bool) (notes []string) {
 func (s *Sandbox) howToGet(exit Exit) string {
 	if s.OnHostPython() && !s.View.Tenant && s.View.Confined() {
 		if found := s.onHostPath(exit.NotFound); found != "" {
-			return fmt.Sprintf("the host has it outside the sandbox, and the operator can show it with --read %s", found)
+			return fmt.Sprintf("the host has it outside the sandbox, and the operator can show it with --read %s",
+				found)
 		}
 	}
 	const fromPackage = "if a Python package provides it, name that in packages; otherwise "

@@ -187,7 +187,9 @@ func (l *Launcher) Warm(view workspace.View) {
 
 // OpenHelper starts a guest on the same interpreter, for work of glovebox's own. It has only these mounts, nothing of
 // the operator's environment, and limits no lower than floor. The caller closes it.
-func (s *Sandbox) OpenHelper(ctx context.Context, mounts []backend.Mount, floor backend.Limits) (*guest.Sandbox, error) {
+func (s *Sandbox) OpenHelper(
+	ctx context.Context, mounts []backend.Mount, floor backend.Limits,
+) (*guest.Sandbox, error) {
 	b, spec := s.backend, s.spec
 	if pool, pooled := b.(backend.Pooled); pooled {
 		b = pool.Unpooled()

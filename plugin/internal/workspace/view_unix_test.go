@@ -65,7 +65,8 @@ func TestHidePatterns(t *testing.T) {
 }
 
 func TestALinkInPlaceOfAHiddenFileStopsNoCall(t *testing.T) {
-	for target, wantReadOnly := range map[string]bool{"secret": true, "absent": false, "$/outside": false, "..": false} {
+	for target, wantReadOnly := range map[string]bool{"secret": true, "absent": false, "$/outside": false,
+		"..": false} {
 		top := makeTree(t, "ws/sub/secret", "outside", "ws/sub/.env->"+target)
 		view := viewOf(t, top, policy.Policy{Hide: []string{"sub/.env"}})
 		readOnly := !view.CheckWrite(top + "/ws/sub/other").Allowed

@@ -50,7 +50,8 @@ func (j *JUnit) Add(o Outcome) {
 	class := cmp.Or(inert.Line(o.ID), "(no id)")
 	if o.Error != "" {
 		j.errors++
-		j.write(junitTest{Class: class, Name: "call", Error: &junitProblem{Message: inert.Line(o.Error), Text: o.Error}}, 0)
+		problem := &junitProblem{Message: inert.Line(o.Error), Text: o.Error}
+		j.write(junitTest{Class: class, Name: "call", Error: problem}, 0)
 	}
 	for _, c := range o.checks {
 		test := junitTest{Class: class, Name: inert.Line(c.name), Stdout: asText(c.stdout), Stderr: asText(c.stderr)}

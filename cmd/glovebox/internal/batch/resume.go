@@ -76,7 +76,8 @@ func decodeAnswer(text []byte) (a answer, ok bool) {
 		a.value = &run
 	case json.Unmarshal(a.Result, &grade) == nil && grade.Verdict != "":
 		a.value = &grade
-	case json.Unmarshal(a.Result, &response) == nil && (response.OK && response.Response != nil || response.Error != nil):
+	case json.Unmarshal(a.Result, &response) == nil &&
+		(response.OK && response.Response != nil || response.Error != nil):
 		a.value = &response
 	}
 	return a, a.value != nil

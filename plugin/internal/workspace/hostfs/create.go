@@ -20,7 +20,8 @@ func CheckCreate(files policy.Files, path string) (string, error) {
 		return "", err
 	}
 	if files.Mode != policy.DangerFullAccess && inGit(real) {
-		return "", &policy.Denial{Path: path, Reason: "nothing is saved into .git, because git on the host runs what is there"}
+		return "", &policy.Denial{Path: path,
+			Reason: "nothing is saved into .git, because git on the host runs what is there"}
 	}
 	if info, err := os.Lstat(real); err == nil && !info.Mode().IsRegular() {
 		return "", notRegular(path)

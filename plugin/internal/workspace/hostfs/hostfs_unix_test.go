@@ -30,7 +30,8 @@ func newYard(t *testing.T) yard {
 	root := testenv.SharedDir(t)
 	y := yard{T: t, inside: root + "/in", outside: root + "/out"}
 	y.files = policy.Files{Mode: policy.WorkspaceWrite, Write: []string{y.inside}}
-	y.must(errors.Join(os.Mkdir(y.inside, 0o755), os.Mkdir(y.outside, 0o755), os.WriteFile(y.outside+"/f", []byte("secret"), 0o644)))
+	y.must(errors.Join(os.Mkdir(y.inside, 0o755), os.Mkdir(y.outside, 0o755),
+		os.WriteFile(y.outside+"/f", []byte("secret"), 0o644)))
 	t.Cleanup(func() {
 		entries, _ := os.ReadDir(y.outside)
 		if text, _ := os.ReadFile(y.outside + "/f"); len(entries) != 1 || string(text) != "secret" {
@@ -73,12 +74,15 @@ func (y yard) load(name string) (string, error) {
 func TestLinksAndSpecialFiles(t *testing.T) {
 	y := newYard(t)
 	y.must(errors.Join(syscall.Mkfifo(y.inside+"/fifo", 0o666), os.Mkdir(y.inside+"/dir", 0o755)))
-	for name, target := range map[string]string{"to-dir": y.outside, "to-file": "../out/f", "dangling": "../out/new", "loop": "loop", "within": "dir"} {
+	for name, target := range map[string]string{"to-dir": y.outside, "to-file": "../out/f", "dangling": "../out/new",
+		"loop": "loop", "within": "dir"} {
 		y.must(os.Symlink(target, filepath.Join(y.inside, name)))
 	}
 	for name, want := range map[string]string{
-		"to-dir/f": "symbolic link", "to-dir/new/f": "symbolic link", "to-file": "symbolic link", "dangling": "symbolic link",
-		"loop": "too many links", "fifo": "not a regular file", "fifo/f": "not a directory", "dir": "not a regular file", "../out/f": "outside the workspace",
+		"to-dir/f": "symbolic link", "to-dir/new/f": "symbolic link", "to-file": "symbolic " +
+			"link", "dangling": "symbolic link",
+		"loop": "too many links", "fifo": "not a regular file", "fifo/f": "not a directory", "dir": "not a regular " +
+			"file", "../out/f": "outside the workspace",
 	} {
 		_, loadErr := y.load(name)
 		for _, err := range []error{y.save(name), loadErr} {

@@ -27,7 +27,7 @@ def widen_tables(pandas: "Any") -> None:
 
 
 def used() -> "tuple[int, int]":
-    """Returns the microseconds of processor time and the most bytes of memory, of us and the children that have ended."""
+    """Returns the microseconds of processor time and the most bytes of memory, ours and our ended children's."""
     both = [resource.getrusage(who) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)]
     seconds = sum(each.ru_utime + each.ru_stime for each in both)
     return int(seconds * 1e6), max(each.ru_maxrss for each in both) * (1 if sys.platform == "darwin" else 1024)
