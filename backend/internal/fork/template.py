@@ -37,8 +37,7 @@ def call(name: str, *args: "int | bytes | None") -> int:
     """Makes a system call, and raises OSError if it fails."""
     if name in NUMBERS:
         args = (NUMBERS[name], *args)
-    function = FUNCTIONS["syscall" if name in NUMBERS else name]
-    result: int = function(*[ctypes.c_long(arg) if isinstance(arg, int) else arg for arg in args])
+    result: int = FUNCTIONS["syscall" if name in NUMBERS else name](*args)
     if result < 0:
         raise OSError(ctypes.get_errno(), f"{name}: {os.strerror(ctypes.get_errno())}")
     return result
@@ -240,11 +239,14 @@ def become_sandbox(sandbox: Sandbox, fds: "list[int]") -> None:
     answer.close()
 
 
-def serve() -> None:
+def prepare() -> Sandbox:
     settings = read_settings()
     check_nothing_is_shared()
     check_nothing_was_missed([os.fsdecode(bytes.fromhex(mount["Path"])) for mount in settings["Mounts"]])
-    sandbox = Sandbox(settings)
+    return Sandbox(settings)
+
+
+def serve(sandbox: Sandbox) -> None:
     continue_in_child()  # Only a process with one thread can make a user namespace, and numpy has more.
     try:
         enter_user_namespace(NEWNS | NEWPID)
@@ -275,4 +277,5 @@ def serve() -> None:
     become_sandbox(sandbox, fds)
 
 
-serve()
+SANDBOX = prepare()
+serve(SANDBOX)

@@ -45,10 +45,19 @@ def flush() -> bool:
     return True
 
 
-def free_own_modules() -> None:
+def own_modules() -> "list[str] | None":
+    """Returns the modules that the program has imported, last first, unless it has moved or removed the template's."""
+    names = []
+    for name in reversed(sys.modules):
+        if name in template_modules:
+            break
+        names.append(name)
+    return names if len(sys.modules) == len(names) + len(template_modules) else None
+
+
+def free_modules(names: "list[str]") -> None:
     """Frees what the program's modules hold, which lets an extension's objects close their files."""
-    names = [name for name in sys.modules if name not in template_modules]
-    for name in ["__main__", *reversed(names)]:
+    for name in ["__main__", *names]:
         module = sys.modules.pop(name, None)
         is_own = name == "__main__" or name.partition(".")[0] not in template_modules
         if is_own and type(module) is type(sys) and vars(module).get("__name__") == name:
@@ -60,8 +69,9 @@ def finish() -> None:
     """Runs when the program's threads and atexit handlers have ended."""
     if has_finalizers():
         gc.unfreeze()  # A frozen object that refers to it would keep it from being finalized.
-    elif c_exit and status is not None and len(sys._current_frames()) == 1 and flush():
+    elif c_exit and status is not None and len(sys._current_frames()) == 1:
         # All that Python has left to do is to take the template's modules apart, which would copy every page of them.
-        free_own_modules()
-        flush()
-        c_exit(status)
+        if (names := own_modules()) is not None and flush():
+            free_modules(names)
+            flush()
+            c_exit(status)

@@ -7,6 +7,13 @@ import _socket
 import os
 import sys
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+# What prepare returned, if a template has called it for all its forks.
+prepared: "Callable[[], int] | None" = None
+
 MACHINES = ("x86_64", "aarch64")
 AUDIT_ARCHES = (0xC000003E, 0xC00000B7)
 SECCOMP_CALLS = (317, 277)
@@ -53,8 +60,8 @@ def assemble(machine: int) -> bytes:
     return b"".join(word.to_bytes(8, "little") for word in words)
 
 
-def install() -> int:
-    """Returns the descriptor on which stopped calls are announced."""
+def prepare() -> "Callable[[], int]":
+    """Returns a function that installs the filter, and returns the descriptor on which stopped calls are announced."""
     system = os.uname()
     if sys.platform != "linux" or system.machine not in MACHINES or sys.maxsize < 1 << 32:
         raise OSError("it needs a 64-bit Python on Linux, on x86_64 or aarch64")
@@ -71,21 +78,25 @@ def install() -> int:
 
     machine = MACHINES.index(system.machine)
     steps = bytearray(assemble(machine))
-    address = _ctypes.addressof(Byte.from_buffer(steps))
-    program = (len(steps) // 8).to_bytes(8, "little") + address.to_bytes(8, "little")
     syscall = Function(_ctypes.dlsym(_ctypes.dlopen(None), "syscall"))  # type: ignore[arg-type]
-    # Since Linux 5.19 a signal need not interrupt a call that the supervisor is dealing with.
-    for flags in (NEW_LISTENER | WAIT_KILLABLE, NEW_LISTENER):
-        if (listener := int(syscall(SECCOMP_CALLS[machine], SET_MODE_FILTER, flags, program))) >= 0:
-            return listener
-    cause = os.strerror(_ctypes.get_errno())
-    raise OSError(f"seccomp notification was refused ({cause}), as under gVisor or a sandbox that uses it itself")
+
+    def install() -> int:
+        address = _ctypes.addressof(Byte.from_buffer(steps))
+        program = (len(steps) // 8).to_bytes(8, "little") + address.to_bytes(8, "little")
+        # Since Linux 5.19 a signal need not interrupt a call that the supervisor is dealing with.
+        for flags in (NEW_LISTENER | WAIT_KILLABLE, NEW_LISTENER):
+            if (listener := int(syscall(SECCOMP_CALLS[machine], SET_MODE_FILTER, flags, program))) >= 0:
+                return listener
+        cause = os.strerror(_ctypes.get_errno())
+        raise OSError(f"seccomp notification was refused ({cause}), as under gVisor or a sandbox that uses it itself")
+
+    return install
 
 
 def hand_over(theirs: _socket.socket, ours: _socket.socket) -> None:
     """Sends the supervisor the descriptor, or why there is none."""
     try:
-        listener = install()
+        listener = (prepared or prepare())()
     except (OSError, ImportError, ValueError) as error:
         ours.send(os.fsencode(str(error)))
     else:

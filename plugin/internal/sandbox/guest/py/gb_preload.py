@@ -11,6 +11,9 @@ preloaded: "set[str]" = set()
 
 def import_all(null: int) -> str:
     """Imports the modules with stdio on null, which it closes, and returns why one failed, if any did."""
+    if preloaded and all(name in sys.modules for name in boot.preload):
+        os.close(null)
+        return ""  # A template has done it.
     saved, failure = {fd: os.dup(fd) for fd in (0, 1, 2)}, ""
     for fd in saved:
         os.dup2(null, fd)

@@ -94,8 +94,8 @@ def enter(request: channel.Request, stale: bool) -> None:
 def clear_the_way() -> None:
     """Comes before anything is imported for the program."""
     # The program may have modules of its own under the names of those that we needed.
-    for name in sys.modules.keys() - inherited_modules:
-        del sys.modules[name]
+    while len(sys.modules) > len(inherited_modules):
+        sys.modules.popitem()  # Ours came last. A look at the others would make a fork copy the pages that they are on.
     environment.set_cpu_count()
     gb_exit.register()
 

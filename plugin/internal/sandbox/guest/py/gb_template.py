@@ -12,19 +12,28 @@ import time
 import gb_boot as boot
 import gb_environment as environment
 import gb_exit
-import gb_filter  # noqa: F401
 import gb_preload
 import gb_program
 import gb_python
 import gb_start  # noqa: F401
 import gb_supervisor  # noqa: F401
-import gb_watch  # noqa: F401
+
+# The backend's code. It is compiled apart, and kept, because a fork has to copy each page on which it frees something.
+CODE = compile(boot.settings.pop("GLOVEBOX_GUEST_TEMPLATE"), "<template>", "exec")
 
 
 def compile_modules() -> None:
     for key, source in boot.settings.items():
         if key.startswith("GLOVEBOX_GUEST_GB_") and key not in boot.compiled:
             boot.compiled[key] = marshal.dumps(compile(source, "<string>", "exec"))
+
+
+def prepare_to_watch() -> None:
+    import gb_filter
+    import gb_refusals  # noqa: F401
+    import gb_watch  # noqa: F401
+
+    gb_filter.prepared = gb_filter.prepare()
 
 
 def preload() -> None:
@@ -46,8 +55,9 @@ def preload() -> None:
 
 def serve() -> None:
     """Returns once in each fork."""
-    source = boot.settings.pop("GLOVEBOX_GUEST_TEMPLATE")
     compile_modules()
+    if "GLOVEBOX_GUEST_WATCH" in boot.settings:
+        prepare_to_watch()
     gb_program.clear_the_way()
     # A program that needs other variables or another environment gets a new interpreter, which preloads for itself.
     if boot.preload and not environment.unheeded() and "GLOVEBOX_GUEST_EXPECTED" not in boot.settings:
@@ -58,8 +68,7 @@ def serve() -> None:
     gb_exit.c_exit = ctypes.PyDLL(None).exit
     gc.collect()  # What is frozen is never collected.
     gb_python.after_preload()
-    # Given source, exec would free its syntax tree in every fork.
-    exec(compile(source, "<template>", "exec"), {"__name__": "template"})
+    exec(CODE, {"__name__": "template"})
     # Python reseeds its own generator in every fork. numpy leaves that to us.
     if "numpy.random" in sys.modules:
         sys.modules["numpy.random"].seed()
