@@ -50,7 +50,7 @@ export const wantsShell = (config) => config.shell !== undefined && config.shell
  * @returns {string | false} DSH's name for the tool, or false if it is left out
  */
 export function nameOf(config, tool) {
-  // Someone who has turned python off does not want another way to run programs, nor undo with nothing to undo.
+  // Someone who has turned python off does not want other ways to run programs, nor undo with nothing to undo.
   const runsPrograms = config.tools?.python !== false
   const byDefault = runsPrograms || tool === 'http_request' || (tool === 'undo' && wantsShell(config))
   const to = config.tools?.[tool] ?? byDefault

@@ -3,6 +3,7 @@ package dsh_test
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"strings"
 	"testing"
 
@@ -195,8 +196,17 @@ func TestPersistentShell(t *testing.T) {
 	h.lacks(text, "the private key", "hunter2")
 
 	h.write(h.workspace+"/hold.py", testenv.Holder("left"))
-	run("cd ..; python3 hold.py >/dev/null &")
+	run("rm notes.txt; cd ..; python3 hold.py >/dev/null &")
 	h.awaitHeld("left", true)
 	h.finish()
 	h.awaitHeld("left", false)
+
+	// The whole shell is one run, which a person can take back once its glovebox has gone.
+	h.has("sub/notes.txt", "(absent)")
+	testenv.Await(t, "the shell is undone", func() bool {
+		undo := exec.Command(testenv.Binary(t), "undo")
+		undo.Dir, undo.Env = h.workspace, h.env
+		return undo.Run() == nil
+	})
+	h.has("sub/notes.txt", "token of thanks\n")
 }

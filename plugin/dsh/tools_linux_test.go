@@ -83,6 +83,9 @@ func TestInAContainer(t *testing.T) {
 	h.expect("http_request", object{"url": "http://" + allowed, "saveTo": "body.json"}, "body.json")
 	contains(t, h.read("body.json"), "1234567890123456789")
 
+	h.call("repl", object{"code": "total = 41"})
+	h.expect("repl", object{"code": "total + 1"}, "42")
+
 	checkSaving(h)
 	checkJobs(h)
 
