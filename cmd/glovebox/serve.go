@@ -1,9 +1,14 @@
 package main
 
 import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
 	"slices"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
 
 	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/config"
 	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/mcpserver"
@@ -51,8 +56,9 @@ func serveCommand(flags *config.Flags) *cobra.Command {
 }
 
 func serveStdio(s *config.Settings) error {
-	if err := s.CheckWorkspace(); err != nil {
-		return err
+	options := mcpserver.Options{Version: buildVersion()}
+	if refused := s.CheckWorkspace(); refused != nil {
+		return serveInRoot(s, options, refused)
 	}
 	ctx := interruptible()
 	session, end, err := pooled(s, true, nil)
@@ -61,5 +67,62 @@ func serveStdio(s *config.Settings) error {
 	}
 	defer end()
 	session.Warm(nil)
-	return mcpserver.ServeStdio(ctx, mcpserver.New(session, mcpserver.Options{Version: buildVersion()}))
+	tellConfig(s)
+	return mcpserver.ServeStdio(ctx, mcpserver.New(session, options))
+}
+
+// tellConfig puts in the client's log which config is in force. Some clients start a server without the variables that
+// choose one.
+func tellConfig(s *config.Settings) {
+	if _, err := os.Stat(s.File); err != nil {
+		fmt.Fprintf(os.Stderr, "glovebox: no config file was read (looked for %q)\n", s.File)
+	} else {
+		fmt.Fprintf(os.Stderr, "glovebox: read the config file %q\n", s.File)
+	}
+}
+
+// serveInRoot serves a client that started us in a folder which cannot be the workspace. It returns refused, which says
+// why not, unless the client names another.
+func serveInRoot(s *config.Settings, options mcpserver.Options, refused error) error {
+	if term.IsTerminal(int(os.Stdin.Fd())) {
+		return refused
+	}
+	ctx, giveUp := context.WithCancel(interruptible())
+	defer giveUp()
+	// This session runs nothing. It checks the settings, and describes the tools without naming a workspace.
+	unplaced, end, err := pooled(s, true, nil)
+	if err != nil {
+		return err
+	}
+	noProbe, cancel := context.WithCancel(ctx)
+	cancel()
+	tools := unplaced.Tools(noProbe, true)
+	end()
+
+	opened := make(chan func(), 1)
+	open := func(folder string) (*plugin.Session, error) {
+		if err := config.CheckFolder("the client's root", folder); err != nil {
+			return nil, err
+		}
+		placed := *s
+		placed.Workspace = folder
+		session, end, err := pooled(&placed, true, nil)
+		if err != nil {
+			return nil, err
+		}
+		opened <- end
+		session.Warm(nil)
+		tellConfig(s)
+		fmt.Fprintf(os.Stderr, "glovebox: the workspace is the client's root, %q\n", folder)
+		return session, nil
+	}
+	roots := mcpserver.Roots{Tools: tools, Open: open, Missing: refused, GiveUp: giveUp}
+	err = mcpserver.ServeStdio(ctx, mcpserver.NewRooted(roots, options))
+	select {
+	case end := <-opened:
+		end()
+		return err
+	default:
+		return cmp.Or(err, refused)
+	}
 }

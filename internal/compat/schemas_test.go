@@ -88,11 +88,12 @@ func typesOf(schema *jsonschema.Schema) (names []string) {
 			names = append(names, each.Type)
 		}
 	}
-	if len(names) == 0 {
+	slices.Sort(names)
+	names = slices.Compact(names)
+	if len(names) == 0 || slices.Equal(names, []string{"array", "boolean", "null", "number", "object", "string"}) {
 		return []string{"anything"}
 	}
-	slices.Sort(names)
-	return slices.Compact(names)
+	return names
 }
 
 // partsOf returns the schemas of an object's fields or an array's items, by what each adds to the subject.

@@ -76,9 +76,11 @@ func (c *Client) parse(text json.RawMessage) (*request, error) {
 	req.parseBody(args)
 	req.parseAuth(args, c.secrets)
 
+	// 0 asks for no body, unless it comes from a model that has filled in every number with 0.
+	filledIn := string(args.Raw("timeoutMs")) == "0"
 	if maxChars, given := args.Number("maxBodyChars"); maxChars < 0 {
 		args.Add("maxBodyChars must not be negative")
-	} else if given {
+	} else if maxChars > 0 || given && !filledIn {
 		req.maxChars = int(min(maxChars, maxRead))
 	}
 	switch {

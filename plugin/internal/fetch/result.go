@@ -80,13 +80,25 @@ func (r *Result) Text() string {
 	}
 	status := strings.TrimSpace(fmt.Sprintf("HTTP %d %s", r.Status, clip(r.StatusText, 100)))
 	lines := append([]string{fmt.Sprintf("%s (%d bytes, %dms)", status, r.SizeBytes, r.DurationMs)}, r.headerLines()...)
-	body := string(r.JSON)
-	if r.Body != nil {
-		body = *r.Body
-	}
-	if body != "" {
+	if body := r.body(); body != "" {
 		lines = append(lines, "", clip(strings.TrimSuffix(body, "\n"), maxTextBody))
 	}
+	return strings.Join(append(lines, Markers(r)...), "\n")
+}
+
+func (r *Response) body() string {
+	if r.Body != nil {
+		return *r.Body
+	}
+	return string(r.JSON)
+}
+
+// Markers returns the bracketed lines with which the text of a response ends.
+func Markers(r *Result) (lines []string) {
+	if !r.OK {
+		return nil
+	}
+	body := r.body()
 	mark := func(format, value string) {
 		if value != "" {
 			lines = append(lines, fmt.Sprintf(format, oneLine(value, maxTextLine)))
@@ -106,7 +118,7 @@ func (r *Result) Text() string {
 	if r.Saved != nil {
 		mark("[saved to %s]", r.Saved.Path)
 	}
-	return strings.Join(lines, "\n")
+	return lines
 }
 
 // headerLines returns as many headers as fit, the shortest first to be kept.

@@ -9,7 +9,7 @@ func Input() schema.Schema {
 		"method":  schema.String("GET (default), POST, PUT, PATCH, DELETE, HEAD or OPTIONS."),
 		"headers": {Type: "object", AdditionalProperties: true, Description: "Request headers, name to string."},
 		"body":    schema.String("Raw request body. Not with json."),
-		"json":    {Description: "Any JSON value, sent as application/json. Not with body."},
+		"json":    anyJSON("Any JSON value, sent as application/json. Not with body."),
 		"auth": {
 			Type: "object",
 			Description: "bearer takes token; basic takes username and password; " +
@@ -29,6 +29,14 @@ func Input() schema.Schema {
 		"saveTo": schema.String(
 			"Workspace file to write the whole body to. Use it for binary or large bodies."),
 	}, "url")
+}
+
+// anyJSON names every type, because Claude Code sends an argument that has none as a string.
+func anyJSON(description string) schema.Schema {
+	return schema.Schema{Description: description, OneOf: []schema.Schema{
+		{Type: "object", AdditionalProperties: true}, schema.List("", schema.Schema{}),
+		{Type: "string"}, {Type: "number"}, {Type: "boolean"}, {Type: "null"},
+	}}
 }
 
 // Output describes a Result, whether or not it is OK.

@@ -61,11 +61,16 @@ func (s *Settings) CheckWorkspace() error {
 	if s.Workspace != "" {
 		return nil
 	}
-	here, _ := filepath.EvalSymlinks(absolute(".", "."))
+	return CheckFolder("the current folder", ".")
+}
+
+// CheckFolder refuses a folder as a workspace that nobody named, if it holds too much. what says whose choice it was.
+func CheckFolder(what, folder string) error {
+	here, _ := filepath.EvalSymlinks(absolute(".", folder))
 	home, _ := os.UserHomeDir()
 	if home, _ = filepath.EvalSymlinks(home); filepath.Dir(here) == here || hostpath.Within(here, home) {
-		return fmt.Errorf("the current folder, %s, would show programs your home folder or the whole disk; "+
-			"change to a project's folder, or name the workspace with --workspace", here)
+		return fmt.Errorf("%s, %s, would show programs your home folder or the whole disk; "+
+			"change to a project's folder, or name the workspace with --workspace", what, here)
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package mcpserver
 
 import (
+	"context"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/json"
@@ -11,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 	"unicode"
 
@@ -26,6 +28,11 @@ const (
 	questionLife = 30 * time.Minute
 	maxQuestions = 100
 )
+
+// approvalForm has a box that a person must tick. Codex, in its automatic modes, accepts a form with no fields by
+// itself, and other clients accept any form and leave it empty.
+const approvalForm = `{"type":"object","required":["approve"],"properties":{"approve":` +
+	`{"type":"boolean","title":"Run it in the wider mode, this once","default":false}}}`
 
 // approvals remembers the questions that are out. The protocol has the client
 // send the call again with the answer, so each answer is bound to the
@@ -50,12 +57,14 @@ func canElicit(req *mcp.CallToolRequest) bool {
 
 // decide returns nil if req carries a person's yes, or else a question to send
 // and plugin.ErrAsking, or else the reason for a no.
-func (a *approvals) decide(req *mcp.CallToolRequest, e plugin.Escalation) (*mcp.CallToolResult, error) {
+func (a *approvals) decide(
+	req *mcp.CallToolRequest, given json.RawMessage, e plugin.Escalation,
+) (*mcp.CallToolResult, error) {
 	if err := checkReadable(e); err != nil {
 		return nil, err
 	}
 	var arguments map[string]any
-	if err := json.Unmarshal(req.Params.Arguments, &arguments); err != nil {
+	if err := json.Unmarshal(given, &arguments); err != nil {
 		return nil, err
 	}
 	canonical, _ := json.Marshal(arguments)
@@ -71,8 +80,10 @@ func (a *approvals) decide(req *mcp.CallToolRequest, e plugin.Escalation) (*mcp.
 		switch {
 		case !known || asked.arguments != sum:
 			return nil, errors.New("the answer is for another call, was already used or has expired")
-		case answer == nil || answer.Action != "accept":
+		case answer == nil || answer.Action != "accept" || answer.Content["approve"] == false:
 			return nil, errors.New("the user declined; do not ask again for this")
+		case answer.Content["approve"] != true:
+			return nil, errNoAnswer
 		}
 		return nil, nil
 	}
@@ -88,8 +99,30 @@ func (a *approvals) decide(req *mcp.CallToolRequest, e plugin.Escalation) (*mcp.
 	a.asked[state] = question{sum, time.Now()}
 	return &mcp.CallToolResult{RequestState: state, InputRequests: mcp.InputRequestMap{"approval": &mcp.ElicitParams{
 		Mode: "form", Message: prompt(e, arguments),
-		RequestedSchema: json.RawMessage(`{"type":"object","properties":{}}`),
+		RequestedSchema: json.RawMessage(approvalForm),
 	}}}, plugin.ErrAsking
+}
+
+var errNoAnswer = errors.New("the client brought no person's answer; do not ask again for this")
+
+// A questionKey finds, in a request's context, the flag that noteQuestion sets.
+type questionKey struct{}
+
+// noteQuestion records that the reply to the request of ctx is a question.
+func noteQuestion(ctx context.Context) { ctx.Value(questionKey{}).(*atomic.Bool).Store(true) }
+
+// explainFailedQuestions turns a question that failed into a refusal that a model can read. Under the older protocols
+// the SDK puts the question, and makes a protocol error of an answer that leaves the form empty.
+func explainFailedQuestions(next mcp.MethodHandler) mcp.MethodHandler {
+	return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
+		var asked atomic.Bool
+		result, err := next(context.WithValue(ctx, questionKey{}, &asked), method, req)
+		if err != nil && asked.Load() {
+			const refusal = "the escalation was not approved, and nothing was run: %w (%w)"
+			return reply(nil, fmt.Errorf(refusal, errNoAnswer, err)), nil
+		}
+		return result, err
+	}
 }
 
 func prompt(e plugin.Escalation, arguments map[string]any) string {

@@ -26,7 +26,7 @@ func person(asked chan string) *mcp.ClientOptions {
 		asked <- req.Params.Message
 		_, justification, _ := strings.Cut(req.Params.Message, "Justification: ")
 		if action := strings.Fields(justification)[0]; action != "fail" {
-			return &mcp.ElicitResult{Action: action}, nil
+			return &mcp.ElicitResult{Action: action, Content: object{"approve": true}}, nil
 		}
 		return nil, errors.New("the dialog failed")
 	}}
@@ -111,9 +111,10 @@ func TestAnAnswerIsGoodForOneCall(t *testing.T) {
 	c := connect(t, serve(t, "native", "--mode", "read-only"), newest, opts)
 	shown := escalation("a", "needed")
 	ask := func() string { return c.send(&mcp.CallToolParams{Name: "python", Arguments: shown}).RequestState }
+	ticked := &mcp.ElicitResult{Action: "accept", Content: object{"approve": true}}
 	yes := func(state string, arguments object) answer {
 		return c.send(&mcp.CallToolParams{Name: "python", Arguments: arguments, RequestState: state,
-			InputResponses: mcp.InputResponseMap{"approval": &mcp.ElicitResult{Action: "accept"}}})
+			InputResponses: mcp.InputResponseMap{"approval": ticked}})
 	}
 
 	const stale = "for another call, was already used or has expired"
@@ -128,6 +129,11 @@ func TestAnAnswerIsGoodForOneCall(t *testing.T) {
 		altered[name] = value
 		yes(state, altered).refused(t, stale)
 		yes(state, shown).refused(t, stale)
+	}
+	for _, content := range []object{nil, {}, {"approve": false}, {"approve": "true"}, {"approve": []any{true}}} {
+		unticked := mcp.InputResponseMap{"approval": &mcp.ElicitResult{Action: "accept", Content: content}}
+		c.send(&mcp.CallToolParams{Name: "python", Arguments: shown, RequestState: ask(), InputResponses: unticked}).
+			refused(t, "not approved")
 	}
 	if exists(c.dir, "a") {
 		t.Fatal("the program ran")

@@ -72,7 +72,12 @@ type client struct {
 
 func connect(t *testing.T, cmd *exec.Cmd, version string, opts *mcp.ClientOptions) *client {
 	t.Helper()
-	session, err := mcp.NewClient(&mcp.Implementation{Name: "test", Version: "1"}, opts).
+	return connectAs(t, mcp.NewClient(&mcp.Implementation{Name: "test", Version: "1"}, opts), cmd, version)
+}
+
+func connectAs(t *testing.T, sdk *mcp.Client, cmd *exec.Cmd, version string) *client {
+	t.Helper()
+	session, err := sdk.
 		Connect(t.Context(), &mcp.CommandTransport{Command: cmd}, &mcp.ClientSessionOptions{ProtocolVersion: version})
 	must(t, err)
 	t.Cleanup(func() { _ = session.Close() })

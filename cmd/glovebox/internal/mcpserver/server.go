@@ -5,7 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"os"
+	"fmt"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -16,13 +16,6 @@ import (
 
 // describeTimeout bounds how long the tool list waits to learn Python's version.
 const describeTimeout = 5 * time.Second
-
-// The TypeScript SDK's client hangs up on a message of over 10 MiB, and base64
-// adds a third to an image.
-const (
-	maxInlineImages = 6 << 20
-	maxStructured   = 8 << 20
-)
 
 // Options adjusts a server.
 type Options struct {
@@ -40,34 +33,54 @@ type server struct {
 
 // New returns a server for session.
 func New(session *plugin.Session, opts Options) *mcp.Server {
-	if opts.Call == nil {
-		opts.Call = session.Call
-	}
-	s := &server{Options: opts}
 	srv := newServer(opts.Version, false)
-
-	// Calls need not wait for a sandbox to say its version; only the list does.
-	addTools(srv, session.Tools(ended(), false), s.call)
-	srv.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
-		return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
-			if method == "tools/list" {
-				probe, cancel := context.WithTimeout(ctx, describeTimeout)
-				defer cancel()
-				if opts.NoProbe {
-					cancel()
-				}
-				addTools(srv, session.Tools(probe, false), s.call)
-			}
-			return next(ctx, method, req)
-		}
+	describe := offer(srv, session, opts)
+	before(srv, "tools/list", func(ctx context.Context, _ mcp.Request) error {
+		describe(ctx)
+		return nil
 	})
 	return srv
 }
 
+// offer gives srv the tools of session. Calls need not wait for a sandbox to say Python's version, so it is added to
+// the descriptions later, by describe.
+func offer(srv *mcp.Server, session *plugin.Session, opts Options) (describe func(context.Context)) {
+	if opts.Call == nil {
+		opts.Call = session.Call
+	}
+	s := &server{Options: opts}
+	describe = func(ctx context.Context) {
+		probe, cancel := context.WithTimeout(ctx, describeTimeout)
+		defer cancel()
+		if opts.NoProbe {
+			cancel()
+		}
+		addTools(srv, declareMarkers(session.Tools(probe, false)), s.call)
+	}
+	describe(ended())
+	return describe
+}
+
+// before has srv take a step ahead of each request of this method. The step's error is the request's.
+func before(srv *mcp.Server, method string, step func(context.Context, mcp.Request) error) {
+	srv.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
+		return func(ctx context.Context, received string, req mcp.Request) (mcp.Result, error) {
+			if received == method {
+				if err := step(ctx, req); err != nil {
+					return nil, err
+				}
+			}
+			return next(ctx, received, req)
+		}
+	})
+}
+
 func newServer(version string, listChanges bool) *mcp.Server {
 	capabilities := &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{ListChanged: listChanges}}
-	return mcp.NewServer(&mcp.Implementation{Name: "glovebox", Version: version},
+	srv := mcp.NewServer(&mcp.Implementation{Name: "glovebox", Version: version},
 		&mcp.ServerOptions{Capabilities: capabilities})
+	srv.AddReceivingMiddleware(explainFailedQuestions)
+	return srv
 }
 
 // ended returns a context that has ended.
@@ -90,11 +103,12 @@ func addTools(srv *mcp.Server, tools []plugin.Tool, handler mcp.ToolHandler) {
 }
 
 func (s *server) call(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-	call := plugin.Call{Tool: req.Params.Name, Arguments: req.Params.Arguments}
+	arguments, mended := mendArguments(req.Params.Name, req.Params.Arguments)
+	call := plugin.Call{Tool: req.Params.Name, Arguments: arguments}
 	var question *mcp.CallToolResult
 	if canElicit(req) {
 		call.Approve = func(_ context.Context, e plugin.Escalation) (err error) {
-			question, err = s.approvals.decide(req, e)
+			question, err = s.approvals.decide(req, arguments, e)
 			return err
 		}
 	}
@@ -103,18 +117,36 @@ func (s *server) call(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallT
 	defer stop()
 
 	result, err := s.Call(ctx, call)
-	if errors.Is(err, plugin.ErrAsking) {
+	switch {
+	case errors.Is(err, plugin.ErrAsking):
+		noteQuestion(ctx)
 		return question, nil
+	case err != nil:
+		return reply(nil, err), nil
 	}
-	if err == nil && tooLarge(result.JSON) {
-		err = errors.New("the request was made, but its result is over 8 MiB, which MCP clients cannot read; " +
-			"use saveTo or a lower maxBodyChars. It begins:\n" + result.Text)
+	return present(result, mended, req.ClientInfo()), nil
+}
+
+// present makes a reply from which the model learns all that it must, whichever part of it the client passes on.
+func present(result *plugin.Result, markers []string, client *mcp.Implementation) *mcp.CallToolResult {
+	images, aboutImages := inline(result.Figures, roomForImages(result.Text))
+	markers = append(markers, aboutImages...)
+	text := result.Text
+	for _, marker := range markers {
+		text += "\n" + marker
 	}
-	answer := reply(result, err)
-	if err == nil {
-		answer.Content = append(answer.Content, images(result.Figures)...)
+	answer := &mcp.CallToolResult{Content: append(textContent(text), images...)}
+	// Codex shows its model no image that comes with structured content.
+	if len(images) > 0 && client != nil && client.Name == "codex-mcp-client" {
+		return answer
 	}
-	return answer, nil
+	content := structured(result, markers)
+	if tooLarge(content) {
+		return reply(nil, fmt.Errorf("the result is over 8 MiB, which MCP clients cannot read; "+
+			"collect less, or send fewer cases at a time. In brief:\n%s", text))
+	}
+	answer.StructuredContent = content
+	return answer
 }
 
 // reply makes a refusal a result, so that a model reads it and tries again.
@@ -127,22 +159,12 @@ func reply(result *plugin.Result, err error) *mcp.CallToolResult {
 
 func textContent(text string) []mcp.Content { return []mcp.Content{&mcp.TextContent{Text: text}} }
 
-// tooLarge measures a result as it is sent, when an escape may take 6 bytes for one.
+// tooLarge measures a result as it is sent, when an escape may take 6 bytes for one. The TypeScript SDK's client hangs
+// up on a message of over 10 MiB.
 func tooLarge(result json.RawMessage) bool {
-	if len(result) > maxStructured/6 && len(result) <= maxStructured {
+	const limit = 8 << 20
+	if len(result) > limit/6 && len(result) <= limit {
 		result, _ = json.Marshal(result)
 	}
-	return len(result) > maxStructured
-}
-
-// images returns the figures that fit in one message. The rest go by path alone.
-func images(paths []string) (content []mcp.Content) {
-	room := maxInlineImages
-	for _, path := range paths {
-		if data, err := os.ReadFile(path); err == nil && len(data) <= room {
-			room -= len(data)
-			content = append(content, &mcp.ImageContent{Data: data, MIMEType: "image/png"})
-		}
-	}
-	return content
+	return len(result) > limit
 }

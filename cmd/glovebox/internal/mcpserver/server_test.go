@@ -5,7 +5,9 @@ package mcpserver_test
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"fmt"
+	"image/png"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -20,13 +22,18 @@ import (
 	"github.com/glovebox-sh/glovebox/internal/testenv"
 )
 
-// api echoes a request's body as JSON, and has a page that grows sixfold when it is escaped.
+// api echoes a request's body as JSON. It also has a large page, and one that has moved there.
 func api(t *testing.T) string {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var body bytes.Buffer
 		_, _ = body.ReadFrom(r.Body)
-		if r.URL.Path == "/large" {
-			body.WriteString(strings.Repeat("<", 3<<20))
+		switch r.URL.Path {
+		case "/large":
+			body.WriteString("[" + strings.Repeat(`"<",`, 1<<18) + "1]")
+			w.Header().Set("X-Long", strings.Repeat("x", 50000))
+		case "/moved":
+			http.Redirect(w, r, "/large", http.StatusFound)
+			return
 		}
 		w.Header().Set("Content-Type", "application/json")
 		_, _ = body.WriteTo(w)
@@ -54,8 +61,6 @@ func TestTools(t *testing.T) {
 			if bad := c.ok("http_request", object{"url": 1}, "invalid"); bad.value["ok"] != false {
 				t.Errorf("got %v", bad.value)
 			}
-			c.refused("http_request", object{"url": "http://" + address + "/large", "maxBodyChars": 4 << 20},
-				"over 8 MiB", "saveTo", "200")
 			if _, err := c.CallTool(t.Context(), &mcp.CallToolParams{Name: "bash"}); err == nil {
 				t.Error("an unknown tool gave no error")
 			}
@@ -143,19 +148,25 @@ func TestFiguresInAContainer(t *testing.T) {
 	if a := c.tools["python"].Annotations; !a.ReadOnlyHint || *a.OpenWorldHint {
 		t.Errorf("a sealed python is annotated %+v", a)
 	}
-	// Each figure is noise, of about 4 MB, so only the first fits in the message.
+	// The second figure is noise, of about 4 MB.
 	a := c.ok("python", object{"code": `import matplotlib.pyplot as plt, numpy
-for _ in range(2):
-    plt.figure(figsize=(11, 11), dpi=100).figimage(numpy.random.rand(1100, 1100, 3))
-plt.show()`}, "[figure: ")
+plt.plot([1])
+plt.figure(figsize=(11, 11), dpi=100).figimage(numpy.random.rand(1100, 1100, 3))
+plt.show()`}, "[figure: ", "scaled down to fit: 1")
 	figures := a.value["figures"].([]any)
-	if len(figures) != 2 || len(a.Content) != 2 {
+	if len(figures) != 2 || len(a.Content) != 3 {
 		t.Fatalf("got %d figures and %d images", len(figures), len(a.Content)-1)
 	}
 	file, err := os.ReadFile(figures[0].(object)["path"].(string))
 	must(t, err)
 	if image := a.Content[1].(*mcp.ImageContent); image.MIMEType != "image/png" || !bytes.Equal(image.Data, file) {
 		t.Errorf("the image is %d bytes of %s, and the file %d", len(image.Data), image.MIMEType, len(file))
+	}
+	scaled, err := png.Decode(bytes.NewReader(a.Content[2].(*mcp.ImageContent).Data))
+	must(t, err)
+	message, err := json.Marshal(a.CallToolResult)
+	if err != nil || len(message) > 1e6 || scaled.Bounds().Dx() < 300 {
+		t.Errorf("the message is %d bytes, and the scaled image is %v: %v", len(message), scaled.Bounds(), err)
 	}
 }
 

@@ -83,7 +83,8 @@ func (w *wire) ends(status int, reason string) {
 	w.t.Helper()
 	defer time.AfterFunc(time.Minute, func() { _ = w.cmd.Process.Kill() }).Stop()
 	_ = w.cmd.Wait()
-	said := w.stderr.String()
+	aboutConfig, said, _ := strings.Cut(w.stderr.String(), "\n")
+	contains(w.t, aboutConfig, "config file")
 	if w.cmd.ProcessState.ExitCode() != status || !strings.Contains(said, reason) || reason == "" && said != "" ||
 		len(said) > 1000 {
 		w.t.Errorf("%v, want %d and %q: %.1000s", w.cmd.ProcessState, status, reason, said)

@@ -16,7 +16,7 @@ const client = new Client({ name: 'test', version: '1' },
 const asked = []
 client.setRequestHandler(elicitation, ({ params: { message } }) => {
   asked.push(message)
-  return message.includes('say yes') ? { action: 'accept', content: {} } : { action: 'decline' }
+  return message.includes('say yes') ? { action: 'accept', content: { approve: true } } : { action: 'decline' }
 })
 await client.connect(new StdioClientTransport({ command, args, env: process.env }))
 if (!old) assert.equal(client.getNegotiatedProtocolVersion(), version)
@@ -29,8 +29,7 @@ async function until(done) {
 }
 
 const { tools } = await client.listTools()
-assert.deepEqual(tools.filter((tool) => tool.outputSchema && tool.annotations).map((tool) => tool.name).toSorted(),
-  ['http_request', 'job_kill', 'job_list', 'job_output', 'python'])
+assert.ok(tools.length >= 5 && tools.every((tool) => tool.outputSchema && tool.annotations))
 
 const drawn = await call('python', { code: 'import matplotlib.pyplot as p\np.plot([1])\np.show()\nprint("你好")' })
 assert.equal(drawn.structuredContent.stdout.text, '你好\n')

@@ -1,0 +1,50 @@
+package mcpserver
+
+import (
+	"bytes"
+	"encoding/json"
+)
+
+// schedulingArgument is what Gemini CLI adds to every tool's arguments for its own use, and then passes on.
+const schedulingArgument = "wait_for_previous"
+
+// mendArguments undoes what clients do to a model's arguments, and returns markers for what the model should know of.
+// Whatever else is wrong with them is left for the tool to refuse.
+func mendArguments(tool string, arguments json.RawMessage) (mended json.RawMessage, markers []string) {
+	isRequest := tool == "http_request"
+	if !isRequest && !bytes.Contains(arguments, []byte(schedulingArgument)) {
+		return arguments, nil
+	}
+	var members map[string]json.RawMessage
+	if json.Unmarshal(arguments, &members) != nil {
+		return arguments, nil
+	}
+	delete(members, schedulingArgument)
+	if value := unquote(members["json"]); isRequest && value != nil {
+		members["json"] = value
+		markers = []string{"[json was a string of JSON, so it was decoded; to send such a string itself, use body]"}
+	}
+	return encode(members), markers
+}
+
+// unquote returns the object or array whose JSON is in a string, or nil if quoted is anything else.
+func unquote(quoted json.RawMessage) json.RawMessage {
+	var text string
+	if json.Unmarshal(quoted, &text) != nil {
+		return nil
+	}
+	value := bytes.TrimSpace([]byte(text))
+	if !json.Valid(value) || value[0] != '{' && value[0] != '[' {
+		return nil
+	}
+	return value
+}
+
+// encode is json.Marshal without the escapes that are meant for HTML.
+func encode(value any) json.RawMessage {
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(value) // It is a result of ours, or has just been decoded.
+	return bytes.TrimSpace(text.Bytes())
+}
