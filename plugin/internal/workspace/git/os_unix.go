@@ -31,6 +31,16 @@ func mine(info fs.FileInfo) bool { return int(info.Sys().(*syscall.Stat_t).Uid) 
 
 func hardLinked(info fs.FileInfo) bool { return info.Sys().(*syscall.Stat_t).Nlink > 1 }
 
+// hasNoSubfolder reads a folder's link count, which is 2 and one for each subfolder. Not every filesystem keeps it so,
+// but the parent, which has at least this subfolder, shows whether this one does.
+func hasNoSubfolder(folder, parent fs.FileInfo) bool {
+	if folder == nil || parent == nil {
+		return false
+	}
+	own, above := folder.Sys().(*syscall.Stat_t), parent.Sys().(*syscall.Stat_t)
+	return own.Nlink == 2 && above.Nlink > 2 && own.Dev == above.Dev
+}
+
 // ownLikeParent gives away what root has made in a user's folder.
 func ownLikeParent(dir *os.Root, name string) {
 	if info, err := dir.Stat("."); err == nil && os.Geteuid() == 0 {

@@ -18,4 +18,6 @@ func mine(fs.FileInfo) bool { return false }
 // hardLinked assumes the worst, since a FileInfo here does not count a file's names.
 func hardLinked(fs.FileInfo) bool { return true }
 
+func hasNoSubfolder(_, _ fs.FileInfo) bool { return false }
+
 func ownLikeParent(*os.Root, string) {}

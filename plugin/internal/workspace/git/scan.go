@@ -69,6 +69,9 @@ func (in *inspector) below(root string) {
 			if left == 0 {
 				return
 			}
+			if parent != root && hasNoSubfolder(in.lstat(parent), in.lstat(filepath.Dir(parent))) {
+				continue // Listing a large folder of data would make every call pay for it.
+			}
 			for _, entry := range in.list(parent, scanEntries) {
 				if !entry.IsDir() || entry.Name() == ".git" || left == 0 {
 					continue

@@ -3,7 +3,6 @@ need not wait, and touching a file of which the host knows. Unpacking an archive
 the general way costs twice as much for each.
 """
 
-import fcntl
 import os
 import select
 import time
@@ -16,7 +15,6 @@ import gb_writes as writes
 
 # We stay for the next call if it comes within this many milliseconds, but leave the loop waiting only so many seconds.
 PATIENCE_MS, LONGEST = 1, 0.02
-NOTHING = bytes(stopped.NOTIFICATION.size)
 CWD = stopped.AT_FDCWD & 0xFFFFFFFF
 # The fields of a notification.
 ID, THREAD, NUMBER, ARCH, INSTRUCTION, ARGUMENTS = 0, 1, 3, 4, 5, 6
@@ -51,7 +49,7 @@ def take_calls() -> None:
     try:
         while True:
             try:
-                call = stopped.NOTIFICATION.unpack(fcntl.ioctl(listener, stopped.RECEIVE, NOTHING))
+                call = stopped.receive(listener)
             except OSError:
                 return  # It was interrupted meanwhile.
             if watch.confinement and settle(call, memories):

@@ -78,7 +78,7 @@ def hold_call(listener: int) -> None:
     import gb_writes
 
     try:
-        call = stopped.Call(listener)
+        call = stopped.Call(listener, stopped.receive(listener))
     except OSError:
         return
     try:

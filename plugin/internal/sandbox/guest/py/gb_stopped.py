@@ -92,6 +92,11 @@ def answer(listener: int, call: int, errno: int) -> None:
         pass  # Its process was killed.
 
 
+def receive(listener: int) -> "tuple[int, ...]":
+    """Returns the fields of the next NOTIFICATION. It raises OSError if that call was interrupted meanwhile."""
+    return NOTIFICATION.unpack(fcntl.ioctl(listener, RECEIVE, bytes(NOTIFICATION.size)))
+
+
 class Call:
     __slots__ = ("listener", "id", "thread", "name", "arguments", "open_flags", "in_root")
 
