@@ -55,17 +55,20 @@ func TestConformance(t *testing.T) {
 	gvisor.Pids, gvisor.Changes = false, false
 	for _, c := range []struct {
 		name, variable, runtime string
-		user, pooled            bool
+		user, pooled, extended  bool
 		// declares keeps the suite from passing on a backend that promises less than it should.
 		declares *backend.Guarantees
 	}{
 		{name: "docker", variable: "DOCKER", declares: &limited},
 		{name: "docker-user-pooled", variable: "DOCKER", user: true, pooled: true, declares: &limited},
-		{name: "docker-runsc", variable: "DOCKER", runtime: "runsc", declares: &gvisor},
+		{name: "docker-runsc", variable: "DOCKER", runtime: "runsc", extended: true, declares: &gvisor},
 		{name: "podman", variable: "PODMAN", declares: &limited},
 		{name: "podman-rootless", variable: "PODMAN_ROOTLESS", user: true}, // its limits depend on the machine
 	} {
 		t.Run(c.name, func(t *testing.T) {
+			if c.extended {
+				testenv.Extended(t)
+			}
 			testenv.Need(t, c.variable)
 			if c.user && !testenv.AsUser(t) {
 				return

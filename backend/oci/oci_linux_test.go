@@ -34,11 +34,19 @@ func outsideTmp(t *testing.T) string {
 	return dir
 }
 
+func conform(t *testing.T, r rig) {
+	shared := func(*testing.T, string) backend.Backend { return r.Backend }
+	backendtest.Run(t, backendtest.Config{Image: r.image, New: shared})
+}
+
 func TestConformance(t *testing.T) {
-	eachRuntime(t, func(t *testing.T, r rig) {
-		shared := func(*testing.T, string) backend.Backend { return r.Backend }
-		backendtest.Run(t, backendtest.Config{Image: r.image, New: shared})
-	})
+	onRuntimes(t, conform, "runc", "runsc", "rootless-runc")
+}
+
+// These differ from the three above only in how a sandbox is set up, which the other tests check on every runtime.
+func TestConformanceOnOtherRuntimes(t *testing.T) {
+	testenv.Extended(t)
+	onRuntimes(t, conform, "crun", "rootless-runsc")
 }
 
 func TestInterior(t *testing.T) {

@@ -51,8 +51,12 @@ func newRig(t testing.TB, runtime string) rig {
 
 // eachRuntime runs test on every runtime, as root and rootless.
 func eachRuntime(t *testing.T, test func(*testing.T, rig)) {
+	onRuntimes(t, test, "runc", "crun", "runsc", "rootless-runc", "rootless-runsc")
+}
+
+func onRuntimes(t *testing.T, test func(*testing.T, rig), names ...string) {
 	testenv.Need(t, "ARCHIVE")
-	for _, name := range []string{"runc", "crun", "runsc", "rootless-runc", "rootless-runsc"} {
+	for _, name := range names {
 		t.Run(name, func(t *testing.T) {
 			runtime, rootless := strings.CutPrefix(name, "rootless-")
 			if !rootless {

@@ -23,6 +23,15 @@ func Absent(t testing.TB, format string, args ...any) {
 	t.Skipf(format, args...)
 }
 
+// Extended skips a test that is too slow for every change, unless
+// GLOVEBOX_TEST_EXTENDED is set, as .ci/extended sets it. That skip is never a failure.
+func Extended(t testing.TB) {
+	t.Helper()
+	if os.Getenv("GLOVEBOX_TEST_EXTENDED") == "" {
+		t.Skip("GLOVEBOX_TEST_EXTENDED is not set; .ci/extended runs this test")
+	}
+}
+
 // Need returns the value of GLOVEBOX_TEST_name.
 func Need(t testing.TB, name string) string {
 	t.Helper()
