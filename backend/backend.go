@@ -142,7 +142,8 @@ type Guarantees struct {
 	// Network: no packet reaches the host or anything beyond it.
 	Network bool `json:"network"`
 	// Loopback: the sandbox has a loopback interface of its own. Programs can
-	// be given gated network only through one.
+	// be given gated network only through one. For names to resolve, any port
+	// must be free to listen on, and /etc/resolv.conf must name 127.0.0.53.
 	Loopback bool `json:"loopback"`
 	// Processes: the host's processes cannot be seen or signalled, and no
 	// process can outlive the sandbox, whatever it does.

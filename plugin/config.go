@@ -43,6 +43,9 @@ type Config struct {
 	CA []byte
 	// Secrets are credentials that http_request sends by name.
 	Secrets map[string]Secret
+	// Publish maps ports of this machine's loopback to ports on which programs may listen. They are opened when the
+	// first program runs, and anyone on this machine can connect to them.
+	Publish map[uint16]uint16
 	// Packages says what programs may have installed.
 	Packages Packages
 

@@ -72,7 +72,7 @@ func (s setting) runner(sentences ...string) Tool {
 func (s setting) confinement() string {
 	network := "It has no network; use http_request."
 	if rules := sandbox.Network(s.config.Policy).ForPrograms(); !rules.Closed() {
-		network = "Its HTTP(S) clients can reach " + reach(rules) + "."
+		network = "Its TCP clients can reach " + reach(rules) + "."
 	}
 	switch {
 	case s.unconfined():

@@ -43,6 +43,7 @@ func (c *invocation) httpRequest(ctx context.Context) (*Result, error) {
 	if err := c.record.Start(); err != nil {
 		return nil, err
 	}
+	ctx = c.session.sandboxes.WithJobs(ctx, c.owner())
 	response := c.session.web.Do(ctx, c.Arguments, fetch.Options{
 		Observe: c.record.AddDecision,
 		Create:  func(path string) (fetch.File, error) { return c.createDownload(ctx, mode, path) },

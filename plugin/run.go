@@ -105,6 +105,7 @@ func (c *invocation) runAsJob(ctx context.Context, plan plan) (*Result, error) {
 			defer release()
 			program := sandbox.Program{Request: ready.program}
 			program.Stdout, program.Stderr, program.Signals = capture.Stdout, capture.Stderr, signals
+			program.IsJob = true
 			end, _, err := c.execute(ctx, ready, program)
 			if err != nil {
 				c.record.Fail(refusal.Unavailable)
@@ -126,6 +127,7 @@ func (c *invocation) execute(
 	s, box := c.session, ready.box
 	figures := s.outputs.NewFigures(box.View.Owner)
 	program.Figure, program.Observe, program.Tracker = figures.Write, c.record.AddDecision, ready.tracker
+	program.Owner = c.owner()
 	exit, err := box.Exec(ctx, program)
 	ready.release()
 	pictures, figureNotes := figures.Finish()

@@ -96,7 +96,7 @@ func newSession(config Config) (_ *Session, err error) {
 	s.sandboxes = sandbox.NewLauncher(sandbox.Config{
 		Policy: config.Policy, Backend: config.Backend, Unconfined: config.Unconfined, Image: config.Image,
 		Preload: config.Preload, HostZone: config.HostZone, CA: config.CA, Prepare: s.makeOwnFiles,
-		Watches: s.changes.Watches,
+		Watches: s.changes.Watches, Publish: config.Publish,
 	})
 
 	secrets := make(map[string]fetch.Secret, len(config.Secrets))

@@ -74,6 +74,27 @@ func (n Network) CheckHost(e Endpoint) Verdict {
 	return n.checkPublic(e, netip.Addr{})
 }
 
+// OpenPorts returns the ports on which CheckHost allows e's host, up to limit of them. Of the ports that only
+// Public opens, it returns 443 and 80.
+func (n Network) OpenPorts(e Endpoint, limit int) (ports []uint16) {
+	try := func(port uint16) {
+		e.port = port
+		if len(ports) < limit && !slices.Contains(ports, port) && n.CheckHost(e).Allowed {
+			ports = append(ports, port)
+		}
+	}
+	try(443)
+	try(80)
+	for _, rule := range n.Allow {
+		if rule.hasName(e.name) || slices.ContainsFunc(e.Addrs(), rule.hasAddr) {
+			for port := max(1, int(rule.first)); port <= int(rule.last) && len(ports) < limit; port++ {
+				try(uint16(port))
+			}
+		}
+	}
+	return ports
+}
+
 // CheckAddrs returns those of e's addresses that may be dialled. It returns
 // none if a deny rule matches any of them.
 func (n Network) CheckAddrs(e Endpoint, addrs []netip.Addr) ([]netip.Addr, Verdict) {

@@ -3,6 +3,7 @@ package policy
 import (
 	"net"
 	"net/netip"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -65,6 +66,12 @@ func TestNetworkDecisions(t *testing.T) {
 		{target: "[2002:7f00:1::]:80", refusal: "reserved"},
 		{allow: "127.0.0.1", target: "0x7f.1:80"},
 		{allow: "127.0.0.1", target: "localhost:80"},
+		{allow: "localhost:8000-8099", target: "127.0.0.1:8000"},
+		{allow: "localhost:8000-8099", target: "[::1]:8099"},
+		{allow: "localhost:8000-8099", target: "localhost:8100", refusal: "--allow-net localhost:8100"},
+		{allow: "localhost:8000-8099", target: "localhost:80", refusal: "--allow-net localhost:80"},
+		{allow: "localhost", target: "127.0.0.2:80", refusal: "loopback"},
+		{allow: "127.0.0.1:1-65535", deny: "localhost:20-25", target: "127.0.0.1:22", refusal: "localhost:20-25"},
 		{allow: "127.0.0.1", target: "[64:ff9b::7f00:1]:80", refusal: "reserved"},
 		{allow: "0.0.0.0/0 ::/0", target: "169.254.169.254:80", refusal: "link-local"},
 		{allow: "0.0.0.0/0 ::/0", target: "[fd00::1]:80", refusal: "private"},
@@ -96,6 +103,20 @@ func TestNetworkDecisions(t *testing.T) {
 		}
 		if verdict.Allowed != (c.refusal == "") || !strings.Contains(verdict.Reason, c.refusal) {
 			t.Errorf("%+v: got %+v", c, verdict)
+		}
+	}
+}
+
+func TestOpenPorts(t *testing.T) {
+	n := Network{
+		Allow: mustRules(t, "localhost:7-10 127.0.0.0/8:9 *.a.test:1-65535 b.test"),
+		Deny:  mustRules(t, "127.0.0.1:8 no.a.test"), Public: PublicNone,
+	}
+	for host, want := range map[string][]uint16{
+		"localhost": {7, 9, 10}, "x.a.test": {443, 80, 1, 2}, "b.test": {443, 80}, "no.a.test": nil, "a.test": nil,
+	} {
+		if got := n.OpenPorts(mustEndpoint(t, host+":1"), 4); !slices.Equal(got, want) {
+			t.Errorf("%s: got %v, want %v", host, got, want)
 		}
 	}
 }

@@ -5,22 +5,23 @@ import (
 	"fmt"
 	"net/netip"
 	"net/url"
-	"strconv"
 	"strings"
 )
 
 // A Rule names network destinations: a host, the subdomains of a host
-// (*.host), an address or a CIDR range, with an optional port. Without a port
-// it allows 80 and 443, and denies every port. The zero Rule matches nothing.
+// (*.host), an address or a CIDR range, with an optional port or range of ports.
+// Without one it allows 80 and 443, and denies every port. localhost and 127.0.0.1
+// mean the same. The zero Rule matches nothing.
 type Rule struct {
 	name     string
 	wildcard bool
 	prefix   netip.Prefix
-	port     uint16
+	// The ports run from first to last. Both are 0 if the rule names none.
+	first, last uint16
 }
 
 // ParseRule reads a rule such as "example.com", "*.example.com:8443",
-// "10.0.0.0/8:5432" or "[::1]:8000".
+// "10.0.0.0/8:5432", "localhost:8000-8099" or "[::1]:8000".
 func ParseRule(text string) (Rule, error) {
 	rule, err := parseRule(strings.TrimSpace(text))
 	if err != nil {
@@ -44,7 +45,7 @@ func parseRule(text string) (rule Rule, err error) {
 	}
 	host, port, hasPort := cutPort(text)
 	if hasPort {
-		if rule.port, err = parsePort(port); err != nil {
+		if rule.first, rule.last, err = parsePorts(port); err != nil {
 			return rule, err
 		}
 	}
@@ -80,6 +81,17 @@ func parseRule(text string) (rule Rule, err error) {
 		rule.prefix = netip.PrefixFrom(addr, addr.BitLen())
 	}
 	return rule, nil
+}
+
+func parsePorts(text string) (first, last uint16, err error) {
+	from, to, isRange := strings.Cut(text, "-")
+	if first, err = parsePort(from); err != nil || !isRange {
+		return first, first, err
+	}
+	if last, err = parsePort(to); err == nil && last < first {
+		err = fmt.Errorf("a range of ports starts with the lower one; write %d-%d", last, first)
+	}
+	return first, last, err
 }
 
 // cutPort splits off a port, leaving the colons of a bare IPv6 address alone.
@@ -119,37 +131,50 @@ func (r Rule) String() string {
 	case r.prefix.IsValid():
 		host = r.prefix.String()
 	}
-	if r.port == 0 {
+	if r.first == 0 {
 		return host
 	}
 	if strings.Contains(host, ":") {
 		host = "[" + host + "]"
 	}
-	return host + ":" + strconv.Itoa(int(r.port))
+	if r.last > r.first {
+		return fmt.Sprintf("%s:%d-%d", host, r.first, r.last)
+	}
+	return fmt.Sprintf("%s:%d", host, r.first)
 }
 
 // Matches reports whether the rule, read as one that allows, names e as it is
-// spelled. An address rule never matches a name, whatever that resolves to.
+// spelled. An address rule matches no name but localhost, whatever that resolves to.
 func (r Rule) Matches(e Endpoint) bool {
 	return r.allowsPort(e.port) && (r.hasName(e.name) || r.hasAddr(e.addr))
 }
 
 func (r Rule) allowsPort(port uint16) bool {
-	return r.port == port || r.port == 0 && (port == 80 || port == 443)
+	return r.namesPort(port) || r.first == 0 && (port == 80 || port == 443)
+}
+
+func (r Rule) namesPort(port uint16) bool { return r.first <= port && port <= r.last }
+
+// isLocalhost reports whether the rule is for this machine, which it then covers by name and on both its addresses.
+func (r Rule) isLocalhost() bool {
+	return r.name == "localhost" && !r.wildcard || r.prefix.IsSingleIP() && r.prefix.Addr() == loopback4()
 }
 
 // deniesPort is wider than allowsPort, or --public-net would leave a denied
 // host open on its other ports.
-func (r Rule) deniesPort(port uint16) bool { return r.port == port || r.port == 0 }
+func (r Rule) deniesPort(port uint16) bool { return r.namesPort(port) || r.first == 0 }
 
 func (r Rule) hasName(name string) bool {
 	if r.wildcard {
 		return strings.HasSuffix(name, "."+r.name)
 	}
-	return name != "" && name == r.name
+	return name != "" && name == r.name || name == "localhost" && r.isLocalhost()
 }
 
 func (r Rule) hasAddr(addr netip.Addr) bool {
+	if r.isLocalhost() {
+		return reached(addr) == loopback4() || reached(addr) == netip.IPv6Loopback()
+	}
 	return r.prefix.Contains(addr.Unmap().WithZone("")) || r.prefix.Contains(reached(addr))
 }
 
@@ -158,5 +183,8 @@ func (r Rule) hasAddr(addr netip.Addr) bool {
 // public addresses in it.
 func (r Rule) namesClosed(addr netip.Addr) bool {
 	const widestClosedRange = 7 // fc00::/7
+	if r.isLocalhost() {
+		return r.hasAddr(addr)
+	}
 	return r.hasAddr(addr) && r.prefix.Bits() >= widestClosedRange && classify(r.prefix.Addr()) == classify(addr)
 }

@@ -16,7 +16,8 @@ func TestParseRule(t *testing.T) {
 		" Example.COM. \r\n": "example.com", "*.Bücher.test:8443": "*.xn--bcher-kva.test:8443",
 		"_a.b-.test": "_a.b-.test",
 		"::1":        "::1", "[::1]": "::1", "[0::1]:80": "[::1]:80", "::ffff:10.0.0.1": "10.0.0.1",
-		"10.0.0.1/32":     "10.0.0.1",
+		"10.0.0.1/32":         "10.0.0.1",
+		"localhost:8000-8099": "localhost:8000-8099", "[::1]:80-80": "[::1]:80",
 		"10.0.0.0/8:5432": "10.0.0.0/8:5432", "fd00::/8:80": "[fd00::/8]:80", "[fd00::/8]:80": "[fd00::/8]:80",
 	} {
 		if rule, err := ParseRule(text); err != nil || rule.String() != want {
@@ -25,8 +26,8 @@ func TestParseRule(t *testing.T) {
 	}
 	for text, want := range map[string]string{
 		"": "missing", "*": "--public-net all", "https://u:hunter2@a.test:8/x": `write "a.test:8"`,
-		"a.test/x": "no path",
-		".a.test":  `"*.a.test"`, "a.*.test": "first label", "a.test:0": "1 to 65535", "a.test:": "1 to 65535",
+		"a.test/x": "no path", "a.test:90-80": "write 80-90", "a.test:80-": "1 to 65535", "a.test:1-2-3": "1 to 65535",
+		".a.test": `"*.a.test"`, "a.*.test": "first label", "a.test:0": "1 to 65535", "a.test:": "1 to 65535",
 		"a.test,b.test": "of its own", "10.0.0.5/8": "10.0.0.0/8", "010.0.0.1": "8.0.0.1", "8080": "after a colon",
 		"*.10.0.0.1": "no subdomains", "a..test": "not a valid", "a b": "character", "fe80::1%eth0": "zone",
 	} {

@@ -5,11 +5,13 @@ import (
 	"encoding/pem"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"strings"
 	"sync/atomic"
 
+	"github.com/glovebox-sh/glovebox/plugin"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
@@ -29,30 +31,143 @@ func (c *testCase) server(start func(http.Handler) *httptest.Server) (*httptest.
 	return server, &hits
 }
 
+// echoServer returns the port of a server that sends back all that a client says, once that has finished, and counts
+// the bytes.
+func (c *testCase) echoServer() (port string, heard *atomic.Int64) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	c.must(err)
+	c.Cleanup(func() { _ = listener.Close() })
+	heard = new(atomic.Int64)
+	go func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			go func() {
+				defer conn.Close()
+				said, _ := io.ReadAll(conn)
+				heard.Add(int64(len(said)))
+				_, _ = conn.Write(said)
+			}()
+		}
+	}()
+	_, port, _ = net.SplitHostPort(listener.Addr().String())
+	return port, heard
+}
+
 func (c *testCase) allow(servers ...*httptest.Server) {
 	for _, server := range servers {
-		rule, err := policy.ParseRule(server.Listener.Addr().String())
+		c.allowRules(server.Listener.Addr().String())
+	}
+}
+
+func (c *testCase) allowRules(texts ...string) {
+	for _, text := range texts {
+		rule, err := policy.ParseRule(text)
 		c.must(err)
 		c.policy.Network.Allow = append(c.policy.Network.Allow, rule)
 	}
 }
 
+const directClients = `
+import os, socket
+def echoes(sock, data):
+    with sock:
+        sock.sendall(data)
+        sock.shutdown(socket.SHUT_WR)
+        return sock.makefile("rb").read() == data
+with socket.socket() as own:
+    own.bind(("", port))
+for host in ("localhost", "127.0.0.1", "Echo.localhost"):
+    assert echoes(socket.create_connection((host, port)), os.urandom(300_000)), host
+many = [socket.create_connection(("127.0.0.1", port)) for _ in range(300)]
+assert all(echoes(sock, b"%d" % i) for i, sock in enumerate(reversed(many)))
+for place in (("localhost", closed), ("blocked.test", port)):
+    try:
+        socket.create_connection(place)
+    except (ConnectionRefusedError, socket.gaierror):
+        continue
+    raise SystemExit(place)
+print("done")`
+
 func init() { addCases(networkCases) }
 
 var networkCases = cases{
-	"a socket cannot reach the host, even where a rule names it": func(c *testCase) {
-		server, hits := c.server(httptest.NewServer)
-		if c.Loopback {
-			c.allow(server)
+	"a socket reaches the host only where a rule names it": func(c *testCase) {
+		other, hits := c.server(httptest.NewServer)
+		_, closed, _ := strings.Cut(other.Listener.Addr().String(), ":")
+		if !c.Loopback {
+			r := c.run("import socket; socket.create_connection(('127.0.0.1', " + closed + "), 5)")
+			c.expect(r, r.exited(1) && hits.Load() == 0, "no connection")
+			return
 		}
-		_, port, _ := strings.Cut(server.Listener.Addr().String(), ":")
-		r := c.run(`
+		port, _ := c.echoServer()
+		c.allowRules("localhost:"+port, "echo.localhost:"+port)
+		r := c.run("port, closed = " + port + ", " + closed + directClients)
+		c.expect(r, r.exited(0) && r.Stdout.Text == "done\n" && hits.Load() == 0, "echoes, and nothing else")
+		c.expect(r, len(r.Denials) == 2 && r.Denials[0].Target != r.Denials[1].Target, "two denials")
+		for _, rule := range []string{"127.0.0.1:" + closed, "blocked.test"} {
+			c.expect(r, strings.Contains(r.Text, "add --allow-net "+rule), "the rule to add")
+		}
+	},
+	"a command's last words are delivered, and an allowed port is free for its own server": func(c *testCase) {
+		if !c.Loopback {
+			return
+		}
+		port, heard := c.echoServer()
+		c.allowRules("127.0.0.1:" + port)
+		c.config.NoUndo = true
+		r := c.callTool(c.newSession(), "exec", args{"argv": []string{"python3", "-c", `
 import socket
-socket.create_connection(("127.0.0.1", ` + port + `), 5).sendall(b"GET / HTTP/1.0\r\n\r\n")`)
-		c.expect(r, r.exited(1) && hits.Load() == 0, "no connection")
-		response, err := server.Client().Get(server.URL)
+place = ("127.0.0.1", ` + port + `)
+socket.create_connection(place).sendall(b"first")
+with socket.create_server(("", place[1])) as own:
+    socket.create_connection(place).sendall(b"inside")
+    assert own.accept()[0].recv(9) == b"inside"`}})
+		c.expect(r, r.exited(0) && len(r.Denials) == 0, "its own server")
+		c.ok("import socket; socket.create_connection(('localhost', " + port + ")).sendall(b'last')")
+		c.await("the server has heard both", func() bool { return heard.Load() == int64(len("firstlast")) })
+	},
+	"a job's port reaches its owner's later calls, and a browser if it is published": func(c *testCase) {
+		if !c.Loopback {
+			c.config.Publish = map[uint16]uint16{8000: 8000}
+			c.refused("--publish")
+			return
+		}
+		free, _ := c.server(httptest.NewServer)
+		free.Close()
+		c.config.Publish = map[uint16]uint16{uint16(free.Listener.Addr().(*net.TCPAddr).Port): 80}
+		c.write("page", "from the job")
+		session := c.newSession()
+		as := func(owner, tool string, given args) result {
+			r, err := c.send(c.Context(), session, plugin.Call{Tool: tool, Scope: &plugin.Scope{Owner: owner}}, given)
+			c.must(err)
+			return r
+		}
+		page, client := args{"url": "http://localhost/page"}, args{"code": `
+import http.client, urllib.request
+direct = http.client.HTTPConnection("localhost")
+direct.request("GET", "/page")
+print(direct.getresponse().read() == urllib.request.urlopen("http://127.0.0.1/page").read() == b"from the job")`}
+		as("me", "exec", args{"command": "exec python3 -m http.server 80", "run_in_background": true})
+		c.await("the job answers", func() bool { return strings.HasSuffix(as("me", "http_request", page).Text, "job") })
+		r := as("me", "python", client)
+		c.expect(r, r.Text == "True\n", "the page, both ways")
+
+		r = as("another", "http_request", page)
+		c.expect(r, strings.Contains(r.Text, "denied"), "a denial")
+		r = as("another", "python", client)
+		c.expect(r, r.exited(1) && strings.Contains(r.Text, "refused"), "no connection")
+		r = as("me", "grade", client)
+		c.expect(r, strings.Contains(string(r.JSON), "ConnectionRefusedError"), "no connection")
+
+		response, err := http.Get(free.URL + "/page")
 		c.must(err)
+		body, _ := io.ReadAll(response.Body)
 		c.must(response.Body.Close())
+		c.expect(result{Text: string(body)}, string(body) == "from the job", "the page")
+
+		as("me", "job_kill", args{"job_id": "exec-1"})
+		as("me", "job_output", args{"job_id": "exec-1", "wait": true})
+		r = as("me", "http_request", page)
+		c.expect(r, strings.Contains(r.Text, "denied"), "a denial")
 	},
 	"a program can serve itself on localhost": func(c *testCase) {
 		if !c.Loopback {

@@ -92,7 +92,7 @@ func newPod(name string, common setup, spec backend.Spec, isFile map[string]bool
 			EnableServiceLinks:            new(false),
 			Hostname:                      interior.Hostname,
 			DNSPolicy:                     corev1.DNSNone,
-			DNSConfig:                     &corev1.PodDNSConfig{Nameservers: []string{"127.0.0.1"}},
+			DNSConfig:                     &corev1.PodDNSConfig{Nameservers: []string{"127.0.0.53"}},
 			NodeSelector:                  map[string]string{corev1.LabelOSStable: "linux"},
 			TopologySpreadConstraints: []corev1.TopologySpreadConstraint{{
 				MaxSkew:           1,
@@ -131,7 +131,7 @@ func newPod(name string, common setup, spec backend.Spec, isFile map[string]bool
 	}
 	if common.networkPolicy {
 		// Programs may listen on any port of their loopback, as in a container of Docker's.
-		pod.Spec.SecurityContext.Sysctls = []corev1.Sysctl{{Name: "net.ipv4.ip_unprivileged_port_start", Value: "0"}}
+		pod.Spec.SecurityContext.Sysctls = []corev1.Sysctl{{Name: interior.LowPorts, Value: "0"}}
 	}
 	if common.runtimeClass != "" {
 		pod.Spec.RuntimeClassName = &common.runtimeClass

@@ -94,7 +94,7 @@ func layout(spec backend.Spec, h host) tree {
 	for name, text := range interior.Etc(spec.UID, spec.GID) {
 		t.create("/etc/"+name, text, 0o644)
 	}
-	t.create("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n", 0o644)
+	t.create("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n", 0o644)
 	t.show(file{path: "/etc/mtab", target: "/proc/self/mounts"}, 0)
 	if h.compiled != "" {
 		t.showFrom(h.compiled, file{path: compiledGuest}, bindReadOnly)
@@ -257,6 +257,10 @@ func (t tree) build() []stage.Step {
 		}
 		made[path] = true
 		steps = append(steps, n.Step)
+		if path == "/proc" { // /proc/sys is not read-only yet.
+			sysctl := "/proc/sys/" + strings.ReplaceAll(interior.LowPorts, ".", "/")
+			steps = append(steps, stage.Step{Op: stage.Write, Path: sysctl, Data: "0"})
+		}
 		if n.hidesFolder() {
 			seals = append(seals, stage.Step{Op: stage.Seal, Path: path})
 		}

@@ -76,6 +76,7 @@ func translate(p plan) *specs.Spec {
 				{Type: specs.IPCNamespace}, {Type: specs.UTSNamespace}, {Type: specs.CgroupNamespace},
 			},
 			MaskedPaths: maskedPaths, ReadonlyPaths: readOnlyPaths,
+			Sysctl: map[string]string{interior.LowPorts: "0"},
 		},
 	}
 	linux := config.Linux

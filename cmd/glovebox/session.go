@@ -29,6 +29,9 @@ func oneShot(s *config.Settings) (*plugin.Session, error) {
 	}
 	c.Preload = nil // With no spare, importing ahead would only add to the wait.
 	c.Tools, c.HostZone = nil, true
+	if c.Publish, err = s.PublishedPorts(); err != nil {
+		return nil, err
+	}
 	return plugin.New(c)
 }
 
@@ -43,6 +46,9 @@ func pooled(s *config.Settings, oneUser bool, admit admission) (*plugin.Session,
 	}
 	c, err := sessionConfig(s)
 	if err != nil {
+		return nil, nil, err
+	}
+	if c.Publish, err = s.PublishedPorts(); err != nil {
 		return nil, nil, err
 	}
 	refuseToSuspend()

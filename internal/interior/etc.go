@@ -23,11 +23,16 @@ func Etc(uid, gid int) map[string]string {
 		"passwd": passwd + "nobody:x:65534:65534::/nonexistent:/bin/false\n",
 		"group":  group + "root:x:0:\nnogroup:x:65534:\n",
 		"hosts":  "127.0.0.1 localhost " + Hostname + "\n::1 localhost ip6-localhost\n",
+		// The guest answers there. An allowed name may take the gate a while, and a second try would only repeat that.
+		"resolv.conf": "nameserver 127.0.0.53\noptions timeout:15\n",
 	}
 }
 
 // Hostname is every sandbox's host name.
 const Hostname = "glovebox"
+
+// LowPorts names the sysctl that a sandbox has set to 0, so that its resolver and its programs may listen on any port.
+const LowPorts = "net.ipv4.ip_unprivileged_port_start"
 
 // Unreadable names the empty file that WriteEtc adds, for covering hidden files.
 const Unreadable = "unreadable"
@@ -35,7 +40,7 @@ const Unreadable = "unreadable"
 // WriteEtc stores Etc's files under stateDir, for backends that bind them in,
 // and returns their folder. It writes only the first time.
 func WriteEtc(stateDir string, uid, gid int) (string, error) {
-	dir := filepath.Join(stateDir, "etc", fmt.Sprintf("v1-%d-%d", uid, gid))
+	dir := filepath.Join(stateDir, "etc", fmt.Sprintf("v2-%d-%d", uid, gid))
 	if _, err := os.Stat(dir); err == nil {
 		return dir, nil
 	}

@@ -119,6 +119,7 @@ class Sandbox:
     def mount_kernel(self) -> None:
         mount_new(b"devpts", b"/dev/pts", self.terminals, NOEXEC)
         mount_new(b"proc", b"/proc", b"", NODEV | NOEXEC)
+        write("/proc/sys/net/ipv4/ip_unprivileged_port_start", b"0")
         for path in self.read_only:
             call("mount", path, path, None, BIND, None)
         for path, is_folder in self.masked:

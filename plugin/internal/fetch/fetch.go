@@ -120,6 +120,9 @@ func (c *Client) do(ctx context.Context, arguments json.RawMessage, options Opti
 	if err := c.attachSecret(req, observe); err != nil {
 		return nil, err
 	}
+	if req.secret != "" {
+		ctx = gate.WithJobs(ctx, nil) // A job that took the port of the secret's host would be sent the secret.
+	}
 	if req.saveTo == "" {
 		return c.exchange(ctx, req, nil, observe)
 	}

@@ -7,15 +7,44 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"strings"
+
+	"golang.org/x/net/http/httpguts"
 )
 
-// forward relays one plain HTTP request and its response.
-func (g *Gate) forward(conn Conn, req *http.Request, r *route) error {
+// forward relays one plain HTTP request and its response, and then whatever protocol the two agree to switch to.
+func (g *Gate) forward(conn Conn, in io.Reader, req *http.Request, r *route) error {
+	upgrade := req.Header.Get("Upgrade")
+	if !httpguts.HeaderValuesContainsToken(req.Header["Connection"], "upgrade") {
+		upgrade = ""
+	}
+	prepare(conn, req)
+	if upgrade != "" {
+		req.Header["Connection"], req.Header["Upgrade"] = []string{"Upgrade"}, []string{upgrade}
+	}
+	req.Close = upgrade == ""
+	resp, err := g.send(req, r)
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	if resp.StatusCode != http.StatusSwitchingProtocols {
+		respond(conn, req, resp)
+		return nil
+	}
+	server, switched := resp.Body.(io.ReadWriteCloser)
+	if !switched || upgrade == "" {
+		return failure(Connect, "%s switched protocols unasked", r.to)
+	}
+	writeHead(conn, resp)
+	Splice(req.Context(), conn, in, server)
+	return nil
+}
+
+// prepare makes a program's request fit to be sent on.
+func prepare(conn Conn, req *http.Request) {
 	if strings.EqualFold(req.Header.Get("Expect"), "100-continue") {
 		req.Header.Del("Expect")
-		if _, err := io.WriteString(conn, "HTTP/1.1 100 Continue\r\n\r\n"); err != nil {
-			return err
-		}
+		_, _ = io.WriteString(conn, "HTTP/1.1 100 Continue\r\n\r\n") // A failure shows again with the body.
 	}
 	dropHopHeaders(req.Header)
 	if _, ok := req.Header["User-Agent"]; !ok {
@@ -24,16 +53,18 @@ func (g *Gate) forward(conn Conn, req *http.Request, r *route) error {
 	if req.Body != http.NoBody {
 		req.Body = io.NopCloser(req.Body) // its Close would wait for the rest
 	}
-	req.Close = true
-	resp, err := g.send(req, r)
-	if err != nil {
-		return err
-	}
-	defer resp.Body.Close()
-	if resp.StatusCode == http.StatusSwitchingProtocols {
-		return failure(Connect, "%s switched protocols, which needs CONNECT", r.to)
-	}
+}
 
+func writeHead(conn Conn, resp *http.Response) {
+	var head bytes.Buffer
+	fmt.Fprintf(&head, "HTTP/1.1 %s\r\n", resp.Status)
+	_ = resp.Header.Write(&head)
+	head.WriteString("\r\n")
+	_, _ = conn.Write(head.Bytes()) // A failure shows again with the body.
+}
+
+// respond passes a response to the program as it arrives.
+func respond(conn Conn, req *http.Request, resp *http.Response) {
 	// Chunks are kept so that the program can tell a whole body from a cut one.
 	chunked := len(resp.TransferEncoding) > 0 && resp.Body != http.NoBody && req.ProtoAtLeast(1, 1)
 	dropHopHeaders(resp.Header)
@@ -41,11 +72,7 @@ func (g *Gate) forward(conn Conn, req *http.Request, r *route) error {
 	if chunked {
 		resp.Header.Set("Transfer-Encoding", "chunked")
 	}
-	var head bytes.Buffer
-	fmt.Fprintf(&head, "HTTP/1.1 %s\r\n", resp.Status)
-	_ = resp.Header.Write(&head)
-	head.WriteString("\r\n")
-	_, _ = conn.Write(head.Bytes()) // a failure shows again with the body
+	writeHead(conn, resp)
 
 	var body io.Writer = conn
 	if chunked {
@@ -57,7 +84,6 @@ func (g *Gate) forward(conn Conn, req *http.Request, r *route) error {
 		}
 		_ = conn.CloseWrite()
 	}
-	return nil
 }
 
 var hopHeaders = []string{

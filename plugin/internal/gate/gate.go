@@ -3,7 +3,7 @@
 // Each one takes the same steps: parse the host once, match it against the
 // rules, resolve it, check the addresses, and dial an address that was checked.
 // http_request enters through [Gate.RoundTrip], programs through
-// [Gate.ServeProxy].
+// [Gate.ServeProxy] and [Gate.ServeDirect].
 package gate
 
 import (
@@ -49,7 +49,7 @@ type Gate struct {
 
 // A Decision records that a destination was allowed or refused.
 type Decision struct {
-	// Target is host:port, in bounded, printable ASCII.
+	// Target is host:port, or a name that was to be resolved, in bounded, printable ASCII.
 	Target  string
 	Allowed bool
 	// Reason is one short line. For a refusal it says what would allow it.
@@ -113,11 +113,15 @@ type route struct {
 	to       policy.Endpoint
 	addrs    []netip.Addr // the checked addresses, unless there is an upstream
 	upstream *url.URL
+	job      net.Conn // an open connection, if one of the caller's jobs listens there
 }
 
 // route decides whether to may be reached, and tells observe.
 func (g *Gate) route(ctx context.Context, scheme string, to policy.Endpoint, observe func(Decision)) (*route, error) {
-	r := &route{to: to}
+	r := &route{to: to, job: g.dialJob(ctx, to)}
+	if r.job != nil {
+		return r, tell(observe, to.String(), policy.Verdict{Allowed: true, Reason: "the caller's job listens there"})
+	}
 	verdict := g.config.Network.CheckHost(to)
 	var err error
 	if verdict.Allowed {
@@ -130,13 +134,21 @@ func (g *Gate) route(ctx context.Context, scheme string, to policy.Endpoint, obs
 		}
 	}
 	// A failed look-up is reported too: the query has left the machine.
-	if observe != nil {
-		observe(Decision{Target: to.String(), Allowed: verdict.Allowed, Reason: verdict.Reason})
-	}
-	if !verdict.Allowed {
-		return nil, failure(Denied, "network access to %s denied: %s", to, verdict.Reason)
+	if refusal := tell(observe, to.String(), verdict); refusal != nil {
+		return nil, refusal
 	}
 	return r, err
+}
+
+// tell gives a verdict to observe, which may be nil, and returns the error for it if it is a refusal.
+func tell(observe func(Decision), target string, verdict policy.Verdict) error {
+	if observe != nil {
+		observe(Decision{Target: target, Allowed: verdict.Allowed, Reason: verdict.Reason})
+	}
+	if !verdict.Allowed {
+		return failure(Denied, "network access to %s denied: %s", target, verdict.Reason)
+	}
+	return nil
 }
 
 func (g *Gate) resolve(ctx context.Context, to policy.Endpoint) ([]netip.Addr, error) {

@@ -155,7 +155,8 @@ func TestUpstreamProxy(t *testing.T) {
 			case r.RequestURI == "example.com:443":
 				server, _ := net.Dial("tcp", origin)
 				conn, _, _ := http.NewResponseController(rw).Hijack()
-				splice(context.Background(), conn.(Conn), conn, server)
+				fmt.Fprint(conn, "HTTP/1.1 200 OK\r\n\r\n")
+				Splice(context.Background(), conn.(Conn), conn, server)
 			}
 		})
 		proxy := scheme + "://u:hunter2@127.0.0.1:3128"

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"net"
 	"net/http"
 	"strings"
 	"sync"
@@ -23,7 +22,7 @@ const (
 	lingerTime = time.Second
 )
 
-// A Conn is a program's connection to the proxy. Close unblocks Read and Write.
+// A Conn is a program's connection. Close unblocks Read and Write.
 type Conn interface {
 	io.ReadWriteCloser
 	CloseWrite() error
@@ -92,13 +91,14 @@ func (g *Gate) serve(conn Conn, in *bufio.Reader, req *http.Request, observe fun
 		return err
 	}
 	if req.Method != http.MethodConnect {
-		return g.forward(conn, req, r)
+		return g.forward(conn, in, req, r)
 	}
 	server, err := g.connect(req.Context(), r)
 	if err != nil {
 		return err
 	}
-	splice(req.Context(), conn, in, server)
+	_, _ = io.WriteString(conn, "HTTP/1.1 200 Connection established\r\n\r\n") // A failure shows again later.
+	Splice(req.Context(), conn, in, server)
 	return nil
 }
 
@@ -152,23 +152,29 @@ func answer(conn Conn, status int, message string) {
 		"Content-Length: %d\r\nConnection: close\r\n\r\n%s\n", status, message, len(message)+1, message)
 }
 
-// splice copies both ways until both have ended, or either has failed.
-func splice(ctx context.Context, conn Conn, in io.Reader, server net.Conn) {
+// Splice copies from in to server and from server to conn, until both ways have ended or either has failed.
+// It closes server.
+func Splice(ctx context.Context, conn Conn, in io.Reader, server io.ReadWriteCloser) {
 	defer server.Close()
 	abort := func() { server.Close(); conn.Close() }
-	defer context.AfterFunc(ctx, abort)()
-	if _, err := io.WriteString(conn, "HTTP/1.1 200 Connection established\r\n\r\n"); err != nil {
-		return
-	}
-	var upload sync.WaitGroup
-	defer upload.Wait()
-	upload.Go(func() {
+	uploaded := make(chan struct{})
+	defer context.AfterFunc(ctx, func() {
+		// What a program wrote just before it ended is still delivered.
+		select {
+		case <-uploaded:
+		case <-time.After(lingerTime):
+		}
+		abort()
+	})()
+	defer func() { <-uploaded }()
+	go func() {
+		defer close(uploaded)
 		// After a failed write, the server's last words may still be unread.
 		if readErr, _ := pump(server, in); readErr != nil {
 			abort()
 		}
 		_ = closeWrite(server)
-	})
+	}()
 	if readErr, writeErr := pump(conn, server); readErr != nil || writeErr != nil {
 		abort()
 	}
@@ -197,7 +203,7 @@ func pump(dst io.Writer, src io.Reader) (readErr, writeErr error) {
 	}
 }
 
-func closeWrite(conn net.Conn) error {
+func closeWrite(conn io.Closer) error {
 	if half, ok := conn.(interface{ CloseWrite() error }); ok {
 		return half.CloseWrite()
 	}

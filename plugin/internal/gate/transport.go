@@ -58,6 +58,9 @@ func (g *Gate) send(req *http.Request, r *route) (*http.Response, error) {
 	// The server and any upstream proxy hear only the host that was judged.
 	req.URL.Host = strings.TrimSuffix(r.to.String(), ":"+defaultPort(req.URL.Scheme))
 	req.Host, req.URL.User = "", nil
+	if r.job != nil {
+		return g.sendToJob(req, r)
+	}
 	resp, err := g.transport.RoundTrip(req)
 	if err == nil && resp.StatusCode == http.StatusProxyAuthRequired && req.URL.Scheme == "http" && r.forwarded() {
 		resp.Body.Close()

@@ -48,8 +48,9 @@ func (s *Sandbox) assess() (enforcement string, err error) {
 		{
 			"gated network for programs (--allow-net, --public-net all; " +
 				"--program-net=false keeps the rules for http_request alone)",
-			confined && !Network(p).ForPrograms().Closed(), s.Proxy && has.Loopback,
+			confined && !s.launcher.closed(), s.Proxy && has.Loopback,
 		},
+		{"--publish", confined && len(s.launcher.config.Publish) > 0, s.hasOwnLoopback()},
 	} {
 		if c.asked && !c.enforced {
 			lacking = append(lacking, c.name)

@@ -24,12 +24,15 @@ var (
 
 // A Program is what Exec runs.
 type Program struct {
-	// Request has the sandbox's paths. Exec fills in Workdir, CA, Proxy and WantStack. A write to Stdout or Stderr
-	// that fails ends the program.
+	// Request has the sandbox's paths. Exec fills in Workdir, CA, WantStack and the network. A write to Stdout or
+	// Stderr that fails ends the program.
 	guest.Request
 	// Timeout and MaxOutput, in bytes of both streams, end the program. Zero means never.
 	Timeout   time.Duration
 	MaxOutput int64
+	// The program can reach the ports of Owner's jobs. If IsJob is set, its own are among those.
+	Owner string
+	IsJob bool
 	// Observe hears each of the gate's decisions.
 	Observe func(gate.Decision)
 	// Tracker, if set, follows the program's writes. Exec finishes it.
@@ -47,6 +50,8 @@ type Exit struct {
 	cause    error
 	setAside []git.SetAside
 	refused  *refusedHosts
+	// unreached is why the last connection that was allowed could not be made.
+	unreached *gate.Error
 
 	diskFull    bool
 	effects     result.Effects
@@ -61,15 +66,13 @@ func (s *Sandbox) Exec(ctx context.Context, program Program) (Exit, error) {
 		defer time.AfterFunc(program.Timeout, func() { stop(errTimeout) }).Stop()
 	}
 
-	refused := &refusedHosts{}
 	meter := &meter{limit: program.MaxOutput, stop: stop}
 	request := program.Request
 	request.Workdir, request.CA = s.GuestPath(s.View.Folder()), s.launcher.config.CA
 	request.Stdout, request.Stderr = metered{program.Stdout, meter}, metered{program.Stderr, meter}
 	request.WantStack = func() bool { return errors.Is(context.Cause(ctx), errTimeout) }
-	request.Proxy = func(ctx context.Context, conn *guest.Conn) {
-		s.launcher.gate.ServeProxy(ctx, conn, s.decisions.observe)
-	}
+	s.connect(program, &request)
+	refused := &refusedHosts{}
 	defer s.decisions.listen(func(decision gate.Decision) {
 		program.Observe(decision)
 		refused.observe(decision)
@@ -92,6 +95,7 @@ func (s *Sandbox) Exec(ctx context.Context, program Program) (Exit, error) {
 	began := time.Now()
 	account, err := s.Run(ctx, request)
 	exit := Exit{Exit: account, Duration: time.Since(began), cause: context.Cause(ctx), refused: refused}
+	exit.unreached = s.unreached.Swap(nil)
 	if s.gitWatch != nil {
 		exit.setAside = s.gitWatch.Sweep()
 	}

@@ -83,9 +83,12 @@ func (s *Sandbox) advice(exit Exit, hostsDenied bool) (notes []string) {
 		notes = append(notes, fmt.Sprintf("a child process was killed at the memory limit of %s; "+
 			"the operator can raise --memory", units.BytesSize(float64(s.spec.Limits.Memory))))
 	}
-	if has.Network && (exit.met("ENETUNREACH") || exit.met("ECONNREFUSED") && !hostsDenied) {
-		notes = append(notes, "sandbox: there is no direct network and no DNS, and localhost is the sandbox's own; "+
-			"only clients that use HTTP_PROXY and HTTPS_PROXY can reach allowed hosts")
+	switch noRoute := exit.met("ENETUNREACH") || exit.met("ECONNREFUSED"); {
+	case exit.failed() && exit.unreached != nil:
+		notes = append(notes, "sandbox: "+exit.unreached.Message)
+	case has.Network && noRoute && !hostsDenied:
+		notes = append(notes, "sandbox: localhost is the sandbox's own, and only TCP gets out, to what a rule "+
+			"allows; the operator can add one with --allow-net HOST:PORT")
 	}
 	if exit.NotFound != "" {
 		notes = append(notes, fmt.Sprintf("%s was not found; %s", inert.LineOf(exit.NotFound, 100), s.howToGet(exit)))

@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"net"
 	"sync"
 	"sync/atomic"
 
@@ -31,6 +32,7 @@ type Config struct {
 	Preload             []string
 	HostZone            bool
 	CA                  []byte
+	Publish             map[uint16]uint16
 	// Prepare makes the files and folders of glovebox's own that a confined sandbox mounts or hides.
 	Prepare func() error
 	// Watches says whether a sandbox in some mode is to announce its writes.
@@ -41,6 +43,8 @@ type Config struct {
 type Launcher struct {
 	config Config
 	gate   *gate.Gate
+	// servers is nil in a Launcher that is sealed.
+	servers *servers
 	*shared
 }
 
@@ -61,8 +65,9 @@ type shared struct {
 // NewLauncher returns a Launcher. It starts nothing.
 func NewLauncher(config Config) *Launcher {
 	return &Launcher{
-		config: config,
-		gate:   gate.New(gate.Config{Network: Network(config.Policy), CAPEM: config.CA, Programs: true}),
+		config:  config,
+		gate:    gate.New(gate.Config{Network: Network(config.Policy), CAPEM: config.CA, Programs: true}),
+		servers: &servers{published: map[uint16]net.Listener{}},
 		shared: &shared{
 			closedGate:   gate.New(gate.Config{Network: policy.Network{Public: policy.PublicNone}, Programs: true}),
 			closingSlots: make(chan struct{}, maxClosing),
@@ -74,7 +79,7 @@ func NewLauncher(config Config) *Launcher {
 // that is lower than the operator's. Closing l closes it too.
 func (l *Launcher) Sealed(memory int64) *Launcher {
 	config := l.config
-	config.Policy.NoProgramNetwork, config.HostZone = true, false
+	config.Policy.NoProgramNetwork, config.HostZone, config.Publish = true, false, nil
 	if ceiling, _ := config.Policy.Limits(); memory > 0 {
 		config.Policy.Memory = min(memory, ceiling)
 	}
@@ -92,6 +97,7 @@ func Network(p policy.Policy) policy.Network {
 // Close waits until every sandbox that was released is gone.
 func (l *Launcher) Close() {
 	l.closing.Wait()
+	l.servers.close()
 	l.gate.Close()
 }
 
@@ -113,6 +119,8 @@ type Sandbox struct {
 	launcher *Launcher
 	backend  backend.Backend
 	spec     backend.Spec
+	// unreached waits here for the Exit of the run that is under way.
+	unreached atomic.Pointer[gate.Error]
 	// wrapped says that the host application confines it, since glovebox cannot.
 	wrapped bool
 	// gitWatch is set once a program that can write has started.
@@ -145,7 +153,11 @@ func (l *Launcher) Open(
 	if err != nil {
 		return nil, err
 	}
-	if s.Enforcement, err = s.assess(); err != nil {
+	s.Enforcement, err = s.assess()
+	if err == nil && view.Confined() && len(l.config.Publish) > 0 {
+		err = l.servers.publish(l.config.Publish)
+	}
+	if err != nil {
 		s.Release()
 		return nil, err
 	}

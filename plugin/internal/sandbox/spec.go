@@ -44,6 +44,8 @@ func (l *Launcher) plan(view workspace.View) (workspace.View, backend.Spec, erro
 	spec.Env = append(spec.Env, utf8Locale)
 	if view.Root != "" && l.config.Watches(view.Mode) {
 		guest.Watch(&spec)
+	} else if view.Confined() && !l.closed() {
+		guest.StopConnections(&spec)
 	}
 	return view, spec, nil
 }

@@ -75,6 +75,7 @@ func (s Settings) docker() container.CreateRequest {
 		ReadonlyRootfs: true,
 		Runtime:        s.Runtime,
 		SecurityOpt:    []string{"no-new-privileges"},
+		Sysctls:        map[string]string{interior.LowPorts: "0"},
 		Tmpfs:          map[string]string{},
 	}
 	if s.AskForFilter {
@@ -166,7 +167,8 @@ func (s Settings) podman() map[string]any {
 		"use_image_hosts": true, "use_image_resolve_conf": true, "manage_password": false,
 		"cap_drop": []string{"ALL"}, "no_new_privileges": true,
 		"netns": map[string]string{"nsmode": "none"}, "userns": map[string]string{"nsmode": "host"},
-		"pidns": private, "ipcns": private, "utsns": private, "cgroupns": private,
+		"sysctl": map[string]string{interior.LowPorts: "0"},
+		"pidns":  private, "ipcns": private, "utsns": private, "cgroupns": private,
 		"stdin": true, "remove": true, "stop_signal": 9, "stop_timeout": 0,
 		"init": false, "systemd": "false", "sdnotifyMode": "ignore",
 		"healthconfig":      map[string]any{"Test": []string{"NONE"}},

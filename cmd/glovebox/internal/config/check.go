@@ -48,6 +48,10 @@ func (s *Settings) check(c *complaints) {
 	for _, rule := range s.DenyNet {
 		c.add("deny_net", parses(policy.ParseRule, rule))
 	}
+	_, err := s.PublishedPorts()
+	c.add("publish", err)
+	c.addIf(len(s.Publish) > 0 && s.Listen != "", "publish", "would let tenants reach each other's programs; "+
+		"it cannot be used with --listen")
 
 	c.addIf(s.CPUs != 0 && !(s.CPUs >= 0.01 && s.CPUs <= 4096), "cpus", "must be between 0.01 and 4096")
 	c.addIf(s.Pids != 0 && (s.Pids < 8 || s.Pids > 1<<22), "pids", "must be between 8 and 4194304")

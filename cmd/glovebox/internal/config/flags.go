@@ -60,7 +60,7 @@ func (fl *Flags) Register(to *pflag.FlagSet) {
 
 	f = fl.group("Network", callers)
 	f.StringArrayVar(&s.AllowNet, "allow-net", nil,
-		"allow a `RULE`: host, *.host, address or CIDR, with an optional :port (repeatable)")
+		"allow a `RULE`: host, *.host, address or CIDR, with an optional :port or :8000-8099 (repeatable)")
 	f.StringArrayVar(&s.DenyNet, "deny-net", nil, "deny a `RULE`, whatever else allows it (repeatable)")
 	f.StringVar(&s.PublicNet, "public-net", "http_request",
 		"`WHO` may reach any public address: none, http_request or all")
@@ -68,6 +68,8 @@ func (fl *Flags) Register(to *pflag.FlagSet) {
 	f.StringVar(&s.CAFile, "ca-file", "", "also trust the certificates in this PEM `FILE`")
 	f = fl.group("Network", runners)
 	f.BoolVar(&s.ProgramNet, "program-net", true, "with =false, network rules serve http_request alone")
+	f.StringArrayVar(&s.Publish, "publish", nil,
+		"open a program's `[HOSTPORT:]PORT` on this machine's loopback, for a browser (repeatable)")
 
 	f = fl.group("Limits", starters)
 	f.Var(&s.Memory, "memory", "memory for one run (default 2GiB)")

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/auditlog"
@@ -106,6 +107,27 @@ func (s *Settings) policy() (policy.Policy, error) {
 		p.Network.Public, errs[2] = policy.ParsePublic(s.PublicNet)
 	}
 	return p, errors.Join(errs[:]...)
+}
+
+// PublishedPorts returns the value of [plugin.Config.Publish].
+func (s *Settings) PublishedPorts() (map[uint16]uint16, error) {
+	ports := map[uint16]uint16{}
+	for _, text := range s.Publish {
+		first, second, isPair := strings.Cut(strings.TrimSpace(text), ":")
+		if !isPair {
+			second = first
+		}
+		host, hostErr := strconv.ParseUint(first, 10, 16)
+		inside, insideErr := strconv.ParseUint(second, 10, 16)
+		if hostErr != nil || insideErr != nil || host == 0 || inside == 0 {
+			return nil, fmt.Errorf("%.100q is not PORT or HOSTPORT:PORT, each from 1 to 65535, as in 8080:8000", text)
+		}
+		if earlier := ports[uint16(host)]; earlier != 0 && earlier != uint16(inside) {
+			return nil, fmt.Errorf("gives the host's port %d to both %d and %d; change one", host, earlier, inside)
+		}
+		ports[uint16(host)] = uint16(inside)
+	}
+	return ports, nil
 }
 
 func rules(what string, texts []string) (all []policy.Rule, err error) {

@@ -63,6 +63,8 @@ type Settings struct {
 	AuditLog string `toml:"audit_log"`
 	Fork     bool   `toml:"fork"`
 
+	Publish []string `toml:"publish"`
+
 	Listen      string   `toml:"listen"`
 	TLSCert     string   `toml:"tls_cert"`
 	TLSKey      string   `toml:"tls_key"`

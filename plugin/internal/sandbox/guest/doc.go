@@ -46,9 +46,17 @@
 //
 // # Relayed connections
 //
-// The guest opens a stream with O. Then either side sends D (data), W (in decimal, how many more bytes it will
-// take), F (no more data) and C (closed). The guest may send 128 KiB ahead of W, and the host 1 MiB, so a slow
-// socket stalls nothing else. L names a localhost port that the program served itself.
+// Either side opens a stream with O, the host numbering its own from 1<<31. Then either sends D (data), W (in decimal,
+// how many more bytes it will take), F (no more data) and C (closed; with a payload, reset). The guest may send 128 KiB
+// ahead of W, and the host 1 MiB, so a slow socket stalls nothing else. L names a localhost port that the program
+// served itself. The payload of O says what the stream is for. Y accepts it, and a C that comes first refuses it.
+//
+//	(empty)                   from the guest: a connection to the proxy; there is no Y
+//	connect ADDRESS PORT      from the guest: a connection made without a proxy (gb_direct)
+//	unroutable ADDRESS PORT   from the guest: one that it could not catch
+//	query MESSAGE             from the guest: DNS. Y has an address and ports to listen on, a newline and the answer
+//	PORT                      from the host: a connection to the program's server (gb_visitors)
+//	ports                     from the host: Y lists the ports on which the program listens
 //
 // # Writes
 //

@@ -30,6 +30,9 @@ type Sandbox struct {
 	// lasting carries the connections of a sandbox that takes turns.
 	lasting *run
 	links   []backend.Link
+	names   resolver
+	// stopsConnections says that the guest hears of each connect before it happens.
+	stopsConnections bool
 
 	// Version is the interpreter's, such as 3.13.5.
 	Version string
@@ -110,7 +113,9 @@ func (s *Sandbox) greet(ctx context.Context, mounts []backend.Mount, workspace s
 		case "preload":
 			s.PreloadError = inert.Line(value)
 		case "watched":
-			s.Watched = true
+			s.Watched, s.stopsConnections = true, true
+		case "connections":
+			s.stopsConnections = true
 		case "unwatched":
 			s.Unwatched = inert.Line(value)
 		case "shut":

@@ -54,12 +54,17 @@ type Request struct {
 	Figure func(number int, part []byte)
 	// Proxy serves a connection that the program made to its proxy.
 	Proxy func(context.Context, *Conn)
+	// Network serves those that it makes without one. It must be nil unless the sandbox has its own loopback.
+	Network Network
+	// Offer, which needs a Network, is given the way to the program's servers for as long as it runs.
+	Offer func(Servers) (withdraw func())
 	// Watcher is told of writes, if the sandbox is Watched.
 	Watcher Watcher
 	// CountUnnamed has it told of open files that have no name, too.
 	CountUnnamed bool
 
-	confinement string
+	confinement   string
+	networkFields []string
 }
 
 // A Terminal describes the window that a program's terminal is shown in.
@@ -77,7 +82,7 @@ func (s Size) packed() uint32 { return uint32(uint16(s.Rows))<<16 | uint32(uint1
 
 // encode returns the payload of an R frame.
 func (r Request) encode() ([]byte, error) {
-	list := []string{"workdir=" + r.Workdir}
+	list := append([]string{"workdir=" + r.Workdir}, r.networkFields...)
 	add := func(key, value string) {
 		if value != "" {
 			list = append(list, key+"="+value)

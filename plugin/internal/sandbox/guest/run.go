@@ -37,6 +37,7 @@ type run struct {
 // Run runs the program until it ends or ctx does. The caller closes the sandbox.
 func (s *Sandbox) Run(ctx context.Context, req Request) (Exit, error) {
 	req.confinement = confinement(s.Info().Guarantees)
+	req.networkFields = s.networkFields(ctx, req.Network)
 	payload, err := req.encode()
 	if err != nil {
 		return Exit{}, err
@@ -54,7 +55,7 @@ func (s *Sandbox) Run(ctx context.Context, req Request) (Exit, error) {
 	r.carrySignals()
 	r.carryTrial()
 	if req.Turn == "" {
-		r.carryConnections(ctx)
+		r.carryConnections(ctx, s)
 	} else {
 		s.carryLastingConnections(r)
 	}

@@ -22,11 +22,12 @@ const interruptGrace = 2 * time.Second
 
 func (r Request) interrupts() bool { return r.Interrupt != nil && r.Interrupt() }
 
-// carryLastingConnections lets connections outlast the turn that opened them. All use the first turn's Proxy.
+// carryLastingConnections lets connections outlast the turn that opened them. All use the first turn's network.
 func (s *Sandbox) carryLastingConnections(r *run) {
 	if s.lasting == nil {
 		s.lasting = &run{Request: r.Request, channel: r.channel, handlers: map[byte]func(frame) error{}}
-		s.lasting.carryConnections(context.Background())
+		s.lasting.carryConnections(context.Background(), s)
+		r.senders = append(r.senders, s.lasting.senders...)
 	}
 	maps.Copy(r.handlers, s.lasting.handlers)
 }

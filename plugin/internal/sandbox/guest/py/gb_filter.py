@@ -1,4 +1,4 @@
-"""Makes this process, and all that it starts, stop before each system call that can change a file.
+"""Makes this process, and all that it starts, stop before each system call that can change a file or connect.
 
 The supervisor is given the descriptor on which the kernel announces them. Calls that only read never stop.
 """
@@ -6,6 +6,8 @@ The supervisor is given the descriptor on which the kernel announces them. Calls
 import _socket
 import os
 import sys
+
+import gb_boot as boot
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,13 +32,15 @@ CALLS = {
     "utime": (132, 0), "utimes": (235, 0), "futimesat": (261, 0), "utimensat": (280, 88),
     "setxattr": (188, 5), "lsetxattr": (189, 6), "fsetxattr": (190, 7), "setxattrat": (463, 463),
     "removexattr": (197, 14), "lremovexattr": (198, 15), "fremovexattr": (199, 16), "removexattrat": (466, 466),
-    "bind": (49, 200),
+    "bind": (49, 200), "connect": (42, 203),
 }  # fmt: skip
 # The argument that holds the flags. Those of openat2 are in memory, which a filter cannot read.
 OPEN_FLAGS_AT = {"open": 1, "openat": 2}
 WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 IO_URING_SETUP = 425  # A ring opens and removes files without a call of their own, so programs must do without.
 X32_CALLS = 0x40000000
+# The C library connects to a Unix socket whenever it looks a user up. It gives this as the size of the address.
+UNIX_ADDRESS_SIZE = 110
 
 LOAD, IF_EQUAL, IF_AT_LEAST, IF_ANY_BIT, RETURN = 0x20, 0x15, 0x35, 0x45, 0x06
 NUMBER, ARCH, ARGUMENTS = 0, 4, 16  # Offsets in struct seccomp_data.
@@ -47,11 +51,17 @@ SET_MODE_FILTER, NEW_LISTENER, WAIT_KILLABLE = 1, 8, 32
 def assemble(machine: int) -> bytes:
     # Each step is an operation, the steps to skip if it is true, those to skip if not, and an operand.
     notify, allow = (RETURN, 0, 0, NOTIFY), (RETURN, 0, 0, ALLOW)
-    steps = [(LOAD, 0, 0, ARCH), (IF_EQUAL, 1, 0, AUDIT_ARCHES[machine]), notify]
-    steps += [(LOAD, 0, 0, NUMBER), (IF_AT_LEAST, 0, 1, X32_CALLS), notify]
+    only_connect = boot.settings.get("GLOVEBOX_GUEST_WATCH") == "connect"
+    foreign = allow if only_connect else notify
+    steps = [(LOAD, 0, 0, ARCH), (IF_EQUAL, 1, 0, AUDIT_ARCHES[machine]), foreign]
+    steps += [(LOAD, 0, 0, NUMBER), (IF_AT_LEAST, 0, 1, X32_CALLS), foreign]
     steps += [(IF_EQUAL, 0, 1, IO_URING_SETUP), (RETURN, 0, 0, NO_SUCH_CALL)]
     for name, numbers in CALLS.items():
         body = [notify]
+        if name == "connect":
+            body = [(LOAD, 0, 0, ARGUMENTS + 8 * 2), (IF_EQUAL, 1, 0, UNIX_ADDRESS_SIZE), notify, allow]
+        elif only_connect and name != "bind":
+            continue
         if name in OPEN_FLAGS_AT:
             body = [(LOAD, 0, 0, ARGUMENTS + 8 * OPEN_FLAGS_AT[name]), (IF_ANY_BIT, 0, 1, WRITING), notify, allow]
         if numbers[machine]:

@@ -11,7 +11,7 @@ import gb_channel as channel
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Collection
 
 # By descriptor: what to call when it can be read, or written.
 readers: "dict[int, Callable[[], object]]" = {}
@@ -47,17 +47,40 @@ def dispatch_frames() -> None:
             handler(stream, payload)
 
 
+def wait(to_read: "Collection[int]", to_write: "Collection[int]", timeout: "float | None") -> "list[list[int]]":
+    """Returns the descriptors that can be read, and those that can be written."""
+    try:
+        return list(select.select(to_read, to_write, (), timeout)[:2])
+    except ValueError:
+        pass  # select takes no descriptor above 1023. It comes first since macOS cannot poll a terminal.
+    poll = select.poll()
+    for fd in {*to_read, *to_write}:
+        poll.register(fd, select.POLLIN * (fd in to_read) | select.POLLOUT * (fd in to_write))
+    events = poll.poll(None if timeout is None else timeout * 1000)
+    return [
+        [fd for fd, event in events if event != select.POLLOUT and fd in to_read],
+        [fd for fd, event in events if event != select.POLLIN and fd in to_write],
+    ]
+
+
+def turn(timeout: "float | None", only: "set[int] | None" = None) -> None:
+    """Waits for descriptors, or only for some, and calls the handlers of those that are ready."""
+    if only is None:
+        readable, writable = wait(readers, writers, timeout)
+    else:
+        readable, writable = wait(only & readers.keys(), only & writers.keys(), timeout)
+    ready = [(readers, fd, readers[fd]) for fd in readable] + [(writers, fd, writers[fd]) for fd in writable]
+    for table, fd, handler in ready:
+        # An earlier handler may have closed this descriptor, and its number may be another's by now.
+        if table.get(fd) == handler:
+            handler()
+
+
 def run() -> None:
     """Calls handlers until the host has gone, which raises EOFError."""
     readers[0] = dispatch_frames
     while True:
-        timeout = max(0, min(timers.values()) - time.monotonic()) if timers else None
-        readable, writable, _ = select.select(readers, writers, (), timeout)
-        ready = [(readers, fd, readers[fd]) for fd in readable] + [(writers, fd, writers[fd]) for fd in writable]
-        for table, fd, handler in ready:
-            # An earlier handler may have closed this descriptor, and its number may be another's by now.
-            if table.get(fd) == handler:
-                handler()
+        turn(max(0, min(timers.values()) - time.monotonic()) if timers else None)
         for handler in list(timers):
             if handler in timers and timers[handler] <= time.monotonic():
                 del timers[handler]

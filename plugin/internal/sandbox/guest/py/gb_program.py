@@ -113,6 +113,10 @@ def run() -> None:
         link.withdraw(lasting="turn" in request.fields)
         if "command" in request.fields:
             gb_command.run(request)
+        if "hold" in request.fields:
+            import gb_sockets
+
+            gb_sockets.watch()
         gb_python.run(request)
         gb_exit.status = 0
     except BaseException as error:

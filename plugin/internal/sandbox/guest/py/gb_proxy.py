@@ -6,7 +6,6 @@ a client and a server in one sandbox find each other although a proxy is set.
 
 import _socket
 
-import gb_channel as channel
 import gb_relay as relay
 
 MAX_HEAD = 32 << 10
@@ -21,16 +20,12 @@ LOCAL = {
 
 def connect_inside(authority: bytes) -> "_socket.socket | None":
     host, _, port = (authority if authority.rpartition(b":")[2].isdigit() else authority + b":80").rpartition(b":")
-    for address in LOCAL.get(host.lower(), ()):
-        try:
-            sock = _socket.socket(_socket.AF_INET6 if ":" in address else _socket.AF_INET)
-            sock.settimeout(1)
-            sock.connect((address, int(port)))
-        except (OSError, OverflowError, ValueError):
-            continue
-        channel.send(b"L", port)
-        return sock
-    return None
+    addresses = LOCAL.get(host.lower())
+    if not addresses or len(port) > len(b"65535"):
+        return None
+    import gb_direct
+
+    return gb_direct.connect_inside(int(port), addresses)
 
 
 def close_after_answer(server: relay.End) -> None:
@@ -38,7 +33,9 @@ def close_after_answer(server: relay.End) -> None:
 
     def on_answer(data: bytes) -> None:
         server.on_data = server.pass_on
-        server.pass_on(data.replace(b"\r\n", b"\r\nConnection: close\r\n", 1))
+        if not data.startswith(b"HTTP/1.1 101"):
+            data = data.replace(b"\r\n", b"\r\nConnection: close\r\n", 1)
+        server.pass_on(data)
 
     server.on_data = on_answer
 
@@ -59,9 +56,13 @@ def route(client: relay.End, data: bytes) -> None:
         server.pass_on(b"HTTP/1.1 200 OK\r\n\r\n")
         client.pass_on(body)
         return
-    close_after_answer(server)
     kept = [header for header in headers if not header.lower().startswith((b"connection:", b"proxy-"))]
-    client.pass_on(b"\r\n".join([b"%b /%b %b" % (method, path, version), *kept, b"Connection: close", b"", body]))
+    if any(header.lower().startswith(b"upgrade:") for header in kept):
+        kept.append(b"Connection: Upgrade")
+    else:
+        kept.append(b"Connection: close")
+    close_after_answer(server)
+    client.pass_on(b"\r\n".join([b"%b /%b %b" % (method, path, version), *kept, b"", body]))
 
 
 def await_head(client: relay.End) -> None:

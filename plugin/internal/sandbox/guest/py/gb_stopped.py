@@ -47,6 +47,7 @@ SHAPES: "dict[str, list[tuple[int, int | None, int | None, bool | int]]]" = {
     "removexattrat": [(ALTER, 0, 1, 2)],
     "removexattr": [(ALTER, None, 0, True)],
     "bind": [(MAKE, None, 1, False)],
+    "connect": [],
     **{name: [(ALTER, None, 0, True)] for name in ("chmod", "chown", "utime", "utimes", "setxattr")},
     **{name: [(ALTER, None, 0, False)] for name in ("lchown", "lsetxattr", "lremovexattr")},
     **{name: [(ALTER, 0, None, False)] for name in ("fchmod", "fchown", "fsetxattr", "fremovexattr")},

@@ -9,6 +9,7 @@ import gb_boot as boot
 import gb_channel as channel
 import gb_hello
 import gb_loop as loop
+import gb_network
 import gb_report
 
 TYPE_CHECKING = False
@@ -130,6 +131,8 @@ class Supervisor:
             import gb_input
 
             self.request = gb_input.connect(self, fields) + payload
+        if "network" in fields:
+            gb_network.begin(self, fields)
         self.begin(fields, self.hand_over)
         loop.call_later(FIRST_SAMPLE, self.watch_memory)
 

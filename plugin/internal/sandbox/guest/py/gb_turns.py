@@ -5,6 +5,7 @@ import _signal  # type: ignore[import-not-found]  # signal itself would import e
 import gb_boot as boot
 import gb_channel as channel
 import gb_loop as loop
+import gb_network
 import gb_report
 
 TYPE_CHECKING = False
@@ -30,6 +31,8 @@ class Turns:
         self.kind, self.interrupted_with = fields["turn"], 0
         if self.kind == "cell":
             self.supervisor.request = payload
+        if "network" in fields:
+            gb_network.begin(self.supervisor, fields)
         self.supervisor.begin(fields, self.supervisor.hand_over)
 
     def on_kill(self, wishes: int, payload: bytes) -> None:

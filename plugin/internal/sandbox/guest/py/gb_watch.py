@@ -16,8 +16,10 @@ if TYPE_CHECKING:
 
 # A sandbox that has waited this many seconds for its request is a spare, with time to get ready.
 IDLE = 0.05
+# What the host has asked for: "on" and the writable mounts, or "connect" to stop only for the network.
+SETTING = boot.settings.get("GLOVEBOX_GUEST_WATCH", "")
 # The writable mounts, each with a slash at its end.
-ROOTS = tuple(bytes.fromhex(root).rstrip(b"/") + b"/" for root in boot.settings["GLOVEBOX_GUEST_WATCH"].split()[1:])
+ROOTS = tuple(bytes.fromhex(root).rstrip(b"/") + b"/" for root in SETTING.split()[1:])
 
 listener = -1
 runs = 0
@@ -45,7 +47,7 @@ def adopt(pid: int, ours: _socket.socket, theirs: _socket.socket) -> bytes:
         os.close(os.open(f"/proc/{pid}/mem", os.O_RDONLY))
     except OSError:
         return b"unwatched=no process may read its child's memory, as when kernel.yama.ptrace_scope is above 1"
-    return b"watched=1"
+    return b"connections=1" if SETTING == "connect" else b"watched=1"
 
 
 def is_watched(path: bytes) -> bool:

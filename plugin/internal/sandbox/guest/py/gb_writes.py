@@ -9,6 +9,7 @@ import stat
 
 import gb_channel as channel
 import gb_loop as loop
+import gb_network as network
 import gb_refusals as refusals
 import gb_stopped as stopped
 import gb_watch as watch
@@ -52,6 +53,11 @@ def begin() -> bool:
 
 
 def consider(call: Call) -> None:
+    if call.name in ("connect", "bind") and network.takes(call):
+        return
+    if watch.SETTING == "connect":
+        call.answer()
+        return
     try:
         targets = call.targets()
     except stopped.Opaque as why:

@@ -1,0 +1,74 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+
+	"github.com/glovebox-sh/glovebox/plugin/internal/gate"
+	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox/guest"
+	"github.com/glovebox-sh/glovebox/policy"
+)
+
+// A network is a sandbox's way to the gate.
+type network struct {
+	*Sandbox
+	// jobs are those that the program may reach. It is nil if it may reach none.
+	jobs *callerJobs
+}
+
+// connect gives a request its network.
+func (s *Sandbox) connect(program Program, request *guest.Request) {
+	n := &network{Sandbox: s}
+	request.Proxy = func(ctx context.Context, conn *guest.Conn) {
+		n.launcher.gate.ServeProxy(n.jobs.within(ctx), conn, n.decisions.observe)
+	}
+	if !s.hasOwnLoopback() {
+		return // Its localhost is the host's, if it has one, so it must not be offered to others as a job's.
+	}
+	request.Network = n
+	if servers := s.launcher.servers; servers != nil {
+		self := &server{owner: program.Owner, isJob: program.IsJob}
+		n.jobs = &callerJobs{servers: servers, owner: program.Owner, except: self}
+		request.Offer = func(offered guest.Servers) func() { return servers.add(self, offered) }
+	}
+}
+
+func (s *Sandbox) hasOwnLoopback() bool {
+	return s.View.Confined() && !s.wrapped && s.Proxy && s.Info().Guarantees.Loopback
+}
+
+func (n *network) Resolve(ctx context.Context, name string, lookUp bool) []uint16 {
+	ports, err := n.launcher.gate.Resolve(ctx, name, lookUp, n.decisions.observe)
+	n.noteFailure(ctx, err)
+	return ports
+}
+
+func (n *network) Connect(ctx context.Context, conn *guest.Conn, host, port string) {
+	if to, err := policy.ParseEndpoint(host, port); err == nil {
+		n.noteFailure(ctx, n.launcher.gate.ServeDirect(n.jobs.within(ctx), conn, to, n.decisions.observe))
+	}
+}
+
+func (n *network) Unroutable(host, port string) {
+	if to, err := policy.ParseEndpoint(host, port); err == nil {
+		n.launcher.gate.Unroutable(to, n.decisions.observe)
+	}
+}
+
+func (n *network) LocalPorts(ctx context.Context) (ports []uint16, wanted bool) {
+	ports = n.jobs.ports(ctx)
+	if n.launcher.closed() {
+		return ports, len(ports) > 0
+	}
+	localhost, _ := policy.ParseEndpoint("127.0.0.1", "80")
+	return append(ports, n.launcher.gate.OpenPorts(localhost)...), true
+}
+
+// closed reports whether the rules let programs reach nothing.
+func (l *Launcher) closed() bool { return Network(l.config.Policy).ForPrograms().Closed() }
+
+func (n *network) noteFailure(ctx context.Context, err error) {
+	if failure, ok := errors.AsType[*gate.Error](err); ok && failure.Code != gate.Denied && ctx.Err() == nil {
+		n.unreached.Store(failure)
+	}
+}
