@@ -35,7 +35,9 @@ func (f fixture) enforce() {
 	}
 	sealed := func(v corev1.EnvVar) bool { return v.Name == interior.SealEnv }
 	ctx, stop := context.WithCancel(context.Background())
-	events := json.NewDecoder(must(f.admin.pods("GET").Param("watch", "true").Stream(ctx)))
+	// With no version, a watch of a quiet namespace may wait in vain for the API server's cache to catch up.
+	watch := f.admin.pods("GET").Param("watch", "true").Param("resourceVersion", "0")
+	events := json.NewDecoder(must(watch.Stream(ctx)))
 	var watching sync.WaitGroup
 	f.Cleanup(func() {
 		stop()
@@ -44,7 +46,10 @@ func (f fixture) enforce() {
 	watching.Go(func() {
 		for cut := map[string]bool{}; ; {
 			var event struct{ Object corev1.Pod }
-			if events.Decode(&event) != nil {
+			if err := events.Decode(&event); err != nil {
+				if ctx.Err() == nil {
+					f.Errorf("the watch broke: %v", err)
+				}
 				return
 			}
 			spec, address := event.Object.Spec, event.Object.Status.PodIP
