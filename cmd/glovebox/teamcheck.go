@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/glovebox-sh/glovebox/backend"
+	"github.com/glovebox-sh/glovebox/backend/kubernetes"
 	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/config"
 	"github.com/glovebox-sh/glovebox/internal/fileowner"
 	"github.com/glovebox-sh/glovebox/plugin"
@@ -137,6 +138,15 @@ func (h *teamHost) probes() map[string]func(context.Context) error {
 			}
 			return nil
 		},
+	}
+	if k := setup.settings.Kubernetes; setup.settings.Backend == "kubernetes" {
+		// There Check starts a Pod, which is too much for a probe, and would fail whenever the quota is in full use.
+		cluster := kubernetes.Options{Kubeconfig: k.Kubeconfig, Namespace: k.Namespace}
+		listServers := kubernetes.PodAddresses(cluster, "app.kubernetes.io/component=server")
+		probes["the backend"] = func(ctx context.Context) error {
+			_, err := listServers(ctx)
+			return err
+		}
 	}
 	if path := setup.settings.AuditLog; filepath.IsAbs(path) {
 		probes["the audit log"] = func(context.Context) error {
