@@ -51,7 +51,9 @@ var kinds = []kind{
 	},
 	func(ctx context.Context, s server, n int, _ string) (answer, bool) {
 		a := s.call(ctx, "python", object{"code": savedSource(n), "save_to": fmt.Sprintf("saved/%d.py", n%5)})
-		return a, strings.HasPrefix(a.text, fmt.Sprintf("%d\n[saved to ", n)) && a.Signal == ""
+		// On a full disk, a note that the run cannot be undone comes between the two.
+		printed := strings.HasPrefix(a.text, fmt.Sprintf("%d\n[", n))
+		return a, printed && strings.Contains(a.text, "\n[saved to ") && a.Signal == ""
 	},
 	func(ctx context.Context, s server, _ int, _ string) (answer, bool) {
 		a := s.call(ctx, "python", object{"code": "import os, time; os.fork(); time.sleep(300)", "timeout_ms": 50})

@@ -2,7 +2,6 @@ package soak
 
 import (
 	"bufio"
-	"fmt"
 	"io"
 	"syscall"
 	"testing"
@@ -41,12 +40,7 @@ func TestAKilledServersSandboxesGoUnaided(t *testing.T) {
 		for _, r := range []*rig{doomed, other} {
 			s := r.serve()
 			s.call(t.Context(), "python", object{"code": sleeper, "run_in_background": true})
-			r.await("no job and two spares", func() []string {
-				if running := r.processes(); len(running) != 7 {
-					return []string{fmt.Sprint("the processes are ", running)}
-				}
-				return nil
-			})
+			r.await("no job and two spares", func() []string { return r.unlessRunning(7) })
 			servers = append(servers, s)
 		}
 		doomed.must(servers[0].process.Kill())
@@ -57,9 +51,10 @@ func TestAKilledServersSandboxesGoUnaided(t *testing.T) {
 			return doomed.containers()
 		})
 		a := servers[1].call(t.Context(), "job_output", object{"job_id": "python-1"})
-		if a.Status != "running" || len(other.processes()) != 7 {
-			t.Errorf("the other server has %+v and the processes %v", a, other.processes())
+		if a.Status != "running" {
+			t.Errorf("the other server's job is %+v", a)
 		}
+		other.await("the other server lost a process", func() []string { return other.unlessRunning(7) })
 		other.must(servers[1].Close())
 		other.await("left behind", other.leftovers)
 	})

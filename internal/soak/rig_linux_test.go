@@ -83,6 +83,18 @@ func (r *rig) serve(args ...string) server {
 // processes returns those in the rig's sandboxes.
 func (r *rig) processes() []int { return testenv.Marked(r.mark) }
 
+// templateProcesses is how many processes a server's template has, on a backend that forks.
+const templateProcesses = 3
+
+// unlessRunning lists the rig's processes, unless there are just that many apart from a template.
+func (r *rig) unlessRunning(count int) []string {
+	running := r.processes()
+	if len(running) == count || r.engine == "" && len(running) == count+templateProcesses {
+		return nil
+	}
+	return []string{fmt.Sprint("the processes are ", running)}
+}
+
 // ours reports whether a glovebox of the rig's chose this name.
 func (r *rig) ours(name string) bool {
 	parts := strings.Split(name, "-")

@@ -195,8 +195,8 @@ func (s *soak) idleDescriptors(limit int) int {
 		for i, path := range open {
 			open[i], _ = os.Readlink(path)
 		}
-		if running := len(s.processes()); running != 4 || len(open) > limit || !slices.Equal(before, open) {
-			return append(open, fmt.Sprint(running, " processes"))
+		if extra := s.unlessRunning(4); extra != nil || len(open) > limit || !slices.Equal(before, open) {
+			return append(open, extra...)
 		}
 		return nil
 	})
