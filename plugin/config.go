@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"io"
+	"log/slog"
 	"strings"
 
 	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/plugin/internal/arguments"
+	"github.com/glovebox-sh/glovebox/plugin/internal/fetch"
 	"github.com/glovebox-sh/glovebox/plugin/internal/refusal"
 	"github.com/glovebox-sh/glovebox/policy"
 )
@@ -41,7 +43,7 @@ type Config struct {
 
 	// CA holds PEM certificates that programs and http_request trust beside the system's.
 	CA []byte
-	// Secrets are credentials that http_request sends by name.
+	// Secrets are credentials that http_request sends by name, and that may serve programs.
 	Secrets map[string]Secret
 	// Publish maps ports of this machine's loopback to ports on which programs may listen. They are opened when the
 	// first program runs, and anyone on this machine can connect to them.
@@ -75,6 +77,10 @@ type Secret struct {
 	Hosts []policy.Rule
 	// The request gets the header "Header: Prefix+Value".
 	Header, Prefix string
+	// Programs has it added to programs' requests for http://HOST too, which are sent on over HTTPS.
+	Programs bool
+	// Allow, unless it is empty, lists the only requests that may carry it, such as "GET /v1/models/*".
+	Allow []string
 }
 
 // Packages says what programs may have installed. The zero value allows any wheel from PyPI, unless the policy closes
@@ -93,6 +99,27 @@ type Packages struct {
 	// Project builds the environment of the workspace's project, from its lock file, pyproject.toml or
 	// requirements.txt, and runs every program in it.
 	Project bool
+}
+
+// checkedSecrets returns the secrets, and warns of any that programs are given anyway.
+func (c Config) checkedSecrets() (map[string]fetch.Secret, error) {
+	secrets := make(map[string]fetch.Secret, len(c.Secrets))
+	for name, secret := range c.Secrets {
+		secrets[name] = fetch.Secret(secret)
+		for _, entry := range secret.Allow {
+			if err := fetch.CheckAllow(entry); err != nil {
+				return nil, refusal.Invalid.Errorf("[secrets.%s] allow: %v", name, err)
+			}
+		}
+		for _, entry := range c.Policy.Env {
+			variable, value, _ := strings.Cut(entry, "=")
+			if value = strings.TrimSpace(value); value != "" && value == strings.TrimSpace(secret.Value) {
+				slog.Warn("--env gives programs the value of a secret, which they can then print or send; "+
+					"drop it, and set programs = true in the secret's table", "env", variable, "secret", name)
+			}
+		}
+	}
+	return secrets, nil
 }
 
 // checkedPolicy checks the parts of the policy that are not paths, and lowers its ceiling to what the backends can do.

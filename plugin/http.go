@@ -30,6 +30,9 @@ func describeHTTP(s setting) Tool {
 	for _, name := range slices.Sorted(maps.Keys(s.config.Secrets)) {
 		hosts := ruleList(s.config.Secrets[name].Hosts)
 		text += fmt.Sprintf(` auth {type:"secret", name:%q} authenticates to %s.`, name, hosts)
+		if s.config.Secrets[name].Programs {
+			text += " Programs get it added to their requests for http:// (not https://) there."
+		}
 	}
 	return Tool{Description: text, OpenWorld: true}
 }

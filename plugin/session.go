@@ -68,6 +68,10 @@ func newSession(config Config) (_ *Session, err error) {
 	if config.Policy, err = config.checkedPolicy(); err != nil {
 		return nil, err
 	}
+	secrets, err := config.checkedSecrets()
+	if err != nil {
+		return nil, err
+	}
 	s := &Session{config: config}
 	if s.tools, err = chooseTools(config.Tools); err != nil {
 		return nil, err
@@ -93,18 +97,14 @@ func newSession(config Config) (_ *Session, err error) {
 		s.jobs.CountIn = stateDir
 	}
 	s.outputs = outputs.NewStore(stateDir)
+	s.webGate = gate.New(gate.Config{Network: config.Policy.Network, CAPEM: config.CA})
+	s.web = fetch.New(s.webGate, secrets)
 	s.sandboxes = sandbox.NewLauncher(sandbox.Config{
 		Policy: config.Policy, Backend: config.Backend, Unconfined: config.Unconfined, Image: config.Image,
 		Preload: config.Preload, HostZone: config.HostZone, CA: config.CA, Prepare: s.makeOwnFiles,
-		Watches: s.changes.Watches, Publish: config.Publish,
+		Watches: s.changes.Watches, Publish: config.Publish, Secrets: s.web.ForPrograms(),
 	})
 
-	secrets := make(map[string]fetch.Secret, len(config.Secrets))
-	for name, secret := range config.Secrets {
-		secrets[name] = fetch.Secret(secret)
-	}
-	s.webGate = gate.New(gate.Config{Network: config.Policy.Network, CAPEM: config.CA})
-	s.web = fetch.New(s.webGate, secrets)
 	s.audit = audit.Log{Writer: config.Audit, Observe: config.Observe, Tenant: config.Tenant, Mask: s.web.Mask}
 	s.life, s.end = context.WithCancel(context.Background())
 	return s, nil

@@ -35,6 +35,9 @@ type Network struct {
 	// FakeIP treats an answer from 198.18.0.0/15 as a public address. It has
 	// no effect on a literal address.
 	FakeIP bool
+	// ProxyDNS leaves a name that goes to an upstream proxy unresolved here, so
+	// that only the rules for names apply to it.
+	ProxyDNS bool
 }
 
 // A Verdict is a network decision.

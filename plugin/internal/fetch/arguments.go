@@ -8,6 +8,7 @@ import (
 	"errors"
 	"maps"
 	"net/http"
+	"net/http/cookiejar"
 	"os"
 	"slices"
 	"strings"
@@ -42,6 +43,8 @@ type request struct {
 	maxChars int
 	follow   bool
 	saveTo   string
+	// jar holds the cookies that its redirects have set.
+	jar *cookiejar.Jar
 }
 
 // parse returns the request, or an error that lists what is wrong with the arguments.

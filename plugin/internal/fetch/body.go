@@ -1,19 +1,16 @@
 package fetch
 
 import (
-	"bufio"
 	"bytes"
-	"compress/flate"
-	"compress/gzip"
-	"compress/zlib"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
-	"slices"
+	"regexp"
 	"strings"
+	"sync"
 	"unicode/utf8"
 
 	"golang.org/x/net/html/charset"
@@ -44,6 +41,9 @@ func (c *Client) readBody(ctx context.Context, req *request, resp *http.Response
 	}
 	if err == nil && r.SizeBytes <= limit {
 		err = masked.end()
+	}
+	if err != nil {
+		c.showBody(r, head.kept, true, req.maxChars, false)
 	}
 	if _, known := errors.AsType[*gate.Error](err); known {
 		return err
@@ -79,52 +79,6 @@ func (s *sink) Write(p []byte) (int, error) {
 		}
 	}
 	return len(p), nil
-}
-
-// decompress undoes a body's content codings. Like a browser it passes over
-// one that it does not know, unless a secret could be hiding under it.
-func decompress(ctx context.Context, body io.Reader, header []string, strict bool) (io.Reader, error) {
-	codings := strings.Fields(strings.ToLower(strings.ReplaceAll(strings.Join(header, " "), ",", " ")))
-	if len(codings) > 3 {
-		return nil, errors.New("it has more than 3 content encodings")
-	}
-	for _, coding := range slices.Backward(codings) {
-		in := bufio.NewReader(body)
-		start, err := in.Peek(2)
-		switch {
-		case len(start) == 0 && errors.Is(err, io.EOF):
-			return http.NoBody, nil
-		case err != nil && !errors.Is(err, io.EOF):
-		case coding == "gzip" || coding == "x-gzip":
-			body, err = gzip.NewReader(in)
-		case coding == "deflate" && start[0]&0x0f == 8:
-			body, err = zlib.NewReader(in)
-		case coding == "deflate": // some servers leave out the zlib wrapper
-			body, err = flate.NewReader(in), nil
-		case strict && coding != "identity":
-			err = fmt.Errorf("its encoding %q cannot be undone, so it cannot be checked for secrets", coding)
-		default:
-			body, err = in, nil
-		}
-		if err != nil {
-			return nil, err
-		}
-		body = contextReader{ctx, body}
-	}
-	return body, nil
-}
-
-// A contextReader stops inflation at the deadline, though no more is received.
-type contextReader struct {
-	ctx context.Context
-	io.Reader
-}
-
-func (r contextReader) Read(p []byte) (int, error) {
-	if err := r.ctx.Err(); err != nil {
-		return 0, err
-	}
-	return r.Reader.Read(p)
 }
 
 // showBody fills in json or text from the start of a body, or all of it.
@@ -187,6 +141,11 @@ func depth(value []byte) (deepest int) {
 	return deepest
 }
 
+// xmlEncoding finds the encoding in an XML prologue. One that can be read as ASCII is not UTF-16, whatever it says.
+var xmlEncoding = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?i)^\s*<\?xml[^>]{0,100}\sencoding\s*=\s*["'](?:utf-?16[\w-]*|([\w.:-]+))["']`)
+})
+
 // decode returns a body as UTF-8, if it is text.
 func decode(body []byte, cut bool, contentType, mediaType string) (text []byte, recoded, isText bool) {
 	whole := body
@@ -194,6 +153,11 @@ func decode(body []byte, cut bool, contentType, mediaType string) (text []byte, 
 		whole = whole[:len(whole)-1] // the cut may have split a character
 	}
 	valid := utf8.Valid(whole)
+	if found := xmlEncoding().FindSubmatch(body); found != nil && found[1] != nil {
+		if _, _, declared := charset.DetermineEncoding(nil, contentType); !declared {
+			contentType = "text/xml; charset=" + string(found[1])
+		}
+	}
 	encoding, name, declared := charset.DetermineEncoding(body, contentType)
 	// The library's guess is windows-1252, and it heeds a meta tag even in JSON.
 	noMetaTag := name == "windows-1252" || !strings.Contains(mediaType, "html")

@@ -86,7 +86,7 @@ func TestEchoesAreMasked(t *testing.T) {
 	}
 	r.check(`{"url":"http://a.test/x/","maxBodyChars":5}`, "<[sec", "!s3cr")
 	r.check(`{"url":"http://a.test/x/","followRedirects":true}`, "holds a secret", "!s3cr")
-	r.check(`{"url":"https://example.com/x/?br","auth":{"type":"secret","name":"k"}}`, `"code":"read"`,
+	r.check(`{"url":"https://example.com/x/?compress","auth":{"type":"secret","name":"k"}}`, `"code":"read"`,
 		"cannot be checked")
 	r.check(`{"url":"http://a.test/x/?gzip"}`, `"code":"read"`)
 }

@@ -1,5 +1,6 @@
 // Package fetch is the http_request tool: it validates a call, sends it through
 // the gate, and turns the response into a result with every secret masked.
+// It lends its secrets to the requests of programs too.
 package fetch
 
 import (
@@ -16,10 +17,7 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/net/http/httpguts"
-
 	"github.com/glovebox-sh/glovebox/plugin/internal/gate"
-	"github.com/glovebox-sh/glovebox/policy"
 )
 
 const (
@@ -29,14 +27,6 @@ const (
 	maxSave      = 1 << 30
 	maxRedirects = 10
 )
-
-// A Secret is a credential that the operator bound to hosts. It is sent as
-// "Header: PrefixValue".
-type Secret struct {
-	Value          string
-	Hosts          []policy.Rule
-	Header, Prefix string
-}
 
 // A File receives a saved body. Exactly one of Commit and Abort is called.
 type File interface {
@@ -88,7 +78,11 @@ func (c *Client) Do(ctx context.Context, arguments json.RawMessage, options Opti
 		code = known.Code
 	}
 	message := oneLine(c.show(err.Error()), maxMessage)
-	return &Result{Error: &Failure{Stage: "request", Code: string(code), Message: message}}
+	result := &Result{Error: &Failure{Stage: "request", Code: string(code), Message: message}}
+	if response != nil {
+		result.Partial = &Partial{Status: response.Status, Headers: response.Headers, Text: response.body()}
+	}
+	return result
 }
 
 // An observer hears each network decision.
@@ -117,10 +111,10 @@ func (c *Client) do(ctx context.Context, arguments json.RawMessage, options Opti
 			options.Observe(gate.Decision{Target: c.Mask(d.Target), Allowed: d.Allowed, Reason: c.Mask(d.Reason)})
 		}
 	}
-	if err := c.attachSecret(req, observe); err != nil {
-		return nil, err
-	}
 	if req.secret != "" {
+		if err := c.sign(req.secret, req.method, req.target, req.header, observe); err != nil {
+			return nil, err
+		}
 		ctx = gate.WithJobs(ctx, nil) // A job that took the port of the secret's host would be sent the secret.
 	}
 	if req.saveTo == "" {
@@ -136,7 +130,7 @@ func (c *Client) do(ctx context.Context, arguments json.RawMessage, options Opti
 	response, err := c.exchange(ctx, req, file, observe)
 	if err != nil {
 		file.Abort()
-		return nil, err
+		return response, err
 	}
 	response.Saved = new(Saved)
 	if response.Saved.Path, response.Saved.Operation, err = file.Commit(); err != nil {
@@ -152,34 +146,8 @@ func saveFailure(code gate.Code, err error) error {
 	return fail(code, "saveTo: %v", err)
 }
 
-// attachSecret adds the call's secret, if it may go where the call does.
-func (c *Client) attachSecret(req *request, observe observer) error {
-	if req.secret == "" {
-		return nil
-	}
-	secret, to := c.secrets[req.secret], req.target.endpoint
-	value := strings.TrimSpace(secret.Value)
-	var reason string
-	switch {
-	case !slices.ContainsFunc(secret.Hosts, func(rule policy.Rule) bool { return rule.Matches(to) }):
-		reason = fmt.Sprintf("the secret %q is bound to %v; add %s to its hosts", req.secret, secret.Hosts, to)
-	case req.target.url.Scheme != "https" && !to.Loopback():
-		reason = fmt.Sprintf("the secret %q is not sent over plain HTTP; use https://", req.secret)
-	case value == "":
-		return fail(gate.Invalid,
-			"the secret %q has no value; the operator must set its variable or fill its file", req.secret)
-	case !httpguts.ValidHeaderFieldName(secret.Header) || !httpguts.ValidHeaderFieldValue(secret.Prefix+value):
-		return fail(gate.Invalid,
-			"the secret %q does not make a valid header; it needs a header name and a value on one line", req.secret)
-	default:
-		req.header.Set(secret.Header, secret.Prefix+value)
-		return nil
-	}
-	observe(gate.Decision{Target: to.String(), Reason: reason})
-	return fail(gate.Denied, "network access to %s denied: %s", to, reason)
-}
-
-// exchange sends the call and reads its response, within its timeout.
+// exchange sends the call and reads its response, within its timeout. Beside an error it returns as much of
+// a response as had come.
 func (c *Client) exchange(ctx context.Context, req *request, file File, observe observer) (*Response, error) {
 	started := time.Now()
 	timed, cancel := context.WithTimeout(ctx, req.timeout)
@@ -190,12 +158,12 @@ func (c *Client) exchange(ctx context.Context, req *request, file File, observe 
 		response.DurationMs = time.Since(started).Milliseconds()
 		return response, nil
 	case ctx.Err() != nil:
-		return nil, fail(codeTimeout, "the request was cancelled before it finished")
+		return response, fail(codeTimeout, "the request was cancelled before it finished")
 	case time.Since(started) >= req.timeout: // A dial can notice before the context does.
-		return nil, fail(codeTimeout,
+		return response, fail(codeTimeout,
 			"the request timed out after %dms; raise timeoutMs to wait longer", req.timeout.Milliseconds())
 	}
-	return nil, err
+	return response, err
 }
 
 // follow sends the call, and each redirect if it asks for that.
@@ -221,8 +189,15 @@ func (c *Client) follow(ctx context.Context, req *request, file File, observe ob
 		if hops == maxRedirects {
 			return nil, fail(codeRead, "stopped after %d redirects", maxRedirects)
 		}
+		c.keepCookies(req, resp)
 		if err := c.redirect(req, resp.StatusCode, location); err != nil {
 			return nil, err
+		}
+		// While the secret goes along, each request must be one that it is for.
+		if req.secret != "" && req.header.Get(c.secrets[req.secret].Header) != "" {
+			if err := c.sign(req.secret, req.method, req.target, req.header, observe); err != nil {
+				return nil, fmt.Errorf("after a redirect: %w", err)
+			}
 		}
 	}
 }
@@ -233,6 +208,9 @@ func (c *Client) send(ctx context.Context, req *request, observe observer) (*htt
 		return nil, err
 	}
 	outgoing.URL, outgoing.Header = req.target.url, req.header
+	if req.jar != nil {
+		addCookies(outgoing, req.jar)
+	}
 	resp, err := c.gate.RoundTrip(outgoing, observe)
 	if _, known := errors.AsType[*gate.Error](err); err != nil && !known {
 		err = fail(codeRead, "%s sent no valid response: %v", req.target.endpoint, err)

@@ -35,6 +35,8 @@ type rig struct {
 	t     testing.TB
 	file  *memFile
 	dials atomic.Int32
+
+	gateConfig gate.Config
 }
 
 type memFile struct {
@@ -62,7 +64,7 @@ func newRig(t testing.TB, handler http.HandlerFunc) *rig {
 	if err := errors.Join(boundErr, localErr); err != nil {
 		t.Fatal(err)
 	}
-	g := gate.New(gate.Config{
+	r.gateConfig = gate.Config{
 		Network: policy.Network{Allow: []policy.Rule{local}},
 		CAPEM:   pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secure.Certificate().Raw}),
 		Getenv:  func(string) string { return "" },
@@ -80,7 +82,8 @@ func newRig(t testing.TB, handler http.HandlerFunc) *rig {
 			}
 			return nil, errors.New("connection refused")
 		},
-	})
+	}
+	g := gate.New(r.gateConfig)
 	t.Cleanup(func() { g.Close(); plain.Close(); secure.Close() })
 	secret := Secret{Value: token, Hosts: []policy.Rule{bound, local}, Header: "X-Key", Prefix: "Key "}
 	r.Client = New(g, map[string]Secret{"k": secret})

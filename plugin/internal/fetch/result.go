@@ -25,6 +25,15 @@ type Result struct {
 	OK bool `json:"ok"`
 	*Response
 	Error *Failure `json:"error,omitempty"`
+	// Partial is set beside Error if the server had begun to answer.
+	Partial *Partial `json:"partial,omitempty"`
+}
+
+// A Partial is the start of a response that did not end well.
+type Partial struct {
+	Status  int               `json:"status"`
+	Headers map[string]string `json:"headers"`
+	Text    string            `json:"text"`
 }
 
 // A Response is what a server answered, whatever its status.
@@ -64,7 +73,11 @@ func (c *Client) describe(resp *http.Response) *Response {
 	_, statusText, _ := strings.Cut(resp.Status, " ")
 	r := &Response{Status: resp.StatusCode, StatusText: inert.Line(c.show(statusText)), Headers: map[string]string{}}
 	for name, values := range resp.Header {
-		r.Headers[c.show(strings.ToLower(name))] = c.show(strings.Join(values, ", "))
+		separator := ", "
+		if name == "Set-Cookie" {
+			separator = "\n" // A cookie's date holds a comma.
+		}
+		r.Headers[c.show(strings.ToLower(name))] = c.show(strings.Join(values, separator))
 	}
 	r.ContentType = c.show(resp.Header.Get("Content-Type"))
 	if r.Status/100 == 3 {
@@ -76,7 +89,11 @@ func (c *Client) describe(resp *http.Response) *Response {
 // Text renders the result for a model, in under 48,000 bytes.
 func (r *Result) Text() string {
 	if !r.OK {
-		return fmt.Sprintf("[request failed: %s] %s", r.Error.Code, r.Error.Message)
+		text := fmt.Sprintf("[request failed: %s] %s", r.Error.Code, r.Error.Message)
+		if p := r.Partial; p != nil {
+			text += fmt.Sprintf("\n[the server had begun to answer: HTTP %d]\n%s", p.Status, clip(p.Text, maxTextBody))
+		}
+		return strings.TrimSuffix(text, "\n")
 	}
 	status := strings.TrimSpace(fmt.Sprintf("HTTP %d %s", r.Status, clip(r.StatusText, 100)))
 	lines := append([]string{fmt.Sprintf("%s (%d bytes, %dms)", status, r.SizeBytes, r.DurationMs)}, r.headerLines()...)
@@ -125,7 +142,9 @@ func Markers(r *Result) (lines []string) {
 func (r *Response) headerLines() []string {
 	var lines []string
 	for _, name := range slices.Sorted(maps.Keys(r.Headers)) {
-		lines = append(lines, oneLine(name+": "+r.Headers[name], maxTextHeaders))
+		for value := range strings.SplitSeq(r.Headers[name], "\n") {
+			lines = append(lines, oneLine(name+": "+value, maxTextHeaders))
+		}
 	}
 	slices.SortStableFunc(lines, func(a, b string) int { return len(a) - len(b) })
 	kept, size := 0, 0

@@ -7,9 +7,13 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
+	"fmt"
+	"io"
 	"net"
 	"net/netip"
 	"time"
+
+	"github.com/glovebox-sh/glovebox/internal/inert"
 )
 
 const (
@@ -95,7 +99,9 @@ func (g *Gate) handshake(ctx context.Context, conn net.Conn, host string, protoc
 	if _, ok := errors.AsType[x509.UnknownAuthorityError](err); ok {
 		hint = "; if a company CA signed it, name that CA with --ca-file"
 	}
-	return nil, failure(TLS, "TLS with %s failed: %v%s", host, err, hint)
+	_, isOtherProtocol := errors.AsType[tls.RecordHeaderError](err)
+	message := inert.LineOf(fmt.Sprintf("TLS with %s failed: %v%s", host, err, hint), maxMessage)
+	return nil, &Error{Code: TLS, Message: message, noTLS: isOtherProtocol || errors.Is(err, io.EOF)}
 }
 
 // loadRoots returns nil when the system's roots are all there is to trust.

@@ -2,6 +2,8 @@ package gate
 
 import (
 	"context"
+	"io"
+	"slices"
 	"strings"
 
 	"github.com/glovebox-sh/glovebox/policy"
@@ -25,9 +27,17 @@ func (g *Gate) ServeDirect(ctx context.Context, conn DirectConn, to policy.Endpo
 	defer conn.Close()
 	// The program's thread is stopped until Accept, even for a socket that does not block. So only this machine,
 	// which answers at once, is dialled first.
-	early := !to.Loopback() && g.config.Network.CheckHost(to).Allowed
+	secure, signed := g.signedFor(to)
+	signed = signed && to.Port() != 443 && g.config.Network.CheckHost(secure).Allowed
+	early := signed || !to.Loopback() && g.config.Network.CheckHost(to).Allowed
 	if early {
 		_ = conn.Accept()
+	}
+	var in io.Reader = conn
+	if signed {
+		if in = g.serveSigned(ctx, conn, to, observe); in == nil {
+			return nil
+		}
 	}
 	r, err := g.route(ctx, "https", to, observe)
 	if err != nil {
@@ -42,7 +52,7 @@ func (g *Gate) ServeDirect(ctx context.Context, conn DirectConn, to policy.Endpo
 	if !early {
 		_ = conn.Accept()
 	}
-	Splice(ctx, conn, conn, server)
+	Splice(ctx, conn, in, server)
 	return nil
 }
 
@@ -74,7 +84,11 @@ func (g *Gate) Resolve(ctx context.Context, name string, lookUp bool, observe fu
 
 // OpenPorts returns the ports on which the rules let a program reach to's host, or the first few hundred.
 func (g *Gate) OpenPorts(to policy.Endpoint) []uint16 {
-	return g.config.Network.OpenPorts(to, maxOpenPorts)
+	ports := g.config.Network.OpenPorts(to, maxOpenPorts)
+	if _, signed := g.signedFor(to); signed && slices.Contains(ports, 443) && !slices.Contains(ports, 80) {
+		ports = append(ports, 80)
+	}
+	return ports
 }
 
 // Unroutable reports a connection that a sandbox could not bring to the gate.

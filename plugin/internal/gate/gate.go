@@ -28,6 +28,8 @@ type Config struct {
 	Network policy.Network
 	// Programs is set if the gate serves programs, not http_request.
 	Programs bool
+	// Secrets, if set, serve programs.
+	Secrets Secrets
 	// CAPEM holds certificates to trust beside the system's.
 	CAPEM []byte
 
@@ -72,6 +74,8 @@ const (
 type Error struct {
 	Code    Code
 	Message string
+	// noTLS says that a server which took the connection did not answer in TLS.
+	noTLS bool
 }
 
 func (e *Error) Error() string { return e.Message }
@@ -80,7 +84,7 @@ func (e *Error) Error() string { return e.Message }
 const maxMessage = 1000
 
 func failure(code Code, format string, args ...any) error {
-	return &Error{code, inert.LineOf(fmt.Sprintf(format, args...), maxMessage)}
+	return &Error{Code: code, Message: inert.LineOf(fmt.Sprintf(format, args...), maxMessage)}
 }
 
 // New returns a Gate. It does no I/O.
@@ -176,6 +180,9 @@ func (g *Gate) resolve(ctx context.Context, to policy.Endpoint) ([]netip.Addr, e
 // The proxy may pick any address, so all must pass. Many such networks have no
 // outside DNS, and then the verdict on the name stands.
 func (g *Gate) checkProxied(ctx context.Context, to policy.Endpoint, byName policy.Verdict) policy.Verdict {
+	if g.config.Network.ProxyDNS {
+		return byName
+	}
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
 	addrs, _ := g.resolve(ctx, to)
@@ -183,6 +190,10 @@ func (g *Gate) checkProxied(ctx context.Context, to policy.Endpoint, byName poli
 	network.FakeIP = true // a fake answer is never dialled here
 	for _, addr := range addrs {
 		if _, verdict := network.CheckAddrs(to, []netip.Addr{addr}); !verdict.Allowed {
+			if to.Addrs() == nil {
+				verdict.Reason += "; or, since a proxy is set and this machine's DNS may give another answer than " +
+					"the proxy's, add --proxy-dns to leave resolving to the proxy"
+			}
 			return verdict
 		}
 	}

@@ -39,13 +39,20 @@ func (c onceConn) Close() error { return c.close() }
 // ServeProxy serves one CONNECT or one plain HTTP request, and closes conn. It
 // calls observe, which may be nil, before the program can learn the decision.
 func (g *Gate) ServeProxy(ctx context.Context, conn Conn, observe func(Decision)) {
+	g.serveHTTP(ctx, conn, conn, nil, observe)
+}
+
+// serveHTTP reads one request from source. If the program dialled a host itself, dialled is where the request goes.
+func (g *Gate) serveHTTP(
+	ctx context.Context, conn Conn, source io.Reader, dialled *policy.Endpoint, observe func(Decision),
+) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	conn = onceConn{conn, sync.OnceValue(conn.Close)}
 	defer conn.Close()
 	context.AfterFunc(ctx, func() { conn.Close() })
 
-	limit := &io.LimitedReader{R: conn, N: maxHeader}
+	limit := &io.LimitedReader{R: source, N: maxHeader}
 	in := bufio.NewReader(limit)
 	timer := time.AfterFunc(g.headerTime, cancel)
 	req, err := http.ReadRequest(in)
@@ -62,10 +69,15 @@ func (g *Gate) ServeProxy(ctx context.Context, conn Conn, observe func(Decision)
 		answer(conn, http.StatusBadRequest, "this is an HTTP proxy, and that was not a valid HTTP request")
 	default:
 		req = req.WithContext(ctx)
+		if dialled != nil {
+			req.URL.Scheme, req.URL.Host = "http", dialled.String()
+		} else if req.URL.Scheme == "ws" {
+			req.URL.Scheme = "http"
+		}
 		if err = g.serve(conn, in, req, observe); err == nil {
 			return
 		}
-		refuse(conn, req, err)
+		g.refuse(conn, req, err)
 		if req.ContentLength == 0 {
 			return
 		}
@@ -85,6 +97,8 @@ func (g *Gate) serve(conn Conn, in *bufio.Reader, req *http.Request, observe fun
 	scheme := "http"
 	if req.Method == http.MethodConnect {
 		scheme = "https"
+	} else if secure, signed := g.signedFor(to); signed {
+		return g.forwardSigned(conn, req, secure, observe)
 	}
 	r, err := g.route(req.Context(), scheme, to, observe)
 	if err != nil {
@@ -120,7 +134,7 @@ func destination(req *http.Request) (policy.Endpoint, error) {
 	return Endpoint(req.URL)
 }
 
-func refuse(conn Conn, req *http.Request, err error) {
+func (g *Gate) refuse(conn Conn, req *http.Request, err error) {
 	status := http.StatusBadGateway
 	if e, ok := errors.AsType[*Error](err); ok {
 		switch err = e; e.Code {
@@ -132,7 +146,8 @@ func refuse(conn Conn, req *http.Request, err error) {
 	}
 	// A program that polls for its own server must not take the proxy's answer
 	// for that server's. urllib raises URLError on one, so it can be told why.
-	if to, err := Endpoint(req.URL); err == nil && to.Loopback() && status != http.StatusBadRequest &&
+	to, _ := Endpoint(req.URL)
+	if _, signed := g.signedFor(to); to.Loopback() && !signed && status != http.StatusBadRequest &&
 		!strings.HasPrefix(req.UserAgent(), "Python-urllib") {
 		return
 	}

@@ -26,7 +26,7 @@ func (g *Gate) upstream(scheme string, to policy.Endpoint) (*url.URL, error) {
 	}
 	// httpproxy only matches NO_PROXY: given a malformed proxy, it would go direct.
 	_, noProxy := g.variable("no_proxy")
-	exempt := httpproxy.Config{HTTPProxy: "proxy", NoProxy: noProxy}
+	exempt := httpproxy.Config{HTTPProxy: "proxy", NoProxy: asInCurl(noProxy)}
 	if via, err := exempt.ProxyFunc()(&url.URL{Scheme: "http", Host: to.String()}); via == nil {
 		return nil, err
 	}
@@ -44,10 +44,19 @@ func (g *Gate) upstream(scheme string, to policy.Endpoint) (*url.URL, error) {
 	return u, nil
 }
 
-// variable returns the first of names that is set, in upper or lower case.
+// asInCurl rewrites NO_PROXY for httpproxy, so that .example.com covers example.com too.
+func asInCurl(noProxy string) string {
+	entries := strings.Fields(strings.ReplaceAll(noProxy, ",", " "))
+	for i, entry := range entries {
+		entries[i] = strings.Trim(entry, ".")
+	}
+	return strings.Join(entries, ",")
+}
+
+// variable returns the first of names that is set, in lower case or else in upper.
 func (g *Gate) variable(names ...string) (name, value string) {
 	for _, lower := range names {
-		for _, name := range []string{strings.ToUpper(lower), lower} {
+		for _, name := range []string{lower, strings.ToUpper(lower)} {
 			if value := strings.TrimSpace(g.config.Getenv(name)); value != "" {
 				return name, value
 			}

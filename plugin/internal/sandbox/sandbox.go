@@ -32,6 +32,7 @@ type Config struct {
 	Preload             []string
 	HostZone            bool
 	CA                  []byte
+	Secrets             gate.Secrets
 	Publish             map[uint16]uint16
 	// Prepare makes the files and folders of glovebox's own that a confined sandbox mounts or hides.
 	Prepare func() error
@@ -65,8 +66,10 @@ type shared struct {
 // NewLauncher returns a Launcher. It starts nothing.
 func NewLauncher(config Config) *Launcher {
 	return &Launcher{
-		config:  config,
-		gate:    gate.New(gate.Config{Network: Network(config.Policy), CAPEM: config.CA, Programs: true}),
+		config: config,
+		gate: gate.New(gate.Config{
+			Network: Network(config.Policy), CAPEM: config.CA, Programs: true, Secrets: config.Secrets,
+		}),
 		servers: &servers{published: map[uint16]net.Listener{}},
 		shared: &shared{
 			closedGate:   gate.New(gate.Config{Network: policy.Network{Public: policy.PublicNone}, Programs: true}),

@@ -65,6 +65,7 @@ func (fl *Flags) Register(to *pflag.FlagSet) {
 	f.StringVar(&s.PublicNet, "public-net", "http_request",
 		"`WHO` may reach any public address: none, http_request or all")
 	f.BoolVar(&s.FakeIP, "fake-ip", false, "accept DNS answers from 198.18.0.0/15, as fake-IP VPNs give")
+	f.BoolVar(&s.ProxyDNS, "proxy-dns", false, "leave it to an upstream proxy to resolve the names that it is given")
 	f.StringVar(&s.CAFile, "ca-file", "", "also trust the certificates in this PEM `FILE`")
 	f = fl.group("Network", runners)
 	f.BoolVar(&s.ProgramNet, "program-net", true, "with =false, network rules serve http_request alone")

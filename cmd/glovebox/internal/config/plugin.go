@@ -100,7 +100,7 @@ func (s *Settings) policy() (policy.Policy, error) {
 		}
 	}
 	var errs [3]error
-	p.Network.FakeIP = s.FakeIP
+	p.Network.FakeIP, p.Network.ProxyDNS = s.FakeIP, s.ProxyDNS
 	p.Network.Allow, errs[0] = rules("--allow-net", s.AllowNet)
 	p.Network.Deny, errs[1] = rules("--deny-net", s.DenyNet)
 	if s.PublicNet != "" {
@@ -212,6 +212,10 @@ func (s Secret) resolve() (secret plugin.Secret, err error) {
 		secret.Prefix = *s.Prefix
 	} else if strings.EqualFold(secret.Header, "Authorization") {
 		secret.Prefix = "Bearer "
+	}
+	secret.Programs, secret.Allow = s.Programs, s.Allow
+	if s.Allow != nil && len(s.Allow) == 0 {
+		return secret, errors.New(`allow is empty; list requests such as "GET /v1/models/*", or leave it out for all`)
 	}
 	if len(s.Hosts) == 0 {
 		return secret, errors.New("hosts is missing; " +

@@ -31,6 +31,7 @@ type Run struct {
 	PublicNet  string   `toml:"public_net"`
 	ProgramNet bool     `toml:"program_net"`
 	FakeIP     bool     `toml:"fake_ip"`
+	ProxyDNS   bool     `toml:"proxy_dns"`
 	CAFile     string   `toml:"ca_file"`
 
 	Memory     size     `toml:"memory"`
@@ -88,11 +89,13 @@ type Settings struct {
 
 // A Secret is a [secrets.NAME] table.
 type Secret struct {
-	Env    string   `toml:"env"`
-	File   string   `toml:"file"`
-	Hosts  []string `toml:"hosts"`
-	Header string   `toml:"header"`
-	Prefix *string  `toml:"prefix"`
+	Env      string   `toml:"env"`
+	File     string   `toml:"file"`
+	Hosts    []string `toml:"hosts"`
+	Header   string   `toml:"header"`
+	Prefix   *string  `toml:"prefix"`
+	Programs bool     `toml:"programs"`
+	Allow    []string `toml:"allow"`
 }
 
 // A Tenant is a [tenants.NAME] table.
