@@ -77,6 +77,8 @@ with socket.socket() as own:
     own.bind(("", port))
 for host in ("localhost", "127.0.0.1", "Echo.localhost"):
     assert echoes(socket.create_connection((host, port)), os.urandom(300_000)), host
+with socket.create_server(("", port)):
+    assert echoes(socket.create_connection(("echo.localhost", port), 60), b"not its own server")
 many = [socket.create_connection(("127.0.0.1", port)) for _ in range(300)]
 assert all(echoes(sock, b"%d" % i) for i, sock in enumerate(reversed(many)))
 for place in (("localhost", closed), ("blocked.test", port)):
