@@ -61,7 +61,7 @@ func (s Settings) Begin(view workspace.View, header journal.Header) *Tracker {
 	t.lists = !s.NoUndo && view.Mode == policy.WorkspaceWrite
 	t.quota = &quota{limit: s.Disk, recorder: t.Recorder}
 	if view.Tenant {
-		t.quota.workspace = view.Root
+		t.workspace = view.Root
 	}
 	return t
 }

@@ -59,7 +59,7 @@ func readLines(ctx context.Context, in io.Reader, answered *Answered, lines chan
 				}
 			}
 		}
-		if err != nil {
+		if errors.Is(err, io.EOF) {
 			return nil
 		}
 	}

@@ -56,10 +56,10 @@ func NewDSH(session *plugin.Session, version string, maxMode policy.Mode) *mcp.S
 			return reply(nil, err), nil
 		}
 		result, err := session.Call(ctx, from.call(req))
-		answer := reply(result, err)
 		if err != nil {
-			return answer, nil
+			return reply(nil, err), nil
 		}
+		answer := reply(result, nil)
 		if read, ok := result.Value.(*plugin.JobOutput); ok {
 			answer.Meta = mcp.Meta{metaKey: feedOf(read, result.Markers)}
 		}
