@@ -154,6 +154,7 @@ func BenchmarkFleet(b *testing.B) {
 	s.configureMany(tenants, 0)
 	s.start("--pool", "2")
 
+	began := time.Now()
 	var flood, quiet tally
 	var clients sync.WaitGroup
 	for i := range 200 {
@@ -177,7 +178,7 @@ func BenchmarkFleet(b *testing.B) {
 	s.reportPeak(b)
 	flood.report(b, "flood-")
 	quiet.report(b, "quiet-")
-	b.ReportMetric(float64(len(flood.times)+len(quiet.times))/loadTime.Seconds(), "runs/s")
+	b.ReportMetric(float64(len(flood.times)+len(quiet.times))/time.Since(began).Seconds(), "runs/s")
 	if quiet.refused > 0 {
 		b.Errorf("quiet tenants had %d calls refused", quiet.refused)
 	}

@@ -27,6 +27,7 @@ type site struct {
 	cmd               *exec.Cmd
 	// currentToken, if set, gives the name of the token that a tenant's clients show under load.
 	currentToken func(tenant string) string
+	env          []string
 	exited       chan struct{}
 	http         *http.Client
 }
@@ -79,7 +80,7 @@ func (s *site) command(flags ...string) *exec.Cmd {
 	args := append([]string{"serve", "--listen", "127.0.0.1:0", "--config", s.path("team.toml")},
 		testenv.Backend(s, s.backend)...)
 	cmd := exec.Command(testenv.Binary(s), append(args, flags...)...)
-	cmd.Env = testenv.Env(s)
+	cmd.Env = append(testenv.Env(s), s.env...)
 	return cmd
 }
 

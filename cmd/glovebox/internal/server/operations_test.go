@@ -1,9 +1,12 @@
 package server_test
 
 import (
+	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"io"
+	"net"
 	"os"
 	"os/exec"
 	"strings"
@@ -128,9 +131,34 @@ func TestRunsAreListedAndEnded(t *testing.T) {
 	}
 }
 
+// relayEngine has the server reach the real engine through a socket of the site's, until stop.
+func (s *site) relayEngine() (stop func()) {
+	engine := strings.TrimPrefix(testenv.Need(s, "DOCKER"), "unix://")
+	listener, err := net.Listen("unix", s.path("engine"))
+	s.must(err)
+	s.env = []string{"DOCKER_HOST=unix://" + s.path("engine")}
+	ctx, stop := context.WithCancel(s.Context())
+	context.AfterFunc(ctx, func() { _ = listener.Close() })
+	pass := func(to, from net.Conn) {
+		context.AfterFunc(ctx, func() { _ = to.Close() })
+		_, _ = io.Copy(to, from)
+		_ = to.(*net.UnixConn).CloseWrite()
+	}
+	go func() {
+		for near, err := listener.Accept(); err == nil; near, err = listener.Accept() {
+			if far, err := net.Dial("unix", engine); err == nil {
+				go pass(near, far)
+				go pass(far, near)
+			}
+		}
+	}()
+	return stop
+}
+
 func TestReadyzTellsTheTruth(t *testing.T) {
 	s := newSite(t)
 	s.configure(s.tenant("alice"))
+	closeEngine := s.relayEngine()
 	s.start()
 	awaitReadyz := func(status int, word string) {
 		testenv.Await(s, "readyz to say "+word, func() bool {
@@ -146,6 +174,8 @@ func TestReadyzTellsTheTruth(t *testing.T) {
 		s.must(os.Rename(s.path("moved"), s.path(folder)))
 		awaitReadyz(200, "ok")
 	}
+	closeEngine()
+	awaitReadyz(503, "the backend")
 }
 
 func TestCheck(t *testing.T) {

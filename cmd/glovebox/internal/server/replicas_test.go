@@ -44,6 +44,10 @@ func TestAnyReplicaAnswers(t *testing.T) {
 			t.Errorf("%s: got %q", version, text)
 		}
 	}
+	expect(t, one.call("alice", "repl", object{"code": "total = 41"}), 200, `"fresh":true`)
+	for _, s := range []*site{two, one} {
+		expect(t, s.call("alice", "repl", object{"code": "total + 1"}), 200, `42\n`, `"fresh":false`)
+	}
 	expect(t, one.send("alice", "DELETE", "/v1/runs/"+there.RunID, ""), 200)
 	relayed := expect(t, one.ending("alice", there), 200, `"aborted":true`)
 	if !strings.Contains(one.auditLinesOf(relayed), "job_output") {
