@@ -175,7 +175,9 @@ func TestPoolsWorkWithoutUnixSockets(t *testing.T) {
 	b.landlock = func() landlock { return min(landlockVersion(), landlockSockets-1) }
 	spec := program(`import concurrent.futures, multiprocessing
 with concurrent.futures.ProcessPoolExecutor(2) as pool:
-    print(*pool.map(abs, [-1, -2]), "forkserver" in multiprocessing.get_all_start_methods())`)
+    print(*pool.map(abs, [-1, -2]), end=" ")
+try: print(bool(multiprocessing.get_context("forkserver")))
+except ValueError: print(False)`)
 	prints(t, Unconfined(Options{}), spec, "1 2 True")
 	prints(t, b, spec, "1 2 False")
 }
