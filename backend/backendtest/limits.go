@@ -6,6 +6,7 @@ import (
 	"math"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/glovebox-sh/glovebox/backend"
 )
@@ -134,7 +135,9 @@ print(time.monotonic() - began)`
 	limited := c.startLimited(backend.Limits{CPUs: 0.1})
 	control := c.start(c.spec())
 	bestLimited, bestControl := math.Inf(1), math.Inf(1)
-	for round := 1; round <= 40; round++ {
+	// On a busy machine the control gets little of a core too, so this outlasts the suite's other cases.
+	deadline := time.Now().Add(5 * time.Minute)
+	for round := 1; time.Now().Before(deadline); round++ {
 		limited.send(loop)
 		control.send(loop)
 		bestLimited = min(bestLimited, seconds(limited))
