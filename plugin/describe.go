@@ -1,9 +1,11 @@
 package plugin
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox"
@@ -61,6 +63,7 @@ func (s setting) where() string {
 func (s setting) runner(sentences ...string) Tool {
 	p := s.config.Policy
 	sealed := sandbox.Network(p).ForPrograms().Closed()
+	sentences = slices.DeleteFunc(sentences, func(sentence string) bool { return sentence == "" })
 	return Tool{
 		Description: strings.Join(sentences, " "),
 		OpenWorld:   !sealed || p.Lower("") == policy.DangerFullAccess,
@@ -68,9 +71,31 @@ func (s setting) runner(sentences ...string) Tool {
 	}
 }
 
+// pointTo returns text, which sends a model to another tool, if the model is sure to have that tool by that name.
+// A host application may rename tools, or leave some out.
+func (s setting) pointTo(tool, text string) string {
+	if s.scoped {
+		return ""
+	}
+	return s.ifOffered(tool, text)
+}
+
+// surroundings says what a program can reach and install, and how long it may take.
+func (s setting) surroundings() string {
+	return s.confinement() + " " + s.environments.Describe() + " " + s.timeouts()
+}
+
+// sharedSurroundings spares a model from reading them again, if python's description has them.
+func (s setting) sharedSurroundings() string {
+	return cmp.Or(s.pointTo("python", "Files, network, packages and timeouts are as for python."), s.surroundings())
+}
+
 // confinement says which files and hosts a program can reach.
 func (s setting) confinement() string {
-	network := "It has no network; use http_request."
+	network := "It has no network."
+	if !s.config.Policy.Network.Closed() {
+		network = "It has no network" + s.ifOffered("http_request", "; use http_request") + "."
+	}
 	if rules := sandbox.Network(s.config.Policy).ForPrograms(); !rules.Closed() {
 		network = "Its TCP clients can reach " + reach(rules) + "."
 	}

@@ -12,10 +12,15 @@ import (
 var execTool = tool{
 	name: "exec",
 	describe: func(s setting) Tool {
+		lost := "cd, variables, /tmp and processes"
+		if s.unconfined() {
+			lost = "cd, variables and processes"
+		}
 		return s.runner(
-			"Run a command, such as pytest, make or git, "+s.where()+" and return its output.",
-			"It has the same files, network, packages and timeouts as python.",
-			"cd, variables and processes do not carry over between calls; start a server with run_in_background.")
+			"Run a shell command (tests, a build, git, grep, a server) "+s.where()+" and return its output.",
+			lost+" end with the call, even after &.",
+			"Start a server with run_in_background; later calls reach it at localhost:PORT.",
+			s.sharedSurroundings())
 	},
 	schemas: func() (input, output schema.Schema) {
 		return runSchemas(schema.Properties{
@@ -52,6 +57,7 @@ func execRequest(call Call) (request, error) {
 
 	req := readRequest(call, args)
 	req.program.Shell, req.program.Argv = command, argv
+	req.program.Advise = call.Console == nil
 	req.isCommand, req.text = true, []byte(command+commandLine(argv))
 	return req, checked(args)
 }

@@ -21,12 +21,14 @@ var httpTool = tool{
 }
 
 func describeHTTP(s setting) Tool {
-	text := "Send one HTTP request and return its status, headers and body. Any response, 404 included, is ok:true. "
+	text := "Send one HTTP request, as curl would, and return its status, headers and body. " +
+		"Any response, 404 included, is ok:true. "
 	if network := s.config.Policy.Network; network.Closed() {
 		text += "No host is allowed in this configuration."
 	} else {
 		text += "It can reach " + reach(network) + "."
 	}
+	text += " Your own background jobs are at localhost:PORT, with no rule."
 	for _, name := range slices.Sorted(maps.Keys(s.config.Secrets)) {
 		hosts := ruleList(s.config.Secrets[name].Hosts)
 		text += fmt.Sprintf(` auth {type:"secret", name:%q} authenticates to %s.`, name, hosts)

@@ -35,7 +35,8 @@ var jobListTool = tool{
 var jobOutputTool = tool{
 	name: "job_output",
 	describe: func(setting) Tool {
-		const text = "Read a background job's output since the last read, and how it ended once it has."
+		const text = "Read a background job's output since the last read, and how it ended once it has. " +
+			"Do not poll: use wait for its end, or until for a line such as a server's first."
 		return Tool{Description: text, ReadOnly: true}
 	},
 	schemas: func() (input, output schema.Schema) {

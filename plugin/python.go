@@ -25,8 +25,10 @@ var pythonTool = tool{
 		}
 		return s.runner(
 			"Run a "+strings.TrimSpace("Python "+s.version)+" program "+s.where()+" and return its output.",
-			"Variables do not carry over between calls; print what you need.",
-			s.confinement(), figures, s.environments.Describe(), s.timeouts())
+			"Only what it prints is shown, and no variable carries over to the next call.",
+			s.pointTo("repl", "To explore data over several calls, use repl."),
+			s.pointTo("exec", "For tests, scripts on disk and shell commands, use exec."),
+			figures, s.surroundings())
 	},
 	schemas: func() (input, output schema.Schema) {
 		return runSchemas(schema.Properties{
@@ -66,6 +68,7 @@ func pythonRequest(call Call) (request, error) {
 		args.Add("code is blank or missing; give the program's source")
 	}
 	req.program.Source, req.program.Args, req.text = source, programArgs, source
+	req.program.Advise = call.Console == nil
 	if req.program.Module != "" {
 		req.text = []byte("-m " + req.program.Module)
 	}

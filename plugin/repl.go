@@ -27,9 +27,12 @@ type Cell = result.Cell
 var replTool = tool{
 	name: "repl",
 	describe: func(s setting) Tool {
-		return s.runner("Run Python in an interpreter that keeps its variables, imports and /tmp between calls, as a",
-			"notebook does: load data once, then explore it. The last expression's value is printed, and await works.",
-			"Same sandbox as python. A timeout interrupts and keeps the variables; the result says when they are lost.")
+		return s.runner(
+			"Run Python in an interpreter that keeps its variables and /tmp between calls, like a notebook:",
+			"load data once, then ask it questions. A last expression's value is shown, and await works.",
+			"Imports stay as first loaded, so reset after editing a module.",
+			"A timeout keeps the variables; the result says if they are ever lost.",
+			s.sharedSurroundings())
 	},
 	schemas: func() (input, output schema.Schema) {
 		return schema.Object(schema.Properties{
@@ -58,7 +61,7 @@ func readCell(call Call) (cell, error) {
 	source := []byte(args.String("code"))
 	c := cell{
 		request: request{
-			program: guest.Request{Source: source, Turn: guest.Cell}, text: source, lasting: true,
+			program: guest.Request{Source: source, Turn: guest.Cell, Advise: true}, text: source, lasting: true,
 			packages: args.Strings("packages", packages.MaxRequirements), timeout: args.Milliseconds("timeout_ms"),
 		},
 		name: cmp.Or(args.String("name"), "main"), reset: args.Bool("reset"),

@@ -49,7 +49,7 @@ func runSchemas(own schema.Properties, required ...string) (input, output schema
 		"stdin":             schema.String("Text for standard input."),
 		"workdir":           schema.String("Folder to run in. Default: the session's; a relative path starts there."),
 		"timeout_ms":        schema.Number("Kill the program after this long. Not with run_in_background."),
-		"run_in_background": schema.Boolean("Return a job id at once, with no timeout. Read it with job_output."),
+		"run_in_background": schema.Boolean("For a server or a long run: return a job id at once, with no timeout."),
 		"packages":          schema.List(`Requirements to install first, such as "httpx>=0.27".`, schema.String("")),
 		"sandbox_permissions": schema.Enum(
 			"Only to retry after a denial that offers it: a wider mode for this call, which the user must approve.",

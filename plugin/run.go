@@ -105,6 +105,7 @@ func (c *invocation) runAsJob(ctx context.Context, plan plan) (*Result, error) {
 			defer release()
 			program := sandbox.Program{Request: ready.program}
 			program.Stdout, program.Stderr, program.Signals = capture.Stdout, capture.Stderr, signals
+			program.Live = true
 			program.IsJob = true
 			end, _, err := c.execute(ctx, ready, program)
 			if err != nil {
@@ -143,6 +144,9 @@ func (c *invocation) execute(
 	}
 	if hint := s.environments.Hint(box, ready.needs, exit.Module, c.Console != nil); hint != "" {
 		end.Notes = append(end.Notes, hint)
+	}
+	if note := c.habitNote(box, program.Request, exit, end); note != "" && program.Advise {
+		end.Notes = append(end.Notes, note)
 	}
 	for i, note := range end.Notes {
 		end.Notes[i] = inert.LineOf(note, result.MaxNote)

@@ -32,13 +32,16 @@ type (
 var undoTool = tool{
 	name: "undo",
 	describe: func(setting) Tool {
-		return Tool{Description: "Put back the files that a run changed, git's included. " +
-			"If one has changed since, nothing is touched. An undo is a run too, so it can be undone."}
+		return Tool{Description: "Take back a bad edit or deletion: put back the files that one run changed, " +
+			"git's included. It knows only runs of this server's tools. If a file has changed since, nothing is " +
+			"touched: undo the later run first. An undo is a run too, so a second one without run_id redoes " +
+			"the change."}
 	},
 	schemas: func() (input, output schema.Schema) {
 		return schema.Object(schema.Properties{
-			"run_id": schema.String("Default: your last run that changed anything."),
-			"paths":  schema.List("Only these files or folders.", schema.String("")),
+			"run_id": schema.String(
+				"From the run's result. Default: your last run that changed anything, if only a test cache."),
+			"paths": schema.List("Only these files or folders.", schema.String("")),
 		}), schema.Of(result.Undone{})
 	},
 	handle: (*invocation).undo,

@@ -45,6 +45,8 @@ type Program struct {
 type Exit struct {
 	guest.Exit
 	Duration time.Duration
+	// Printed says that there was some output.
+	Printed bool
 
 	// cause is why the run's context ended, if it did.
 	cause    error
@@ -96,6 +98,7 @@ func (s *Sandbox) Exec(ctx context.Context, program Program) (Exit, error) {
 	account, err := s.Run(ctx, request)
 	exit := Exit{Exit: account, Duration: time.Since(began), cause: context.Cause(ctx), refused: refused}
 	exit.unreached = s.unreached.Swap(nil)
+	exit.Printed = meter.written > 0
 	if s.gitWatch != nil {
 		exit.setAside = s.gitWatch.Sweep()
 	}

@@ -150,7 +150,8 @@ func TestFiguresInAContainer(t *testing.T) {
 	}
 	// The second figure is noise, of about 4 MB.
 	a := c.ok("python", object{"code": `import matplotlib.pyplot as plt, numpy
-plt.plot([1])
+from PIL import Image
+Image.new("CMYK", (3000, 30)).show()
 plt.figure(figsize=(11, 11), dpi=100).figimage(numpy.random.rand(1100, 1100, 3))
 plt.show()`}, "[figure: ", "scaled down to fit: 1")
 	figures := a.value["figures"].([]any)
@@ -219,5 +220,20 @@ func TestTypeScriptClients(t *testing.T) {
 				t.Fatalf("%v\n%s", err, out)
 			}
 		})
+	}
+}
+
+// A model pays for the list in every turn.
+func TestTheDefaultListIsShort(t *testing.T) {
+	t.Parallel()
+	size := 0
+	for _, tool := range connect(t, serve(t, "native", "--pool", "0"), newest, nil).tools {
+		tool.OutputSchema = nil
+		text, err := json.Marshal(tool)
+		must(t, err)
+		size += len(text) + 1
+	}
+	if size < 1000 || size >= 12000 {
+		t.Errorf("the list is %d bytes", size)
 	}
 }

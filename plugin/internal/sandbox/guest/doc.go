@@ -34,7 +34,7 @@
 //	2  stderr
 //	i  the program has taken as many bytes of input as the stream says
 //	n  a note for the result
-//	f  fields: the facts of an uncaught exception, or the command that was not found
+//	f  fields: the facts of an uncaught exception, a notebook's habit (gb_habits), or the command that was not found
 //	t  the stack, as Python's faulthandler writes it
 //	g  part of the PNG whose number is the stream
 //	x  fields: code (below 0 for a signal), cpu (microseconds), memory, read, limit

@@ -59,7 +59,9 @@ type Exit struct {
 	Refusals []Refusal
 	// Module is one that the program failed to import.
 	Module string
-	Notes  []string
+	// Habit names something that the program did as if it were in a notebook. gb_habits.py has the names.
+	Habit string
+	Notes []string
 	// OwnPorts are localhost ports on which the program reached itself.
 	OwnPorts []string
 }
@@ -78,8 +80,9 @@ type FaultPath struct {
 }
 
 func (e *Exit) addNote(f frame) error {
-	if len(e.Notes) < maxNotes {
-		e.Notes = append(e.Notes, inert.LineOf(string(f.payload), maxNoteLength))
+	note := inert.LineOf(string(f.payload), maxNoteLength)
+	if len(e.Notes) < maxNotes && !slices.Contains(e.Notes, note) {
+		e.Notes = append(e.Notes, note)
 	}
 	return nil
 }
@@ -101,6 +104,8 @@ func (e *Exit) setFacts(f frame) error {
 		case len(value) > maxFactBytes:
 		case key == "command":
 			e.NotFound = inert.Line(value)
+		case key == "habit":
+			e.Habit = inert.Line(value)
 		case key == "module" && e.Module == "":
 			e.Module = inert.Line(value)
 		case key == "errno" && len(e.Faults) == maxFaults:

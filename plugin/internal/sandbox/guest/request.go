@@ -26,6 +26,8 @@ type Request struct {
 
 	Workdir     string
 	Environment Environment
+	// Advise says that a model wrote the program, and would be helped by Exit.Habit.
+	Advise bool
 	// Trial, if set, runs the program for judging.
 	Trial *Trial
 	// Turn, if set, leaves the interpreter alive for another Request.
@@ -43,6 +45,8 @@ type Request struct {
 	// Buffered lets Python hold its stdout back as it does for any pipe, which makes printing several times
 	// cheaper. It is flushed before a kill by the host, but not before a crash or a kill for memory.
 	Buffered bool
+	// Live says that output is read as it comes, so that a Python which the program starts must not hold any back.
+	Live bool
 	// Terminal, if set, gives the program a controlling terminal, which is fed Stdin and writes to Stdout.
 	Terminal *Terminal
 	// Signals carries the numbers of signals for the program's process group.
@@ -113,6 +117,12 @@ func (r Request) encode() ([]byte, error) {
 	}
 	if r.CountUnnamed {
 		add("unnamed", "1")
+	}
+	if r.Advise {
+		add("advise", "1")
+	}
+	if r.Live {
+		add("live", "1")
 	}
 	if r.Buffered {
 		add("buffered", "1")

@@ -4,6 +4,7 @@ import errno
 import os
 import sys
 
+import gb_habits
 import gb_link as link
 import gb_python
 
@@ -90,7 +91,8 @@ def without_our_frames(trace: "TracebackType | None") -> "TracebackType | None":
 
 
 def report_facts(error: BaseException) -> None:
-    link.report(b"f", "\0".join(field for each in chain(error) for field in facts(each)))
+    fields = [field for each in chain(error) for field in facts(each)]
+    link.report(b"f", "\0".join(["habit=" + gb_habits.behind(error), *fields]))
 
 
 def print_caught(error: BaseException) -> None:

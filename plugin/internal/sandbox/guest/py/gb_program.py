@@ -65,6 +65,8 @@ def enter(request: channel.Request, stale: bool) -> None:
     fields = request.fields
     connect_input(fields)
     os.chdir(fields["workdir"])
+    if "live" in fields:
+        os.environ.setdefault("PYTHONUNBUFFERED", "1")
     if "ca" in fields:
         import gb_trust
 

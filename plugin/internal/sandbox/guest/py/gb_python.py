@@ -7,6 +7,7 @@ import sys
 
 import gb_boot as boot
 import gb_channel as channel
+import gb_habits
 import gb_link as link
 
 TYPE_CHECKING = False
@@ -62,6 +63,18 @@ def capture_figures(pyplot: "Any") -> None:
     gb_figures.capture(pyplot)
 
 
+def capture_images(image_show: "Any") -> None:
+    import gb_viewers
+
+    gb_viewers.capture_pillow(image_show)
+
+
+def explain_plotly(renderers: "Any") -> None:
+    import gb_viewers
+
+    gb_viewers.explain_plotly(renderers)
+
+
 class ImportHooks:
     """Adjusts a few modules once the program imports them, so that no other program pays."""
 
@@ -71,6 +84,7 @@ class ImportHooks:
         "matplotlib": quieten_fonts,
         "matplotlib.font_manager": add_fallback_font,
         "matplotlib.pyplot": capture_figures,
+        "PIL.ImageShow": capture_images,
     }
 
     def install(self) -> None:
@@ -159,6 +173,8 @@ def run(request: channel.Request) -> None:
         faulthandler.register(channel.LAST_WORDS, channel.REPORTS, chain=True)
     hooks = ImportHooks()
     hooks.install()
+    if "advise" in fields:
+        hooks.add("plotly.io._renderers", explain_plotly)
     names = make_main(request)
     if "turn" in fields and link.forked:
         import gb_repl
@@ -175,6 +191,8 @@ def run(request: channel.Request) -> None:
         sys.path[:0] = leading_path(request)
         file, pid = names["__file__"], os.getpid()
         exec(compile(source, file, "exec", dont_inherit=True), names)
+        if "advise" in fields and os.getpid() == pid:
+            gb_habits.report_last_expression(source)
         if "test" in fields:
             import gb_test
 
