@@ -167,7 +167,8 @@ func TestFailuresGetTheRightExplanation(t *testing.T) {
 	for code, want := range map[string]string{
 		"import helper": "[module helper is in " + d.path("sub") + ",",
 		"import absent": `packages: ["absent"]`,
-		"import socket; socket.create_connection(('127.0.0.1', 1))":             "localhost is the sandbox's own",
+		"import socket; socket.create_connection(('127.0.0.1', 1))":             "add --allow-net 127.0.0.1:1]",
+		"raise ConnectionRefusedError(111, 'as a library reports it')":          "localhost is the sandbox's own",
 		"import os; r, w = os.pipe(); os.set_blocking(r, False); os.read(r, 1)": "unavailable\n[exit code: 1]",
 	} {
 		if r := d.do("python", object{"code": code}); !strings.Contains(r.Text, want) || r.Limit != "" {
