@@ -51,6 +51,10 @@ func (j Journal) replay(s *store, files policy.Files) {
 		}
 	}
 	_ = log.Close()
+	if info != nil && info.Size() == 0 {
+		// The disk was too full for a first line, so nothing was kept, and the run's result has said so.
+		_ = os.RemoveAll(s.dir)
+	}
 	if len(lines) == 0 || lines[0].Run == nil || lines[0].Run.Version != version {
 		return
 	}
