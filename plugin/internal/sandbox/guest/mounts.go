@@ -248,5 +248,7 @@ func (s sighting) resembles(path string, before fs.FileInfo) bool {
 	if got.Nanosecond() == 0 { // some file sharing keeps whole seconds only
 		from = from.Truncate(time.Second)
 	}
+	// Either side may keep the coarser times: Windows counts in steps of 100 ns.
+	got = got.Truncate(time.Microsecond)
 	return !got.Before(from.Truncate(time.Microsecond)) && !got.After(after.ModTime())
 }
