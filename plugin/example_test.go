@@ -43,8 +43,10 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	fmt.Println(result.Text)
+	// A model would be given result.Text.
+	run := result.Value.(*plugin.Run)
+	fmt.Print(run.Stdout.Text, "exit code ", *run.ExitCode)
 	// Output:
 	// 42
-	// [exit code: 3]
+	// exit code 3
 }
