@@ -11,18 +11,7 @@ import (
 	"testing"
 )
 
-// recipe returns the Python under a heading of docs/recipes.md, so that the page is what is tested.
-func (u *user) recipe(heading string) string {
-	page, err := os.ReadFile("../../docs/recipes.md")
-	u.must(err)
-	_, section, _ := strings.Cut(string(page), "\n## "+heading+"\n")
-	_, code, found := strings.Cut(section, "```python\n")
-	if !found {
-		u.Fatalf("there is no recipe %q", heading)
-	}
-	code, _, _ = strings.Cut(code, "```")
-	return code
-}
+func (u *user) recipe(heading string) string { return u.example("docs/recipes.md", heading, "python") }
 
 func TestRecipePlotALargeCSV(t *testing.T) {
 	u := newUser(t, "docker")
