@@ -112,39 +112,51 @@ assert len(os.listdir("/proc/self/task")) == 1`
 	},
 }
 
-// testProcessorShare times the same loop in a sandbox that has a tenth of a core and in one that has no limit. They
-// run together, so load on the machine slows both. Load only ever adds time, so the best of each is compared.
+// busyLoop prints how long it took, the processor time that it used, and how often the kernel has held its cgroup back,
+// which is 0 where the sandbox does not show that.
+const busyLoop = `
+import glob, time
+began, used = time.monotonic(), time.process_time()
+sum(range(4_000_000))
+took, used = time.monotonic() - began, time.process_time() - used
+counters = glob.glob("/sys/fs/cgroup/cpu.stat") + glob.glob("/sys/fs/cgroup/*/cpu.stat")
+print(took, used, sum(int(line.split()[1]) for path in counters for line in open(path) if "nr_throttled" in line))`
+
+// A loopRecord holds the best of busyLoop's rounds. Load only ever adds time, so the best is the truest.
+type loopRecord struct {
+	seconds, share float64
+	throttled      int
+}
+
+func (r *loopRecord) add(c *testCase, sandbox *directSandbox) {
+	printed, err := sandbox.receive()
+	c.must(err)
+	var took, used float64
+	_, err = fmt.Sscan(printed, &took, &used, &r.throttled)
+	c.must(err)
+	r.seconds, r.share = min(r.seconds, took), max(r.share, used/took)
+}
+
+// testProcessorShare runs the same loop in a sandbox that has a tenth of a core and in one that has no limit. The
+// kernel's own count tells the limit from a busy machine at once. Without it, only a quiet moment can.
 func testProcessorShare(c *testCase) {
 	if !c.CPUs {
 		c.policy.CPUs = 0.1
 		c.refused("--cpus")
 		return
 	}
-	const loop = `
-import time
-began = time.monotonic()
-sum(range(4_000_000))
-print(time.monotonic() - began)`
-	seconds := func(sandbox *directSandbox) float64 {
-		printed, err := sandbox.receive()
-		c.must(err)
-		took, err := strconv.ParseFloat(printed, 64)
-		c.must(err)
-		return took
-	}
-	limited := c.startLimited(backend.Limits{CPUs: 0.1})
-	control := c.start(c.spec())
-	bestLimited, bestControl := math.Inf(1), math.Inf(1)
-	// On a busy machine the control gets little of a core too, so this outlasts the suite's other cases.
+	limited, control := c.startLimited(backend.Limits{CPUs: 0.1}), c.start(c.spec())
+	slow, fast := loopRecord{seconds: math.Inf(1)}, loopRecord{seconds: math.Inf(1)}
 	deadline := time.Now().Add(5 * time.Minute)
 	for round := 1; time.Now().Before(deadline); round++ {
-		limited.send(loop)
-		control.send(loop)
-		bestLimited = min(bestLimited, seconds(limited))
-		bestControl = min(bestControl, seconds(control))
-		if round >= 3 && bestLimited > 3*bestControl {
+		limited.send(busyLoop)
+		control.send(busyLoop)
+		slow.add(c, limited)
+		fast.add(c, control)
+		counted := slow.throttled > 0 && fast.throttled == 0 && slow.share < 1.0/3
+		if round >= 3 && (counted || slow.seconds > 3*fast.seconds) {
 			return
 		}
 	}
-	c.Fatalf("the loop took %.2f s on a tenth of a core, and %.2f s with no limit", bestLimited, bestControl)
+	c.Fatalf("on a tenth of a core the loop did %+v, and with no limit %+v", slow, fast)
 }
