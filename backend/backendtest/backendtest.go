@@ -57,7 +57,6 @@ func Run(t *testing.T, config Config) {
 
 	// Under t.Parallel, a case that only waits would keep a processor idle.
 	var running sync.WaitGroup
-	defer running.Wait()
 	for name, test := range waitingCases {
 		running.Go(func() { t.Run(name, func(t *testing.T) { test(s.newCase(t)) }) })
 	}
@@ -69,6 +68,9 @@ func Run(t *testing.T, config Config) {
 			t.Run(name, func(t *testing.T) { busyCases[name](s.newCase(t)) })
 		})
 	}
+	running.Wait()
+	// This one may need a quiet moment, so it runs alone.
+	t.Run("the cpus limit slows a busy loop", func(t *testing.T) { testProcessorShare(s.newCase(t)) })
 }
 
 // A suite holds what every case needs to know about the backend.

@@ -52,7 +52,6 @@ func (c *testCase) startLimited(limits backend.Limits) *directSandbox {
 
 func init() {
 	addCases(limitCases)
-	addWaitingCases(cases{"the cpus limit slows a busy loop": testProcessorShare})
 }
 
 var limitCases = cases{
@@ -147,7 +146,7 @@ func testProcessorShare(c *testCase) {
 	}
 	limited, control := c.startLimited(backend.Limits{CPUs: 0.1}), c.start(c.spec())
 	slow, fast := loopRecord{seconds: math.Inf(1)}, loopRecord{seconds: math.Inf(1)}
-	deadline := time.Now().Add(5 * time.Minute)
+	deadline := time.Now().Add(patience - 20*time.Second)
 	for round := 1; time.Now().Before(deadline); round++ {
 		limited.send(busyLoop)
 		control.send(busyLoop)
