@@ -81,7 +81,8 @@ func checkPython(c *client) {
 		}
 	}
 	a := c.ok("python", object{"code": "import os, sys\nos.write(1, b'a\\xff\\n')\nsys.exit('你好')", "save_to": "a.py"})
-	want := "a\ufffd\n[stderr]\n你好\n[saved to " + c.dir + "/a.py]\n[exit code: 1]"
+	want := fmt.Sprintf("a\ufffd\n[stderr]\n你好\n[saved to %s/a.py]\n[changed: +a.py; undo with run_id %s]\n"+
+		"[exit code: 1]", c.dir, a.value["runId"])
 	if a.text != want || a.value["exitCode"] != 1.0 {
 		t.Errorf("got %q and %v, want %q", a.text, a.value, want)
 	}
@@ -100,7 +101,7 @@ func checkPython(c *client) {
 			code := "import os, time\nmine, other = " + names + "\nopen(mine, 'w').close()\n" +
 				"while not os.path.exists(other): time.sleep(0.01)\nprint('met')"
 			result, err := c.CallTool(t.Context(), &mcp.CallToolParams{Name: "python", Arguments: object{"code": code}})
-			if err != nil || result.Content[0].(*mcp.TextContent).Text != "met\n" {
+			if err != nil || !strings.HasPrefix(result.Content[0].(*mcp.TextContent).Text, "met\n[changed: +p") {
 				t.Errorf("concurrent calls: %+v, %v", result, err)
 			}
 		})
@@ -186,7 +187,8 @@ func TestOnlyTheDSHServerHonoursAScope(t *testing.T) {
 	cmd := serve(t, "native", "--mode", "read-only", "--dsh")
 	cmd.Dir = "/"
 	scoped := connect(t, cmd, "2025-11-25", nil)
-	if a := call(scoped, "python", code, scope); a.text != other+"\n" || !exists(other, "a") {
+	a := call(scoped, "python", code, scope)
+	if !strings.HasPrefix(a.text, other+"\n[changed: +a;") || !exists(other, "a") {
 		t.Errorf("got %q", a.text)
 	}
 	for _, bad := range []object{nil, {"workspace": "."}} {
