@@ -73,7 +73,8 @@ func forksAreApart(c *testCase) {
 
 // unfinished leaves work that only a thread, an atexit handler, an extension's object and the C library know of.
 const unfinished = `
-import atexit, ctypes, os, sqlite3, sys, threading
+import atexit, ctypes, logging, os, sqlite3, sys, threading
+logging.basicConfig()
 threading.Thread(target=lambda: threading.main_thread().join() or print("thread")).start()
 atexit.register(print, "atexit")
 database = sqlite3.connect("data")
@@ -91,6 +92,7 @@ func exitFinishesEverything(c *testCase) {
 	}
 	r := c.run(unfinished)
 	c.expect(r, r.exited(3) && r.Stdout.Text == "thread\natexit\n", "exit 3 after the thread and the handler")
+	c.expect(r, r.Stderr.Text == "", "no complaint from a library's callbacks")
 	c.expect(r, c.read("by-c") == "C" && c.read("data-wal") == "", "the C file flushed and the database closed")
 	r = c.run(`import sys; sys.kept = open("by-python", "w"); sys.kept.write("Python")`)
 	c.expect(r, r.exited(0) && c.read("by-python") == "Python", "the file flushed")

@@ -95,13 +95,18 @@ for name, attempt in dict(
     except OSError:
         pass
 print("done")`
+		allRefused := func(r result) {
+			u.Helper()
+			r.succeeds("/.env: the operator hid it").expect(strings.HasPrefix(r.text, "done\n["), "only",
+				[]string{"done"})
+		}
 		c := u.serve("--hide", ".env", "--hide", "config/keys")
-		c.python(attempts).is("done\n")
+		allRefused(c.python(attempts))
 		c.python(`open(".env").read()`).fails("the operator hid it")
 		c.call("python", args{"code": "1", "save_to": ".env"}).isRefused("the operator hid it")
 		// An editor saves by replacing the file, which a waiting sandbox must not miss.
 		u.must(os.Rename(u.write("edited", "hunter2"), u.path(".env")))
-		c.python(attempts).is("done\n")
+		allRefused(c.python(attempts))
 		for _, name := range secrets {
 			if u.read(name) != "hunter2" {
 				u.Errorf("%s changed on the host", name)

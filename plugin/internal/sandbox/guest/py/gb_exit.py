@@ -1,5 +1,6 @@
 """Makes the end of a Python program cheap, without changing what the program can observe of it."""
 
+import _weakref
 import atexit
 import gc
 import sys
@@ -56,13 +57,28 @@ def own_modules() -> "list[str] | None":
 
 
 def free_modules(names: "list[str]") -> None:
-    """Frees what the program's modules hold, which lets an extension's objects close their files."""
-    for name in ["__main__", *names]:
-        module = sys.modules.pop(name, None)
-        is_own = name == "__main__" or name.partition(".")[0] not in template_modules
-        if is_own and type(module) is type(sys) and vars(module).get("__name__") == name:
-            vars(module).clear()
+    """Frees what the program's modules hold, which lets an extension's objects close their files.
+
+    It takes Python's own steps, which libraries' callbacks count on: first let go of the modules, and then set the
+    globals of those that survive to None.
+    """
+    main = vars(sys.modules.pop("__main__", type(sys)("")))
+    own = [name for name in names if name.partition(".")[0] not in template_modules]
+    modules = [_weakref.ref(it) for it in map(sys.modules.pop, own) if type(it) is type(sys)]
+    blank(main)
     gc.collect()
+    survivors = [module for module in (reference() for reference in modules) if module is not None]
+    for module in survivors:
+        if vars(module).get("__name__") in own:
+            blank(vars(module))
+    if survivors:
+        gc.collect()
+
+
+def blank(names: "dict[str, object]") -> None:
+    for name in list(names):
+        if name != "__builtins__":
+            names[name] = None
 
 
 def finish() -> None:
