@@ -24,6 +24,12 @@ func (b *bench) commands() {
 		oneShot = append(oneShot, &way{name: label(backend, "`exec -- true`"), run: run, rest: rest, slow: slow})
 	}
 	compare("A one-shot command", oneShot...)
+
+	backend := b.backends[0]
+	sum := b.serve(backend).call("repl", object{"code": "1 + 1"}, "2\n")
+	compare("A cell in an interpreter that is running",
+		&way{name: barePython, run: b.piped(oneLiner, b.python, "-"), rest: briefRest},
+		&way{name: label(backend, "`repl`, `1 + 1`"), run: sum, rest: briefRest})
 }
 
 // suiteSource is a test suite that does what suites do. Each test computes, writes and reads files both in the
