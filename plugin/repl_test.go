@@ -63,9 +63,10 @@ func TestAnInterpreterTellsWhenItsStateIsLost(t *testing.T) {
 	d := newDesk(t, nil)
 	d.cell(nil, code("import os, signal, threading\ntotal = 41"))
 	const loop = "try:\n    while True: os.sched_yield()\nfinally:\n    open('tidied', 'w').close()"
-	if got := d.cell(nil, object{"code": loop, "timeout_ms": 300}, "variables are kept", "+tidied"); !got.TimedOut {
+	if got := d.cell(nil, object{"code": loop, "timeout_ms": 1500}, "variables are kept", "+tidied"); !got.TimedOut {
 		t.Errorf("%+v", got)
 	}
+	d.cell(nil, object{"code": "while True: pass", "timeout_ms": 1}, "variables are kept")
 	d.cell(nil, code("total + 1"), "42")
 
 	const deaf = "signal.signal(signal.SIGINT, signal.SIG_IGN)"

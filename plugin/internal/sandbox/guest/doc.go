@@ -76,8 +76,8 @@
 // # Turns
 //
 // A request with a [Turn] leaves the interpreter alive: its x has alive, and another R may follow. A K whose stream has
-// 4 set ends a pause, or interrupts a cell and kills it only if it goes on for 2 s. The program's process ends each
-// cell with d: its status, processor time, memory and any conflict.
+// 4 set ends a pause, or interrupts a cell and kills it only if it goes on for 2 s. The program's process begins each
+// cell with s, and ends it with d: its status, processor time, memory and any conflict.
 //
 // # Trust
 //

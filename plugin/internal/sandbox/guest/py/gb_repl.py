@@ -73,6 +73,7 @@ class Interpreter:
         try:
             try:
                 _signal.signal(_signal.SIGINT, self.on_interrupt or _signal.SIG_DFL)
+                link.report(b"s", "")
                 self.execute(source)
             finally:
                 self.on_interrupt = _signal.signal(_signal.SIGINT, lambda *_: None)

@@ -23,12 +23,14 @@ class Turns:
         # "cell" or "pause", and None between turns.
         self.kind: str | None = None
         self.interrupted_with = 0
-        supervisor.reports[b"d"] = self.on_done
+        # Until the cell has started, an interrupt would be lost, or would end an interpreter that is still starting.
+        self.started = False
+        supervisor.reports.update({b"s": self.on_started, b"d": self.on_done})
         loop.frames.update({b"R": self.on_request, b"K": self.on_kill})
 
     def on_request(self, stream: int, payload: bytes) -> None:
         fields = channel.Request(payload).fields
-        self.kind, self.interrupted_with = fields["turn"], 0
+        self.kind, self.interrupted_with, self.started = fields["turn"], 0, False
         if self.kind == "cell":
             self.supervisor.request = payload
         if "network" in fields:
@@ -44,8 +46,16 @@ class Turns:
             self.end(0, [])
         else:
             self.interrupted_with = wishes
-            self.supervisor.on_signal(_signal.SIGINT, b"")
+            self.interrupt_if_due()
             loop.call_later(GRACE, self.give_up)
+
+    def on_started(self, payload: bytes) -> None:
+        self.started = True
+        self.interrupt_if_due()
+
+    def interrupt_if_due(self) -> None:
+        if self.started and self.interrupted_with:
+            self.supervisor.on_signal(_signal.SIGINT, b"")
 
     def give_up(self) -> None:
         self.supervisor.on_kill(self.interrupted_with & ~INTERRUPTS, b"")
