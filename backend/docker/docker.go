@@ -1,5 +1,5 @@
 // Package docker runs sandboxes as containers of Docker, Podman or another
-// engine with Docker's API. docs/docker.md lists what each engine enforces.
+// engine with Docker's API. docs/containers.md lists how the engines differ.
 package docker
 
 import (
