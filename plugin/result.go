@@ -1,12 +1,12 @@
 package plugin
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 
+	"github.com/glovebox-sh/glovebox/internal/plainjson"
 	"github.com/glovebox-sh/glovebox/plugin/internal/audit"
 	"github.com/glovebox-sh/glovebox/plugin/internal/fetch"
 	"github.com/glovebox-sh/glovebox/plugin/internal/refusal"
@@ -47,18 +47,7 @@ type (
 type Event = audit.Line
 
 func newResult(value any, text string, markers ...string) *Result {
-	return &Result{JSON: encode(value), Text: text, Markers: markers, Value: value}
-}
-
-// encode is json.Marshal without the escapes that are meant for HTML.
-func encode(value any) []byte {
-	var text bytes.Buffer
-	encoder := json.NewEncoder(&text)
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(value); err != nil {
-		panic(err) // Our own types always encode.
-	}
-	return bytes.TrimSuffix(text.Bytes(), []byte("\n"))
+	return &Result{JSON: plainjson.Must(value), Text: text, Markers: markers, Value: value}
 }
 
 // An Error means that glovebox refused a call or failed at it.

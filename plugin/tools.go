@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/glovebox-sh/glovebox/internal/plainjson"
 	"github.com/glovebox-sh/glovebox/plugin/internal/refusal"
 	"github.com/glovebox-sh/glovebox/plugin/internal/schema"
 )
@@ -49,7 +50,8 @@ func (s *Session) Tools(ctx context.Context, scoped bool) []Tool {
 	for _, t := range s.tools {
 		input, output := t.schemas()
 		description := t.describe(here)
-		description.Name, description.Input, description.Output = t.name, encode(input), encode(output)
+		description.Name = t.name
+		description.Input, description.Output = plainjson.Must(input), plainjson.Must(output)
 		described = append(described, description)
 	}
 	return described

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/config"
+	"github.com/glovebox-sh/glovebox/internal/plainjson"
 	"github.com/glovebox-sh/glovebox/plugin"
 )
 
@@ -145,13 +146,11 @@ func (h httpFlags) arguments(url string, given func(string) bool) (json.RawMessa
 	if given("max-time") || given("timeout") {
 		all["timeoutMs"] = int64(h.maxTime * 1000)
 	}
-	var raw strings.Builder
-	encoder := json.NewEncoder(&raw)
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(all); err != nil {
+	arguments, err := plainjson.Marshal(all)
+	if err != nil {
 		return nil, fmt.Errorf("--json is not JSON: %w", errors.Unwrap(err))
 	}
-	return json.RawMessage(raw.String()), nil
+	return arguments, nil
 }
 
 // readBody joins the parts with &, as curl does.

@@ -4,12 +4,10 @@
 package audit
 
 import (
-	"bytes"
 	"cmp"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
-	"encoding/json"
 	"fmt"
 	"io"
 	"log/slog"
@@ -17,6 +15,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/glovebox-sh/glovebox/internal/plainjson"
 	"github.com/glovebox-sh/glovebox/plugin/internal/gate"
 	"github.com/glovebox-sh/glovebox/plugin/internal/refusal"
 	"github.com/glovebox-sh/glovebox/plugin/internal/result"
@@ -149,12 +148,6 @@ func (r *Record) write(event string) error {
 	if r.log.Writer == nil {
 		return nil
 	}
-	var text bytes.Buffer
-	encoder := json.NewEncoder(&text)
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(r.line); err != nil {
-		return err
-	}
-	_, err := r.log.Writer.Write(text.Bytes())
+	_, err := r.log.Writer.Write(append(plainjson.Must(r.line), '\n'))
 	return err
 }

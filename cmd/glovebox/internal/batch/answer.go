@@ -1,7 +1,6 @@
 package batch
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -23,14 +22,6 @@ type answer struct {
 type failure struct {
 	Code    string `json:"code"`
 	Message string `json:"message"`
-}
-
-func (a answer) encode() []byte {
-	var text bytes.Buffer
-	encoder := json.NewEncoder(&text)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(a) // Its parts have all been JSON already.
-	return text.Bytes()
 }
 
 // finished reports whether an answer that came during an interrupt is not the interrupt's doing.

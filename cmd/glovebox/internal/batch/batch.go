@@ -8,6 +8,7 @@ import (
 	"io"
 	"sync"
 
+	"github.com/glovebox-sh/glovebox/internal/plainjson"
 	"github.com/glovebox-sh/glovebox/plugin"
 )
 
@@ -57,7 +58,7 @@ func Run(ctx context.Context, session *plugin.Session, in io.Reader, out io.Writ
 		if options.Unordered {
 			next.number = output.next
 		}
-		if err := output.put(next.number, next.encode()); err != nil {
+		if err := output.put(next.number, append(plainjson.Must(next.answer), '\n')); err != nil {
 			stop(fmt.Errorf("cannot write a result: %w", err))
 		}
 		options.Report(next.outcome())

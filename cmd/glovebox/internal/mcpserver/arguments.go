@@ -3,6 +3,8 @@ package mcpserver
 import (
 	"bytes"
 	"encoding/json"
+
+	"github.com/glovebox-sh/glovebox/internal/plainjson"
 )
 
 // schedulingArgument is what Gemini CLI adds to every tool's arguments for its own use, and then passes on.
@@ -24,7 +26,11 @@ func mendArguments(tool string, arguments json.RawMessage) (mended json.RawMessa
 		members["json"] = value
 		markers = []string{"[json was a string of JSON, so it was decoded; to send such a string itself, use body]"}
 	}
-	return encode(members), markers
+	mended, err := plainjson.Marshal(members)
+	if err != nil {
+		return arguments, nil
+	}
+	return mended, markers
 }
 
 // unquote returns the object or array whose JSON is in a string, or nil if quoted is anything else.
@@ -38,13 +44,4 @@ func unquote(quoted json.RawMessage) json.RawMessage {
 		return nil
 	}
 	return value
-}
-
-// encode is json.Marshal without the escapes that are meant for HTML.
-func encode(value any) json.RawMessage {
-	var text bytes.Buffer
-	encoder := json.NewEncoder(&text)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(value) // It is a result of ours, or has just been decoded.
-	return bytes.TrimSpace(text.Bytes())
 }

@@ -12,6 +12,8 @@ import (
 	"slices"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/glovebox-sh/glovebox/internal/plainjson"
 )
 
 const (
@@ -24,7 +26,8 @@ const (
 // roomForImages returns how many bytes of PNG fit in a message beside this text and the structured content.
 func roomForImages(text string) int {
 	const framing = 10_000
-	return (maxMessage - framing - maxStructured - len(encode(text))) / 4 * 3 // Base64 makes 4 bytes of 3.
+	room := maxMessage - framing - maxStructured - len(plainjson.Must(text))
+	return room / 4 * 3 // Base64 makes 4 bytes of 3.
 }
 
 // inline returns figures as images of room bytes in all, and markers for those that could not go as they are.

@@ -1,8 +1,5 @@
 package mcpserver
 
-// Claude Code, Codex and VS Code give the model a result's structured content in place of its text. So that content
-// has the text's markers, and keeps to the text's size limit.
-
 import (
 	"cmp"
 	"encoding/json"
@@ -10,8 +7,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/glovebox-sh/glovebox/internal/plainjson"
 	"github.com/glovebox-sh/glovebox/plugin"
 )
+
+// Claude Code, Codex and VS Code give the model a result's structured content in place of its text. So that content
+// has the text's markers, and keeps to the text's size limit.
 
 // maxStructured is the size that [plugin.Result.Text] stays under.
 const maxStructured = 48000
@@ -26,7 +27,7 @@ func declareMarkers(tools []plugin.Tool) []plugin.Tool {
 		if properties, ok := schema["properties"].(map[string]any); ok {
 			properties["markers"] = json.RawMessage(`{"type":"array","items":{"type":"string"}}`)
 		}
-		tools[i].Output = encode(schema)
+		tools[i].Output = plainjson.Must(schema)
 	}
 	return tools
 }
@@ -45,7 +46,7 @@ func structured(result *plugin.Result, further []string) json.RawMessage {
 		if shorter == nil {
 			break
 		}
-		content = withMarkers(encode(shorter), markers)
+		content = withMarkers(plainjson.Must(shorter), markers)
 	}
 	return content
 }
@@ -71,7 +72,7 @@ func withMarkers(object json.RawMessage, markers []string) json.RawMessage {
 	if len(markers) == 0 {
 		return object
 	}
-	return slices.Concat(object[:len(object)-1], []byte(`,"markers":`), encode(markers), []byte("}"))
+	return slices.Concat(object[:len(object)-1], []byte(`,"markers":`), plainjson.Must(markers), []byte("}"))
 }
 
 // shorten returns a copy of a result in which no part takes over room bytes of JSON. It returns nil for a result that
@@ -139,7 +140,7 @@ func shortenResponse(result plugin.HTTPResult, room int) plugin.HTTPResult {
 // firstOf returns as many of the first items as fit.
 func firstOf[T any](items []T, room int) []T {
 	for i, item := range items {
-		if room -= len(encode(item)) + 1; room < 0 {
+		if room -= len(plainjson.Must(item)) + 1; room < 0 {
 			return items[:i]
 		}
 	}
