@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 
+	"github.com/glovebox-sh/glovebox/internal/origin"
 	"github.com/glovebox-sh/glovebox/plugin/internal/arguments"
 	"github.com/glovebox-sh/glovebox/plugin/internal/audit"
 	"github.com/glovebox-sh/glovebox/plugin/internal/refusal"
@@ -30,10 +31,6 @@ type Call struct {
 
 	Console *Console
 	Scope   *Scope
-
-	// ID, if set, is the id of the call's audit lines. Client and Token say there where the call came from, and the
-	// name of the token that it showed.
-	ID, Client, Token string
 }
 
 // ErrAsking is what Approve returns when it has put the question, and the call will be sent again with the answer.
@@ -103,6 +100,7 @@ type Scope struct {
 type invocation struct {
 	Call
 	session *Session
+	from    origin.Origin
 	record  *audit.Record
 	// runID names what the call runs, if it runs anything.
 	runID string
@@ -122,8 +120,9 @@ func (s *Session) Call(ctx context.Context, call Call) (*Result, error) {
 
 	s.follow(call.Scope)
 	t := s.toolNamed(call.Tool)
-	record := s.audit.NewRecord(audit.Line{Tool: t.name, ID: call.ID, Client: call.Client, Token: call.Token})
-	c := &invocation{Call: call, session: s, record: record, runID: newRunID()}
+	from := origin.From(ctx)
+	record := s.audit.NewRecord(from, audit.Line{Tool: t.name})
+	c := &invocation{Call: call, session: s, from: from, record: record, runID: newRunID()}
 	c.stopped, c.stop = context.WithCancelCause(context.Background())
 	ctx, release := c.untilStopped(ctx)
 	defer release()

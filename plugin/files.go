@@ -77,10 +77,7 @@ func (s *Session) transfer(ctx context.Context, tool, path string, move mover) e
 		return err
 	}
 	defer leave()
-	from := origin.From(ctx)
-	record := s.audit.NewRecord(audit.Line{
-		Tool: tool, Mode: s.config.Policy.Lower(""), ID: from.ID, Client: from.Client, Token: from.Token,
-	})
+	record := s.audit.NewRecord(origin.From(ctx), audit.Line{Tool: tool, Mode: s.config.Policy.Lower("")})
 	record.SetPath(path)
 	if err := record.Start(); err != nil {
 		return failed(ctx, record, err)

@@ -38,8 +38,10 @@ func (c *invocation) captureFor(it *interpreters.Interpreter) outputs.Capture {
 // journal and audit as a job. c is the call that started the interpreter.
 func (c *invocation) pause(ctx context.Context, it *interpreters.Interpreter) {
 	s, box, runID := c.session, it.Box, newRunID()
-	record := s.audit.NewRecord(audit.Line{
-		Tool: c.Tool, RunID: runID, Mode: box.View.Mode, Backend: box.Info().Name, Client: c.Client, Token: c.Token,
+	from := c.from
+	from.ID = "" // A pause is not part of the request that started the interpreter.
+	record := s.audit.NewRecord(from, audit.Line{
+		Tool: c.Tool, RunID: runID, Mode: box.View.Mode, Backend: box.Info().Name,
 	})
 	var connected atomic.Bool
 	_ = it.Turn(func(life context.Context) (result.Ending, sandbox.Exit, error) {

@@ -15,6 +15,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/glovebox-sh/glovebox/internal/origin"
 	"github.com/glovebox-sh/glovebox/internal/plainjson"
 	"github.com/glovebox-sh/glovebox/plugin/internal/gate"
 	"github.com/glovebox-sh/glovebox/plugin/internal/refusal"
@@ -51,8 +52,9 @@ type Record struct {
 }
 
 // NewRecord begins the record of a call from what is known of it at once. Nothing is written yet.
-func (l Log) NewRecord(known Line) *Record {
-	known.Version, known.Tenant, known.ID = version, l.Tenant, cmp.Or(known.ID, rand.Text())
+func (l Log) NewRecord(from origin.Origin, known Line) *Record {
+	known.Version, known.Tenant = version, l.Tenant
+	known.ID, known.Client, known.Token = cmp.Or(from.ID, rand.Text()), from.Client, from.Token
 	return &Record{began: time.Now(), log: l, line: known, seen: map[Decision]bool{}}
 }
 

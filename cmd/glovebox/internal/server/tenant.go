@@ -74,9 +74,7 @@ func (t *tenant) close() {
 
 // call makes a tool call for the caller in ctx, whichever route it came by.
 func (s *Server) call(ctx context.Context, call plugin.Call) (*plugin.Result, error) {
-	c := callerOf(ctx)
-	call.ID, call.Client, call.Token = c.origin.ID, c.origin.Client, c.origin.Token
-	result, err := c.tenant.session.Call(ctx, call)
+	result, err := callerOf(ctx).tenant.session.Call(ctx, call)
 	if err == nil && s.options.Peers != nil {
 		s.joinReplicas(ctx, call, result)
 	}
