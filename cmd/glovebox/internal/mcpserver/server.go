@@ -22,8 +22,6 @@ type Options struct {
 	Version string
 	// Call, if set, makes each call in place of the session's own method.
 	Call func(context.Context, plugin.Call) (*plugin.Result, error)
-	// NoProbe keeps the tool list from starting a sandbox to learn Python's version.
-	NoProbe bool
 }
 
 type server struct {
@@ -52,9 +50,6 @@ func offer(srv *mcp.Server, session *plugin.Session, opts Options) (describe fun
 	describe = func(ctx context.Context) {
 		probe, cancel := context.WithTimeout(ctx, describeTimeout)
 		defer cancel()
-		if opts.NoProbe {
-			cancel()
-		}
 		addTools(srv, declareMarkers(session.Tools(probe, false)), s.call)
 	}
 	describe(ended())

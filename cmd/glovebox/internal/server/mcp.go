@@ -44,7 +44,7 @@ func newMCPFront(
 	session *plugin.Session, options Options, call func(context.Context, plugin.Call) (*plugin.Result, error),
 ) *mcpFront {
 	f := &mcpFront{
-		server: mcpserver.New(session, mcpserver.Options{Version: options.Version, Call: call, NoProbe: true}),
+		server: mcpserver.New(session, mcpserver.Options{Version: options.Version, Call: call}),
 		uses:   map[string]sessionUse{},
 	}
 	// A session's handlers outlive the HTTP request. TokenInfo is the one thing that

@@ -2,7 +2,6 @@ package server
 
 import (
 	"bytes"
-	"context"
 	_ "embed"
 	"encoding/json"
 	"io"
@@ -145,9 +144,7 @@ func (s *Server) describe(x *exchange) error {
 		return err
 	}
 	delete(paths, "/v1/tools/{name}")
-	atOnce, cancel := context.WithCancel(context.Background())
-	cancel() // so that no sandbox is started to learn Python's version
-	for _, tool := range x.caller.tenant.session.Tools(atOnce, false) {
+	for _, tool := range x.caller.tenant.session.Tools(x.request.Context(), false) {
 		var path map[string]map[string]any
 		if err := json.Unmarshal(bytes.ReplaceAll(template, []byte("{name}"), []byte(tool.Name)), &path); err != nil {
 			return err
