@@ -11,12 +11,17 @@ func Enter(dir *os.Root, name string) (*os.Root, error) { return enter(dir, name
 // OpenIn opens the regular file that has a name in dir, and never one that a link leads to. Its caller has asked
 // the policy. flag must not create or truncate, which would happen before the file is known to be the right one.
 func OpenIn(dir *os.Root, name string, flag int) (*os.File, error) {
+	return openRegular(dir, name, flag, name)
+}
+
+// openRegular is OpenIn with errors that call the file shownAs.
+func openRegular(dir *os.Root, name string, flag int, shownAs string) (*os.File, error) {
 	named, err := dir.Lstat(name)
 	if err != nil {
 		return nil, err
 	}
 	if !named.Mode().IsRegular() {
-		return nil, notRegular(name)
+		return nil, notRegular(shownAs)
 	}
 	file, err := dir.OpenFile(name, flag|syscall.O_NONBLOCK, 0)
 	if err != nil {
@@ -24,7 +29,7 @@ func OpenIn(dir *os.Root, name string, flag int) (*os.File, error) {
 	}
 	if opened, err := file.Stat(); err != nil || !os.SameFile(named, opened) {
 		_ = file.Close()
-		return nil, changed(name)
+		return nil, changed(shownAs)
 	}
 	return file, nil
 }

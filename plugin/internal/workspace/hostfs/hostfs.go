@@ -12,7 +12,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 
 	"github.com/glovebox-sh/glovebox/policy"
 )
@@ -47,22 +46,7 @@ func Open(files policy.Files, path string) (*os.File, error) {
 		return nil, err
 	}
 	defer dir.Close()
-	named, err := dir.Lstat(filepath.Base(real))
-	if err != nil {
-		return nil, err
-	}
-	if !named.Mode().IsRegular() {
-		return nil, notRegular(path)
-	}
-	file, err := dir.OpenFile(filepath.Base(real), os.O_RDONLY|syscall.O_NONBLOCK, 0)
-	if err != nil {
-		return nil, err
-	}
-	if opened, err := file.Stat(); err != nil || !os.SameFile(named, opened) {
-		_ = file.Close()
-		return nil, changed(path)
-	}
-	return file, nil
+	return openRegular(dir, filepath.Base(real), os.O_RDONLY, path)
 }
 
 // descend opens a folder without following links. If mkdir is set, it is
