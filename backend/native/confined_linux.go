@@ -14,10 +14,10 @@ import (
 	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/backend/internal/cgroup"
 	"github.com/glovebox-sh/glovebox/backend/internal/fork"
-	"github.com/glovebox-sh/glovebox/backend/internal/lifecycle"
 	"github.com/glovebox-sh/glovebox/backend/native/internal/python"
 	"github.com/glovebox-sh/glovebox/backend/native/internal/stage"
 	"github.com/glovebox-sh/glovebox/internal/inert"
+	"github.com/glovebox-sh/glovebox/internal/lockedtree"
 )
 
 type confined struct {
@@ -177,7 +177,7 @@ func (s *sandbox) startWeak(ctx context.Context, barred error) (*process, error)
 	if err != nil {
 		return nil, s.Abandon(fmt.Errorf("cannot make the sandbox's temporary folder; check TMPDIR: %w", err))
 	}
-	s.OnClose(func() error { return lifecycle.RemoveAll(private) })
+	s.OnClose(func() error { return lockedtree.Remove(private) })
 	// A machine that has no terminal to spare still runs programs, and the guest says what is missing.
 	if s.terminal, h.terminal, err = openTerminal(s.spec.UID); err == nil {
 		s.OnClose(s.terminal.Close)

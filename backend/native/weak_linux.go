@@ -14,9 +14,9 @@ import (
 
 	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/backend/internal/filter"
-	"github.com/glovebox-sh/glovebox/backend/internal/lifecycle"
 	"github.com/glovebox-sh/glovebox/backend/native/internal/stage"
 	"github.com/glovebox-sh/glovebox/internal/interior"
+	"github.com/glovebox-sh/glovebox/internal/lockedtree"
 	"github.com/glovebox-sh/glovebox/internal/ownedname"
 )
 
@@ -126,7 +126,7 @@ func sweepPrivate() {
 			continue
 		}
 		if info, err := entry.Info(); err == nil && int(info.Sys().(*syscall.Stat_t).Uid) == os.Getuid() {
-			_ = lifecycle.RemoveAll(filepath.Join(os.TempDir(), entry.Name()))
+			_ = lockedtree.Remove(filepath.Join(os.TempDir(), entry.Name()))
 		}
 	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/glovebox-sh/glovebox/backend/internal/cgroupfs"
 	"github.com/glovebox-sh/glovebox/backend/internal/lifecycle"
+	"github.com/glovebox-sh/glovebox/internal/lockedtree"
 	"github.com/glovebox-sh/glovebox/internal/ownedname"
 )
 
@@ -92,7 +93,7 @@ func (b bundle) remove() error {
 	if err := b.removeRuntimeState(); err != nil {
 		return err
 	}
-	return lifecycle.RemoveAll(b.path()) // Only root can list the covers of hidden folders as they are.
+	return lockedtree.Remove(b.path()) // Only root can list the covers of hidden folders as they are.
 }
 
 // sweep removes a bundle whose glovebox has died, and kills what is left of it.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"github.com/glovebox-sh/glovebox/internal/lockedtree"
 	"github.com/glovebox-sh/glovebox/internal/ownedname"
 )
 
@@ -106,7 +107,7 @@ func (c Cache) create(key string, fill func(dir string) error) error {
 		return err
 	}
 	work := filepath.Join(c.workDir(), ownedname.New())
-	defer remove(work)
+	defer func() { _ = lockedtree.Remove(work) }() // Failing that, a later sweep does it.
 	files := filepath.Join(work, filesName)
 	if err := errors.Join(c.Prepare(), stateError(makeShared(work)), stateError(makeShared(files))); err != nil {
 		return err

@@ -1,6 +1,7 @@
 package packages
 
 import (
+	"cmp"
 	"fmt"
 	"io/fs"
 	"os"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/docker/go-units"
 
+	"github.com/glovebox-sh/glovebox/internal/lockedtree"
 	"github.com/glovebox-sh/glovebox/internal/ownedname"
 )
 
@@ -29,7 +31,7 @@ func (c Cache) sweep() {
 	for _, each := range left {
 		info, err := each.Info()
 		if err == nil && (ownedname.Orphaned(each.Name()) || time.Since(info.ModTime()) > 24*time.Hour) {
-			remove(filepath.Join(c.workDir(), each.Name()))
+			_ = lockedtree.Remove(filepath.Join(c.workDir(), each.Name()))
 		}
 	}
 }
@@ -51,7 +53,7 @@ func (c Cache) prune(limit int64) error {
 			entries, total = append(entries, entry{each.Name(), time.Since(info.ModTime()), size}), total+size
 		}
 	}
-	slices.SortFunc(entries, func(a, b entry) int { return int((b.idle - a.idle) / time.Second) })
+	slices.SortFunc(entries, func(a, b entry) int { return cmp.Compare(b.idle, a.idle) })
 	for _, e := range entries {
 		if e.idle > entryLife || total > limit && e.idle > grace {
 			c.evict(e.key)
@@ -69,7 +71,7 @@ func (c Cache) prune(limit int64) error {
 func (c Cache) evict(key string) {
 	gone := filepath.Join(c.workDir(), ownedname.New())
 	if os.Rename(filepath.Join(c.Dir(), key), gone) == nil {
-		remove(gone)
+		_ = lockedtree.Remove(gone)
 	}
 }
 
@@ -83,23 +85,4 @@ func measure(dir string) (size int64) {
 		return nil
 	})
 	return max(size, minEntry)
-}
-
-// remove deletes a tree, even one in which a build has closed folders.
-func remove(dir string) {
-	if os.RemoveAll(dir) == nil {
-		return
-	}
-	root, err := os.OpenRoot(dir)
-	if err != nil {
-		return
-	}
-	_ = fs.WalkDir(root.FS(), ".", func(path string, each fs.DirEntry, _ error) error {
-		if each != nil && each.IsDir() {
-			_ = root.Chmod(path, 0o700)
-		}
-		return nil
-	})
-	_ = root.Close()
-	_ = os.RemoveAll(dir)
 }

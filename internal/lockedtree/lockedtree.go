@@ -1,12 +1,13 @@
-package lifecycle
+// Package lockedtree removes folders that a sandbox has used, in which os.RemoveAll may be refused.
+package lockedtree
 
 import (
 	"io/fs"
 	"os"
 )
 
-// RemoveAll removes a folder of ours, even if folders in it have been made unreadable. It follows no link out of it.
-func RemoveAll(dir string) error {
+// Remove removes a folder of ours, even if folders in it have been made unreadable. It follows no link out of it.
+func Remove(dir string) error {
 	if os.RemoveAll(dir) == nil {
 		return nil
 	}
