@@ -39,6 +39,12 @@ func Trace(path string) (links []Link, real string, info os.FileInfo) {
 	return links, real, info
 }
 
+// Exists reports whether anything is at path, be it a link that leads nowhere. Links above the last name are followed.
+func Exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
 // ErrDangling means that a path goes through a symbolic link whose target does not exist.
 var ErrDangling = errors.New("it is a symbolic link that leads nowhere")
 

@@ -2,7 +2,6 @@ package environment
 
 import (
 	"io"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -65,10 +64,4 @@ func (f files) HasModules(folder string) bool {
 func moduleName(entry string) string {
 	name, _, _ := strings.Cut(entry, ".")
 	return name
-}
-
-// exists looks at a name without following it. The folder that holds it must be free of links.
-func exists(path string) bool {
-	_, err := os.Lstat(path)
-	return err == nil
 }

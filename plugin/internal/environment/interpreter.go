@@ -69,7 +69,8 @@ func (v venv) managedFolders(view workspace.View) (folders []backend.Link) {
 			folders = append(folders, backend.Link{Path: named, Target: real})
 		}
 	}
-	if len(folders) == 0 || folders[0].Path != v.home || !exists(filepath.Join(folders[0].Target, v.python())) {
+	if len(folders) == 0 || folders[0].Path != v.home ||
+		!hostpath.Exists(filepath.Join(folders[0].Target, v.python())) {
 		return nil
 	}
 	return folders
@@ -97,7 +98,7 @@ func (v venv) installerBase(view workspace.View) (python string, mounts []backen
 		return filepath.Join(folders[0].Target, v.python()), mounts
 	}
 	python = filepath.Join(v.home, v.python())
-	if slices.Contains([]string{"/bin", "/usr/bin", "/usr/local/bin"}, v.home) && exists(python) {
+	if slices.Contains([]string{"/bin", "/usr/bin", "/usr/local/bin"}, v.home) && hostpath.Exists(python) {
 		return python, nil
 	}
 	return "", nil

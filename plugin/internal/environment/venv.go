@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/glovebox-sh/glovebox/internal/hostpath"
 	"github.com/glovebox-sh/glovebox/plugin/internal/packages"
 	"github.com/glovebox-sh/glovebox/plugin/internal/packages/project"
 	"github.com/glovebox-sh/glovebox/plugin/internal/workspace"
@@ -26,7 +27,7 @@ func findVenv(view workspace.View) venv {
 	for _, folder := range project.Folders(view.Root, view.Folder()) {
 		for _, name := range []string{".venv", "venv"} {
 			path := filepath.Join(folder, name)
-			if !view.CheckRead(path).Allowed || !exists(path) {
+			if !view.CheckRead(path).Allowed || !hostpath.Exists(path) {
 				continue
 			}
 			// A folder that is named venv and has no such file may be the project's own code.

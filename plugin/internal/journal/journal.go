@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/glovebox-sh/glovebox/internal/hostpath"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
@@ -82,15 +83,10 @@ func (j Journal) shelve(dir string, run *Run) (size int64, err error) {
 		return 0, err
 	}
 	run.dir = filepath.Join(done, fmt.Sprintf("%020d-%d-%s", run.Ended.UnixNano(), size, run.ID))
-	if err := os.Rename(dir, run.dir); err != nil && !exists(run.dir) {
+	if err := os.Rename(dir, run.dir); err != nil && !hostpath.Exists(run.dir) {
 		return 0, err
 	}
 	return size, nil
-}
-
-func exists(path string) bool {
-	_, err := os.Lstat(path)
-	return err == nil
 }
 
 // shelf lists the runs that have ended, the last first.

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"github.com/glovebox-sh/glovebox/internal/hostpath"
 )
 
 // prune keeps the journal within its bounds after a run of some size was added. Looking costs time in proportion to
@@ -28,7 +30,7 @@ func (j Journal) prune(added int64) {
 // due reports whether dir was last pruned more than an interval ago, and if so notes that it is being pruned.
 func due(dir string, interval time.Duration) bool {
 	stamp := filepath.Join(dir, prunedName)
-	if !olderThan(stamp, interval) && exists(stamp) {
+	if !olderThan(stamp, interval) && hostpath.Exists(stamp) {
 		return false
 	}
 	_ = os.WriteFile(stamp, []byte("\n"), 0o600)
@@ -60,7 +62,8 @@ func (j Journal) trim() {
 	open, _ := os.ReadDir(filepath.Join(j.dir, openFolderName))
 	for _, each := range open {
 		dir := filepath.Join(j.dir, openFolderName, each.Name())
-		if log := filepath.Join(dir, logName); olderThan(log, maxAge) || !exists(log) && olderThan(dir, maxAge) {
+		log := filepath.Join(dir, logName)
+		if olderThan(log, maxAge) || !hostpath.Exists(log) && olderThan(dir, maxAge) {
 			_ = os.RemoveAll(dir)
 		}
 	}

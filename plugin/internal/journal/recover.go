@@ -8,6 +8,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"github.com/glovebox-sh/glovebox/internal/hostpath"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
@@ -16,19 +17,19 @@ func (j Journal) recover(files policy.Files) {
 	open, _ := os.ReadDir(filepath.Join(j.dir, openFolderName))
 	for _, each := range open {
 		dir := filepath.Join(j.dir, openFolderName, each.Name())
-		if exists(filepath.Join(dir, runName)) {
+		if hostpath.Exists(filepath.Join(dir, runName)) {
 			if run, err := load(dir); err == nil {
 				_, _ = j.shelve(dir, &run)
 			}
 			continue
 		}
 		// A run takes its lock before it makes its log.
-		if !exists(filepath.Join(dir, logName)) {
+		if !hostpath.Exists(filepath.Join(dir, logName)) {
 			continue
 		}
 		lock := flock.New(filepath.Join(dir, lockName))
 		if locked, _ := lock.TryLock(); locked {
-			if !exists(filepath.Join(dir, runName)) {
+			if !hostpath.Exists(filepath.Join(dir, runName)) {
 				j.replay(&store{journal: j, opened: true, dir: dir, lock: lock}, files)
 			}
 			_ = lock.Unlock()

@@ -11,12 +11,14 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/glovebox-sh/glovebox/internal/hostpath"
 )
 
 func TestARunThatChangesNothingLeavesNothing(t *testing.T) {
 	f := newFixture(t)
 	f.expectChanges(f.begin().Finish(), "")
-	if exists(f.dir) {
+	if hostpath.Exists(f.dir) {
 		t.Error("a run that was told of nothing made a journal")
 	}
 	f.put("a", "a")
@@ -77,7 +79,7 @@ func TestADamagedCopyIsNeverRestored(t *testing.T) {
 func TestPruning(t *testing.T) {
 	f := newFixture(t)
 	text := func(n int) string { return strings.Repeat(fmt.Sprint(n), 100<<10) }
-	kept := func(run Run) bool { return exists(run.dir) }
+	kept := func(run Run) bool { return hostpath.Exists(run.dir) }
 	f.limit = 250 << 10
 	f.put("a", text(0))
 	first, second, third := f.write("a", text(1)), f.write("a", text(2)), f.write("a", text(3))
@@ -91,8 +93,8 @@ func TestPruning(t *testing.T) {
 	f.must(os.MkdirAll(expired, 0o700))
 	f.must(os.Remove(filepath.Join(filepath.Dir(f.dir), prunedName)))
 	f.write("a", "")
-	if exists(expired) || !kept(second) {
-		t.Errorf("the expired run is kept: %v; the recent one: %v", exists(expired), kept(second))
+	if hostpath.Exists(expired) || !kept(second) {
+		t.Errorf("the expired run is kept: %v; the recent one: %v", hostpath.Exists(expired), kept(second))
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/glovebox-sh/glovebox/internal/hostpath"
 	"github.com/glovebox-sh/glovebox/internal/testenv"
 	"github.com/glovebox-sh/glovebox/policy"
 )
@@ -106,7 +107,7 @@ func TestUndoObeysThePolicy(t *testing.T) {
 		{Mode: open.Mode, Write: open.Write, Hidden: hooks},
 		{Mode: policy.DangerFullAccess},
 	} {
-		if _, err := f.undo(run.ID); !errors.Is(err, fs.ErrPermission) || exists(f.path("hooks/pre-commit")) {
+		if _, err := f.undo(run.ID); !errors.Is(err, fs.ErrPermission) || hostpath.Exists(f.path("hooks/pre-commit")) {
 			t.Errorf("under %+v the undo gave %v", f.files, err)
 		}
 	}

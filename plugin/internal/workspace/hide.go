@@ -127,7 +127,7 @@ func (h *hiding) add(files policy.Files, root, path string) error {
 		return nil // It is a link to the workspace itself, which is no secret.
 	}
 	h.hidden = append(h.hidden, real)
-	if real == path || !exists(real) || files.Mode != policy.WorkspaceWrite {
+	if real == path || !hostpath.Exists(real) || files.Mode != policy.WorkspaceWrite {
 		return nil
 	}
 	links, _, _ := hostpath.Trace(path)
@@ -143,7 +143,7 @@ func (h *hiding) add(files policy.Files, root, path string) error {
 
 // hideLocked hides the folder on the way to path that cannot be entered.
 func (h *hiding) hideLocked(root, path string) {
-	for !exists(path) && hostpath.Within(root, filepath.Dir(path)) {
+	for !hostpath.Exists(path) && hostpath.Within(root, filepath.Dir(path)) {
 		path = filepath.Dir(path)
 	}
 	if path != root && hostpath.Within(root, path) {

@@ -45,7 +45,7 @@ func (v View) Mounts() []backend.Mount {
 func (v View) boundaries() []string {
 	files := v.files
 	paths := slices.Concat(files.Write, files.Read, files.Hidden, files.Private, v.git.Protected, v.git.Pinned)
-	paths = slices.DeleteFunc(paths, func(path string) bool { return !exists(path) })
+	paths = slices.DeleteFunc(paths, func(path string) bool { return !hostpath.Exists(path) })
 	seen := map[string]bool{}
 	for _, path := range paths {
 		dir := filepath.Dir(path)

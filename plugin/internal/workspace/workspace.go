@@ -138,8 +138,3 @@ func unusable(path string, err error) error {
 	}
 	return fmt.Errorf("%.300q cannot be used: %w", path, cmp.Or(errors.Unwrap(err), err))
 }
-
-func exists(path string) bool {
-	_, err := os.Lstat(path)
-	return err == nil
-}
