@@ -1,16 +1,12 @@
 package docker
 
 import (
-	"golang.org/x/sys/unix"
-
 	"github.com/glovebox-sh/glovebox/backend/internal/cgroupfs"
+	"github.com/glovebox-sh/glovebox/backend/internal/kernel"
 )
 
 // swapless reports whether the engine runs on this kernel, and that has no swap.
 func (c *connection) swapless() bool {
-	var system unix.Utsname
-	if _, _, local := c.Owner(); !local || unix.Uname(&system) != nil {
-		return false
-	}
-	return unix.ByteSliceToString(system.Release[:]) == c.facts.Kernel && !cgroupfs.HostSwaps()
+	_, _, local := c.Owner()
+	return local && kernel.Release() == c.facts.Kernel && !cgroupfs.HostSwaps()
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/backend/internal/filter"
+	"github.com/glovebox-sh/glovebox/backend/internal/kernel"
 )
 
 // namespaces asks for all but the cgroup namespace, which has to wait until the
@@ -65,15 +66,10 @@ func canUngroup() bool {
 // countsProcesses reports whether RLIMIT_NPROC binds uid within one user
 // namespace. It has been counted that way since Linux 5.14, and never binds root.
 func countsProcesses(uid int) bool {
-	var name unix.Utsname
-	var major, minor int
-	if unix.Uname(&name) == nil {
-		_, _ = fmt.Sscanf(unix.ByteSliceToString(name.Release[:]), "%d.%d", &major, &minor)
-	}
 	for _, r := range idMap("uid_map") {
 		if r.ContainerID == uid && r.HostID == 0 {
 			return false
 		}
 	}
-	return uid != 0 && (major > 5 || major == 5 && minor >= 14)
+	return uid != 0 && kernel.AtLeast(5, 14)
 }

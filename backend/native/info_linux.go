@@ -8,7 +8,7 @@ import (
 	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/backend/internal/cgroup"
 	"github.com/glovebox-sh/glovebox/backend/internal/cgroupfs"
-	"github.com/glovebox-sh/glovebox/backend/internal/notify"
+	"github.com/glovebox-sh/glovebox/backend/internal/kernel"
 )
 
 // namespaceFix tells how to allow user namespaces on this machine.
@@ -35,14 +35,14 @@ func namespacedInfo(spec backend.Spec, h host) backend.Info {
 	info := describe(h.python, boundary)
 	info.Guarantees = backend.Guarantees{
 		Files: true, Mounts: true, Network: true, Loopback: true, Processes: true, Pids: h.limitsByRlimit(spec),
-		Changes: notify.Works(),
+		Changes: kernel.CanWatchWrites(),
 	}
 	return withLimits(info, spec.Limits, h.group)
 }
 
 func weakInfo(spec backend.Spec, h host, why error) backend.Info {
 	info := describe(h.python, fmt.Sprintf("Landlock %d, seccomp, no namespaces", h.landlock))
-	info.Guarantees = backend.Guarantees{Files: true, Network: true, Changes: notify.Works()}
+	info.Guarantees = backend.Guarantees{Files: true, Network: true, Changes: kernel.CanWatchWrites()}
 	processes := "can list the host's processes"
 	if h.landlock < landlockScopes {
 		processes += " and signal this user's"

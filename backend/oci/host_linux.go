@@ -6,11 +6,9 @@ import (
 	"os"
 	"path/filepath"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/backend/internal/cgroupfs"
-	"github.com/glovebox-sh/glovebox/backend/internal/notify"
+	"github.com/glovebox-sh/glovebox/backend/internal/kernel"
 )
 
 // host holds what this machine offers. It is found out once.
@@ -26,11 +24,7 @@ func survey(stateDir string) (*host, error) {
 		return nil, errors.New("the oci backend needs a state folder")
 	}
 	h := &host{rootless: os.Geteuid() != 0}
-	var name unix.Utsname
-	if err := unix.Uname(&name); err != nil {
-		return nil, err
-	}
-	release := unix.ByteSliceToString(name.Release[:])
+	release := kernel.Release()
 	if _, err := fmt.Sscanf(release, "%d.%d", &h.kernel[0], &h.kernel[1]); err != nil || !h.atLeast(5, 3) {
 		return nil, fmt.Errorf("the oci backend needs Linux 5.3 or later, and this is %s; use --backend docker",
 			release)
@@ -81,7 +75,7 @@ func (h *host) describe(r runtime, c cgroups) backend.Info {
 	info := backend.Info{Name: "oci", Detail: filepath.Base(r.path), Guarantees: backend.Guarantees{
 		Files: true, Mounts: true, Network: true, Loopback: true, Processes: true,
 		Memory: c.memory, CPUs: c.cpu, Pids: c.pids || h.countsProcesses(r),
-		Changes: r.kind != runsc && notify.Works(),
+		Changes: r.kind != runsc && kernel.CanWatchWrites(),
 	}}
 	fix := "enable that controller (for memory, with swap accounting) and mount " + cgroupMount + " writable"
 	if h.rootless {
