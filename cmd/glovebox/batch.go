@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -61,8 +63,8 @@ or with --check 2 if a program failed or a verdict is not passed.`,
 				return err
 			}
 			s.Mode = cmp.Or(s.Mode, string(policy.ReadOnly))
-			if len(s.Tools) == 0 {
-				s.Tools = batchTools
+			if s.Tools, err = toolsForBatch(s.Tools); err != nil {
+				return err
 			}
 			in, err := openInput(files, "the calls")
 			if err != nil {
@@ -79,6 +81,19 @@ or with --check 2 if a program failed or a verdict is not passed.`,
 	f.StringVar(&own.output, "output", "", "write the answers to `FILE`")
 	f.BoolVar(&own.resume, "resume", false, "skip the ids that the --output file already answers")
 	return cmd
+}
+
+// toolsForBatch returns the batchTools that the operator allows. A config that serves agents too may allow others.
+func toolsForBatch(allowed []string) ([]string, error) {
+	if len(allowed) == 0 {
+		return batchTools, nil
+	}
+	unfit := func(name string) bool { return !slices.Contains(batchTools, name) }
+	tools := slices.DeleteFunc(slices.Clone(allowed), unfit)
+	if len(tools) == 0 {
+		return nil, fmt.Errorf("--tools names no tool that batch has; add one of %s", strings.Join(batchTools, ", "))
+	}
+	return tools, nil
 }
 
 func (f batchFlags) run(s *config.Settings, in *os.File) error {
