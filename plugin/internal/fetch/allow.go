@@ -39,8 +39,7 @@ func (s Secret) allows(method string, target *url.URL) bool {
 		return true
 	}
 	asked, clean := readings(target.EscapedPath())
-	// Many frameworks take _method for the method.
-	if !clean || strings.Contains(strings.ToLower(unescape(target.RawQuery)), "_method=") {
+	if !clean || overridesMethod(target) {
 		return false
 	}
 	return slices.ContainsFunc(s.Allow, func(entry string) bool {
@@ -49,6 +48,11 @@ func (s Secret) allows(method string, target *url.URL) bool {
 		return valid && (allowedMethod == "*" || allowedMethod == method) &&
 			matches(patterns.strict, asked.strict) && matches(patterns.loose, asked.loose)
 	})
+}
+
+// overridesMethod reports whether a query has _method, which many frameworks take for the method.
+func overridesMethod(target *url.URL) bool {
+	return strings.Contains(strings.ToLower(unescape(target.RawQuery)), "_method=")
 }
 
 // pathParts holds the two ways in which servers divide a path.

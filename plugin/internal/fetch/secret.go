@@ -60,7 +60,7 @@ func (c *Client) sign(name, method string, to target, header http.Header, observ
 
 func (c *Client) whyNotAllowed(name, method string, asked *url.URL) string {
 	request := c.Mask(method + " " + asked.EscapedPath())
-	if _, clean := readings(asked.EscapedPath()); !clean || strings.Contains(asked.RawQuery, "_method=") {
+	if _, clean := readings(asked.EscapedPath()); !clean || overridesMethod(asked) {
 		return fmt.Sprintf("the secret %q is not sent with %.200q, which a server could take for another request; "+
 			"use a plain path that its allow lists", name, request)
 	}

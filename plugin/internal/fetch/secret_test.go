@@ -59,6 +59,7 @@ func TestProgramsUseASecretWithoutSeeingIt(t *testing.T) {
 		"GET http://127.0.0.1:81/x/keys":           `add "GET /x/keys" to its allow`,
 		"GET http://example.com/x/models/../keys":  "could take for another",
 		"POST http://example.com/x/chat?_method=X": "could take for another",
+		"POST http://example.com/x/chat?_METHOD=X": "could take for another",
 	} {
 		method, target, _ := strings.Cut(request, " ")
 		req, _ := http.NewRequest(method, target, strings.NewReader("body"))
