@@ -162,7 +162,7 @@ func (s *Session) PastRuns(runID string) iter.Seq2[PastRun, error] {
 func pastRun(run journal.Run) PastRun {
 	past := PastRun{
 		RunID: run.ID, Ended: run.Ended, Tool: run.Tool, Label: run.Label, Undid: run.Undoes,
-		Interrupted: run.Interrupted, Changes: changes.List(run),
+		Interrupted: run.Interrupted, TouchedHistory: run.TouchedHistory(), Changes: changes.List(run),
 	}
 	past.Summary = changes.Summary(run, past.Changes)
 	_, past.Notes = changes.Describe(run)

@@ -98,7 +98,7 @@ func describeChanges(run plugin.PastRun) string {
 	for _, change := range run.Changes {
 		lines = append(lines, change.Operation+"  "+inert.LineOf(change.Path, 4096))
 	}
-	if strings.HasSuffix(run.Summary, "git's history") {
+	if run.TouchedHistory {
 		lines = append(lines, "It touched git's history.")
 	}
 	for _, text := range run.Notes {

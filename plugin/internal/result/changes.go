@@ -79,5 +79,7 @@ type PastRun struct {
 	// Changes has them all. Summary names the first few, and says whether git's history was touched.
 	Changes []Change `json:"changes"`
 	Summary string   `json:"-"`
-	Notes   []string `json:"notes,omitempty"`
+	// TouchedHistory says that the run moved a branch, a tag or HEAD, or removed git's objects.
+	TouchedHistory bool     `json:"-"`
+	Notes          []string `json:"notes,omitempty"`
 }
