@@ -58,7 +58,7 @@ func (c *invocation) httpRequest(ctx context.Context) (*Result, error) {
 	} else {
 		c.record.End(audit.Outcome{Status: "error", Code: response.Error.Code})
 	}
-	return newResult(response, response.Text(), fetch.Markers(response)...), nil
+	return newResult(response, response.Text(), response.Markers()...), nil
 }
 
 // createDownload opens the file that saveTo names. Only such a request pays for a look at the disk.

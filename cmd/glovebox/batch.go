@@ -151,7 +151,7 @@ func (f batchFlags) run(s *config.Settings, in *os.File) error {
 }
 
 // atMost admits so many programs at a time, however many cases a line has.
-func atMost(programs int) admission {
+func atMost(programs int) admitter {
 	places := semaphore.NewWeighted(int64(programs))
 	return func(ctx context.Context) (func(), error) {
 		return func() { places.Release(1) }, places.Acquire(ctx, 1)

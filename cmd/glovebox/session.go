@@ -35,12 +35,12 @@ func oneShot(s *config.Settings) (*plugin.Session, error) {
 	return plugin.New(c)
 }
 
-// An admission is a [plugin.Config.Admit].
-type admission = func(context.Context) (release func(), err error)
+// An admitter is a [plugin.Config.Admit].
+type admitter = func(context.Context) (release func(), err error)
 
 // pooled returns a session for many calls, and the function that ends it. With oneUser, the calls are one person's
 // work: each can read the outputs of the others, and has the host's time zone.
-func pooled(s *config.Settings, oneUser bool, admit admission) (*plugin.Session, func(), error) {
+func pooled(s *config.Settings, oneUser bool, admit admitter) (*plugin.Session, func(), error) {
 	if s.Timeout.None() {
 		return nil, nil, config.ErrNoTimeout
 	}

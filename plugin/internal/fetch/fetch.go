@@ -73,12 +73,8 @@ func (c *Client) Do(ctx context.Context, arguments json.RawMessage, options Opti
 	if err == nil {
 		return &Result{OK: true, Response: response}
 	}
-	code := gate.Connect
-	if known, ok := errors.AsType[*gate.Error](err); ok {
-		code = known.Code
-	}
 	message := oneLine(c.show(err.Error()), maxMessage)
-	result := &Result{Error: &Failure{Stage: "request", Code: string(code), Message: message}}
+	result := &Result{Error: &Failure{Stage: "request", Code: string(codeOf(err)), Message: message}}
 	if response != nil {
 		result.Partial = &Partial{Status: response.Status, Headers: response.Headers, Text: response.body()}
 	}
@@ -96,6 +92,14 @@ const (
 
 func fail(code gate.Code, format string, args ...any) error {
 	return &gate.Error{Code: code, Message: fmt.Sprintf(format, args...)}
+}
+
+// codeOf takes an error that has no code for a failure to connect.
+func codeOf(err error) gate.Code {
+	if known, ok := errors.AsType[*gate.Error](err); ok {
+		return known.Code
+	}
+	return gate.Connect
 }
 
 // show masks text from outside, and makes it valid UTF-8.

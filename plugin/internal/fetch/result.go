@@ -100,7 +100,7 @@ func (r *Result) Text() string {
 	if body := r.body(); body != "" {
 		lines = append(lines, "", clip(strings.TrimSuffix(body, "\n"), maxTextBody))
 	}
-	return strings.Join(append(lines, Markers(r)...), "\n")
+	return strings.Join(append(lines, r.Markers()...), "\n")
 }
 
 func (r *Response) body() string {
@@ -111,7 +111,7 @@ func (r *Response) body() string {
 }
 
 // Markers returns the bracketed lines with which the text of a response ends.
-func Markers(r *Result) (lines []string) {
+func (r *Result) Markers() (lines []string) {
 	if !r.OK {
 		return nil
 	}

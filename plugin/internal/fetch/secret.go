@@ -1,7 +1,6 @@
 package fetch
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -103,11 +102,7 @@ func (p programSecrets) Send(
 	if err == nil {
 		return resp, nil
 	}
-	code := gate.Connect
-	if known, ok := errors.AsType[*gate.Error](err); ok {
-		code = known.Code
-	}
-	return nil, fail(code, "%s", p.Mask(err.Error()))
+	return nil, fail(codeOf(err), "%s", p.Mask(err.Error()))
 }
 
 // maskResponse takes every secret out of a response, whose body still streams. It closes the body if it fails.

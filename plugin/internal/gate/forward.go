@@ -17,7 +17,7 @@ func (g *Gate) forward(conn Conn, in io.Reader, req *http.Request, r *route) err
 	if !httpguts.HeaderValuesContainsToken(req.Header["Connection"], "upgrade") {
 		upgrade = ""
 	}
-	prepare(conn, req)
+	fitForForwarding(conn, req)
 	if upgrade != "" {
 		req.Header["Connection"], req.Header["Upgrade"] = []string{"Upgrade"}, []string{upgrade}
 	}
@@ -40,8 +40,8 @@ func (g *Gate) forward(conn Conn, in io.Reader, req *http.Request, r *route) err
 	return nil
 }
 
-// prepare makes a program's request fit to be sent on.
-func prepare(conn Conn, req *http.Request) {
+// fitForForwarding answers what a program's request asks of us, and takes out what must not be sent on.
+func fitForForwarding(conn Conn, req *http.Request) {
 	if strings.EqualFold(req.Header.Get("Expect"), "100-continue") {
 		req.Header.Del("Expect")
 		_, _ = io.WriteString(conn, "HTTP/1.1 100 Continue\r\n\r\n") // A failure shows again with the body.

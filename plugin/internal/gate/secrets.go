@@ -38,7 +38,7 @@ func (g *Gate) signedFor(to policy.Endpoint) (_ policy.Endpoint, signed bool) {
 
 // forwardSigned relays one request over HTTPS, with its credential.
 func (g *Gate) forwardSigned(conn Conn, req *http.Request, to policy.Endpoint, observe func(Decision)) error {
-	prepare(conn, req)
+	fitForForwarding(conn, req)
 	// A job that took the port of the secret's host would be sent the secret.
 	req = req.Clone(WithJobs(req.Context(), nil))
 	send := func(req *http.Request) (*http.Response, error) {

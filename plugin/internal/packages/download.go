@@ -83,7 +83,7 @@ func explainFailure(err error, host, what string) error {
 	case !known:
 		return temporaryError{error: fmt.Errorf(form, what, host+" gave no valid answer")}
 	case failure.Code == gate.Denied:
-		return refusal("cannot fetch %s: %w", what, failure)
+		return refuse("cannot fetch %s: %w", what, failure)
 	case failure.Code == gate.Invalid:
 		return fmt.Errorf(form, what, failure.Message)
 	}

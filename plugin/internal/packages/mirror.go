@@ -110,10 +110,10 @@ func (m *Mirror) stray(u *url.URL) error {
 	}
 	const reason = "the installer can reach only the package index and the files that it lists"
 	m.Observe(gate.Decision{Target: target, Reason: reason})
-	return refusal("network access to %s denied: %s", target, reason)
+	return refuse("network access to %s denied: %s", target, reason)
 }
 
-func refusal(format string, args ...any) error { return Refusal{fmt.Errorf(format, args...)} }
+func refuse(format string, args ...any) error { return Refusal{fmt.Errorf(format, args...)} }
 
 // respond writes a response's head. A negative length means that the body ends when the connection does.
 func respond(conn io.Writer, status int, contentType string, length int64) {
@@ -131,7 +131,7 @@ func (m *Mirror) servePage(ctx context.Context, conn io.Writer, project string) 
 		return missingError{err}
 	}
 	if len(m.Allow) > 0 && !slices.Contains(m.Allow, name) {
-		return refusal("they need %s, which is not among the allowed packages; "+
+		return refuse("they need %s, which is not among the allowed packages; "+
 			"the operator can add --allow-package %[1]s", name)
 	}
 	ctx, cancel := context.WithTimeout(ctx, pageTime)
@@ -201,7 +201,7 @@ func (m *Mirror) relay(conn io.Writer, resp *http.Response, name string, hashes 
 		var n int64
 		n, err = io.CopyN(conn, body, 4<<20)
 		if m.downloaded.Add(n) > maxDownload {
-			return refusal("the downloads are over the limit of 8 GiB; put such packages in the image")
+			return refuse("the downloads are over the limit of 8 GiB; put such packages in the image")
 		}
 	}
 	switch got := hex.EncodeToString(digest.Sum(nil)); {
@@ -210,6 +210,6 @@ func (m *Mirror) relay(conn io.Writer, resp *http.Response, name string, hashes 
 	case !errors.Is(err, io.EOF):
 		return fmt.Errorf("the download of %s was cut short; try again", name)
 	default:
-		return refusal("%s has the hash sha256:%s, which is not among those required", name, got)
+		return refuse("%s has the hash sha256:%s, which is not among those required", name, got)
 	}
 }

@@ -72,7 +72,7 @@ func (m *Mirror) rewrite(resp *http.Response, name string) (page []byte, err err
 		}
 		number, ok := m.list(listedFile{*link, hashes})
 		if !ok {
-			return nil, refusal("their pages list over %d files; name versions, or fewer packages", maxLinks)
+			return nil, refuse("their pages list over %d files; name versions, or fewer packages", maxLinks)
 		}
 		mirrored := url.URL{Path: fmt.Sprintf("/%d/%s", number, path.Base(link.Path)), Fragment: link.Fragment}
 		tag.Attr[href].Val = mirrored.String()
@@ -85,7 +85,7 @@ func (m *Mirror) rewrite(resp *http.Response, name string) (page []byte, err err
 		return nil, fmt.Errorf("the page of package %s at %s lists no package files; "+
 			"check --package-index, which usually ends in /simple/", name, m.Index)
 	case !keptAny:
-		return nil, refusal("the index lists no file of %s with a hash that the requirements give", name)
+		return nil, refuse("the index lists no file of %s with a hash that the requirements give", name)
 	}
 	return page, nil
 }

@@ -62,7 +62,7 @@ func (u *Undone) Render() (text string, markers []string) {
 		markers = append(markers, Marker("%s", note))
 	}
 	markers = append(markers, u.changesMarkers()...)
-	return AppendLines("undid run "+u.Undid, markers...), markers
+	return appendLines("undid run "+u.Undid, markers...), markers
 }
 
 // A PastRun is a run that the journal has.

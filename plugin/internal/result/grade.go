@@ -83,11 +83,11 @@ func (g *Grade) Text() string {
 			continue
 		}
 		if shown++; shown > maxCasesInText {
-			return AppendLines(text, Marker("the other cases are only in the structured result"))
+			return appendLines(text, Marker("the other cases are only in the structured result"))
 		}
-		text = AppendLines(text, Marker("case %s: %s", inert.LineOf(c.Name, 100), c.Summary()))
+		text = appendLines(text, Marker("case %s: %s", inert.LineOf(c.Name, 100), c.Summary()))
 		if stderr := c.Stderr.Text; stderr != "" {
-			text = AppendLines(text, strings.ToValidUTF8(stderr[max(0, len(stderr)-maxStderrInText):], ""))
+			text = appendLines(text, strings.ToValidUTF8(stderr[max(0, len(stderr)-maxStderrInText):], ""))
 		}
 	}
 	return text

@@ -25,7 +25,7 @@ type JobStarted struct {
 // Render returns the text for a model, and the markers with which it ends.
 func (j *JobStarted) Render() (text string, markers []string) {
 	markers = j.Saved.markers()
-	return AppendLines("started background job "+j.JobID, markers...), markers
+	return appendLines("started background job "+j.JobID, markers...), markers
 }
 
 // A Job is one job in brief.
@@ -79,5 +79,5 @@ func (j *JobOutput) Render(terms Terms) (text string, markers []string) {
 	if j.Ending != nil {
 		markers = append(markers, j.markers(terms, nil)...)
 	}
-	return AppendLines(cmp.Or(streamsText(j.Stdout, j.Stderr), "(no new output)"), markers...), markers
+	return appendLines(cmp.Or(streamsText(j.Stdout, j.Stderr), "(no new output)"), markers...), markers
 }

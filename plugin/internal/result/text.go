@@ -42,7 +42,7 @@ type Terms struct {
 func (r *Run) Render(terms Terms) (text string, markers []string) {
 	markers = r.markers(terms, r.Saved)
 	body := cmp.Or(streamsText(r.Stdout, r.Stderr), "("+terms.Tool+" completed with no output)")
-	return AppendLines(body, markers...), markers
+	return appendLines(body, markers...), markers
 }
 
 // Marker formats a line of ours that follows a program's output. Whatever is put into it, it stays one inert line.
@@ -50,8 +50,8 @@ func Marker(format string, args ...any) string {
 	return "[" + inert.LineOf(fmt.Sprintf(format, args...), MaxNote) + "]"
 }
 
-// AppendLines starts each of lines on a line of its own.
-func AppendLines(text string, lines ...string) string {
+// appendLines starts each of lines on a line of its own.
+func appendLines(text string, lines ...string) string {
 	if text != "" && len(lines) > 0 && !strings.HasSuffix(text, "\n") {
 		text += "\n"
 	}
@@ -62,7 +62,7 @@ func streamsText(stdout, stderr Output) string {
 	if stderr.Marked() == "" {
 		return stdout.Marked()
 	}
-	return AppendLines(stdout.Marked(), "[stderr]", stderr.Marked())
+	return appendLines(stdout.Marked(), "[stderr]", stderr.Marked())
 }
 
 // Marked returns the text and, if it was cut, a marker that says where the rest is.
@@ -70,7 +70,7 @@ func (o Output) Marked() string {
 	if !o.Truncated {
 		return o.Text
 	}
-	return AppendLines(o.Text, Marker("output truncated; full output: %s", cmp.Or(o.SpillPath, "(unavailable)")))
+	return appendLines(o.Text, Marker("output truncated; full output: %s", cmp.Or(o.SpillPath, "(unavailable)")))
 }
 
 func (s *Saved) markers() []string {

@@ -6,6 +6,7 @@ package schema
 
 import (
 	"encoding/json"
+	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -57,9 +58,7 @@ func Of(first any, others ...any) Schema {
 	all := ofType(reflect.TypeOf(first))
 	for _, other := range others {
 		next := ofType(reflect.TypeOf(other))
-		for name, property := range next.Properties {
-			all.Properties[name] = property
-		}
+		maps.Copy(all.Properties, next.Properties)
 		all.Required = slices.DeleteFunc(all.Required, func(name string) bool {
 			return !slices.Contains(next.Required, name)
 		})

@@ -7,6 +7,7 @@ import (
 	"crypto/tls"
 	"encoding/json"
 	"io"
+	"iter"
 	"log/slog"
 	"net"
 	"net/http"
@@ -102,7 +103,7 @@ type peerAnswer[T any] struct {
 
 // askPeers sends a request to every other replica, and yields their answers as they come. One that fails is left out,
 // as one that has died holds nothing. It asks nobody for a caller who is itself a replica.
-func askPeers[T any](ctx context.Context, p *Peers, method, target string) func(func(peerAnswer[T]) bool) {
+func askPeers[T any](ctx context.Context, p *Peers, method, target string) iter.Seq[peerAnswer[T]] {
 	return func(yield func(peerAnswer[T]) bool) {
 		if p == nil || callerOf(ctx).forwarded {
 			return
