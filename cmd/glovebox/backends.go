@@ -3,12 +3,8 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"os"
-	"runtime"
 	"slices"
-	"strings"
 
 	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/backend/docker"
@@ -65,94 +61,4 @@ func (w withPython) Start(ctx context.Context, spec backend.Spec) (backend.Proce
 func (w withPython) command(spec backend.Spec) backend.Spec {
 	spec.Argv = slices.Concat([]string{w.python}, spec.Argv[1:])
 	return spec
-}
-
-// A chooser is auto or container. It chooses once, when it is first needed.
-type chooser struct {
-	settings *config.Settings
-	turn     chan struct{} // a lock that a cancelled call need not wait for
-	chosen   backend.Backend
-}
-
-func (c *chooser) Check(ctx context.Context, image string) (backend.Info, error) {
-	b, err := c.backend(ctx)
-	if err != nil {
-		return backend.Info{}, err
-	}
-	return b.Check(ctx, image)
-}
-
-func (c *chooser) Start(ctx context.Context, spec backend.Spec) (backend.Process, error) {
-	b, err := c.backend(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return b.Start(ctx, spec)
-}
-
-func (c *chooser) backend(ctx context.Context) (backend.Backend, error) {
-	select {
-	case c.turn <- struct{}{}:
-		defer func() { <-c.turn }()
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-	if c.chosen == nil {
-		b, hint, err := choose(ctx, c.settings)
-		if err = cmp.Or(ctx.Err(), err); err != nil {
-			return nil, err
-		}
-		c.chosen = b
-		if hint != "" && !c.settings.NoHints {
-			note(hint)
-		}
-	}
-	return c.chosen, nil
-}
-
-// choose prefers a container that works; then native, if that is allowed and
-// can confine; then a container whose image can be fetched.
-func choose(ctx context.Context, s *config.Settings) (b backend.Backend, hint string, err error) {
-	if mayUseHost(s) && s.Python != "" {
-		return newBackend("native", s), "", nil // the interpreter is the host's
-	}
-	names := []string{"docker", "oci"}
-	if strings.HasPrefix(s.Image, "docker-archive:") {
-		names = names[1:]
-	}
-	hasNative := mayUseHost(s) && runtime.GOOS == "linux"
-	var lacksImage backend.Backend
-	var failures []error
-	hint = "no container engine is ready, so the native backend is used; " +
-		"glovebox doctor says more, and --backend native drops this line"
-	for _, name := range names {
-		b := newBackend(name, s)
-		info, err := b.Check(ctx, s.Image)
-		// An engine can answer and still be unable to run a program in this workspace.
-		if err == nil && hasNative {
-			if err = proveWorks(ctx, s, b, info); err != nil {
-				hint = name + " cannot run programs in this workspace, so the native backend is used; " +
-					"glovebox doctor says why, and --backend native drops this line"
-			}
-		}
-		switch {
-		case err == nil:
-			return b, "", nil
-		case !errors.Is(err, backend.ErrNoImage):
-			failures = append(failures, fmt.Errorf("%s: %w", name, err))
-		case lacksImage == nil:
-			lacksImage = b
-			if name == "docker" {
-				hint = "the image is not built yet, so the native backend is used; " +
-					"for containers, run glovebox image build"
-			}
-		}
-	}
-	switch {
-	case hasNative:
-		return newBackend("native", s), hint, nil
-	case lacksImage != nil:
-		return lacksImage, "", nil
-	}
-	return nil, "", fmt.Errorf("no container backend works here:\n%w", errors.Join(failures...))
 }

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/config"
+	"github.com/glovebox-sh/glovebox/internal/inert"
 	"github.com/glovebox-sh/glovebox/internal/signals"
 	"github.com/glovebox-sh/glovebox/plugin"
 )
@@ -47,15 +48,6 @@ func (r *runFlags) call(tool string, console *plugin.Console) plugin.Call {
 	}
 	arguments, _ := json.Marshal(r)
 	return plugin.Call{Tool: tool, Arguments: arguments, Console: console, Progress: note}
-}
-
-// loadForWorkspace loads the settings of a command that shows programs the workspace.
-func loadForWorkspace(flags *config.Flags) (*config.Settings, error) {
-	s, err := flags.Load()
-	if err != nil {
-		return nil, err
-	}
-	return s, s.CheckWorkspace()
 }
 
 // runOnce makes one call that runs a program, in a session of its own.
@@ -102,4 +94,19 @@ func (r *runFlags) report(ctx context.Context, result *plugin.Result) error {
 		return exitStatus(128 + signals.Number(*run.Signal))
 	}
 	return exitStatus(*run.ExitCode)
+}
+
+// openInput opens a command's FILE argument, or stdin.
+func openInput(files []string, what string) (*os.File, error) {
+	if len(files) > 0 && files[0] != "-" {
+		file, err := os.Open(files[0])
+		if err != nil {
+			return nil, fmt.Errorf("cannot read %s: %w", what, inert.Error(err))
+		}
+		return file, nil
+	}
+	if len(files) == 0 && term.IsTerminal(int(os.Stdin.Fd())) {
+		return nil, fmt.Errorf("name a FILE or pipe in %s; see --help for examples", what)
+	}
+	return os.Stdin, nil
 }

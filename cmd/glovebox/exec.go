@@ -1,14 +1,10 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"io"
-	"os"
-	"os/signal"
 	"sync"
 	"sync/atomic"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -90,21 +86,4 @@ type announcingReader struct {
 func (a *announcingReader) Read(p []byte) (int, error) {
 	a.begin()
 	return a.Reader.Read(p)
-}
-
-// forwardSignals returns the signals that come while running is true. An earlier one ends the context.
-func forwardSignals(running *atomic.Bool) (context.Context, <-chan int) {
-	ctx, cancel := context.WithCancelCause(context.Background())
-	received, forwarded := make(chan os.Signal, 8), make(chan int, 8)
-	signal.Notify(received, append(endingSignals(), programSignals()...)...)
-	go func() {
-		for sig := range received {
-			if number := int(sig.(syscall.Signal)); running.Load() {
-				forwarded <- number
-			} else {
-				cancel(exitStatus(128 + number))
-			}
-		}
-	}()
-	return ctx, forwarded
 }

@@ -2,7 +2,6 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -10,7 +9,6 @@ import (
 	"runtime"
 	"runtime/debug"
 	"syscall"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -75,31 +73,6 @@ func main() {
 
 // note tells the user something, on stderr.
 func note(message string) { fmt.Fprintln(os.Stderr, "glovebox:", inert.Message(message)) }
-
-// endingSignals lists the signals that ask us to end.
-func endingSignals() []os.Signal {
-	if signal.Ignored(syscall.SIGHUP) { // nohup
-		return []os.Signal{os.Interrupt, syscall.SIGTERM}
-	}
-	return []os.Signal{os.Interrupt, syscall.SIGTERM, syscall.SIGHUP}
-}
-
-// interruptible returns a context that the first of the endingSignals ends, with the exit status as its cause. After a
-// second one, clean-up has only cleanUpTime more, and what is left of the sandboxes then ends by itself.
-func interruptible() context.Context {
-	const cleanUpTime = 3 * time.Second
-	ctx, cancel := context.WithCancelCause(context.Background())
-	signals := make(chan os.Signal, 2)
-	signal.Notify(signals, endingSignals()...)
-	go func() {
-		status := 128 + int((<-signals).(syscall.Signal))
-		cancel(exitStatus(status))
-		<-signals
-		time.Sleep(cleanUpTime)
-		os.Exit(status)
-	}()
-	return ctx
-}
 
 func versionCommand() *cobra.Command {
 	return &cobra.Command{

@@ -3,17 +3,14 @@ package main
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/config"
-	"github.com/glovebox-sh/glovebox/internal/inert"
 	"github.com/glovebox-sh/glovebox/plugin"
 )
 
@@ -98,21 +95,6 @@ func (p *pythonFlags) console(cmd *cobra.Command, args []string, s *config.Setti
 		console.File, _ = filepath.Abs(console.File)
 	}
 	return console, nil
-}
-
-// openInput opens a command's FILE argument, or stdin.
-func openInput(files []string, what string) (*os.File, error) {
-	if len(files) > 0 && files[0] != "-" {
-		file, err := os.Open(files[0])
-		if err != nil {
-			return nil, fmt.Errorf("cannot read %s: %w", what, inert.Error(err))
-		}
-		return file, nil
-	}
-	if len(files) == 0 && term.IsTerminal(int(os.Stdin.Fd())) {
-		return nil, fmt.Errorf("name a FILE or pipe in %s; see --help for examples", what)
-	}
-	return os.Stdin, nil
 }
 
 func readSource(files []string) ([]byte, error) {

@@ -63,3 +63,26 @@ func pooled(s *config.Settings, oneUser bool, admit admitter) (*plugin.Session, 
 		_ = pool.Close()
 	}, nil
 }
+
+// loadForWorkspace loads the settings of a command that shows programs the workspace.
+func loadForWorkspace(flags *config.Flags) (*config.Settings, error) {
+	s, err := flags.Load()
+	if err != nil {
+		return nil, err
+	}
+	return s, s.CheckWorkspace()
+}
+
+// journalSession returns a session for the journal as it is, whatever the settings say of later runs.
+func journalSession(flags *config.Flags) (*plugin.Session, error) {
+	s, err := flags.Load()
+	if err != nil {
+		return nil, err
+	}
+	c, err := sessionConfig(s)
+	if err != nil {
+		return nil, err
+	}
+	c.Tools, c.NoUndo = nil, false
+	return plugin.New(c)
+}

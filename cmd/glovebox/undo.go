@@ -49,20 +49,6 @@ too, so a second one takes the first back; to go further back, name the runs.`,
 	return cmd
 }
 
-// journalSession returns a session for the journal as it is, whatever the settings say of later runs.
-func journalSession(flags *config.Flags) (*plugin.Session, error) {
-	s, err := flags.Load()
-	if err != nil {
-		return nil, err
-	}
-	c, err := sessionConfig(s)
-	if err != nil {
-		return nil, err
-	}
-	c.Tools, c.NoUndo = nil, false
-	return plugin.New(c)
-}
-
 func runNamed(args []string) string {
 	if len(args) == 0 {
 		return ""

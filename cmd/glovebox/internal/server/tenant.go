@@ -71,12 +71,3 @@ func (t *tenant) close() {
 	t.mcp.close()
 	_ = t.pool.Close()
 }
-
-// call makes a tool call for the caller in ctx, whichever route it came by.
-func (s *Server) call(ctx context.Context, call plugin.Call) (*plugin.Result, error) {
-	result, err := callerOf(ctx).tenant.session.Call(ctx, call)
-	if err == nil && s.options.Peers != nil {
-		s.joinReplicas(ctx, call, result)
-	}
-	return result, err
-}

@@ -1,16 +1,11 @@
 package server
 
 import (
-	"bytes"
-	_ "embed"
-	"encoding/json"
 	"io"
 	"io/fs"
 	"net/http"
 	"strings"
 	"time"
-
-	"github.com/glovebox-sh/glovebox/plugin"
 )
 
 // maxUpload is the session's limit, known here to refuse a file before it is sent.
@@ -18,25 +13,6 @@ const maxUpload = 1 << 30
 
 // maxEntries is the most entries in one answer about a folder.
 const maxEntries = 10000
-
-//go:embed openapi.json
-var openAPI string
-
-func (s *Server) callTool(x *exchange) error {
-	body, err := s.readBody(x)
-	if err != nil {
-		return err
-	}
-	if holder := s.holderOf(x.request.Context(), subjectOf(x.parameter, body)); holder != "" {
-		return s.options.Peers.relay(x, holder, body)
-	}
-	call := plugin.Call{Tool: x.parameter, Arguments: body}
-	result, err := s.call(x.request.Context(), call)
-	if err != nil {
-		return err
-	}
-	return x.reply(http.StatusOK, result.JSON)
-}
 
 func (*Server) getFile(x *exchange) error {
 	if x.parameter == "" || strings.HasSuffix(x.parameter, "/") {
@@ -127,31 +103,4 @@ func (*Server) deleteFile(x *exchange) error {
 		return err
 	}
 	return x.reply(http.StatusOK, map[string]string{"path": path, "operation": "delete"})
-}
-
-// describe serves openapi.json, with a path for each of this tenant's tools in
-// place of the one for any tool.
-func (s *Server) describe(x *exchange) error {
-	var document map[string]any
-	if err := json.Unmarshal([]byte(openAPI), &document); err != nil {
-		return err
-	}
-	document["info"].(map[string]any)["version"] = s.options.Version
-	paths := document["paths"].(map[string]any)
-	schemas := document["components"].(map[string]any)["schemas"].(map[string]any)
-	template, err := json.Marshal(paths["/v1/tools/{name}"])
-	if err != nil {
-		return err
-	}
-	delete(paths, "/v1/tools/{name}")
-	for _, tool := range x.caller.tenant.session.Tools(x.request.Context(), false) {
-		var path map[string]map[string]any
-		if err := json.Unmarshal(bytes.ReplaceAll(template, []byte("{name}"), []byte(tool.Name)), &path); err != nil {
-			return err
-		}
-		path["post"]["description"] = tool.Description
-		paths["/v1/tools/"+tool.Name] = path
-		schemas[tool.Name+"_arguments"], schemas[tool.Name+"_result"] = tool.Input, tool.Output
-	}
-	return x.reply(http.StatusOK, document)
 }
