@@ -2,6 +2,8 @@ package plugin
 
 import (
 	"context"
+	"crypto/rand"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"io"
@@ -148,4 +150,11 @@ func checked(args *arguments.Object) error {
 		return refusal.TooLarge.Wrap(args.Err())
 	}
 	return refusal.Invalid.Wrap(args.Err())
+}
+
+// newRunID returns an id that is short enough for a person to type.
+func newRunID() string {
+	id := make([]byte, 6)
+	_, _ = rand.Read(id) // It never fails.
+	return hex.EncodeToString(id)
 }

@@ -2,7 +2,6 @@ package plugin
 
 import (
 	"context"
-	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -124,13 +123,6 @@ func (c *invocation) openSandbox(ctx context.Context, p plan) (box *sandbox.Sand
 		box.Release()
 		leave()
 	}, nil
-}
-
-// newRunID returns an id that is short enough for a person to type.
-func newRunID() string {
-	id := make([]byte, 6)
-	_, _ = rand.Read(id) // It never fails.
-	return hex.EncodeToString(id)
 }
 
 func (c *invocation) terms(p plan, box *sandbox.Sandbox) result.Terms {

@@ -63,7 +63,7 @@ func (c *invocation) undo(ctx context.Context) (*Result, error) {
 		if path == "" {
 			return nil, refusal.Invalid.Errorf("paths has an empty path; leave paths out to undo the whole run")
 		}
-		if path, err = view.Name(path); err != nil {
+		if path, err = view.JournalName(path); err != nil {
 			return nil, err
 		}
 		request.Paths = append(request.Paths, path)

@@ -72,3 +72,11 @@ func (n *network) noteFailure(ctx context.Context, err error) {
 		n.unreached.Store(failure)
 	}
 }
+
+// Network returns the rules that hold for programs.
+func Network(p policy.Policy) policy.Network {
+	if p.NoProgramNetwork {
+		return policy.Network{Public: policy.PublicNone}
+	}
+	return p.Network
+}

@@ -8,8 +8,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"net"
-	"sync"
 	"sync/atomic"
 
 	"github.com/glovebox-sh/glovebox/backend"
@@ -20,97 +18,6 @@ import (
 	"github.com/glovebox-sh/glovebox/plugin/internal/workspace/git"
 	"github.com/glovebox-sh/glovebox/policy"
 )
-
-// maxClosing bounds the sandboxes that are being freed after their calls have returned.
-const maxClosing = 8
-
-// A Config sets up a Launcher. plugin.Config explains the fields.
-type Config struct {
-	Policy              policy.Policy
-	Backend, Unconfined backend.Backend
-	Image               string
-	Preload             []string
-	HostZone            bool
-	CA                  []byte
-	Secrets             gate.Secrets
-	Publish             map[uint16]uint16
-	// Prepare makes the files and folders of glovebox's own that a confined sandbox mounts or hides.
-	Prepare func() error
-	// Watches says whether a sandbox in some mode is to announce its writes.
-	Watches func(policy.Mode) bool
-}
-
-// A Launcher opens one session's sandboxes. It is safe for concurrent use, and must be closed.
-type Launcher struct {
-	config Config
-	gate   *gate.Gate
-	// servers is nil in a Launcher that is sealed.
-	servers *servers
-	*shared
-}
-
-// shared is what a Launcher has in common with those that Sealed derives from it.
-type shared struct {
-	closedGate *gate.Gate
-	// version is Python's in the last confined sandbox. It is nil until the backend has worked.
-	version atomic.Pointer[string]
-	// hostPython says whether the backend runs the host's interpreter. It is nil until that is known.
-	hostPython atomic.Pointer[bool]
-	// toldOfSpelling is set once a result has said that letter case is ignored, which stays so for the session.
-	toldOfSpelling atomic.Bool
-
-	closing      sync.WaitGroup
-	closingSlots chan struct{}
-}
-
-// NewLauncher returns a Launcher. It starts nothing.
-func NewLauncher(config Config) *Launcher {
-	return &Launcher{
-		config: config,
-		gate: gate.New(gate.Config{
-			Network: Network(config.Policy), CAPEM: config.CA, Programs: true, Secrets: config.Secrets,
-		}),
-		servers: &servers{published: map[uint16]net.Listener{}},
-		shared: &shared{
-			closedGate:   gate.New(gate.Config{Network: policy.Network{Public: policy.PublicNone}, Programs: true}),
-			closingSlots: make(chan struct{}, maxClosing),
-		},
-	}
-}
-
-// Sealed returns a Launcher whose sandboxes reach no host and keep UTC. Unless memory is zero it is their limit, if
-// that is lower than the operator's. Closing l closes it too.
-func (l *Launcher) Sealed(memory int64) *Launcher {
-	config := l.config
-	config.Policy.NoProgramNetwork, config.HostZone, config.Publish = true, false, nil
-	if ceiling, _ := config.Policy.Limits(); memory > 0 {
-		config.Policy.Memory = min(memory, ceiling)
-	}
-	return &Launcher{config: config, gate: l.closedGate, shared: l.shared}
-}
-
-// Network returns the rules that hold for programs.
-func Network(p policy.Policy) policy.Network {
-	if p.NoProgramNetwork {
-		return policy.Network{Public: policy.PublicNone}
-	}
-	return p.Network
-}
-
-// Close waits until every sandbox that was released is gone.
-func (l *Launcher) Close() {
-	l.closing.Wait()
-	l.servers.close()
-	l.gate.Close()
-}
-
-// Version returns Python's version in the confined modes, or "" if no sandbox has told it yet.
-func (l *Launcher) Version() string {
-	if version := l.version.Load(); version != nil {
-		return *version
-	}
-	return ""
-}
 
 // A Sandbox is a guest that is ready, and known to enforce what was asked for. It must be released.
 type Sandbox struct {
@@ -189,15 +96,6 @@ func (s *Sandbox) openWrapped(ctx context.Context, wrap Wrapper) error {
 	}
 	s.Sandbox, err = guest.Open(ctx, s.backend, s.spec, s.View.Root)
 	return err
-}
-
-// Warm has a pooled backend start spares for view, and returns at once. The first call will report what is wrong.
-func (l *Launcher) Warm(view workspace.View) {
-	if pool, pooled := l.config.Backend.(backend.Pooled); pooled && view.Confined() {
-		if _, spec, err := l.plan(view); err == nil {
-			pool.Warm(spec)
-		}
-	}
 }
 
 // OpenHelper starts a guest on the same interpreter, for work of glovebox's own. It has only these mounts, nothing of

@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -145,4 +146,42 @@ func (v View) ForTransfer(path, outputs string) (View, string, error) {
 		v.files.Read = slices.DeleteFunc(slices.Clone(v.files.Read), outside)
 	}
 	return v, path, nil
+}
+
+// List describes the first limit of the entries in a folder that programs can read and that sort after a name.
+func (v View) List(path, after string, limit int) ([]fs.FileInfo, error) {
+	path, err := v.locate(path)
+	if err != nil {
+		return nil, err
+	}
+	return hostfs.List(v.files, path, after, limit)
+}
+
+// Remove removes a file, a link or an empty folder that programs may write. before is told its real path first.
+func (v View) Remove(path string, before func(real string) error) (string, error) {
+	path, err := v.locate(path)
+	if err != nil {
+		return "", err
+	}
+	return hostfs.Remove(v.files, path, before)
+}
+
+// Names returns up to limit of the names in a folder, in order. There are none if programs cannot list it.
+func (v View) Names(folder string, limit int) (names []string) {
+	if path, err := v.locate(folder); err == nil {
+		names, _ = hostfs.Names(v.files, path, limit)
+	}
+	return names
+}
+
+// JournalName returns a caller's path as the journal has it: absolute, with no link in the folders that still exist.
+func (v View) JournalName(path string) (string, error) {
+	if err := CheckSize("a path", path); err != nil {
+		return "", err
+	}
+	path = v.Unaliased(absolute(v.folder, path))
+	if dir, err := v.Resolve(filepath.Dir(path)); err == nil {
+		return filepath.Join(dir, filepath.Base(path)), nil
+	}
+	return path, nil
 }

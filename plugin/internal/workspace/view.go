@@ -169,3 +169,19 @@ func (v View) WatchGit() *git.Watch {
 	}
 	return v.workspace.git.Watch(v.git)
 }
+
+// Showing returns the View with more folders readable, each at its Target and under its Path. What the operator hid
+// stays hidden. A program must have had no say in where they lead.
+func (v View) Showing(folders []backend.Link) (View, error) {
+	site := v.site
+	site.Root, site.Folder, site.Shared = v.Root, v.folder, slices.Clip(site.Shared)
+	for _, folder := range folders {
+		site.Shared = append(site.Shared, folder.Target)
+	}
+	wider, err := v.workspace.View(site)
+	wider.aliases = folders
+	return wider, err
+}
+
+// Files returns the View's rules for paths, for the journal, which reaches paths by a way of its own.
+func (v View) Files() policy.Files { return v.files }

@@ -1,0 +1,66 @@
+package gate
+
+import (
+	"context"
+	"errors"
+	"io"
+	"time"
+)
+
+// Splice copies from in to server and from server to conn, until both ways have ended or either has failed.
+// It closes server.
+func Splice(ctx context.Context, conn Conn, in io.Reader, server io.ReadWriteCloser) {
+	defer server.Close()
+	abort := func() { server.Close(); conn.Close() }
+	uploaded := make(chan struct{})
+	defer context.AfterFunc(ctx, func() {
+		// What a program wrote just before it ended is still delivered.
+		select {
+		case <-uploaded:
+		case <-time.After(lingerTime):
+		}
+		abort()
+	})()
+	defer func() { <-uploaded }()
+	go func() {
+		defer close(uploaded)
+		// After a failed write, the server's last words may still be unread.
+		if readErr, _ := pump(server, in); readErr != nil {
+			abort()
+		}
+		_ = closeWrite(server)
+	}()
+	if readErr, writeErr := pump(conn, server); readErr != nil || writeErr != nil {
+		abort()
+	}
+	_ = conn.CloseWrite()
+}
+
+// pump copies until EOF or an error. Its buffer starts small and grows once
+// the stream fills it, so that idle tunnels cost little.
+func pump(dst io.Writer, src io.Reader) (readErr, writeErr error) {
+	buf := make([]byte, 4<<10)
+	for {
+		n, err := src.Read(buf)
+		if n > 0 {
+			if _, err := dst.Write(buf[:n]); err != nil {
+				return nil, err
+			}
+		}
+		if errors.Is(err, io.EOF) {
+			return nil, nil
+		} else if err != nil {
+			return err, nil
+		}
+		if n == len(buf) && n < copyBuffer {
+			buf = make([]byte, 4*n)
+		}
+	}
+}
+
+func closeWrite(conn io.Closer) error {
+	if half, ok := conn.(interface{ CloseWrite() error }); ok {
+		return half.CloseWrite()
+	}
+	return conn.Close()
+}
