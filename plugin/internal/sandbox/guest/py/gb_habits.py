@@ -23,6 +23,8 @@ def last_statement(source: bytes) -> "Any":
     tail = b"\n".join(lines[starts[-1] :])
     if tail.rstrip().endswith(b";"):
         return None  # This hides the value in a notebook too.
+    if tail.startswith(b"print(") and b";" not in tail:
+        return None  # Most programs end so, and a fork pays dearly for its first syntax tree.
     try:
         # Without its escapes, it cannot make the parser repeat a warning.
         tree: Any = compile(tail.replace(b"\\", b"/"), "<string>", "exec", ONLY_AST, dont_inherit=True)

@@ -21,8 +21,9 @@ def listen() -> "int | None":
         listener.listen(512)
     except OSError:
         return None
+    url = f"http://127.0.0.1:{listener.getsockname()[1]}"
     for name in ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"):
-        os.environ[name] = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        os.environ[name] = url
     return listener.detach()
 
 

@@ -10,13 +10,16 @@ import sys
 import time
 
 import gb_boot as boot
+import gb_buffer  # noqa: F401
 import gb_environment as environment
 import gb_exit
+import gb_input  # noqa: F401
 import gb_preload
 import gb_program
 import gb_python
 import gb_start  # noqa: F401
 import gb_supervisor  # noqa: F401
+import gb_trial  # noqa: F401
 
 # The backend's code. It is compiled apart, and kept, because a fork has to copy each page on which it frees something.
 CODE = compile(boot.settings.pop("GLOVEBOX_GUEST_TEMPLATE"), "<template>", "exec")

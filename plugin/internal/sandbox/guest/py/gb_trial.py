@@ -15,7 +15,6 @@ PART = 1 << 18
 SHORTEST_WAIT = 0.02
 
 folder = os.path.join(os.path.dirname(channel.private), "submission")
-os.mkdir(folder)
 
 
 def put(payload: bytes) -> None:
@@ -30,6 +29,7 @@ def put(payload: bytes) -> None:
 def begin(supervisor: "Supervisor", payload: bytes) -> bytes:
     """Returns the request for the program's process."""
     request = channel.Request(payload)
+    os.makedirs(folder, exist_ok=True)
     supervisor.reports[b"p"] = lambda _: channel.send(b"p")
     supervisor.at_end.append(lambda: collect(request.values("collect")))
     if limit := int(request.fields["trial"]) / 1e6:
