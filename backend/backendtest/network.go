@@ -116,16 +116,23 @@ var networkCases = cases{
 		port, heard := c.echoServer()
 		c.allowRules("127.0.0.1:" + port)
 		c.config.NoUndo = true
-		r := c.callTool(c.newSession(), "exec", args{"argv": []string{"python3", "-c", `
+		connect := `
 import socket
 place = ("127.0.0.1", ` + port + `)
-socket.create_connection(place).sendall(b"first")
+first = socket.create_connection(place)
+first.sendall(b"first")
+first.shutdown(socket.SHUT_WR)`
+		const listen = `
 with socket.create_server(("", place[1])) as own:
     socket.create_connection(place).sendall(b"inside")
-    assert own.accept()[0].recv(9) == b"inside"`}})
+    assert own.accept()[0].recv(9) == b"inside"`
+		// Where no filter stops its calls, a command's new server also gets a connection that is not yet relayed.
+		const awaitEcho = "\nassert first.recv(9) == b'first'"
+		r := c.callTool(c.newSession(), "exec", args{"argv": []string{"python3", "-c", connect + awaitEcho + listen}})
 		c.expect(r, r.exited(0) && len(r.Denials) == 0, "its own server")
+		c.ok(connect + listen)
 		c.ok("import socket; socket.create_connection(('localhost', " + port + ")).sendall(b'last')")
-		c.await("the server has heard both", func() bool { return heard.Load() == int64(len("firstlast")) })
+		c.await("the server has heard all", func() bool { return heard.Load() == int64(len("firstfirstlast")) })
 	},
 	"a job's port reaches its owner's later calls, and a browser if it is published": func(c *testCase) {
 		if !c.Loopback {
