@@ -45,7 +45,7 @@ func (b *ociBackend) Check(ctx context.Context, ref string) (backend.Info, error
 	if err != nil {
 		return backend.Info{}, err
 	}
-	defer b.sweeper.start(h)()
+	defer b.sweeper.start(h, b.forkCgroups)()
 	var info backend.Info
 	err = b.tryEach(ctx, runtimes, func(r runtime) (err error) {
 		info, err = probe(ctx, h, r)
@@ -81,7 +81,7 @@ func (b *ociBackend) start(ctx context.Context, spec backend.Spec, template *for
 	if err != nil {
 		return nil, err
 	}
-	swept := b.sweeper.start(h)
+	swept := b.sweeper.start(h, b.forkCgroups)
 	var p *process
 	ref := cmp.Or(spec.Image, unpacked.Default)
 	image, err := b.cache(h).Get(ctx, ref)

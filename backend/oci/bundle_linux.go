@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/glovebox-sh/glovebox/backend/internal/cgroupfs"
+	"github.com/glovebox-sh/glovebox/backend/internal/cgroup"
 	"github.com/glovebox-sh/glovebox/backend/internal/lifecycle"
 	"github.com/glovebox-sh/glovebox/internal/lockedtree"
 	"github.com/glovebox-sh/glovebox/internal/ownedname"
@@ -140,7 +141,7 @@ type sweeper struct {
 
 // start begins a sweep in the background if one is due, and returns a function
 // that waits for it.
-func (s *sweeper) start(h *host) (wait func()) {
+func (s *sweeper) start(h *host, forkCgroups func() cgroup.Group) (wait func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var done sync.WaitGroup
@@ -148,8 +149,11 @@ func (s *sweeper) start(h *host) (wait func()) {
 		s.last = time.Now()
 		done.Go(func() {
 			entries, _ := os.ReadDir(h.path("bundles"))
+			// A fork has no bundle, but its template's is there for as long as it is.
+			sweepForks := sync.OnceFunc(func() { forkCgroups().Sweep() })
 			for _, entry := range entries {
 				if ownedname.Orphaned(entry.Name()) {
+					sweepForks()
 					bundle{h, entry.Name()}.sweep()
 				}
 			}

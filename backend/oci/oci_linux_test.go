@@ -242,6 +242,27 @@ func TestSweep(t *testing.T) {
 	})
 }
 
+func TestSweepTakesTheCgroupsOfForks(t *testing.T) {
+	testenv.Root(t)
+	r := newRig(t, runc)
+	const victimEnv = "GLOVEBOX_TEST_OCI_VICTIM"
+	if os.Getenv(victimEnv) != "" {
+		spec := r.spec("")
+		spec.Argv, spec.Limits.Memory = []string{"python3", "-c", "input()"}, 1<<30
+		_, err := interiortest.Forking(r.Backend).Start(t.Context(), spec)
+		must(t, err)
+		must(t, syscall.Kill(os.Getpid(), syscall.SIGKILL))
+	}
+	victim := exec.Command(os.Args[0], "-test.run", "^"+t.Name()+"$")
+	victim.Env = append(os.Environ(), victimEnv+"=1")
+	out, _ := victim.Output()
+	if len(r.traces(victim.Process.Pid)) == 0 {
+		t.Fatalf("there is nothing to sweep: %s", out)
+	}
+	r.expect(t, r.spec("echo next"), "next")
+	r.expectClean(t, victim.Process.Pid)
+}
+
 func TestRefusals(t *testing.T) {
 	testenv.Tool(t, runc)
 	r := newRig(t, "")

@@ -19,7 +19,6 @@ var errNoForks = errors.New("gVisor cannot give a fork the namespaces and the cg
 func (b *ociBackend) Template(ctx context.Context, spec backend.Spec) (backend.Template, error) {
 	parent := b.forkCgroups()
 	return fork.NewTemplate(ctx, spec, parent, func(layout *fork.Layout) (fork.Started, error) {
-		parent.Sweep()
 		p, err := b.start(ctx, layout.Spec, layout)
 		if err != nil {
 			return fork.Started{}, err
