@@ -3,8 +3,12 @@ package soak
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -14,9 +18,13 @@ type object = map[string]any
 
 // An answer is a result or, if failure is set, an error.
 type answer struct {
-	JobID, Status, Signal, Limit, text, failure string
-	Stdout                                      struct{ SpillPath string }
-	Sandbox                                     struct{ Enforcement string }
+	JobID, RunID, Status, Signal, Limit, Verdict string
+	Stdout                                       struct{ Text, SpillPath string }
+	Sandbox                                      struct{ Enforcement string }
+	Changes                                      []struct{ Path, Operation string }
+	Cases                                        []struct{ Signal string }
+
+	text, failure string
 }
 
 func (s server) call(ctx context.Context, tool string, arguments object) (a answer) {
@@ -44,30 +52,16 @@ func savedSource(n int) string {
 type kind func(ctx context.Context, s server, n int, url string) (a answer, right bool)
 
 // The soak runs these only where enforcement is full, with 128 MiB and 32 processes.
-var kinds = []kind{
+var kinds = slices.Concat(quickKinds, costlyKinds)
+
+var quickKinds = []kind{
 	func(ctx context.Context, s server, n int, _ string) (answer, bool) {
 		a := s.python(ctx, "print('界', %d); raise SystemExit(%d)", n, n%100+1)
 		return a, a.text == fmt.Sprintf("界 %d\n[exit code: %d]", n, n%100+1)
 	},
-	func(ctx context.Context, s server, n int, _ string) (answer, bool) {
-		a := s.call(ctx, "python", object{"code": savedSource(n), "save_to": fmt.Sprintf("saved/%d.py", n%5)})
-		// On a full disk, a note that the run cannot be undone comes between the two.
-		printed := strings.HasPrefix(a.text, fmt.Sprintf("%d\n[", n))
-		return a, printed && strings.Contains(a.text, "\n[saved to ") && a.Signal == ""
-	},
-	func(ctx context.Context, s server, _ int, _ string) (answer, bool) {
-		a := s.call(ctx, "python", object{"code": "import os, time; os.fork(); time.sleep(300)", "timeout_ms": 50})
-		return a, strings.Contains(a.text, "[timed out after 50ms]")
-	},
 	func(ctx context.Context, s server, _ int, _ string) (answer, bool) {
 		a := s.python(ctx, "open('/etc/x', 'w')")
 		return a, strings.Contains(a.text, "[sandbox: file access denied")
-	},
-	func(ctx context.Context, s server, n int, url string) (answer, bool) {
-		a := s.python(ctx, "from urllib.request import urlopen\n"+
-			"print(urlopen('%s/%d').read()); urlopen('http://blocked.test')", url, n)
-		return a, strings.HasPrefix(a.text, fmt.Sprintf("b'/%d'\n", n)) &&
-			strings.Contains(a.text, "blocked.test:80 denied")
 	},
 	func(ctx context.Context, s server, n int, url string) (answer, bool) {
 		a := s.call(ctx, "http_request", object{"url": fmt.Sprintf("%s/%d", url, n), "timeoutMs": 60000})
@@ -82,6 +76,71 @@ var kinds = []kind{
 			a.failure = a.text
 		}
 		return a, a.text == fmt.Sprintf("%d\n[status: completed]", n)
+	},
+	func(ctx context.Context, s server, _ int, _ string) (answer, bool) {
+		a := s.python(ctx, "import os, time\n"+
+			"os.write(os.open('/proc/1/fd/1', os.O_WRONLY), b'?' * 99); time.sleep(300)")
+		if strings.Contains(a.failure, "channel was corrupted") {
+			return answer{}, true
+		}
+		return a, strings.Contains(a.text, "Error: [Errno") // the channel is out of reach
+	},
+	func(ctx context.Context, s server, n int, _ string) (answer, bool) {
+		a := s.call(ctx, "exec", object{"command": "cat; exit 3", "stdin": fmt.Sprintln(n)})
+		return a, a.text == fmt.Sprintf("%d\n[exit code: 3]", n)
+	},
+	func(ctx context.Context, s server, n int, url string) (answer, bool) {
+		a := s.python(ctx, "import socket\nhost, port = %q.split(':')\n"+
+			"server = socket.create_connection((host, int(port)))\nserver.sendall(b'GET /%d HTTP/1.0\\r\\n\\r\\n')\n"+
+			"print(server.makefile().read().split()[-1])", strings.TrimPrefix(url, "http://"), n)
+		return a, a.text == fmt.Sprintf("/%d\n", n)
+	},
+	func(ctx context.Context, s server, n int, _ string) (answer, bool) {
+		a := s.call(ctx, "repl", object{"code": fmt.Sprintf("n = %d\nn + 1", n)})
+		return a, a.Stdout.Text == fmt.Sprintln(n+1)
+	},
+	func(ctx context.Context, s server, n int, _ string) (answer, bool) {
+		a := s.call(ctx, "grade", object{
+			"code": "print(int(input()) + 1)", "cases": []object{{"stdin": fmt.Sprintln(n), "stdout": fmt.Sprintln(n + 1)}},
+		})
+		if len(a.Cases) == 1 && a.Cases[0].Signal == "SIGKILL" {
+			a.failure = "SIGKILL"
+		}
+		return a, a.Verdict == "passed"
+	},
+	func(ctx context.Context, s server, n int, _ string) (answer, bool) {
+		name := fmt.Sprintf("undone-%d", n)
+		a := s.python(ctx, "open(%q, 'w').close()", name)
+		if strings.Contains(a.text, "cannot be undone") {
+			a.failure = a.text
+		}
+		if a.failure != "" || a.Signal != "" || len(a.Changes) != 1 || a.Changes[0].Operation != "create" {
+			return a, false
+		}
+		made := a.Changes[0].Path
+		a = s.call(ctx, "undo", object{"run_id": a.RunID})
+		_, err := os.Lstat(made)
+		return a, a.failure == "" && filepath.Base(made) == name && errors.Is(err, fs.ErrNotExist)
+	},
+}
+
+// Each of these takes several times as long as a quick one.
+var costlyKinds = []kind{
+	func(ctx context.Context, s server, n int, _ string) (answer, bool) {
+		a := s.call(ctx, "python", object{"code": savedSource(n), "save_to": fmt.Sprintf("saved/%d.py", n%5)})
+		// On a full disk, a note that the run cannot be undone comes between the two.
+		printed := strings.HasPrefix(a.text, fmt.Sprintf("%d\n[", n))
+		return a, printed && strings.Contains(a.text, "\n[saved to ") && a.Signal == ""
+	},
+	func(ctx context.Context, s server, _ int, _ string) (answer, bool) {
+		a := s.call(ctx, "python", object{"code": "import os, time; os.fork(); time.sleep(300)", "timeout_ms": 50})
+		return a, strings.Contains(a.text, "[timed out after 50ms]")
+	},
+	func(ctx context.Context, s server, n int, url string) (answer, bool) {
+		a := s.python(ctx, "from urllib.request import urlopen\n"+
+			"print(urlopen('%s/%d').read()); urlopen('http://blocked.test')", url, n)
+		return a, strings.HasPrefix(a.text, fmt.Sprintf("b'/%d'\n", n)) &&
+			strings.Contains(a.text, "blocked.test:80 denied")
 	},
 	func(ctx context.Context, s server, n int, _ string) (answer, bool) {
 		a := s.python(ctx, "print('x' * 4000000, %d, end='')", n)
@@ -98,13 +157,5 @@ var kinds = []kind{
 	func(ctx context.Context, s server, _ int, _ string) (answer, bool) {
 		a := s.python(ctx, "file = open('/tmp/fill', 'wb')\nwhile True: file.write(bytes(1 << 20))")
 		return a, a.Limit == "memory" || strings.Contains(a.text, "No space left")
-	},
-	func(ctx context.Context, s server, _ int, _ string) (answer, bool) {
-		a := s.python(ctx, "import os, time\n"+
-			"os.write(os.open('/proc/1/fd/1', os.O_WRONLY), b'?' * 99); time.sleep(300)")
-		if strings.Contains(a.failure, "channel was corrupted") {
-			return answer{}, true
-		}
-		return a, strings.Contains(a.text, "Error: [Errno") // the channel is out of reach
 	},
 }

@@ -40,7 +40,7 @@ func TestAKilledServersSandboxesGoUnaided(t *testing.T) {
 		for _, r := range []*rig{doomed, other} {
 			s := r.serve()
 			s.call(t.Context(), "python", object{"code": sleeper, "run_in_background": true})
-			r.await("no job and two spares", func() []string { return r.unlessRunning(7) })
+			r.await("no job and two spares", func() []string { return r.unlessRunning(7, 1) })
 			servers = append(servers, s)
 		}
 		doomed.must(servers[0].process.Kill())
@@ -54,7 +54,7 @@ func TestAKilledServersSandboxesGoUnaided(t *testing.T) {
 		if a.Status != "running" {
 			t.Errorf("the other server's job is %+v", a)
 		}
-		other.await("the other server lost a process", func() []string { return other.unlessRunning(7) })
+		other.await("the other server lost a process", func() []string { return other.unlessRunning(7, 1) })
 		other.must(servers[1].Close())
 		other.await("left behind", other.leftovers)
 	})

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -69,6 +70,12 @@ type server struct {
 	stderr  *bytes.Buffer // may be read after Close
 }
 
+// memory returns how much of the server is resident.
+func (s server) memory() string {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", s.process.Pid))
+	return regexp.MustCompile(`\d+ kB`).FindString(regexp.MustCompile(`VmRSS:.*`).FindString(string(status)))
+}
+
 func (r *rig) serve(args ...string) server {
 	cmd, stderr := r.command(append([]string{"serve"}, args...)...), &bytes.Buffer{}
 	cmd.Stderr = stderr
@@ -86,11 +93,13 @@ func (r *rig) processes() []int { return testenv.Marked(r.mark) }
 // templateProcesses is how many processes a server's template has, on a backend that forks.
 const templateProcesses = 3
 
-// unlessRunning lists the rig's processes, unless there are just that many apart from a template.
-func (r *rig) unlessRunning(count int) []string {
+// unlessRunning lists the rig's processes, unless there are just that many apart from some templates.
+func (r *rig) unlessRunning(count, mostTemplates int) []string {
 	running := r.processes()
-	if len(running) == count || r.engine == "" && len(running) == count+templateProcesses {
-		return nil
+	for templates := range mostTemplates + 1 {
+		if len(running) == count+templates*templateProcesses && (templates == 0 || r.engine == "") {
+			return nil
+		}
 	}
 	return []string{fmt.Sprint("the processes are ", running)}
 }
@@ -186,7 +195,7 @@ func (r *rig) ownEngine() (restart func()) {
 
 // ownDisk puts the state folder on a filesystem of its own, and returns a function that fills it.
 func (r *rig) ownDisk() (fill func() (empty func())) {
-	r.must(syscall.Mount("tmpfs", r.state, "tmpfs", 0, "size=4g,mode=700"))
+	r.must(syscall.Mount("tmpfs", r.state, "tmpfs", 0, "size=8g,mode=700"))
 	r.Cleanup(func() { _ = syscall.Unmount(r.state, syscall.MNT_DETACH) })
 	r.flags = append(r.flags, "--state-dir", r.state)
 	return func() func() {
@@ -201,6 +210,6 @@ func (r *rig) ownDisk() (fill func() (empty func())) {
 			}
 			return nil
 		})
-		return func() { r.must(syscall.Mount("", r.state, "", syscall.MS_REMOUNT, "size=4g")) }
+		return func() { r.must(syscall.Mount("", r.state, "", syscall.MS_REMOUNT, "size=8g")) }
 	}
 }

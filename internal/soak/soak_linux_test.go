@@ -23,13 +23,15 @@ import (
 )
 
 var (
-	calls = flag.Int("calls", 96, "calls for each backend")
-	seed  = flag.Uint64("seed", 1, "chooses the calls and the moments of the faults")
+	calls     = flag.Int("calls", 96, "calls for each backend")
+	roundSize = flag.Int("round", shortRound, "calls for each fault")
+	seed      = flag.Uint64("seed", 1, "chooses the calls and the moments of the faults")
 )
 
 const (
-	roundSize = 16
-	clients   = 4
+	// shortRound calls of each round, on average, are of any kind. The rest of a longer round are quick ones.
+	shortRound = 16
+	clients    = 4
 )
 
 var faults = []string{
@@ -65,7 +67,8 @@ func TestSoak(t *testing.T) {
 	}))
 	defer web.Close()
 	testenv.EachBackend(t, func(t *testing.T, flags []string) {
-		flags = append(flags, "--memory", "128MiB", "--pids", "32", "--allow-net", web.Listener.Addr().String())
+		flags = append(flags, "--memory", "128MiB", "--pids", "32", "--allow-net", web.Listener.Addr().String(),
+			"--tools", "python,exec,repl,grade,undo,http_request,job_output,job_kill,job_list")
 		s := &soak{rig: newRig(t, flags), random: rand.New(rand.NewPCG(*seed, 0)), url: web.URL,
 			restart: func() {}, tally: map[string]int{}}
 		if s.fill = s.ownDisk(); s.engine != "" {
@@ -91,12 +94,16 @@ func (s *soak) run() {
 	s.server = survivor
 	descriptors := s.idleDescriptors(1 << 20)
 	began := time.Now()
-	for first := 0; first < *calls; first += roundSize {
-		fault := faults[first/roundSize%len(faults)]
+	for first := 0; first < *calls; first += *roundSize {
+		fault := faults[first / *roundSize % len(faults)]
 		if s.server = survivor; fault == "kill glovebox" {
 			s.server = s.serve()
 		}
-		s.round(fault, first, min(first+roundSize, *calls))
+		last := min(first+*roundSize, *calls)
+		s.round(fault, first, last)
+		if tenth := *calls / 10; last/max(tenth, 1) > first/max(tenth, 1) {
+			s.Logf("%d calls in %v; the server has %s", last, time.Since(began).Round(time.Second), survivor.memory())
+		}
 	}
 	s.server = survivor
 	for _, outcome := range slices.Sorted(maps.Keys(s.tally)) {
@@ -116,7 +123,7 @@ func (s *soak) run() {
 
 // round makes calls from several clients, with one fault.
 func (s *soak) round(fault string, from, to int) {
-	next := make(chan func(), roundSize)
+	next := make(chan func(), to-from)
 	strike := from + s.random.IntN(to-from)
 	delay := time.Duration(s.random.Float64() * float64(s.startUp))
 	var all sync.WaitGroup
@@ -125,7 +132,11 @@ func (s *soak) round(fault string, from, to int) {
 	}
 	struck := make(chan struct{})
 	for n := from; n < to; n++ {
-		kind, limit := kinds[s.random.IntN(len(kinds))], 3*time.Minute
+		choice := quickKinds
+		if s.random.IntN(*roundSize) < shortRound {
+			choice = kinds
+		}
+		kind, limit := choice[s.random.IntN(len(choice))], 3*time.Minute
 		if fault == "cancel" { // from before the sandbox is asked for until after the answer
 			limit = time.Duration(s.random.Float64() * s.random.Float64() * 4 * clients * float64(s.startUp))
 		}
@@ -180,10 +191,14 @@ func (s *soak) judge(fault string, n int, a answer, right bool) {
 	}
 }
 
-// idleDescriptors waits until the server has two spares and at most limit descriptors.
+// idleDescriptors waits until the server has only its spares, and at most limit descriptors.
 func (s *soak) idleDescriptors(limit int) int {
+	s.server.call(s.Context(), "repl", object{"code": "import os; os._exit(0)"})
 	for range 3 { // use up any spare that was killed
 		if a := s.server.python(s.Context(), "print(1)"); a.text != "1\n" {
+			s.Fatalf("with no fault: %+v", a)
+		}
+		if a := s.server.call(s.Context(), "grade", object{"code": "pass"}); a.Verdict != "passed" {
 			s.Fatalf("with no fault: %+v", a)
 		}
 	}
@@ -195,7 +210,7 @@ func (s *soak) idleDescriptors(limit int) int {
 		for i, path := range open {
 			open[i], _ = os.Readlink(path)
 		}
-		if extra := s.unlessRunning(4); extra != nil || len(open) > limit || !slices.Equal(before, open) {
+		if extra := s.unlessRunning(8, 2); extra != nil || len(open) > limit || !slices.Equal(before, open) {
 			return append(open, extra...)
 		}
 		return nil
