@@ -151,7 +151,9 @@ func (c *invocation) runCell(
 ) (*Result, error) {
 	var run *result.Run
 	var failure error
+	began := false
 	err := it.Turn(func(life context.Context) (result.Ending, sandbox.Exit, error) {
+		began = true
 		between := it.Between
 		capture := c.captureFor(it)
 		defer capture.Close()
@@ -170,11 +172,13 @@ func (c *invocation) runCell(
 		}
 		return end, exit, err
 	})
+	if !began {
+		ready.tracker.Finish() // A turn finishes it otherwise.
+	}
 	switch {
 	case failure != nil:
 		return nil, fmt.Errorf("%w; the interpreter's variables are gone", err)
 	case run == nil:
-		ready.tracker.Finish()
 		return nil, errNotRun
 	}
 
