@@ -60,10 +60,11 @@ func TestConformance(t *testing.T) {
 		declares *backend.Guarantees
 	}{
 		{name: "docker", variable: "DOCKER", declares: &limited},
-		{name: "docker-user-pooled", variable: "DOCKER", user: true, pooled: true, declares: &limited},
+		{name: "docker-user-pooled", variable: "DOCKER", user: true, pooled: true, extended: true, declares: &limited},
 		{name: "docker-runsc", variable: "DOCKER", runtime: "runsc", extended: true, declares: &gvisor},
 		{name: "podman", variable: "PODMAN", declares: &limited},
-		{name: "podman-rootless", variable: "PODMAN_ROOTLESS", user: true}, // its limits depend on the machine
+		// Its limits depend on the machine.
+		{name: "podman-rootless", variable: "PODMAN_ROOTLESS", user: true, extended: true},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			if c.extended {

@@ -40,13 +40,13 @@ func conform(t *testing.T, r rig) {
 }
 
 func TestConformance(t *testing.T) {
-	onRuntimes(t, conform, "runc", "runsc", "rootless-runc")
+	onRuntimes(t, conform, "runc", "runsc")
 }
 
-// These differ from the three above only in how a sandbox is set up, which the other tests check on every runtime.
+// These differ from the two above only in how a sandbox is set up, which the other tests check on every runtime.
 func TestConformanceOnOtherRuntimes(t *testing.T) {
 	testenv.Extended(t)
-	onRuntimes(t, conform, "crun", "rootless-runsc")
+	onRuntimes(t, conform, "crun", "rootless-runc", "rootless-runsc")
 }
 
 func TestInterior(t *testing.T) {

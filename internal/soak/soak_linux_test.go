@@ -72,6 +72,7 @@ func TestSoak(t *testing.T) {
 		s := &soak{rig: newRig(t, flags), random: rand.New(rand.NewPCG(*seed, 0)), url: web.URL,
 			restart: func() {}, tally: map[string]int{}}
 		if s.fill = s.ownDisk(); s.engine != "" {
+			testenv.Extended(t) // Loading the image into an engine of its own is slow.
 			s.restart = s.ownEngine()
 		}
 		s.run()
