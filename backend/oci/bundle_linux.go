@@ -10,8 +10,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/glovebox-sh/glovebox/backend/internal/cgroupfs"
 	"github.com/glovebox-sh/glovebox/backend/internal/cgroup"
+	"github.com/glovebox-sh/glovebox/backend/internal/cgroupfs"
 	"github.com/glovebox-sh/glovebox/backend/internal/lifecycle"
 	"github.com/glovebox-sh/glovebox/internal/lockedtree"
 	"github.com/glovebox-sh/glovebox/internal/ownedname"

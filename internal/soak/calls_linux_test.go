@@ -100,9 +100,8 @@ var quickKinds = []kind{
 		return a, a.Stdout.Text == fmt.Sprintln(n+1)
 	},
 	func(ctx context.Context, s server, n int, _ string) (answer, bool) {
-		a := s.call(ctx, "grade", object{
-			"code": "print(int(input()) + 1)", "cases": []object{{"stdin": fmt.Sprintln(n), "stdout": fmt.Sprintln(n + 1)}},
-		})
+		cases := []object{{"stdin": fmt.Sprintln(n), "stdout": fmt.Sprintln(n + 1)}}
+		a := s.call(ctx, "grade", object{"code": "print(int(input()) + 1)", "cases": cases})
 		if len(a.Cases) == 1 && a.Cases[0].Signal == "SIGKILL" {
 			a.failure = "SIGKILL"
 		}
