@@ -11,13 +11,15 @@ const (
 	// an address layout, and do not see what has been installed or mounted on the host since it started.
 	templateForks = 1000
 	templateAge   = 5 * time.Minute
+	// templateRetry is how soon a template that could not start is tried again. Its fault may have passed.
+	templateRetry = 20 * time.Second
 	// maxTemplates bounds a Pool's templates. The one that was used longest ago makes way.
 	maxTemplates = 4
 )
 
 // A template is a Pool's Template for one Spec.
 type template struct {
-	Template // nil if it could not be started, which is then not tried again until it is too old
+	Template // nil if it could not be started
 	mounts   pins
 	ready    chan struct{} // closed once the two above are set
 
@@ -79,6 +81,8 @@ func (p *Pool) templateFor(spec Spec, create bool) *template {
 		t.mounts = pinMounts(spec.Mounts)
 		if started, err := forker.Template(p.ctx, spec); err == nil {
 			t.Template = started
+		} else {
+			t.expiry.Reset(templateRetry)
 		}
 	})
 	return t

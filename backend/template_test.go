@@ -90,6 +90,19 @@ func TestPoolForksOnlyIfAllAgree(t *testing.T) {
 	}
 }
 
+func TestPoolForksAgainOnceAFaultHasPassed(t *testing.T) {
+	withForkingPool(t, true, func(call func(Spec), l *forkingLedger) {
+		l.refuse = true
+		call(Spec{Forkable: true})
+		l.refuse = false
+		time.Sleep(templateRetry)
+		call(Spec{Forkable: true})
+		if l.refusals != 1 || len(l.templates) != 1 || l.templates[0].forks == 0 {
+			t.Errorf("%d refusals, and the templates %v", l.refusals, l.templates)
+		}
+	})
+}
+
 func TestPoolReplacesATemplate(t *testing.T) {
 	dir := t.TempDir() + "/workspace"
 	spec := Spec{Forkable: true, Mounts: []Mount{{Path: dir}}}
