@@ -109,6 +109,14 @@ var networkCases = cases{
 			c.expect(r, strings.Contains(r.Text, "add --allow-net "+rule), "the rule to add")
 		}
 	},
+	"the proxy takes no port of localhost": func(c *testCase) {
+		if c.Loopback {
+			c.prints(`
+import os, socket
+address, port = os.environ["http_proxy"].removeprefix("http://").split(":")
+print(*(socket.socket().connect_ex((each, int(port))) == 0 for each in (address, "127.0.0.1")))`, "True False")
+		}
+	},
 	"a command's last words are delivered, and an allowed port is free for its own server": func(c *testCase) {
 		if !c.Loopback {
 			return

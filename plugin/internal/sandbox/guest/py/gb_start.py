@@ -10,6 +10,10 @@ import sys
 import gb_boot as boot
 import gb_channel as channel
 
+# On 127.0.0.1 the proxy would now and then have the very port that a rule opens to the host's localhost.
+# Other systems have no other loopback address, and no such rules, since nothing is confined there.
+PROXY_ADDRESS = "127.0.0.54" if sys.platform == "linux" else "127.0.0.1"
+
 
 def listen() -> "int | None":
     """Opens the proxy's port and announces it to programs, if there is a loopback."""
@@ -17,11 +21,11 @@ def listen() -> "int | None":
 
     try:
         listener = _socket.socket()
-        listener.bind(("127.0.0.1", 0))
+        listener.bind((PROXY_ADDRESS, 0))
         listener.listen(512)
     except OSError:
         return None
-    url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+    url = f"http://{PROXY_ADDRESS}:{listener.getsockname()[1]}"
     for name in ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"):
         os.environ[name] = url
     return listener.detach()
