@@ -124,23 +124,19 @@ print(*(socket.socket().connect_ex((each, int(port))) == 0 for each in (address,
 		port, heard := c.echoServer()
 		c.allowRules("127.0.0.1:" + port)
 		c.config.NoUndo = true
-		connect := `
+		r := c.callTool(c.newSession(), "exec", args{"argv": []string{"python3", "-c", `
 import socket
 place = ("127.0.0.1", ` + port + `)
 first = socket.create_connection(place)
 first.sendall(b"first")
-first.shutdown(socket.SHUT_WR)`
-		const listen = `
+first.shutdown(socket.SHUT_WR)
+assert first.recv(9) == b"first"
 with socket.create_server(("", place[1])) as own:
     socket.create_connection(place).sendall(b"inside")
-    assert own.accept()[0].recv(9) == b"inside"`
-		// Where no filter stops its calls, a command's new server also gets a connection that is not yet relayed.
-		const awaitEcho = "\nassert first.recv(9) == b'first'"
-		r := c.callTool(c.newSession(), "exec", args{"argv": []string{"python3", "-c", connect + awaitEcho + listen}})
+    assert own.accept()[0].recv(9) == b"inside"`}})
 		c.expect(r, r.exited(0) && len(r.Denials) == 0, "its own server")
-		c.ok(connect + listen)
 		c.ok("import socket; socket.create_connection(('localhost', " + port + ")).sendall(b'last')")
-		c.await("the server has heard all", func() bool { return heard.Load() == int64(len("firstfirstlast")) })
+		c.await("the server has heard both", func() bool { return heard.Load() == int64(len("firstlast")) })
 	},
 	"a job's port reaches its owner's later calls, and a browser if it is published": func(c *testCase) {
 		if !c.Loopback {

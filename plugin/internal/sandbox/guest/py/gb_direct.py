@@ -179,8 +179,6 @@ def on_report(report: bytes) -> None:
     action, address, port = report.decode().split()
     if action == "bind":
         for place in [place for place in held if place[1] == int(port)]:
-            while sock := relay.accept(held[place]):
-                relay.End(sock).connect_to_host(opening(place), direct=True)
             release(place)
     elif action == "return":
         for address, _ in [place for place in released if place[1] == int(port)]:

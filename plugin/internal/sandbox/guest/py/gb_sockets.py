@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from typing import Any
 
 LOCALHOST = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}
-SO_BINDTODEVICE = 25
 
 # The ports that the program has taken from the supervisor, which gets them back when they are free and wanted.
 taken: "set[int]" = set()
@@ -26,12 +25,10 @@ class Probe(_socket.socket):
     """A socket of ours, of which the hook takes no notice."""
 
 
-def is_in_use(address: str, port: int, reuse: int = 0, device: bytes = b"") -> bool:
+def is_in_use(address: str, port: int, reuse: int = 0) -> bool:
     probe = Probe(_socket.AF_INET6 if ":" in address else _socket.AF_INET)
     try:
         probe.setsockopt(_socket.SOL_SOCKET, _socket.SO_REUSEADDR, reuse)
-        if device:
-            probe.setsockopt(_socket.SOL_SOCKET, SO_BINDTODEVICE, device)
         probe.bind((address, port))
     except OSError as error:
         return error.errno == errno.EADDRINUSE
@@ -45,19 +42,15 @@ def ask(report: str, is_done: "Callable[[], bool]") -> None:
     link.report(b"s", report)
     deadline = time.monotonic() + 1
     while not is_done() and time.monotonic() < deadline:
+        link.report(b"s", report)  # Our probe may have had the port just when the supervisor tried to take it.
         time.sleep(0.005)
 
 
 def before_bind(sock: _socket.socket, address: str, port: int) -> None:
     reuse = sock.getsockopt(_socket.SOL_SOCKET, _socket.SO_REUSEADDR)
-
-    def is_free() -> bool:
-        # gVisor would let the program listen beside us, but a connection that it made earlier would then be its own.
-        return not is_in_use(address, port, reuse) and not is_in_use("127.0.0.1", port, reuse, b"lo")
-
-    if not is_free():
+    if is_in_use(address, port, reuse):
         taken.add(port)
-        ask(f"bind - {port}", is_free)
+        ask(f"bind - {port}", lambda: not is_in_use(address, port, reuse))
 
 
 def before_connect(sock: _socket.socket, host: str, port: int) -> None:
