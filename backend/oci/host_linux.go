@@ -15,7 +15,6 @@ import (
 type host struct {
 	stateDir string
 	rootless bool
-	kernel   [2]int
 	cgroups  cgroups
 }
 
@@ -24,10 +23,9 @@ func survey(stateDir string) (*host, error) {
 		return nil, errors.New("the oci backend needs a state folder")
 	}
 	h := &host{rootless: os.Geteuid() != 0}
-	release := kernel.Release()
-	if _, err := fmt.Sscanf(release, "%d.%d", &h.kernel[0], &h.kernel[1]); err != nil || !h.atLeast(5, 3) {
+	if !kernel.AtLeast(5, 3) {
 		return nil, fmt.Errorf("the oci backend needs Linux 5.3 or later, and this is %s; use --backend docker",
-			release)
+			kernel.Release())
 	}
 	// runc refuses a root whose path has a symbolic link.
 	dir, err := filepath.Abs(stateDir)
@@ -48,10 +46,6 @@ func (h *host) path(parts ...string) string {
 	return filepath.Join(h.stateDir, "oci", filepath.Join(parts...))
 }
 
-func (h *host) atLeast(major, minor int) bool {
-	return h.kernel[0] > major || h.kernel[0] == major && h.kernel[1] >= minor
-}
-
 // cgroupsFor returns the controllers that limit r's sandboxes as a Spec means it.
 func (h *host) cgroupsFor(r runtime) cgroups {
 	c := h.cgroups
@@ -67,7 +61,7 @@ func (h *host) cgroupsFor(r runtime) cgroups {
 // countsProcesses reports whether RLIMIT_NPROC is a limit for each sandbox. It
 // is counted for each user namespace from Linux 5.14, and for each user before.
 func (h *host) countsProcesses(r runtime) bool {
-	return h.rootless && r.kind != runsc && h.atLeast(5, 14)
+	return h.rootless && r.kind != runsc && kernel.AtLeast(5, 14)
 }
 
 // describe says what a sandbox gets from r with the controllers c.

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/glovebox-sh/glovebox/backend"
+	"github.com/glovebox-sh/glovebox/backend/internal/kernel"
 	"github.com/glovebox-sh/glovebox/backend/internal/links"
 	"github.com/glovebox-sh/glovebox/internal/interior"
 )
@@ -58,7 +59,7 @@ func layOut(h *host, p *plan, mounts []links.Mount, bundle string, image rootfs)
 			}
 		case m.Access == backend.Hidden:
 			b.source = filepath.Join(etc, interior.Unreadable)
-		case own[i].isDir && !p.gvisor && h.atLeast(5, 12):
+		case own[i].isDir && !p.gvisor && kernel.AtLeast(5, 12):
 			b.submounts = len(below(m.Source, hostMounts())) > 0
 			b.recursive = b.submounts
 		}
