@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -68,12 +67,6 @@ type server struct {
 	*mcp.ClientSession
 	process *os.Process
 	stderr  *bytes.Buffer // may be read after Close
-}
-
-// memory returns how much of the server is resident.
-func (s server) memory() string {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", s.process.Pid))
-	return regexp.MustCompile(`\d+ kB`).FindString(regexp.MustCompile(`VmRSS:.*`).FindString(string(status)))
 }
 
 func (r *rig) serve(args ...string) server {

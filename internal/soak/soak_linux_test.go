@@ -103,7 +103,8 @@ func (s *soak) run() {
 		last := min(first+*roundSize, *calls)
 		s.round(fault, first, last)
 		if tenth := *calls / 10; last/max(tenth, 1) > first/max(tenth, 1) {
-			s.Logf("%d calls in %v; the server has %s", last, time.Since(began).Round(time.Second), survivor.memory())
+			megabytes := testenv.Memory(survivor.process.Pid, "status", "VmRSS")
+			s.Logf("%d calls in %v; the server has %.0f MB", last, time.Since(began).Round(time.Second), megabytes)
 		}
 	}
 	s.server = survivor
