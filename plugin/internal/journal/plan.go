@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/glovebox-sh/glovebox/internal/inert"
+	"github.com/glovebox-sh/glovebox/plugin/internal/workspace/hostfs"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
@@ -14,7 +15,7 @@ import (
 type plan struct {
 	run   Run
 	files policy.Files
-	rules *rules
+	index hostfs.Index
 	// resuming says that an earlier undo of the run may have left paths half way.
 	resuming bool
 
@@ -125,7 +126,7 @@ func (p *plan) consider(t *tree, e entry) error {
 // Nor does putting back those that a sandbox could not protect in the first place.
 func (p *plan) checkWrite(e entry) error {
 	path := string(e.Path)
-	files := p.rules.around(path)
+	files := p.index.Around(p.files, path)
 	if e.Before.Type == absent || p.run.Unguarded {
 		files.Protected = nil
 	}

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/glovebox-sh/glovebox/plugin/internal/workspace/hostfs"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
@@ -23,7 +24,7 @@ type Recorder struct {
 	mu    sync.Mutex
 	run   Run
 	files policy.Files
-	rules *rules
+	index hostfs.Index
 	store *store
 
 	entries map[string]*entry
@@ -50,7 +51,7 @@ func (j Journal) Begin(header Header, files policy.Files) *Recorder {
 	return &Recorder{
 		run:     Run{Version: version, Header: header, Workspace: name(j.workspace), Started: time.Now().UTC()},
 		files:   files,
-		rules:   &rules{files: files},
+		index:   hostfs.NewIndex(files),
 		filling: map[string][]name{},
 		store:   &store{journal: j},
 		entries: map[string]*entry{},
@@ -150,7 +151,7 @@ func (r *Recorder) record(paths []string, keep func(t *tree, path string)) {
 
 func (r *Recorder) accepts(path string) bool {
 	if path != filepath.Clean(path) || topOf(r.files.Write, path) == "" ||
-		!r.rules.around(path).CheckWrite(path).Allowed {
+		!r.index.Around(r.files, path).CheckWrite(path).Allowed {
 		return false
 	}
 	if len(r.entries) >= maxPaths || len(path) > maxPathLength {

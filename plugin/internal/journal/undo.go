@@ -12,6 +12,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/glovebox-sh/glovebox/internal/inert"
+	"github.com/glovebox-sh/glovebox/plugin/internal/workspace/hostfs"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
@@ -84,7 +85,7 @@ func (j Journal) Undo(ctx context.Context, request Undo, files policy.Files) (Un
 	if err != nil {
 		return Undone{}, err
 	}
-	p := plan{run: target, files: files, rules: &rules{files: files}, resuming: j.undoWasInterrupted(target, files)}
+	p := plan{run: target, files: files, index: hostfs.NewIndex(files), resuming: j.undoWasInterrupted(target, files)}
 	if err := p.make(request.Paths); err != nil {
 		return Undone{}, err
 	}

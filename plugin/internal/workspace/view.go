@@ -10,6 +10,7 @@ import (
 	"github.com/glovebox-sh/glovebox/internal/hostpath"
 	"github.com/glovebox-sh/glovebox/plugin/internal/refusal"
 	"github.com/glovebox-sh/glovebox/plugin/internal/workspace/git"
+	"github.com/glovebox-sh/glovebox/plugin/internal/workspace/hostfs"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
@@ -41,9 +42,8 @@ type View struct {
 	site      Site
 	folder    string
 	files     policy.Files
-	// hidden and protected index the two lists of files that can be long.
-	hidden, protected hostpath.Set
-	git               git.Layout
+	index     hostfs.Index
+	git       git.Layout
 	// aliases are the names of the folders that Showing added.
 	aliases []backend.Link
 }
@@ -78,7 +78,7 @@ func (w *Workspace) View(site Site) (View, error) {
 	if err != nil {
 		return View{}, refusal.Invalid.Wrap(err)
 	}
-	v.files.Hidden, v.hidden = hiding.hidden, hostpath.NewSet(hiding.hidden)
+	v.files.Hidden = hiding.hidden
 	v.files.Read = append(v.files.Read, hiding.readOnly...)
 
 	layout := w.git.Inspect(w.gitOptions(v, writable))
@@ -128,7 +128,7 @@ func (w *Workspace) gitOptions(v View, writable []string) git.Options {
 func (v View) protecting(layout git.Layout) View {
 	v.git = layout
 	v.files.Protected = slices.Concat(layout.Protected, layout.Absent)
-	v.protected = hostpath.NewSet(v.files.Protected)
+	v.index = hostfs.NewIndex(v.files)
 	return v
 }
 
@@ -139,16 +139,13 @@ func (v View) Distrusted() string { return cmp.Or(v.Root, v.workspace.Root) }
 func (v View) Confined() bool { return v.Mode != policy.DangerFullAccess }
 
 // CheckRead decides whether a path that is free of links may be read.
-func (v View) CheckRead(path string) policy.Verdict { return v.filesAround(path).CheckRead(path) }
+func (v View) CheckRead(path string) policy.Verdict {
+	return v.index.Around(v.files, path).CheckRead(path)
+}
 
 // CheckWrite decides whether a path that is free of links may be created, changed or removed.
-func (v View) CheckWrite(path string) policy.Verdict { return v.filesAround(path).CheckWrite(path) }
-
-// filesAround leaves out the rules that cannot concern path, of which there may be thousands.
-func (v View) filesAround(path string) policy.Files {
-	files := v.files
-	files.Hidden, files.Protected = v.hidden.Holders(path), v.protected.Holders(path)
-	return files
+func (v View) CheckWrite(path string) policy.Verdict {
+	return v.index.Around(v.files, path).CheckWrite(path)
 }
 
 // Granted reports whether path lies in the workspace or another folder that programs are given, even if it is hidden.

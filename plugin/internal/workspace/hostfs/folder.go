@@ -12,28 +12,50 @@ import (
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
+// A listing is a folder that programs may read, open for its names to be read.
+type listing struct {
+	real  string
+	root  *os.Root
+	names *os.File
+}
+
+func openFolder(files policy.Files, path string) (listing, error) {
+	real, err := judge(files, path, files.CheckRead)
+	if err != nil {
+		return listing{}, err
+	}
+	root, err := descend(files, real, nil)
+	if err != nil {
+		return listing{}, err
+	}
+	names, err := root.Open(".")
+	if err != nil {
+		_ = root.Close()
+		return listing{}, err
+	}
+	return listing{real, root, names}, nil
+}
+
+func (l listing) close() {
+	_ = l.names.Close()
+	_ = l.root.Close()
+}
+
 // List describes what programs can read in a folder: the first limit of the names that sort after a given one. Its
 // memory does not grow with the folder.
 func List(files policy.Files, path, after string, limit int) ([]fs.FileInfo, error) {
-	real, err := judge(files, path, files.CheckRead)
+	dir, err := openFolder(files, path)
 	if err != nil {
 		return nil, err
 	}
-	dir, err := descend(files, real, nil)
-	if err != nil {
-		return nil, err
-	}
-	defer dir.Close()
-	reader, err := dir.Open(".")
-	if err != nil {
-		return nil, err
-	}
-	defer reader.Close()
+	defer dir.close()
 
-	unwanted := func(name string) bool { return name <= after || !files.CheckRead(filepath.Join(real, name)).Allowed }
+	unwanted := func(name string) bool {
+		return name <= after || !files.CheckRead(filepath.Join(dir.real, name)).Allowed
+	}
 	var names []string
 	for {
-		more, err := reader.Readdirnames(limit)
+		more, err := dir.names.Readdirnames(limit)
 		if errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
@@ -45,7 +67,7 @@ func List(files policy.Files, path, after string, limit int) ([]fs.FileInfo, err
 	}
 	var entries []fs.FileInfo
 	for _, name := range names {
-		if info, err := dir.Lstat(name); err == nil { // Otherwise it has just been removed.
+		if info, err := dir.root.Lstat(name); err == nil { // Otherwise it has just been removed.
 			entries = append(entries, info)
 		}
 	}
@@ -87,21 +109,12 @@ func Remove(files policy.Files, path string, before func(real string) error) (st
 
 // Names returns up to limit of the names in a folder that programs may read, in order.
 func Names(files policy.Files, path string, limit int) ([]string, error) {
-	real, err := judge(files, path, files.CheckRead)
+	dir, err := openFolder(files, path)
 	if err != nil {
 		return nil, err
 	}
-	root, err := descend(files, real, nil)
-	if err != nil {
-		return nil, err
-	}
-	defer root.Close()
-	dir, err := root.Open(".")
-	if err != nil {
-		return nil, err
-	}
-	defer dir.Close()
-	names, err := dir.Readdirnames(limit)
+	defer dir.close()
+	names, err := dir.names.Readdirnames(limit)
 	if errors.Is(err, io.EOF) {
 		err = nil
 	}
