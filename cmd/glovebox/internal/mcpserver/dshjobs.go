@@ -1,7 +1,6 @@
 package mcpserver
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -23,19 +22,14 @@ type jobEnd struct {
 	Detail string `json:"detail"`
 }
 
-// markIfCut adds to a stream's text where the rest of it is.
-func markIfCut(text string, truncated bool, spillPath string) string {
-	if !truncated {
-		return text
-	}
-	return fmt.Sprintf("%s\n[output truncated; full output: %s]\n",
-		strings.TrimSuffix(text, "\n"), cmp.Or(spillPath, "(unavailable)"))
-}
-
 func feedOf(read *plugin.JobOutput, markers []string) feed {
-	f := feed{
-		Stdout: markIfCut(read.Stdout.Text, read.Stdout.Truncated, read.Stdout.SpillPath),
-		Stderr: markIfCut(read.Stderr.Text, read.Stderr.Truncated, read.Stderr.SpillPath),
+	f := feed{Stdout: read.Stdout.Marked(), Stderr: read.Stderr.Marked()}
+	// More text may follow, so a marker must end its line.
+	if read.Stdout.Truncated {
+		f.Stdout += "\n"
+	}
+	if read.Stderr.Truncated {
+		f.Stderr += "\n"
 	}
 	switch {
 	case read.Status == "running":
