@@ -27,8 +27,8 @@ type teamHost struct {
 	server *server.Server
 	// current is what was last applied.
 	current atomic.Pointer[teamSetup]
-	// backends has one backend for each pair of a runtime and an interpreter, which its tenants share.
-	backends map[[2]string]backend.Backend
+	// backends outlive a reload, since the tenants that it leaves alone go on using them.
+	backends map[config.BackendKey]backend.Backend
 	watcher  fileWatcher
 	// ownCertificates holds each certificate that this server has had, since replicas do not all reload at once.
 	ownCertificates sync.Map
@@ -48,7 +48,7 @@ func newTeamHost(flags *config.Flags, s *config.Settings) (*teamHost, error) {
 		return nil, errors.New("--listen needs a container backend, and native is not one; " +
 			"use --backend container, docker, oci or kubernetes")
 	}
-	h := &teamHost{flags: flags, backends: map[[2]string]backend.Backend{}}
+	h := &teamHost{flags: flags, backends: map[config.BackendKey]backend.Backend{}}
 	h.watcher.watch(s.Sources())
 	setup, err := h.read(s)
 	if err != nil {
@@ -155,11 +155,10 @@ func (h *teamHost) read(s *config.Settings) (setup *teamSetup, err error) {
 		return nil, err
 	}
 	for i, m := range members {
-		key := [2]string{m.Settings.Runtime, m.Settings.Python}
-		if h.backends[key] == nil {
-			h.backends[key] = newBackend(s.Backend, m.Settings)
+		if h.backends[m.BackendKey] == nil {
+			h.backends[m.BackendKey] = newBackend(s.Backend, m.Settings)
 		}
-		members[i].Config.Backend = h.backends[key]
+		members[i].Config.Backend = h.backends[m.BackendKey]
 	}
 	setup.team = server.Team{Members: members, MaxRunning: s.MaxRunning, MaxQueued: s.MaxQueued, CA: setup.base.CA}
 	return setup, checkWorkspaces(setup, h.current.Load())

@@ -9,7 +9,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/config"
 	"github.com/glovebox-sh/glovebox/internal/fileowner"
 	"github.com/glovebox-sh/glovebox/plugin"
@@ -88,12 +87,12 @@ func tryImages(ctx context.Context, stateDir string, members []config.Member) er
 // onePerImage returns a member for each pair of a backend and an image that the members use.
 func onePerImage(members []config.Member) (chosen []config.Member) {
 	type use struct {
-		backend backend.Backend
+		backend config.BackendKey
 		image   string
 	}
 	seen := map[use]bool{}
 	for _, m := range members {
-		if key := (use{m.Config.Backend, m.Config.Image}); !seen[key] {
+		if key := (use{m.BackendKey, m.Config.Image}); !seen[key] {
 			seen[key] = true
 			chosen = append(chosen, m)
 		}

@@ -30,7 +30,12 @@ type Member struct {
 	// Settings are the top-level ones with the tenant's laid over them, and Config is made from those.
 	Settings *Settings
 	Config   plugin.Config
+	// BackendKey stands in for Config.Backend, which cannot be compared.
+	BackendKey BackendKey
 }
+
+// A BackendKey holds the settings by which tenants' backends can differ. Tenants with equal keys share a backend.
+type BackendKey struct{ Runtime, Python string }
 
 // Team derives each tenant's config, and makes the workspaces that are missing. base is the top level's config.
 func (s *Settings) Team(base plugin.Config) ([]Member, error) {
@@ -123,6 +128,7 @@ func (s *Settings) member(name string, secrets map[string]plugin.Secret, found *
 		Pool:        own.Pool,
 		Settings:    own,
 		Config:      c,
+		BackendKey:  BackendKey{own.Runtime, own.Python},
 	}
 }
 

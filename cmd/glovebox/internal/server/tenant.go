@@ -16,6 +16,7 @@ import (
 type tenant struct {
 	name    string
 	config  plugin.Config // as the operator gave it
+	backend config.BackendKey
 	spares  int
 	session *plugin.Session
 	pool    *backend.Pool
@@ -35,12 +36,13 @@ type tenant struct {
 func (s *Server) newTenant(m config.Member) (*tenant, error) {
 	c := m.Config
 	t := &tenant{
-		name:   c.Tenant,
-		config: c,
-		spares: m.Pool,
-		pool:   backend.NewPool(c.Backend, backend.PoolOptions{Size: m.Pool, Max: m.Pool, Fork: s.options.Fork}),
-		meter:  newMeter(c.Tenant),
-		bodies: semaphore.NewWeighted(maxRequest),
+		name:    c.Tenant,
+		config:  c,
+		backend: m.BackendKey,
+		spares:  m.Pool,
+		pool:    backend.NewPool(c.Backend, backend.PoolOptions{Size: m.Pool, Max: m.Pool, Fork: s.options.Fork}),
+		meter:   newMeter(c.Tenant),
+		bodies:  semaphore.NewWeighted(maxRequest),
 	}
 	c.Backend, c.Unconfined, c.Observe = t.pool, nil, t.meter.countCall
 	if s.options.Audit != nil {
@@ -58,11 +60,9 @@ func (s *Server) newTenant(m config.Member) (*tenant, error) {
 
 // runsAs reports whether programs run as m says.
 func (t *tenant) runsAs(m config.Member) bool {
-	// A backend is in use and keeps changing, so only its identity can be compared.
 	own, wanted := t.config, m.Config
-	sameBackend := own.Backend == wanted.Backend
-	own.Backend, wanted.Backend = nil, nil
-	return sameBackend && t.spares == m.Pool && reflect.DeepEqual(own, wanted)
+	own.Backend, wanted.Backend = nil, nil // A backend is in use and keeps changing, so its key is compared.
+	return t.backend == m.BackendKey && t.spares == m.Pool && reflect.DeepEqual(own, wanted)
 }
 
 func (t *tenant) close() {
