@@ -5,11 +5,22 @@ import (
 
 	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/backend/backendtest"
+	"github.com/glovebox-sh/glovebox/internal/testenv"
 )
 
 func TestConformance(t *testing.T) {
 	t.Parallel()
+	newFixture(t).conform(t)
+}
+
+func TestConformanceUnderANetworkPolicy(t *testing.T) {
+	testenv.Extended(t)
 	f := newFixture(t)
+	f.enforce()
+	f.conform(t)
+}
+
+func (f fixture) conform(t *testing.T) {
 	backendtest.Run(t, backendtest.Config{
 		Image: f.image, Dir: f.opts.Mount,
 		New: func(*testing.T, string) backend.Backend { return f.cluster },

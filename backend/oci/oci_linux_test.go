@@ -59,10 +59,16 @@ func TestInterior(t *testing.T) {
 	})
 }
 
-// Forks confine themselves in one way under every runtime, so one runs the whole suite.
 func TestConformanceForked(t *testing.T) {
-	testenv.Root(t)
-	r := newRig(t, runc)
+	onRuntimes(t, conformForked, "runc")
+}
+
+func TestConformanceOnOtherRuntimesForked(t *testing.T) {
+	testenv.Extended(t)
+	onRuntimes(t, conformForked, "crun", "rootless-runc")
+}
+
+func conformForked(t *testing.T, r rig) {
 	forking := func(*testing.T, string) backend.Backend { return interiortest.Forking(r.Backend) }
 	backendtest.Run(t, backendtest.Config{Image: r.image, New: forking})
 }

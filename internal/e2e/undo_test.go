@@ -105,6 +105,14 @@ func TestUndoInARepository(t *testing.T) {
 		t.Errorf("the diff is\n%s", diff)
 	}
 	glovebox("undo")
+	for command, touches := range map[string]bool{"git branch side": true, "git add untracked": false} {
+		glovebox("exec", "--", "sh", "-c", command)
+		run, _, _ := strings.Cut(glovebox("changes"), " ")
+		if listed := glovebox("changes", run); strings.Contains(listed, "touched git's history") != touches {
+			t.Errorf("after %s:\n%s", command, listed)
+		}
+		glovebox("undo")
+	}
 	for _, command := range []string{"git reset -q --hard", "mv src lib", "git init -q new", "rm -rf * .git; true"} {
 		glovebox("exec", "--", "sh", "-c", command)
 		// An editor does this all the time, and it rewrites the index.

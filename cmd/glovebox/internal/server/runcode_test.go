@@ -36,6 +36,10 @@ func TestRunCode(t *testing.T) {
 		`"status":"Failed"`, `"status":"Finished"`, `"return_code":3`)
 	try(object{"code": "while True: pass", "run_timeout": 0.2}, `"TimeLimitExceeded"`, `"return_code":null`)
 	try(object{"code": "print('x' * (2 << 20))", "run_timeout": 60}, `:"`+strings.Repeat("x", 1<<20)+`"`)
+	try(object{"code": "def test_sum(): assert 1 + 1 == 2", "language": "pytest", "run_timeout": 60},
+		`"status":"Success"`, "1 passed")
+	try(object{"code": "def test_sum(): assert 1 + 1 == 3", "language": "pytest", "run_timeout": 60},
+		`"status":"Failed"`, `"return_code":1`, "1 failed")
 	try(object{"code": "1", "language": "cpp"}, `"status":"SandboxError"`, "python or pytest")
 	for done, want := range wanted {
 		expect(t, <-done, 200, want...)
