@@ -12,11 +12,11 @@ permissions:
 jobs:
   check:
     runs-on: ubuntu-latest
-    timeout-minutes: 75
+    timeout-minutes: 90
     strategy:
       fail-fast: false
       matrix:
-        script: [run, release]
+        script: [run, extended race, release]
     # The scripts start engines of their own, as root on Debian. Overlay
     # filesystems do not nest, so their folders lie on a volume.
     container:
