@@ -126,7 +126,10 @@ def changes_of(call: Call, targets: "list[Target]") -> "list[Target]":
         watched = watch.is_watched(target.path)
         if error := refusals.foresee(target, watched, watch.confinement):
             # A file that is only being given a second name is not being refused a write.
-            if watch.confinement in ("mounts", "rules") and not (target.action == ALTER and len(targets) > 1):
+            only_linked = target.action == ALTER and len(targets) > 1
+            # git tries to remove the folders above each file that it removes, and outside too a full one stays.
+            full_folder = target.action == REMOVE and stat.S_ISDIR(target.mode) and has_entries(target.path)
+            if watch.confinement in ("mounts", "rules") and not only_linked and not full_folder:
                 refusals.report(call, target, error)
             return []
         if watched:
