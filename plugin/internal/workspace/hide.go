@@ -32,6 +32,11 @@ func checkPattern(pattern string) error {
 	if strings.Contains(pattern, "**") {
 		return errors.New("** is not supported; a * stands for part of one name, as in */.env")
 	}
+	// Taken as part of one name, a list would hide nothing, and nobody would be told.
+	if strings.ContainsAny(pattern, "*?") && strings.Contains(pattern, ",") {
+		return errors.New("lists such as a,b and {a,b} are not supported; give each pattern on its own, " +
+			"and write ? for a comma in a name")
+	}
 	return nil
 }
 
