@@ -69,13 +69,13 @@ func (g *Gate) Resolve(ctx context.Context, name string, lookUp bool, observe fu
 		if reason, namesPort := strings.CutSuffix(verdict.Reason, ":443"); namesPort {
 			verdict.Reason = reason + ", with :PORT unless that is 80 or 443"
 		}
-		return nil, tell(observe, name, verdict)
+		return nil, g.tell(observe, name, verdict)
 	}
 	// An upstream proxy resolves names itself, often where this machine cannot.
 	if upstream, _ := g.upstream("https", to); !lookUp || upstream != nil || to.Addrs() != nil {
 		return ports, nil
 	}
-	_ = tell(observe, name, policy.Verdict{Allowed: true, Reason: "looked up, since a rule lets it through"})
+	_ = g.tell(observe, name, policy.Verdict{Allowed: true, Reason: "looked up, since a rule lets it through"})
 	if _, err := g.resolve(ctx, to); err != nil {
 		return nil, err
 	}
@@ -98,5 +98,5 @@ func (g *Gate) Unroutable(to policy.Endpoint, observe func(Decision)) {
 		verdict = policy.Verdict{Reason: "the rules allow it, but this sandbox can route only to localhost and to " +
 			"names, on ports that a rule lists; use such a rule, or a client that reads HTTP_PROXY and HTTPS_PROXY"}
 	}
-	_ = tell(observe, to.String(), verdict)
+	_ = g.tell(observe, to.String(), verdict)
 }

@@ -26,6 +26,8 @@ import (
 // Config describes a Gate.
 type Config struct {
 	Network policy.Network
+	// WhyClosed, if set, is the reason for every refusal. It is for a Network to which no rule can be added.
+	WhyClosed string
 	// Programs is set if the gate serves programs, not http_request.
 	Programs bool
 	// Secrets, if set, serve programs.
@@ -124,7 +126,7 @@ type route struct {
 func (g *Gate) route(ctx context.Context, scheme string, to policy.Endpoint, observe func(Decision)) (*route, error) {
 	r := &route{to: to, job: g.dialJob(ctx, to)}
 	if r.job != nil {
-		return r, tell(observe, to.String(), policy.Verdict{Allowed: true, Reason: "the caller's job listens there"})
+		return r, g.tell(observe, to.String(), policy.Verdict{Allowed: true, Reason: "the caller's job listens there"})
 	}
 	verdict := g.config.Network.CheckHost(to)
 	var err error
@@ -138,14 +140,17 @@ func (g *Gate) route(ctx context.Context, scheme string, to policy.Endpoint, obs
 		}
 	}
 	// A failed look-up is reported too: the query has left the machine.
-	if refusal := tell(observe, to.String(), verdict); refusal != nil {
+	if refusal := g.tell(observe, to.String(), verdict); refusal != nil {
 		return nil, refusal
 	}
 	return r, err
 }
 
 // tell gives a verdict to observe, which may be nil, and returns the error for it if it is a refusal.
-func tell(observe func(Decision), target string, verdict policy.Verdict) error {
+func (g *Gate) tell(observe func(Decision), target string, verdict policy.Verdict) error {
+	if !verdict.Allowed && g.config.WhyClosed != "" {
+		verdict.Reason = g.config.WhyClosed
+	}
 	if observe != nil {
 		observe(Decision{Target: target, Allowed: verdict.Allowed, Reason: verdict.Reason})
 	}

@@ -55,16 +55,21 @@ type shared struct {
 
 // NewLauncher returns a Launcher. It starts nothing.
 func NewLauncher(config Config) *Launcher {
+	forPrograms := gate.Config{
+		Network: Network(config.Policy), CAPEM: config.CA, Programs: true, Secrets: config.Secrets,
+	}
+	if config.Policy.NoProgramNetwork {
+		forPrograms.WhyClosed = "programs have no network under --program-net=false; the rules serve http_request alone"
+	}
+	closed := gate.Config{
+		Network: policy.Network{Public: policy.PublicNone}, Programs: true,
+		WhyClosed: "this sandbox has no network, whatever the rules allow",
+	}
 	return &Launcher{
-		config: config,
-		gate: gate.New(gate.Config{
-			Network: Network(config.Policy), CAPEM: config.CA, Programs: true, Secrets: config.Secrets,
-		}),
+		config:  config,
+		gate:    gate.New(forPrograms),
 		servers: &servers{published: map[uint16]net.Listener{}},
-		shared: &shared{
-			closedGate:   gate.New(gate.Config{Network: policy.Network{Public: policy.PublicNone}, Programs: true}),
-			closingSlots: make(chan struct{}, maxClosing),
-		},
+		shared:  &shared{closedGate: gate.New(closed), closingSlots: make(chan struct{}, maxClosing)},
 	}
 }
 
