@@ -58,7 +58,7 @@ The exit status is 0 for any response, 404 included, and otherwise 1.`,
 			if err != nil {
 				return err
 			}
-			if cmd.Flags().Changed("timeout") {
+			if given := cmd.Flags().Changed; given("timeout") && !given("max-time") {
 				h.maxTime = s.Timeout.Seconds()
 			}
 			arguments, err := h.arguments(args[0], cmd.Flags().Changed)
@@ -93,7 +93,7 @@ The exit status is 0 for any response, 404 included, and otherwise 1.`,
 	f.StringVarP(&h.output, "output", "o", "", "save the body to this workspace `FILE`")
 	f.StringVarP(&h.user, "user", "u", "", "basic authentication, as `NAME:PASSWORD`")
 	f.StringVar(&h.secret, "secret", "", "authenticate with the config's secret of this `NAME`")
-	f.Float64VarP(&h.maxTime, "max-time", "m", 0, "`SECONDS` for the whole request (default 10)")
+	f.Float64VarP(&h.maxTime, "max-time", "m", 0, "`SECONDS` for the whole request (default 10, or --timeout if given)")
 	f.IntVar(&h.maxBodyChars, "max-body-chars", 0, "show `N` characters of the body (default 4000)")
 	return cmd
 }

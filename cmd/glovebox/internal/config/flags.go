@@ -78,6 +78,7 @@ func (fl *Flags) Register(to *pflag.FlagSet) {
 	f.IntVar(&s.Pids, "pids", 0, "`N` processes and threads for one run (default 512)")
 	f = fl.group("Limits", callers)
 	f.Var(&s.Disk, "disk", "what one run may add to the writable paths (default: no limit)")
+	f = fl.group("Limits", runners)
 	f.Var(&s.Timeout, "timeout", "time for a program that names none; 0 for no limit on the command line (default 1m)")
 	f = fl.group("Limits", "batch serve")
 	f.Var(&s.MaxTimeout, "max-timeout", "the longest time that a call may ask for (default 10m)")
