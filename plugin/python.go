@@ -52,7 +52,9 @@ func pythonRequest(call Call) (request, error) {
 		return request{}, errLongSource
 	}
 	args := arguments.Parse(call.Arguments)
-	source, programArgs := []byte(args.String("code")), args.Strings("args", maxWords)
+	source := []byte(args.String("code"))
+	readable := args.Err() == nil
+	programArgs := args.Strings("args", maxWords)
 	req := readRequest(call, args)
 	if console := call.Console; console != nil {
 		source, req.file, req.program.Module = console.Source, console.File, console.Module
@@ -64,7 +66,7 @@ func pythonRequest(call Call) (request, error) {
 		return request{}, errLongSource
 	}
 	blank := len(bytes.TrimSpace(bytes.TrimPrefix(source, []byte("\ufeff")))) == 0
-	if blank && req.program.Module == "" {
+	if blank && readable && req.program.Module == "" {
 		args.Add("code is blank or missing; give the program's source")
 	}
 	req.program.Source, req.program.Args, req.text = source, programArgs, source

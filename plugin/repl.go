@@ -59,6 +59,7 @@ func readCell(call Call) (cell, error) {
 	}
 	args := arguments.Parse(call.Arguments)
 	source := []byte(args.String("code"))
+	readable := args.Err() == nil
 	c := cell{
 		request: request{
 			program: guest.Request{Source: source, Turn: guest.Cell, Advise: true}, text: source, lasting: true,
@@ -69,7 +70,7 @@ func readCell(call Call) (cell, error) {
 	if len(source) > maxSource {
 		return cell{}, errLongSource
 	}
-	if strings.TrimSpace(string(source)) == "" && !c.reset && len(c.packages) == 0 {
+	if strings.TrimSpace(string(source)) == "" && readable && !c.reset && len(c.packages) == 0 {
 		args.Add("code is blank or missing; give the source to run")
 	}
 	if c.name != inert.LineOf(c.name, maxInterpreterName) {

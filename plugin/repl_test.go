@@ -67,6 +67,7 @@ func TestAnInterpreterTellsWhenItsStateIsLost(t *testing.T) {
 		t.Errorf("%+v", got)
 	}
 	d.cell(nil, object{"code": "while True: pass", "timeout_ms": 1}, "variables are kept")
+	d.cell(nil, code("raise SystemExit(3)"), "SystemExit: 3")
 	d.cell(nil, code("total + 1"), "42")
 
 	const deaf = "signal.signal(signal.SIGINT, signal.SIG_IGN)"

@@ -73,6 +73,34 @@ func TestHooksPathIsProtected(t *testing.T) {
 	})
 }
 
+func TestWhatFailsOutsideTooIsNoDenial(t *testing.T) {
+	u := newUser(t, "native")
+	u.repository()
+	u.write("README.md", "changed")
+	c := u.serve()
+	c.call("exec", args{"command": "git stash -q; git stash pop -q; git gc -q"}).succeeds().lacks("denied")
+	c.call("exec", args{"command": "rm -rf .git/hooks; true"}).succeeds("denied")
+}
+
+func TestAFailedCommandGetsAdviceThatApplies(t *testing.T) {
+	u := newUser(t, "native")
+	u.write("crlf.sh", "#!/bin/sh\r\necho hi\r\n")
+	c := u.serve("--program-net=false", "--allow-net", "localhost:9")
+	for command, advice := range map[string]string{
+		"./crlf.sh": "not CRLF", "./absent": "check the path", "ls -la": "separate words", "absent": "--with",
+	} {
+		c.call("exec", args{"argv": []string{command}}).fails(advice)
+	}
+	for _, address := range []string{"localhost", "a.test"} {
+		c.python(`import socket; socket.create_connection(("` + address + `", 9))`).
+			fails("--program-net=false").lacks("add --allow-net")
+	}
+	c.call("python", args{"code": 5}).isRefused("must be a string").lacks("blank")
+	c.python("import os, site; os.makedirs(site.getusersitepackages())").succeeds("installed in HOME are gone")
+	c.python("pass").succeeds().lacks("HOME")
+	u.cli("pass", "--hide", "*.{pem,key}").isRefused("give each pattern on its own")
+}
+
 func TestHide(t *testing.T) {
 	onEachBackend(t, func(u *user) {
 		secrets := []string{".env", "config/keys/id"}

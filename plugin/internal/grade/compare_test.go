@@ -3,12 +3,15 @@ package grade
 import (
 	"strings"
 	"testing"
+
+	"github.com/glovebox-sh/glovebox/plugin/internal/arguments"
 )
 
 func TestComparisons(t *testing.T) {
 	tokens := func(tolerance float64) comparison {
 		return func(expected, got string) string { return compareTokens(expected, got, tolerance) }
 	}
+	untokenized := readComparison(arguments.Parse([]byte(`{"tolerance": 0.1}`)))
 	long := strings.Repeat("a", 500)
 	for _, c := range []struct {
 		compare             comparison
@@ -23,6 +26,11 @@ func TestComparisons(t *testing.T) {
 		{compareLines, long + "b", long + "c", `line 1: expected …"` + long[:40] + `b", got …"` + long[:40] + `c"`},
 		{compareExactly, "a\n", "a\n", ""},
 		{compareExactly, "a\n", "a", `line 1: expected "a\n", got "a"`},
+		{untokenized, "1.0", "2.0", `line 1: expected "1.0", got "2.0"`},
+		{
+			untokenized, "1.0", "1.1",
+			`line 1: expected "1.0", got "1.1"; that is within tolerance, which applies only with compare: "tokens"`,
+		},
 		{tokens(0), "1 2\n3", "1.0\n2e0   +3\n", ""},
 		{tokens(0), "0.1", "0.10001", `token 1: expected "0.1", got "0.10001"`},
 		{tokens(1e-6), "x 0.5 1e9", "x 0.500001 1000000100", ""},

@@ -202,14 +202,21 @@ func readComparison(args *arguments.Object) comparison {
 	if tolerance < 0 {
 		args.Add("tolerance cannot be negative")
 	}
+	compare := compareLines
 	switch name := strings.ToLower(args.String("compare")); name {
 	case "tokens":
 		return func(expected, got string) string { return compareTokens(expected, got, tolerance) }
 	case "exact":
-		return compareExactly
+		compare = compareExactly
 	case "", "lines":
 	default:
 		args.Add("compare is %.40q; it must be lines, exact or tokens", name)
 	}
-	return compareLines
+	return func(expected, got string) string {
+		difference := compare(expected, got)
+		if difference != "" && tolerance > 0 && compareTokens(expected, got, tolerance) == "" {
+			difference += `; that is within tolerance, which applies only with compare: "tokens"`
+		}
+		return difference
+	}
 }

@@ -136,7 +136,8 @@ func (j Journal) chooseLast(request *Undo, files policy.Files) error {
 			finished[run.Undoes] = true
 		}
 	}
-	return fmt.Errorf("%w to undo in %s; name a run, which glovebox changes lists", ErrNoRun, inert.Line(j.workspace))
+	return fmt.Errorf("%w to undo in %s; name one that glovebox changes lists, or check that the run had this "+
+		"workspace", ErrNoRun, inert.Line(j.workspace))
 }
 
 // undoWasInterrupted reports whether the last undo of target did not reach its end.

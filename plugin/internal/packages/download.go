@@ -94,7 +94,8 @@ func explainStatus(resp *http.Response, host, what string) error {
 	answered := fmt.Errorf("%s answered %d for %s", host, resp.StatusCode, what)
 	switch status := resp.StatusCode; {
 	case status == http.StatusNotFound || status == http.StatusGone:
-		return missingError{fmt.Errorf("%s has no %s; check the name, which may differ from the module's", host, what)}
+		return missingError{fmt.Errorf("%s has no %s; check the name, which may differ from the module's, "+
+			"and the path of any --package-index", host, what)}
 	case status == http.StatusUnauthorized || status == http.StatusForbidden:
 		return fmt.Errorf("%w; check the user:password@ in --package-index", answered)
 	case status == http.StatusTooManyRequests || status == http.StatusRequestTimeout || status >= 500:

@@ -86,6 +86,8 @@ func (s *Sandbox) advice(exit Exit, hostsDenied bool) (notes []string) {
 	switch noRoute := exit.met("ENETUNREACH") || exit.met("ECONNREFUSED"); {
 	case exit.failed() && exit.unreached != nil:
 		notes = append(notes, "sandbox: "+exit.unreached.Message)
+	case has.Network && noRoute && !hostsDenied && s.launcher.config.Policy.NoProgramNetwork:
+		notes = append(notes, "sandbox: localhost is the sandbox's own, and it has no other network")
 	case has.Network && noRoute && !hostsDenied:
 		notes = append(notes, "sandbox: localhost is the sandbox's own, and only TCP gets out, to what a rule "+
 			"allows; the operator can add one with --allow-net HOST:PORT")
@@ -104,7 +106,14 @@ func (s *Sandbox) howToGet(exit Exit) string {
 				found)
 		}
 	}
-	const fromPackage = "if a Python package provides it, name that in packages; otherwise "
+	switch {
+	case strings.ContainsRune(exit.NotFound, ' '):
+		return "that was taken as one name; give a program and each of its arguments as separate words"
+	case strings.ContainsRune(exit.NotFound, '/') && !filepath.IsAbs(exit.NotFound):
+		return "check the path, which starts at the working directory"
+	}
+	const fromPackage = "if a Python package provides it, name that in packages (--with on the command line); " +
+		"otherwise "
 	if s.OnHostPython() {
 		return fromPackage + "install it on the host"
 	}

@@ -136,8 +136,12 @@ func (s *Summary) Add(o Outcome) {
 func (s *Summary) Lines() int { return s.Succeeded + s.Failed + s.Errors }
 
 func (s *Summary) String() string {
-	text := fmt.Sprintf("%d lines: %d succeeded, %d ran and failed, %d got an error from glovebox",
-		s.Lines(), s.Succeeded, s.Failed, s.Errors)
+	noun := "lines"
+	if s.Lines() == 1 {
+		noun = "line"
+	}
+	text := fmt.Sprintf("%d %s: %d succeeded, %d ran and failed, %d got an error from glovebox",
+		s.Lines(), noun, s.Succeeded, s.Failed, s.Errors)
 	var counts []string
 	for _, verdict := range slices.Sorted(maps.Keys(s.verdicts)) {
 		counts = append(counts, fmt.Sprintf("%d %s", s.verdicts[verdict], verdict))

@@ -72,6 +72,8 @@ def run(request: channel.Request) -> None:
     except (FileNotFoundError, NotADirectoryError):
         if path and os.path.exists(path):
             code, problem = NOT_RUNNABLE, "the interpreter or loader that it names is missing"
+            if channel.read_file(path, 256).partition(b"\n")[0].endswith(b"\r"):
+                problem = "its #! line ends in a carriage return; save it with LF line endings, not CRLF"
     except OSError as error:
         code, problem = NOT_RUNNABLE, str(error.strerror)
     if code == NOT_FOUND:

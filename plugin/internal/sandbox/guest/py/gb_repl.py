@@ -81,6 +81,8 @@ class Interpreter:
         except SystemExit as error:
             if not isinstance(error.code, (int, type(None))):
                 print(error.code, file=sys.stderr)
+            elif error.code:
+                print(f"SystemExit: {error.code}", file=sys.stderr)
             code = int(error.code not in (None, 0))
         except BaseException as error:
             import gb_failure

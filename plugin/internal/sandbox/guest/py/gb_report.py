@@ -8,6 +8,7 @@ import gb_channel as channel
 MAX_FIGURES = 16
 MAX_FIGURE_BYTES = 8 << 20
 FIGURE_PART = 1 << 18
+USER_PACKAGES = "/glovebox/home/.local/lib"
 CGROUP_COUNTERS = ("memory.events", "memory/memory.oom_control", "pids.events", "pids/pids.events")
 
 
@@ -59,6 +60,16 @@ def send(code: int, usage: "list[bytes]") -> None:
     """Sends the last frames of a run. code is below zero for a signal."""
     send_figures()
     channel.send(b"x", b"\0".join([b"code=%d" % code, *usage, *limits_hit(code)]))
+
+
+def warn_of_lost_packages() -> None:
+    """pip reports success when it falls back to HOME, which goes with the sandbox."""
+    if os.access(USER_PACKAGES, os.F_OK):
+        channel.send(
+            b"n",
+            b"sandbox: packages installed in HOME are gone now that the program has ended; to keep one, name it in "
+            b"packages (--with on the command line), or install it in the workspace's .venv",
+        )
 
 
 def remove_figures() -> None:

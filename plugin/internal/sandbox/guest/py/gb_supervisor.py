@@ -192,6 +192,7 @@ class Supervisor:
         for fd in self.outputs:
             while self.forward(fd):
                 pass
+        gb_report.warn_of_lost_packages()
         gb_report.send(self.code or 0, self.usage())
         # Engines drop unread output soon after we exit, so we stay until the host hangs up.
         for table in (loop.readers, loop.writers, loop.frames, loop.timers):
