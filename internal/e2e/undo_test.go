@@ -126,3 +126,26 @@ func TestUndoInARepository(t *testing.T) {
 		}
 	}
 }
+
+func TestUndoKeepsTheObjectsThatLaterWorkNames(t *testing.T) {
+	u := newUser(t, "native")
+	u.repository()
+	c, before := u.serve(), testenv.ReadTree(t, u.workspace)
+	commit := args{"command": "echo new > README.md; git commit -qam second"}
+	c.call("exec", commit).succeeds()
+	c.call("undo", args{}).lacks("stay")
+	before.Expect(t, u.workspace)
+
+	c.call("exec", commit).succeeds()
+	u.host("git", "tag", "later")
+	r := c.call("undo", args{})
+	r.expect(!r.refused, "an undo with", []string{"git objects stay"})
+	u.host("git", "fsck", "--strict")
+	if got := u.host("git", "show", "later:README.md", "HEAD:README.md"); got != "new\nold\n" {
+		t.Errorf("the tag and the branch have %q", got)
+	}
+
+	c.call("exec", args{"command": "git clone -q . copy"}).succeeds()
+	u.host("git", "-C", "copy", "tag", "mine")
+	c.call("undo", args{}).isRefused("tags/mine")
+}

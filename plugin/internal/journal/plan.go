@@ -24,6 +24,8 @@ type plan struct {
 	conflicts []string
 	// occupied holds the run's folders that stay, because later work is in them.
 	occupied []string
+	// keptObjects holds the git folders in which the run's objects stay.
+	keptObjects []string
 }
 
 // A step takes one path from its present state to its earlier one.
@@ -44,6 +46,7 @@ func (p *plan) make(only []string) error {
 			return err
 		}
 	}
+	p.checkObjects(t)
 	p.checkEmptied(t)
 	p.checkParents(t)
 	if len(p.conflicts) > 0 {
@@ -230,6 +233,11 @@ func (p *plan) notes() (notes []string) {
 	if len(p.occupied) > 0 {
 		slices.Sort(p.occupied)
 		notes = append(notes, "undo: these folders stay, because later work is in them: "+listOf(p.occupied))
+	}
+	if len(p.keptObjects) > 0 {
+		slices.Sort(p.keptObjects)
+		notes = append(notes, "undo: the run's git objects stay, because later work may name them, in "+
+			listOf(p.keptObjects))
 	}
 	if p.run.Missed != "" {
 		notes = append(notes, "undo: the run may have changed more than was recorded, because "+p.run.Missed)
