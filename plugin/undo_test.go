@@ -49,7 +49,7 @@ func (d *desk) holds(name, want string) {
 
 // monkey does random things to its folder, by way of links and descriptors too. Most of them fail.
 const monkey = `
-import os, random, shutil, sys
+import os, random, shutil, sys, time
 random.seed(sys.argv[1])
 def path():
     return "/".join(random.choices(["a", "b", "c", "d e"], k=random.choice([1, 1, 2, 2, 3])))
@@ -70,7 +70,9 @@ acts = [
     lambda: os.symlink(path(), path()), lambda: os.chmod(path(), random.choice([0o700, 0o755])),
     lambda: os.fchmod(os.open(path(), os.O_RDONLY), 0o750), lambda: os.utime(path(), (1, random.randrange(10**9))),
 ]
-for _ in range(120):
+for step in range(120):
+    if step % 40 == 39 and sys.argv[1] in ("2", "3"):
+        time.sleep(0.3)  # The run then rests.
     try:
         random.choice(acts)()
     except OSError:

@@ -37,8 +37,9 @@ func (r *Recorder) compare(deadline time.Time) {
 	workedIn := map[string]bool{}
 	for _, path := range slices.Backward(slices.Sorted(maps.Keys(r.entries))) {
 		e := *r.entries[path]
-		e.After = t.examine(path)
-		e.Intact = e.Before.Type == file && r.intact(t, e)
+		if !e.rested {
+			r.observe(t, &e)
+		}
 		if !e.changed() {
 			if e.Before.Modified == e.After.Modified && !workedIn[path] {
 				continue
@@ -57,6 +58,12 @@ func (r *Recorder) compare(deadline time.Time) {
 		r.run.Entries = append(r.run.Entries, e)
 	}
 	slices.Reverse(r.run.Entries)
+}
+
+// observe gives an entry the present state of its path.
+func (r *Recorder) observe(t *tree, e *entry) {
+	e.After = t.examine(string(e.Path))
+	e.Intact = e.Before.Type == file && r.intact(t, *e)
 }
 
 // late leaves folders out, since anyone's work in one touches it.
@@ -88,7 +95,11 @@ func (r *Recorder) addArrival(t *tree, path string, deadline time.Time) bool {
 	if r.entries[path] == nil && r.accepts(path) && (deadline.IsZero() || !t.stat(path).touched.After(deadline)) {
 		r.entries[path] = &entry{Path: name(path)}
 	}
-	return r.entries[path] != nil
+	if r.entries[path] == nil {
+		return false
+	}
+	r.wake(r.entries[path])
+	return true
 }
 
 // findArrivals records what came into the workspace inside a renamed folder.

@@ -60,7 +60,7 @@ type tally struct {
 }
 
 func (t *tally) add(s state) {
-	if s.Type == file && s.Links > 1 {
+	if s.isLinkedFile() {
 		if t.seen[s.inode()] {
 			return
 		}

@@ -69,6 +69,9 @@ func (m *monkey) run(steps int) Run {
 	m.recorder = m.begin()
 	for range steps {
 		m.act()
+		if m.random.IntN(4) == 0 {
+			m.recorder.Resting(m.Context(), nil)
+		}
 	}
 	return m.recorder.Finish()
 }

@@ -28,6 +28,8 @@ type Recorder struct {
 	store *store
 
 	entries map[string]*entry
+	// awake holds the paths that have been announced since the run last rested, or were open then.
+	awake map[string]bool
 	// whole holds the paths of which everything below was recorded, so that anything else found there is new.
 	whole map[string]bool
 	// filling holds, for each folder that the run is filling, the names that it had before.
@@ -55,6 +57,7 @@ func (j Journal) Begin(header Header, files policy.Files) *Recorder {
 		filling: map[string][]name{},
 		store:   &store{journal: j},
 		entries: map[string]*entry{},
+		awake:   map[string]bool{},
 		whole:   map[string]bool{},
 		linked:  map[inode]*linkedFile{},
 	}
@@ -108,7 +111,9 @@ func (r *Recorder) Filling(path string) {
 // Created records paths at which there was nothing. They may have been made already.
 func (r *Recorder) Created(paths []string) {
 	r.record(paths, func(_ *tree, path string) {
-		if r.entries[path] == nil {
+		if e := r.entries[path]; e != nil {
+			r.wake(e)
+		} else {
 			r.add(entry{Path: name(path)})
 		}
 	})
@@ -163,6 +168,7 @@ func (r *Recorder) accepts(path string) bool {
 
 func (r *Recorder) add(e entry) {
 	r.entries[string(e.Path)] = &e
+	r.wake(&e)
 	r.store.log(logLine{Entry: &e})
 }
 
@@ -175,7 +181,8 @@ func (r *Recorder) capture(ctx context.Context, t *tree, path string) {
 			r.add(entry{Path: name(dir), Before: before})
 		}
 	}
-	if r.entries[path] != nil {
+	if e := r.entries[path]; e != nil && !superseded(t, *e) {
+		r.wake(e)
 		return
 	}
 	if isNew {

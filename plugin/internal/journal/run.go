@@ -50,6 +50,9 @@ type entry struct {
 	Copy int `json:"copy,omitempty"`
 	// Intact says that a file's contents did not change.
 	Intact bool `json:"intact,omitempty"`
+
+	// rested says, while the run lasts, that After and Intact are as it left them. See [Recorder.Resting].
+	rested bool
 }
 
 // The types of a state.
@@ -88,6 +91,8 @@ type state struct {
 type inode struct{ device, number uint64 }
 
 func (s state) inode() inode { return inode{s.Device, s.Inode} }
+
+func (s state) isLinkedFile() bool { return s.Type == file && s.Links > 1 }
 
 func (s state) sameContents(other state) bool {
 	switch {

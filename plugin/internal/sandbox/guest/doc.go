@@ -62,9 +62,9 @@
 //
 // After [Watch], the program's process installs a seccomp filter (gb_filter) that stops each call which can change a
 // file. The supervisor (gb_writes) says so in h, with watched or unwatched, and announces the paths in w frames:
-// fields write, change, move, fill, new, missed and unnamed, which [Watcher] explains. Unless its stream is 0, the
-// call waits for an A frame with that stream, whose payload is empty or an errno to fail with. An r frame is a write
-// that the sandbox is about to refuse: fields errno, path and missing, and stream 1 for a probe.
+// fields write, change, move, fill, new, open, rest, missed and unnamed, which [Watcher] explains. Unless its stream is
+// 0, the call waits for an A frame with that stream, whose payload is empty or an errno to fail with. An r frame is a
+// write that the sandbox is about to refuse: fields errno, path and missing, and stream 1 for a probe.
 //
 // A program can change a path after it has been read. So this is a net under mistakes, and only mounts confine.
 //

@@ -36,6 +36,8 @@ type Watcher interface {
 	Filling(folder string)
 	// Created lists paths at which there was nothing, in folders that the program made or is filling.
 	Created(paths []string)
+	// Resting says that until they are announced again no path will change, but for the files that are open.
+	Resting(ctx context.Context, open []string)
 	// Missed says why the program may have changed paths unannounced.
 	Missed(reason string)
 	// Unnamed says how many bytes are in open files that have no name.
@@ -149,7 +151,7 @@ func (r *run) carryWrites(ctx context.Context, links []backend.Link) {
 
 // announce passes the fields of a w frame on, and reports whether the call may go ahead.
 func announce(ctx context.Context, watcher Watcher, links []backend.Link, payload []byte) bool {
-	var created []string
+	var created, open []string
 	for key, value := range fields(payload) {
 		switch path := onHost(links, value); key {
 		case "write":
@@ -165,6 +167,11 @@ func announce(ctx context.Context, watcher Watcher, links []backend.Link, payloa
 			watcher.Filling(path)
 		case "new":
 			created = append(created, path)
+		case "open":
+			open = append(open, path)
+		case "rest":
+			watcher.Resting(ctx, open)
+			open = nil
 		case "unnamed":
 			bytes, _ := strconv.ParseUint(value, 10, 60)
 			watcher.Unnamed(int64(bytes))

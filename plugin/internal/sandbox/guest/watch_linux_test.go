@@ -19,6 +19,8 @@ type listener struct {
 	dir   string
 	heard []string
 	full  bool
+	// onRest, if set, is told of each rest. Most tests could not say when one comes.
+	onRest func(open []string)
 }
 
 func (l *listener) note(what, path string) {
@@ -33,6 +35,12 @@ func (l *listener) Moving(_ context.Context, path string)   { l.note("move", pat
 func (l *listener) Filling(path string)                     { l.note("fill", path) }
 func (l *listener) Missed(reason string)                    { l.heard = append(l.heard, "missed "+reason) }
 func (l *listener) Unnamed(int64)                           {}
+func (l *listener) Resting(_ context.Context, open []string) {
+	if l.onRest != nil {
+		l.onRest(open)
+	}
+}
+
 func (l *listener) Created(paths []string) {
 	for _, path := range paths {
 		l.heard = append(l.heard, "new "+strings.TrimPrefix(path, l.dir+"/"))
@@ -128,6 +136,33 @@ func TestFillingAFolderDoesNotWaitAtEveryFile(t *testing.T) {
 	r.watch(r.openWatched(), &l, `for name in [*range(100), "old"]: open(f"sub/{name}", "w")`)
 	if len(l.heard) != 102 || !slices.Contains(l.heard, "fill sub") || l.heard[100] != "new sub/99" ||
 		l.heard[101] != "change sub/old old" {
+		t.Errorf("heard %q", l.heard)
+	}
+}
+
+func TestARestNamesWhatIsOpenAndHasTheRestAnnouncedAgain(t *testing.T) {
+	r := newRig(t)
+	r.write("mapped", "old")
+	var l listener
+	rests := 0
+	l.onRest = func(open []string) {
+		slices.Sort(open)
+		if want := [][]string{{r.dir + "/held", r.dir + "/mapped"}, nil}[min(rests, 1)]; slices.Equal(open, want) {
+			rests++
+			r.write(fmt.Sprint("rest", rests), "")
+		}
+	}
+	r.watch(r.openWatched(), &l, `
+import mmap, os, time
+open("closed", "w").write("first")
+with open("held", "w"), open("mapped", "r+b") as file, mmap.mmap(file.fileno(), 0):
+    while not os.path.exists("rest1"):
+        pass
+while not os.path.exists("rest2"):
+    time.sleep(0.01)
+open("closed", "w")
+`)
+	if !slices.Contains(l.heard, "change closed first") {
 		t.Errorf("heard %q", l.heard)
 	}
 }

@@ -54,6 +54,7 @@ def take_calls() -> None:
                 return  # It was interrupted meanwhile.
             if watch.confinement and settle(call, memories):
                 stopped.answer(listener, call[ID], 0)
+                writes.stir()
             else:
                 writes.consider(stopped.Call(listener, call))
             if poll.poll(PATIENCE_MS) != another or time.monotonic() > deadline:

@@ -26,6 +26,8 @@ runs = 0
 # What refuses the present run's writes: "mounts", "rules" or "nothing". It is None outside a run.
 confinement: "str | None" = None
 count_unnamed = False
+# Whether the run is the pause between two cells, in which we must stay idle.
+is_pause = False
 # What to call when a change has begun to wait for a run.
 on_hold: "list[Callable[[], object]]" = []
 # What to call once, when the host has answered every announcement.
@@ -78,8 +80,9 @@ def start_counting() -> None:
 
 def begin(fields: "dict[str, str]", then: "Callable[[], object]") -> None:
     """Starts a run, and calls then when the program may go ahead. A sandbox may have many runs, one after another."""
-    global confinement, count_unnamed, runs
+    global confinement, count_unnamed, is_pause, runs
     confinement, count_unnamed = fields["confinement"], "unnamed" in fields
+    is_pause = fields.get("turn") == "pause"
     if count_unnamed:
         loop.call_later(IDLE, start_counting)
     runs += 1

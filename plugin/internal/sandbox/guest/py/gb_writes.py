@@ -18,6 +18,8 @@ from gb_stopped import ALTER, MAKE, MAKE_FOLDER, REMOVE, RENAME, REPLACE, WRITE,
 # A folder in which a run has made this many paths is being filled.
 FILLING = 32
 NEWS_DELAY, NEWS_BYTES = 0.02, 64 << 10
+# A run that has changed nothing for this many seconds may be at rest. See gb_rest.
+QUIET = 0.2
 RENAME_NOREPLACE, RENAME_EXCHANGE = 1, 2
 # What is done to both ends of a rename that takes everything below along.
 MOVE_FOLDER = -1
@@ -36,12 +38,35 @@ news = bytearray()
 questions: "dict[int, tuple[Call | None, list[bytes], list[bytes]]]" = {}
 questions_asked = 0
 held: "list[Call]" = []
+stirred = False
+
+
+def forget() -> None:
+    """Has the next change to any path announced."""
+    for each in (known, open_folders, plain_files, made_in, stopped.plain_folders):
+        each.clear()
+
+
+def stir() -> None:
+    """Notes that a change to a writable mount has just been let go on."""
+    global stirred
+    stirred = True
+    loop.call_later(QUIET, consider_resting)
+
+
+def consider_resting() -> None:
+    global stirred
+    if watch.confinement:
+        import gb_rest
+
+        gb_rest.look(stirred)
+        stirred = False
 
 
 def begin() -> bool:
     """Forgets the last run, and reports whether the host has yet to answer for this one."""
-    for each in (known, open_folders, plain_files, made_in, refusals.reported, stopped.plain_folders):
-        each.clear()
+    forget()
+    refusals.reported.clear()
     if watch.runs > 1:
         import gb_open_files
 
@@ -72,6 +97,7 @@ def consider(call: Call) -> None:
         if stat.S_ISREG(targets[0].mode):
             plain_files.add(targets[0].path)
         call.answer()
+        stir()
         return
     changing = changes_of(call, targets)
     if not changing:
@@ -162,6 +188,7 @@ def announce(call: Call, targets: "list[Target]") -> None:
         ask(call, fields, paths, folders)
     else:
         call.answer()
+        stir()
 
 
 def add_news(path: bytes, is_folder: bool) -> None:
@@ -196,6 +223,7 @@ def on_answer(number: int, errno: bytes) -> None:
         open_folders.update(folders)
     if call:
         call.answer(int(errno or 0))
+        stir()
     if not questions:
         while watch.when_announced:
             watch.when_announced.pop()()
