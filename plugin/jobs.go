@@ -130,7 +130,10 @@ func readPattern(args *arguments.Object, name string) *regexp.Regexp {
 	if text == "" {
 		return nil
 	}
-	pattern, err := regexp.Compile("(?m)" + text)
+	pattern, err := regexp.Compile(text)
+	if err == nil { // An error should quote the caller's text, and not our flag.
+		pattern, err = regexp.Compile("(?m)" + text)
+	}
 	if err != nil {
 		args.Add("%s is not a regular expression in RE2's syntax, which has no look-around: %q", name, err)
 	}

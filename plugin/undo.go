@@ -80,8 +80,10 @@ func (c *invocation) undo(ctx context.Context) (*Result, error) {
 	undone := &result.Undone{RunID: run.ID, Undid: run.Undoes}
 	undone.Effects, undone.Notes = changes.Describe(run.Run)
 	undone.Notes = append(undone.Notes, run.Notes...)
-	if !run.ChangedAnything() {
+	if len(run.Entries) == 0 {
 		undone.Notes = append(undone.Notes, "undo: nothing needed changing")
+	} else if !run.ChangedAnything() {
+		undone.Notes = append(undone.Notes, "undo: only times and caches needed changing")
 	}
 	c.record.End(audit.Outcome{Status: "ok", Changes: undone.Counts})
 	text, markers := undone.Render()

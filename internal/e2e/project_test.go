@@ -80,17 +80,35 @@ func TestWhatFailsOutsideTooIsNoDenial(t *testing.T) {
 	c := u.serve()
 	c.call("exec", args{"command": "git stash -q; git stash pop -q; git gc -q"}).succeeds().lacks("denied")
 	c.call("exec", args{"command": "rm -rf .git/hooks; true"}).succeeds("denied")
+
+	u.needs("pytest")
+	u.write("test_sum.py", "def test_sum(): assert 1 + 1 == 3")
+	c = u.serve("--mode", "read-only")
+	c.call("exec", args{"command": "git status; git diff --exit-code; python3 -m pytest -q"}).
+		fails("1 failed").lacks("access denied")
+	c.call("exec", args{"command": "git add . 2>/dev/null"}).fails("access denied")
+}
+
+func TestAnArchiveFromAnotherUserUnpacks(t *testing.T) {
+	onEachBackend(t, func(u *user) {
+		u.cli(shell("touch a; tar cf t.tar --owner=4321 --group=4321 a; rm a; tar xf t.tar; echo *")).
+			succeeds("a t.tar\n")
+	})
 }
 
 func TestAFailedCommandGetsAdviceThatApplies(t *testing.T) {
 	u := newUser(t, "native")
 	u.write("crlf.sh", "#!/bin/sh\r\necho hi\r\n")
-	c := u.serve("--program-net=false", "--allow-net", "localhost:9")
+	u.write(".env", "")
+	c := u.serve("--hide", ".env", "--program-net=false", "--allow-net", "localhost:9")
 	for command, advice := range map[string]string{
 		"./crlf.sh": "not CRLF", "./absent": "check the path", "ls -la": "separate words", "absent": "--with",
 	} {
 		c.call("exec", args{"argv": []string{command}}).fails(advice)
 	}
+	c.call("exec", args{"argv": []string{"sh", "-c", "absent"}}).fails("absent was not found")
+	c.call("exec", args{"command": "cat .env"}).fails("the operator hid it")
+	c.call("exec", args{"command": "echo a: Permission denied; false"}).fails().lacks("hid")
 	for _, address := range []string{"localhost", "a.test"} {
 		c.python(`import socket; socket.create_connection(("` + address + `", 9))`).
 			fails("--program-net=false").lacks("add --allow-net")

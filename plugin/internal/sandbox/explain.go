@@ -92,10 +92,26 @@ func (s *Sandbox) advice(exit Exit, hostsDenied bool) (notes []string) {
 		notes = append(notes, "sandbox: localhost is the sandbox's own, and only TCP gets out, to what a rule "+
 			"allows; the operator can add one with --allow-net HOST:PORT")
 	}
+	if path := s.hiddenAmong(exit.Complaints); path != "" {
+		notes = append(notes, "sandbox: "+inert.Line(path)+" cannot be opened, because the operator hid it (--hide)")
+	}
 	if exit.NotFound != "" {
 		notes = append(notes, fmt.Sprintf("%s was not found; %s", inert.LineOf(exit.NotFound, 100), s.howToGet(exit)))
 	}
 	return notes
+}
+
+// hiddenAmong returns a hidden path that a command seems to complain of. Reads are not watched, so only its words tell.
+func (s *Sandbox) hiddenAmong(complaints []string) string {
+	for _, complaint := range complaints {
+		words := strings.FieldsFunc(complaint, func(r rune) bool { return strings.ContainsRune(` /:'"‘’()`, r) })
+		for _, path := range s.View.Files().Hidden {
+			if slices.Contains(words, filepath.Base(path)) {
+				return path
+			}
+		}
+	}
+	return ""
 }
 
 // howToGet says how to make a command available. A tenant is told nothing of what the host has.

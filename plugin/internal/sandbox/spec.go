@@ -57,7 +57,9 @@ func (l *Launcher) programEnv(view workspace.View, limits backend.Limits) []stri
 	}
 	// HOME is thrown away, so pip's guard against spoiling a system has nothing to guard.
 	pip := []string{"PIP_BREAK_SYSTEM_PACKAGES=1", "PIP_DISABLE_PIP_VERSION_CHECK=1", "PIP_ROOT_USER_ACTION=ignore"}
-	return environ.Merge(pip, threadEnv(limits, runtime.NumCPU()), view.GitEnv(), l.config.Policy.Env)
+	// Under uid 0, tar would try to give files away, which no program here may, and would fail.
+	tar := []string{"TAR_OPTIONS=--no-same-owner"}
+	return environ.Merge(pip, tar, threadEnv(limits, runtime.NumCPU()), view.GitEnv(), l.config.Policy.Env)
 }
 
 // threadEnv sizes numeric libraries' thread pools, which count the host's cores.

@@ -180,5 +180,5 @@ func (v View) Showing(folders []backend.Link) (View, error) {
 	return wider, err
 }
 
-// Files returns the View's rules for paths, for the journal, which reaches paths by a way of its own.
+// Files returns the View's rules for paths, chiefly for the journal, which reaches paths by a way of its own.
 func (v View) Files() policy.Files { return v.files }

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/glovebox-sh/glovebox/internal/inert"
@@ -44,6 +45,8 @@ type Exit struct {
 	Stack string
 	// NotFound is the command for want of which the status is 127. One that exists but cannot be run gives 126.
 	NotFound string
+	// Complaints are those of a failed command's last lines which say that permission was denied.
+	Complaints []string
 	// ReadInput says that a Python program with no Stdin, or one of its descendants, tried to read some.
 	ReadInput bool
 	// Alive says that the interpreter of a Turn is ready for another. Conflict, if set, is a module that is in use and
@@ -167,4 +170,13 @@ func missingCommand(output string) string {
 		return inert.Line(found[len(found)-1][1])
 	}
 	return ""
+}
+
+func permissionErrors(output string) (lines []string) {
+	for line := range strings.Lines(output) {
+		if strings.Contains(line, "Permission denied") {
+			lines = append(lines, inert.Line(line))
+		}
+	}
+	return lines
 }

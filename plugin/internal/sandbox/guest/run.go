@@ -169,7 +169,7 @@ func (r *run) carryOutput() {
 	var last tail.Buffer
 	for kind, w := range map[byte]io.Writer{'1': r.Stdout, '2': r.Stderr} {
 		r.handlers[kind] = func(f frame) error {
-			if r.Shell != "" {
+			if r.Shell != "" || len(r.Argv) > 0 {
 				_, _ = last.Write(f.payload)
 			}
 			if w != nil {
@@ -183,6 +183,9 @@ func (r *run) carryOutput() {
 		return nil
 	}
 	r.atEnd = append(r.atEnd, func() {
+		if r.exit.Code != 0 {
+			r.exit.Complaints = permissionErrors(last.String())
+		}
 		if r.exit.Code != statusNotFound {
 			r.exit.NotFound = ""
 		} else if r.exit.NotFound == "" {

@@ -35,6 +35,8 @@ def foresee(target: stopped.Target, watched: bool, confinement: "str | None") ->
     """Returns the name of the error with which the sandbox will refuse a change, if it will."""
     if target.missing:
         return b"ENOENT"
+    if target.path.startswith(b"/proc/") and not target.mode:
+        return b""  # Nothing can be made there, outside either.
     if confinement == "rules" and not watched:
         return b"" if (target.path + b"/").startswith(OWN_FOLDERS) else b"EACCES"
     if target.mode and target.action in (stopped.WRITE, stopped.ALTER) and not stat.S_ISLNK(target.mode):
@@ -48,16 +50,24 @@ def foresee(target: stopped.Target, watched: bool, confinement: "str | None") ->
 
 
 def is_probe(call: stopped.Call, target: stopped.Target) -> bool:
-    """Tells a write that a program tries only in case it can, as SQLite, git status and pytest do."""
+    """Tells a write that a program tries only in case it can, as SQLite and git do."""
     flags = call.open_flags & (os.O_ACCMODE | os.O_CREAT | os.O_EXCL | os.O_TRUNC | os.O_APPEND)
     if target.mode and flags == os.O_RDWR | os.O_CREAT:
         return True
-    return any(name in target.path for name in (b"/index.lock", b"/.pytest_cache", b"/pytest-cache-files-"))
+    return target.path.endswith(b"/index.lock")
+
+
+def is_cache(call: stopped.Call, target: stopped.Target) -> bool:
+    """Tells a write whose refusal is never why a run fails. A failing test must not be blamed on the sandbox."""
+    if target.path.endswith(b"/index.lock"):
+        words = channel.read_file(f"/proc/{call.thread}/cmdline").split(b"\0")[1:]
+        return next((word for word in words if word[:1] != b"-" and b"=" not in word), b"") in (b"status", b"diff")
+    return any(name in target.path + b"/" for name in (b"/__pycache__/", b"/.pytest_cache/", b"/pytest-cache-files-"))
 
 
 def report(call: stopped.Call, target: stopped.Target, error: bytes) -> None:
     paths = reported.setdefault(error, set())
-    if len(paths) < MAX_REPORTS and target.path not in paths and b"/__pycache__/" not in target.path + b"/":
+    if len(paths) < MAX_REPORTS and target.path not in paths and not is_cache(call, target):
         paths.add(target.path)
         fields = b"errno=%b\0path=%b\0missing=%b" % (error, target.path, target.missing)
         channel.send(b"r", fields, stream=is_probe(call, target))
