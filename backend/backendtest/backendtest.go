@@ -28,6 +28,9 @@ type Config struct {
 	// Dir is where workspaces are made; the default is the temporary folder.
 	// When root runs the suite they belong to uid 1001.
 	Dir string
+	// Firewalled says that sandboxes have a network device, whose packets are dropped outside.
+	// The suite cannot see that firewall, so the backend's own tests must prove it.
+	Firewalled bool
 }
 
 // cases maps a sentence that says what holds to the test of it. Each file adds its own in an init function.

@@ -86,9 +86,12 @@ func refusedWritesAreDenials(c *testCase) {
 
 func diskLimitHolds(c *testCase) {
 	c.policy.Disk = 1 << 20
+	// A backend that cannot promise to see writes may see them all the same, and must then keep the limit.
 	if !c.Changes {
-		c.refused("--disk")
-		return
+		if _, err := c.try(c.Context(), args{"code": "pass"}, nil); err != nil {
+			c.refused("--disk")
+			return
+		}
 	}
 	r := c.run(`
 import time

@@ -188,10 +188,13 @@ print(direct.getresponse().read() == urllib.request.urlopen("http://127.0.0.1/pa
 			c.expect(r, r.exited(1), "no IP socket")
 			return
 		}
+		if !c.Firewalled {
+			c.prints(`
+import socket
+print([name for _, name in socket.if_nameindex() if name.startswith(("eth", "en", "wl", "veth", "tap"))])`, "[]")
+		}
 		code := `
 import http.server, socket, threading, urllib.request
-devices = [name for _, name in socket.if_nameindex() if name.startswith(("eth", "en", "wl", "veth", "tap"))]
-assert not devices, devices
 class Handler(http.server.BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     def do_GET(self):

@@ -22,7 +22,7 @@ func TestConformanceUnderANetworkPolicy(t *testing.T) {
 
 func (f fixture) conform(t *testing.T) {
 	backendtest.Run(t, backendtest.Config{
-		Image: f.image, Dir: f.opts.Mount,
+		Image: f.image, Dir: f.opts.Mount, Firewalled: f.opts.NetworkPolicy,
 		New: func(*testing.T, string) backend.Backend { return f.cluster },
 	})
 }
