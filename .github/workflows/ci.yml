@@ -45,4 +45,4 @@ jobs:
             dist/*.zip
             dist/*.deb
             dist/checksums.txt
-            dist/npm/*.tgz
+            dist/npm

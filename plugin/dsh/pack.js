@@ -39,6 +39,7 @@ function released(dist) {
  * @param {[name: string, from: string, mode: number][]} files
  */
 function pack(out, manifest, files) {
+  mkdirSync(out, { recursive: true })
   const stage = mkdtempSync(join(tmpdir(), 'dsh-glovebox-'))
   try {
     writeFileSync(join(stage, 'package.json'), `${JSON.stringify(manifest, null, 2)}\n`)
@@ -64,21 +65,22 @@ function main([destination, source, named]) {
     ? released(source)
     : { version: named ?? plugin.version, binaries: [{ os: process.platform, cpu: process.arch, path: source }] }
   const out = resolve(destination)
-  mkdirSync(out, { recursive: true })
 
   /** @type {Record<string, string>} */
   const optionalDependencies = {}
   const { license, repository } = plugin
   for (const { os, cpu, path } of binaries) {
     const name = `${plugin.name}-${os}-${cpu}`
-    // A local build's two tarballs are installed together, so no registry is asked for the name.
-    if (isRelease) optionalDependencies[name] = version
+    optionalDependencies[name] = version
     const description = `The glovebox binary for ${os} on ${cpu}`
     pack(out, { name, version, description, license, repository, os: [os], cpu: [cpu] },
       [[os === 'win32' ? 'glovebox.exe' : 'glovebox', path, 0o755]])
   }
-  pack(out, { ...plugin, version, optionalDependencies },
-    plugin.files.map((/** @type {string} */ name) => [name, join(import.meta.dirname, name), 0o644]))
+  const files = plugin.files.map((/** @type {string} */ name) => [name, join(import.meta.dirname, name), 0o644])
+  // pnpm asks the registry for a dependency even if it is given as a file, and whoever owned the name there would
+  // supply the binary. So only the tarball that is to be published names any.
+  pack(out, { ...plugin, version }, files)
+  if (isRelease) pack(join(out, 'registry'), { ...plugin, version, optionalDependencies }, files)
 }
 
 try {

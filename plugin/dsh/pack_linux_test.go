@@ -55,11 +55,18 @@ func TestPackedTarballs(t *testing.T) {
 	// It has no run bit, as after a download. The next test packs the binary itself, which is slow.
 	h.write(dist+"/linux/glovebox", fmt.Sprintf("#!/bin/sh\nexec %q \"$@\"\n", testenv.Binary(t)))
 	tarballs := strings.Fields(h.run("node", abs(t, "pack.js"), h.home+"/out", dist))
-	if len(tarballs) != 3 {
+	if len(tarballs) != 4 {
 		t.Fatalf("packed %v", tarballs)
 	}
+	linux, windows, asFile, toPublish := tarballs[0], tarballs[1], tarballs[2], tarballs[3]
+	h.env = append(h.env, "npm_config_offline=false",
+		"npm_config_registry="+registry(t, []string{linux, windows, toPublish}))
 
-	h.env = append(h.env, "npm_config_offline=false", "npm_config_registry="+registry(t, tarballs))
+	h.run("dsh", "plugin", "--profile", "web", "add", asFile)
+	if found, _ := filepath.Glob(h.home + "/profiles/web/node_modules/dsh-glovebox*"); len(found) != 1 {
+		t.Errorf("a tarball that is installed as a file must take nothing from a registry, but there are %q", found)
+	}
+
 	h.run("dsh", "plugin", "--profile", "headless", "add", "dsh-glovebox")
 	if _, err := os.Stat(h.home + "/profiles/headless/node_modules/dsh-glovebox-win32-x64"); err == nil {
 		t.Error("another platform's binary was installed")
