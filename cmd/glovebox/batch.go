@@ -20,6 +20,7 @@ import (
 
 	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/batch"
 	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/config"
+	"github.com/glovebox-sh/glovebox/internal/inert"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
@@ -137,6 +138,9 @@ func (f batchFlags) run(s *config.Settings, in *os.File) error {
 		text = "interrupted after " + text
 	}
 	fmt.Fprintf(os.Stderr, "glovebox: %s, in %v\n", text, time.Since(began).Round(10*time.Millisecond))
+	if f.output != "" && summary.Errors > 0 {
+		fmt.Fprintln(os.Stderr, "glovebox: the first error:", inert.Line(summary.FirstError))
+	}
 	switch {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)

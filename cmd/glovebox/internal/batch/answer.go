@@ -1,6 +1,7 @@
 package batch
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -111,7 +112,9 @@ func runProblem(run *plugin.Run) string {
 // A Summary counts outcomes. The zero value is ready for use.
 type Summary struct {
 	Succeeded, Failed, Errors int
-	verdicts                  map[string]int
+	// FirstError is the message of the first outcome that Errors counts.
+	FirstError string
+	verdicts   map[string]int
 }
 
 // Add counts one outcome.
@@ -119,6 +122,7 @@ func (s *Summary) Add(o Outcome) {
 	switch {
 	case o.Error != "":
 		s.Errors++
+		s.FirstError = cmp.Or(s.FirstError, o.Error)
 	case o.Failed():
 		s.Failed++
 	default:
