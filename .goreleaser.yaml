@@ -18,13 +18,14 @@ archives:
 
 nfpms:
   - formats: [deb]
-    description: Run Python and HTTP requests for AI agents and CI without trusting them
+    description: Run Python, commands and HTTP requests for AI agents and CI without trusting them
     maintainer: The glovebox authors
     license: MIT
     section: utils
     recommends: [python3 (>= 3.9)]
     contents:
       - {src: LICENSE, dst: /usr/share/doc/glovebox/copyright}
+      - {src: LICENSE, dst: /usr/share/doc/glovebox/LICENSE}
       - {src: README.md, dst: /usr/share/doc/glovebox/README.md}
       - {src: docs, dst: /usr/share/doc/glovebox/docs, type: tree}
       - {src: deploy/deb/apparmor-profile, dst: /usr/share/glovebox/apparmor-profile}

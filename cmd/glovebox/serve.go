@@ -58,6 +58,9 @@ func serveCommand(flags *config.Flags) *cobra.Command {
 func serveStdio(s *config.Settings) error {
 	options := mcpserver.Options{Version: buildVersion()}
 	if refused := s.CheckWorkspace(); refused != nil {
+		if len(s.Tenants) > 0 {
+			refused = fmt.Errorf("%w; to serve the config's tenants instead, set listen or pass --listen", refused)
+		}
 		return serveInRoot(s, options, refused)
 	}
 	ctx := interruptible()
