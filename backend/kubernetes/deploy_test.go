@@ -165,6 +165,7 @@ func (f fixture) checkReplicas(token string, one, other replica) {
 }
 
 func TestDeployedServer(t *testing.T) {
+	testenv.Extended(t)
 	t.Parallel()
 	f, token := newFixture(t), rand.Text()
 	pods := f.deploy(token)

@@ -40,13 +40,13 @@ func conform(t *testing.T, r rig) {
 }
 
 func TestConformance(t *testing.T) {
-	onRuntimes(t, conform, "runc", "runsc")
+	onRuntimes(t, conform, "runc")
 }
 
-// These differ from the two above only in how a sandbox is set up, which the other tests check on every runtime.
+// These are too slow for every change. The other tests check how a sandbox is set up on every runtime.
 func TestConformanceOnOtherRuntimes(t *testing.T) {
 	testenv.Extended(t)
-	onRuntimes(t, conform, "crun", "rootless-runc", "rootless-runsc")
+	onRuntimes(t, conform, "crun", "runsc", "rootless-runc", "rootless-runsc")
 }
 
 func TestInterior(t *testing.T) {
