@@ -130,8 +130,10 @@ func TestUndoInARepository(t *testing.T) {
 func TestUndoKeepsTheObjectsThatLaterWorkNames(t *testing.T) {
 	u := newUser(t, "native")
 	u.repository()
+	u.host("git", "commit", "--allow-empty", "-qm", "again")
 	c, before := u.serve(), testenv.ReadTree(t, u.workspace)
-	commit := args{"command": "echo new > README.md; git commit -qam second"}
+	const large = ".git/lfs/objects/ab/large"
+	commit := args{"command": "echo new > README.md; git commit -qam again; install -D README.md " + large}
 	c.call("exec", commit).succeeds()
 	c.call("undo", args{}).lacks("stay")
 	before.Expect(t, u.workspace)
@@ -141,8 +143,9 @@ func TestUndoKeepsTheObjectsThatLaterWorkNames(t *testing.T) {
 	r := c.call("undo", args{})
 	r.expect(!r.refused, "an undo with", []string{"git objects stay"})
 	u.host("git", "fsck", "--strict")
-	if got := u.host("git", "show", "later:README.md", "HEAD:README.md"); got != "new\nold\n" {
-		t.Errorf("the tag and the branch have %q", got)
+	got := u.host("git", "show", "later:README.md", "HEAD:README.md") + u.read(large)
+	if got != "new\nold\nnew\n" {
+		t.Errorf("the tag, the branch and Git LFS have %q", got)
 	}
 
 	c.call("exec", args{"command": "git clone -q . copy"}).succeeds()

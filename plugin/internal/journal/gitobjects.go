@@ -8,8 +8,9 @@ import (
 )
 
 // objectsPattern finds the folder of the repository, or of the submodule, whose objects a path is among.
+// Those of Git LFS count too.
 var objectsPattern = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^(.*?\.git(?:/modules/.+?)?)/objects/(?:[0-9a-f]{2}|pack|info)(?:/|$)`)
+	return regexp.MustCompile(`^(.*?\.git(?:/modules/.+?)?)(?:/lfs)?/objects/(?:[0-9a-f]{2}|pack|info)(?:/|$)`)
 })
 
 // repositoryOf returns the git folder from whose objects a step would remove one, or "".
@@ -29,6 +30,9 @@ func (p *plan) checkObjects(t *tree) {
 	going, later := map[string]step{}, map[string][]string{}
 	for _, s := range p.steps {
 		going[string(s.Path)] = s
+	}
+	for _, e := range p.retimes {
+		going[string(e.Path)] = step{entry: e}
 	}
 	p.steps = slices.DeleteFunc(p.steps, func(s step) bool {
 		repository := repositoryOf(s)
