@@ -181,9 +181,16 @@ func (r *Recorder) capture(ctx context.Context, t *tree, path string) {
 			r.add(entry{Path: name(dir), Before: before})
 		}
 	}
-	if e := r.entries[path]; e != nil && !superseded(t, *e) {
-		r.wake(e)
-		return
+	if old := r.entries[path]; old != nil {
+		if !superseded(t, *old) {
+			r.wake(old)
+			return
+		}
+		defer func() {
+			if r.entries[path] != old {
+				r.store.dropCopy(*old)
+			}
+		}()
 	}
 	if isNew {
 		r.add(entry{Path: name(path)})

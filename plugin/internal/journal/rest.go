@@ -7,6 +7,10 @@ import (
 	"time"
 )
 
+// The program waits for a rest, so one reads only so many bytes of new files, and counts some for each of them.
+// A file that was there before is always read, which costs no more than its copy did.
+const restBudget, costOfAPath = 32 << 20, 16 << 10
+
 // Resting takes the present state of the recorded paths as the run's last word on them, until it announces them again.
 // So what someone else then does to them is later work, though the run goes on. The files at open can still be written.
 func (r *Recorder) Resting(ctx context.Context, open []string) {
@@ -22,11 +26,20 @@ func (r *Recorder) Resting(ctx context.Context, open []string) {
 			written[t.stat(path).inode()] = true
 		}
 	}
+	budget := int64(restBudget)
 	for _, path := range slices.Sorted(maps.Keys(r.awake)) {
 		if ctx.Err() != nil {
 			return
 		}
-		e, present := r.entries[path], t.stat(path)
+		e := r.entries[path]
+		if e.Before.Type == absent && budget < 0 {
+			delete(r.awake, path)
+			continue
+		}
+		present := t.stat(path)
+		if e.Before.Type == absent {
+			budget -= costOfAPath + min(present.Size, maxDigested)
+		}
 		if present.Type == file && written[present.inode()] {
 			continue
 		}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"testing"
+	"time"
 )
 
 func TestWorkDuringARestIsNotTheRuns(t *testing.T) {
@@ -50,4 +51,35 @@ func TestAnEditDuringARestIsAConflict(t *testing.T) {
 	f.put("a", "the run's")
 	f.mustUndo(run.ID)
 	f.expectFile("a", "old")
+}
+
+func TestASupersededCopyMakesRoomForTheNext(t *testing.T) {
+	f := newFixture(t)
+	f.limit = 25
+	r := f.begin()
+	for _, text := range []string{"version 01", "version 02", "version 03", "version 04"} {
+		f.put("data.db", text)
+		f.must(os.Chtimes(f.path("data.db"), time.Time{}, time.Unix(int64(text[9]), 0)))
+		r.Changing(f.Context(), f.path("data.db"))
+		r.Resting(f.Context(), nil)
+	}
+	r.Changing(f.Context(), f.path("data.db"))
+	f.put("data.db", "the run's")
+	f.mustUndo(r.Finish().ID)
+	f.expectFile("data.db", "version 04")
+}
+
+func TestARestReadsOnlySoManyNewFiles(t *testing.T) {
+	f := newFixture(t)
+	names := []string{"a", "b", "c", "d", "e"}
+	r := f.begin(names...)
+	for _, name := range names {
+		f.put(name, "")
+		f.must(os.Truncate(f.path(name), maxDigested+1))
+	}
+	r.Resting(f.Context(), nil)
+	if first, last := r.entries[f.path("a")], r.entries[f.path("e")]; !first.rested || last.rested {
+		t.Errorf("the first has rested: %v; the last: %v", first.rested, last.rested)
+	}
+	f.expectChanges(r.Finish(), "create a, create b, create c, create d, create e")
 }

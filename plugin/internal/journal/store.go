@@ -130,6 +130,14 @@ func (s *store) keepCopy(ctx context.Context, t *tree, e *entry) error {
 	return err
 }
 
+// dropCopy frees the copy of an entry that has been replaced, once the log says so.
+func (s *store) dropCopy(e entry) {
+	s.flush()
+	if e.Copy != 0 && s.pending.Len() == 0 && os.Remove(copyPath(s.dir, e.Copy)) == nil {
+		s.copiedBytes -= e.Before.Size
+	}
+}
+
 func (s *store) copy(ctx context.Context, t *tree, e *entry) error {
 	path, size := string(e.Path), e.Before.Size
 	if s.journal.dir == "" {

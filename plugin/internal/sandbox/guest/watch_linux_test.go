@@ -167,6 +167,28 @@ open("closed", "w")
 	}
 }
 
+func TestNoRestComesWhileADescriptorIsOnItsWay(t *testing.T) {
+	r := newRig(t)
+	var l listener
+	l.onRest = func(open []string) {
+		if !slices.Contains(open, r.dir+"/sent") {
+			t.Errorf("the first rest names only %q", open)
+		}
+		l.onRest = nil
+		r.write("rested", "")
+	}
+	r.watch(r.openWatched(), &l, `
+import os, socket, time
+ours, theirs = socket.socketpair()
+with open("sent", "w") as file:
+    socket.send_fds(ours, [b"."], [file.fileno()])
+time.sleep(0.5)
+socket.recv_fds(theirs, 1, 1)
+while not os.path.exists("rested"):
+    time.sleep(0.01)
+`)
+}
+
 func TestAFullDiskStillLetsFilesBeRemoved(t *testing.T) {
 	r := newRig(t)
 	r.write("old", "old")

@@ -5,6 +5,7 @@ import stat
 
 import gb_channel as channel
 import gb_loop as loop
+import gb_memory
 import gb_stopped as stopped
 import gb_watch as watch
 
@@ -13,7 +14,9 @@ unnamed_bytes = 0
 
 
 def processes() -> "list[bytes]":
-    return [b"/proc/" + name for name in os.listdir(b"/proc") if name.isdigit()]
+    """Without a PID namespace /proc has the host's too, so all of it is searched only if a kernel lists no children."""
+    pids = gb_memory.descendants() or filter(str.isdigit, os.listdir("/proc"))
+    return [b"/proc/" + pid.encode() for pid in pids]
 
 
 def descriptors() -> "list[tuple[bytes, bytes]]":

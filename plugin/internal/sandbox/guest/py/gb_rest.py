@@ -16,12 +16,15 @@ import gb_writes as writes
 
 # Closing a file stops no call, so while one is open we look again at this interval, in seconds.
 WHILE_OPEN = 1
+# Each look that tells nothing doubles the wait for the next. After this many, only a new change brings another.
+MAX_VAIN_LOOKS = 8
 CHANGING_CALLS = {b"%d" % numbers[stopped.machine] for name, numbers in gb_filter.CALLS.items() if name != "connect"}
 CHANGING_CALLS.discard(b"0")
 
 # By thread: the clock ticks that it had spent in its own code at the last look, if no call has gone on since.
 user_ticks: "dict[str, int]" = {}
 last_open: "set[bytes]" = set()
+vain_looks = 0
 
 
 def is_past_its_calls(thread: str) -> bool:
@@ -46,15 +49,24 @@ def has_unknown_name(link: bytes, path: bytes) -> bool:
         return True
 
 
+def awaits_descriptors(pid: str) -> bool:
+    """Reports whether descriptors have been sent to one of a process's sockets, and are in no process meanwhile."""
+    for fd in gb_memory.entries(f"/proc/{pid}/fdinfo"):
+        for line in channel.read_file(f"/proc/{pid}/fdinfo/{fd}").splitlines():
+            if line.startswith(b"scm_fds:") and line.split()[1] != b"0":
+                return True
+    return False
+
+
 def open_paths() -> "set[bytes] | None":
     """Returns the paths that can still change with no call of their own, or None if that cannot be known now."""
     pids = gb_memory.descendants()
     threads = [f"/proc/{pid}/task/{name}" for pid in pids for name in gb_memory.entries(f"/proc/{pid}/task")]
     past = [is_past_its_calls(thread) for thread in threads]  # Each must be seen, for the sake of the next look.
-    if not all(past):
+    if not pids or not all(past):
         return None
     descriptors = gb_open_files.descriptors()
-    if any(has_unknown_name(link, path) for link, path in descriptors):
+    if any(has_unknown_name(link, path) for link, path in descriptors) or any(map(awaits_descriptors, pids)):
         return None
     # One search can miss a descriptor that a shell is moving to another number, so both count.
     paths = gb_open_files.writable_paths().union(path for _, path in descriptors)
@@ -64,13 +76,17 @@ def open_paths() -> "set[bytes] | None":
 
 def look(stirred: bool) -> None:
     """stirred says that a call has gone on since the last look."""
-    global last_open
+    global last_open, vain_looks
     if stirred:
         user_ticks.clear()
+        vain_looks = 0
     paths = None if writes.questions else open_paths()
     if paths is None:
-        loop.call_later(writes.QUIET, writes.consider_resting)
+        if vain_looks < MAX_VAIN_LOOKS:
+            loop.call_later(writes.QUIET * 2**vain_looks, writes.consider_resting)
+        vain_looks += 1
         return
+    vain_looks = 0
     if writes.known or paths != last_open:
         writes.send_news()
         writes.forget()
