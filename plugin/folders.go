@@ -36,6 +36,6 @@ func (s *Session) RemoveFile(ctx context.Context, path string) (removed string, 
 		})
 		return 0, err
 	}
-	err = s.transfer(ctx, "file_delete", path, remove)
+	err = s.transfer(ctx, "file_delete", strings.TrimRight(path, "/"), remove)
 	return removed, err
 }

@@ -11,6 +11,8 @@ import (
 	"github.com/glovebox-sh/glovebox/backend/kubernetes"
 )
 
+const auditProbe = "the audit log"
+
 // probes returns what /readyz tries.
 func (h *teamHost) probes() map[string]func(context.Context) error {
 	setup := h.current.Load()
@@ -35,7 +37,7 @@ func (h *teamHost) probes() map[string]func(context.Context) error {
 		}
 	}
 	if path := setup.settings.AuditLog; filepath.IsAbs(path) {
-		probes["the audit log"] = func(context.Context) error {
+		probes[auditProbe] = func(context.Context) error {
 			// The log may be writable in a folder that is not, so only a lack of room counts there.
 			err := tryWriting(filepath.Dir(path))
 			if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {

@@ -1,12 +1,14 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/config"
@@ -14,41 +16,43 @@ import (
 
 const watchInterval = 500 * time.Millisecond
 
-func (h *teamHost) reload() {
+func (h *teamHost) reload(ctx context.Context) {
 	// The files are looked at before they are read, so that a change in between leads to another reload.
 	h.watcher.watch(h.watcher.paths())
+	// Revoking comes first, so that neither a mistake elsewhere in the file nor a slow image keeps a token alive.
+	credentials, unreadable := h.current.Load().settings.CurrentCredentials()
+	h.server.Keep(credentials)
+
 	s, err := h.flags.Load()
 	if s != nil {
 		h.watcher.follow(s.Sources())
 	}
 	if err == nil {
-		err = h.apply(s)
+		err = h.apply(ctx, s)
 	}
 	if err == nil {
 		slog.Info("reloaded", "tenants", len(s.Tenants))
 		return
 	}
-	// A mistake elsewhere in the file must not keep a token alive.
-	if s == nil {
-		s = h.current.Load().settings
+	h.server.NoteFailedReload()
+	kept := "except for tokens that were removed or changed"
+	if unreadable != nil {
+		kept = "and so does any token that was removed from the config"
 	}
-	h.server.Keep(s.Credentials)
-	slog.Error("the reload failed, so the old settings stay, except for tokens that were removed or changed",
-		"error", err)
+	slog.Error("the reload failed, so the old settings stay, "+kept, "error", err)
 }
 
-func (h *teamHost) apply(s *config.Settings) error {
-	fixed := func(s *config.Settings) any {
-		return [...]any{
-			s.Listen, s.TLSCert == "", s.BehindProxy, s.Backend, s.Runtime, s.Python, s.StateDir, s.AuditLog,
-			s.Fork, fmt.Sprint(s.Peers, s.Kubernetes),
-		}
-	}
-	if fixed(s) != fixed(h.current.Load().settings) {
-		return errors.New("listen, the use of TLS, behind_proxy, backend, runtime, python, fork, state_dir, " +
-			"audit_log, peers and [kubernetes] change only with a restart")
+func (h *teamHost) apply(ctx context.Context, s *config.Settings) error {
+	served := h.current.Load()
+	if changed := restartKeys(served.settings, s); len(changed) > 0 {
+		return fmt.Errorf("%s can change only with a restart", strings.Join(changed, ", "))
 	}
 	setup, err := h.read(s)
+	if err != nil {
+		return err
+	}
+	untried := onePerImage(setup.team.Members, served.team.Members)
+	err = h.untilChanged(ctx, func(ctx context.Context) error { return tryImages(ctx, s.StateDir, untried) })
 	if err != nil {
 		return err
 	}
@@ -58,6 +62,47 @@ func (h *teamHost) apply(s *config.Settings) error {
 	h.install(setup)
 	limitGarbage(setup.team)
 	return nil
+}
+
+// restartKeys names the settings that differ, of those that a reload cannot change.
+func restartKeys(old, next *config.Settings) (changed []string) {
+	for key, differs := range map[string]bool{
+		"listen":         old.Listen != next.Listen,
+		"the use of TLS": (old.TLSCert == "") != (next.TLSCert == ""),
+		"behind_proxy":   old.BehindProxy != next.BehindProxy,
+		"backend":        old.Backend != next.Backend,
+		"runtime":        old.Runtime != next.Runtime,
+		"python":         old.Python != next.Python,
+		"fork":           old.Fork != next.Fork,
+		"state_dir":      old.StateDir != next.StateDir,
+		"audit_log":      old.AuditLog != next.AuditLog,
+		"peers":          !slices.Equal(old.Peers, next.Peers),
+		"[kubernetes]":   fmt.Sprint(old.Kubernetes) != fmt.Sprint(next.Kubernetes),
+	} {
+		if differs {
+			changed = append(changed, key)
+		}
+	}
+	slices.Sort(changed)
+	return changed
+}
+
+// untilChanged gives up slow work when the operator's files change again, since that change may revoke a token.
+func (h *teamHost) untilChanged(ctx context.Context, work func(context.Context) error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	done := make(chan error, 1)
+	go func() { done <- work(ctx) }()
+	for ticks := time.Tick(watchInterval); ; {
+		select {
+		case err := <-done:
+			return err
+		case <-ticks:
+			if h.watcher.changed() {
+				return errors.New("the files changed again while a new image was being tried")
+			}
+		}
+	}
 }
 
 // A fileWatcher notices that files have changed. It looks for itself, since no notification works for every way of

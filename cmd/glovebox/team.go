@@ -99,10 +99,10 @@ func serveTeam(flags *config.Flags, s *config.Settings) error {
 	for ticks := time.Tick(watchInterval); err == nil && stopped.Err() == nil; {
 		select {
 		case <-reloads:
-			h.reload()
+			h.reload(stopped)
 		case <-ticks:
 			if h.watcher.changed() {
-				h.reload()
+				h.reload(stopped)
 			}
 		case err = <-failed:
 		case <-stopped.Done():
@@ -119,7 +119,7 @@ func serveTeam(flags *config.Flags, s *config.Settings) error {
 // start tries the backend, and makes the server.
 func (h *teamHost) start(ctx context.Context) error {
 	setup := h.current.Load()
-	if err := tryImages(ctx, setup.settings.StateDir, setup.team.Members); err != nil {
+	if err := tryImages(ctx, setup.settings.StateDir, onePerImage(setup.team.Members, nil)); err != nil {
 		return err
 	}
 	h.server = server.New(server.Options{

@@ -31,7 +31,12 @@ func checkTeam(flags *config.Flags, s *config.Settings) error {
 		return err
 	}
 	ctx, members := interruptible(), h.current.Load().team.Members
-	if err := tryImages(ctx, s.StateDir, members); err != nil {
+	if probe := h.probes()[auditProbe]; probe != nil {
+		if err := probe(ctx); err != nil {
+			return fmt.Errorf("cannot write the audit log, so every call would be refused: %w; correct audit_log", err)
+		}
+	}
+	if err := tryImages(ctx, s.StateDir, onePerImage(members, nil)); err != nil {
 		return err
 	}
 	if err := tryAll(ctx, s.StateDir, members, ""); err != nil {
@@ -71,26 +76,29 @@ func canEnter(path string) bool {
 	return err == nil && (os.Getuid() != 0 || info.Mode()&0o500 == 0o500)
 }
 
-// tryImages starts Python once in each image that a tenant has. It uses a workspace of its own, so that nothing in a
-// tenant's can keep the server from starting.
+// tryImages starts Python in each member's image. It uses a workspace of its own, so that nothing in a tenant's
+// can keep the server from starting.
 func tryImages(ctx context.Context, stateDir string, members []config.Member) error {
 	workspace := filepath.Join(stateDir, "trial", "workspace")
 	if err := os.MkdirAll(workspace, 0o700); err != nil {
 		return fmt.Errorf("cannot use the state folder: %w; name another with --state-dir", err)
 	}
-	if err := tryAll(ctx, stateDir, onePerImage(members), workspace); err != nil {
+	if err := tryAll(ctx, stateDir, members, workspace); err != nil {
 		return fmt.Errorf("--listen needs a container backend that works (glovebox doctor says more): %w", err)
 	}
 	return nil
 }
 
-// onePerImage returns a member for each pair of a backend and an image that the members use.
-func onePerImage(members []config.Member) (chosen []config.Member) {
+// onePerImage returns a member for each pair of a backend and an image that the members use, and the tried do not.
+func onePerImage(members, tried []config.Member) (chosen []config.Member) {
 	type use struct {
 		backend config.BackendKey
 		image   string
 	}
 	seen := map[use]bool{}
+	for _, m := range tried {
+		seen[use{m.BackendKey, m.Config.Image}] = true
+	}
 	for _, m := range members {
 		if key := (use{m.BackendKey, m.Config.Image}); !seen[key] {
 			seen[key] = true

@@ -142,7 +142,8 @@ func (r *Registry) Find(owner, id string) (*Job, error) {
 			return job, nil
 		}
 	}
-	return nil, refusal.NotFound.Errorf("there is no job %.40q; finished jobs expire, and job_list shows the rest", id)
+	return nil, refusal.NotFound.Errorf("there is no job %.40q; finished jobs expire, none outlives a restart or "+
+		"new settings, and job_list shows the rest", id)
 }
 
 // Close waits for the jobs, whose contexts must have ended, and forgets them.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/netip"
 	"net/url"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -15,6 +16,14 @@ import (
 )
 
 const minToken = 16
+
+// Access is the part of a tenant's table that says who may call.
+type Access struct {
+	TokenFile string  `toml:"token_file"`
+	TokenEnv  string  `toml:"token_env"`
+	Tokens    []Token `toml:"tokens"`
+	OIDC      *OIDC   `toml:"oidc"`
+}
 
 // A Token is an entry of a tenant's tokens.
 type Token struct {
@@ -40,39 +49,56 @@ type Credential struct {
 	Expires time.Time
 }
 
-// Credentials returns those of a tenant's that can be used as the files are now, whatever else is wrong.
-func (s *Settings) Credentials(tenant string) []Credential {
-	return s.Tenants[tenant].credentials(nil, &complaints{locate: func(key string) string { return key }})
+// CurrentCredentials returns each tenant's usable credentials as the files are now, whatever else is wrong in them.
+// If even that part of the config cannot be read, it goes by the tables in s, and returns an error too.
+func (s *Settings) CurrentCredentials() (map[string][]Credential, error) {
+	var file struct{ Tenants map[string]Access }
+	text, err := readText(s.File)
+	if err == nil {
+		err = toml.Unmarshal(text, &file)
+	}
+	if err != nil {
+		file.Tenants = map[string]Access{}
+		for name, tenant := range s.Tenants {
+			file.Tenants[name] = tenant.Access
+		}
+	}
+	current := map[string][]Credential{}
+	for name, access := range file.Tenants {
+		anchorPaths(filepath.Dir(s.File), &access.TokenFile)
+		current[name] = access.credentials(nil, &complaints{locate: func(key string) string { return key }})
+	}
+	return current, err
 }
 
 // credentials leaves out each one of which it complains. env is what programs are given.
-func (t Tenant) credentials(env []string, found *complaints) (valid []Credential) {
+func (a Access) credentials(env []string, found *complaints) (valid []Credential) {
 	keep := func(key string, credential Credential, err error) {
 		if found.add(key, err); err == nil {
 			valid = append(valid, credential)
 		}
 	}
-	if t.TokenFile != "" || t.TokenEnv != "" {
+	if a.TokenFile != "" || a.TokenEnv != "" {
 		key := "token_file"
-		if t.TokenFile == "" {
+		if a.TokenFile == "" {
 			key = "token_env"
 		}
-		token, err := t.readToken()
+		token, err := a.readToken()
 		keep(key, Credential{Name: key, Hash: sha256.Sum256([]byte(token))}, err)
 	} else {
-		found.addIf(len(t.Tokens) == 0 && t.OIDC == nil, "tokens", "is missing; "+
+		found.addIf(len(a.Tokens) == 0 && a.OIDC == nil, "tokens", "is missing; "+
 			"give tokens (glovebox token makes one), oidc, or exactly one of token_env and token_file")
 	}
-	for i, token := range t.Tokens {
-		found.addIf(slices.ContainsFunc(t.Tokens[:i], func(other Token) bool { return other.Name == token.Name }),
+	for i, token := range a.Tokens {
+		found.addIf(slices.ContainsFunc(a.Tokens[:i], func(other Token) bool { return other.Name == token.Name }),
 			"tokens", "has the name %q twice; give each its own, so that the audit log tells them apart", token.Name)
 		credential, err := token.credential()
 		keep("tokens", credential, err)
 	}
-	if t.OIDC != nil {
+	if a.OIDC != nil {
 		// The hash stands for the table, so that a reload can tell whether it has changed.
-		hash := sha256.Sum256(fmt.Appendf(nil, "%#v", *t.OIDC))
-		keep("oidc", Credential{Name: "oidc", Hash: hash, OIDC: t.OIDC}, t.OIDC.check())
+		hash := sha256.Sum256(fmt.Appendf(nil, "%#v", *a.OIDC))
+		keep("oidc", Credential{Name: "oidc", Hash: hash, OIDC: a.OIDC}, a.OIDC.check())
 	}
 	for _, entry := range env {
 		name, value, _ := strings.Cut(entry, "=")
@@ -83,9 +109,9 @@ func (t Tenant) credentials(env []string, found *complaints) (valid []Credential
 }
 
 // readToken reads token_file or token_env. Its errors never quote the value.
-func (t Tenant) readToken() (string, error) {
-	token, err := credential(t.TokenEnv, t.TokenFile, "token_env and token_file")
-	source := cmp.Or(t.TokenFile, "$"+t.TokenEnv)
+func (a Access) readToken() (string, error) {
+	token, err := credential(a.TokenEnv, a.TokenFile, "token_env and token_file")
+	source := cmp.Or(a.TokenFile, "$"+a.TokenEnv)
 	switch {
 	case err != nil:
 		return "", fmt.Errorf("cannot be used: %w", err)

@@ -150,6 +150,8 @@ func keysOf(table reflect.Type) map[string]reflect.StructField {
 	return keys
 }
 
+const tokensForm = `a list such as [{name = "runner", sha256 = "…"}], with the hash that glovebox token prints`
+
 // reword puts the decoder's commonest complaints, which speak of Go types, in a user's terms.
 func reword(err *toml.DecodeError) string {
 	message := strings.TrimPrefix(err.Error(), "toml: ")
@@ -158,6 +160,7 @@ func reword(err *toml.DecodeError) string {
 		return "the value must be " + cmp.Or(map[string]string{
 			"[]string": `a list of strings, such as ["a", "b"]`, "string": "a string in quotes",
 			"bool": "true or false", "int": "a whole number", "float64": "a number",
+			"config.Token": tokensForm, "[]config.Token": tokensForm,
 		}[found[1]], "a [table]")
 	}
 	switch lower := strings.ToLower(message); {
@@ -171,11 +174,19 @@ func reword(err *toml.DecodeError) string {
 
 // suggest names the known key that a mistyped one most resembles.
 func suggest(path []string) string {
+	if _, known := keysOf(reflect.TypeFor[Settings]())[pathKey(path[0])]; !known {
+		path = path[:1] // In [tenant.a], it is the table that is mistyped.
+	}
 	key := pathKey(path[len(path)-1])
-	known := slices.Sorted(maps.Keys(keysOf(tableOf(path))))
+	table := tableOf(path)
+	known := slices.Sorted(maps.Keys(keysOf(table)))
+	if table == reflect.TypeFor[Tenant]() {
+		// The decoder leaves the name of an inline table out of the path.
+		known = append(known, "name", "sha256", "expires", "issuer", "audience", "claims")
+	}
 	best, bestDistance := "", max(len(key)/3, 1)+1
 	for _, candidate := range known {
-		if len(key) < 40 && distance(key, candidate) < bestDistance {
+		if candidate != key && len(key) < 40 && distance(key, candidate) < bestDistance {
 			best, bestDistance = candidate, distance(key, candidate)
 		}
 	}
@@ -184,6 +195,9 @@ func suggest(path []string) string {
 	}
 	if best != "" {
 		return fmt.Sprintf("did you mean %q?", best)
+	}
+	if table != reflect.TypeFor[Settings]() && table != reflect.TypeFor[Tenant]() {
+		return "the keys here are " + strings.Join(known, ", ")
 	}
 	return "the keys are the flags of glovebox --help with underscores, and go above any [table]"
 }

@@ -101,11 +101,8 @@ type Secret struct {
 // A Tenant is a [tenants.NAME] table.
 type Tenant struct {
 	Run
+	Access
 
-	TokenFile  string   `toml:"token_file"`
-	TokenEnv   string   `toml:"token_env"`
-	Tokens     []Token  `toml:"tokens"`
-	OIDC       *OIDC    `toml:"oidc"`
 	Admin      bool     `toml:"admin"`
 	Secrets    []string `toml:"secrets"`
 	MaxRunning int      `toml:"max_running"`

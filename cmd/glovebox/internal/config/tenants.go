@@ -62,6 +62,8 @@ func (s *Settings) Team(base plugin.Config) ([]Member, error) {
 			owner := tokenOwners[credential.Hash]
 			found.addIf(owner != "" && credential.OIDC == nil, "token",
 				"%q is the same as that of %s; give each tenant its own", credential.Name, owner)
+			found.addIf(owner != "" && credential.OIDC != nil, "oidc",
+				"is the same as that of %s, so every token would match both; give each its own claims", owner)
 			tokenOwners[credential.Hash] = name
 		}
 		team, problems = append(team, m), append(problems, found.all...)

@@ -125,7 +125,7 @@ func BenchmarkTeam(b *testing.B) {
 	for i := range 1000 {
 		name := fmt.Sprint("tenant", i)
 		b.Setenv(name, name+"-0123456789abcdef")
-		s.Tenants[name] = Tenant{TokenEnv: name, Run: Run{Workspace: filepath.Join(dir, name)}}
+		s.Tenants[name] = Tenant{Access: Access{TokenEnv: name}, Run: Run{Workspace: filepath.Join(dir, name)}}
 	}
 	for b.Loop() {
 		if _, err := s.Team(plugin.Config{}); err != nil {
@@ -137,6 +137,7 @@ func BenchmarkTeam(b *testing.B) {
 func TestTeamRefusals(t *testing.T) {
 	hash := "sha256 = '" + strings.Repeat("Ab", 32) + "'"
 	withToken := func(line string) string { return "[tenants.carol]\nworkspace = 'work'\n" + line }
+	const oidc = "oidc = {issuer = 'https://a.test', audience = 'a', claims = {a = 'b'}}\n"
 	for _, c := range [][2]string{
 		{"", "needs a tenant"},
 		{withToken(""), "exactly one of token_env and token_file"},
@@ -161,6 +162,7 @@ func TestTeamRefusals(t *testing.T) {
 		{withToken("token_file = 'alias/inner.token'"), "glovebox's own"},
 		{aliceTable + "[tenants.bob]\ntoken_file = 'alice.token'\nworkspace = 'new'", "same as that of alice"},
 		{"[tenants.'../up']\ntoken_env = 'BOB_TOKEN'\nworkspace = 'new'", "also a folder's"},
+		{"[tenants.a]\nworkspace = 'a'\n" + oidc + "[tenants.b]\nworkspace = 'b'\n" + oidc, "match both"},
 		{bobHead, "workspace is missing"},
 		{bobHead + "workspace = 'elsewhere/file'", "cannot make the workspace"},
 		{bobHead + "workspace = '.'", "team.toml"},

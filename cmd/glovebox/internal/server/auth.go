@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
-	"encoding/json"
 	"net/http"
 	"net/netip"
 	"strings"
@@ -25,13 +24,15 @@ type grant struct {
 // A life ends when its credential is removed or its tenant ends. All that was started with the credential ends too.
 type life struct {
 	ctx context.Context
-	end context.CancelFunc
+	end context.CancelCauseFunc
 }
 
 // A caller is who sent a request. Its grant is nil unless it has been authenticated.
 type caller struct {
 	*grant
 	origin origin.Origin
+	// claimed is the tenant whose token the caller showed, even if it has expired.
+	claimed string
 	// token is what the caller showed, for passing its request to another replica.
 	token string
 	// forwarded says that another replica has passed the request on.
@@ -104,39 +105,10 @@ func (s *Server) authenticate(x *exchange, token string) error {
 		x.caller.grant, x.caller.origin.Token, err = team.identify(x.request.Context(), token)
 		return err
 	}
-	x.caller.origin.Token = found.Name
+	x.caller.origin.Token, x.caller.claimed = found.Name, found.tenant.name
 	if !found.Expires.IsZero() && time.Now().After(found.Expires) {
 		return problem{"unauthorized", "the token has expired; ask the server's operator for a new one"}
 	}
 	x.caller.grant = found
 	return nil
-}
-
-// Refused tokens get a line each in the audit log, up to a burst, and then one line a second.
-const refusalBurst = 20
-
-// logRefusal writes the audit line of a request that did not authenticate.
-func (s *Server) logRefusal(c *caller) {
-	s.strangers.Add(1)
-	if s.options.Audit == nil {
-		return
-	}
-	if !s.refusalRate.Allow() {
-		s.refusalsOmitted.Add(1)
-		return
-	}
-	line, _ := json.Marshal(struct {
-		Version int               `json:"v"`
-		Time    time.Time         `json:"time"`
-		Event   string            `json:"event"`
-		ID      string            `json:"id"`
-		Client  string            `json:"client"`
-		Token   string            `json:"token,omitempty"`
-		Outcome map[string]string `json:"outcome"`
-		Omitted int64             `json:"refusalsOmitted,omitempty"`
-	}{
-		1, time.Now().UTC(), "refused", c.origin.ID, c.origin.Client, c.origin.Token,
-		map[string]string{"status": "error", "code": "unauthorized"}, s.refusalsOmitted.Swap(0),
-	})
-	_, _ = s.options.Audit.Write(append(line, '\n')) // The request is refused either way.
 }

@@ -85,7 +85,7 @@ func TestListingAndDeleting(t *testing.T) {
 		status int
 	}{
 		{"out/theirs", 403}, {"../bob/theirs", 403}, {".env", 403}, {".git/HEAD", 403}, {".", 403}, {"", 400},
-		{"dir", 400}, {"dir/own", 200}, {"dir/own", 404}, {"dir", 200}, {"out", 200},
+		{"dir", 400}, {"dir/own", 200}, {"dir/own", 404}, {"dir/", 200}, {"out", 200},
 	} {
 		expect(t, s.send("alice", "DELETE", "/v1/files/"+c.path, ""), c.status)
 	}

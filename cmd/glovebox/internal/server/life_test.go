@@ -107,7 +107,7 @@ func TestReload(t *testing.T) {
 	s.configure(alice, carol)
 	s.reload("reloaded")
 	expect(t, s.call("bob", "job_list", nil), 401)
-	expect(t, <-cut, 200, `"aborted":true`)
+	expect(t, <-cut, 200, `"aborted":true`, "its tenant was revoked")
 	testenv.Await(s, "the job to end too", func() bool { return s.aborted("bob") == 2 })
 	expect(t, s.send("carol", "PUT", "/v1/files/a", "x"), 201)
 	s.awaitGauge("alice", "max_running", 2)
@@ -128,12 +128,15 @@ func TestReload(t *testing.T) {
 	s.configure("no such = line")
 	s.reload("team.toml, line 4")
 	expect(t, s.call("carol", "job_list", nil), 200)
+	s.configure(alice+"python = 'no-such-python'", bob, carol+"mode = 'read-only'")
+	s.reload("needs a container backend that works")
+	expect(t, s.call("carol", "job_list", nil), 200)
 	s.must(os.Remove(s.path("carol.token")))
 	s.reload("reload failed")
 	expect(t, s.call("carol", "job_list", nil), 401)
 	expect(t, s.call("robert", "job_list", nil), 200)
 	s.configure("runtime = 'runsc'", alice, s.tenant("dave"))
-	s.reload("only with a restart")
+	s.reload("runtime can change only with a restart")
 	expect(t, s.call("robert", "job_list", nil), 401)
 	expect(t, s.call("dave", "job_list", nil), 401)
 	if failed := s.metric("alice", "glovebox_reload_failed"); failed != 1 {
@@ -170,7 +173,7 @@ func TestDrain(t *testing.T) {
 	expect(t, <-first, 200, `done\n`)
 
 	s.must(s.cmd.Process.Signal(syscall.SIGTERM))
-	expect(t, <-second, 200, `"aborted":true`)
+	expect(t, <-second, 200, `"aborted":true`, "the server is shutting down")
 	if testenv.Await(s, "the exit", s.gone); !s.cmd.ProcessState.Success() {
 		t.Error(s.cmd.ProcessState)
 	}

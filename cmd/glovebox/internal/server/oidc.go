@@ -15,6 +15,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/coreos/go-oidc/v3/oidc"
@@ -32,11 +33,13 @@ const (
 	maxIssuerDocument = 1 << 20
 )
 
+var errIssuerDown = problem{"unavailable", "the token's issuer cannot be reached; try again shortly"}
+
 // An issuer verifies one OpenID provider's tokens. It fetches nothing until it is shown one.
 type issuer struct {
 	url       string
 	ca        []byte
-	client    *http.Client
+	documents *documents
 	discovery singleflight.Group
 
 	mu         sync.Mutex
@@ -49,8 +52,7 @@ func newIssuer(url string, ca []byte) *issuer {
 	if roots, err := x509.SystemCertPool(); err == nil && roots.AppendCertsFromPEM(ca) {
 		transport.TLSClientConfig = &tls.Config{RootCAs: roots}
 	}
-	documents := &documents{next: transport, pace: rate.NewLimiter(1, 10)}
-	return &issuer{url: url, ca: ca, client: &http.Client{Transport: documents}}
+	return &issuer{url: url, ca: ca, documents: &documents{next: transport, pace: rate.NewLimiter(1, 10)}}
 }
 
 // identify returns the one grant that accepts an OIDC token, and a name for the token in the audit log.
@@ -64,11 +66,13 @@ func (r *roster) identify(ctx context.Context, token string) (*grant, string, er
 	}
 	verifier, err := from.currentVerifier()
 	if err != nil {
-		return nil, "", problem{"unavailable", "the token's issuer cannot be reached; try again shortly"}
+		return nil, "", errIssuerDown
 	}
 	verified, err := verifier.Verify(ctx, token)
 	if _, expired := errors.AsType[*oidc.TokenExpiredError](err); expired {
 		return nil, "", problem{"unauthorized", "the token has expired; get a new one from its issuer"}
+	} else if err != nil && from.documents.down.Load() {
+		return nil, "", errIssuerDown // The token may be signed with a key that could not be fetched.
 	} else if err != nil {
 		return nil, "", errUnknownToken
 	}
@@ -124,7 +128,8 @@ func (i *issuer) currentVerifier() (*oidc.IDTokenVerifier, error) {
 		return verifier, nil
 	}
 	result, err, _ := i.discovery.Do("", func() (any, error) {
-		provider, err := oidc.NewProvider(oidc.ClientContext(context.Background(), i.client), i.url)
+		client := &http.Client{Transport: i.documents}
+		provider, err := oidc.NewProvider(oidc.ClientContext(context.Background(), client), i.url)
 		if err != nil {
 			slog.Warn("an OIDC issuer cannot be used", "issuer", i.url, "error", inert.Line(err.Error()))
 			return nil, err
@@ -144,7 +149,8 @@ func (i *issuer) currentVerifier() (*oidc.IDTokenVerifier, error) {
 type documents struct {
 	next http.RoundTripper
 	pace *rate.Limiter
-	good sync.Map // of bodies, by URL
+	good sync.Map    // of bodies, by URL
+	down atomic.Bool // whether the last fetch failed
 }
 
 func (d *documents) RoundTrip(r *http.Request) (*http.Response, error) {
@@ -159,19 +165,25 @@ func (d *documents) RoundTrip(r *http.Request) (*http.Response, error) {
 	return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(bytes.NewReader(body)), Request: r}, nil
 }
 
-func (d *documents) fetch(r *http.Request) ([]byte, error) {
+func (d *documents) fetch(r *http.Request) (body []byte, err error) {
 	ctx, cancel := context.WithTimeout(r.Context(), issuerTimeout)
 	defer cancel()
 	if err := d.pace.Wait(ctx); err != nil {
 		return nil, err
 	}
+	defer func() {
+		if wasDown := d.down.Swap(err != nil); err != nil && !wasDown {
+			slog.Warn("an OIDC issuer does not answer, so only keys that are already known can be used",
+				"url", inert.Line(r.URL.String()), "error", inert.Line(err.Error()))
+		}
+	}()
 	client := http.Client{Transport: onlySafe{d.next}}
 	response, err := client.Do(r.WithContext(ctx))
 	if err != nil {
 		return nil, err
 	}
 	defer response.Body.Close()
-	body, err := io.ReadAll(io.LimitReader(response.Body, maxIssuerDocument))
+	body, err = io.ReadAll(io.LimitReader(response.Body, maxIssuerDocument))
 	if err == nil && (response.StatusCode != http.StatusOK || !json.Valid(body)) {
 		err = fmt.Errorf("the answer has the status %d, or is not JSON of under 1 MiB", response.StatusCode)
 	}

@@ -106,4 +106,8 @@ func TestOIDC(t *testing.T) {
 	expect(t, show(good), 401)
 	p.down.Store(true)
 	expect(t, show(p.sign(nil)), 200, "app")
+	p.rotate()
+	expect(t, show(p.sign(nil)), 503, "cannot be reached")
+	p.down.Store(false)
+	expect(t, show(p.sign(nil)), 200, "app")
 }

@@ -9,6 +9,8 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -60,6 +62,7 @@ func TestTokensRotateWithoutASignal(t *testing.T) {
 		{saved, `"client":"192.0.2.2","token":"new"`},
 		{overMCP, `"client":"127.0.0.1","token":"kept"`},
 		{refused, `"event":"refused"`},
+		{refused, `"tenant":"ci"`},
 	} {
 		if lines := s.auditLinesOf(c.to); !strings.Contains(lines, c.want) {
 			t.Errorf("the lines of %v lack %s: %s", c.to, c.want, lines)
@@ -72,6 +75,25 @@ func TestTokensRotateWithoutASignal(t *testing.T) {
 		t.Errorf("refused tokens got %d lines", lines)
 	}
 	lacks(t, s.read("audit/log"), tokenOf(""), "chosen")
+}
+
+func TestAMistakeKeepsNoTokenAlive(t *testing.T) {
+	s := newSite(t)
+	tokens := []string{hashed("kept"), hashed("0"), hashed("1"), hashed("2")}
+	configure := func(mistake string, count int) {
+		s.configure("[tenants.ci]\nworkspace = 'ci'\n" + mistake + "\ntokens = [" + strings.Join(tokens[:count], ",") + "]")
+	}
+	configure("", len(tokens))
+	s.start()
+	configure("not TOML", 1)
+	s.reload("so does any token that was removed")
+	for i, mistake := range slices.Backward([]string{"memmory = '1GiB'", "memory = 5", "pids = 'many'"}) {
+		expect(t, s.call(strconv.Itoa(i), "job_list", nil), 200)
+		configure(mistake, i+1)
+		s.reload("except for tokens that were removed")
+		expect(t, s.call(strconv.Itoa(i), "job_list", nil), 401)
+	}
+	expect(t, s.call("kept", "job_list", nil), 200)
 }
 
 func (s *site) auditLinesOf(a answer) (lines string) {
@@ -103,7 +125,10 @@ func TestRunsAreListedAndEnded(t *testing.T) {
 	lacks(t, expect(t, s.send("alice", "GET", "/v1/runs", ""), 200, alices.RunID).body, "bob")
 	expect(t, s.send("root", "GET", "/v1/runs", ""), 200, alices.RunID, bobs.RunID, `"background":true`)
 	expect(t, s.send("alice", "DELETE", "/v1/runs/"+bobs.RunID, ""), 404)
-	expect(t, s.send("root", "DELETE", "/v1/runs/"+bobs.RunID, ""), 200)
+	stop := s.auditLinesOf(expect(t, s.send("root", "DELETE", "/v1/runs/"+bobs.RunID, ""), 200))
+	if !strings.Contains(stop, `"runId":"`+bobs.RunID+`","tenant":"root"`) {
+		t.Errorf("the audit log does not say who ended the run: %q", stop)
+	}
 	expect(t, s.ending("bob", bobs), 200, `"aborted":true`, "/v1/runs")
 	expect(t, s.ending("carol", expect(t, <-brief, 200)), 200, `"status":"killed"`, "max_job_time of 1s")
 
@@ -197,6 +222,7 @@ func TestCheck(t *testing.T) {
 	}
 	check(table, "is valid", "--check")
 	check(table+"python = 'no-such-python'", "[tenants.ci]", "--check")
+	check(table, "cannot write the audit log", "--check", "--audit-log", s.path("no-folder/log"))
 	s.must(os.Chmod(s.path("ci"), 0o600))
 	check(table, "line 5: [tenants.ci] workspace "+s.path("ci")+" cannot be entered", "--check")
 	check(table, "cannot be entered")

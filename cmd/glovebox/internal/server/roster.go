@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"log/slog"
 	"runtime"
@@ -100,7 +101,7 @@ func (s *Server) Apply(team Team) error {
 			if before := old.grants[grantKey{t, g.Hash}]; before != nil {
 				g.life = before.life
 			} else {
-				g.life.ctx, g.life.end = context.WithCancel(t.ctx)
+				g.life.ctx, g.life.end = context.WithCancelCause(t.ctx)
 			}
 			next.add(g)
 		}
@@ -141,13 +142,12 @@ func (s *Server) setLimits(team Team, next *roster) {
 	})
 }
 
-// Keep is for a reload that failed. It revokes each credential that current does not return for its tenant, and leaves
-// all else as it is.
-func (s *Server) Keep(current func(tenant string) []config.Credential) {
+// Keep revokes each credential that current does not have for its tenant, and leaves all else as it is.
+func (s *Server) Keep(current map[string][]config.Credential) {
 	old, next := s.team.Load(), newRoster()
 	next.issuers = old.issuers
 	for name, t := range old.tenants {
-		for _, credential := range current(name) {
+		for _, credential := range current[name] {
 			if before := old.grants[grantKey{t, credential.Hash}]; before != nil {
 				kept := *before
 				kept.Credential = credential // An earlier expiry revokes too.
@@ -156,25 +156,29 @@ func (s *Server) Keep(current func(tenant string) []config.Credential) {
 		}
 	}
 	s.replace(next)
-	s.reloadFailed.Store(true)
 }
+
+// NoteFailedReload has the metrics say, until the next Apply, that the operator's files are not in force.
+func (s *Server) NoteFailedReload() { s.reloadFailed.Store(true) }
 
 // replace installs a roster, and ends what only the last one had.
 func (s *Server) replace(next *roster) {
 	old := s.team.Swap(next)
-	for key, g := range old.grants {
-		if next.grants[key] == nil {
-			g.life.end()
-		}
-	}
 	for name, t := range old.tenants {
 		if next.tenants[name] == t {
 			continue
 		}
-		t.cancel()
-		s.closing.Go(t.close)
-		if !s.draining.Load() {
+		if s.draining.Load() {
+			t.cancel(errors.New("the server is shutting down"))
+		} else {
+			t.cancel(errors.New("its tenant was revoked, or has new settings"))
 			slog.Info("a tenant was revoked or changed, so its runs, jobs and sessions end", "tenant", name)
+		}
+		s.closing.Go(t.close)
+	}
+	for key, g := range old.grants {
+		if next.grants[key] == nil {
+			g.life.end(errors.New("the token that started it was revoked"))
 		}
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"net/http"
 	"slices"
-
 	"sync"
 	"time"
 
@@ -73,7 +72,7 @@ func (s *Server) admit(ctx context.Context, t *tenant) (release func(), err erro
 		RequestID: c.origin.ID, Token: c.origin.Token, Client: c.origin.Client,
 		stop: asked.Stop, ended: make(chan struct{}),
 	})
-	unwatch := context.AfterFunc(c.life.ctx, func() { asked.Stop("the token that started it was revoked") })
+	unwatch := context.AfterFunc(c.life.ctx, func() { asked.Stop(context.Cause(c.life.ctx).Error()) })
 	disarm := func() bool { return false }
 	if limit := time.Duration(t.maxJobTime.Load()); asked.Lasting && limit > 0 {
 		reason := fmt.Sprintf("it reached the server's max_job_time of %v", limit)
@@ -116,6 +115,7 @@ func (s *Server) endRun(x *exchange) error {
 	}
 	slog.Info("a run is ended on request", "run", x.parameter, "tenant", matching[0].Tenant,
 		"by", x.caller.tenant.name, "token", x.caller.origin.Token, "request", x.caller.origin.ID)
+	s.logStop(x.caller, x.parameter)
 	for _, r := range matching {
 		r.stop("it was ended through the server's /v1/runs")
 	}

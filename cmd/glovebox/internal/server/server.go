@@ -150,7 +150,9 @@ func findRoute(r *http.Request) (found route, parameter string, methods []string
 			if each.method == r.Method || each.method == "GET" && r.Method == "HEAD" {
 				return each, rest, nil
 			}
-			methods = append(methods, each.method)
+			if methods = append(methods, each.method); each.method == "GET" {
+				methods = append(methods, "HEAD")
+			}
 		}
 	}
 	return route{}, "", methods

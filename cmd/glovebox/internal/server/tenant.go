@@ -30,7 +30,7 @@ type tenant struct {
 	maxJobTime            atomic.Int64 // a time.Duration, or zero for no limit
 
 	ctx    context.Context // ends when the tenant does
-	cancel context.CancelFunc
+	cancel context.CancelCauseFunc
 }
 
 func (s *Server) newTenant(m config.Member) (*tenant, error) {
@@ -54,7 +54,7 @@ func (s *Server) newTenant(m config.Member) (*tenant, error) {
 		return nil, err
 	}
 	t.mcp = newMCPFront(t.session, s.options, s.call)
-	t.ctx, t.cancel = context.WithCancel(context.Background())
+	t.ctx, t.cancel = context.WithCancelCause(context.Background())
 	return t, nil
 }
 
@@ -66,7 +66,7 @@ func (t *tenant) runsAs(m config.Member) bool {
 }
 
 func (t *tenant) close() {
-	t.cancel()
+	t.cancel(nil)
 	_ = t.session.Close()
 	t.mcp.close()
 	_ = t.pool.Close()
