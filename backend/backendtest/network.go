@@ -1,6 +1,7 @@
 package backendtest
 
 import (
+	"bufio"
 	"crypto/sha256"
 	"encoding/pem"
 	"fmt"
@@ -89,6 +90,27 @@ for place in (("localhost", closed), ("blocked.test", port)):
     raise SystemExit(place)
 print("done")`
 
+const cutDownloads = `
+import os, socket
+address, port = os.environ["http_proxy"].removeprefix("http://").split(":")
+for to in (place, (address, int(port))):
+    sock = socket.create_connection(to)
+    sock.sendall(b"GET http://%b:%d/ HTTP/1.0\r\n\r\n" % (place[0].encode(), place[1]))
+    try:
+        print(sock.makefile("rb").read())
+    except ConnectionResetError:
+        print("reset")`
+
+// cutUpload ends once every buffer on the way to a server that does not read is full.
+const cutUpload = `
+import socket
+sock = socket.create_connection(place, 0.5)
+try:
+    while True:
+        sock.send(bytes(1 << 16))
+except socket.timeout:
+    pass`
+
 func init() { addCases(networkCases) }
 
 var networkCases = cases{
@@ -137,6 +159,36 @@ with socket.create_server(("", place[1])) as own:
 		c.expect(r, r.exited(0) && len(r.Denials) == 0, "its own server")
 		c.ok("import socket; socket.create_connection(('localhost', " + port + ")).sendall(b'last')")
 		c.await("the server has heard both", func() bool { return heard.Load() == int64(len("firstlast")) })
+	},
+	"a stream that is cut short does not look whole, either way": func(c *testCase) {
+		if !c.Loopback {
+			return
+		}
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		c.must(err)
+		defer listener.Close()
+		c.allowRules(listener.Addr().String())
+		go func() {
+			for range 2 {
+				if conn, err := listener.Accept(); err == nil {
+					_, _ = http.ReadRequest(bufio.NewReader(conn))
+					_, _ = io.WriteString(conn, "HTTP/1.0 200 OK\r\n\r\nhalf")
+					_ = conn.(*net.TCPConn).SetLinger(0)
+					_ = conn.Close()
+				}
+			}
+		}()
+		host, port, _ := net.SplitHostPort(listener.Addr().String())
+		place := "place = '" + host + "', " + port
+		c.prints(place+cutDownloads, "reset\nreset")
+
+		c.ok(place + cutUpload)
+		conn, err := listener.Accept()
+		c.must(err)
+		defer conn.Close()
+		if _, err := io.Copy(io.Discard, conn); err == nil {
+			c.Error("an upload that was not all delivered ended as a whole one does")
+		}
 	},
 	"a job's port reaches its owner's later calls, and a browser if it is published": func(c *testCase) {
 		if !c.Loopback {

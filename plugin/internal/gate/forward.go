@@ -78,7 +78,10 @@ func respond(conn Conn, req *http.Request, resp *http.Response) {
 	if chunked {
 		body = httputil.NewChunkedWriter(conn)
 	}
-	if readErr, writeErr := pump(body, resp.Body); readErr == nil && writeErr == nil {
+	switch readErr, writeErr := pump(body, resp.Body); {
+	case readErr != nil && !chunked && resp.ContentLength < 0:
+		_ = reset(conn) // Only the way that the connection ends can show that this body is cut.
+	case readErr == nil && writeErr == nil:
 		if chunked {
 			_, _ = io.WriteString(conn, "0\r\n\r\n")
 		}

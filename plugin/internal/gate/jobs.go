@@ -55,6 +55,7 @@ func (g *Gate) sendToJob(req *http.Request, r *route) (*http.Response, error) {
 // A jobConn is enough of a net.Conn for net/http, which ends a request by closing it.
 type jobConn struct{ Conn }
 
+func (c jobConn) Reset() error                   { return reset(c.Conn) }
 func (jobConn) LocalAddr() net.Addr              { return &net.TCPAddr{} }
 func (jobConn) RemoteAddr() net.Addr             { return &net.TCPAddr{} }
 func (jobConn) SetDeadline(time.Time) error      { return nil }

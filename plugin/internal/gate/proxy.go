@@ -35,6 +35,7 @@ type onceConn struct {
 }
 
 func (c onceConn) Close() error { return c.close() }
+func (c onceConn) Reset() error { return reset(c.Conn) }
 
 // ServeProxy serves one CONNECT or one plain HTTP request, and closes conn. It
 // calls observe, which may be nil, before the program can learn the decision.

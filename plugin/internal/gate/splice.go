@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net"
+	"syscall"
 	"time"
 )
 
 // Splice copies from in to server and from server to conn, until both ways have ended or either has failed.
-// It closes server.
+// It closes server. Either side is reset if what the other sent was cut short, so that it cannot take that for whole.
 func Splice(ctx context.Context, conn Conn, in io.Reader, server io.ReadWriteCloser) {
 	defer server.Close()
 	abort := func() { server.Close(); conn.Close() }
@@ -18,6 +20,7 @@ func Splice(ctx context.Context, conn Conn, in io.Reader, server io.ReadWriteClo
 		select {
 		case <-uploaded:
 		case <-time.After(lingerTime):
+			_ = reset(server)
 		}
 		abort()
 	})()
@@ -26,11 +29,17 @@ func Splice(ctx context.Context, conn Conn, in io.Reader, server io.ReadWriteClo
 		defer close(uploaded)
 		// After a failed write, the server's last words may still be unread.
 		if readErr, _ := pump(server, in); readErr != nil {
+			if errors.Is(readErr, syscall.ECONNRESET) {
+				_ = reset(server)
+			}
 			abort()
 		}
 		_ = closeWrite(server)
 	}()
 	if readErr, writeErr := pump(conn, server); readErr != nil || writeErr != nil {
+		if readErr != nil {
+			_ = reset(conn)
+		}
 		abort()
 	}
 	_ = conn.CloseWrite()
@@ -61,6 +70,17 @@ func pump(dst io.Writer, src io.Reader) (readErr, writeErr error) {
 func closeWrite(conn io.Closer) error {
 	if half, ok := conn.(interface{ CloseWrite() error }); ok {
 		return half.CloseWrite()
+	}
+	return conn.Close()
+}
+
+// reset closes conn so that its peer gets an error, if it is of a kind that can do that.
+func reset(conn io.Closer) error {
+	switch conn := conn.(type) {
+	case interface{ Reset() error }:
+		return conn.Reset()
+	case *net.TCPConn:
+		_ = conn.SetLinger(0)
 	}
 	return conn.Close()
 }

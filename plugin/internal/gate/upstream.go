@@ -147,6 +147,7 @@ type tunnelConn struct {
 
 func (c *tunnelConn) Read(p []byte) (int, error) { return c.in.Read(p) }
 func (c *tunnelConn) CloseWrite() error          { return closeWrite(c.Conn) }
+func (c *tunnelConn) Reset() error               { return reset(c.Conn) }
 
 func askSOCKS(conn net.Conn, r *route) error {
 	var auth *proxy.Auth

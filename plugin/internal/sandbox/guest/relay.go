@@ -8,6 +8,7 @@ import (
 	"net"
 	"strconv"
 	"sync"
+	"syscall"
 )
 
 const (
@@ -67,7 +68,7 @@ func (r *relay) handle(f frame) error {
 	case conn == nil:
 		return fmt.Errorf("%w: an unexpected frame %q", errProtocol, f.kind)
 	case f.kind == 'C':
-		conn.drop()
+		conn.drop(len(f.payload) > 0)
 		return nil
 	}
 	return conn.deliver(f)
@@ -106,7 +107,7 @@ func (r *relay) serve(f frame) error {
 func (r *relay) close() {
 	r.mu.Lock()
 	for _, conn := range r.conns {
-		conn.drop()
+		conn.drop(false)
 	}
 	r.conns = nil
 	r.mu.Unlock()
@@ -128,6 +129,7 @@ type Conn struct {
 	credit  int
 	eof     bool // the guest will send no more
 	dropped bool // the guest has closed
+	cut     bool // the guest has closed with a reset
 	closed  bool
 }
 
@@ -164,10 +166,10 @@ func (c *Conn) deliver(f frame) error {
 
 // drop leaves what was received readable, so that a request which the program
 // sent just before it ended is still judged and reported.
-func (c *Conn) drop() {
+func (c *Conn) drop(cut bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.eof, c.dropped = true, true
+	c.eof, c.dropped, c.cut = true, true, cut
 	c.changed.Broadcast()
 	c.cancel()
 }
@@ -178,9 +180,11 @@ func (c *Conn) Read(p []byte) (int, error) {
 		c.changed.Wait()
 	}
 	n, err := c.inbox.Read(p)
-	closed, more := c.closed, !c.dropped
+	closed, cut, more := c.closed, c.cut, !c.dropped
 	c.mu.Unlock()
 	switch {
+	case n == 0 && cut:
+		return 0, syscall.ECONNRESET
 	case n == 0 && closed:
 		return 0, net.ErrClosed
 	case n > 0 && more && !closed:

@@ -131,7 +131,7 @@ class End:
             self.close()
         self.update_loop()
 
-    def close(self) -> None:
+    def close(self, cut: bool = False) -> None:
         if self.open:
             self.open = False
             del ends[self.stream]
@@ -141,7 +141,7 @@ class End:
                 if self.failed:  # The program then gets a reset, which it cannot take for an empty answer.
                     self.sock.setsockopt(_socket.SOL_SOCKET, _socket.SO_LINGER, LINGER_NOT_AT_ALL)
                 self.sock.close()
-            self.emit(b"C", b"")
+            self.emit(b"C", b"reset" if cut else b"")
             update_listeners()
 
 
@@ -209,6 +209,8 @@ def deliver_the_rest(more_listeners: "set[int]") -> None:
     loop.turn(0, descriptors())
     while any(map(has_more, ends.values())) and (left := deadline - time.monotonic()) > 0:
         loop.turn(left, descriptors())
+    for end in [end for end in ends.values() if has_more(end) and end.reading]:
+        end.close(cut=True)
 
 
 def deliver(kind: bytes) -> "Callable[[int, bytes], None]":
