@@ -45,8 +45,9 @@ func TestAnInterpreterKeepsItsState(t *testing.T) {
 	for source, want := range map[string]string{
 		"total + 1":  "42\n",
 		"total + 1;": "",
-		"import asyncio\nawait asyncio.sleep(0, 'woken')":     "'woken'\n",
-		"import os\nif os.fork(): os.wait(); print('parent')": "parent\n",
+		"import asyncio\nawait asyncio.sleep(0, 'woken')":                             "'woken'\n",
+		"import os\nif os.fork(): os.wait(); print('parent')":                         "parent\n",
+		"import asyncio\ntask = asyncio.create_task(asyncio.sleep(0, 7))\nawait task": "7\n",
 		"raise SystemExit": "",
 	} {
 		if got := d.cell(nil, code(source)); got.Stdout.Text != want || *got.ExitCode != 0 || !got.Repl.Alive {

@@ -14,6 +14,7 @@ import gb_link as link
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
+    from types import CodeType
     from typing import Any
 
 IS_COROUTINE = 0x80
@@ -100,22 +101,32 @@ class Interpreter:
         name = f"<cell {self.cells}>"
         linecache.cache[name] = (len(source), None, [line + "\n" for line in source.split("\n")], name)
         tree = compile(source, name, "exec", _ast.PyCF_ONLY_AST | AWAIT, dont_inherit=True)
-        last = None
+        last = compile("None", name, "eval")
         if tree.body and isinstance(tree.body[-1], _ast.Expr) and not source.rstrip().endswith(";"):
             last = compile(_ast.Expression(tree.body.pop().value), name, "eval", AWAIT, dont_inherit=True)
-        self.evaluate(compile(tree, name, "exec", AWAIT, dont_inherit=True))
-        if last:
-            sys.displayhook(self.evaluate(last))
+        body = compile(tree, name, "exec", AWAIT, dont_inherit=True)
+        if (body.co_flags | last.co_flags) & IS_COROUTINE:
+            value = self.run_in_loop(body, last)
+        else:
+            exec(body, self.names)
+            value = eval(last, self.names)
+        if value is not None:
+            sys.displayhook(value)
 
-    def evaluate(self, code: "Any") -> object:
-        value = eval(code, self.names)
-        if not code.co_flags & IS_COROUTINE:
-            return value
+    def run_in_loop(self, *parts: "CodeType") -> object:
+        """Returns the last part's value. One that awaits nothing runs in the loop too, since it may make a task."""
         import asyncio
+
+        async def cell() -> object:
+            for part in parts:
+                value = eval(part, self.names)
+                if part.co_flags & IS_COROUTINE:
+                    value = await value
+            return value
 
         if self.loop is None or self.loop.is_closed():
             self.loop = asyncio.new_event_loop()
-        task = self.loop.create_task(value)
+        task = self.loop.create_task(cell())
         try:
             return self.loop.run_until_complete(task)
         finally:
