@@ -26,6 +26,7 @@ func TestVerdicts(t *testing.T) {
 	t.Parallel()
 	d := newDesk(t, nil)
 	const add = "def add(a, b): return a + b"
+	const uncalled = "import os\nSUM = 3\n\ndef test_add():\n    assert add(1, 2) == SUM\n"
 	const unittest = "import unittest\nclass T(unittest.TestCase):\n def test(t): t.assertEqual(add(1, 2), 3)\n" +
 		"if __name__ == '__main__':\n unittest.main()"
 	for _, c := range []struct {
@@ -35,6 +36,8 @@ func TestVerdicts(t *testing.T) {
 		{object{"code": add, "test": "assert add(1, 2) == 3"}, "passed", ""},
 		{object{"code": add, "test": "assert add(1, 2) == 4"}, "failed", "assert add(1, 2) == 4"},
 		{object{"code": add, "test": unittest}, "passed", ""},
+		{object{"code": add, "test": uncalled}, "passed", "never runs"},
+		{object{"code": add, "test": uncalled + "test_add()"}, "passed", ""},
 		{object{"code": "def add(a, b): return 0", "test": unittest}, "failed", "exit code: 1"},
 		{object{"code": "import sys; sys.exit(0)", "test": "pass"}, "failed", "before test had run to its end"},
 		{object{"code": "import sys\ndef f(): sys.exit(0)", "test": "f()"}, "failed", "its end"},
@@ -50,7 +53,9 @@ func TestVerdicts(t *testing.T) {
 			"cases": []object{{"args": []string{"hi"}, "stdout": "hi"}},
 		}, "passed", ""},
 	} {
-		if got, text := d.grade(c.arguments); got.Verdict != c.verdict || !strings.Contains(text, c.says) {
+		got, text := d.grade(c.arguments)
+		warned := strings.Contains(text, "never runs")
+		if got.Verdict != c.verdict || !strings.Contains(text, c.says) || warned != (c.says == "never runs") {
 			t.Errorf("%v: want %s and %q, got %.1000s", c.arguments, c.verdict, c.says, text)
 		}
 	}

@@ -1,6 +1,9 @@
 package grade
 
 import (
+	"regexp"
+	"strings"
+
 	"github.com/glovebox-sh/glovebox/plugin/internal/result"
 	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox/guest"
 )
@@ -31,6 +34,10 @@ func (s Submission) Judge(c Case, end result.Ending, exit guest.Exit, stdout str
 			judged.Verdict = result.WrongOutput
 		}
 	}
+	if judged.Verdict == result.Passed && onlyDefinesTests(s.Trial.Test) {
+		judged.Notes = append(judged.Notes, "test seems to define tests that it never runs, so this may prove "+
+			"nothing; call them, or end it with unittest.main()")
+	}
 	if len(exit.Collected) > 0 {
 		judged.Files = map[string]result.File{}
 	}
@@ -38,4 +45,19 @@ func (s Submission) Judge(c Case, end result.Ending, exit guest.Exit, stdout str
 		judged.Files[name] = result.File{Content: append([]byte{}, content...)}
 	}
 	return judged
+}
+
+// onlyDefinesTests tells a file that was written for a test runner: no line of it starts anything but a definition, an
+// import or an assignment.
+func onlyDefinesTests(test string) bool {
+	if !strings.Contains(test, "def test") && !strings.Contains(test, "def check") {
+		return false
+	}
+	declares := regexp.MustCompile(`^([\s#@)\]}"']|(async def|def|class|import|from)\s|\w+ *=[^(]*$)`)
+	for line := range strings.Lines(strings.TrimPrefix(test, "\ufeff")) {
+		if !declares.MatchString(line) {
+			return false
+		}
+	}
+	return true
 }

@@ -77,6 +77,11 @@ func NewGrade(cases []Case, runID string, sandbox Sandbox) *Grade {
 // Text gives a model the verdict, and what went wrong in the first few cases that did not pass.
 func (g *Grade) Text() string {
 	text := fmt.Sprintf("%s: %d of %d cases passed", g.Verdict, g.Passed, g.Total)
+	if g.Verdict == Passed && len(g.Cases) > 0 {
+		for _, note := range g.Cases[0].Notes {
+			text = appendLines(text, Marker("%s", note))
+		}
+	}
 	shown := 0
 	for _, c := range g.Cases {
 		if c.Verdict == Passed || c.Verdict == Skipped {
