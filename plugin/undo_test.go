@@ -216,6 +216,7 @@ func TestRefusedWritesThatMatter(t *testing.T) {
 		`import os; os.system("touch /usr/probe"); exit(1)`:                      "/usr/probe",
 		`import os; os.system("touch /usr/probe")`:                               "",
 		`import os, module; os.system("touch /tmp/a/b /tmp/c ~/d"); exit(1)`:     "",
+		`import os; os.system("echo > /var/lib/libuuid/clock.txt"); exit(1)`:     "",
 		`import sqlite3; sqlite3.connect("data.db").execute("select 1")`:         "",
 	} {
 		run, text := value[plugin.Run](d, "python", object{"code": code})

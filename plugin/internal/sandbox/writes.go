@@ -44,9 +44,14 @@ func (s *Sandbox) refusedWrites(exit Exit) (faults []guest.Fault) {
 		case !exit.failed() && refusal.Probe:
 		case hostpath.Within(s.View.Root, path):
 			faults = append(faults, fault)
-		case exit.failed() && !strings.HasPrefix(refusal.Path, "/var/cache/fontconfig"):
+		case exit.failed() && !isSystemCache(refusal.Path):
 			outside = append(outside, fault)
 		}
 	}
 	return append(faults, outside...)
+}
+
+// isSystemCache tells the places that C libraries try for any user, and do without.
+func isSystemCache(path string) bool {
+	return strings.HasPrefix(path, "/var/cache/fontconfig") || strings.HasPrefix(path, "/var/lib/libuuid/")
 }
