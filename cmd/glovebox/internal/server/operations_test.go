@@ -81,7 +81,7 @@ func TestAMistakeKeepsNoTokenAlive(t *testing.T) {
 	s := newSite(t)
 	tokens := []string{hashed("kept"), hashed("0"), hashed("1"), hashed("2")}
 	configure := func(mistake string, count int) {
-		s.configure("[tenants.ci]\nworkspace = 'ci'\n" + mistake + "\ntokens = [" + strings.Join(tokens[:count], ",") + "]")
+		s.configure("[tenants.ci]\nworkspace = 'ci'", mistake, "tokens = ["+strings.Join(tokens[:count], ",")+"]")
 	}
 	configure("", len(tokens))
 	s.start()
