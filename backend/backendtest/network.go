@@ -104,12 +104,21 @@ for to in (place, (address, int(port))):
 // cutUpload ends once every buffer on the way to a server that does not read is full.
 const cutUpload = `
 import socket
-sock = socket.create_connection(place, 0.5)
+sock, sent = socket.create_connection(place), 0
+sock.settimeout(0.5)
 try:
     while True:
-        sock.send(bytes(1 << 16))
+        sent += sock.send(bytes(1 << 16))
 except socket.timeout:
-    pass`
+    print(sent)`
+
+const tunnelledUpload = `
+import os, socket
+sock = socket.create_connection(os.environ["http_proxy"].removeprefix("http://").split(":"))
+sock.sendall(b"CONNECT 127.0.0.1:%d HTTP/1.1\r\n\r\n" % port)
+sock.recv(999)
+sock.sendall(bytes(1 << 20))
+os._exit(0)`
 
 func init() { addCases(networkCases) }
 
@@ -159,6 +168,9 @@ with socket.create_server(("", place[1])) as own:
 		c.expect(r, r.exited(0) && len(r.Denials) == 0, "its own server")
 		c.ok("import socket; socket.create_connection(('localhost', " + port + ")).sendall(b'last')")
 		c.await("the server has heard both", func() bool { return heard.Load() == int64(len("firstlast")) })
+		heard.Store(0)
+		c.ok("port = " + port + tunnelledUpload)
+		c.await("the tunnel has carried it all", func() bool { return heard.Load() == 1<<20 })
 	},
 	"a stream that is cut short does not look whole, either way": func(c *testCase) {
 		if !c.Loopback {
@@ -182,12 +194,12 @@ with socket.create_server(("", place[1])) as own:
 		place := "place = '" + host + "', " + port
 		c.prints(place+cutDownloads, "reset\nreset")
 
-		c.ok(place + cutUpload)
+		sent := c.ok(place + cutUpload)
 		conn, err := listener.Accept()
 		c.must(err)
 		defer conn.Close()
-		if _, err := io.Copy(io.Discard, conn); err == nil {
-			c.Error("an upload that was not all delivered ended as a whole one does")
+		if got, err := io.Copy(io.Discard, conn); err == nil && fmt.Sprint(got) != sent {
+			c.Errorf("an upload of %s bytes ended after %d, as a whole one does", sent, got)
 		}
 	},
 	"a job's port reaches its owner's later calls, and a browser if it is published": func(c *testCase) {

@@ -5,16 +5,19 @@ import (
 	"errors"
 	"io"
 	"net"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
 
 // Splice copies from in to server and from server to conn, until both ways have ended or either has failed.
-// It closes server. Either side is reset if what the other sent was cut short, so that it cannot take that for whole.
+// It closes server. It passes a reset on, so that neither side takes a stream that was cut for a whole one.
 func Splice(ctx context.Context, conn Conn, in io.Reader, server io.ReadWriteCloser) {
 	defer server.Close()
 	abort := func() { server.Close(); conn.Close() }
 	uploaded := make(chan struct{})
+	// The kernel tells of a reset only once, to a read or to a write.
+	var serverReset atomic.Bool
 	defer context.AfterFunc(ctx, func() {
 		// What a program wrote just before it ended is still delivered.
 		select {
@@ -28,7 +31,9 @@ func Splice(ctx context.Context, conn Conn, in io.Reader, server io.ReadWriteClo
 	go func() {
 		defer close(uploaded)
 		// After a failed write, the server's last words may still be unread.
-		if readErr, _ := pump(server, in); readErr != nil {
+		readErr, writeErr := pump(server, in)
+		serverReset.Store(errors.Is(writeErr, syscall.ECONNRESET))
+		if readErr != nil {
 			if errors.Is(readErr, syscall.ECONNRESET) {
 				_ = reset(server)
 			}
@@ -36,13 +41,15 @@ func Splice(ctx context.Context, conn Conn, in io.Reader, server io.ReadWriteClo
 		}
 		_ = closeWrite(server)
 	}()
-	if readErr, writeErr := pump(conn, server); readErr != nil || writeErr != nil {
-		if readErr != nil {
-			_ = reset(conn)
-		}
+	switch readErr, writeErr := pump(conn, server); {
+	case readErr != nil || serverReset.Load():
+		_ = reset(conn)
 		abort()
+	case writeErr != nil:
+		abort()
+	default:
+		_ = conn.CloseWrite()
 	}
-	_ = conn.CloseWrite()
 }
 
 // pump copies until EOF or an error. Its buffer starts small and grows once

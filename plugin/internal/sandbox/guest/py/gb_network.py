@@ -10,6 +10,8 @@ if TYPE_CHECKING:
 
 # The sandbox's /etc/resolv.conf names this address.
 RESOLVER = ("127.0.0.53", 53)
+# For how many seconds we go on sending what a program has written, if it ended by itself.
+LAST_DELIVERY = 2
 
 # Whether the host takes direct connections. It says so in the request.
 offered = False
@@ -68,8 +70,12 @@ def on_visitor(stream: int, opening: bytes) -> None:
 
 
 def end(supervisor: "Supervisor") -> None:
-    if "gb_direct" in boot.modules and (supervisor.code or 0) >= 0:
+    listeners = set()
+    if "gb_direct" in boot.modules:
         import gb_direct
+
+        listeners = {listener.fileno() for listener, _ in gb_direct.expected.values()}
+    if "gb_relay" in boot.modules:
         import gb_relay
 
-        gb_relay.deliver_the_rest({listener.fileno() for listener, _ in gb_direct.expected.values()})
+        gb_relay.deliver_the_rest(listeners, LAST_DELIVERY if (supervisor.code or 0) >= 0 else 0)

@@ -14,8 +14,9 @@ if TYPE_CHECKING:
 
 MAX_CONNECTIONS = 1000
 WINDOW = 128 << 10
-# For how many seconds after the program's end we go on sending what it has written.
-LAST_DELIVERY = 2
+# For how many seconds a reset waits for the program to take what came before it.
+RESET_DELAY = 5
+TCP_NOTSENT_LOWAT = 25
 LINGER_NOT_AT_ALL = (1).to_bytes(4, sys.byteorder) + bytes(4)
 
 
@@ -73,7 +74,7 @@ class End:
         except BlockingIOError:
             return
         except OSError:
-            self.close()
+            self.close(cut=True)
             return
         if data:
             self.on_data(data)
@@ -126,15 +127,30 @@ class End:
             self.update_loop()
             return
         except OSError:
-            self.closing = True
+            self.close(cut=self.reading)
+        if self.failed and self.open:
+            self.reset_once_sent()
+            return
         if self.closing or not (self.reading or self.writing):
             self.close()
         self.update_loop()
+
+    def reset_once_sent(self) -> None:
+        """A reset discards what the kernel has not yet passed to the program, so this waits until there is none."""
+        try:
+            self.sock.setsockopt(_socket.IPPROTO_TCP, TCP_NOTSENT_LOWAT, 1)
+        except OSError:
+            self.close()
+            return
+        loop.readers.pop(self.fd, None)
+        loop.writers[self.fd] = self.close
+        loop.call_later(RESET_DELAY, self.close)
 
     def close(self, cut: bool = False) -> None:
         if self.open:
             self.open = False
             del ends[self.stream]
+            loop.timers.pop(self.close, None)
             if self.fd >= 0:
                 loop.readers.pop(self.fd, None)
                 loop.writers.pop(self.fd, None)
@@ -196,16 +212,16 @@ def stop_listening(listener: _socket.socket) -> None:
     listener.close()
 
 
-def deliver_the_rest(more_listeners: "set[int]") -> None:
-    """Sends what a program wrote to its direct connections just before it ended, as the kernel would outside."""
+def deliver_the_rest(more_listeners: "set[int]", seconds: float) -> None:
+    """Sends what a program wrote just before it ended, as the kernel would outside, and resets what is left."""
 
     def descriptors() -> "set[int]":
         return {0, *listeners, *more_listeners, *(end.fd for end in ends.values())}
 
     def has_more(end: End) -> bool:
-        return end.direct and end.fd >= 0 and (end.reading or end.credit < WINDOW)
+        return end.fd >= 0 and (end.reading or end.direct and end.credit < WINDOW)
 
-    deadline = time.monotonic() + LAST_DELIVERY
+    deadline = time.monotonic() + seconds
     loop.turn(0, descriptors())
     while any(map(has_more, ends.values())) and (left := deadline - time.monotonic()) > 0:
         loop.turn(left, descriptors())

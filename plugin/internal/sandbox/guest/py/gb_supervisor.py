@@ -152,7 +152,8 @@ class Supervisor:
     def on_kill(self, wishes: int, payload: bytes) -> None:
         import gb_signals
 
-        gb_signals.kill(self, wishes)
+        if self.code is None:  # Frames still come while the last of its connections are served.
+            gb_signals.kill(self, wishes)
 
     def on_signal(self, number: int, payload: bytes) -> None:
         import gb_signals
