@@ -42,9 +42,11 @@ func TestAnInterpreterKeepsItsState(t *testing.T) {
 		strings.Contains(failed.Stderr.Text, "<string>") {
 		t.Errorf("%+v, then %+v", first, failed)
 	}
+	d.cell(nil, code("import asyncio, decimal\ndecimal.getcontext().prec = 5\nawait asyncio.sleep(0)"))
 	for source, want := range map[string]string{
-		"total + 1":  "42\n",
-		"total + 1;": "",
+		"decimal.getcontext().prec": "5\n",
+		"total + 1":                 "42\n",
+		"total + 1;":                "",
 		"import asyncio\nawait asyncio.sleep(0, 'woken')":                             "'woken'\n",
 		"import os\nif os.fork(): os.wait(); print('parent')":                         "parent\n",
 		"import asyncio\ntask = asyncio.create_task(asyncio.sleep(0, 7))\nawait task": "7\n",

@@ -116,13 +116,20 @@ class Interpreter:
     def run_in_loop(self, *parts: "CodeType") -> object:
         """Returns the last part's value. One that awaits nothing runs in the loop too, since it may make a task."""
         import asyncio
+        import contextvars
+
+        # A task has a copy of the context, but what a cell sets there, such as decimal's precision, must last.
+        variables: dict[contextvars.ContextVar[Any], Any] = {}
 
         async def cell() -> object:
-            for part in parts:
-                value = eval(part, self.names)
-                if part.co_flags & IS_COROUTINE:
-                    value = await value
-            return value
+            try:
+                for part in parts:
+                    value = eval(part, self.names)
+                    if part.co_flags & IS_COROUTINE:
+                        value = await value
+                return value
+            finally:
+                variables.update(contextvars.copy_context())
 
         if self.loop is None or self.loop.is_closed():
             self.loop = asyncio.new_event_loop()
@@ -131,3 +138,5 @@ class Interpreter:
             return self.loop.run_until_complete(task)
         finally:
             task.cancel()  # After an interrupt it would otherwise go on in the next cell that awaits.
+            for variable, value in variables.items():
+                variable.set(value)
