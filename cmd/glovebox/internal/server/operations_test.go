@@ -94,6 +94,13 @@ func TestAMistakeKeepsNoTokenAlive(t *testing.T) {
 		expect(t, s.call(strconv.Itoa(i), "job_list", nil), 401)
 	}
 	expect(t, s.call("kept", "job_list", nil), 200)
+
+	for _, expiry := range []string{", expires = 2001-01-01", ", expire = 2001-01-01"} {
+		tokens[0] = hashed("kept", expiry)
+		configure("memory = 5", 1)
+		s.reload("reload failed")
+		expect(t, s.call("kept", "job_list", nil), 401, "has expired")
+	}
 }
 
 func (s *site) auditLinesOf(a answer) (lines string) {

@@ -150,7 +150,10 @@ func (s *Server) Keep(current map[string][]config.Credential) {
 		for _, credential := range current[name] {
 			if before := old.grants[grantKey{t, credential.Hash}]; before != nil {
 				kept := *before
-				kept.Credential = credential // An earlier expiry revokes too.
+				// An earlier expiry revokes too. A later one, or none, may be a mistake, and waits for Apply.
+				if ends := credential.Expires; !ends.IsZero() && (kept.Expires.IsZero() || ends.Before(kept.Expires)) {
+					kept.Expires = ends
+				}
 				next.add(&kept)
 			}
 		}
