@@ -36,6 +36,7 @@ func TestVerdicts(t *testing.T) {
 		{object{"code": add, "test": "assert add(1, 2) == 3"}, "passed", ""},
 		{object{"code": add, "test": "assert add(1, 2) == 4"}, "failed", "assert add(1, 2) == 4"},
 		{object{"code": add, "test": unittest}, "passed", ""},
+		{object{"code": add, "cases": []object{}}, "passed", "no output was checked"},
 		{object{"code": add, "test": uncalled}, "passed", "never runs"},
 		{object{"code": add, "test": uncalled + "test_add()"}, "passed", ""},
 		{object{"code": "def add(a, b): return 0", "test": unittest}, "failed", "exit code: 1"},
@@ -132,4 +133,12 @@ func TestBadSubmissions(t *testing.T) {
 	}
 	_, err := d.try(plugin.Call{Tool: "grade"}, object{"code": "pass", "cases": make([]object, 1001)})
 	d.refuses(err, "too_large", "1000")
+}
+
+func TestASubmissionIsNotSentToAVenv(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t, func(c *plugin.Config) { c.Packages.Off = true })
+	if _, text := d.grade(object{"code": "import absent_module"}); !strings.Contains(text, "grade sees no .venv") {
+		t.Error(text)
+	}
 }

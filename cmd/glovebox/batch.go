@@ -56,6 +56,9 @@ or with --check 2 if a program failed or a verdict is not passed.`,
 			if own.jobs < 1 || own.jobs > 1024 {
 				return errors.New("--jobs must be between 1 and 1024")
 			}
+			if own.output == "-" {
+				own.output = ""
+			}
 			if own.resume && own.output == "" {
 				return errors.New("--resume needs --output, which names the file to go on with")
 			}
@@ -150,6 +153,8 @@ func (f batchFlags) run(s *config.Settings, in *os.File) error {
 		return exitStatus(exitBatchError)
 	case f.check && summary.Failed > 0:
 		return exitStatus(exitCheckFailed)
+	case f.check && summary.Lines() == 0:
+		return errors.New("--check has nothing to check, since the input is empty; see to what should have written it")
 	}
 	return nil
 }

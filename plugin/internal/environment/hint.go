@@ -41,6 +41,8 @@ func (p *Provider) howToGet(box *sandbox.Sandbox, needs Needs, module string, co
 	}
 	asked := slices.ContainsFunc(needs.Requirements, func(r packages.Requirement) bool { return r.Name == source.Name })
 	switch why := cmp.Or(p.whyOff, cannotInstall(box)); {
+	case why != "" && box.View.Root == "":
+		how = "add it to the image, since grade sees no .venv; it cannot be installed from here, because " + why
 	case why != "":
 		how = "add it to the image or the project's .venv; it cannot be installed from here, because " + why
 	case asked:

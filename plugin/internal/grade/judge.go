@@ -38,6 +38,9 @@ func (s Submission) Judge(c Case, end result.Ending, exit guest.Exit, stdout str
 		judged.Notes = append(judged.Notes, "test seems to define tests that it never runs, so this may prove "+
 			"nothing; call them, or end it with unittest.main()")
 	}
+	if s.emptyCases && s.Trial.Test == "" {
+		judged.Notes = append(judged.Notes, "cases is empty, so no output was checked")
+	}
 	if len(exit.Collected) > 0 {
 		judged.Files = map[string]result.File{}
 	}
@@ -55,7 +58,7 @@ func onlyDefinesTests(test string) bool {
 	}
 	declares := regexp.MustCompile(`^([\s#@)\]}"']|(async def|def|class|import|from)\s|\w+ *=[^(]*$)`)
 	for line := range strings.Lines(strings.TrimPrefix(test, "\ufeff")) {
-		if !declares.MatchString(line) {
+		if !declares.MatchString(line) || strings.HasPrefix(line, "import") && strings.Contains(line, ";") {
 			return false
 		}
 	}

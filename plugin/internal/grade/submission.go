@@ -40,6 +40,8 @@ type Submission struct {
 	Memory  int64
 
 	compare comparison
+	// emptyCases says that the call gave a list of cases with nothing in it.
+	emptyCases bool
 }
 
 // A Case is one run of a submission.
@@ -83,6 +85,9 @@ func Read(args *arguments.Object) Submission {
 		StopOnFailure: args.Bool("stop_on_failure"), Timeout: args.Milliseconds("timeout_ms"),
 		Memory: readMemory(args), compare: readComparison(args),
 	}
+	if len(s.Cases) == 0 {
+		s.Cases, s.emptyCases = []Case{{Name: "1"}}, args.Raw("cases") != nil
+	}
 	switch {
 	case s.Code != "" && len(s.Argv) > 0:
 		args.Add("give either code or argv, not both")
@@ -110,9 +115,6 @@ func readCases(args *arguments.Object) (cases []Case) {
 		}
 		given.RejectUnknown()
 		cases = append(cases, c)
-	}
-	if len(cases) == 0 {
-		return []Case{{Name: "1"}}
 	}
 	return cases
 }
