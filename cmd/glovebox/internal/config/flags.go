@@ -79,7 +79,8 @@ func (fl *Flags) Register(to *pflag.FlagSet) {
 	f = fl.group("Limits", callers)
 	f.Var(&s.Disk, "disk", "what one run may add to the writable paths (default: no limit)")
 	f = fl.group("Limits", runners)
-	f.Var(&s.Timeout, "timeout", "time for a program that names none; 0 for no limit on the command line (default 1m)")
+	f.Var(&s.Timeout, "timeout",
+		"time for a program that names none; 0 for no limit on the command line (default 1m; none for glovebox exec)")
 	f = fl.group("Limits", "batch serve")
 	f.Var(&s.MaxTimeout, "max-timeout", "the longest time that a call may ask for (default 10m)")
 

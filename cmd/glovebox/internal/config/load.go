@@ -38,12 +38,10 @@ func (fl *Flags) Load() (*Settings, error) {
 		}
 	}
 	s.NoHints = fl.NoHints
-	for _, path := range fl.given.Hide {
-		if s.NoHints || strings.ContainsAny(path, "*?") {
-			continue
-		}
-		if _, err := os.Lstat(absolute(s.Workspace, path)); errors.Is(err, fs.ErrNotExist) && s.Listen == "" {
-			fmt.Fprintf(os.Stderr, "glovebox: --hide %q names nothing in the workspace, so it hides nothing\n", path)
+	for _, pattern := range s.Hide {
+		if !s.NoHints && s.Listen == "" && s.isMistakenHide(pattern, slices.Contains(fl.given.Hide, pattern)) {
+			fmt.Fprintf(os.Stderr, "glovebox: --hide %q names nothing in the workspace, so it hides nothing; "+
+				"write one path, such as .env, with no list, variable or !\n", pattern)
 		}
 	}
 	found := complaints{locate: func(key string) string {
@@ -55,6 +53,18 @@ func (fl *Flags) Load() (*Settings, error) {
 	found.addIf(s.Backend == "native" && s.Image != "" && fl.has("image"), "image", needsContainer)
 	s.check(&found)
 	return s, errors.Join(found.all...)
+}
+
+// isMistakenHide reports whether a pattern seems meant to hide something, and does not. A config serves many
+// workspaces, so there it is no mistake to name what this one lacks.
+func (s *Settings) isMistakenHide(pattern string, isFlag bool) bool {
+	absent := func(path string) bool {
+		_, err := os.Lstat(absolute(s.Workspace, path))
+		return errors.Is(err, fs.ErrNotExist)
+	}
+	negated, wild := strings.HasPrefix(pattern, "!"), strings.ContainsAny(pattern, "*?")
+	asInGitignore := strings.HasPrefix(pattern, "/") && !absent("."+pattern)
+	return absent(pattern) && (negated || !wild && (isFlag || asInGitignore || strings.ContainsAny(pattern, ",$")))
 }
 
 // readFile reads the named config or, with no name, the user's if there is one.

@@ -127,3 +127,21 @@ func TestBadConfigNamesTheCause(t *testing.T) {
 		}
 	}
 }
+
+func TestMistakenHide(t *testing.T) {
+	s := Settings{Run: Run{Workspace: t.TempDir()}}
+	if err := os.WriteFile(filepath.Join(s.Workspace, "secret.txt"), nil, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for pattern, want := range map[string]bool{
+		"secret.txt": false, "absent": false, "absent*": false, "/absent": false,
+		"/secret.txt": true, "secret.txt,b": true, "$PWD/secret.txt": true, "!*.example": true,
+	} {
+		if got := s.isMistakenHide(pattern, false); got != want {
+			t.Errorf("%s in a config: got %v", pattern, got)
+		}
+	}
+	if !s.isMistakenHide("absent", true) || s.isMistakenHide("secret.txt", true) {
+		t.Error("a flag is mistaken only if it names nothing")
+	}
+}
