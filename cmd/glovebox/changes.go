@@ -21,6 +21,9 @@ import (
 // recentRuns is how many runs are listed.
 const recentRuns = 20
 
+// unlisted is what a run with no summary has changed.
+const unlisted = "only folders, or files inside .git"
+
 func changesCommand(flags *config.Flags) *cobra.Command {
 	var asDiff, asJSON bool
 	cmd := &cobra.Command{
@@ -50,6 +53,9 @@ With --diff and no RUN, the last run is shown.`,
 				return json.NewEncoder(os.Stdout).Encode(map[string]any{"runs": runs})
 			case len(runs) == 0:
 				note("no run is recorded as having changed this workspace")
+				return nil
+			case asDiff && len(runs[0].Changes) == 0:
+				note("run " + runs[0].RunID + " changed " + unlisted + ", so it has no diff")
 				return nil
 			case asDiff:
 				return printDiff(session, runs[0].RunID)
@@ -87,7 +93,7 @@ func pastRuns(session *plugin.Session, id string) ([]plugin.PastRun, error) {
 func describeRuns(runs []plugin.PastRun) string {
 	var text strings.Builder
 	for _, run := range runs {
-		summary := cmp.Or(run.Summary, "only folders, or files inside .git")
+		summary := cmp.Or(run.Summary, unlisted)
 		fmt.Fprintf(&text, "%s\n    %s\n", heading(run), inert.Line(summary))
 	}
 	return text.String()

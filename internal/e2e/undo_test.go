@@ -111,6 +111,9 @@ func TestUndoInARepository(t *testing.T) {
 		if listed := glovebox("changes", run); strings.Contains(listed, "touched git's history") != touches {
 			t.Errorf("after %s:\n%s", command, listed)
 		}
+		if said := glovebox("changes", "--diff"); !strings.Contains(said, "so it has no diff") {
+			t.Errorf("after %s, --diff printed %q", command, said)
+		}
 		glovebox("undo")
 	}
 	for _, command := range []string{"git reset -q --hard", "mv src lib", "git init -q new", "rm -rf * .git; true"} {
