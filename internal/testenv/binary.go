@@ -74,8 +74,15 @@ func Backend(t testing.TB, name string) []string {
 		return []string{"--backend", name, "--image", Need(t, "IMAGE")}
 	case "oci":
 		// Tests share a state folder, so that the image is unpacked once.
-		return []string{"--backend", name, "--runtime", "runc", "--image", "docker-archive:" + Need(t, "ARCHIVE"),
+		flags := []string{"--backend", name, "--runtime", "runc", "--image", "docker-archive:" + Need(t, "ARCHIVE"),
 			"--state-dir", Need(t, "STATE")}
+		// Whichever test came first would otherwise find the progress of that in its output.
+		unpack.Do(func() {
+			cmd := exec.Command(Binary(t), append([]string{"python", "-c", "pass"}, flags...)...)
+			cmd.Dir, cmd.Env = SharedDir(t), Env(t)
+			_ = cmd.Run() // A failure shows again in the test.
+		})
+		return flags
 	}
 	if runtime.GOOS != "linux" {
 		Absent(t, "the native backend needs Linux")
@@ -89,8 +96,8 @@ func Backend(t testing.TB, name string) []string {
 }
 
 var (
-	probe      sync.Once
-	nativeLack string
+	probe, unpack sync.Once
+	nativeLack    string
 )
 
 // askDoctor returns why native has less than its full boundary, if it has. It
