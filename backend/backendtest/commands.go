@@ -150,7 +150,7 @@ func testTerminal(c *testCase) {
 		{"24 81", "until stty size | grep 132; do sleep 0.1; done\r"},
 		{"50 132", "sh -c 'echo $((6*7))th; exec head -1'\r"},
 		{"42th", "\x1a"},
-		{"Stopped", "kill -9 %1; sh -c 'echo $((6*8))th; exec head -1'\r"},
+		{"Stopped", "fg; sh -c 'echo $((6*8))th; exec head -1'\ra line for the first\r"},
 		{"48th", "\x03"},
 		{"ready>", "exit\r"},
 	}

@@ -4,6 +4,7 @@ import (
 	"archive/zip"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -37,7 +38,8 @@ func (f fixture) enforce() {
 	ctx, stop := context.WithCancel(context.Background())
 	// With no version, a watch of a quiet namespace may wait in vain for the API server's cache to catch up.
 	watch := f.admin.pods("GET").Param("watch", "true").Param("resourceVersion", "0")
-	events := json.NewDecoder(must(watch.Stream(ctx)))
+	stream := must(watch.Stream(ctx))
+	events := json.NewDecoder(stream)
 	var watching sync.WaitGroup
 	f.Cleanup(func() {
 		stop()
@@ -46,7 +48,15 @@ func (f fixture) enforce() {
 	watching.Go(func() {
 		for cut := map[string]bool{}; ; {
 			var event struct{ Object corev1.Pod }
-			if err := events.Decode(&event); err != nil {
+			err := events.Decode(&event)
+			if errors.Is(err, io.EOF) { // The API server may end a watch at any time. A new one lists every Pod first.
+				_ = stream.Close()
+				stream, err = watch.Stream(ctx)
+				if events = json.NewDecoder(stream); err == nil {
+					continue
+				}
+			}
+			if err != nil {
 				if ctx.Err() == nil {
 					f.Errorf("the watch broke: %v", err)
 				}
