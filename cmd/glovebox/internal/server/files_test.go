@@ -80,12 +80,13 @@ func TestListingAndDeleting(t *testing.T) {
 		expect(t, list(path), status)
 	}
 
+	s.must(os.Mkdir(s.path("alice/empty"), 0o700))
 	for _, c := range []struct {
 		path   string
 		status int
 	}{
 		{"out/theirs", 403}, {"../bob/theirs", 403}, {".env", 403}, {".git/HEAD", 403}, {".", 403}, {"", 400},
-		{"dir", 400}, {"dir/own", 200}, {"dir/own", 404}, {"dir/", 200}, {"out", 200},
+		{"dir", 400}, {"dir/own", 200}, {"dir/own", 404}, {"dir", 200}, {"empty/", 200}, {"out", 200},
 	} {
 		expect(t, s.send("alice", "DELETE", "/v1/files/"+c.path, ""), c.status)
 	}
