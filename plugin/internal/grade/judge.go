@@ -34,7 +34,7 @@ func (s Submission) Judge(c Case, end result.Ending, exit guest.Exit, stdout str
 			judged.Verdict = result.WrongOutput
 		}
 	}
-	if judged.Verdict == result.Passed && onlyDefinesTests(s.Trial.Test) {
+	if judged.Verdict == result.Passed && s.uncalledTests {
 		judged.Notes = append(judged.Notes, "test seems to define tests that it never runs, so this may prove "+
 			"nothing; call them, or end it with unittest.main()")
 	}

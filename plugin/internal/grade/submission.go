@@ -42,6 +42,8 @@ type Submission struct {
 	compare comparison
 	// emptyCases says that the call gave a list of cases with nothing in it.
 	emptyCases bool
+	// uncalledTests says that test seems only to define tests.
+	uncalledTests bool
 }
 
 // A Case is one run of a submission.
@@ -85,6 +87,7 @@ func Read(args *arguments.Object) Submission {
 		StopOnFailure: args.Bool("stop_on_failure"), Timeout: args.Milliseconds("timeout_ms"),
 		Memory: readMemory(args), compare: readComparison(args),
 	}
+	s.uncalledTests = onlyDefinesTests(s.Trial.Test)
 	if len(s.Cases) == 0 {
 		s.Cases, s.emptyCases = []Case{{Name: "1"}}, args.Raw("cases") != nil
 	}

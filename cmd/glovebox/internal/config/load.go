@@ -62,9 +62,16 @@ func (s *Settings) isMistakenHide(pattern string, isFlag bool) bool {
 		_, err := os.Lstat(absolute(s.Workspace, path))
 		return errors.Is(err, fs.ErrNotExist)
 	}
-	negated, wild := strings.HasPrefix(pattern, "!"), strings.ContainsAny(pattern, "*?")
-	asInGitignore := strings.HasPrefix(pattern, "/") && !absent("."+pattern)
-	return absent(pattern) && (negated || !wild && (isFlag || asInGitignore || strings.ContainsAny(pattern, ",$")))
+	switch {
+	case strings.HasPrefix(pattern, "!"):
+		return absent(pattern)
+	case strings.ContainsAny(pattern, "*?"):
+		return false
+	case isFlag || strings.ContainsAny(pattern, ",$"):
+		return absent(pattern)
+	}
+	// In a .gitignore, a leading slash would mean the workspace.
+	return strings.HasPrefix(pattern, "/") && absent(pattern) && !absent("."+pattern)
 }
 
 // readFile reads the named config or, with no name, the user's if there is one.

@@ -182,7 +182,9 @@ func suggest(path []string) string {
 	known := slices.Sorted(maps.Keys(keysOf(table)))
 	if table == reflect.TypeFor[Tenant]() {
 		// The decoder leaves the name of an inline table out of the path.
-		known = append(known, "name", "sha256", "expires", "issuer", "audience", "claims")
+		for _, inline := range []reflect.Type{reflect.TypeFor[Token](), reflect.TypeFor[OIDC]()} {
+			known = append(known, slices.Sorted(maps.Keys(keysOf(inline)))...)
+		}
 	}
 	best, bestDistance := "", max(len(key)/3, 1)+1
 	for _, candidate := range known {

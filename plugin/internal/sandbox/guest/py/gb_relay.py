@@ -225,7 +225,7 @@ def deliver_the_rest(more_listeners: "set[int]", seconds: float) -> None:
     loop.turn(0, descriptors())
     while any(map(has_more, ends.values())) and (left := deadline - time.monotonic()) > 0:
         loop.turn(left, descriptors())
-    for end in [end for end in ends.values() if has_more(end) and end.reading]:
+    for end in [end for end in ends.values() if end.fd >= 0 and end.reading]:
         end.close(cut=True)
 
 
