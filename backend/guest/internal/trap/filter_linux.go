@@ -1,0 +1,68 @@
+package trap
+
+import (
+	"fmt"
+	"slices"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/glovebox-sh/glovebox/backend/internal/filter"
+)
+
+// writes lists the calls that always stop. Those like write and ftruncate are not among them, since they need a
+// descriptor that was opened for writing. The flags of openat2 are in memory, which a filter cannot read.
+func writes() []uint32 {
+	return append(olderWrites(),
+		unix.SYS_OPENAT2, unix.SYS_TRUNCATE, unix.SYS_MKDIRAT, unix.SYS_MKNODAT, unix.SYS_SYMLINKAT, unix.SYS_LINKAT,
+		unix.SYS_UNLINKAT, unix.SYS_RENAMEAT, unix.SYS_RENAMEAT2, unix.SYS_BIND,
+		unix.SYS_FCHMOD, unix.SYS_FCHMODAT, unix.SYS_FCHMODAT2, unix.SYS_FCHOWN, unix.SYS_FCHOWNAT, unix.SYS_UTIMENSAT,
+		unix.SYS_SETXATTR, unix.SYS_LSETXATTR, unix.SYS_FSETXATTR, unix.SYS_SETXATTRAT,
+		unix.SYS_REMOVEXATTR, unix.SYS_LREMOVEXATTR, unix.SYS_FREMOVEXATTR, unix.SYS_REMOVEXATTRAT)
+}
+
+// opens gives, for each call that stops only if it opens for writing, the argument that has its flags.
+func opens() map[uint32]uint32 {
+	calls := olderOpens()
+	calls[unix.SYS_OPENAT] = 2
+	return calls
+}
+
+// Filter returns a filter, as an array of struct sock_filter, that stops connect. With withWrites it also stops bind
+// and every call that can change a file.
+func Filter(withWrites bool) []byte {
+	if !withWrites {
+		return filter.Stopping([]uint32{unix.SYS_CONNECT}, nil)
+	}
+	return filter.Stopping(append(writes(), unix.SYS_CONNECT), opens())
+}
+
+// Stops reports whether a filter may stop the call with this number.
+func Stops(number int) bool {
+	_, isOpen := opens()[uint32(number)]
+	return isOpen || number == unix.SYS_CONNECT || slices.Contains(writes(), uint32(number))
+}
+
+// Install puts the calling thread, and all that it starts, under a filter. The thread must be locked, and have
+// no_new_privs set. The listener is closed on exec.
+func Install(code []byte) (listener int, err error) {
+	program := unix.SockFprog{
+		Len:    uint16(len(code) / unix.SizeofSockFilter),
+		Filter: (*unix.SockFilter)(unsafe.Pointer(&code[0])),
+	}
+	install := func(flags uintptr) (uintptr, unix.Errno) {
+		fd, _, errno := unix.RawSyscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER,
+			unix.SECCOMP_FILTER_FLAG_NEW_LISTENER|flags, uintptr(unsafe.Pointer(&program)))
+		return fd, errno
+	}
+	// Since Linux 5.19 a signal need not interrupt a call that has been received.
+	fd, errno := install(unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)
+	if errno == unix.EINVAL {
+		fd, errno = install(0)
+	}
+	if errno != 0 {
+		return -1, fmt.Errorf("seccomp notification was refused (%w), as under gVisor or a sandbox that uses it itself",
+			errno)
+	}
+	return int(fd), nil
+}
