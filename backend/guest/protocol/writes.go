@@ -24,6 +24,8 @@ const (
 	Exchange Op = "exchange"
 	// SetAttr changes a mode, an owner, the times or an extended attribute.
 	SetAttr Op = "setattr"
+	// Close is only ever a Notice. No descriptor or mapping can write to the file at Path any more.
+	Close Op = "close"
 )
 
 // A Change is one call that the guest makes for the program in a writable mount.
@@ -32,6 +34,27 @@ type Change struct {
 	Op   Op
 	Path string
 	From string
+	// Mode is what Create, Mkdir or a change of mode asks for, as in st_mode. Only Create's has a type.
+	Mode uint32
+	// Attr says what SetAttr changes: "mode", "owner", "times" or "xattr".
+	Attr string
+	// Truncates says that a Write discards what the file holds.
+	Truncates bool
+	// Held says that no call is being made: an earlier run opened the file for this Write, and it is still open.
+	Held bool
+}
+
+// Writes says how the guest treats the changes of one run.
+//
+// It asks about every change, with two exceptions. In a free folder (see Verdict.Free), Create, Mkdir and Symlink
+// need no question unless the name is one in Ask, and a folder made so is free too. Nor do Write and SetAttr of what
+// was made so, as long as the Notice of its making has not been sent.
+type Writes struct {
+	// Ask has patterns, as for path.Match, that are matched against a name in lower case. Names that a file system
+	// might take for others, such as those that are not ASCII, are always asked about.
+	Ask []string
+	// CountUnnamed asks for Unnamed messages.
+	CountUnnamed bool
 }
 
 // A Verdict is the host's answer to a Change that has not been made yet.
@@ -41,9 +64,39 @@ type Verdict struct {
 	// Done says that the host has made the change itself, as it does to install a copy that it has judged.
 	// The guest then only reports success.
 	Done bool
+	// Free names a folder that becomes free if the call succeeds: a Mkdir's Path, or the folder that Path is in.
+	// It stays so until it is moved or removed, the run ends, or the run has changed nothing for a second.
+	Free string
 }
 
-// A Refusal is a write that the sandbox refused. The program may have carried on.
+// A Notice says what came of a Change. Every Change that the guest goes on to make has one, whether or not it asked.
+type Notice struct {
+	Change
+	// Asked says that this is the outcome of the last question.
+	Asked bool
+	// Errno, unless it is zero, is why the call failed and changed nothing. It is only set if Asked is.
+	Errno int
+	// Stamp is the file's state at a Close.
+	Stamp Stamp
+}
+
+// A Stamp tells one state of a file from another. Its times are in nanoseconds since 1970.
+type Stamp struct {
+	Inode             uint64
+	Size              int64
+	Modified, Changed int64
+}
+
+// Notices are sent in order, within 20 ms, and always before the next question and the end of the run.
+//
+// A Close follows the Create or Write of a regular file, under the name that it has by then. There is none if the
+// file has lost its name, is still open when the run ends, or is on a file system that grants no leases.
+type Notices []Notice
+
+// Unnamed is the space taken by open files that have no name in the writable mounts, which the host cannot measure.
+type Unnamed struct{ Bytes int64 }
+
+// A Refusal is a write that the sandbox refused, other than by a Verdict. The program may have carried on.
 type Refusal struct {
 	// Errno names the error, such as EROFS.
 	Errno string

@@ -10,12 +10,15 @@ import (
 	"github.com/glovebox-sh/glovebox/backend/internal/filter"
 )
 
-// writes lists the calls that always stop. Those like write and ftruncate are not among them, since they need a
+// always lists the calls that every filter stops. A debugger's ptrace tells the guest to let go of a process.
+func always() []uint32 { return []uint32{unix.SYS_CONNECT, unix.SYS_BIND, unix.SYS_PTRACE} }
+
+// writes lists the calls that change files. Those like write and ftruncate are not among them, since they need a
 // descriptor that was opened for writing. The flags of openat2 are in memory, which a filter cannot read.
 func writes() []uint32 {
 	return append(olderWrites(),
 		unix.SYS_OPENAT2, unix.SYS_TRUNCATE, unix.SYS_MKDIRAT, unix.SYS_MKNODAT, unix.SYS_SYMLINKAT, unix.SYS_LINKAT,
-		unix.SYS_UNLINKAT, unix.SYS_RENAMEAT, unix.SYS_RENAMEAT2, unix.SYS_BIND,
+		unix.SYS_UNLINKAT, unix.SYS_RENAMEAT, unix.SYS_RENAMEAT2,
 		unix.SYS_FCHMOD, unix.SYS_FCHMODAT, unix.SYS_FCHMODAT2, unix.SYS_FCHOWN, unix.SYS_FCHOWNAT, unix.SYS_UTIMENSAT,
 		unix.SYS_SETXATTR, unix.SYS_LSETXATTR, unix.SYS_FSETXATTR, unix.SYS_SETXATTRAT,
 		unix.SYS_REMOVEXATTR, unix.SYS_LREMOVEXATTR, unix.SYS_FREMOVEXATTR, unix.SYS_REMOVEXATTRAT)
@@ -28,19 +31,19 @@ func opens() map[uint32]uint32 {
 	return calls
 }
 
-// Filter returns a filter, as an array of struct sock_filter, that stops connect. With withWrites it also stops bind
-// and every call that can change a file.
+// Filter returns a filter, as an array of struct sock_filter, that stops connect, bind and ptrace. With withWrites it
+// also stops every call that can change a file.
 func Filter(withWrites bool) []byte {
 	if !withWrites {
-		return filter.Stopping([]uint32{unix.SYS_CONNECT}, nil)
+		return filter.Stopping(always(), nil)
 	}
-	return filter.Stopping(append(writes(), unix.SYS_CONNECT), opens())
+	return filter.Stopping(append(writes(), always()...), opens())
 }
 
 // Stops reports whether a filter may stop the call with this number.
 func Stops(number int) bool {
 	_, isOpen := opens()[uint32(number)]
-	return isOpen || number == unix.SYS_CONNECT || slices.Contains(writes(), uint32(number))
+	return isOpen || slices.Contains(append(writes(), always()...), uint32(number))
 }
 
 // Install puts the calling thread, and all that it starts, under a filter. The thread must be locked, and have
