@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"github.com/vbauerster/mpb/v8"
 	"github.com/vbauerster/mpb/v8/decor"
 	"golang.org/x/sync/semaphore"
@@ -36,6 +37,37 @@ type batchFlags struct {
 	jobs                     int
 	check, unordered, resume bool
 	output, junit            string
+	shard                    batch.Shard
+}
+
+// register adds the flags that batch and grade share.
+func (f *batchFlags) register(to *pflag.FlagSet) {
+	to.IntVarP(&f.jobs, "jobs", "j", runtime.NumCPU(), "run `N` programs at a time")
+	to.BoolVar(&f.check, "check", false, "exit with 2 if a program failed or a verdict is not passed")
+	to.StringVar(&f.junit, "junit", "", "write a JUnit report to `FILE`")
+	to.StringVar(&f.output, "output", "", "write the answers to `FILE`")
+	to.BoolVar(&f.resume, "resume", false, "run only what the --output file has no up-to-date result for")
+}
+
+func (f *batchFlags) validate() error {
+	if f.output == "-" {
+		f.output = ""
+	}
+	switch {
+	case f.jobs < 1 || f.jobs > 1024:
+		return errors.New("--jobs must be between 1 and 1024")
+	case f.resume && f.output == "":
+		return errors.New("--resume needs --output, which names the file to go on with")
+	}
+	return nil
+}
+
+func (f *batchFlags) setShard(text string) error {
+	_, _ = fmt.Sscanf(text, "%d/%d", &f.shard.Index, &f.shard.Of) // Printing it again shows any slip.
+	if s := f.shard; fmt.Sprintf("%d/%d", s.Index, s.Of) != text || s.Index < 0 || s.Index >= s.Of {
+		return errors.New("it must be I/N with I from 0 to N-1, such as 0/4")
+	}
+	return nil
 }
 
 func batchCommand(flags *config.Flags) *cobra.Command {
@@ -53,14 +85,8 @@ or with --check 2 if a program failed or a verdict is not passed.`,
   glovebox batch --check --junit report.xml --output results.jsonl calls.jsonl`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(_ *cobra.Command, files []string) error {
-			if own.jobs < 1 || own.jobs > 1024 {
-				return errors.New("--jobs must be between 1 and 1024")
-			}
-			if own.output == "-" {
-				own.output = ""
-			}
-			if own.resume && own.output == "" {
-				return errors.New("--resume needs --output, which names the file to go on with")
+			if err := own.validate(); err != nil {
+				return err
 			}
 			s, err := loadForWorkspace(flags)
 			if err != nil {
@@ -78,12 +104,9 @@ or with --check 2 if a program failed or a verdict is not passed.`,
 		},
 	}
 	f := cmd.Flags()
-	f.IntVarP(&own.jobs, "jobs", "j", runtime.NumCPU(), "run `N` programs at a time")
-	f.BoolVar(&own.check, "check", false, "exit with 2 if a program failed or a verdict is not passed")
-	f.StringVar(&own.junit, "junit", "", "write a JUnit report to `FILE`")
+	own.register(f)
 	f.BoolVar(&own.unordered, "unordered", false, "write each answer as soon as it is ready")
-	f.StringVar(&own.output, "output", "", "write the answers to `FILE`")
-	f.BoolVar(&own.resume, "resume", false, "skip the ids that the --output file already answers")
+	f.Func("shard", "with `I/N`, run every Nth line from line I, counting from 0", own.setShard)
 	return cmd
 }
 
@@ -106,35 +129,32 @@ func (f batchFlags) run(s *config.Settings, in *os.File) error {
 		return err
 	}
 	defer end()
-	out, report, err := f.openOutputs(in)
+	out, reports, err := f.openOutputs(in)
 	if err != nil {
 		return err
 	}
 
 	ctx, began := interruptible(), time.Now()
 	var summary batch.Summary
-	advance, removeBar := showProgress(in, out)
-	options := batch.Options{Jobs: f.jobs, Unordered: f.unordered, Report: func(o batch.Outcome) {
+	advance, removeBar := showProgress(f.shard.Count(in), out.File())
+	count := func(o batch.Outcome) {
 		summary.Add(o)
-		advance(summary)
-		if report != nil {
-			report.Add(o)
-		}
-	}}
-	if f.resume {
-		options.Answered, err = batch.Resume(out, options.Report)
+		reports.add(o)
 	}
-	earlier := summary.Lines()
-	if err == nil {
-		err = batch.Run(ctx, session, in, out, options)
-	}
+	err = batch.Run(ctx, session, in, out, batch.Options{
+		Jobs: f.jobs, Unordered: f.unordered, Shard: f.shard,
+		Skipped: func() { advance(false) },
+		Report: func(o batch.Outcome) {
+			count(o)
+			advance(o.Status() != "passed")
+		},
+	})
 	removeBar()
-	if report != nil {
-		err = errors.Join(err, report.Close())
-	}
+	fresh := summary.Lines
+	err = errors.Join(err, out.Close(count), reports.close())
 
 	text := summary.String()
-	if earlier > 0 {
+	if earlier := summary.Lines - fresh; earlier > 0 {
 		text += fmt.Sprintf(", with %d from before", earlier)
 	}
 	if ctx.Err() != nil {
@@ -143,6 +163,9 @@ func (f batchFlags) run(s *config.Settings, in *os.File) error {
 	fmt.Fprintf(os.Stderr, "glovebox: %s, in %v\n", text, time.Since(began).Round(10*time.Millisecond))
 	if f.output != "" && summary.Errors > 0 {
 		fmt.Fprintln(os.Stderr, "glovebox: the first error:", inert.Line(summary.FirstError))
+	}
+	if out.Untouched() {
+		note(f.output + " keeps its old answers, since no line has a result")
 	}
 	switch {
 	case ctx.Err() != nil:
@@ -153,7 +176,7 @@ func (f batchFlags) run(s *config.Settings, in *os.File) error {
 		return exitStatus(exitBatchError)
 	case f.check && summary.Failed > 0:
 		return exitStatus(exitCheckFailed)
-	case f.check && summary.Lines() == 0:
+	case f.check && summary.Lines == 0:
 		return errors.New("--check has nothing to check, since the input is empty; see to what should have written it")
 	}
 	return nil
@@ -168,52 +191,29 @@ func atMost(programs int) admitter {
 }
 
 // openOutputs opens the file of answers, and the report if one is wanted. Neither may be the input or the other.
-func (f batchFlags) openOutputs(in *os.File) (out *os.File, report *batch.JUnit, err error) {
-	out = os.Stdout
-	if f.output != "" {
-		flags := os.O_WRONLY | os.O_TRUNC
-		if f.resume {
-			flags = os.O_RDWR | os.O_APPEND
-		}
-		if out, err = createOutput("--output", f.output, flags, in); err != nil {
+func (f batchFlags) openOutputs(in *os.File) (out *batch.Output, reports reportFiles, err error) {
+	out = batch.Stream(os.Stdout)
+	if isOpen(f.output, []*os.File{in}) {
+		return nil, nil, wouldOverwrite("--output", f.output)
+	} else if f.output != "" {
+		if out, err = batch.OpenOutput(f.output, f.resume); err != nil {
 			return nil, nil, err
 		}
 	}
-	if f.junit != "" {
-		file, err := createOutput("--junit", f.junit, os.O_WRONLY|os.O_TRUNC, in, out)
-		if err != nil {
-			return nil, nil, err
-		}
-		report, err = batch.NewJUnit(file)
-		return out, report, err
+	if reports, err = createReportFiles(f.junit, "", in, out.File()); err != nil {
+		return nil, nil, errors.Join(err, out.Close(func(batch.Outcome) {}))
 	}
-	return out, nil, nil
-}
-
-func createOutput(flag, path string, flags int, inUse ...*os.File) (*os.File, error) {
-	if existing, err := os.Stat(path); err == nil && existing.Mode().IsRegular() {
-		for _, file := range inUse {
-			if other, err := file.Stat(); err == nil && os.SameFile(existing, other) {
-				return nil, fmt.Errorf("%s %s would overwrite the calls or their answers; name another file", flag,
-					path)
-			}
-		}
-	}
-	file, err := os.OpenFile(path, flags|os.O_CREATE, 0o666)
-	if err != nil {
-		return nil, fmt.Errorf("cannot write %s: %w", flag, err)
-	}
-	return file, nil
+	return out, reports, nil
 }
 
 // showProgress draws a bar if stderr is a terminal, unless the results go to one
 // too and so show the progress themselves.
-func showProgress(in, out *os.File) (update func(batch.Summary), finish func()) {
+func showProgress(total int64, out *os.File) (advance func(failed bool), finish func()) {
 	if !term.IsTerminal(int(os.Stderr.Fd())) || term.IsTerminal(int(out.Fd())) {
-		return func(batch.Summary) {}, func() {}
+		return func(bool) {}, func() {}
 	}
 	var failed atomic.Int64
-	display, total := mpb.New(mpb.WithOutput(os.Stderr)), batch.Count(in)
+	display := mpb.New(mpb.WithOutput(os.Stderr))
 	options := []mpb.BarOption{
 		mpb.BarWidth(40),
 		// The terminal's echo of Ctrl-C moves the cursor, so each line returns it.
@@ -231,11 +231,13 @@ func showProgress(in, out *os.File) (update func(batch.Summary), finish func()) 
 	} else {
 		bar = display.AddSpinner(0, append(options, mpb.BarWidth(1))...)
 	}
-	update = func(s batch.Summary) {
-		failed.Store(int64(s.Failed + s.Errors))
+	advance = func(hasFailed bool) {
+		if hasFailed {
+			failed.Add(1)
+		}
 		bar.Increment()
 	}
-	return update, func() {
+	return advance, func() {
 		bar.Abort(true)
 		display.Wait()
 		fmt.Fprint(os.Stderr, "\r")

@@ -47,6 +47,7 @@ func main() {
 		execCommand(&flags),
 		httpCommand(&flags),
 		batchCommand(&flags),
+		reportCommand(),
 		serveCommand(&flags),
 		changesCommand(&flags),
 		undoCommand(&flags),

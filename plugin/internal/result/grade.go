@@ -29,8 +29,12 @@ type Grade struct {
 	Verdict string `json:"verdict"`
 	Passed  int    `json:"passed"`
 	Total   int    `json:"total"`
-	Cases   []Case `json:"cases"`
-	RunID   string `json:"runId"`
+	// Score is the passed share of the cases' weight, from 0 to 1.
+	Score float64 `json:"score"`
+	// ExitStatusOnly says that there was no test, checker or expected output to check.
+	ExitStatusOnly bool   `json:"exitStatusOnly,omitempty"`
+	Cases          []Case `json:"cases"`
+	RunID          string `json:"runId"`
 	// Usage adds up the cases' processor time, and has the highest of their peaks.
 	Usage   Usage   `json:"usage"`
 	Sandbox Sandbox `json:"sandbox"`
@@ -71,6 +75,7 @@ func NewGrade(cases []Case, runID string, sandbox Sandbox) *Grade {
 		g.Usage.PeakMemoryBytes = max(g.Usage.PeakMemoryBytes, c.Usage.PeakMemoryBytes)
 		g.Sandbox.Denied = g.Sandbox.Denied || len(c.Denials) > 0
 	}
+	g.Score = float64(g.Passed) / float64(g.Total)
 	return g
 }
 

@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
 
 	"github.com/glovebox-sh/glovebox/plugin"
 )
@@ -16,6 +14,9 @@ type answer struct {
 	ID     json.RawMessage `json:"id"`
 	Result json.RawMessage `json:"result,omitempty"`
 	Error  *failure        `json:"error,omitempty"`
+	Task   json.RawMessage `json:"task,omitempty"`
+	// Digest is that of the call, by which a resumed batch tells that it has changed.
+	Digest string `json:"digest,omitempty"`
 	// value is what Result encodes.
 	value any
 }
@@ -38,13 +39,17 @@ func (a answer) finished() bool {
 
 // An Outcome is an answer as a report tells it.
 type Outcome struct {
-	// ID is the line's, as text.
-	ID string
+	// ID and Task are the line's, as text.
+	ID, Task string
+	// Score is from 0 to 1.
+	Score float64
 	// Verdict is set for a line of grade.
 	Verdict string
 	// Error is set if glovebox refused the line or failed at it. Otherwise there is at least one check.
 	Error  string
 	checks []check
+
+	exitStatusOnly bool
 }
 
 // A check is one run or request, or one case of a submission.
@@ -62,9 +67,47 @@ func (o Outcome) Failed() bool {
 	return slices.ContainsFunc(o.checks, func(c check) bool { return c.problem != "" })
 }
 
+// Status returns the verdict, or a word in its place.
+func (o Outcome) Status() string {
+	switch {
+	case o.Error != "":
+		return "error"
+	case o.Failed():
+		return cmp.Or(o.Verdict, "failed")
+	}
+	return "passed"
+}
+
+// Count returns how many checks passed, and how many there are.
+func (o Outcome) Count() (passed, total int) {
+	for _, c := range o.checks {
+		if c.problem == "" && !c.skipped {
+			passed++
+		}
+	}
+	return passed, len(o.checks)
+}
+
+// Detail says what went wrong first.
+func (o Outcome) Detail() string {
+	for _, c := range o.checks {
+		if c.problem != "" {
+			return c.name + ": " + c.problem
+		}
+	}
+	return o.Error
+}
+
+// asString returns a JSON string's text, and any other value as it was written.
+func asString(value json.RawMessage) (text string) {
+	if json.Unmarshal(value, &text) != nil {
+		return string(value)
+	}
+	return text
+}
+
 func (a answer) outcome() Outcome {
-	o := Outcome{ID: string(a.ID)}
-	_ = json.Unmarshal(a.ID, &o.ID) // An id that is no string stays as it was written.
+	o := Outcome{ID: asString(a.ID), Task: asString(a.Task)}
 	switch value := a.value.(type) {
 	case *plugin.Run:
 		o.checks = []check{{
@@ -78,7 +121,7 @@ func (a answer) outcome() Outcome {
 			o.checks = []check{{name: "request", problem: value.Error.Message, kind: value.Error.Code}}
 		}
 	case *plugin.Grade:
-		o.Verdict = value.Verdict
+		o.Verdict, o.Score, o.exitStatusOnly = value.Verdict, value.Score, value.ExitStatusOnly
 		for _, c := range value.Cases {
 			next := check{
 				name: c.Name, kind: c.Verdict, skipped: c.Verdict == "skipped",
@@ -91,6 +134,9 @@ func (a answer) outcome() Outcome {
 		}
 	default:
 		o.Error = a.Error.Message
+	}
+	if o.Status() == "passed" {
+		o.Score = 1
 	}
 	return o
 }
@@ -107,51 +153,4 @@ func runProblem(run *plugin.Run) string {
 		return fmt.Sprintf("exit code: %d", *run.ExitCode)
 	}
 	return ""
-}
-
-// A Summary counts outcomes. The zero value is ready for use.
-type Summary struct {
-	Succeeded, Failed, Errors int
-	// FirstError is the message of the first outcome that Errors counts.
-	FirstError string
-	verdicts   map[string]int
-}
-
-// Add counts one outcome.
-func (s *Summary) Add(o Outcome) {
-	switch {
-	case o.Error != "":
-		s.Errors++
-		s.FirstError = cmp.Or(s.FirstError, o.Error)
-	case o.Failed():
-		s.Failed++
-	default:
-		s.Succeeded++
-	}
-	if o.Verdict != "" {
-		if s.verdicts == nil {
-			s.verdicts = map[string]int{}
-		}
-		s.verdicts[o.Verdict]++
-	}
-}
-
-// Lines returns how many outcomes there have been.
-func (s *Summary) Lines() int { return s.Succeeded + s.Failed + s.Errors }
-
-func (s *Summary) String() string {
-	noun := "lines"
-	if s.Lines() == 1 {
-		noun = "line"
-	}
-	text := fmt.Sprintf("%d %s: %d succeeded, %d ran and failed, %d got an error from glovebox",
-		s.Lines(), noun, s.Succeeded, s.Failed, s.Errors)
-	var counts []string
-	for _, verdict := range slices.Sorted(maps.Keys(s.verdicts)) {
-		counts = append(counts, fmt.Sprintf("%d %s", s.verdicts[verdict], verdict))
-	}
-	if len(counts) > 0 {
-		text += " (verdicts: " + strings.Join(counts, ", ") + ")"
-	}
-	return text
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"sync"
 
 	"github.com/glovebox-sh/glovebox/internal/plainjson"
@@ -18,11 +19,15 @@ type Options struct {
 	Jobs int
 	// Unordered writes each answer as soon as it is ready.
 	Unordered bool
-	// Answered, if set, holds the lines to skip.
-	Answered *Answered
+	Shard     Shard
+	// Skipped is told, from any goroutine, of each line that an earlier batch has answered.
+	Skipped func()
 	// Report is told of each answer, one at a time, as soon as it is ready.
 	Report func(Outcome)
 }
+
+// hopeless is how many lines may meet the same failure of ours, with no other answer, before the batch stops.
+const hopeless = 20
 
 // A numbered answer is that of the nth line to be run.
 type numbered struct {
@@ -32,7 +37,7 @@ type numbered struct {
 
 // Run answers each line of in on out. When ctx ends it stops the lines that are running, and still writes every answer
 // that is finished.
-func Run(ctx context.Context, session *plugin.Session, in io.Reader, out io.Writer, options Options) error {
+func Run(ctx context.Context, session *plugin.Session, in io.Reader, out *Output, options Options) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	// The reader is not waited for, since it may wait on a terminal for ever.
@@ -40,7 +45,7 @@ func Run(ctx context.Context, session *plugin.Session, in io.Reader, out io.Writ
 	var readErr error
 	go func() {
 		defer close(lines)
-		readErr = readLines(ctx, in, options.Answered, lines)
+		readErr = readLines(ctx, in, out.earlier, options, lines)
 	}()
 
 	answers := make(chan numbered)
@@ -54,12 +59,24 @@ func Run(ctx context.Context, session *plugin.Session, in io.Reader, out io.Writ
 	}()
 
 	output := &sequence{out: out}
+	var streak streak
+	streak.broken = out.earlier != nil && out.earlier.hasResults
 	for next := range answers {
+		if streak.add(next.answer) == hopeless {
+			stop(fmt.Errorf("stopped, since the first %d lines all met the same error: %s", hopeless, streak.cause))
+		}
+		if next.Error == nil {
+			if err := out.replaceOld(); err != nil {
+				stop(fmt.Errorf("cannot write a result: %w", err))
+			}
+		}
 		if options.Unordered {
 			next.number = output.next
 		}
 		if err := output.put(next.number, append(plainjson.Must(next.answer), '\n')); err != nil {
 			stop(fmt.Errorf("cannot write a result: %w", err))
+		} else {
+			out.earlier.supersede(next.ID)
 		}
 		options.Report(next.outcome())
 	}
@@ -69,7 +86,30 @@ func Run(ctx context.Context, session *plugin.Session, in io.Reader, out io.Writ
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
+	if readErr == nil {
+		out.earlier.dropStale()
+	}
 	return readErr
+}
+
+// A streak counts the first answers for as long as all say that the same thing is unavailable.
+type streak struct {
+	cause  string
+	length int
+	broken bool
+}
+
+func (s *streak) add(a answer) (length int) {
+	if s.broken = s.broken || a.Error == nil || a.Error.Code != "unavailable"; s.broken {
+		return 0
+	}
+	_, cause, _ := strings.Cut(a.Error.Message, ": ")
+	if s.broken = s.length > 0 && cause != s.cause; s.broken {
+		return 0
+	}
+	s.cause = cause
+	s.length++
+	return s.length
 }
 
 func work(ctx context.Context, session *plugin.Session, lines <-chan line, answers chan<- numbered) {
@@ -89,7 +129,7 @@ func work(ctx context.Context, session *plugin.Session, lines <-chan line, answe
 }
 
 func serve(ctx context.Context, session *plugin.Session, l line) answer {
-	err := l.err
+	a, err := answer{ID: l.ID, Task: l.Task, Digest: l.digest}, l.err
 	var result *plugin.Result
 	if err == nil {
 		result, err = session.Call(ctx, plugin.Call{Tool: l.Tool, Arguments: l.Arguments, NoJobs: true})
@@ -98,7 +138,9 @@ func serve(ctx context.Context, session *plugin.Session, l line) answer {
 		if refused.Code == "not_found" { // The line names no tool that is offered.
 			refused.Code = "invalid"
 		}
-		return answer{ID: l.ID, Error: &failure{refused.Code, fmt.Sprintf("line %d: %v", l.number, refused)}}
+		a.Error = &failure{refused.Code, fmt.Sprintf("line %d: %v", l.number, refused)}
+	} else {
+		a.Result, a.value = result.JSON, result.Value
 	}
-	return answer{ID: l.ID, Result: result.JSON, value: result.Value}
+	return a
 }

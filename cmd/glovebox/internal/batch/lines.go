@@ -4,6 +4,8 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -22,11 +24,13 @@ const maxLine = 16 << 20
 // A line is one call of the input.
 type line struct {
 	ID        json.RawMessage `json:"id"`
+	Task      json.RawMessage `json:"task"`
 	Tool      string          `json:"tool"`
 	Arguments json.RawMessage `json:"arguments"`
 
 	// number counts every line of the file from 1, and order only those that are run, from 0.
 	number, order int
+	digest        string
 	// err is a *plugin.Error if the line is no call.
 	err error
 }
@@ -35,35 +39,52 @@ func invalid(format string, args ...any) error {
 	return &plugin.Error{Code: "invalid", Err: fmt.Errorf(format, args...)}
 }
 
+// A Shard is every Of'th call, from the call Index, counting from 0. The zero value is every call.
+type Shard struct{ Index, Of int }
+
+func (s Shard) has(call int) bool { return call%max(s.Of, 1) == s.Index }
+
 // readLines sends each line that is to be run, until the input or ctx ends.
-func readLines(ctx context.Context, in io.Reader, answered *Answered, lines chan<- line) error {
-	reader := bufio.NewReaderSize(transform.NewReader(in, unicode.BOMOverride(transform.Nop)), 64<<10)
-	order := 0
-	for number := 1; ; number++ {
+func readLines(ctx context.Context, in io.Reader, before *earlier, options Options, lines chan<- line) error {
+	reader := bufio.NewReaderSize(asUTF8(in), 64<<10)
+	for number, call, order, last := 1, 0, 0, false; !last; number++ {
 		text, err := readLine(reader)
-		if err != nil && !errors.Is(err, io.EOF) {
+		if last = errors.Is(err, io.EOF); err != nil && !last {
 			return fmt.Errorf("cannot read line %d: %w", number, err)
 		}
-		if len(text) > 0 {
-			next := parseLine(text)
-			next.number, next.order = number, order
-			if answered != nil && next.err == nil && !hasID(next.ID) {
-				next.err = invalid("it has no id, by which --resume could tell whether it has been answered")
-			}
-			if !answered.take(next.ID) {
-				select {
-				case lines <- next:
-					order++
-				case <-ctx.Done():
-					return ctx.Err()
-				}
-			}
+		if len(text) == 0 {
+			continue
 		}
-		if errors.Is(err, io.EOF) {
-			return nil
+		ours := options.Shard.has(call)
+		if call++; !ours && before == nil {
+			continue
+		}
+		next := parseLine(text)
+		next.number, next.order = number, order
+		if before != nil && next.err == nil && !hasID(next.ID) {
+			next.err = invalid("it has no id, by which --resume could tell whether it has been answered")
+		}
+		// Another shard's line claims its answer too, which may be in the same file.
+		if answered := before.claim(next); ours && answered {
+			options.Skipped()
+		} else if ours {
+			select {
+			case lines <- next:
+				order++
+			case <-ctx.Done():
+				return ctx.Err()
+			}
 		}
 	}
+	return nil
 }
+
+func asUTF8(in io.Reader) io.Reader {
+	return transform.NewReader(in, unicode.BOMOverride(transform.Nop))
+}
+
+// trimLine also drops a byte order mark, which files that were joined with cat keep.
+func trimLine(text []byte) []byte { return bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\ufeff"))) }
 
 // readLine returns a line without the space around it. Of one that is too long, it keeps just enough to show that.
 func readLine(r *bufio.Reader) (text []byte, err error) {
@@ -77,8 +98,7 @@ func readLine(r *bufio.Reader) (text []byte, err error) {
 	if len(text) > room {
 		return text, err
 	}
-	// Files that were joined with cat keep their byte order marks.
-	return bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\ufeff"))), err
+	return trimLine(text), err
 }
 
 func parseLine(text []byte) (l line) {
@@ -101,11 +121,23 @@ func parseLine(text []byte) (l line) {
 	case decoder.InputOffset() < int64(len(text)):
 		l.err = invalid("something follows the object; %s", shape)
 	}
+	l.digest = l.digestOfCall()
 	return l
 }
 
-// Count returns about how many calls a regular file holds, or zero for anything else.
-func Count(file *os.File) (calls int64) {
+// digestOfCall depends on what the call says, and not on its spacing, escapes or order of keys.
+func (l line) digestOfCall() string {
+	var arguments any
+	decoder := json.NewDecoder(bytes.NewReader(l.Arguments))
+	decoder.UseNumber()
+	_ = decoder.Decode(&arguments) // It came from a decoder, or is absent.
+	hash := sha256.New()
+	_ = json.NewEncoder(hash).Encode([]any{l.Tool, asString(l.Task), arguments})
+	return hex.EncodeToString(hash.Sum(nil)[:8])
+}
+
+// Count returns about how many of the shard's calls a regular file holds, or zero for anything else.
+func (s Shard) Count(file *os.File) (calls int64) {
 	info, err := file.Stat()
 	if err != nil || !info.Mode().IsRegular() {
 		return 0
@@ -116,5 +148,6 @@ func Count(file *os.File) (calls int64) {
 			calls++
 		}
 	}
-	return calls
+	of := int64(max(s.Of, 1))
+	return (calls + of - 1 - int64(s.Index)) / of
 }

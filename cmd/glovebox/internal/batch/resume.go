@@ -1,101 +1,161 @@
 package batch
 
 import (
-	"bufio"
 	"bytes"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
+	"math"
 	"os"
-
-	"github.com/glovebox-sh/glovebox/plugin"
+	"path/filepath"
+	"slices"
+	"sync"
 )
 
-// Answered holds the ids that an earlier run's output answers.
-type Answered struct {
-	// counts is keyed by a digest, since an id may be long. An id that is there twice answers two lines.
-	counts map[[sha256.Size]byte]int
+// earlier holds what a resumed batch found in its output. New answers are appended, so a crash loses nothing, and those
+// that they replace are removed at the end.
+type earlier struct {
+	size       int64
+	hasResults bool
+
+	mu sync.Mutex
+	// unclaimed has the answers that no line has taken for its own. An id that is there twice answers two lines.
+	unclaimed map[idDigest][]stored
+	// seen has the ids that the input has named.
+	seen     map[idDigest]bool
+	replaced []span
 }
 
-// Resume reads an earlier run's output, reports each answer in it, and leaves file ready for more to be appended. A
-// last line that was cut short, as by a crash, is removed.
-func Resume(file *os.File, report func(Outcome)) (*Answered, error) {
-	answered := &Answered{counts: map[[sha256.Size]byte]int{}}
-	reader := bufio.NewReader(file)
-	var offset int64
-	for number := 1; ; number++ {
-		text, readErr := reader.ReadBytes('\n')
-		last := errors.Is(readErr, io.EOF)
-		if readErr != nil && !last {
-			return nil, readErr
-		}
-		if trimmed := bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\ufeff"))); len(trimmed) > 0 {
-			earlier, ok := decodeAnswer(trimmed)
-			switch {
-			case !ok && last && beginsAnAnswer(trimmed):
-				return answered, file.Truncate(offset)
-			case !ok:
-				return nil, fmt.Errorf("line %d of %s is no answer of glovebox batch in UTF-8; name the --output of "+
-					"the run to resume, or remove that line", number, file.Name())
-			case hasID(earlier.ID):
-				answered.counts[digest(earlier.ID)]++
-				report(earlier.outcome())
-			}
-			if last {
-				_, err := file.WriteString("\n")
-				return answered, err
-			}
-		}
-		if last {
-			return answered, nil
-		}
-		offset += int64(len(text))
-	}
+// An idDigest stands for an id, which may be long.
+type idDigest [sha256.Size]byte
+
+type stored struct {
+	span
+	digest  string
+	isError bool
 }
 
-func beginsAnAnswer(text []byte) bool {
-	start := []byte(`{"id":`)
-	return !json.Valid(text) && (bytes.HasPrefix(text, start) || bytes.HasPrefix(start, text))
+// readEarlier leaves file ready for more to be appended. A last line that was cut short is removed.
+func readEarlier(file *os.File) (*earlier, error) {
+	e := &earlier{unclaimed: map[idDigest][]stored{}, seen: map[idDigest]bool{}}
+	end, err := scan(file, file.Name(), func(a answer, at span) {
+		id := digestOf(a.ID)
+		e.unclaimed[id] = append(e.unclaimed[id], stored{at, a.Digest, a.Error != nil})
+		e.hasResults = e.hasResults || a.Error == nil
+	})
+	if errors.Is(err, errTorn) {
+		err = file.Truncate(end)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if e.size, err = file.Seek(end, io.SeekStart); err != nil || end == 0 {
+		return e, err
+	}
+	last := []byte{0}
+	if _, err = file.ReadAt(last, end-1); err == nil && last[0] != '\n' {
+		_, err = file.WriteString("\n")
+	}
+	return e, err
 }
 
-// decodeAnswer reads a stored answer. Only its fields tell which tool gave it.
-func decodeAnswer(text []byte) (a answer, ok bool) {
-	if json.Unmarshal(text, &a) != nil {
-		return a, false
-	}
-	if a.Error != nil {
-		return a, a.Error.Message != ""
-	}
-	var run plugin.Run
-	var grade plugin.Grade
-	var response plugin.HTTPResult
-	switch {
-	case json.Unmarshal(a.Result, &run) == nil && (run.ExitCode != nil || run.Signal != nil):
-		a.value = &run
-	case json.Unmarshal(a.Result, &grade) == nil && grade.Verdict != "":
-		a.value = &grade
-	case json.Unmarshal(a.Result, &response) == nil &&
-		(response.OK && response.Response != nil || response.Error != nil):
-		a.value = &response
-	}
-	return a, a.value != nil
-}
-
-// take reports whether a line with this id has been answered, and uses that answer up. a may be nil.
-func (a *Answered) take(id json.RawMessage) bool {
-	if a == nil || !hasID(id) || a.counts[digest(id)] == 0 {
+// claim reports whether a line, as it is now, has a result already. e may be nil.
+func (e *earlier) claim(l line) bool {
+	if e == nil || l.err != nil {
 		return false
 	}
-	a.counts[digest(id)]--
-	return true
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	id := digestOf(l.ID)
+	// An older file has no digests, so its results are taken on trust.
+	i := slices.IndexFunc(e.unclaimed[id], func(s stored) bool {
+		return !s.isError && (s.digest == l.digest || s.digest == "")
+	})
+	if i >= 0 {
+		e.seen[id], e.unclaimed[id] = true, slices.Delete(e.unclaimed[id], i, i+1)
+	}
+	return i >= 0
+}
+
+// supersede drops the answer, if there is one, that a new one with this id takes the place of. e may be nil.
+func (e *earlier) supersede(rawID json.RawMessage) {
+	if e == nil {
+		return
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	id := digestOf(rawID)
+	old := e.unclaimed[id]
+	// Of several results, a later line may yet claim any, so those wait for the end of the input.
+	i := slices.IndexFunc(old, func(s stored) bool { return s.isError || len(old) == 1 && !e.seen[id] })
+	if i >= 0 {
+		e.replaced, e.unclaimed[id] = append(e.replaced, old[i].span), slices.Delete(old, i, i+1)
+	}
+	e.seen[id] = true
+}
+
+// dropStale is for when every line has its answer: any other with one of their ids is out of date. e may be nil.
+func (e *earlier) dropStale() {
+	if e == nil {
+		return
+	}
+	for id := range e.seen {
+		for _, old := range e.unclaimed[id] {
+			e.replaced = append(e.replaced, old.span)
+		}
+	}
+}
+
+// finish reports the earlier answers that stand, rewrites the file without the others, and closes it.
+func (e *earlier) finish(file *os.File, report func(Outcome)) error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	gone := map[int64]bool{}
+	for _, at := range e.replaced {
+		gone[at.offset] = true
+	}
+	var kept []io.Reader
+	var from int64
+	_, err := scan(io.NewSectionReader(file, 0, e.size), file.Name(), func(a answer, at span) {
+		if gone[at.offset] {
+			kept = append(kept, io.NewSectionReader(file, from, at.offset-from))
+			from = at.offset + at.size
+		} else {
+			report(a.outcome())
+		}
+	})
+	if err != nil || len(gone) == 0 {
+		return errors.Join(err, file.Close())
+	}
+	return rewrite(file, io.MultiReader(append(kept, io.NewSectionReader(file, from, math.MaxInt64-from))...))
+}
+
+// rewrite gives file's name to a new one with this content, all or nothing, and closes file.
+func rewrite(file *os.File, content io.Reader) error {
+	path, pathErr := filepath.EvalSymlinks(file.Name())
+	info, statErr := file.Stat()
+	if err := errors.Join(pathErr, statErr); err != nil {
+		return err
+	}
+	next, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".")
+	if err != nil {
+		return err
+	}
+	defer discard(next)
+	_, err = io.Copy(next, content)
+	if err = errors.Join(err, next.Chmod(info.Mode()), next.Sync(), next.Close()); err != nil {
+		return err
+	}
+	return replace(file, next.Name(), path)
 }
 
 func hasID(id json.RawMessage) bool { return len(id) > 0 && string(id) != "null" }
 
-func digest(id json.RawMessage) [sha256.Size]byte {
+func digestOf(id json.RawMessage) idDigest {
 	var compact bytes.Buffer
-	_ = json.Compact(&compact, id) // It came from a decoder.
+	if hasID(id) {
+		_ = json.Compact(&compact, id) // It came from a decoder.
+	}
 	return sha256.Sum256(compact.Bytes())
 }
