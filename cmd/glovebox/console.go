@@ -33,6 +33,8 @@ type runFlags struct {
 	asJSON   bool
 	// forModel says that a model reads our stderr, and like a person wants to know what changed.
 	forModel bool
+	// ran is the result, once it has been reported.
+	ran *plugin.Run
 }
 
 func (r *runFlags) register(f *pflag.FlagSet) {
@@ -74,6 +76,7 @@ func (r *runFlags) report(ctx context.Context, result *plugin.Result) error {
 		return err
 	}
 	run := result.Value.(*plugin.Run)
+	r.ran = run
 	switch {
 	case run.Aborted && ctx.Err() != nil:
 		return context.Cause(ctx)

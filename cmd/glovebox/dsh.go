@@ -38,13 +38,15 @@ var shellVariables = []string{
 
 // execForDSH runs a command of DSH's own shell. The session's workspace and mode replace the config's, as they do in
 // a call to serveDSH. DSH keeps the time, and starts us in the command's working directory.
-func (r *runFlags) execForDSH(flags *config.Flags, sessionJSON string, argv []string) error {
+func (r *runFlags) execForDSH(flags *config.Flags, sessionJSON string, argv []string) (err error) {
+	event, stdin := hookEvent(argv)
+	defer func() { err = hookOutcome(event, r.ran, err) }()
 	var session struct {
 		plugin.Scope
 		// StartIn is the folder in which the plugin starts serveDSH.
 		StartIn string
 	}
-	err := json.Unmarshal([]byte(sessionJSON), &session)
+	err = json.Unmarshal([]byte(sessionJSON), &session)
 	if err != nil || !filepath.IsAbs(session.Workspace) || session.Mode == "" {
 		return errors.New("--dsh is for the DeepSeek Harness plugin; use the same version of glovebox and its plugin")
 	}
@@ -63,11 +65,16 @@ func (r *runFlags) execForDSH(flags *config.Flags, sessionJSON string, argv []st
 	}
 	s.Listen = ""
 	s.Env = slices.Concat(shellVariables, s.Env)
+	if event != "" {
+		// DSH gives a hook the policy of no session, whose root is wherever DSH was started.
+		session.Workspace = session.Folder
+		provideForHook(s, session.Workspace, argv[2])
+	}
 	if err := moveOffDescriptorZero(); err != nil {
 		return err
 	}
-	r.forModel = true
-	call := r.call("exec", &plugin.Console{Args: argv, NoTimeout: true})
+	r.forModel = event == ""
+	call := r.call("exec", &plugin.Console{Args: argv, Stdin: stdin, NoTimeout: true})
 	call.Scope = &session.Scope
 	return r.passThrough(s, call)
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"sync"
@@ -48,7 +49,7 @@ gives one.
 	return cmd
 }
 
-// passThrough runs a call with our stdin, terminal and signals as its own.
+// passThrough runs a call with our terminal and signals as its own, and our stdin unless it has one.
 func (r *runFlags) passThrough(s *config.Settings, call plugin.Call) error {
 	var outer *terminal
 	if !r.asJSON {
@@ -61,7 +62,7 @@ func (r *runFlags) passThrough(s *config.Settings, call plugin.Call) error {
 	var running atomic.Bool
 	ctx, forwarded := forwardSignals(&running)
 	call.Console.Signals = forwarded
-	call.Console.Stdin = &announcingReader{Reader: ourStdin(), begin: sync.OnceFunc(func() {
+	call.Console.Stdin = &announcingReader{Reader: cmp.Or(call.Console.Stdin, ourStdin()), begin: sync.OnceFunc(func() {
 		running.Store(true)
 		if outer != nil {
 			outer.makeRaw()
