@@ -12,7 +12,7 @@ builds:
     mod_timestamp: "{{ .CommitTimestamp }}"
 
 archives:
-  - files: [LICENSE, README.md, docs]
+  - files: [LICENSE, README.md, CHANGELOG.md, docs]
     format_overrides:
       - {goos: windows, formats: [zip]}
 
@@ -27,6 +27,7 @@ nfpms:
       - {src: LICENSE, dst: /usr/share/doc/glovebox/copyright}
       - {src: LICENSE, dst: /usr/share/doc/glovebox/LICENSE}
       - {src: README.md, dst: /usr/share/doc/glovebox/README.md}
+      - {src: CHANGELOG.md, dst: /usr/share/doc/glovebox/CHANGELOG.md}
       - {src: docs, dst: /usr/share/doc/glovebox/docs, type: tree}
       - {src: deploy/deb/apparmor-profile, dst: /usr/share/glovebox/apparmor-profile}
       - {src: deploy/systemd/glovebox.service, dst: /usr/lib/systemd/system/glovebox.service}
