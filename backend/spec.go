@@ -1,6 +1,9 @@
 package backend
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
 // A Spec describes a sandbox. Equal Specs make interchangeable sandboxes.
 type Spec struct {
@@ -68,7 +71,13 @@ type Mount struct {
 	// character that a file name can.
 	Path   string
 	Access Access
+	// StandIn, if it is set, is a regular file of the host that is shown in place of the
+	// one at Path. Such a mount is ReadOnly, lies in another, and needs [Guarantees].Mounts.
+	StandIn string
 }
+
+// Source returns the host's file or folder that the mount shows.
+func (m Mount) Source() string { return cmp.Or(m.StandIn, m.Path) }
 
 // Access is what a sandbox may do with a mount.
 type Access int

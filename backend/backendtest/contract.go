@@ -62,7 +62,8 @@ var contractCases = cases{
 			spec.Mounts = append(spec.Mounts,
 				backend.Mount{Path: filepath.Join(c.workspace, "hidden"), Access: backend.Hidden},
 				backend.Mount{Path: filepath.Join(c.workspace, "hidden/open"), Access: backend.ReadOnly},
-				backend.Mount{Path: filepath.Join(c.workspace, "locked"), Access: backend.ReadOnly})
+				backend.Mount{Path: filepath.Join(c.workspace, "locked"), Access: backend.ReadOnly},
+				backend.Mount{Path: c.write("real", "real"), StandIn: c.write("../stand-ins/file", "stand-in")})
 		}
 		sandbox := c.start(spec)
 
@@ -86,7 +87,8 @@ refused(open, "hidden/new", "w")
 refused(open, "locked/file", "a")
 refused(os.rename, "hidden", "moved")
 refused(os.rename, "locked", "moved")
-print(open("hidden/open/file").read(), open("locked/file").read())`, "open locked")
+refused(open, "real", "a")
+print(open("hidden/open/file").read(), open("locked/file").read(), open("real").read())`, "open locked stand-in")
 	},
 	"Close ends every process, unblocks Read and can be repeated": func(c *testCase) {
 		sandbox := c.start(c.spec())

@@ -206,7 +206,7 @@ func expand(mounts []backend.Mount, h host) []mount {
 	var out []mount
 	for _, m := range mounts {
 		if m.Path != "/" {
-			out = append(out, mount{file{path: m.Path, dir: h.isDir[m.Path]}, m.Path, m.Access})
+			out = append(out, mount{file{path: m.Path, dir: h.isDir[m.Path]}, m.Source(), m.Access})
 			continue
 		}
 		own := []string{"/dev", "/proc", "/sys", "/run", "/tmp", filepath.Dir(interior.Home), stage.Host}

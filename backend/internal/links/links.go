@@ -38,7 +38,7 @@ type Mount struct {
 func Mounts(spec backend.Spec) []Mount {
 	var all []Mount
 	for _, m := range spec.Mounts {
-		all = append(all, Mount{m, m.Path})
+		all = append(all, Mount{m, m.Source()})
 	}
 	for _, link := range Needed(spec) {
 		around := backend.Hidden // what no mount holds is not shown
@@ -48,7 +48,7 @@ func Mounts(spec backend.Spec) []Mount {
 				around = m.Access
 			} else if hostpath.Within(link.Target, m.Path) {
 				path := filepath.Join(link.Path, strings.TrimPrefix(m.Path, link.Target))
-				below = append(below, Mount{backend.Mount{Path: path, Access: m.Access}, m.Path})
+				below = append(below, Mount{backend.Mount{Path: path, Access: m.Access}, m.Source()})
 			}
 		}
 		if around != backend.Hidden {
