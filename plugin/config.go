@@ -99,6 +99,8 @@ type Packages struct {
 	// Project builds the environment of the workspace's project, from its lock file, pyproject.toml or
 	// requirements.txt, and runs every program in it.
 	Project bool
+	// Groups, unless it is empty, replaces the project's default dependency groups, and implies Project.
+	Groups []string
 }
 
 // checkedSecrets returns the secrets, and warns of any that programs are given anyway.

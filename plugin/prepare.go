@@ -121,6 +121,7 @@ func (c *invocation) openSandbox(ctx context.Context, p plan) (box *sandbox.Sand
 	}
 	return box, func() {
 		box.Release()
+		s.environments.Release(box)
 		leave()
 	}, nil
 }

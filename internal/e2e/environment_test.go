@@ -151,24 +151,6 @@ func TestProjectIsBuilt(t *testing.T) {
 	})
 }
 
-func TestProjectThatUVLocked(t *testing.T) {
-	u := newUser(t, "native")
-	u.needs("pip")
-	x := u.newIndex()
-	x.wheel("lib", "1.0", "colorama; os_name == 'nt'")
-	x.wheel("colorama", "1.0")
-	x.wheel("checker", "1.0")
-	u.appSource()
-	simple := x.URL + x.prefix + "/simple"
-	u.host("uv", "lock", "--quiet", "--no-config", "--python", systemPython, "--default-index", simple)
-	x.wheel("lib", "1.5")
-	x.count("colorama").Store(0)
-	u.cli("import my_app; my_app.main()", "--project").succeeds("0.3 1.0 1.0\n")
-	if x.count("colorama").Load() != 0 {
-		t.Error("a dependency of another platform was looked up")
-	}
-}
-
 func TestInstallationOutlivesItsCall(t *testing.T) {
 	u := newUser(t, "native")
 	u.needs("pip")

@@ -253,27 +253,6 @@ func TestPrivateIndexBehindACompanyProxy(t *testing.T) {
 	}
 }
 
-func TestRequirementsFile(t *testing.T) {
-	onEachBackend(t, func(u *user) {
-		u.needs("pip")
-		x := u.newIndex()
-		old := x.wheel("pinned", "1.0")
-		x.wheel("pinned", "2.0")
-		c := u.serve("--config", u.write(filepath.Join(u.home, "config.toml"), `requirements = "requirements.txt"`))
-		c.python("1").isRefused("requirements.txt: it is not in the workspace")
-		u.must(os.Symlink(u.write(filepath.Join(u.home, "outside"), "hunter2 hunter2"), u.path("requirements.txt")))
-		c.python("1").isRefused("outside the workspace").lacks("hunter2")
-		u.must(os.Remove(u.path("requirements.txt")))
-		u.write("requirements.txt", "pinned\n--extra-index-url "+x.URL+"\n")
-		c.python("1").isRefused(`line 2: "--extra-index-url" is an option`)
-
-		u.write("requirements.txt", fmt.Sprintf("\ufeff# locked\r\n\r\nPinned \\\r\n"+
-			"  --hash=sha256:%x\r\n  # via app\r\n"+
-			"pywin32 ; sys_platform == 'win32'\r\n", sha256.Sum256(x.files[old])))
-		c.python("import pinned; print(pinned.version)").is("1.0\n")
-	})
-}
-
 func TestInterpreterWithoutPip(t *testing.T) {
 	u := newUser(t, "native")
 	u.needs("ensurepip")

@@ -3,10 +3,8 @@
 package environment
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
-	"io/fs"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -15,6 +13,7 @@ import (
 	"github.com/glovebox-sh/glovebox/plugin/internal/packages"
 	"github.com/glovebox-sh/glovebox/plugin/internal/packages/project"
 	"github.com/glovebox-sh/glovebox/plugin/internal/refusal"
+	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox"
 	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox/guest"
 	"github.com/glovebox-sh/glovebox/plugin/internal/workspace"
 	"github.com/glovebox-sh/glovebox/policy"
@@ -28,6 +27,7 @@ type Settings struct {
 	Builds       bool
 	Requirements string
 	Project      bool
+	Groups       []string
 }
 
 // A Provider serves one session. It is safe for concurrent use, and must be closed.
@@ -38,6 +38,7 @@ type Provider struct {
 	builds  bool
 	file    string
 	project bool
+	groups  []string
 	network policy.Network
 	ca      []byte
 	// whyOff says why nothing can be installed, if so.
@@ -47,13 +48,16 @@ type Provider struct {
 	mu            sync.Mutex
 	// provided has what Expect returns.
 	provided map[string]guest.Environment
+	// held has, for each sandbox and the key of each cache entry that it uses, the function that lets go of it.
+	held map[*sandbox.Sandbox]map[string]func()
 }
 
 // New checks the settings. network and ca are the operator's, and stateDir holds the cache.
 func New(settings Settings, stateDir string, network policy.Network, ca []byte) (*Provider, error) {
 	p := &Provider{
 		cache: packages.Cache{StateDir: stateDir}, builds: settings.Builds, file: settings.Requirements,
-		project: settings.Project, network: network, ca: ca, provided: map[string]guest.Environment{},
+		project: settings.Project || len(settings.Groups) > 0, groups: settings.Groups, network: network, ca: ca,
+		provided: map[string]guest.Environment{}, held: map[*sandbox.Sandbox]map[string]func(){},
 	}
 	var faults arguments.Faults
 	var err error
@@ -105,20 +109,20 @@ func (p *Provider) allows(name string) bool {
 
 // Needs is what a program asks of its interpreter.
 type Needs struct {
-	packages.Script
+	packages.Spec
 	// project is nil unless the operator has asked for the project's environment.
 	project *project.Project
 }
 
 // WithoutProject is for a program that cannot see the project.
-func (n Needs) WithoutProject() Needs { return Needs{Script: n.Script} }
+func (n Needs) WithoutProject() Needs { return Needs{Spec: n.Spec} }
 
 // Needs gathers and checks what a call's packages, its source, the operator's file and the project ask for.
 func (p *Provider) Needs(view workspace.View, source []byte, asked []string) (Needs, error) {
 	var faults arguments.Faults
-	script, err := packages.ReadScript(source)
-	needs := Needs{Script: script}
-	if err != nil {
+	script, err := project.ReadScript(source)
+	needs := Needs{Spec: script}
+	if err = cmp.Or(err, p.checkIndexes("[tool]", script)); err != nil {
 		faults.Add("the program's PEP 723 block, %w", err)
 	}
 	for i, text := range asked {
@@ -129,15 +133,18 @@ func (p *Provider) Needs(view workspace.View, source []byte, asked []string) (Ne
 		needs.Requirements = append(needs.Requirements, requirement)
 	}
 	if p.file != "" {
-		listed, err := p.readFile(view)
-		if err != nil {
-			faults.Add("the requirements file %s: %w", p.file, err)
+		listed, found, err := project.ReadRequirements(files{view}, view.Root, p.file)
+		if !found {
+			err = fmt.Errorf("%s: it is not in the workspace; create it, or correct --requirements", p.file)
 		}
-		needs.Requirements = append(needs.Requirements, listed...)
+		if err = cmp.Or(err, p.checkIndexes(p.file, listed)); err != nil {
+			faults.Add("the requirements file %w", err)
+		}
+		needs.Add(listed)
 	}
 	if p.project && view.Root != "" && view.Confined() {
-		read, err := project.Read(files{view}, view.Root, view.Folder())
-		if err != nil {
+		read, err := project.Read(files{view}, view.Root, view.Folder(), p.groups)
+		if err = cmp.Or(err, p.checkIndexes(read.File, read.Spec)); err != nil {
 			faults.Add("--project: %w", err)
 		}
 		needs.project = &read
@@ -167,19 +174,16 @@ func (p *Provider) checkAllowed(requirements []packages.Requirement) error {
 	return nil
 }
 
-func (p *Provider) readFile(view workspace.View) ([]packages.Requirement, error) {
-	path := p.file
-	if !filepath.IsAbs(path) {
-		path = filepath.Join(view.Root, path)
+// checkIndexes refuses a file that means another index's packages, since ours may have a stranger's under their names.
+// The address is not quoted, as it may hold a password.
+func (p *Provider) checkIndexes(file string, spec packages.Spec) error {
+	for _, address := range spec.Indexes {
+		if !p.index.Serves(address) && len(spec.Requirements) > 0 {
+			return fmt.Errorf("%s: it names an index or a folder of packages other than the one in use (%s); "+
+				"remove that, or the operator can name that index with --package-index", file, p.index)
+		}
 	}
-	file, err := view.Open(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, errors.New("it is not in the workspace; create it, or correct --requirements")
-	} else if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	return packages.ReadFile(file)
+	return nil
 }
 
 func nameList(names []string) string {

@@ -30,24 +30,21 @@ var installerFloor = backend.Limits{Memory: 512 << 20, Pids: 64}
 type installation struct {
 	box *sandbox.Sandbox
 	base
-	requirements []packages.Requirement
+	spec packages.Spec
 }
 
 // ensure returns the folder of an installation's packages, and first makes it if the cache lacks it. what names the
 // packages in messages.
 func (p *Provider) ensure(ctx context.Context, job installation, what string, tell Listeners) (string, error) {
 	box := job.box
-	job.order.Builds = p.builds
-	var hashes []string
-	for _, each := range job.requirements {
-		hashes = append(hashes, each.Hashes...)
-	}
+	job.order.Builds, job.order.Options = p.builds, job.spec.Options
+	job.order.Constraints = packages.Texts(job.spec.Constraints)
 	// The contents name their folder, so what one workspace claims to hold cannot shape another's entry.
 	key := packages.Key(box.Info().ImageID, box.Version, box.Site, p.index.Identity(), p.allow,
-		job.order, job.version, job.contents, job.complete, hashes)
+		job.order, job.version, job.contents, job.complete, job.spec.Hashes())
 	site := filepath.Join(p.cache.Path(key), packages.Site)
-	if p.cache.Use(key) {
-		return site, nil
+	if err := p.hold(box, key); err != nil || p.cache.Use(key) {
+		return site, err
 	}
 
 	waiting := "waiting for another installation of " + what
@@ -65,6 +62,31 @@ func (p *Provider) ensure(ctx context.Context, job installation, what string, te
 		return "", fmt.Errorf("cannot install %s, so nothing was run: %w", what, err)
 	}
 	return site, nil
+}
+
+// hold keeps an entry in the cache until box is released.
+func (p *Provider) hold(box *sandbox.Sandbox, key string) error {
+	release, err := p.cache.Hold(key)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.held[box] == nil {
+		p.held[box] = map[string]func(){}
+	}
+	if earlier := p.held[box][key]; earlier != nil {
+		earlier()
+	}
+	p.held[box][key] = release
+	return err
+}
+
+// Release lets the packages that were provided for box be pruned. It must be called once box is no longer used.
+func (p *Provider) Release(box *sandbox.Sandbox) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, release := range p.held[box] {
+		release()
+	}
+	delete(p.held, box)
 }
 
 // install runs pip in a sandbox of its own, which sees only the folder and reaches only our mirror of the index.
@@ -92,7 +114,7 @@ func (p *Provider) install(ctx context.Context, job installation, dir string, te
 	defer installer.Close()
 
 	mirror := &packages.Mirror{
-		Index: p.index, Allow: p.allow, Requirements: job.requirements, Progress: tell.Progress, Refuse: stop,
+		Index: p.index, Allow: p.allow, Hashes: job.spec.Hashes(), Progress: tell.Progress, Refuse: stop,
 		Gate: gate.New(gate.Config{Network: p.index.Network(p.network), CAPEM: p.ca}),
 		Observe: func(decision gate.Decision) {
 			if decision.Allowed {

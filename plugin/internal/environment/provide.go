@@ -63,9 +63,10 @@ func (p *Provider) Provide(
 	}
 
 	if len(needs.Requirements) > 0 {
-		job := installation{box: box, base: under, requirements: needs.Requirements}
-		job.order.Requirements = packages.Texts(needs.Requirements)
-		site, err := p.ensure(ctx, job, nameList(job.order.Requirements), tell)
+		job := installation{box: box, base: under, spec: needs.Spec}
+		texts := packages.Texts(needs.Requirements)
+		job.order.Graph.Edges = map[string][]string{"": texts}
+		site, err := p.ensure(ctx, job, nameList(texts), tell)
 		if err != nil {
 			return env, err
 		}
@@ -133,9 +134,9 @@ func (p *Provider) provideProject(
 		return under, nil
 	}
 
-	job := installation{box: box, base: under, requirements: built.Requirements}
-	job.order.Requirements, job.order.Local = packages.Texts(built.Requirements), built.Local
-	job.order.Lock, job.order.Alone = built.Lock, built.Lock != nil
+	job := installation{box: box, base: under, spec: built.Spec}
+	job.order.Graph, job.order.Local = built.Graph, built.Local
+	job.order.Locked, job.order.Alone = built.Locked, built.Locked
 	site, err := p.ensure(ctx, job, "the environment of "+built.File, tell)
 	if err != nil {
 		return base{}, err
@@ -152,7 +153,7 @@ func putOwnModulesFirst(box *sandbox.Sandbox, site string, env *Environment) {
 	}
 	f, installed := files{box.View}, map[string]string{}
 	for _, entry := range f.names(site) {
-		if filepath.Ext(entry) != ".dist-info" && entry != "bin" && entry != "__pycache__" {
+		if filepath.Ext(entry) != ".dist-info" && !slices.Contains([]string{"bin", "__pycache__", "sitecustomize.py"}, entry) {
 			installed[moduleName(entry)] = entry
 		}
 	}

@@ -74,6 +74,20 @@ func (c Cache) Use(key string) bool {
 	return true
 }
 
+// Hold keeps an entry from being pruned, by any process, until release is called. The entry need not be there yet.
+func (c Cache) Hold(key string) (release func(), err error) {
+	lock := c.useLock(key)
+	return func() { _ = lock.Close() }, stateError(lock.RLock())
+}
+
+// useLock is shared by the keys that start alike. So there are few such files, and none is ever removed, which could
+// leave a lock on a file that nobody else can find.
+func (c Cache) useLock(key string) *flock.Flock {
+	dir := filepath.Join(c.StateDir, "packages-in-use")
+	_ = os.MkdirAll(dir, 0o700) // Failing that, so does the lock.
+	return flock.New(filepath.Join(dir, fmt.Sprintf("%.3s", key)), flock.SetFlag(os.O_CREATE|os.O_RDWR))
+}
+
 // Ensure makes an entry unless it is there. fill is given an empty folder. If
 // another call is making the entry, Ensure calls waiting once and waits.
 func (c Cache) Ensure(ctx context.Context, key string, waiting func(), fill func(dir string) error) error {

@@ -72,17 +72,26 @@ func TestDamageIsMended(t *testing.T) {
 
 func TestPrune(t *testing.T) {
 	c := Cache{t.TempDir()}
-	c.add(t, "expired", entryLife+time.Hour)
+	// Another Cache stands for another process, whose job began long ago.
+	release, err := Cache{c.StateDir}.Hold("held")
+	if err != nil {
+		t.Fatal(err)
+	}
+	c.add(t, "held", 2*maxIdle)
+	c.add(t, "expired", maxIdle+time.Hour)
 	c.add(t, "older", 3*time.Hour)
-	c.add(t, "old", 2*time.Hour)
+	c.add(t, "newer", 2*time.Hour)
 	c.add(t, "reused", 4*time.Hour)
 	c.Use("reused")
 	for _, step := range []struct {
 		room int64
 		want string
-	}{{3, "old older reused "}, {2, "old reused "}, {0, "reused "}} {
+	}{{4, "held newer older reused "}, {3, "held newer reused "}, {0, "held "}} {
 		if err := c.prune(step.room * minEntry); names(c.Dir()) != step.want || (err != nil) != (step.room == 0) {
 			t.Errorf("with room for %d: %s, %v", step.room, names(c.Dir()), err)
 		}
+	}
+	if release(); c.prune(quota) != nil || names(c.Dir()) != "" {
+		t.Errorf("once released, there is still %s", names(c.Dir()))
 	}
 }

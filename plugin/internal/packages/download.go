@@ -2,105 +2,108 @@ package packages
 
 import (
 	"context"
+	"crypto/sha256"
+	"crypto/sha512"
+	"encoding/hex"
 	"errors"
 	"fmt"
+	"hash"
+	"io"
 	"net/http"
-	"net/url"
-	"strconv"
-	"time"
+	"slices"
+	"strings"
 
-	"github.com/glovebox-sh/glovebox/internal/inert"
-	"github.com/glovebox-sh/glovebox/plugin/internal/gate"
+	"github.com/docker/go-units"
 )
 
-const (
-	acceptPage = "application/vnd.pypi.simple.v1+html, text/html"
-	acceptFile = "*/*"
+var algorithms = map[string]func() hash.Hash{"sha256": sha256.New, "sha384": sha512.New384, "sha512": sha512.New}
 
-	maxRedirects = 10
-	maxAttempts  = 4
-	// maxPause bounds what a server's Retry-After can ask for.
-	maxPause = 20 * time.Second
-)
-
-// firstPause is the wait before the second attempt. It doubles for each later one.
-var firstPause = 400 * time.Millisecond
-
-// A temporaryError is a failure that may be gone at the next attempt.
-type temporaryError struct {
-	error
-	retryAfter time.Duration
+// ParseHash checks a hash such as sha256:1f…, and returns it in lower case.
+func ParseHash(text string) (string, bool) {
+	text = strings.ToLower(text)
+	name, digits, _ := strings.Cut(text, ":")
+	sum, err := hex.DecodeString(digits)
+	return text, err == nil && algorithms[name] != nil && len(sum) == algorithms[name]().Size()
 }
 
-// retry calls attempt until it succeeds, fails for good, or has been called maxAttempts times.
-func retry(ctx context.Context, attempt func() error) error {
-	for attempts := 1; ; attempts++ {
-		err := attempt()
-		failure, temporary := errors.AsType[temporaryError](err)
-		if !temporary {
-			return err
-		}
-		if attempts == maxAttempts {
-			return fmt.Errorf("%w (tried %d times)", err, attempts)
-		}
-		select {
-		case <-ctx.Done():
-			return err
-		case <-time.After(min(max(failure.retryAfter, firstPause<<(attempts-1)), maxPause)):
-		}
-	}
+// A download passes one file to the installer as it arrives, and resumes if it is cut short.
+type download struct {
+	*Mirror
+	listedFile
+	name      string
+	quiet     bool
+	installer io.Writer
+
+	// digests is nil until the response has begun.
+	digests map[string]hash.Hash
+	sent    int64
 }
 
-// get fetches from the index and follows redirects. Its errors name hosts, and never a URL or the server's words.
-func (m *Mirror) get(ctx context.Context, u *url.URL, accept, what string) (*http.Response, error) {
-	for range maxRedirects {
-		header := http.Header{"Accept": {accept}, "User-Agent": {"glovebox"}}
-		if accept == acceptPage {
-			header.Set("Accept-Encoding", "gzip")
-		}
-		req := (&http.Request{Method: http.MethodGet, URL: u, Header: header}).WithContext(ctx)
-		m.Index.authorize(req)
-		host := inert.LineOf(u.Host, 100)
-		resp, err := m.Gate.RoundTrip(req, m.Observe)
-		if err != nil {
-			return nil, explainFailure(err, host, what)
-		}
-		if resp.StatusCode == http.StatusOK {
-			return resp, nil
-		}
-		resp.Body.Close()
-		if u, err = resp.Location(); err != nil || resp.StatusCode/100 != 3 {
-			return nil, explainStatus(resp, host, what)
+func (d *download) run(ctx context.Context) error {
+	err := retry(ctx, func() error { return d.attempt(ctx) })
+	if missing, ok := errors.AsType[missingError](err); ok && d.digests != nil {
+		return missing.error // The installer has bytes that were never checked, so it must not go on.
+	} else if err != nil || d.hashes == nil {
+		return err
+	}
+	var got string
+	for name, digest := range d.digests {
+		if got = fmt.Sprintf("%s:%x", name, digest.Sum(nil)); slices.Contains(d.hashes, got) {
+			return nil
 		}
 	}
-	return nil, fmt.Errorf("cannot fetch %s: there are too many redirects", what)
+	return refuse("%s has the hash %s, which is not among those required", d.name, got)
 }
 
-func explainFailure(err error, host, what string) error {
-	const form = "cannot fetch %s: %s; check --package-index and the network"
-	failure, known := errors.AsType[*gate.Error](err)
-	switch {
-	case !known:
-		return temporaryError{error: fmt.Errorf(form, what, host+" gave no valid answer")}
-	case failure.Code == gate.Denied:
-		return refuse("cannot fetch %s: %w", what, failure)
-	case failure.Code == gate.Invalid:
-		return fmt.Errorf(form, what, failure.Message)
+func (d *download) attempt(ctx context.Context) error {
+	header := http.Header{"Accept": {"*/*"}}
+	if d.sent > 0 {
+		header.Set("Range", fmt.Sprintf("bytes=%d-", d.sent))
 	}
-	return temporaryError{error: fmt.Errorf(form, what, failure.Message)}
+	resp, err := d.get(ctx, &d.url, header, "file "+d.name)
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	if d.digests == nil {
+		d.begin(resp.ContentLength)
+	}
+	if resp.StatusCode != http.StatusPartialContent { // The server has started from the top.
+		_, err = io.CopyN(io.Discard, resp.Body, d.sent)
+	}
+	if err == nil {
+		_, err = io.Copy(d, resp.Body)
+	}
+	if _, refused := errors.AsType[Refusal](err); err != nil && !refused {
+		return temporaryError{error: fmt.Errorf("the download of %s was cut short", d.name)}
+	}
+	return err
 }
 
-func explainStatus(resp *http.Response, host, what string) error {
-	answered := fmt.Errorf("%s answered %d for %s", host, resp.StatusCode, what)
-	switch status := resp.StatusCode; {
-	case status == http.StatusNotFound || status == http.StatusGone:
-		return missingError{fmt.Errorf("%s has no %s; check the name, which may differ from the module's, "+
-			"and the path of any --package-index", host, what)}
-	case status == http.StatusUnauthorized || status == http.StatusForbidden:
-		return fmt.Errorf("%w; check the user:password@ in --package-index", answered)
-	case status == http.StatusTooManyRequests || status == http.StatusRequestTimeout || status >= 500:
-		seconds, _ := strconv.ParseUint(resp.Header.Get("Retry-After"), 10, 16)
-		return temporaryError{fmt.Errorf("%w; try again later", answered), time.Duration(seconds) * time.Second}
+func (d *download) begin(length int64) {
+	size := ""
+	if length > 0 {
+		size = " (" + units.HumanSize(float64(length)) + ")"
 	}
-	return answered
+	if !d.quiet {
+		d.Progress("downloading " + d.name + size)
+	}
+	d.digests = map[string]hash.Hash{}
+	for _, required := range d.hashes {
+		name, _, _ := strings.Cut(required, ":")
+		d.digests[name] = algorithms[name]()
+	}
+	// With no length, pip cannot use the file before the connection closes, which is after the check.
+	respond(d.installer, http.StatusOK, "application/octet-stream", -1)
+}
+
+func (d *download) Write(p []byte) (int, error) {
+	if d.downloaded.Add(int64(len(p))) > maxDownload {
+		return 0, refuse("the downloads are over the limit of 8 GiB; put such packages in the image")
+	}
+	for _, digest := range d.digests {
+		digest.Write(p)
+	}
+	d.sent += int64(len(p))
+	return d.installer.Write(p)
 }

@@ -50,6 +50,13 @@ func (i Index) String() string { return i.host.String() }
 // Identity tells indexes apart, whatever the password. It is not safe to show.
 func (i Index) Identity() string { return i.url.String() }
 
+// Serves reports whether a file that names this address means the packages that the index has. That is so for the
+// index itself, and for PyPI, in whose place the operator has put it.
+func (i Index) Serves(address string) bool {
+	named, err := ParseIndex(address)
+	return err == nil && slices.Contains([]string{i.Identity(), pypi, "https://pypi.python.org/simple/"}, named.Identity())
+}
+
 // Network returns the rules for fetching from the index. Only the index chooses
 // what is fetched, so its files may be wherever http_request could get them.
 func (i Index) Network(operator policy.Network) policy.Network {

@@ -4,15 +4,15 @@ import (
 	_ "embed"
 	"encoding/json"
 	"fmt"
-	"slices"
 	"strings"
 )
 
 //go:embed install.py
 var installer string
 
-// Site is the subfolder in which an Order's program leaves the packages.
-const Site = "site"
+// Site is the subfolder in which an Order's program leaves the modules. It is as deep as in any installation, so that a
+// module finds its package's data by the usual relative path.
+const Site = "env/lib/python/site-packages"
 
 // An Order tells an installer what to do.
 type Order struct {
@@ -25,9 +25,11 @@ type Order struct {
 	// Builds lets packages that have no wheel be built.
 	Builds bool
 
-	// Requirements are installed with their dependencies. A Lock, if there is one, is installed in their place.
-	Requirements []string
-	Lock         Lock
+	// Graph has what to install. Its dependencies are installed too, unless it is Locked.
+	Graph  Graph
+	Locked bool
+	// Constraints and Options are those of a [Spec].
+	Constraints, Options []string
 
 	// Alone installs a dependency even if the interpreter has it.
 	Alone bool
@@ -39,21 +41,14 @@ type Order struct {
 	Local []Local
 }
 
-// A Lock is a graph of exact versions. What is installed is all that can be reached from its first node. Only the
-// installer can walk it, since markers depend on the interpreter.
-type Lock []Node
-
-// A Node is a package, or only a group of dependencies such as an extra.
-type Node struct {
-	// Pin is name==version, or empty.
-	Pin   string
-	Edges []Edge
-}
-
-// An Edge leads to the node with the index To, if its Marker is empty or holds.
-type Edge struct {
-	To     int
-	Marker string
+// A Graph says what to install: every requirement that can be reached from the node "". Only the installer can walk it,
+// since markers depend on the interpreter.
+type Graph struct {
+	// Edges maps a node to those that it needs, each of which may be followed by a semicolon and a marker. A node is a
+	// requirement or, if it starts with a bracket, only a list of others, such as an extra.
+	Edges map[string][]string
+	// Chosen names the extras and groups that markers find to be chosen.
+	Chosen []string
 }
 
 // A Distribution is what pip needs to know of an installed package.
@@ -73,7 +68,7 @@ type Local struct {
 func LastLines(output string) []string {
 	output = strings.ReplaceAll(output, "Looking in indexes: http://"+mirrorHost+"/simple/", "")
 	output = strings.ReplaceAll(output, "http://"+mirrorHost, "<index>")
-	kept := slices.DeleteFunc(lines(output), func(line string) bool { return strings.TrimSpace(line) == "" })
+	kept := strings.FieldsFunc(output, func(r rune) bool { return r == '\r' || r == '\n' })
 	return kept[max(0, len(kept)-12):]
 }
 

@@ -4,6 +4,7 @@ import glob
 import importlib.metadata
 import importlib.util
 import os
+import platform
 import re
 import shutil
 import subprocess
@@ -14,6 +15,31 @@ from pathlib import Path
 from typing import Any
 
 Order = dict[str, Any]
+
+MARKER_VALUE = r"""(\w+|"[^"]*"|'[^']*')"""
+MARKER_TEST = re.compile(rf"{MARKER_VALUE}\s*(\bnot\s+in\b|\bin\b|[=!~<>]=+|[<>])\s*{MARKER_VALUE}")
+
+# Python ignores .pth files in a folder on PYTHONPATH, but it does import sitecustomize from there.
+SITECUSTOMIZE = """
+def _add_site():
+    import importlib.machinery, os, site, sys
+    here = os.path.dirname(__file__)
+    later = sys.path[sys.path.index(here) + 1 :] if here in sys.path else []
+    if hidden := importlib.machinery.PathFinder.find_spec("sitecustomize", later):
+        exec(hidden.loader.get_code("sitecustomize"), {"__name__": "sitecustomize", "__file__": hidden.origin})
+    site.addsitedir(here)
+_add_site()
+"""
+
+# Packages look for their data under sys.prefix, which sysconfig reads only as it is imported.
+PREFIX_PTH = (
+    "import os, sys; sys.modules.pop('sysconfig', None); "
+    "sys.prefix = sys.exec_prefix = os.path.normpath(sys._getframe(1).f_locals['sitedir'] + '/../../..')\n"
+)
+
+
+def normal(name: str) -> str:
+    return re.sub(r"[._-]+", "-", name).lower()
 
 
 def find_pip(scratch: Path) -> str:
@@ -29,21 +55,40 @@ def find_pip(scratch: Path) -> str:
     sys.exit(f"{sys.executable} has neither pip nor ensurepip; add pip (python3-pip on Debian) to it or to the image")
 
 
-def walk_lock(nodes: "list[dict[str, Any]]", pip: str) -> "list[str]":
-    """Returns the pins that apply to this interpreter."""
-    sys.path.append(pip)
+def holds(marker: str, chosen: "list[str]") -> bool:
+    """Evaluates a marker as uv does. pip knows of no groups, and fails on a kernel release that is no version."""
     markers = importlib.import_module("pip._vendor.packaging.markers")
-    reached, pending = {0}, [0]
+    system = {"platform_release": platform.release(), "platform_version": platform.version()}
+
+    def settle(test: "re.Match[str]") -> str:
+        left, relation, right = test[1], " ".join(test[2].split()), test[3]
+        a, b = (system.get(side, side.strip("'\"")) for side in (left, right))
+        if left in system or right in system:
+            answers = {"==": a == b, "!=": a != b, "<": a < b, "<=": a <= b, ">": a > b, ">=": a >= b}
+            answer = {**answers, "in": a in b, "not in": a not in b}[relation]
+        elif "extra" in (left, right) or right in ("extras", "dependency_groups"):
+            is_chosen = right != "extras" and normal(b if left == "extra" else a) in chosen
+            answer = is_chosen == (relation in ("==", "in"))
+        else:
+            return test[0]
+        return "python_version >= '0'" if answer else "python_version < '0'"
+
+    try:
+        return not marker or bool(markers.Marker(MARKER_TEST.sub(settle, marker)).evaluate())
+    except (ValueError, KeyError):
+        sys.exit(f"this marker cannot be evaluated: {marker[:200]}")
+
+
+def walk(edges: "dict[str, list[str]]", chosen: "list[str]") -> "list[str]":
+    """Returns the requirements of a Graph that apply to this interpreter."""
+    reached, pending = {""}, [""]
     while pending:
-        for edge in nodes[pending.pop()]["Edges"] or []:
-            try:
-                applies = not edge["Marker"] or markers.Marker(edge["Marker"]).evaluate()
-            except ValueError:
-                sys.exit(f"the lock file has a marker that cannot be evaluated: {edge['Marker'][:200]}")
-            if applies and edge["To"] not in reached:
-                reached.add(edge["To"])
-                pending.append(edge["To"])
-    return sorted(nodes[index]["Pin"] for index in reached if nodes[index]["Pin"])
+        for edge in edges.get(pending.pop()) or []:
+            node, _, marker = edge.partition(";")
+            if node not in reached and holds(marker.strip(), chosen):
+                reached.add(node)
+                pending.append(node)
+    return sorted(node for node in reached if node and not node.startswith("["))
 
 
 def write_metadata(info: Path, text: str) -> None:
@@ -85,9 +130,11 @@ def run_pip(order: Order, python: str, requirements: "list[str]", scratch: Path)
         PIP_RETRIES="2",
         PIP_TIMEOUT="90",
     )
-    argv = [python, "-m", "pip", "install", "--no-warn-script-location", "--no-warn-conflicts"]
+    (scratch / "constraints.txt").write_text("\n".join(walk({"": order["Constraints"]}, [])))
+    argv = [python, "-m", "pip", "install", "--no-warn-script-location", "--no-warn-conflicts", "-cconstraints.txt"]
+    argv += order["Options"] or []  # Ours come later, and so prevail.
     argv.append("--prefer-binary" if order["Builds"] else "--only-binary=:all:")
-    if order["Lock"]:
+    if order["Locked"]:
         argv.append("--no-deps")
     if code := subprocess.call([*argv, "--", *requirements], env=variables, cwd=scratch):
         sys.exit(code if code > 0 else f"pip was killed by signal {-code}")
@@ -96,7 +143,7 @@ def run_pip(order: Order, python: str, requirements: "list[str]", scratch: Path)
 def uninstall(names: "list[str]", site: Path, env: Path) -> None:
     """Removes packages with their folders, since even an empty folder can be imported."""
     for distribution in list(importlib.metadata.distributions(path=[str(site)])):
-        if re.sub(r"[._-]+", "-", distribution.metadata["Name"]).lower() in names:
+        if normal(distribution.metadata["Name"]) in names:
             for path in [(site / file).resolve() for file in distribution.files or []]:
                 if path.is_relative_to(env.resolve()) and path.exists():
                     path.unlink()
@@ -104,10 +151,9 @@ def uninstall(names: "list[str]", site: Path, env: Path) -> None:
                         os.removedirs(path.parent)
 
 
-def move_commands(source: Path, target: Path, python: str, shebang: str) -> None:
-    """Moves the packages' commands, and makes them find their interpreter on PATH."""
-    for name in os.listdir(source):
-        path = Path(shutil.move(source / name, target / name))
+def relocate_commands(folder: Path, python: str, shebang: str) -> None:
+    """Makes the packages' commands find their interpreter on PATH."""
+    for path in folder.iterdir():
         if path.is_symlink() or not path.is_file():
             continue
         with open(path, "r+b") as file:
@@ -120,10 +166,19 @@ def move_commands(source: Path, target: Path, python: str, shebang: str) -> None
                 file.truncate()
 
 
+def write_hooks(prefix: Path, site: Path) -> None:
+    """Makes any Python that has site on its PYTHONPATH treat it as an installation, if some package needs that."""
+    data = {*os.listdir(prefix), *(path.name for path in prefix.glob("share/*"))}
+    if data - {"bin", "lib", "lib64", "include", "share", "man", "doc"}:
+        (site / "0-glovebox-prefix.pth").write_text(PREFIX_PTH)
+    if any(site.glob("*.pth")):
+        with open(site / "sitecustomize.py", "a") as file:
+            file.write(SITECUSTOMIZE)
+
+
 def install(order: Order) -> None:
     os.umask(0o022)
-    folder = Path(order["Folder"])
-    env, scratch = folder / "env", folder / "tmp"
+    env, scratch = Path(order["Folder"], "env"), Path(order["Folder"], "tmp")
     scratch.mkdir()  # It is on disk, since /tmp counts against the memory limit.
     venv.create(env, symlinks=True)
     python, venv_commands = str(env / "bin/python"), os.listdir(env / "bin")
@@ -140,19 +195,22 @@ def install(order: Order) -> None:
     borrowed = site / "glovebox-borrowed.pth"
     borrowed.write_text("\n".join([pip, str(scratch / "present"), *interpreters_own]))
 
-    if requirements := walk_lock(order["Lock"], pip) if order["Lock"] else order["Requirements"]:
+    sys.path.append(pip)
+    if requirements := walk(order["Graph"]["Edges"] or {}, order["Graph"]["Chosen"] or []):
         run_pip(order, python, requirements, scratch)
     uninstall(order["Omit"] or [], site, env)
 
-    borrowed.unlink()
-    for name in venv_commands:
-        (env / "bin" / name).unlink()
+    shutil.rmtree(scratch, ignore_errors=True)
+    for path in [borrowed, env / "pyvenv.cfg", *(env / "bin" / name for name in venv_commands)]:
+        path.unlink()
+    (env / ".gitignore").unlink(missing_ok=True)
+    site = site.parent.rename(env / "lib/python") / site.name
     shebang = "/usr/bin/env " + ("python3" if order["InVenv"] else os.path.basename(sys.executable))
-    (site / "bin").mkdir(exist_ok=True)
-    move_commands(env / "bin", site / "bin", python, shebang)
+    relocate_commands(env / "bin", python, shebang)
     for project in order["Local"] or []:
         describe_local(project, site)
-        write_commands(project, site / "bin", shebang)
-    site.rename(folder / "site")
-    shutil.rmtree(env)
-    shutil.rmtree(scratch, ignore_errors=True)
+        write_commands(project, env / "bin", shebang)
+    (site / "bin").mkdir(exist_ok=True)
+    for name in set(os.listdir(env / "bin")) - set(os.listdir(site / "bin")):
+        (site / "bin" / name).symlink_to("../../../../bin/" + name)
+    write_hooks(env, site)

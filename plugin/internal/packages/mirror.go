@@ -3,8 +3,6 @@ package packages
 import (
 	"bufio"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -16,8 +14,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/docker/go-units"
 
 	"github.com/glovebox-sh/glovebox/internal/inert"
 	"github.com/glovebox-sh/glovebox/plugin/internal/gate"
@@ -40,8 +36,8 @@ type Mirror struct {
 	Gate  *gate.Gate
 	// Allow, unless it is empty, has the names of the only packages served.
 	Allow []string
-	// Requirements may limit a package to files with certain hashes.
-	Requirements []Requirement
+	// Hashes limits some packages to certain files.
+	Hashes map[string][]string
 
 	// These are called from any goroutine.
 	Observe  func(gate.Decision)
@@ -138,7 +134,7 @@ func (m *Mirror) servePage(ctx context.Context, conn io.Writer, project string) 
 	defer cancel()
 	var page []byte
 	err = retry(ctx, func() error {
-		resp, err := m.get(ctx, m.Index.url.JoinPath(name, "/"), acceptPage, "package "+name)
+		resp, err := m.get(ctx, m.Index.url.JoinPath(name, "/"), pageHeader(), "package "+name)
 		if err != nil {
 			return err
 		}
@@ -165,51 +161,6 @@ func (m *Mirror) serveFile(ctx context.Context, conn io.Writer, number, requeste
 		file.url.Path, file.url.RawPath = file.url.Path+".metadata", file.url.EscapedPath()+".metadata"
 		file.hashes = nil
 	}
-	name = inert.LineOf(name, 100)
-	var resp *http.Response
-	err := retry(ctx, func() (err error) {
-		resp, err = m.get(ctx, &file.url, acceptFile, "file "+name) //nolint:bodyclose // It is closed below.
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	defer resp.Body.Close()
-	if !metadata {
-		size := ""
-		if resp.ContentLength > 0 {
-			size = " (" + units.HumanSize(float64(resp.ContentLength)) + ")"
-		}
-		m.Progress("downloading " + name + size)
-	}
-	if err := m.relay(conn, resp, name, file.hashes); err != nil {
-		m.Refuse(err)
-	}
-	return nil
-}
-
-// relay passes a file to the installer, and checks it against hashes if there are any.
-func (m *Mirror) relay(conn io.Writer, resp *http.Response, name string, hashes []string) error {
-	length, body, digest := resp.ContentLength, io.Reader(resp.Body), sha256.New()
-	if hashes != nil {
-		// With no length, pip cannot use the file before the connection closes, which is after the check.
-		length, body = -1, io.TeeReader(body, digest)
-	}
-	respond(conn, http.StatusOK, "application/octet-stream", length)
-	var err error
-	for err == nil {
-		var n int64
-		n, err = io.CopyN(conn, body, 4<<20)
-		if m.downloaded.Add(n) > maxDownload {
-			return refuse("the downloads are over the limit of 8 GiB; put such packages in the image")
-		}
-	}
-	switch got := hex.EncodeToString(digest.Sum(nil)); {
-	case hashes == nil || slices.Contains(hashes, got):
-		return nil // pip finds out by itself if the file was cut short.
-	case !errors.Is(err, io.EOF):
-		return fmt.Errorf("the download of %s was cut short; try again", name)
-	default:
-		return refuse("%s has the hash sha256:%s, which is not among those required", name, got)
-	}
+	d := download{Mirror: m, listedFile: file, name: inert.LineOf(name, 100), quiet: metadata, installer: conn}
+	return d.run(ctx)
 }

@@ -7,6 +7,7 @@ import (
 	"compress/gzip"
 	"context"
 	"crypto/sha256"
+	"crypto/sha512"
 	"fmt"
 	"io"
 	"net"
@@ -102,11 +103,11 @@ func TestMirrorServesOnlyWhatTheIndexLists(t *testing.T) {
 	expect(t, m, "/3/a_b-4.whl", 403, "loopback")
 	expect(t, m, "/4/a_b-5.whl", 403, "must start with http")
 	expect(t, m, "/simple/../../admin/", 404, "not a package's name")
-	expect(t, m, "/simple/no-index-page/", 403, "usually ends in /simple/")
+	expect(t, m, "/simple/no-index-page/", 404, "usually ends in /simple/")
 	expect(t, m, "/simple/loop/", 403, "too many redirects")
 
 	m = newMirror(t, url, policy.Network{Public: policy.PublicNone}, privateIndex)
-	m.Requirements = []Requirement{{Name: "a-b", Hashes: []string{"22"}}}
+	m.Hashes = map[string][]string{"a-b": {"sha256:22"}}
 	expect(t, m, "/simple/a-b/", 200, "<!DOCTYPE html>\n<a href=\"/0/a_b-2.whl#sha256=22\">")
 	expect(t, m, "/0/a_b-2.whl", 403, "--allow-net files.test:80")
 }
@@ -122,7 +123,7 @@ func TestPinnedFilesAreHashed(t *testing.T) {
 	})
 	var refused error
 	m.Refuse = func(err error) { refused = err }
-	m.Requirements = []Requirement{{Name: "a", Hashes: []string{right}}, {Name: "b", Hashes: []string{right}}}
+	m.Hashes = map[string][]string{"a": {"sha256:" + right}, "b": {"sha256:" + right}}
 	expect(t, m, "/simple/a/", 200, `"/0/a-1.whl"`)
 	if expect(t, m, "/0/a-1.whl", 200, "/a-1.whl"); refused != nil {
 		t.Errorf("the right file was refused: %v", refused)
@@ -131,6 +132,47 @@ func TestPinnedFilesAreHashed(t *testing.T) {
 		t.Errorf("the wrong file gave %v", refused)
 	}
 	expect(t, m, "/simple/b/", 403, "no file of b with a hash")
+}
+
+func TestADownloadThatIsCutGoesOn(t *testing.T) {
+	defer func(pause time.Duration) { firstPause = pause }(firstPause)
+	firstPause = time.Millisecond
+	const whole = "<first half, second half>"
+	cut := func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Length", fmt.Sprint(len(whole)))
+		fmt.Fprint(w, whole[:12])
+	}
+	for name, c := range map[string]struct {
+		later   http.HandlerFunc
+		refusal string
+	}{
+		"with ranges": {later: func(w http.ResponseWriter, r *http.Request) {
+			http.ServeContent(w, r, "", time.Time{}, strings.NewReader(whole))
+		}},
+		"without": {later: func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, whole) }},
+		"always":  {cut, "was cut short (tried 4 times)"},
+		"gone":    {http.NotFound, "has no file"},
+		"changed": {func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, whole, "!") }, "has the hash sha512:"},
+	} {
+		var asked atomic.Int32
+		m := newMirror(t, "http://index.test", policy.Network{}, func(w http.ResponseWriter, r *http.Request) {
+			if r.URL.Path == "/a/" {
+				fmt.Fprint(w, `<a href="/a-1.whl#sha256=11"></a>`)
+			} else if asked.Add(1) == 1 {
+				cut(w, r)
+			} else {
+				c.later(w, r)
+			}
+		})
+		refusal := ""
+		m.Refuse = func(err error) { refusal = err.Error() }
+		m.Hashes = map[string][]string{"a": {fmt.Sprintf("sha512:%x", sha512.Sum512([]byte(whole)))}}
+		expect(t, m, "/simple/a/", 200, "a-1.whl")
+		if expect(t, m, "/0/a-1.whl", 200, whole[:12]); !strings.Contains(refusal, c.refusal) ||
+			c.refusal == "" && refusal != "" {
+			t.Errorf("%s: the refusal is %q", name, refusal)
+		}
+	}
 }
 
 func TestOnlyAMissingPageLetsTheInstallerGoOn(t *testing.T) {

@@ -25,7 +25,7 @@ var packageExtensions = []string{".whl", ".gz", ".zip", ".bz2", ".xz", ".tgz", "
 // A listedFile is a file that a page links to. The installer knows it by its number.
 type listedFile struct {
 	url url.URL
-	// hashes, unless it is nil, has the SHA-256 digests of which the file must have one.
+	// hashes, unless it is nil, has those of which the file must have one.
 	hashes []string
 }
 
@@ -40,12 +40,7 @@ func (m *Mirror) rewrite(resp *http.Response, name string) (page []byte, err err
 			return nil, unreadable
 		}
 	}
-	var hashes []string
-	for _, r := range m.Requirements {
-		if r.Name == name {
-			hashes = append(hashes, r.Hashes...)
-		}
-	}
+	hashes := m.Hashes[name]
 
 	limited := &io.LimitedReader{R: body, N: maxPage}
 	tokens, base := html.NewTokenizer(limited), resp.Request.URL
@@ -65,9 +60,7 @@ func (m *Mirror) rewrite(resp *http.Response, name string) (page []byte, err err
 			continue
 		}
 		listsPackages = listsPackages || slices.Contains(packageExtensions, strings.ToLower(path.Ext(link.Path)))
-		// A link that gives no hash is kept, since its file is hashed on the way to the installer.
-		stated, states := strings.CutPrefix(strings.ToLower(link.Fragment), "sha256=")
-		if hashes != nil && states && !slices.Contains(hashes, stated) {
+		if hashes != nil && !mayMatch(link, hashes) {
 			continue
 		}
 		number, ok := m.list(listedFile{*link, hashes})
@@ -82,12 +75,21 @@ func (m *Mirror) rewrite(resp *http.Response, name string) (page []byte, err err
 	case !errors.Is(tokens.Err(), io.EOF) || limited.N == 0:
 		return nil, unreadable
 	case !listsPackages:
-		return nil, fmt.Errorf("the page of package %s at %s lists no package files; "+
-			"check --package-index, which usually ends in /simple/", name, m.Index)
+		return nil, missingError{fmt.Errorf("the page of package %s at %s lists no package files; "+
+			"check the name, and --package-index, which usually ends in /simple/", name, m.Index)}
 	case !keptAny:
 		return nil, refuse("the index lists no file of %s with a hash that the requirements give", name)
 	}
 	return page, nil
+}
+
+// mayMatch reports whether a link's file could have one of hashes. Unless the link states a hash of the same kind, only
+// the download can tell.
+func mayMatch(link *url.URL, hashes []string) bool {
+	algorithm, stated, _ := strings.Cut(strings.ToLower(link.Fragment), "=")
+	return slices.ContainsFunc(hashes, func(hash string) bool {
+		return hash == algorithm+":"+stated || !strings.HasPrefix(hash, algorithm+":")
+	})
 }
 
 // list makes a file available, and returns its number.

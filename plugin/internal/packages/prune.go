@@ -17,10 +17,8 @@ import (
 )
 
 const (
-	quota     = 10 << 30
-	entryLife = 30 * 24 * time.Hour
-	// grace keeps an entry that a running program is likely to need.
-	grace = time.Hour
+	quota   = 10 << 30
+	maxIdle = 30 * 24 * time.Hour
 	// minEntry makes the quota bound the number of entries too.
 	minEntry = 1 << 20
 )
@@ -36,7 +34,7 @@ func (c Cache) sweep() {
 	}
 }
 
-// prune removes old entries, and then the least recently used until the rest fit in limit.
+// prune removes old entries, and then the least recently used until the rest fit in limit. It spares those held.
 func (c Cache) prune(limit int64) error {
 	type entry struct {
 		key  string
@@ -55,14 +53,19 @@ func (c Cache) prune(limit int64) error {
 	}
 	slices.SortFunc(entries, func(a, b entry) int { return cmp.Compare(b.idle, a.idle) })
 	for _, e := range entries {
-		if e.idle > entryLife || total > limit && e.idle > grace {
+		if e.idle <= maxIdle && total <= limit {
+			break
+		}
+		lock := c.useLock(e.key)
+		if unused, _ := lock.TryLock(); unused {
 			c.evict(e.key)
 			total -= e.size
 		}
+		_ = lock.Close()
 	}
 	if total > limit {
-		return fmt.Errorf("the package cache holds over %s that was used in the last hour; "+
-			"try again later, or delete %s", units.BytesSize(float64(limit)), c.Dir())
+		return fmt.Errorf("the package cache holds over %s that running programs use; try again when some have ended",
+			units.BytesSize(float64(limit)))
 	}
 	return nil
 }

@@ -1,4 +1,4 @@
-// Package packages reads requirements, stands between an installer and the
+// Package packages parses requirements, stands between an installer and the
 // package index, and keeps what was installed. It starts no process.
 package packages
 
@@ -16,8 +16,37 @@ const (
 	maxRequirement  = 2000
 )
 
-// ErrTooMany says that some source is past MaxRequirements.
-var ErrTooMany = fmt.Errorf("it is over the limit of %d requirements", MaxRequirements)
+// A Spec is what a call, a script, a requirements file or a project asks for.
+type Spec struct {
+	Requirements []Requirement
+	// Constraints limit the versions of whatever is installed, and install nothing themselves.
+	Constraints []Requirement
+	// Options are pip's, and only choose among the index's files.
+	Options []string
+	// Indexes are the addresses at which the packages are said to be. They are only compared with the operator's.
+	Indexes []string
+	// Python is the value of requires-python, if any.
+	Python string
+}
+
+// Add adds what another Spec asks for, apart from its version of Python.
+func (s *Spec) Add(other Spec) {
+	s.Requirements = append(s.Requirements, other.Requirements...)
+	s.Constraints = append(s.Constraints, other.Constraints...)
+	s.Options = append(s.Options, other.Options...)
+	s.Indexes = append(s.Indexes, other.Indexes...)
+}
+
+// Hashes returns, for each package that is limited to certain files, the hashes of those.
+func (s Spec) Hashes() map[string][]string {
+	hashes := map[string][]string{}
+	for _, r := range slices.Concat(s.Requirements, s.Constraints) {
+		if len(r.Hashes) > 0 {
+			hashes[r.Name] = append(hashes[r.Name], r.Hashes...)
+		}
+	}
+	return hashes
+}
 
 // A Requirement names a package on the index, and nothing else.
 type Requirement struct {
@@ -25,7 +54,7 @@ type Requirement struct {
 	Name string
 	// Text is the whole requirement, spelled the same however it was typed.
 	Text string
-	// Hashes, if there are any, are the SHA-256 digests of the files that will do.
+	// Hashes, if there are any, are those of the files that will do, each written as sha256:1f….
 	Hashes []string
 }
 
@@ -42,20 +71,20 @@ const (
 	testPattern = `[\s(]*` + valuePattern + `\s*(?:===|[=!~<>]=|[<>]|in|not\s+in)\s*` + valuePattern + `[\s)]*`
 )
 
-// pattern compiles when first used, so that a call without packages pays nothing.
-func pattern(text string) func() *regexp.Regexp {
+// Pattern compiles when first used, so that a call without packages pays nothing.
+func Pattern(text string) func() *regexp.Regexp {
 	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(text) })
 }
 
 var (
-	nameForm        = pattern(`^` + namePattern + `$`)
-	requirementForm = pattern(`^(` + namePattern + `)\s*` + extrasPattern +
+	nameForm        = Pattern(`^` + namePattern + `$`)
+	requirementForm = Pattern(`^(` + namePattern + `)\s*` + extrasPattern +
 		`\s*(?:(` + clausesPattern + `)|\((` + clausesPattern + `)\))?$`)
-	markerForm = pattern(`^` + testPattern + `(?:(?:and|or)` + testPattern + `)*$`)
+	markerForm = Pattern(`^` + testPattern + `(?:(?:and|or)` + testPattern + `)*$`)
 	// pip takes anything with such an ending for a file.
-	archiveForm = pattern(`\.(?:whl|zip|egg|tar|tgz|tbz|txz|tlz|tar\.(?:gz|bz2|xz|lz|lzma))(?:$|[\s\[(<>=!~,)])`)
-	optionForm  = pattern(`(?:^|\s)(--[\w-]*|-\w?)`)
-	separators  = pattern(`[._-]+`)
+	archiveForm = Pattern(`\.(?:whl|zip|egg|tar|tgz|tbz|txz|tlz|tar\.(?:gz|bz2|xz|lz|lzma))(?:$|[\s\[(<>=!~,)])`)
+	optionForm  = Pattern(`(?:^|\s)(--[\w-]*|-\w?)`)
+	separators  = Pattern(`[._-]+`)
 )
 
 // ParseName returns the normal form of a package's name.

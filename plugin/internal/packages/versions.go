@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// ParsePythonRange checks a value of requires-python, which may be empty, and returns it as [Script.Python] has it.
+// ParsePythonRange checks a value of requires-python, which may be empty, and returns it as [Spec.Python] has it.
 func ParsePythonRange(text string) (string, error) {
 	if text != "" && (len(text) > 200 || !clausesForm().MatchString(text)) {
 		return "", fmt.Errorf("requires-python %.40q is not a range of versions", text)
@@ -16,12 +16,12 @@ func ParsePythonRange(text string) (string, error) {
 }
 
 var (
-	clausesForm = pattern(`^` + clausesPattern + `$`)
-	clauseParts = pattern(`([=!~<>]+)v?([\d.]*\d)(\.\*)?`)
+	clausesForm = Pattern(`^` + clausesPattern + `$`)
+	clauseParts = Pattern(`([=!~<>]+)v?([\d.]*\d)(\.\*)?`)
 )
 
-// Accepts reports whether the script can run on a Python such as 3.13.5.
-func (s Script) Accepts(version string) bool {
+// Accepts reports whether a Python such as 3.13.5 will do.
+func (s Spec) Accepts(version string) bool {
 	if s.Python == "" {
 		return true
 	}

@@ -49,6 +49,7 @@ func (s *Settings) runConfig() (plugin.Config, error) {
 			Builds:       s.PackageBuilds,
 			Requirements: s.Requirements,
 			Project:      s.Project,
+			Groups:       s.ProjectGroup,
 		},
 	}
 	var policyErr, caErr error

@@ -52,6 +52,7 @@ type Run struct {
 	PackageBuilds bool     `toml:"package_builds"`
 	Requirements  string   `toml:"requirements"`
 	Project       bool     `toml:"project"`
+	ProjectGroup  []string `toml:"project_group"`
 }
 
 // Settings has a field for each key at the top level of the config.

@@ -1,4 +1,4 @@
-// Package project reads what a project in the workspace needs from its lock file, pyproject.toml or requirements.txt.
+// Package project reads what Python code needs, from a lock file, pyproject.toml, a requirements file or a script.
 //
 // Those files are hostile. They are only parsed: no build backend or setup.py is run, and no address in them is used.
 package project
@@ -9,12 +9,11 @@ import (
 	"io"
 	"io/fs"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
-	"github.com/pelletier/go-toml/v2"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/glovebox-sh/glovebox/internal/hostpath"
 	"github.com/glovebox-sh/glovebox/internal/inert"
@@ -22,8 +21,11 @@ import (
 )
 
 const (
-	maxLockFile  = 16 << 20
-	maxPyproject = 1 << 20
+	maxLockFile         = 16 << 20
+	maxRequirementsFile = 4 << 20
+	maxPyproject        = 1 << 20
+	// maxEdges bounds the dependencies that are followed.
+	maxEdges = 100_000
 	// maxFiles bounds the files that are read for one project, through includes and local dependencies.
 	maxFiles = 200
 )
@@ -40,10 +42,10 @@ type Files interface {
 type Project struct {
 	// File is the file that decided this.
 	File string
-	// Script has the requirements, and the versions of Python that will do.
-	packages.Script
-	// Lock, if there is one, says which of the requirements apply. Nothing else is then installed.
-	Lock packages.Lock
+	packages.Spec
+	// Graph says which of the requirements apply. If it is Locked, it has their dependencies too.
+	Graph  packages.Graph
+	Locked bool
 	// Local lists the project itself and the dependencies that lie beside it, as far as they have names.
 	Local []packages.Local
 	// Sources are the folders from which their modules are imported.
@@ -57,6 +59,9 @@ type reader struct {
 	files  Files
 	root   string
 	opened int
+	edges  int
+	// groups are the dependency groups that the operator chose, if any.
+	groups []string
 	// seen has what was read or expanded already, so that a cycle ends.
 	seen       map[string]bool
 	pyprojects map[string]*pyproject
@@ -70,12 +75,14 @@ func Folders(root, folder string) (folders []string) {
 	return append(folders, root)
 }
 
-// Read reads the nearest project from folder up to root, which is the workspace.
-func Read(files Files, root, folder string) (Project, error) {
+// Read reads the nearest project from folder up to root, which is the workspace. Unless groups is empty, they replace
+// the project's default groups.
+func Read(files Files, root, folder string, groups []string) (Project, error) {
 	r := newReader(files, root)
+	r.groups = groups
 	for _, dir := range Folders(root, folder) {
 		for _, read := range []func(dir string) (bool, error){
-			r.readUVLock, r.readPylock, r.readPyproject, r.readRequirements, r.readGroupsAlone,
+			r.readUVLock, r.readPylock, r.readPyproject, r.readRequirementsTxt, r.readGroupsAlone,
 		} {
 			found, err := read(dir)
 			if found && err == nil {
@@ -105,7 +112,9 @@ func Sources(files Files, root, folder string) []string {
 }
 
 func newReader(files Files, root string) *reader {
-	return &reader{files: files, root: root, seen: map[string]bool{}, pyprojects: map[string]*pyproject{}}
+	r := &reader{files: files, root: root, seen: map[string]bool{}, pyprojects: map[string]*pyproject{}}
+	r.Graph.Edges = map[string][]string{}
+	return r
 }
 
 // first reports whether this is the first time that it is asked about these parts.
@@ -140,8 +149,8 @@ func (r *reader) fault(path string, err error) error {
 	return fmt.Errorf("%s: %w", r.name(path), err)
 }
 
-// read passes a file to use, and reports whether it exists.
-func (r *reader) read(path string, use func(io.Reader) error) (found bool, err error) {
+// read passes the text of a file of at most limit bytes to use, and reports whether the file exists.
+func (r *reader) read(path string, limit int, use func(text string) error) (found bool, err error) {
 	file, err := r.files.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil
@@ -152,37 +161,23 @@ func (r *reader) read(path string, use func(io.Reader) error) (found bool, err e
 	if r.opened++; r.opened > maxFiles {
 		return true, fmt.Errorf("the project is over the limit of %d files", maxFiles)
 	}
-	return true, r.fault(path, use(file))
-}
-
-// decode reads a TOML file of at most limit bytes, and reports whether it exists.
-func (r *reader) decode(path string, limit int, into any) (found bool, err error) {
-	return r.read(path, func(file io.Reader) error {
-		text, err := packages.ReadText(file, limit)
-		if err != nil {
-			return err
-		}
-		valid := []byte(strings.ToValidUTF8(text, "\ufffd"))
-		if err := packages.CheckTOMLSize(valid); err != nil {
-			return err
-		}
-		if err = toml.Unmarshal(valid, into); err == nil {
-			return nil
-		}
-		line, cause := packages.ExplainTOML(err)
-		if line > 0 {
-			cause = fmt.Sprintf("line %d: %s", line, cause)
-		}
-		return fmt.Errorf("%s; correct the TOML", cause)
-	})
-}
-
-func (r *reader) require(requirement packages.Requirement) error {
-	if len(r.Requirements) == packages.MaxRequirements {
-		return packages.ErrTooMany
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), int64(limit)+1))
+	if len(text) > limit {
+		err = fmt.Errorf("it is over the limit of %d MiB", limit>>20)
+	} else if err == nil {
+		err = use(string(text))
 	}
-	r.Requirements = append(r.Requirements, requirement)
-	return nil
+	return true, r.fault(path, err)
+}
+
+// decode reads a TOML file as read does.
+func (r *reader) decode(path string, limit int, into any) (found bool, err error) {
+	return r.read(path, limit, func(text string) error { return decodeTOML(text, 0, into) })
+}
+
+// lines splits text at any system's line ends.
+func lines(text string) []string {
+	return strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), "\n")
 }
 
 // inside resolves a path that a file in dir gives.
@@ -191,9 +186,4 @@ func inside(dir, path string) string {
 		return filepath.Clean(path)
 	}
 	return filepath.Join(dir, path)
-}
-
-// pattern compiles when first used, so that a call without a project pays nothing.
-func pattern(text string) func() *regexp.Regexp {
-	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(text) })
 }

@@ -36,7 +36,7 @@ func (t tree) HasModules(folder string) bool {
 
 // describe returns the file that decided, the requirements, the sources and the local projects; or the error.
 func (t tree) describe(folder string) string {
-	p, err := Read(t, root, filepath.Join(root, folder))
+	p, err := Read(t, root, filepath.Join(root, folder), nil)
 	if err != nil {
 		return filepath.ToSlash(err.Error())
 	}
@@ -139,13 +139,22 @@ func TestTheFirstFileDecides(t *testing.T) {
 	}
 }
 
-func TestMarkersThatChooseExtrasAndGroups(t *testing.T) {
-	p, err := Read(tree{"pylock.toml": pylockText}, root, root)
-	if err != nil || p.Lock[0].Edges[0].Marker != never+" or "+always || len(p.Requirements[0].Hashes) != 1 {
-		t.Errorf("%+v, %v", p, err)
+func TestOtherOriginsAreNoticed(t *testing.T) {
+	const app = "[project]\nname = 'app'\ndependencies = ['a']\n"
+	for want, files := range map[string]tree{
+		"[one two]": {"pyproject.toml": app + "[tool.uv]\nextra-index-url = ['one']\n" +
+			"index = [{url = 'two'}, {url = 'for publishing', explicit = true}]"},
+		"[poetry]":  {"pyproject.toml": app + "[[tool.poetry.source]]\nurl = 'poetry'"},
+		"[wheels]":  {"pyproject.toml": app, "uv.toml": "find-links = ['wheels']"},
+		"[r r r r]": {"uv.lock": uvLockText}, // It has no hashes.
+	} {
+		if p, err := Read(files, root, root, nil); err != nil || fmt.Sprint(p.Indexes) != want {
+			t.Errorf("want %s, got %s, %v", want, p.Indexes, err)
+		}
 	}
-	if p, err = Read(tree{"uv.lock": uvLockText}, root, root); err != nil || p.Lock[0].Edges[1].Marker != always {
-		t.Errorf("%+v, %v", p, err)
+	files := tree{"pyproject.toml": "tool.uv = {workspace = {}, sources.a.workspace = true}", "app/pyproject.toml": app}
+	if got := files.describe("app"); !strings.Contains(got, "a comes from [tool.uv.sources]") {
+		t.Errorf("in a member: got %s", got)
 	}
 }
 
@@ -185,17 +194,20 @@ func TestFaultsNameTheirCause(t *testing.T) {
 		{"uv.lock", strings.Replace(uvLockText, `"8.0"`, `"8 --pre"`, 1), "is not a package with a version"},
 		{"uv.lock", strings.Replace(uvLockText, "libs/member", "../other", 1), "permission denied"},
 		{"pylock.toml", "lock-version = '2.0'", "lock-version"},
-		{"pylock.toml", strings.Replace(pylockText, "sha256", "md5", 1), "no valid SHA-256 hash"},
+		{"pylock.toml", strings.Replace(pylockText, "sha256", "md5", 1), "no valid SHA-256"},
 		{"pyproject.toml", named + "dependencies = 'a'", "line 3: the value is of the wrong kind"},
 		{"pyproject.toml", named + "dependencies = ['a @ https://me:hunter2@a.test']", "item 1: a path or a URL"},
-		{"pyproject.toml", named + "dependencies = ['a']\n[tool.uv.sources]\nA = {path = 'a'}", "run uv lock"},
+		{"pyproject.toml", named + "dependencies = ['a']\n[tool.uv.sources]\nA = {path = 'a'}", "a comes from [tool.uv.sources]"},
+		{"pyproject.toml", named + "dependencies = ['a']\n[tool.poetry.dependencies]\na = {path = 'a'}", "a comes from"},
+		{"pyproject.toml", named + "[tool.uv]\ndefault-groups = ['gone']", `no group "gone"`},
+		{"pyproject.toml", named + "[tool.uv]\noverride-dependencies = ['a']", "run uv lock"},
 		{"pyproject.toml", named + "dynamic = ['dependencies']", "would run its build"},
 		{"pyproject.toml", named + "scripts = {'../x' = 'a:b'}", "cannot be the name of a script"},
 		{"pyproject.toml", strings.Repeat("\n", maxPyproject+1), "over the limit of 1 MiB"},
 		{"requirements.txt", "a\n-r gone.txt", "line 2: gone.txt does not exist"},
 		{"requirements.txt", "-r ../secret", "permission denied"},
 		{"requirements.txt", "-r https://me:hunter2@a.test/r.txt", "not a URL"},
-		{"requirements.txt", "-e git+https://me:hunter2@a.test/a", `"-e" is an option`},
+		{"requirements.txt", "-e git+https://me:hunter2@a.test/a", "a repository or a URL"},
 		{"requirements.txt", "-e ./gone", "not a folder with a pyproject.toml"},
 		{"requirements.txt", strings.Repeat("a\n", 1001), "1000 requirements"},
 	} {

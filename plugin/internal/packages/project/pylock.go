@@ -3,8 +3,11 @@ package project
 import (
 	"cmp"
 	"errors"
+	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/glovebox-sh/glovebox/plugin/internal/packages"
@@ -14,18 +17,19 @@ import (
 type pylock struct {
 	Version       string   `toml:"lock-version"`
 	Python        string   `toml:"requires-python"`
+	Groups        []string `toml:"dependency-groups"`
 	DefaultGroups []string `toml:"default-groups"`
-	Packages      []struct {
-		Name, Version, Marker string
-		Directory             *struct{ Path, Subdirectory string }
-		Sdist                 *pylockFile
-		Wheels                []pylockFile
-	}
+	Packages      []pylockPackage
+}
+
+type pylockPackage struct {
+	Name, Version, Marker string
+	Directory             *struct{ Path, Subdirectory string }
+	Sdist                 pylockFile
+	Wheels                []pylockFile
 }
 
 type pylockFile struct{ Hashes map[string]string }
-
-var selectionForm = pattern(`["']([\w.-]+)["']\s*(not\s+)?in\s+(extras|dependency_groups)\b`)
 
 func (r *reader) readPylock(dir string) (bool, error) {
 	var lock pylock
@@ -33,7 +37,7 @@ func (r *reader) readPylock(dir string) (bool, error) {
 	if found, err := r.decode(path, maxLockFile, &lock); !found || err != nil {
 		return found, err
 	}
-	r.File = r.name(path)
+	r.File, r.Locked = r.name(path), true
 	return true, r.fault(path, r.addPylock(lock, dir))
 }
 
@@ -44,36 +48,38 @@ func (r *reader) addPylock(lock pylock, dir string) (err error) {
 	if r.Python, err = packages.ParsePythonRange(lock.Python); err != nil {
 		return err
 	}
-	r.Lock = packages.Lock{{}}
-	for _, locked := range lock.Packages {
-		// No extra is chosen, and of the groups only dev and the default ones.
-		marker := selectionForm().ReplaceAllStringFunc(locked.Marker, func(test string) string {
-			parts := selectionForm().FindStringSubmatch(test)
-			chosen := parts[3] != "extras" && (parts[1] == "dev" || slices.Contains(lock.DefaultGroups, parts[1]))
-			return constant(chosen == (parts[2] == ""))
-		})
-		if local := locked.Directory; local != nil {
-			if _, err := r.addLocal(inside(inside(dir, local.Path), local.Subdirectory)); err != nil {
-				return err
-			}
-			continue
-		}
-		if locked.Sdist != nil {
-			locked.Wheels = append(locked.Wheels, *locked.Sdist)
-		}
-		if len(locked.Wheels) == 0 {
-			return notFromIndex(locked.Name)
-		}
-		var hashes []string
-		for _, file := range locked.Wheels {
-			hashes = append(hashes, cmp.Or(file.Hashes["sha256"], file.Hashes["SHA256"]))
-		}
-		pin, err := r.pin(locked.Name, locked.Version, hashes)
-		if err != nil {
-			return err
-		}
-		r.Lock[0].Edges = append(r.Lock[0].Edges, packages.Edge{To: len(r.Lock), Marker: marker})
-		r.Lock = append(r.Lock, packages.Node{Pin: pin})
+	var all []string
+	for _, name := range slices.Concat(lock.Groups, lock.DefaultGroups) {
+		all = append(all, normal(name))
 	}
-	return nil
+	r.Graph.Chosen, err = r.chooseGroups(all, lock.DefaultGroups)
+	for i, locked := range lock.Packages {
+		node := listNode(strconv.Itoa(i))
+		err = cmp.Or(err, r.connect("", node, locked.Marker, func() error { return r.addLocked(node, locked, dir) }))
+	}
+	return err
+}
+
+func (r *reader) addLocked(node string, locked pylockPackage, dir string) error {
+	if local := locked.Directory; local != nil {
+		_, err := r.addLocal(inside(inside(dir, local.Path), local.Subdirectory))
+		return err
+	}
+	var hashes []string
+	for _, file := range append(locked.Wheels, locked.Sdist) {
+		// One hash settles a file. SHA-256 sorts first, and is the one that an index states.
+		for _, algorithm := range slices.Sorted(maps.Keys(file.Hashes)) {
+			if hash, ok := packages.ParseHash(algorithm + ":" + file.Hashes[algorithm]); ok {
+				hashes = append(hashes, hash)
+				break
+			}
+		}
+	}
+	if len(locked.Wheels) == 0 && locked.Sdist.Hashes == nil {
+		return notFromIndex(locked.Name)
+	}
+	if len(hashes) == 0 {
+		return fmt.Errorf("%.60q has no valid SHA-256, SHA-384 or SHA-512 hash; lock it again", locked.Name)
+	}
+	return r.pin(node, locked.Name, locked.Version, hashes)
 }

@@ -4,9 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
-	"strings"
+	"strconv"
 
 	"github.com/glovebox-sh/glovebox/plugin/internal/packages"
 )
@@ -16,12 +17,15 @@ type uvLock struct {
 	Version  int
 	Python   string      `toml:"requires-python"`
 	Packages []uvPackage `toml:"package"`
-	// Manifest has the groups of a workspace whose root is no project.
 	Manifest struct {
+		Members []string
+		// Groups are those of a workspace whose root is no project.
 		Groups map[string][]uvDependency `toml:"dependency-groups"`
 	}
 
 	dir string
+	// named has the indexes of the packages with each name.
+	named map[string][]int
 }
 
 type uvPackage struct {
@@ -45,12 +49,6 @@ type uvDependency struct {
 	Source                uvSource
 	Extra, Extras         []string
 }
-
-// maxEdges bounds the dependencies that are followed in a lock.
-const maxEdges = 100_000
-
-// Where extras or groups conflict, a marker tests for the chosen one under a name such as group-3-app-dev.
-var conflictForm = pattern(`\bextra\s*([=!])=\s*["']([\w.-]*)["']`)
 
 func (r *reader) readUVLock(dir string) (bool, error) {
 	lock := uvLock{dir: dir}
@@ -82,107 +80,120 @@ func (lock uvLock) indexOf(dir string) int {
 	})
 }
 
-// addUVLock adds what `uv sync` would install in dir: the project's dependencies and its dev group.
+// maxVersions bounds how often one name is locked.
+const maxVersions = 50
+
+// addUVLock adds what `uv sync` would install in dir: the project's dependencies and the chosen groups.
 func (r *reader) addUVLock(lock uvLock, dir string) (err error) {
 	if lock.Version != 1 {
 		return errors.New("it does not start with version = 1; write it again with uv lock")
 	}
-	r.File = r.name(lock.path())
+	r.File, r.Locked = r.name(lock.path()), true
 	if r.Python, err = packages.ParsePythonRange(lock.Python); err != nil {
 		return err
 	}
-	w := uvWalk{reader: r, lock: lock, named: map[string][]int{}, nodes: map[uvPart]int{}}
-	project, roots := lock.indexOf(dir), []uvDependency(nil)
-	for i, p := range lock.Packages {
-		if w.named[p.Name] = append(w.named[p.Name], i); len(w.named[p.Name]) > maxVersions {
-			return fmt.Errorf("%.60q is over the limit of %d versions", p.Name, maxVersions)
-		}
-		// Without a project of its own, the root of a uv workspace stands for all the members.
-		if i == project || project < 0 && p.Source.folder() != "" {
-			roots = append(append(roots, uvDependency{Name: p.Name, Source: p.Source}), p.Groups["dev"]...)
+	p, err := r.pyproject(dir)
+	if err != nil {
+		return err
+	}
+	lock.named = map[string][]int{}
+	for i, each := range lock.Packages {
+		if lock.named[each.Name] = append(lock.named[each.Name], i); len(lock.named[each.Name]) > maxVersions {
+			return fmt.Errorf("%.60q is over the limit of %d versions", each.Name, maxVersions)
 		}
 	}
-	if project < 0 {
-		roots = append(roots, lock.Manifest.Groups["dev"]...)
+	top, projects := lock.projects(dir)
+	own := p.groupNames() // A lock leaves out the groups that are empty.
+	for _, each := range projects {
+		own = slices.AppendSeq(own, maps.Keys(each.Groups))
 	}
-	r.Lock = packages.Lock{{}}
-	return w.connect(0, roots)
+	// A member can ask by name for a group of the workspace's root, unless it has its own.
+	for _, name := range own {
+		delete(top.Groups, name)
+	}
+	groups, err := r.chooseGroups(slices.AppendSeq(slices.Clip(own), maps.Keys(top.Groups)), p.defaultGroups(own))
+	var needed []uvDependency
+	for _, root := range append(projects, top) {
+		if root.Source.folder() != "" {
+			needed = append(needed, uvDependency{Name: root.Name, Source: root.Source})
+		}
+		for _, group := range slices.Sorted(maps.Keys(root.Groups)) {
+			if _, chosen := slices.BinarySearch(groups, group); chosen {
+				needed = append(needed, root.Groups[group]...)
+				r.choose(conflictName("group", root.Name, group))
+			}
+		}
+	}
+	return cmp.Or(err, r.addUVDependencies(lock, "", needed))
 }
 
-// maxVersions bounds how often one name is locked.
-const maxVersions = 50
-
-// A uvWalk turns the part of a uvLock that a project can reach into a packages.Lock.
-type uvWalk struct {
-	*reader
-	lock uvLock
-	// named has the indexes of the packages with each name, and nodes those of the nodes that are made.
-	named map[string][]int
-	nodes map[uvPart]int
-	edges int
+// projects returns those that uv installs in dir, and the name and groups of the workspace's root. A root that is no
+// project stands for all the members.
+func (lock uvLock) projects(dir string) (top uvPackage, projects []uvPackage) {
+	top.Groups = maps.Clone(lock.Manifest.Groups)
+	if i := lock.indexOf(lock.dir); i >= 0 {
+		top.Name, top.Groups = lock.Packages[i].Name, maps.Clone(lock.Packages[i].Groups)
+	}
+	if i := lock.indexOf(dir); i >= 0 {
+		return top, []uvPackage{lock.Packages[i]}
+	}
+	projects = slices.DeleteFunc(slices.Clone(lock.Packages), func(p uvPackage) bool {
+		return p.Source.folder() == "" || !slices.Contains(lock.Manifest.Members, p.Name)
+	})
+	return top, append(projects, uvPackage{Groups: lock.Manifest.Groups})
 }
 
-// A uvPart is a package, or one of its extras.
-type uvPart struct {
-	index int
-	extra string
+// conflictName is how a marker names an extra or a group that conflicts with another, as in group-3-app-dev.
+func conflictName(kind, project, name string) string {
+	return fmt.Sprintf("%s-%d-%s-%s", kind, len(project), project, name)
 }
 
-// connect gives a node an edge for each dependency, and for each extra that is asked of it.
-func (w *uvWalk) connect(from int, dependencies []uvDependency) error {
+// addUVDependencies gives a node an edge for each dependency, and for each extra that is asked of it.
+func (r *reader) addUVDependencies(lock uvLock, from string, dependencies []uvDependency) error {
 	for _, dependency := range dependencies {
-		marker := conflictForm().ReplaceAllStringFunc(dependency.Marker, func(test string) string {
-			parts := conflictForm().FindStringSubmatch(test)
-			chosen := strings.HasPrefix(parts[2], "group-") && strings.HasSuffix(parts[2], "-dev")
-			return constant(chosen == (parts[1] == "="))
-		})
-		candidates := w.named[dependency.Name]
+		candidates := lock.named[dependency.Name]
 		i := slices.IndexFunc(candidates, func(index int) bool {
-			p := w.lock.Packages[index]
+			p := lock.Packages[index]
 			return cmp.Or(dependency.Version, p.Version) == p.Version && cmp.Or(dependency.Source, p.Source) == p.Source
 		})
 		if i < 0 {
 			return fmt.Errorf("%.60q is needed but not locked; run uv lock", dependency.Name)
 		}
+		p := lock.Packages[candidates[i]]
 		for _, extra := range slices.Concat([]string{""}, dependency.Extra, dependency.Extras) {
-			if w.edges++; w.edges > maxEdges {
-				return fmt.Errorf("it is over the limit of %d dependencies", maxEdges)
-			}
-			to, err := w.node(uvPart{candidates[i], extra})
+			node := listNode(strconv.Itoa(candidates[i]), extra)
+			err := r.connect(from, node, dependency.Marker, func() error {
+				if extra == "" {
+					return cmp.Or(r.addUVPackage(lock, node, p), r.addUVDependencies(lock, node, p.Dependencies))
+				}
+				r.choose(conflictName("extra", p.Name, extra))
+				return r.addUVDependencies(lock, node, p.Extras[extra])
+			})
 			if err != nil {
 				return err
 			}
-			w.Lock[from].Edges = append(w.Lock[from].Edges, packages.Edge{To: to, Marker: marker})
 		}
 	}
 	return nil
 }
 
-// node returns the index of a part's node. The first time, it adds that node and all that it leads to.
-func (w *uvWalk) node(part uvPart) (index int, err error) {
-	if index, made := w.nodes[part]; made {
-		return index, nil
+func (r *reader) addUVPackage(lock uvLock, node string, p uvPackage) error {
+	if folder := p.Source.folder(); folder != "" {
+		r.choose(conflictName("project", p.Name, ""))
+		_, err := r.addLocal(inside(lock.dir, folder))
+		return err
 	}
-	index, p := len(w.Lock), w.lock.Packages[part.index]
-	w.nodes[part], w.Lock = index, append(w.Lock, packages.Node{})
-	switch {
-	case part.extra != "":
-		return index, w.connect(index, p.Extras[part.extra])
-	case p.Source.folder() != "":
-		_, err = w.addLocal(inside(w.lock.dir, p.Source.folder()))
-	case p.Source.Registry != "":
-		var hashes []string
-		for _, file := range append(p.Wheels, p.Sdist) {
-			if file.Hash != "" {
-				hashes = append(hashes, strings.TrimPrefix(file.Hash, "sha256:"))
-			}
+	if p.Source.Registry == "" {
+		return notFromIndex(p.Name)
+	}
+	var hashes []string
+	for _, file := range append(p.Wheels, p.Sdist) {
+		if hash, ok := packages.ParseHash(file.Hash); ok {
+			hashes = append(hashes, hash)
 		}
-		w.Lock[index].Pin, err = w.pin(p.Name, p.Version, hashes)
-	default:
-		err = notFromIndex(p.Name)
 	}
-	if err != nil {
-		return 0, err
+	if hashes == nil { // Then only its index says which package this is.
+		r.Indexes = append(r.Indexes, p.Source.Registry)
 	}
-	return index, w.connect(index, p.Dependencies)
+	return r.pin(node, p.Name, p.Version, hashes)
 }

@@ -1,25 +1,20 @@
-package packages
+package project
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
-	"github.com/pelletier/go-toml/v2"
+	"github.com/glovebox-sh/glovebox/plugin/internal/packages"
 )
 
 const maxBlock = 256 << 10
 
-// A Script is what a program says of itself in a PEP 723 block.
-type Script struct {
-	Requirements []Requirement
-	// Python is its requires-python, if any.
-	Python string
-}
-
-// ReadScript reads the block in source. Without one, it returns the zero Script.
-func ReadScript(source []byte) (script Script, err error) {
+// ReadScript reads what a program says of itself in a PEP 723 block. Without one, it returns the zero Spec.
+func ReadScript(source []byte) (script packages.Spec, err error) {
 	if !bytes.Contains(source, []byte("///")) {
 		return script, nil
 	}
@@ -99,38 +94,27 @@ func blockBody(rest []string) (body []string, err error) {
 		`and end it with the line "# ///"`)
 }
 
-func parseBlock(body []string, first int) (script Script, err error) {
-	const form = `a block has dependencies = ["a", "b>=1"], and may have requires-python = ">=3.9" and [tool] tables`
+func parseBlock(body []string, first int) (_ packages.Spec, err error) {
 	var block struct {
-		Dependencies []string       `toml:"dependencies"`
-		Python       string         `toml:"requires-python"`
-		Tool         map[string]any `toml:"tool"`
+		Dependencies []string
+		Python       string `toml:"requires-python"`
+		Tool         map[string]any
 	}
-	text := strings.ToValidUTF8(strings.Join(body, "\n"), "\ufffd")
-	if err := CheckTOMLSize([]byte(text)); err != nil {
-		return script, fmt.Errorf("line %d: %w", first, err)
+	var keys map[string]any
+	text, r := strings.Join(body, "\n"), newReader(nil, "")
+	if err := cmp.Or(decodeTOML(text, first, &block), decodeTOML(text, first, &keys)); err != nil {
+		return r.Spec, err
 	}
-	err = toml.NewDecoder(strings.NewReader(text)).DisallowUnknownFields().Decode(&block)
-	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
-		line, _ := unknown.Errors[0].Position()
-		key := strings.Join(unknown.Errors[0].Key(), ".")
-		return script, fmt.Errorf("line %d: unknown key %.40q; %s", first+line, key, form)
-	} else if err != nil {
-		line, cause := ExplainTOML(err)
-		return script, fmt.Errorf("line %d: %s; %s", first+line, cause, form)
-	}
-	if len(block.Dependencies) > MaxRequirements {
-		return script, fmt.Errorf("line %d: the block is over the limit of %d requirements", first, MaxRequirements)
-	}
-	for i, text := range block.Dependencies {
-		r, err := Parse(text)
-		if err != nil {
-			return script, fmt.Errorf("line %d, dependency %d: %w", first, i+1, err)
+	for key := range keys {
+		if !slices.Contains([]string{"dependencies", "requires-python", "tool"}, strings.ToLower(key)) {
+			return r.Spec, fmt.Errorf(`line %d: unknown key %.40q; a block has dependencies = ["a", "b>=1"], `+
+				`and may have requires-python = ">=3.9" and [tool] tables`, first, key)
 		}
-		script.Requirements = append(script.Requirements, r)
 	}
-	if script.Python, err = ParsePythonRange(block.Python); err != nil {
-		return script, fmt.Errorf("line %d: %w; %s", first, err, form)
+	p := &pyproject{Tool: block.Tool}
+	r.Python, err = packages.ParsePythonRange(block.Python)
+	if err = cmp.Or(err, r.addSettings(p), r.addAll(p, "", "dependencies", block.Dependencies)); err != nil {
+		return r.Spec, fmt.Errorf("line %d: %w", first, err)
 	}
-	return script, nil
+	return r.Spec, nil
 }
