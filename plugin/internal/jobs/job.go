@@ -32,11 +32,9 @@ type Job struct {
 	expiry *time.Timer
 }
 
-func (j *Job) finished() bool { return closed(j.done) }
-
-func closed(channel <-chan struct{}) bool {
+func (j *Job) finished() bool {
 	select {
-	case <-channel:
+	case <-j.done:
 		return true
 	default:
 		return false
@@ -98,26 +96,22 @@ func (j *Job) Read(ctx context.Context, how Reading) (*result.JobOutput, error) 
 	if how.FromStart {
 		j.output.Rewind()
 	}
-	var matched <-chan struct{}
+	waiting, stop := context.WithTimeout(ctx, how.Wait)
+	defer stop()
+	read := &result.JobOutput{JobID: j.id}
 	if how.Until != nil {
-		var stop func()
-		matched, stop = j.output.Watch(how.Until)
-		defer stop()
-	}
-	if how.Wait > 0 {
+		read.Matched = new(j.output.Search(waiting, how.Until, j.done))
+	} else {
 		select {
 		case <-j.done:
-		case <-matched:
-		case <-time.After(how.Wait):
-		case <-ctx.Done():
-			return nil, ctx.Err()
+		case <-waiting.Done():
 		}
 	}
-
-	read := &result.JobOutput{JobID: j.id, Status: j.status()}
-	if how.Until != nil {
-		read.Matched = new(closed(matched))
+	if err := ctx.Err(); err != nil {
+		return nil, err
 	}
+
+	read.Status = j.status()
 	read.Stdout, read.Stderr = j.output.Take(result.OutputBudget, read.Status != result.Running)
 	if how.NameSpills {
 		read.Stdout.SpillPath = j.output.Stdout.SpillPathIfLong()

@@ -17,10 +17,11 @@ import (
 )
 
 const (
-	maxRunning   = 10 // for each owner
-	maxFinished  = 100
-	finishedLife = 30 * time.Minute
-	maxLabel     = 72
+	maxRunning  = 10 // for each owner
+	maxFinished = 100
+	// retention is how long a finished job can be read.
+	retention = 30 * time.Minute
+	maxLabel  = 72
 )
 
 // A Registry holds the jobs of a session's owners, who do not see each other's. The zero value is ready for use.
@@ -103,7 +104,7 @@ func Label(source []byte) string {
 // expireLater lets a finished job be read for a while, and only so many of them.
 func (r *Registry) expireLater(job *Job) {
 	r.mu.Lock()
-	job.expiry = time.AfterFunc(finishedLife, func() { r.Forget(job) })
+	job.expiry = time.AfterFunc(retention, func() { r.Forget(job) })
 	finished := slices.DeleteFunc(slices.Clone(r.all), func(other *Job) bool { return !other.finished() })
 	r.mu.Unlock()
 	if len(finished) > maxFinished {

@@ -1,12 +1,14 @@
 package outputs
 
 import (
+	"context"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 	"unicode/utf8"
 
@@ -86,21 +88,21 @@ func TestGrowingSpillFilesCountAgainstTheQuota(t *testing.T) {
 	}
 }
 
-func TestWatch(t *testing.T) {
+func TestSearch(t *testing.T) {
 	capture := NewStore(t.TempDir()).NewCapture(owner)
 	defer capture.Close()
-	matches := func(pattern string, later ...string) bool {
-		matched, stop := capture.Watch(regexp.MustCompile(pattern))
-		defer stop()
-		for _, text := range later {
-			_, _ = capture.Stderr.Write([]byte(text))
-		}
-		select {
-		case <-matched:
-			return true
-		default:
-			return false
-		}
+	matches := func(pattern string, later ...string) (found bool) {
+		synctest.Test(t, func(t *testing.T) {
+			ended := make(chan struct{})
+			go func() { found = capture.Search(t.Context(), regexp.MustCompile(pattern), ended) }()
+			synctest.Wait()
+			for _, text := range later {
+				_, _ = capture.Stderr.Write([]byte(text))
+			}
+			close(ended)
+			synctest.Wait()
+		})
+		return found
 	}
 	padding := strings.Repeat(".", 200<<10)
 	_, _ = capture.Stdout.Write([]byte(padding + "middle" + padding))
@@ -112,5 +114,24 @@ func TestWatch(t *testing.T) {
 	}
 	if capture.Rewind(); !matches("middle") {
 		t.Error("what was rewound did not match")
+	}
+}
+
+// Searching all of this output would take hours.
+func TestASlowSearchEndsWithItsContext(t *testing.T) {
+	capture := NewStore(t.TempDir()).NewCapture(owner)
+	defer capture.Close()
+	megabyte := []byte(strings.Repeat("some words ", 100_000))
+	for range 60 {
+		_, _ = capture.Stdout.Write(megabyte)
+	}
+	slow := regexp.MustCompile(`(?i)\w+.{0,1000}ready`)
+	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+	defer cancel()
+	if capture.Search(ctx, slow, nil) {
+		t.Error("it matched what is not there")
+	}
+	if _, _ = capture.Stdout.Write([]byte("ready")); !capture.Search(t.Context(), slow, nil) {
+		t.Error("it missed the newest output")
 	}
 }

@@ -1,8 +1,7 @@
 package outputs
 
 import (
-	"os"
-	"regexp"
+	"io"
 	"slices"
 	"sync"
 
@@ -40,18 +39,6 @@ func (c Capture) Rewind() {
 	}
 }
 
-// Watch returns a channel that is closed once pattern matches what is unread or is written later, and a function that
-// ends the watch.
-func (c Capture) Watch(pattern *regexp.Regexp) (matched <-chan struct{}, stop func()) {
-	found := make(chan struct{})
-	report := sync.OnceFunc(func() { close(found) })
-	stopStdout, stopStderr := c.Stdout.watch(pattern, report), c.Stderr.watch(pattern, report)
-	return found, func() {
-		stopStdout()
-		stopStderr()
-	}
-}
-
 // Close removes the spill files that no result has named.
 func (c Capture) Close() {
 	for _, s := range []*Stream{c.Stdout, c.Stderr} {
@@ -66,17 +53,18 @@ type Stream struct {
 	mu            sync.Mutex
 	whole, unread excerpt
 	spill         spill
-	watchers      []*watcher
+	followers     []*io.PipeWriter
 }
 
 func (s *Stream) Write(p []byte) (int, error) {
 	s.mu.Lock()
-	defer s.mu.Unlock()
 	s.spill.write(p)
 	s.whole.write(p)
 	s.unread.write(p)
-	for _, w := range s.watchers {
-		w.see(p)
+	followers := slices.Clone(s.followers)
+	s.mu.Unlock()
+	for _, follower := range followers {
+		_, _ = follower.Write(p) // It fails once the search has ended.
 	}
 	return len(p), nil
 }
@@ -105,40 +93,4 @@ func (s *Stream) SpillPathIfLong() string {
 		return ""
 	}
 	return s.spill.publish()
-}
-
-// A watcher looks for a pattern in a stream as it is written.
-type watcher struct {
-	pattern *regexp.Regexp
-	report  func()
-	// recent lets a match span writes.
-	recent []byte
-}
-
-func (w *watcher) see(p []byte) {
-	const longestMatch = 8 << 10
-	w.recent = append(w.recent, p...)
-	if len(w.recent) > 0 && w.pattern.Match(w.recent) {
-		w.report()
-	}
-	w.recent = slices.Clone(w.recent[max(0, len(w.recent)-longestMatch):])
-}
-
-func (s *Stream) watch(pattern *regexp.Regexp, report func()) (stop func()) {
-	w := &watcher{pattern: pattern, report: report}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	kept := s.unread.bytes()
-	if int64(len(kept)) < s.unread.size {
-		// Only the spill file has the middle of what is unread.
-		spilled, _ := os.ReadFile(s.spill.path())
-		w.see(spilled[min(s.whole.size-s.unread.size, int64(len(spilled))):])
-	}
-	w.see(kept)
-	s.watchers = append(s.watchers, w)
-	return func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.watchers = slices.DeleteFunc(s.watchers, func(other *watcher) bool { return other == w })
-	}
 }
