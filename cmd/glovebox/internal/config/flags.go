@@ -55,6 +55,9 @@ func (fl *Flags) Register(to *pflag.FlagSet) {
 	f = fl.group("Files", runners)
 	f.StringArrayVar(&s.Read, "read", nil, "another `PATH` that programs can read (repeatable)")
 	f.StringArrayVar(&s.Env, "env", nil, "pass `NAME[=VALUE]` to programs (repeatable)")
+	f = fl.group("Files", "python exec serve")
+	f.BoolVar(&s.KeepHome, "keep-home", true,
+		"with =false, as when CI is set, each run gets an empty HOME in place of the workspace's lasting one")
 	f = fl.group("Files", "serve")
 	f.StringVar(&s.MaxMode, "max-mode", "", "the widest `MODE` that an escalation may reach")
 

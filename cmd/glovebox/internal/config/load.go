@@ -22,13 +22,15 @@ const maxFileSize = 1 << 20
 // Load reads the config file, and lays the flags over it. If only their values are wrong, it returns the settings too.
 func (fl *Flags) Load() (*Settings, error) {
 	s := &Settings{Backend: "auto", Fork: true, Run: Run{ProgramNet: true, Packages: true, Undo: true, Pool: 2}}
+	s.KeepHome = os.Getenv("CI") == ""
 	s.DrainTime.Duration = 30 * time.Second
 	if err := s.readFile(cmp.Or(fl.given.File, os.Getenv("GLOVEBOX_CONFIG"))); err != nil {
 		return nil, err
 	}
 	s.anchor(filepath.Dir(s.File))
 	// A flag adds to the lists that restrict, so that it never lifts a restriction by accident.
-	overlay(s, &fl.given, fl.has, "hide", "deny_net")
+	given, added := fl.additions(s)
+	overlay(s, &given, fl.has, append(added, "hide", "deny_net")...)
 	s.anchor(".")
 	s.Backend = strings.ToLower(strings.TrimSpace(s.Backend))
 	if s.StateDir == "" {
@@ -53,6 +55,29 @@ func (fl *Flags) Load() (*Settings, error) {
 	found.addIf(s.Backend == "native" && s.Image != "" && fl.has("image"), "image", needsContainer)
 	s.check(&found)
 	return s, errors.Join(found.all...)
+}
+
+// additions returns the flags' values without the + that may begin one, and the keys whose flags had that: they add to
+// the config's list, where others replace it. It also sets s.listed.
+func (fl *Flags) additions(s *Settings) (given Settings, keys []string) {
+	given = fl.given
+	for key, lists := range map[string][2]*[]string{
+		"read": {&s.Read, &given.Read}, "write": {&s.Write, &given.Write}, "env": {&s.Env, &given.Env},
+		"allow_net": {&s.AllowNet, &given.AllowNet}, "allow_package": {&s.AllowPackage, &given.AllowPackage},
+	} {
+		inFile, values := *lists[0], slices.Clone(*lists[1])
+		for i, value := range values {
+			if rest, adds := strings.CutPrefix(value, "+"); adds && rest != "" {
+				values[i], keys = rest, append(keys, key)
+			}
+		}
+		*lists[1] = values
+		if len(inFile) > 0 && len(values) == 0 {
+			s.listed = append(s.listed, flagName(key))
+		}
+	}
+	slices.Sort(s.listed)
+	return given, keys
 }
 
 // isMistakenHide reports whether a pattern seems meant to hide something, and does not. A config serves many

@@ -74,6 +74,20 @@ hide = [".env"]`, "--mode", "workspace-write", "--pool", "0",
 	}
 }
 
+func TestAPlusAddsToTheConfigsList(t *testing.T) {
+	dir := t.TempDir()
+	s, err := loadFile(t, dir, "read = ['data']\nwrite = ['out']\nallow_net = ['a.test']",
+		"--allow-net", "+b.test", "--allow-net", "c.test", "--read", "+"+dir, "--env", "+A=1")
+	if err != nil {
+		t.Fatal(err)
+	}
+	got := [][]string{s.AllowNet, s.Read, s.Env, s.listed}
+	want := [][]string{{"a.test", "b.test", "c.test"}, {filepath.Join(dir, "data"), dir}, {"A=1"}, {"write"}}
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
 func TestConfigAsEditorsSaveIt(t *testing.T) {
 	dir := t.TempDir()
 	const clean = "backend = \"docker\"\nmemory = \"1GiB\"\ntimeout = \"5s\"\nenv = [\"A=界\"]\n"

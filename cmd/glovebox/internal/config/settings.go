@@ -25,6 +25,7 @@ type Run struct {
 	Hide      []string `toml:"hide"`
 	Env       []string `toml:"env"`
 	Undo      bool     `toml:"undo"`
+	KeepHome  bool     `toml:"keep_home"`
 
 	AllowNet   []string `toml:"allow_net"`
 	DenyNet    []string `toml:"deny_net"`
@@ -84,6 +85,10 @@ type Settings struct {
 	File string `toml:"-"`
 	// NoHints is that of the Flags.
 	NoHints bool `toml:"-"`
+	// HomeName, if set, gives programs a lasting home apart from the workspace's usual one.
+	HomeName string `toml:"-"`
+	// listed names the flags that would replace a list of the config's, if they were added with no + before the value.
+	listed []string
 	// lines says which keys the file has, and where.
 	lines keyLines
 }
