@@ -1,10 +1,15 @@
 package plugin
 
-import (
-	"context"
+import "context"
 
-	"github.com/glovebox-sh/glovebox/internal/admission"
-)
+// An Admission describes a program that is about to start.
+type Admission struct {
+	RunID, Tool string
+	// Lasting is set for a job or an interpreter, which outlives its call.
+	Lasting bool
+	// Stop ends the program, whose result then gives the reason. It may be called at any time, and more than once.
+	Stop func(reason string)
+}
 
 // A stopReason is why whoever admitted a run has ended it.
 type stopReason string
@@ -13,13 +18,13 @@ func (r stopReason) Error() string { return "the run was stopped, because " + st
 
 // admit waits for a place for one of the call's programs. lasting says that the program will outlive the call.
 func (c *invocation) admit(ctx context.Context, lasting bool) (leave func(), err error) {
-	if c.session.config.Admit == nil {
+	if c.Admit == nil {
 		return func() {}, nil
 	}
-	return c.session.config.Admit(admission.With(ctx, admission.Request{
+	return c.Admit(ctx, Admission{
 		RunID: c.runID, Tool: c.Tool, Lasting: lasting,
 		Stop: func(reason string) { c.stop(stopReason(reason)) },
-	}))
+	})
 }
 
 // untilStopped returns a context that also ends if whoever admitted the call stops it.

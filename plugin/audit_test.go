@@ -94,9 +94,9 @@ func TestAuditKeepsVersion1(t *testing.T) {
 		_, _ = d.Call(t.Context(), plugin.Call{Tool: "http_request", Arguments: text})
 	}
 	d.do("job_list", nil)
-	_, _, _ = d.WriteFile(t.Context(), "data.csv", strings.NewReader("private"))
-	_ = d.ReadFile(t.Context(), "data.csv", func(r io.ReadSeeker) { _, _ = io.Copy(io.Discard, r) })
-	_ = d.ReadFile(t.Context(), "../hunter2hunter2?private", nil)
+	_, _, _ = d.WriteFile(t.Context(), plugin.Origin{}, "data.csv", strings.NewReader("private"))
+	_ = d.ReadFile(t.Context(), plugin.Origin{}, "data.csv", func(r io.ReadSeeker) { _, _ = io.Copy(io.Discard, r) })
+	_ = d.ReadFile(t.Context(), plugin.Origin{}, "../hunter2hunter2?private", nil)
 	d.do("python", object{"code": "import time; open('started', 'w'); time.sleep(600)", "run_in_background": true})
 	d.awaitFile("started")
 	_ = d.Close()

@@ -4,11 +4,9 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/hex"
-	"encoding/json"
 	"errors"
 	"io"
 
-	"github.com/glovebox-sh/glovebox/internal/origin"
 	"github.com/glovebox-sh/glovebox/plugin/internal/arguments"
 	"github.com/glovebox-sh/glovebox/plugin/internal/audit"
 	"github.com/glovebox-sh/glovebox/plugin/internal/refusal"
@@ -16,13 +14,9 @@ import (
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
-// A Call is one use of a tool. Only Tool and Arguments may come from the model.
-type Call struct {
-	// Tool is the name of one of [Session.Tools].
-	Tool string
-	// Arguments is a JSON object.
-	Arguments json.RawMessage
-
+// A Caller is a front end's side of one call. Nothing in it may come from a model. The zero value is a caller who can
+// ask nobody, and has the session's own mode and workspace.
+type Caller struct {
 	// Approve asks a person whether this call may run in a wider mode, and returns nil for yes. It is called before the
 	// call has any effect, and its error is wrapped in Call's. If it is nil, escalations are refused.
 	Approve func(context.Context, Escalation) error
@@ -30,10 +24,17 @@ type Call struct {
 	Progress func(message string)
 	// NoJobs refuses a background run, for a front end that could not read one.
 	NoJobs bool
+	// Admit, if set, is called before each program is started, and may wait or refuse. release is called when the
+	// program has ended.
+	Admit func(context.Context, Admission) (release func(), err error)
 
+	Origin  Origin
 	Console *Console
 	Scope   *Scope
 }
+
+// An Origin is what the audit log says of where a call came from.
+type Origin = audit.Origin
 
 // ErrAsking is what Approve returns when it has put the question, and the call will be sent again with the answer.
 var ErrAsking = errors.New("a person is being asked")
@@ -49,14 +50,8 @@ type Escalation struct {
 
 // A Console connects a python or exec call to a person's terminal.
 type Console struct {
-	// Source takes the place of the code argument, and may be in any encoding that Python reads.
+	// Source takes the place of the code argument.
 	Source []byte
-	// File is the path that Source was read from. If the sandbox can see that file, the program runs as that file.
-	File string
-	// Module takes the place of Source, as with python -m.
-	Module string
-	// Args takes the place of python's args or exec's argv, and need not be UTF-8.
-	Args []string
 
 	// Stdin, if set, takes the place of the stdin argument, and is read only as fast as the program reads.
 	Stdin io.Reader
@@ -98,12 +93,14 @@ type Scope struct {
 	Confine func(ctx context.Context, argv []string, mode policy.Mode) ([]string, error)
 }
 
-// An invocation is a Call on its way through a tool's handler.
+// An invocation is a call on its way through a tool's handler.
 type invocation struct {
-	Call
+	Caller
+	Tool    string
 	session *Session
-	from    origin.Origin
-	record  *audit.Record
+	// faults has what is wrong with the arguments. A handler adds its own, and calls checked before it does anything.
+	faults *arguments.Faults
+	record *audit.Record
 	// runID names what the call runs, if it runs anything.
 	runID string
 	// stopped ends, with a stopReason, when whoever admitted the call's program calls stop. It outlasts the call.
@@ -111,28 +108,37 @@ type invocation struct {
 	stop    context.CancelCauseFunc
 }
 
-// Call runs one call. Its error is always an *Error. When ctx ends a foreground program is killed, and the result says
-// that it was aborted.
-func (s *Session) Call(ctx context.Context, call Call) (*Result, error) {
+// Do runs a call whose arguments have been decoded. Its error is always an *Error. When ctx ends a foreground program is
+// killed, and the result says that it was aborted.
+func (s *Session) Do(ctx context.Context, from Caller, call Decoded) (*Result, error) {
 	ctx, leave, err := s.enter(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer leave()
 
-	s.follow(call.Scope)
+	s.follow(from.Scope)
 	t := s.toolNamed(call.Tool)
-	from := origin.From(ctx)
-	record := s.audit.NewRecord(from, audit.Line{Tool: t.name})
-	c := &invocation{Call: call, session: s, from: from, record: record, runID: newRunID()}
+	record := s.audit.NewRecord(from.Origin, audit.Line{Tool: t.name})
+	c := &invocation{Caller: from, Tool: t.name, session: s, faults: &call.faults, record: record, runID: newRunID()}
 	c.stopped, c.stop = context.WithCancelCause(context.Background())
 	ctx, release := c.untilStopped(ctx)
 	defer release()
-	result, err := t.handle(c, ctx)
+	result, err := t.handle.call(c, ctx, call.Args)
 	if err != nil {
 		return nil, failed(ctx, record, err)
 	}
 	return result, nil
+}
+
+// do is [Session.Do] for a tool whose result is a T. args points to the tool's arguments.
+func do[T any](ctx context.Context, s *Session, from Caller, tool string, args any) (*Answer[T], error) {
+	from.NoJobs = true // A job's result has another type.
+	r, err := s.Do(ctx, from, Decoded{Tool: tool, Args: args})
+	if err != nil {
+		return nil, err
+	}
+	return &Answer[T]{Value: r.Value.(T), JSON: r.JSON, Text: r.Text, Markers: r.Markers, Figures: r.Figures}, nil
 }
 
 // owner says whose jobs the call may see.
@@ -143,13 +149,12 @@ func (c *invocation) owner() string {
 	return c.Scope.Owner
 }
 
-// checked returns what is wrong with the arguments, once a handler has read all that it knows.
-func checked(args *arguments.Object) error {
-	args.RejectUnknown()
-	if errors.Is(args.Err(), arguments.ErrTooMany) {
-		return refusal.TooLarge.Wrap(args.Err())
+// checked returns what is wrong with the arguments.
+func (c *invocation) checked() error {
+	if errors.Is(c.faults.Err(), arguments.ErrTooMany) {
+		return refusal.TooLarge.Wrap(c.faults.Err())
 	}
-	return refusal.Invalid.Wrap(args.Err())
+	return refusal.Invalid.Wrap(c.faults.Err())
 }
 
 // newRunID returns an id that is short enough for a person to type.

@@ -1,7 +1,6 @@
 package plugin
 
 import (
-	"context"
 	"errors"
 	"io"
 	"log/slog"
@@ -55,20 +54,13 @@ type Config struct {
 	// learns nothing of the host's files.
 	Tenant string
 	// Audit, if set, is given one whole line of the audit log in each Write, from any goroutine. A call whose first
-	// line fails is refused. It may be an [AuditFile].
+	// line fails is refused.
 	Audit io.Writer
+	// AuditPath is the file behind Audit, if it has one. A file in Private can be hidden only while it exists, so this
+	// one is made again if it has gone, as after a rotation.
+	AuditPath string
 	// Observe, if set, is given the same lines as values, from any goroutine. It must not block.
 	Observe func(Event)
-	// Admit, if set, is called before a program is started, and may wait or refuse. release is called when the program
-	// has ended.
-	Admit func(ctx context.Context) (release func(), err error)
-}
-
-// An AuditFile is a [Config.Audit] whose file may be missing, as after a rotation. A file in [Config.Private] can be
-// hidden only if it exists, so Create is called before each sandbox is planned.
-type AuditFile interface {
-	io.Writer
-	Create()
 }
 
 // A Secret is a credential that is bound to hosts, and masked wherever it shows.

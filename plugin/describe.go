@@ -23,7 +23,7 @@ type setting struct {
 }
 
 func (s *Session) pythonVersion(ctx context.Context, scoped bool) string {
-	if version := s.sandboxes.Version(); version != "" || s.config.Admit != nil || ctx.Err() != nil {
+	if version := s.sandboxes.Version(); version != "" || s.config.Tenant != "" || ctx.Err() != nil {
 		return version
 	}
 	ctx, leave, err := s.enter(ctx)

@@ -36,15 +36,13 @@ func Example() {
 	defer session.Close()
 	session.Warm(nil)
 
-	result, err := session.Call(context.Background(), plugin.Call{
-		Tool:      "python",
-		Arguments: []byte(`{"code": "print(6 * 7); raise SystemExit(3)"}`),
-	})
+	program := plugin.PythonArgs{Code: "print(6 * 7); raise SystemExit(3)"}
+	result, err := session.Python(context.Background(), plugin.Caller{}, program)
 	if err != nil {
 		log.Fatal(err)
 	}
 	// A model would be given result.Text.
-	run := result.Value.(*plugin.Run)
+	run := result.Value
 	fmt.Print(run.Stdout.Text, "exit code ", *run.ExitCode)
 	// Output:
 	// 42

@@ -4,9 +4,6 @@ import (
 	"context"
 	"regexp"
 	"strings"
-
-	"github.com/glovebox-sh/glovebox/plugin/internal/arguments"
-	"github.com/glovebox-sh/glovebox/plugin/internal/schema"
 )
 
 var execTool = tool{
@@ -22,44 +19,42 @@ var execTool = tool{
 			"Start a server with run_in_background; later calls reach it at localhost:PORT.",
 			s.sharedSurroundings())
 	},
-	schemas: func() (input, output schema.Schema) {
-		return runSchemas(schema.Properties{
-			"command": schema.String("A command line for bash -c."),
-			"argv": schema.List("In place of command: a program and its arguments, with no shell.",
-				schema.String("")),
-		})
-	},
-	handle: func(c *invocation, ctx context.Context) (*Result, error) {
-		req, err := execRequest(c.Call)
-		if err != nil {
-			return nil, err
-		}
-		return c.run(ctx, req)
-	},
+	results: runResults,
+	handle:  taking((*invocation).exec),
 }
 
-func execRequest(call Call) (request, error) {
-	args := arguments.Parse(call.Arguments)
-	command, argv := args.String("command"), args.Strings("argv", maxWords)
-	if call.Console != nil && call.Console.Args != nil {
-		argv = call.Console.Args
-	}
+// ExecArgs are the arguments of exec. Those from Go need not be UTF-8.
+type ExecArgs struct {
+	Command string   `json:"command" help:"A command line for bash -c."`
+	Argv    []string `json:"argv" help:"In place of command: a program and its arguments, with no shell."`
+	RunArgs
+}
+
+// Exec runs a command in the foreground.
+func (s *Session) Exec(ctx context.Context, from Caller, args ExecArgs) (*Answer[*Run], error) {
+	return do[*Run](ctx, s, from, "exec", &args)
+}
+
+func (c *invocation) exec(ctx context.Context, args ExecArgs) (*Result, error) {
+	command, argv := args.Command, args.Argv
 	switch {
 	case command != "" && len(argv) > 0:
-		args.Add("give either command or argv, not both")
+		c.faults.Add("give either command or argv, not both")
 	case len(argv) > 0 && argv[0] == "":
-		args.Add("argv must start with the program to run")
-	case len(argv) == 0 && strings.TrimSpace(command) == "" && args.Err() == nil:
-		args.Add("command is blank or missing; give a command line, or argv")
+		c.faults.Add("argv must start with the program to run")
+	case len(argv) == 0 && strings.TrimSpace(command) == "" && c.faults.Err() == nil:
+		c.faults.Add("command is blank or missing; give a command line, or argv")
 	}
-	checkWords(args, "command", []string{command})
-	checkWords(args, "argv", argv)
+	checkWords(c.faults, "command", []string{command})
+	checkWords(c.faults, "argv", argv)
 
-	req := readRequest(call, args)
+	req := c.readRequest(args.RunArgs)
+	if err := c.checked(); err != nil {
+		return nil, err
+	}
 	req.program.Shell, req.program.Argv = command, argv
-	req.program.Advise = call.Console == nil
 	req.isCommand, req.text = true, []byte(command+commandLine(argv))
-	return req, checked(args)
+	return c.run(ctx, req)
 }
 
 var plainWord = regexp.MustCompile(`^[\w@%+:,./-]+$`)

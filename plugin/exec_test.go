@@ -94,7 +94,7 @@ func TestOnlyTheChosenToolsAreOffered(t *testing.T) {
 	t.Parallel()
 	d := newDesk(t, func(c *plugin.Config) {
 		c.Tools = []string{"exec", "job_list"}
-		c.Admit = func(context.Context) (func(), error) { return nil, errors.New("nothing may start") }
+		c.Tenant = "nothing-may-start"
 		c.Backend = nowhere{}
 	})
 	if tools := d.Tools(t.Context(), false); len(tools) != 2 || tools[0].Name != "exec" {
@@ -127,9 +127,9 @@ func TestAwkwardUsesOfTheGoAPI(t *testing.T) {
 	defer slog.SetDefault(slog.Default())
 	slog.SetDefault(slog.New(slog.NewTextHandler(&logged, nil)))
 	d := newDesk(t, func(c *plugin.Config) { c.Backend = awkward{Backend: c.Backend} })
-	console := &plugin.Console{Source: []byte("import sys; print(1); print(2, file=sys.stderr)"), Stdout: &stdout}
-	result, err := d.Call(t.Context(), plugin.Call{Tool: "python", Console: console})
-	if err != nil || stdout.String() != "1\n" || result.Value.(*plugin.Run).Stderr.Text != "2\n" {
+	program := plugin.PythonArgs{Code: "import sys; print(1); print(2, file=sys.stderr)"}
+	result, err := d.Python(t.Context(), plugin.Caller{Console: &plugin.Console{Stdout: &stdout}}, program)
+	if err != nil || stdout.String() != "1\n" || result.Value.Stderr.Text != "2\n" {
 		t.Fatalf("%v, %q, %+v", err, stdout.String(), result)
 	}
 	if _ = d.Close(); !strings.Contains(logged.String(), "it is stuck") {

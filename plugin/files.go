@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/glovebox-sh/glovebox/internal/inert"
-	"github.com/glovebox-sh/glovebox/internal/origin"
 	"github.com/glovebox-sh/glovebox/plugin/internal/audit"
 	"github.com/glovebox-sh/glovebox/plugin/internal/journal"
 	"github.com/glovebox-sh/glovebox/plugin/internal/refusal"
@@ -20,7 +19,7 @@ const maxUpload = 1 << 30
 
 // ReadFile opens a file of the workspace, or one of the session's spill files or figures, for as long as use runs. path
 // is relative to the workspace, or is as a result gave it. Its error is always an *Error.
-func (s *Session) ReadFile(ctx context.Context, path string, use func(io.ReadSeeker)) error {
+func (s *Session) ReadFile(ctx context.Context, from Origin, path string, use func(io.ReadSeeker)) error {
 	get := func(ctx context.Context, view workspace.View, path string, _ *audit.Record) (int64, error) {
 		file, err := view.Open(path)
 		if err != nil {
@@ -34,12 +33,14 @@ func (s *Session) ReadFile(ctx context.Context, path string, use func(io.ReadSee
 		}{content, file})
 		return content.size, nil
 	}
-	return s.transfer(ctx, "file_get", path, get)
+	return s.transfer(ctx, from, "file_get", path, get)
 }
 
 // WriteFile saves up to 1 GiB as a file of the workspace, under the rules of save_to. It returns the file's full path,
 // and "create" or "update". Its error is always an *Error, and leaves the workspace as it was.
-func (s *Session) WriteFile(ctx context.Context, path string, content io.Reader) (saved, operation string, err error) {
+func (s *Session) WriteFile(
+	ctx context.Context, from Origin, path string, content io.Reader,
+) (saved, operation string, err error) {
 	put := func(ctx context.Context, view workspace.View, path string, record *audit.Record) (int64, error) {
 		header := journal.Header{ID: newRunID(), Tool: "file_put", Label: inert.Line(path), Caller: s.caller()}
 		file, err := s.changes.Begin(view, header).Save(ctx, path, record)
@@ -63,7 +64,7 @@ func (s *Session) WriteFile(ctx context.Context, path string, content io.Reader)
 		}
 		return source.size, nil
 	}
-	err = s.transfer(ctx, "file_put", path, put)
+	err = s.transfer(ctx, from, "file_put", path, put)
 	return saved, operation, err
 }
 
@@ -71,13 +72,13 @@ func (s *Session) WriteFile(ctx context.Context, path string, content io.Reader)
 type mover func(ctx context.Context, view workspace.View, path string, record *audit.Record) (int64, error)
 
 // transfer does what all work on a file shares: the audit log, and the policy for the path.
-func (s *Session) transfer(ctx context.Context, tool, path string, move mover) error {
+func (s *Session) transfer(ctx context.Context, from Origin, tool, path string, move mover) error {
 	ctx, leave, err := s.enter(ctx)
 	if err != nil {
 		return err
 	}
 	defer leave()
-	record := s.audit.NewRecord(origin.From(ctx), audit.Line{Tool: tool, Mode: s.config.Policy.Lower("")})
+	record := s.audit.NewRecord(from, audit.Line{Tool: tool, Mode: s.config.Policy.Lower("")})
 	record.SetPath(path)
 	if err := record.Start(); err != nil {
 		return failed(ctx, record, err)

@@ -79,7 +79,7 @@ func (d *desk) do(tool string, arguments object) reply {
 func (d *desk) refuses(err error, code string, words ...string) {
 	d.Helper()
 	failure, ok := errors.AsType[*plugin.Error](err)
-	if !ok || failure.Code != code {
+	if !ok || string(failure.Code) != code {
 		d.Fatalf("got %#v (%v), want the code %s", err, err, code)
 	}
 	for _, word := range words {
@@ -99,8 +99,9 @@ func (d *desk) untouched() {
 }
 
 func answering(err error, asked *[]plugin.Escalation) plugin.Call {
-	return plugin.Call{Tool: "python", Approve: func(_ context.Context, e plugin.Escalation) error {
+	approve := func(_ context.Context, e plugin.Escalation) error {
 		*asked = append(*asked, e)
 		return err
-	}}
+	}
+	return plugin.Call{Tool: "python", Caller: plugin.Caller{Approve: approve}}
 }

@@ -3,6 +3,7 @@ package plugin
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"io"
 	"maps"
 	"runtime"
@@ -15,17 +16,13 @@ import (
 	"github.com/glovebox-sh/glovebox/plugin/internal/arguments"
 	"github.com/glovebox-sh/glovebox/plugin/internal/audit"
 	"github.com/glovebox-sh/glovebox/plugin/internal/grade"
-	"github.com/glovebox-sh/glovebox/plugin/internal/packages"
-	"github.com/glovebox-sh/glovebox/plugin/internal/refusal"
 	"github.com/glovebox-sh/glovebox/plugin/internal/result"
 	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox"
 	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox/guest"
-	"github.com/glovebox-sh/glovebox/plugin/internal/schema"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
 const (
-	maxGradeCall = 16 << 20
 	// gradeOutputBudget is shared among the cases, so that a result stays small however many there are.
 	gradeOutputBudget = 2 << 20
 	// wallClockFactor leaves a program its processor time even on a machine that is very busy.
@@ -42,16 +39,26 @@ var gradeTool = tool{
 			"with no workspace and no network, and gets a verdict."
 		return Tool{Description: text, ReadOnly: true}
 	},
-	schemas: func() (input, output schema.Schema) {
-		properties := grade.Input()
-		properties["packages"] = schema.List("", schema.String(""))
-		return schema.Object(properties), schema.Of(result.Grade{})
-	},
-	handle: (*invocation).grade,
+	results:  []any{result.Grade{}},
+	handle:   taking((*invocation).grade),
+	tooLarge: fmt.Errorf("the call %w of 16 MiB; send fewer cases or smaller files in each call", arguments.ErrTooMany),
+	maxJSON:  16 << 20,
 }
 
-func (c *invocation) grade(ctx context.Context) (*Result, error) {
-	submission, req, err := gradeRequest(c.Call, c.session.config.Policy)
+// The arguments of grade, and their parts.
+type (
+	GradeArgs = grade.Args
+	GradeCase = grade.Case
+	GradeFile = grade.File
+)
+
+// Grade judges a submission.
+func (s *Session) Grade(ctx context.Context, from Caller, args GradeArgs) (*Answer[*Grade], error) {
+	return do[*Grade](ctx, s, from, "grade", &args)
+}
+
+func (c *invocation) grade(ctx context.Context, args GradeArgs) (*Result, error) {
+	submission, req, err := c.gradeRequest(args)
 	if err != nil {
 		return nil, err
 	}
@@ -70,24 +77,20 @@ func (c *invocation) grade(ctx context.Context) (*Result, error) {
 }
 
 // gradeRequest returns the request that every case shares.
-func gradeRequest(call Call, p policy.Policy) (grade.Submission, request, error) {
-	if len(call.Arguments) > maxGradeCall {
-		return grade.Submission{}, request{}, refusal.TooLarge.Errorf(
-			"the call is over the limit of 16 MiB; send fewer cases or smaller files in each call")
-	}
-	args := arguments.Parse(call.Arguments)
-	s := grade.Read(args)
+func (c *invocation) gradeRequest(args GradeArgs) (grade.Submission, request, error) {
+	s := grade.Read(args, c.faults)
 	req := request{
 		// Buffered, so that printing costs a submission what it would outside.
 		program:  guest.Request{Source: []byte(s.Code), Argv: s.Argv, Trial: &s.Trial, Buffered: true},
 		text:     []byte(s.Code + commandLine(s.Argv)),
-		packages: args.Strings("packages", packages.MaxRequirements),
-		timeout:  cmp.Or(s.Timeout, max(p.TimeoutFor(0), wallClockFactor*s.Trial.CPU)),
+		packages: args.Packages,
+		file:     args.CodeFile,
+		timeout:  cmp.Or(s.Timeout, max(c.session.config.Policy.TimeoutFor(0), wallClockFactor*s.Trial.CPU)),
 	}
 	for _, each := range s.Cases {
-		checkWords(args, "argv with a case's args", slices.Concat(s.Argv, each.Args))
+		checkWords(c.faults, "argv with a case's args", slices.Concat(s.Argv, each.Args))
 	}
-	return s, req, checked(args)
+	return s, req, c.checked()
 }
 
 // planSealed plans runs that see no workspace and have no network, whatever the mode.
@@ -160,9 +163,7 @@ func (t *trial) runCase(ctx context.Context, index int) error {
 	program := sandbox.Program{Request: ready.program, Timeout: ready.terms.Timeout, MaxOutput: grade.MaxOutput}
 	program.Stdout, program.Stderr = t.destinations(capture)
 	program.Args = given.Args
-	if t.Console != nil {
-		program.File = t.Console.File
-	}
+	program.File = t.plan.file
 	if len(program.Argv) > 0 {
 		program.Argv = slices.Concat(program.Argv, given.Args)
 	}

@@ -2,6 +2,7 @@ package plugin_test
 
 import (
 	"errors"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -53,22 +54,11 @@ func TestSettingsMayNotGoThroughALinkInTheWorkspace(t *testing.T) {
 	d.refuses(err, "denied", "symbolic link")
 }
 
-// A lazyLog is an audit log whose file exists only once Create has made it.
-type lazyLog string
-
-func (l lazyLog) Write(line []byte) (int, error) { return len(line), nil }
-
-func (l lazyLog) Create() {
-	if file, err := os.OpenFile(string(l), os.O_CREATE|os.O_EXCL, 0o600); err == nil {
-		_ = file.Close()
-	}
-}
-
 func TestANewAuditLogInTheWorkspaceIsHidden(t *testing.T) {
 	t.Parallel()
 	d := newDesk(t, func(c *plugin.Config) {
 		c.Private = []string{filepath.Join(c.Policy.Workspace, "audit.jsonl")}
-		c.Audit = lazyLog(c.Private[0])
+		c.Audit, c.AuditPath = io.Discard, c.Private[0]
 	})
 	for range 2 {
 		r := d.do("python", object{"code": touch + "; open('audit.jsonl', 'w')"})

@@ -7,17 +7,31 @@ import (
 	"slices"
 
 	"github.com/glovebox-sh/glovebox/internal/inert"
+	"github.com/glovebox-sh/glovebox/plugin/internal/arguments"
 	"github.com/glovebox-sh/glovebox/plugin/internal/audit"
 	"github.com/glovebox-sh/glovebox/plugin/internal/fetch"
-	"github.com/glovebox-sh/glovebox/plugin/internal/schema"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
 var httpTool = tool{
 	name:     "http_request",
 	describe: describeHTTP,
-	schemas:  func() (input, output schema.Schema) { return fetch.Input(), fetch.Output() },
-	handle:   (*invocation).httpRequest,
+	results:  []any{fetch.Result{}},
+	handle:   taking((*invocation).httpRequest),
+	tooLarge: fmt.Errorf("the call %w of 16 MiB", arguments.ErrTooMany),
+	maxJSON:  16 << 20,
+}
+
+// The arguments of http_request, and their parts.
+type (
+	HTTPArgs    = fetch.Args
+	HTTPAuth    = fetch.Auth
+	HeaderValue = fetch.HeaderValue
+)
+
+// HTTP sends one request. Whatever is wrong with it, its arguments included, is told in the result.
+func (s *Session) HTTP(ctx context.Context, from Caller, args HTTPArgs) (*Answer[*HTTPResult], error) {
+	return do[*HTTPResult](ctx, s, from, "http_request", &args)
 }
 
 func describeHTTP(s setting) Tool {
@@ -39,7 +53,7 @@ func describeHTTP(s setting) Tool {
 	return Tool{Description: text, OpenWorld: true}
 }
 
-func (c *invocation) httpRequest(ctx context.Context) (*Result, error) {
+func (c *invocation) httpRequest(ctx context.Context, args HTTPArgs) (*Result, error) {
 	mode, _, err := c.session.mode(c.Scope)
 	if err != nil {
 		return nil, err
@@ -49,7 +63,7 @@ func (c *invocation) httpRequest(ctx context.Context) (*Result, error) {
 		return nil, err
 	}
 	ctx = c.session.sandboxes.WithJobs(ctx, c.owner())
-	response := c.session.web.Do(ctx, c.Arguments, fetch.Options{
+	response := c.session.web.Do(ctx, args, c.faults, fetch.Options{
 		Observe: c.record.AddDecision,
 		Create:  func(path string) (fetch.File, error) { return c.createDownload(ctx, mode, path) },
 	})

@@ -12,7 +12,6 @@ import (
 	"github.com/glovebox-sh/glovebox/plugin/internal/audit"
 	"github.com/glovebox-sh/glovebox/plugin/internal/jobs"
 	"github.com/glovebox-sh/glovebox/plugin/internal/result"
-	"github.com/glovebox-sh/glovebox/plugin/internal/schema"
 )
 
 const (
@@ -26,10 +25,8 @@ var jobListTool = tool{
 	describe: func(setting) Tool {
 		return Tool{Description: "List background jobs and their status.", ReadOnly: true, Idempotent: true}
 	},
-	schemas: func() (input, output schema.Schema) {
-		return schema.Object(schema.Properties{}), schema.Of(result.JobList{})
-	},
-	handle: audited((*invocation).listJobs),
+	results: []any{result.JobList{}},
+	handle:  taking(audited((*invocation).listJobs)),
 }
 
 var jobOutputTool = tool{
@@ -39,21 +36,23 @@ var jobOutputTool = tool{
 			"Do not poll: use wait for its end, or until for a line such as a server's first."
 		return Tool{Description: text, ReadOnly: true}
 	},
-	schemas: func() (input, output schema.Schema) {
-		return schema.Object(schema.Properties{
-			"job_id":     schema.String(""),
-			"wait":       schema.Boolean("Wait until the job ends or timeout_ms passes."),
-			"until":      schema.String("Wait as with wait, but only until output matches this regular expression."),
-			"timeout_ms": schema.Number("How long to wait. Default 30000; the job keeps running."),
-			"from_start": schema.Boolean("Include what was read before."),
-		}, "job_id"), schema.Of(result.JobOutput{})
-	},
-	handle: func(c *invocation, ctx context.Context) (*Result, error) {
+	results: []any{result.JobOutput{}},
+	handle: taking(func(c *invocation, ctx context.Context, args JobOutputArgs) (*Result, error) {
 		if c.Scope != nil {
 			c.record.Discard() // A host application polls several times a second.
 		}
-		return audited((*invocation).readJob)(c, ctx)
-	},
+		return audited((*invocation).readJob)(c, ctx, args)
+	}),
+}
+
+// JobOutputArgs are the arguments of job_output.
+type JobOutputArgs struct {
+	JobID string `json:"job_id" required:"true"`
+	Wait  bool   `json:"wait" help:"Wait until the job ends or timeout_ms passes."`
+	Until string `json:"until" help:"Wait as with wait, but only until output matches this regular expression."`
+
+	Timeout   time.Duration `json:"timeout_ms" help:"How long to wait. Default 30000; the job keeps running."`
+	FromStart bool          `json:"from_start" help:"Include what was read before."`
 }
 
 var jobKillTool = tool{
@@ -61,22 +60,23 @@ var jobKillTool = tool{
 	describe: func(setting) Tool {
 		return Tool{Description: "Stop a background job and everything it started.", Idempotent: true}
 	},
-	schemas: func() (input, output schema.Schema) {
-		return schema.Object(schema.Properties{
-			"job_id": schema.String(""),
-			"signal": schema.Enum("Send this first, and kill after 5 s.", "SIGINT", "SIGTERM"),
-		}, "job_id"), schema.Of(result.Job{})
-	},
-	handle: audited((*invocation).killJob),
+	results: []any{result.Job{}},
+	handle:  taking(audited((*invocation).killJob)),
+}
+
+// JobKillArgs are the arguments of job_kill.
+type JobKillArgs struct {
+	JobID  string `json:"job_id" required:"true"`
+	Signal string `json:"signal" enum:"SIGINT,SIGTERM" help:"Send this first, and kill after 5 s."`
 }
 
 // audited writes the audit lines around a handler that has nothing to add to them.
-func audited(handle handler) handler {
-	return func(c *invocation, ctx context.Context) (*Result, error) {
+func audited[A any](handle handlerOf[A]) handlerOf[A] {
+	return func(c *invocation, ctx context.Context, args A) (*Result, error) {
 		if err := c.record.Start(); err != nil {
 			return nil, err
 		}
-		answer, err := handle(c, ctx)
+		answer, err := handle(c, ctx, args)
 		if err == nil {
 			c.record.End(audit.Outcome{Status: "ok"})
 		}
@@ -84,8 +84,8 @@ func audited(handle handler) handler {
 	}
 }
 
-func (c *invocation) listJobs(context.Context) (*Result, error) {
-	if err := checked(arguments.Parse(c.Arguments)); err != nil {
+func (c *invocation) listJobs(context.Context, struct{}) (*Result, error) {
+	if err := c.checked(); err != nil {
 		return nil, err
 	}
 	list := &result.JobList{Jobs: []result.Job{}}
@@ -95,16 +95,13 @@ func (c *invocation) listJobs(context.Context) (*Result, error) {
 	return newResult(list, list.Text()), nil
 }
 
-func (c *invocation) readJob(ctx context.Context) (*Result, error) {
-	args := arguments.Parse(c.Arguments)
-	how := jobs.Reading{
-		Until: readPattern(args, "until"), FromStart: args.Bool("from_start"), NameSpills: c.Scope != nil,
-	}
-	patience := min(cmp.Or(args.Milliseconds("timeout_ms"), defaultJobWait), maxJobWait)
-	if args.Bool("wait") || how.Until != nil {
+func (c *invocation) readJob(ctx context.Context, args JobOutputArgs) (*Result, error) {
+	how := jobs.Reading{Until: readUntil(args.Until, c.faults), FromStart: args.FromStart, NameSpills: c.Scope != nil}
+	patience := min(cmp.Or(args.Timeout, defaultJobWait), maxJobWait)
+	if args.Wait || how.Until != nil {
 		how.Wait = patience
 	}
-	job, err := c.findJob(args)
+	job, err := c.findJob(args.JobID)
 	if err != nil {
 		return nil, err
 	}
@@ -120,11 +117,10 @@ func (c *invocation) readJob(ctx context.Context) (*Result, error) {
 	return answer, nil
 }
 
-// readPattern returns a regular expression in which ^ and $ match at each line, or nil if there is none.
-func readPattern(args *arguments.Object, name string) *regexp.Regexp {
-	text := args.String(name)
+// readUntil returns a regular expression in which ^ and $ match at each line, or nil if there is none.
+func readUntil(text string, faults *arguments.Faults) *regexp.Regexp {
 	if len(text) > maxPattern {
-		args.Add("%s %w of %d bytes", name, arguments.ErrTooMany, maxPattern)
+		faults.Add("until %w of %d bytes", arguments.ErrTooMany, maxPattern)
 		return nil
 	}
 	if text == "" {
@@ -135,22 +131,21 @@ func readPattern(args *arguments.Object, name string) *regexp.Regexp {
 		pattern, err = regexp.Compile("(?m)" + text)
 	}
 	if err != nil {
-		args.Add("%s is not a regular expression in RE2's syntax, which has no look-around: %q", name, err)
+		faults.Add("until is not a regular expression in RE2's syntax, which has no look-around: %q", err)
 	}
 	return pattern
 }
 
-func (c *invocation) killJob(ctx context.Context) (*Result, error) {
-	args := arguments.Parse(c.Arguments)
+func (c *invocation) killJob(ctx context.Context, args JobKillArgs) (*Result, error) {
 	signal := 0
-	switch name := strings.ToUpper(args.String("signal")); strings.TrimPrefix(name, "SIG") {
+	switch name := strings.ToUpper(args.Signal); strings.TrimPrefix(name, "SIG") {
 	case "", "KILL":
 	case "INT", "TERM":
 		signal = signals.Number(name)
 	default:
-		args.Add("signal must be SIGINT or SIGTERM; leave it out to kill at once")
+		c.faults.Add("signal must be SIGINT or SIGTERM; leave it out to kill at once")
 	}
-	job, err := c.findJob(args)
+	job, err := c.findJob(args.JobID)
 	if err != nil {
 		return nil, err
 	}
@@ -161,13 +156,12 @@ func (c *invocation) killJob(ctx context.Context) (*Result, error) {
 	return newResult(&summary, summary.Text()), nil
 }
 
-// findJob reads job_id, which is the last of a job tool's arguments to be read.
-func (c *invocation) findJob(args *arguments.Object) (*jobs.Job, error) {
-	id := args.String("job_id")
+// findJob checks job_id, which is the last of a job tool's arguments to be checked.
+func (c *invocation) findJob(id string) (*jobs.Job, error) {
 	if id == "" {
-		args.Add("job_id is missing; job_list shows the ids")
+		c.faults.Add("job_id is missing; job_list shows the ids")
 	}
-	if err := checked(args); err != nil {
+	if err := c.checked(); err != nil {
 		return nil, err
 	}
 	return c.session.jobs.Find(c.owner(), id)

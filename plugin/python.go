@@ -3,18 +3,21 @@ package plugin
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"strings"
 
 	"github.com/glovebox-sh/glovebox/plugin/internal/arguments"
-	"github.com/glovebox-sh/glovebox/plugin/internal/refusal"
-	"github.com/glovebox-sh/glovebox/plugin/internal/schema"
 	"github.com/glovebox-sh/glovebox/plugin/internal/workspace"
 )
 
-const maxSource = 8 << 20
+const (
+	maxSource = 8 << 20
+	// maxSourceJSON allows for JSON, which takes at most six bytes to write one.
+	maxSourceJSON = 7 * maxSource
+)
 
-var errLongSource = refusal.TooLarge.Errorf(
-	"the source is over the limit of 8 MiB; keep data in a workspace file and read it from there")
+var errLongSource = fmt.Errorf(
+	"the source %w of 8 MiB; keep data in a workspace file and read it from there", arguments.ErrTooMany)
 
 var pythonTool = tool{
 	name: "python",
@@ -30,61 +33,60 @@ var pythonTool = tool{
 			s.pointTo("exec", "For tests, scripts on disk and shell commands, use exec."),
 			figures, s.surroundings())
 	},
-	schemas: func() (input, output schema.Schema) {
-		return runSchemas(schema.Properties{
-			"code":    schema.String("The program's source, run verbatim."),
-			"args":    schema.List("sys.argv[1:].", schema.String("")),
-			"save_to": schema.String("Also save the source to this file, relative to workdir, before it runs."),
-		}, "code")
-	},
-	handle: func(c *invocation, ctx context.Context) (*Result, error) {
-		req, err := pythonRequest(c.Call)
-		if err != nil {
-			return nil, err
-		}
-		return c.run(ctx, req)
-	},
+	results:  runResults,
+	handle:   taking((*invocation).python),
+	tooLarge: errLongSource,
+	maxJSON:  maxSourceJSON,
 }
 
-func pythonRequest(call Call) (request, error) {
-	// JSON takes at most six bytes to write one, so this is not worth decoding.
-	if len(call.Arguments) > 7*maxSource {
-		return request{}, errLongSource
-	}
-	args := arguments.Parse(call.Arguments)
-	source := []byte(args.String("code"))
-	readable := args.Err() == nil
-	programArgs := args.Strings("args", maxWords)
-	req := readRequest(call, args)
-	if console := call.Console; console != nil {
-		source, req.file, req.program.Module = console.Source, console.File, console.Module
-		if console.Args != nil {
-			programArgs = console.Args
-		}
+// PythonArgs are the arguments of python. From Go, Code may be in any encoding that Python reads.
+type PythonArgs struct {
+	Code   string   `json:"code" required:"true" help:"The program's source, run verbatim."`
+	Args   []string `json:"args" help:"sys.argv[1:]."`
+	SaveTo string   `json:"save_to" help:"Also save the source to this file, relative to workdir, before it runs."`
+	RunArgs
+
+	// File is the path that Code was read from. If the sandbox can see that file, the program runs as that file.
+	File string `json:"-"`
+	// Module takes the place of Code, as with python -m.
+	Module string `json:"-"`
+}
+
+// Python runs a Python program in the foreground.
+func (s *Session) Python(ctx context.Context, from Caller, args PythonArgs) (*Answer[*Run], error) {
+	return do[*Run](ctx, s, from, "python", &args)
+}
+
+func (c *invocation) python(ctx context.Context, args PythonArgs) (*Result, error) {
+	source := []byte(args.Code)
+	if c.Console != nil && c.Console.Source != nil {
+		source = c.Console.Source
 	}
 	if len(source) > maxSource {
-		return request{}, errLongSource
+		c.faults.Add("%w", errLongSource)
 	}
 	blank := len(bytes.TrimSpace(bytes.TrimPrefix(source, []byte("\ufeff")))) == 0
-	if blank && readable && req.program.Module == "" {
-		args.Add("code is blank or missing; give the program's source")
+	if blank && args.Module == "" && !c.faults.Spoiled("code") {
+		c.faults.Add("code is blank or missing; give the program's source")
 	}
-	req.program.Source, req.program.Args, req.text = source, programArgs, source
-	req.program.Advise = call.Console == nil
-	if req.program.Module != "" {
-		req.text = []byte("-m " + req.program.Module)
+	checkWords(c.faults, "args", append([]string{args.Module}, args.Args...))
+	if err := workspace.CheckSize("save_to", args.SaveTo); err != nil {
+		return nil, err
 	}
-	checkWords(args, "args", append([]string{req.program.Module}, programArgs...))
-
-	req.saveTo = args.String("save_to")
-	if err := workspace.CheckSize("save_to", req.saveTo); err != nil {
-		return request{}, err
+	if args.SaveTo != "" && (strings.TrimSpace(args.SaveTo) == "" || strings.HasSuffix(args.SaveTo, "/")) {
+		c.faults.Add("save_to must name a file")
 	}
-	if req.saveTo != "" && (strings.TrimSpace(req.saveTo) == "" || strings.HasSuffix(req.saveTo, "/")) {
-		args.Add("save_to must name a file")
+	if args.SaveTo != "" && args.Module != "" {
+		c.faults.Add("save_to cannot be used with a module, which has no source to save")
 	}
-	if req.saveTo != "" && req.program.Module != "" {
-		args.Add("save_to cannot be used with a module, which has no source to save")
+	req := c.readRequest(args.RunArgs)
+	if err := c.checked(); err != nil {
+		return nil, err
 	}
-	return req, checked(args)
+	req.program.Source, req.program.Module, req.program.Args = source, args.Module, args.Args
+	req.text, req.file, req.saveTo = source, args.File, args.SaveTo
+	if args.Module != "" {
+		req.text = []byte("-m " + args.Module)
+	}
+	return c.run(ctx, req)
 }

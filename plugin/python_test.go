@@ -28,7 +28,7 @@ func TestBadArgumentsRunNothing(t *testing.T) {
 		"code must be a string":      {"code": 1},
 		`no argument "timeout"`:      {"timeout": 5},
 		"must be positive":           {"timeout_ms": -5},
-		"must be a number":           {"timeout_ms": "5"},
+		"must be a number":           {"timeout_ms": "5s"},
 		"with run_in_background":     {"timeout_ms": 5, "run_in_background": true},
 		"must be given together":     {"sandbox_permissions": "danger-full-access"},
 		"justification is blank":     {"sandbox_permissions": "danger-full-access", "justification": " "},
@@ -47,7 +47,7 @@ func TestBadArgumentsRunNothing(t *testing.T) {
 		_, err := d.try(python, arguments)
 		d.refuses(err, "invalid", want)
 	}
-	_, err := d.try(python, object{"code": touch, "timeout_ms": "5"})
+	_, err := d.try(python, object{"code": touch, "timeout_ms": "5s"})
 	if err == nil || err.Error() != "timeout_ms must be a number" {
 		t.Errorf("one fault was told as %v", err)
 	}

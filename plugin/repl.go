@@ -7,16 +7,15 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/glovebox-sh/glovebox/internal/inert"
-	"github.com/glovebox-sh/glovebox/plugin/internal/arguments"
 	"github.com/glovebox-sh/glovebox/plugin/internal/audit"
 	"github.com/glovebox-sh/glovebox/plugin/internal/interpreters"
 	"github.com/glovebox-sh/glovebox/plugin/internal/packages"
 	"github.com/glovebox-sh/glovebox/plugin/internal/result"
 	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox"
 	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox/guest"
-	"github.com/glovebox-sh/glovebox/plugin/internal/schema"
 )
 
 const maxInterpreterName = 64
@@ -34,17 +33,23 @@ var replTool = tool{
 			"A timeout keeps the variables; the result says if they are ever lost.",
 			s.sharedSurroundings())
 	},
-	schemas: func() (input, output schema.Schema) {
-		return schema.Object(schema.Properties{
-			"code":       schema.String(""),
-			"name":       schema.String("Which interpreter, of up to 4. Default: main."),
-			"reset":      schema.Boolean("Start it afresh first."),
-			"timeout_ms": schema.Number(""),
-			"packages":   schema.List("Requirements to add; they stay.", schema.String("")),
-		}, "code"), schema.Of(result.Cell{})
-	},
-	handle: (*invocation).repl,
+	results:  []any{result.Cell{}},
+	handle:   taking((*invocation).repl),
+	tooLarge: errLongSource,
+	maxJSON:  maxSourceJSON,
 }
+
+// ReplArgs are the arguments of repl.
+type ReplArgs struct {
+	Code     string        `json:"code" required:"true"`
+	Name     string        `json:"name" help:"Which interpreter, of up to 4. Default: main."`
+	Reset    bool          `json:"reset" help:"Start it afresh first."`
+	Timeout  time.Duration `json:"timeout_ms"`
+	Packages []string      `json:"packages" max:"1000" help:"Requirements to add; they stay."`
+}
+
+// Interpreter returns the name of the interpreter that the call is for.
+func (a ReplArgs) Interpreter() string { return cmp.Or(a.Name, "main") }
 
 // A cell is a call of repl, with its arguments checked.
 type cell struct {
@@ -53,34 +58,28 @@ type cell struct {
 	reset bool
 }
 
-func readCell(call Call) (cell, error) {
-	if len(call.Arguments) > 7*maxSource {
-		return cell{}, errLongSource
+func (c *invocation) readCell(args ReplArgs) (cell, error) {
+	source := []byte(args.Code)
+	if len(source) > maxSource {
+		c.faults.Add("%w", errLongSource)
 	}
-	args := arguments.Parse(call.Arguments)
-	source := []byte(args.String("code"))
-	readable := args.Err() == nil
-	c := cell{
+	if strings.TrimSpace(args.Code) == "" && !args.Reset && len(args.Packages) == 0 && !c.faults.Spoiled("code") {
+		c.faults.Add("code is blank or missing; give the source to run")
+	}
+	if args.Name != inert.LineOf(args.Name, maxInterpreterName) {
+		c.faults.Add("name must be one line of at most %d characters", maxInterpreterName)
+	}
+	return cell{
 		request: request{
 			program: guest.Request{Source: source, Turn: guest.Cell, Advise: true}, text: source, lasting: true,
-			packages: args.Strings("packages", packages.MaxRequirements), timeout: args.Milliseconds("timeout_ms"),
+			packages: args.Packages, timeout: args.Timeout,
 		},
-		name: cmp.Or(args.String("name"), "main"), reset: args.Bool("reset"),
-	}
-	if len(source) > maxSource {
-		return cell{}, errLongSource
-	}
-	if strings.TrimSpace(string(source)) == "" && readable && !c.reset && len(c.packages) == 0 {
-		args.Add("code is blank or missing; give the source to run")
-	}
-	if c.name != inert.LineOf(c.name, maxInterpreterName) {
-		args.Add("name must be one line of at most %d characters", maxInterpreterName)
-	}
-	return c, checked(args)
+		name: args.Interpreter(), reset: args.Reset,
+	}, c.checked()
 }
 
-func (c *invocation) repl(ctx context.Context) (*Result, error) {
-	given, err := readCell(c.Call)
+func (c *invocation) repl(ctx context.Context, args ReplArgs) (*Result, error) {
+	given, err := c.readCell(args)
 	if err != nil {
 		return nil, err
 	}

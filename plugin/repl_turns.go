@@ -38,7 +38,7 @@ func (c *invocation) captureFor(it *interpreters.Interpreter) outputs.Capture {
 // journal and audit as a job. c is the call that started the interpreter.
 func (c *invocation) pause(ctx context.Context, it *interpreters.Interpreter) {
 	s, box, runID := c.session, it.Box, newRunID()
-	from := c.from
+	from := c.Origin
 	from.ID = "" // A pause is not part of the request that started the interpreter.
 	record := s.audit.NewRecord(from, audit.Line{
 		Tool: c.Tool, RunID: runID, Mode: box.View.Mode, Backend: box.Info().Name,

@@ -13,9 +13,13 @@ import (
 	"github.com/glovebox-sh/glovebox/plugin/internal/result"
 )
 
-// A Result is a tool's answer. A program that failed is still a Result.
-type Result struct {
-	// JSON is the result object.
+// A Result is any tool's answer. Its Value is a pointer to the tool's type, such as *Run.
+type Result = Answer[any]
+
+// An Answer is what a tool returns. A program that failed still has one.
+type Answer[T any] struct {
+	Value T
+	// JSON is the result object, which encodes Value.
 	JSON json.RawMessage
 	// Text is the same for a model, in under 48,000 bytes.
 	Text string
@@ -23,11 +27,9 @@ type Result struct {
 	Markers []string
 	// Figures are the paths of the PNG files that the result names.
 	Figures []string
-	// Value is what JSON encodes: a pointer to the tool's type, such as *Run.
-	Value any
 }
 
-// The types of [Result.Value]. Their fields are those of the JSON, which docs/tools.md describes.
+// The types of [Answer.Value]. Their fields are those of the JSON, which docs/tools.md describes.
 type (
 	// Run is the result of python and exec.
 	Run = result.Run
@@ -50,38 +52,19 @@ func newResult(value any, text string, markers ...string) *Result {
 	return &Result{JSON: plainjson.Must(value), Text: text, Markers: markers, Value: value}
 }
 
-// An Error means that glovebox refused a call or failed at it.
-type Error struct {
-	// Code is one of:
-	//
-	//	invalid      the arguments are wrong
-	//	too_large    they are past a limit
-	//	not_found    there is no such tool, job, run or file
-	//	denied       the policy or a person said no
-	//	conflict     an undo would destroy later work
-	//	asking       Approve returned ErrAsking
-	//	busy         too much is running; try again later
-	//	cancelled    the caller gave up before the program started
-	//	unavailable  the sandbox, a package or the audit log could not be had
-	Code string
-	Err  error
-}
-
-func (e *Error) Error() string { return e.Err.Error() }
-func (e *Error) Unwrap() error { return e.Err }
+// An Error means that glovebox refused a call or failed at it. Its Code is one of those in docs/tools.md.
+type Error = refusal.Error
 
 // failed ends the record of a call that got no result, and returns the error for its caller.
 func failed(ctx context.Context, record *audit.Record, err error) *Error {
 	code := refusal.Unavailable
 	if errors.Is(err, ErrAsking) {
 		code = refusal.Asking
-	} else if ours, ok := errors.AsType[*refusal.Error](err); ok {
+	} else if ours, ok := errors.AsType[*Error](err); ok {
 		code = ours.Code
-	} else if callers, ok := errors.AsType[*Error](err); ok {
-		code = refusal.Code(callers.Code) // Admit refused.
 	} else if ctx.Err() != nil {
 		code, err = refusal.Cancelled, fmt.Errorf("the call was cancelled: %w", ctx.Err())
 	}
 	record.Fail(code)
-	return &Error{string(code), err}
+	return &Error{Code: code, Err: err}
 }

@@ -1,14 +1,15 @@
 // Package plugin is glovebox's tools.
 //
-// A [Session] validates a call, asks the policy what it may do, runs it and renders the result. Every front end is an
-// adapter over [Session.Call], and a Go program can embed glovebox the same way. Arguments and results are JSON, in the
-// shapes that docs/tools.md gives; a result comes as a typed value too.
+// A [Session] validates a call, asks the policy what it may do, runs it and renders the result. A Go program uses its
+// typed methods, such as [Session.Python]. A front end whose calls arrive as JSON, in the shapes that docs/tools.md
+// gives, uses [Session.Call]. Both lead to [Session.Do].
 package plugin
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"sync"
 
@@ -53,15 +54,7 @@ type Session struct {
 }
 
 // New checks config and returns a Session. It starts no sandbox.
-func New(config Config) (*Session, error) {
-	s, err := newSession(config)
-	if refused, ok := errors.AsType[*refusal.Error](err); ok {
-		return nil, &Error{string(refused.Code), err}
-	}
-	return s, err
-}
-
-func newSession(config Config) (_ *Session, err error) {
+func New(config Config) (_ *Session, err error) {
 	if config.Backend == nil || config.StateDir == "" {
 		return nil, errors.New("a session needs a Backend and a StateDir")
 	}
@@ -112,8 +105,11 @@ func newSession(config Config) (_ *Session, err error) {
 
 // makeOwnFiles makes what sandboxes mount or hide of glovebox's own. A user may remove any of it at any time.
 func (s *Session) makeOwnFiles() error {
-	if file, ok := s.config.Audit.(AuditFile); ok {
-		file.Create()
+	if s.config.Audit != nil && s.config.AuditPath != "" {
+		// If this fails for any reason but that the file exists, so will the call's first line.
+		if file, err := os.OpenFile(s.config.AuditPath, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600); err == nil {
+			_ = file.Close()
+		}
 	}
 	if s.config.ShareOutputs {
 		if err := s.outputs.MakeDir(); err != nil {
@@ -179,7 +175,7 @@ func (s *Session) enter(ctx context.Context) (_ context.Context, leave func(), e
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.life.Err() != nil {
-		return nil, nil, &Error{string(refusal.Unavailable), errors.New("glovebox is shutting down")}
+		return nil, nil, refusal.Unavailable.Errorf("glovebox is shutting down")
 	}
 	s.calls.Add(1)
 	ctx, cancel := context.WithCancel(ctx)

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/glovebox-sh/glovebox/internal/plainjson"
+	"github.com/glovebox-sh/glovebox/plugin/internal/arguments"
 	"github.com/glovebox-sh/glovebox/plugin/internal/refusal"
 	"github.com/glovebox-sh/glovebox/plugin/internal/schema"
 )
@@ -22,13 +23,31 @@ type tool struct {
 	name string
 	// describe returns the Description and the hints. The rest of a Tool is filled in from the other fields.
 	describe func(setting) Tool
-	// schemas is a function so that a command which lists no tools builds none.
-	schemas func() (input, output schema.Schema)
+	// results has a zero value of each type that the tool returns.
+	results []any
 	handle  handler
+	// tooLarge, if set, refuses more than maxJSON bytes of arguments before they are decoded.
+	tooLarge error
+	maxJSON  int
 }
 
 // A handler serves one call. Unless it returns an error, it ends the call's audit record or has a job do so.
-type handler func(*invocation, context.Context) (*Result, error)
+type handler struct {
+	newArgs func() any
+	call    func(c *invocation, ctx context.Context, args any) (*Result, error)
+}
+
+type handlerOf[A any] = func(*invocation, context.Context, A) (*Result, error)
+
+// taking returns the handler of a tool whose arguments are the fields of A, with the tags of package arguments.
+func taking[A any](handle handlerOf[A]) handler {
+	return handler{
+		newArgs: func() any { return new(A) },
+		call: func(c *invocation, ctx context.Context, args any) (*Result, error) {
+			return handle(c, ctx, *args.(*A))
+		},
+	}
+}
 
 // A Tool describes a tool to a model.
 type Tool struct {
@@ -43,12 +62,12 @@ type Tool struct {
 // workspace, which each call's [Scope] will set.
 //
 // If no call has yet told Python's version, Tools starts a sandbox to learn it. It leaves the version out if that
-// fails, if ctx ends, or if the session has an Admit, outside which it starts nothing.
+// fails, if ctx ends, or for a tenant, who starts nothing without being admitted.
 func (s *Session) Tools(ctx context.Context, scoped bool) []Tool {
 	here := setting{Session: s, scoped: scoped, version: s.pythonVersion(ctx, scoped)}
 	var described []Tool
 	for _, t := range s.tools {
-		input, output := t.schemas()
+		input, output := arguments.Schema(t.handle.newArgs()), schema.Of(t.results[0], t.results[1:]...)
 		description := t.describe(here)
 		description.Name = t.name
 		description.Input, description.Output = plainjson.Must(input), plainjson.Must(output)
@@ -78,9 +97,8 @@ func (s *Session) toolNamed(name string) tool {
 	if i := slices.Index(namesOf(s.tools), name); i >= 0 {
 		return s.tools[i]
 	}
-	return tool{name: "unknown", handle: func(*invocation, context.Context) (*Result, error) {
-		return nil, noSuchTool(name, s.tools)
-	}}
+	refuse := func(*invocation, context.Context, any) (*Result, error) { return nil, noSuchTool(name, s.tools) }
+	return tool{name: "unknown", handle: handler{call: refuse}}
 }
 
 func noSuchTool(name string, tools []tool) error {

@@ -9,18 +9,14 @@ import (
 	"strings"
 
 	"github.com/glovebox-sh/glovebox/internal/inert"
-	"github.com/glovebox-sh/glovebox/plugin/internal/arguments"
 	"github.com/glovebox-sh/glovebox/plugin/internal/audit"
 	"github.com/glovebox-sh/glovebox/plugin/internal/changes"
 	"github.com/glovebox-sh/glovebox/plugin/internal/journal"
 	"github.com/glovebox-sh/glovebox/plugin/internal/refusal"
 	"github.com/glovebox-sh/glovebox/plugin/internal/result"
-	"github.com/glovebox-sh/glovebox/plugin/internal/schema"
 	"github.com/glovebox-sh/glovebox/plugin/internal/workspace"
 	"github.com/glovebox-sh/glovebox/policy"
 )
-
-const maxUndoPaths = 1000
 
 type (
 	// Undone is the result of undo.
@@ -37,21 +33,24 @@ var undoTool = tool{
 			"touched: undo the later run first. An undo is a run too, so a second one without run_id redoes " +
 			"the change."}
 	},
-	schemas: func() (input, output schema.Schema) {
-		return schema.Object(schema.Properties{
-			"run_id": schema.String(
-				"From the run's result. Default: your last run that changed anything, if only a test cache."),
-			"paths": schema.List("Only these files or folders.", schema.String("")),
-		}), schema.Of(result.Undone{})
-	},
-	handle: (*invocation).undo,
+	results: []any{result.Undone{}},
+	handle:  taking((*invocation).undo),
 }
 
-func (c *invocation) undo(ctx context.Context) (*Result, error) {
-	s := c.session
-	args := arguments.Parse(c.Arguments)
-	id, paths := strings.TrimSpace(args.String("run_id")), args.Strings("paths", maxUndoPaths)
-	if err := checked(args); err != nil {
+// UndoArgs are the arguments of undo.
+type UndoArgs struct {
+	RunID string   `json:"run_id" help:"From the run's result. Default: your last run that changed anything."`
+	Paths []string `json:"paths" max:"1000" help:"Only these files or folders."`
+}
+
+// Undo puts back what a run changed.
+func (s *Session) Undo(ctx context.Context, from Caller, args UndoArgs) (*Answer[*Undone], error) {
+	return do[*Undone](ctx, s, from, "undo", &args)
+}
+
+func (c *invocation) undo(ctx context.Context, args UndoArgs) (*Result, error) {
+	s, id, paths := c.session, strings.TrimSpace(args.RunID), args.Paths
+	if err := c.checked(); err != nil {
 		return nil, err
 	}
 	view, err := c.undoView()

@@ -172,7 +172,7 @@ func TestSavedFilesAreRunsToo(t *testing.T) {
 		for _, save := range []func(){
 			func() { d.do("python", object{"code": "pass", "save_to": name}) },
 			func() { value[plugin.HTTPResult](d, "http_request", object{"url": server.URL, "saveTo": name}) },
-			func() { _, _, _ = d.WriteFile(t.Context(), name, strings.NewReader("uploaded")) },
+			func() { _, _, _ = d.WriteFile(t.Context(), plugin.Origin{}, name, strings.NewReader("uploaded")) },
 		} {
 			save()
 			last := lines.lines[len(lines.lines)-1]
@@ -246,9 +246,9 @@ func TestDiskLimit(t *testing.T) {
 
 	d = newDesk(t, func(c *plugin.Config) { c.Policy.Disk, c.Tenant = 1<<20, "team" })
 	limited(d, write+"a", false)
-	_, _, err := d.WriteFile(t.Context(), "b", strings.NewReader(strings.Repeat("x", 600000)))
+	_, _, err := d.WriteFile(t.Context(), plugin.Origin{}, "b", strings.NewReader(strings.Repeat("x", 600000)))
 	d.refuses(err, "too_large", "--disk")
-	if _, _, err := d.WriteFile(t.Context(), "a", strings.NewReader(strings.Repeat("x", 600000))); err != nil {
+	if _, _, err := d.WriteFile(t.Context(), plugin.Origin{}, "a", strings.NewReader(strings.Repeat("x", 600000))); err != nil {
 		t.Errorf("a file that replaces another of its size: %v", err)
 	}
 	limited(d, write+"b", true)

@@ -16,7 +16,6 @@ import (
 	"github.com/spf13/pflag"
 	"github.com/vbauerster/mpb/v8"
 	"github.com/vbauerster/mpb/v8/decor"
-	"golang.org/x/sync/semaphore"
 	"golang.org/x/term"
 
 	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/batch"
@@ -124,7 +123,7 @@ func toolsForBatch(allowed []string) ([]string, error) {
 }
 
 func (f batchFlags) run(s *config.Settings, in *os.File) error {
-	session, end, err := pooled(s, false, atMost(f.jobs))
+	session, end, err := pooled(s, false)
 	if err != nil {
 		return err
 	}
@@ -180,14 +179,6 @@ func (f batchFlags) run(s *config.Settings, in *os.File) error {
 		return errors.New("--check has nothing to check, since the input is empty; see to what should have written it")
 	}
 	return nil
-}
-
-// atMost admits so many programs at a time, however many cases a line has.
-func atMost(programs int) admitter {
-	places := semaphore.NewWeighted(int64(programs))
-	return func(ctx context.Context) (func(), error) {
-		return func() { places.Release(1) }, places.Acquire(ctx, 1)
-	}
 }
 
 // openOutputs opens the file of answers, and the report if one is wanted. Neither may be the input or the other.

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"os"
 	"runtime/debug"
@@ -25,12 +24,10 @@ const (
 timeout, and 125 if glovebox refused or failed.`
 )
 
-// runFlags are the flags that python and exec share. The exported fields are the tools' arguments.
+// runFlags are the flags that python and exec share.
 type runFlags struct {
-	Workdir  string   `json:"workdir,omitempty"`
-	SaveTo   string   `json:"save_to,omitempty"`
-	Packages []string `json:"packages,omitempty"`
-	asJSON   bool
+	plugin.RunArgs
+	asJSON bool
 	// forModel says that a model reads our stderr, and like a person wants to know what changed.
 	forModel bool
 	// ran is the result, once it has been reported.
@@ -43,17 +40,21 @@ func (r *runFlags) register(f *pflag.FlagSet) {
 	f.BoolVar(&r.asJSON, "json", false, "print the result object instead of the output")
 }
 
-// call returns the call that runs a program on our console.
-func (r *runFlags) call(tool string, console *plugin.Console) plugin.Call {
+// caller returns the caller that runs a program on our console.
+func (r *runFlags) caller(console *plugin.Console) plugin.Caller {
 	if !r.asJSON {
 		console.Stdout, console.Stderr = os.Stdout, os.Stderr
 	}
-	arguments, _ := json.Marshal(r)
-	return plugin.Call{Tool: tool, Arguments: arguments, Console: console, Progress: note}
+	return plugin.Caller{Console: console, Progress: note}
 }
 
+type (
+	runAnswer = *plugin.Answer[*plugin.Run]
+	runCall   = func(*plugin.Session) (runAnswer, error)
+)
+
 // runOnce makes one call that runs a program, in a session of its own.
-func runOnce(ctx context.Context, s *config.Settings, call plugin.Call) (*plugin.Result, error) {
+func runOnce(ctx context.Context, s *config.Settings, call runCall) (runAnswer, error) {
 	// A short call then ends before the first collection, and a long one keeps too little alive for this to matter.
 	debug.SetGCPercent(300)
 	session, err := oneShot(s)
@@ -62,7 +63,7 @@ func runOnce(ctx context.Context, s *config.Settings, call plugin.Call) (*plugin
 	}
 	defer session.Close()
 	refuseToSuspend()
-	result, err := session.Call(ctx, call)
+	result, err := call(session)
 	if err != nil && ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
@@ -70,12 +71,12 @@ func runOnce(ctx context.Context, s *config.Settings, call plugin.Call) (*plugin
 }
 
 // report prints what follows a program's own output, and returns its exit status.
-func (r *runFlags) report(ctx context.Context, result *plugin.Result) error {
+func (r *runFlags) report(ctx context.Context, result runAnswer) error {
 	if r.asJSON {
 		_, err := fmt.Printf("%s\n", result.JSON)
 		return err
 	}
-	run := result.Value.(*plugin.Run)
+	run := result.Value
 	r.ran = run
 	switch {
 	case run.Aborted && ctx.Err() != nil:

@@ -22,7 +22,7 @@ import (
 func serveDSH(s *config.Settings) error {
 	s.Listen = "" // The same config may serve a team too.
 	ctx := interruptible()
-	session, end, err := pooled(s, true, nil)
+	session, end, err := pooled(s, true)
 	if err != nil {
 		return err
 	}
@@ -74,9 +74,9 @@ func (r *runFlags) execForDSH(flags *config.Flags, sessionJSON string, argv []st
 		return err
 	}
 	r.forModel = event == ""
-	call := r.call("exec", &plugin.Console{Args: argv, Stdin: stdin, NoTimeout: true})
-	call.Scope = &session.Scope
-	return r.passThrough(s, call)
+	from := r.caller(&plugin.Console{Stdin: stdin, NoTimeout: true})
+	from.Scope = &session.Scope
+	return r.passThrough(s, from, argv)
 }
 
 // moveOffDescriptorZero has us read the terminal through another descriptor. On Linux, DSH takes a read of descriptor 0

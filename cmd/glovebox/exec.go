@@ -38,8 +38,8 @@ gives one.
 			if err != nil {
 				return err
 			}
-			console := &plugin.Console{Args: argv, NoTimeout: !cmd.Flags().Changed("timeout") || s.Timeout.None()}
-			return run.passThrough(s, run.call("exec", console))
+			console := &plugin.Console{NoTimeout: !cmd.Flags().Changed("timeout") || s.Timeout.None()}
+			return run.passThrough(s, run.caller(console), argv)
 		},
 	}
 	run.register(cmd.Flags())
@@ -49,26 +49,28 @@ gives one.
 	return cmd
 }
 
-// passThrough runs a call with our terminal and signals as its own, and our stdin unless it has one.
-func (r *runFlags) passThrough(s *config.Settings, call plugin.Call) error {
+// passThrough runs a command with our terminal and signals as its own, and our stdin unless it has one.
+func (r *runFlags) passThrough(s *config.Settings, from plugin.Caller, argv []string) error {
 	var outer *terminal
 	if !r.asJSON {
 		outer = ourTerminal()
 	}
 	if outer != nil {
-		call.Console.Terminal = outer.inner()
+		from.Console.Terminal = outer.inner()
 	}
 	// Until the program runs, a signal cancels the call and the terminal shows our progress.
 	var running atomic.Bool
 	ctx, forwarded := forwardSignals(&running)
-	call.Console.Signals = forwarded
-	call.Console.Stdin = &announcingReader{Reader: cmp.Or(call.Console.Stdin, ourStdin()), begin: sync.OnceFunc(func() {
+	from.Console.Signals = forwarded
+	from.Console.Stdin = &announcingReader{Reader: cmp.Or(from.Console.Stdin, ourStdin()), begin: sync.OnceFunc(func() {
 		running.Store(true)
 		if outer != nil {
 			outer.makeRaw()
 		}
 	})}
-	result, err := runOnce(ctx, s, call)
+	result, err := runOnce(ctx, s, func(session *plugin.Session) (runAnswer, error) {
+		return session.Exec(ctx, from, plugin.ExecArgs{Argv: argv, RunArgs: r.RunArgs})
+	})
 	if outer != nil {
 		outer.restore()
 	}

@@ -7,12 +7,12 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
 	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/config"
-	"github.com/glovebox-sh/glovebox/internal/plainjson"
 	"github.com/glovebox-sh/glovebox/plugin"
 )
 
@@ -70,14 +70,14 @@ The exit status is 0 for any response, 404 included, and otherwise 1.`,
 				return err
 			}
 			defer session.Close()
-			result, err := session.Call(interruptible(), plugin.Call{Tool: "http_request", Arguments: arguments})
+			result, err := session.HTTP(interruptible(), plugin.Caller{}, arguments)
 			if err != nil {
 				return err
 			}
 			if _, err := fmt.Printf("%s\n", result.JSON); err != nil {
 				return err
 			}
-			if !result.Value.(*plugin.HTTPResult).OK {
+			if !result.Value.OK {
 				return exitStatus(1)
 			}
 			return nil
@@ -99,58 +99,57 @@ The exit status is 0 for any response, 404 included, and otherwise 1.`,
 }
 
 // arguments spells curl's flags as the tool's arguments.
-func (h httpFlags) arguments(url string, given func(string) bool) (json.RawMessage, error) {
-	headers := map[string]string{}
-	all := map[string]any{"url": url, "method": cmp.Or(h.method, "GET"), "headers": headers}
-	all["followRedirects"] = h.follow
+func (h httpFlags) arguments(url string, given func(string) bool) (plugin.HTTPArgs, error) {
+	headers := map[string]plugin.HeaderValue{}
+	args := plugin.HTTPArgs{URL: url, Method: h.method, Headers: headers, FollowRedirects: h.follow, SaveTo: h.output}
 	for _, header := range h.headers {
 		name, value, ok := strings.Cut(header, ":")
 		if !ok {
-			return nil, errors.New("a header has no colon; write it as -H 'Name: value'")
+			return args, errors.New("a header has no colon; write it as -H 'Name: value'")
 		}
 		if name = strings.ToLower(name); headers[name] != "" {
 			headers[name] += ", "
 		}
-		headers[name] += strings.Trim(value, " \t")
+		headers[name] += plugin.HeaderValue(strings.Trim(value, " \t"))
 	}
-	if given("data") || given("json") {
-		parts := h.data
-		if given("json") {
-			parts = []string{h.json}
-		}
-		body, err := readBody(parts)
-		if err != nil {
-			return nil, err
-		}
-		all["method"] = cmp.Or(h.method, "POST")
-		if given("data") {
-			all["body"] = body
-			headers["content-type"] = cmp.Or(headers["content-type"], "application/x-www-form-urlencoded")
-		} else {
-			all["json"] = json.RawMessage(strings.TrimPrefix(body, "\ufeff"))
-		}
-	}
-	if given("output") {
-		all["saveTo"] = h.output
+	var err error
+	switch {
+	case given("data"):
+		args.Method = cmp.Or(h.method, "POST")
+		headers["content-type"] = cmp.Or(headers["content-type"], "application/x-www-form-urlencoded")
+		args.Body, err = readBody(h.data)
+	case given("json"):
+		args.Method = cmp.Or(h.method, "POST")
+		args.JSON.RawMessage, err = readJSON(h.json)
 	}
 	if given("max-body-chars") {
-		all["maxBodyChars"] = h.maxBodyChars
+		args.MaxBodyChars = new(float64(h.maxBodyChars))
 	}
 	if given("user") {
 		name, password, _ := strings.Cut(h.user, ":")
-		all["auth"] = map[string]string{"type": "basic", "username": name, "password": password}
+		args.Auth = plugin.HTTPAuth{Type: "basic", Username: &name, Password: &password}
 	}
 	if given("secret") {
-		all["auth"] = map[string]string{"type": "secret", "name": h.secret}
+		args.Auth = plugin.HTTPAuth{Type: "secret", Name: h.secret}
 	}
 	if given("max-time") || given("timeout") {
-		all["timeoutMs"] = int64(h.maxTime * 1000)
+		if !(h.maxTime >= 0) { // NaN fails this too.
+			return args, errors.New("-m must be a positive number of seconds")
+		}
+		args.Timeout = new(time.Duration(min(h.maxTime, 1e9) * float64(time.Second)))
 	}
-	arguments, err := plainjson.Marshal(all)
+	return args, err
+}
+
+func readJSON(argument string) (value json.RawMessage, err error) {
+	body, err := readBody([]string{argument})
 	if err != nil {
-		return nil, fmt.Errorf("--json is not JSON: %w", errors.Unwrap(err))
+		return nil, err
 	}
-	return arguments, nil
+	if err := json.Unmarshal([]byte(strings.TrimPrefix(body, "\ufeff")), &value); err != nil {
+		return nil, fmt.Errorf("--json is not JSON: %w", err)
+	}
+	return value, nil
 }
 
 // readBody joins the parts with &, as curl does.

@@ -19,8 +19,8 @@ const readLimit = 8<<20 + 1
 
 type pythonFlags struct {
 	runFlags
-	code, module string
-	stdin        bool
+	code, module, saveTo string
+	stdin                bool
 }
 
 func pythonCommand(flags *config.Flags) *cobra.Command {
@@ -41,16 +41,22 @@ its output. Flags after FILE are ours too, so put the program's own after --.
 			if err != nil {
 				return err
 			}
-			console, err := p.console(cmd, args, s)
+			program, err := p.program(cmd, args, s)
 			if err != nil {
 				return err
 			}
 			ctx := interruptible()
-			result, err := runOnce(ctx, s, p.call("python", console))
+			console := &plugin.Console{NoTimeout: s.Timeout.None()}
+			if p.stdin {
+				console.Stdin = ourStdin()
+			}
+			result, err := runOnce(ctx, s, func(session *plugin.Session) (runAnswer, error) {
+				return session.Python(ctx, p.caller(console), *program)
+			})
 			if err != nil {
 				return err
 			}
-			if result.Value.(*plugin.Run).ReadInput && inputIsWaiting() {
+			if result.Value.ReadInput && inputIsWaiting() {
 				note("the program read an empty stdin, though input is waiting; -i gives it that input")
 			}
 			return p.report(ctx, result)
@@ -60,17 +66,14 @@ its output. Flags after FILE are ours too, so put the program's own after --.
 	f.StringVarP(&p.code, "code", "c", "", "the program's `SOURCE`")
 	f.StringVarP(&p.module, "module", "m", "", "run a `MODULE`, as python -m does")
 	f.BoolVarP(&p.stdin, "stdin", "i", false, "give the program our stdin, which is otherwise left unread")
-	f.StringVar(&p.SaveTo, "save-to", "", "save the source to `FILE` first")
+	f.StringVar(&p.saveTo, "save-to", "", "save the source to `FILE` first")
 	p.register(f)
 	return cmd
 }
 
-// console says what to run, with which arguments and input.
-func (p *pythonFlags) console(cmd *cobra.Command, args []string, s *config.Settings) (*plugin.Console, error) {
-	console := &plugin.Console{Source: []byte(p.code), Module: p.module, Args: args, NoTimeout: s.Timeout.None()}
-	if p.stdin {
-		console.Stdin = ourStdin()
-	}
+// program says what to run, and with which arguments.
+func (p *pythonFlags) program(cmd *cobra.Command, args []string, s *config.Settings) (*plugin.PythonArgs, error) {
+	program := &plugin.PythonArgs{Code: p.code, Module: p.module, Args: args, SaveTo: p.saveTo, RunArgs: p.RunArgs}
 	hasCode, hasModule := cmd.Flags().Changed("code"), cmd.Flags().Changed("module")
 	switch {
 	case hasCode && hasModule:
@@ -80,31 +83,31 @@ func (p *pythonFlags) console(cmd *cobra.Command, args []string, s *config.Setti
 	case hasModule && p.module == "":
 		return nil, errors.New("-m needs the name of a module")
 	case hasCode || hasModule:
-		return console, nil
+		return program, nil
 	case p.stdin && (len(args) == 0 || args[0] == "-"):
 		return nil, errors.New("with -i, stdin is the program's input; give the program as FILE, -c or -m")
 	}
 	var err error
-	if console.Source, err = readSource(args); err != nil || len(args) == 0 {
-		return console, err
+	if program.Code, err = readSource(args); err != nil || len(args) == 0 {
+		return program, err
 	}
-	console.File, console.Args = args[0], args[1:]
-	if info, err := os.Stat(console.File); err != nil || !info.Mode().IsRegular() || console.File == "-" {
-		console.File = ""
+	program.File, program.Args = args[0], args[1:]
+	if info, err := os.Stat(program.File); err != nil || !info.Mode().IsRegular() || program.File == "-" {
+		program.File = ""
 	} else if s.Workspace != "" || p.Workdir != "" { // The program starts elsewhere than we do.
-		console.File, _ = filepath.Abs(console.File)
+		program.File, _ = filepath.Abs(program.File)
 	}
-	return console, nil
+	return program, nil
 }
 
-func readSource(files []string) ([]byte, error) {
+func readSource(files []string) (string, error) {
 	file, err := openInput(files, "the program")
 	if err != nil {
-		return nil, err
+		return "", err
 	}
 	source, err := io.ReadAll(io.LimitReader(file, readLimit))
 	if bytes.IndexByte(source, 0) >= 0 {
-		return nil, errors.New("the program has NUL bytes, so it is UTF-16 or not text; save it as UTF-8")
+		return "", errors.New("the program has NUL bytes, so it is UTF-16 or not text; save it as UTF-8")
 	}
-	return source, err
+	return string(source), err
 }

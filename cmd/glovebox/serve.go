@@ -64,7 +64,7 @@ func serveStdio(s *config.Settings) error {
 		return serveInRoot(s, options, refused)
 	}
 	ctx := interruptible()
-	session, end, err := pooled(s, true, nil)
+	session, end, err := pooled(s, true)
 	if err != nil {
 		return err
 	}
@@ -93,7 +93,7 @@ func serveInRoot(s *config.Settings, options mcpserver.Options, refused error) e
 	ctx, giveUp := context.WithCancel(interruptible())
 	defer giveUp()
 	// This session runs nothing. It checks the settings, and describes the tools without naming a workspace.
-	unplaced, end, err := pooled(s, true, nil)
+	unplaced, end, err := pooled(s, true)
 	if err != nil {
 		return err
 	}
@@ -109,7 +109,7 @@ func serveInRoot(s *config.Settings, options mcpserver.Options, refused error) e
 		}
 		placed := *s
 		placed.Workspace = folder
-		session, end, err := pooled(&placed, true, nil)
+		session, end, err := pooled(&placed, true)
 		if err != nil {
 			return nil, err
 		}

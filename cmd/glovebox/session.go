@@ -1,8 +1,6 @@
 package main
 
 import (
-	"context"
-
 	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/backend/native"
 	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/config"
@@ -35,12 +33,9 @@ func oneShot(s *config.Settings) (*plugin.Session, error) {
 	return plugin.New(c)
 }
 
-// An admitter is a [plugin.Config.Admit].
-type admitter = func(context.Context) (release func(), err error)
-
 // pooled returns a session for many calls, and the function that ends it. With oneUser, the calls are one person's
 // work: each can read the outputs of the others, and has the host's time zone.
-func pooled(s *config.Settings, oneUser bool, admit admitter) (*plugin.Session, func(), error) {
+func pooled(s *config.Settings, oneUser bool) (*plugin.Session, func(), error) {
 	if s.Timeout.None() {
 		return nil, nil, config.ErrNoTimeout
 	}
@@ -53,7 +48,7 @@ func pooled(s *config.Settings, oneUser bool, admit admitter) (*plugin.Session, 
 	}
 	refuseToSuspend()
 	pool := backend.NewPool(c.Backend, backend.PoolOptions{Size: s.Pool, Fork: s.Fork})
-	c.Backend, c.ShareOutputs, c.HostZone, c.Admit = pool, oneUser, oneUser, admit
+	c.Backend, c.ShareOutputs, c.HostZone = pool, oneUser, oneUser
 	session, err := plugin.New(c)
 	if err != nil {
 		return nil, nil, err

@@ -139,12 +139,11 @@ func tryProgram(ctx context.Context, c plugin.Config) error {
 		return err
 	}
 	defer session.Close()
-	const arguments = `{"code": "import os; os.listdir()"}`
-	result, err := session.Call(ctx, plugin.Call{Tool: "python", Arguments: []byte(arguments)})
+	result, err := session.Python(ctx, plugin.Caller{}, plugin.PythonArgs{Code: "import os; os.listdir()"})
 	if err != nil {
 		return err
 	}
-	if run := result.Value.(*plugin.Run); run.ExitCode == nil || *run.ExitCode != 0 {
+	if run := result.Value; run.ExitCode == nil || *run.ExitCode != 0 {
 		return fmt.Errorf("a one-line program failed: %s", result.Text)
 	}
 	return nil

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -57,12 +56,12 @@ func runTrial(ctx context.Context, s *config.Settings, b backend.Backend, info b
 		return trial{}, err
 	}
 	defer session.Close()
-	arguments, _ := json.Marshal(map[string]any{"code": trialProgram, "args": []policy.Mode{c.Policy.Mode}})
-	answer, err := session.Call(ctx, plugin.Call{Tool: "python", Arguments: arguments})
+	program := plugin.PythonArgs{Code: trialProgram, Args: []string{string(c.Policy.Mode)}}
+	answer, err := session.Python(ctx, plugin.Caller{}, program)
 	if err != nil {
 		return trial{}, err
 	}
-	run := answer.Value.(*plugin.Run)
+	run := answer.Value
 	if run.ExitCode == nil || *run.ExitCode != 0 {
 		stderr := strings.TrimSpace(run.Stderr.Text)
 		lastLine := stderr[strings.LastIndex(stderr, "\n")+1:]

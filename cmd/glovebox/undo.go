@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -27,12 +26,8 @@ too, so a second one takes the first back; to go further back, name the runs.`,
 				return err
 			}
 			defer session.Close()
-			given, err := json.Marshal(map[string]any{"run_id": runNamed(args), "paths": paths})
-			if err != nil {
-				return err
-			}
-			call := plugin.Call{Tool: "undo", Arguments: given, Console: &plugin.Console{}}
-			answer, err := session.Call(interruptible(), call)
+			person := plugin.Caller{Console: &plugin.Console{}}
+			answer, err := session.Undo(interruptible(), person, plugin.UndoArgs{RunID: runNamed(args), Paths: paths})
 			if err != nil {
 				return err
 			}

@@ -1,226 +1,209 @@
-// Package arguments decodes a tool's arguments. It gathers everything that is wrong with them, so that one retry
-// mends a call.
+// Package arguments decodes a tool's JSON arguments into a struct, and describes that struct as a JSON Schema. So each
+// argument is declared once, as a field with these tags:
 //
-// Some models fill in every optional argument. So one that is null, "", [] or {} counts as absent.
+//	json      its name; a field with "-" is for Go callers alone
+//	help      its description for a model
+//	enum      the values that the schema lists
+//	required  "true" if the schema demands it
+//	max       the most entries in a list; by default 10,000
+//
+// The tool itself checks enum and required, since Go callers skip the decoding. A [time.Duration] is a number of
+// milliseconds.
+//
+// Some models fill in every optional argument, so one that is null, "", [] or {} counts as absent. A pointer tells ""
+// and 0 from absent. Others send every argument as a string, so "5000", "false" and "[1]" are taken as meant.
 package arguments
 
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
-
-	"github.com/hashicorp/go-multierror"
 )
 
 const (
 	// maxMembers bounds the members of one object. No tool has nearly so many arguments.
 	maxMembers = 1000
-	// maxFaults bounds the faults that one refusal names.
-	maxFaults = 10
+	maxEntries = 10000
 )
 
-// Faults gathers what is wrong with some input. The zero value has none.
-type Faults struct{ all *multierror.Error }
-
-// Add records one fault.
-func (f *Faults) Add(format string, args ...any) {
-	f.all = multierror.Append(f.all, fmt.Errorf(format, args...))
+// Decode fills the struct that into points to. It goes on after a fault, so that one retry can mend a call. No text at
+// all is an empty object.
+func Decode(text json.RawMessage, into any, faults *Faults) {
+	text = bytes.TrimSpace(text)
+	if len(text) > 0 && string(text) != "null" {
+		decoder{faults}.object("", text, reflect.ValueOf(into).Elem())
+	}
 }
 
-// Err returns the first few faults as one error, or nil if there are none.
-func (f *Faults) Err() error {
-	if f.all == nil {
-		return nil
+// Empty reports whether a value counts as absent.
+func Empty(value json.RawMessage) bool {
+	if len(value) == 0 || string(value) == "null" || string(value) == `""` {
+		return true
 	}
-	f.all.ErrorFormat = func(faults []error) string {
-		named := errors.Join(faults[:min(len(faults), maxFaults)]...)
-		return strings.ReplaceAll(named.Error(), "\n", "; ")
-	}
-	return f.all
+	return (value[0] == '[' || value[0] == '{') && len(bytes.TrimSpace(value[1:len(value)-1])) == 0
 }
 
-// An Object hands out the members of a JSON object, and records a fault for each that has the wrong type.
-type Object struct {
-	*Faults
-	// path names this object in faults, such as "auth.". It is empty for the arguments themselves.
-	path    string
-	members map[string]json.RawMessage
-	asked   []string
+// A decoder's methods take valid JSON, and the path by which a fault names it, such as cases[0].stdin.
+type decoder struct{ *Faults }
+
+func (d decoder) value(path string, text json.RawMessage, into reflect.Value, limit int) {
+	if text == nil || string(text) == "null" {
+		return
+	}
+	if custom, ok := into.Addr().Interface().(json.Unmarshaler); ok {
+		if err := custom.UnmarshalJSON(text); err != nil {
+			d.Add("%s %w", path, err)
+		}
+		return
+	}
+	kind := into.Kind()
+	if kind != reflect.String && kind != reflect.Pointer {
+		text = unquoted(text)
+	}
+	switch {
+	case kind == reflect.Pointer:
+		if into.Type().Elem().Kind() == reflect.String || !Empty(text) {
+			into.Set(reflect.New(into.Type().Elem()))
+			d.value(path, text, into.Elem(), limit)
+		}
+	case kind == reflect.Slice && text[0] == '[':
+		d.list(path, text, into, limit)
+	case Empty(text):
+	case kind == reflect.Struct:
+		d.object(path, text, into)
+	case kind == reflect.Map:
+		d.dictionary(path, text, into)
+	case into.Type() == reflect.TypeFor[time.Duration]():
+		d.milliseconds(path, text, into)
+	case json.Unmarshal(text, into.Addr().Interface()) != nil:
+		d.Add("%s must be %s", path, inWords(into.Type()))
+	}
 }
 
-// Parse starts on a call's arguments. No text at all is an empty object.
-func Parse(text json.RawMessage) *Object {
-	o := &Object{Faults: &Faults{}}
-	if len(bytes.TrimSpace(text)) > 0 {
-		o.read("the arguments", text)
+// unquoted returns the number, boolean, list or object that a string holds, or else text as it is.
+func unquoted(text json.RawMessage) json.RawMessage {
+	var inner string
+	if text[0] != '"' || json.Unmarshal(text, &inner) != nil {
+		return text
 	}
-	return o
+	switch inner = strings.TrimSpace(inner); {
+	case strings.EqualFold(inner, "true"), strings.EqualFold(inner, "false"):
+		return []byte(strings.ToLower(inner))
+	case json.Valid([]byte(inner)) && inner[0] != '"':
+		return []byte(inner)
+	}
+	return text
 }
 
-// read takes the members one at a time, so that it can stop as soon as there are too many.
-func (o *Object) read(what string, text json.RawMessage) {
-	o.members = map[string]json.RawMessage{}
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	first, err := decoder.Token()
-	if err == nil && first == nil {
-		return // It is null.
+func inWords(t reflect.Type) string {
+	if t.Kind() == reflect.Slice && t.Elem().Kind() == reflect.String {
+		return "a list of strings"
 	}
-	valid := first == json.Delim('{')
-	for count := 0; valid && decoder.More(); count++ {
-		if count == maxMembers {
-			names := slices.Sorted(maps.Keys(o.members))
-			o.Add("%s cannot have over %d members; these begin %.40q", what, maxMembers, names[:3])
-			o.members = nil
+	return map[string]string{
+		"string": "a string", "boolean": "true or false", "number": "a number", "integer": "a whole number",
+		"array": "a list",
+	}[describe(t).Type]
+}
+
+func (d decoder) milliseconds(path string, text json.RawMessage, into reflect.Value) {
+	const thirtyYears = 1e12 // Much more than this would overflow a Duration.
+	var ms float64
+	switch {
+	case json.Unmarshal(text, &ms) != nil:
+		d.Add("%s must be a number", path)
+	case ms < 0:
+		d.Add("%s must be positive", path)
+	case ms > 0:
+		into.SetInt(int64(min(max(ms, 1), thirtyYears)) * int64(time.Millisecond))
+	}
+}
+
+// list takes the entries one at a time, so that it can stop as soon as there are too many.
+func (d decoder) list(path string, text json.RawMessage, into reflect.Value, limit int) {
+	list := reflect.MakeSlice(into.Type(), 0, 0)
+	stream := json.NewDecoder(bytes.NewReader(text))
+	for _, _ = stream.Token(); stream.More(); {
+		var entry json.RawMessage
+		_ = stream.Decode(&entry)
+		switch {
+		case list.Len() == limit:
+			d.Add("%s %w of %d entries", path, ErrTooMany, limit)
+			return
+		case into.Type().Elem().Kind() == reflect.String && entry[0] != '"':
+			d.Add("%s must be a list of strings", path)
 			return
 		}
+		item := reflect.New(into.Type().Elem()).Elem()
+		d.value(fmt.Sprintf("%s[%d]", path, list.Len()), entry, item, maxEntries)
+		list = reflect.Append(list, item)
+	}
+	into.Set(list)
+}
+
+func (d decoder) object(path string, text json.RawMessage, into reflect.Value) {
+	members := d.members(path, text)
+	if path != "" {
+		path += "."
+	}
+	var known []string
+	for name, field := range fieldsOf(into.Type()) {
+		limit, err := strconv.Atoi(field.Tag.Get("max"))
+		if err != nil {
+			limit = maxEntries
+		}
+		d.value(path+name, members[name], into.FieldByIndex(field.Index), limit)
+		known = append(known, name)
+		delete(members, name)
+	}
+	for _, name := range slices.Sorted(maps.Keys(members)) {
+		slices.Sort(known)
+		d.Add("there is no argument %.40q (there are: %s)", path+name, strings.Join(known, ", "))
+	}
+}
+
+// dictionary decodes an object whose keys are the caller's own, such as headers.
+func (d decoder) dictionary(path string, text json.RawMessage, into reflect.Value) {
+	members := d.members(path, text)
+	into.Set(reflect.MakeMap(into.Type()))
+	for _, name := range slices.Sorted(maps.Keys(members)) {
+		if string(members[name]) != "null" {
+			item := reflect.New(into.Type().Elem()).Elem()
+			d.value(fmt.Sprintf("%s[%.100q]", path, name), members[name], item, maxEntries)
+			into.SetMapIndex(reflect.ValueOf(name).Convert(into.Type().Key()), item)
+		}
+	}
+}
+
+// members splits an object, whose syntax it checks. It stops as soon as there are too many.
+func (d decoder) members(path string, text json.RawMessage) map[string]json.RawMessage {
+	if path == "" {
+		path = whole
+	}
+	members := map[string]json.RawMessage{}
+	stream := json.NewDecoder(bytes.NewReader(text))
+	first, _ := stream.Token()
+	valid := first == json.Delim('{')
+	for count := 0; valid && stream.More(); count++ {
+		if count == maxMembers {
+			names := slices.Sorted(maps.Keys(members))
+			d.Add("%s cannot have over %d members; these begin %.40q", path, maxMembers, names[:min(len(names), 3)])
+			return nil
+		}
 		var value json.RawMessage
-		token, _ := decoder.Token()
+		token, _ := stream.Token()
 		name, named := token.(string)
-		if valid = named && decoder.Decode(&value) == nil; valid {
-			o.members[name] = value
-		}
+		valid = named && stream.Decode(&value) == nil
+		members[name] = value
 	}
-	if _, err := decoder.Token(); !valid || err != nil || len(bytes.TrimSpace(text[decoder.InputOffset():])) > 0 {
-		o.Add("%s must be a JSON object", what)
-		o.members = nil
-	}
-}
-
-// Raw returns a member as it was written, even if it is empty, or nil if it is missing or null.
-func (o *Object) Raw(name string) json.RawMessage {
-	if !slices.Contains(o.asked, name) {
-		o.asked = append(o.asked, name)
-	}
-	if string(o.members[name]) == "null" {
+	if _, err := stream.Token(); !valid || err != nil || stream.InputOffset() < int64(len(text)) {
+		d.Add("%s must be a JSON object", path)
 		return nil
 	}
-	return o.members[name]
-}
-
-// Has reports whether a member is there and is not empty.
-func (o *Object) Has(name string) bool {
-	value := o.Raw(name)
-	if len(value) == 0 || string(value) == `""` {
-		return false
-	}
-	return value[0] != '[' && value[0] != '{' || len(bytes.TrimSpace(value[1:len(value)-1])) > 0
-}
-
-// decode returns a member's value, or the zero value if it is absent or is not what kind says.
-func decode[T any](o *Object, name, kind string) (value T, ok bool) {
-	if !o.Has(name) {
-		return value, false
-	}
-	if json.Unmarshal(o.members[name], &value) != nil {
-		o.Add("%s%s must be %s", o.path, name, kind)
-		return *new(T), false
-	}
-	return value, true
-}
-
-// String returns a member that is text.
-func (o *Object) String(name string) string {
-	value, _ := decode[string](o, name, "a string")
-	return value
-}
-
-// Bool returns a member that is true or false.
-func (o *Object) Bool(name string) bool {
-	value, _ := decode[bool](o, name, "true or false")
-	return value
-}
-
-// Number returns a member that is a number, and whether there is one.
-func (o *Object) Number(name string) (float64, bool) { return decode[float64](o, name, "a number") }
-
-// Strings returns a member that is a list of at most limit strings.
-func (o *Object) Strings(name string, limit int) []string {
-	var list []string
-	for _, item := range o.items(name, "a list of strings", limit) {
-		var text string
-		if item[0] != '"' || json.Unmarshal(item, &text) != nil {
-			o.Add("%s%s must be a list of strings", o.path, name)
-			return nil
-		}
-		list = append(list, text)
-	}
-	return list
-}
-
-// Objects returns a member that is a list of at most limit objects, whose faults are added to o's.
-func (o *Object) Objects(name string, limit int) []*Object {
-	var list []*Object
-	for i, item := range o.items(name, "a list of objects", limit) {
-		list = append(list, o.inner(fmt.Sprintf("%s[%d]", name, i), item))
-	}
-	return list
-}
-
-// ErrTooMany is among the faults when a list is past its limit.
-var ErrTooMany = errors.New("is over the limit")
-
-func (o *Object) items(name, kind string, limit int) (items []json.RawMessage) {
-	if !o.Has(name) {
-		return nil
-	}
-	decoder := json.NewDecoder(bytes.NewReader(o.members[name]))
-	if first, _ := decoder.Token(); first != json.Delim('[') {
-		o.Add("%s%s must be %s", o.path, name, kind)
-		return nil
-	}
-	for decoder.More() {
-		if len(items) == limit {
-			o.Add("%s%s %w of %d entries", o.path, name, ErrTooMany, limit)
-			return nil
-		}
-		var item json.RawMessage
-		_ = decoder.Decode(&item) // read has checked the syntax.
-		items = append(items, item)
-	}
-	return items
-}
-
-// Object returns a member that is an object, whose faults are added to o's, or nil if it is absent.
-func (o *Object) Object(name string) *Object {
-	if !o.Has(name) {
-		return nil
-	}
-	return o.inner(name, o.members[name])
-}
-
-func (o *Object) inner(name string, text json.RawMessage) *Object {
-	inner := &Object{Faults: o.Faults, path: o.path + name + "."}
-	inner.read(o.path+name, text)
-	return inner
-}
-
-// Names lists the members in order, for an object whose keys are the caller's own, such as headers.
-func (o *Object) Names() []string { return slices.Sorted(maps.Keys(o.members)) }
-
-// Milliseconds returns a member that is a timeout, or zero if it is absent or zero.
-func (o *Object) Milliseconds(name string) time.Duration {
-	ms, _ := o.Number(name)
-	if ms < 0 {
-		o.Add("%s%s must be positive", o.path, name)
-	}
-	if ms <= 0 {
-		return 0
-	}
-	const thirtyYears = 1e12 // More than this would overflow a Duration.
-	return time.Duration(min(max(ms, 1), thirtyYears)) * time.Millisecond
-}
-
-// RejectUnknown records a fault for each member that nothing has asked for. Call it after reading the rest.
-func (o *Object) RejectUnknown() {
-	known := strings.Join(slices.Sorted(slices.Values(o.asked)), ", ")
-	for _, name := range o.Names() {
-		if !slices.Contains(o.asked, name) {
-			o.Add("there is no argument %.40q (there are: %s)", o.path+name, known)
-		}
-	}
+	return members
 }

@@ -15,7 +15,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/glovebox-sh/glovebox/internal/origin"
 	"github.com/glovebox-sh/glovebox/internal/plainjson"
 	"github.com/glovebox-sh/glovebox/plugin/internal/gate"
 	"github.com/glovebox-sh/glovebox/plugin/internal/refusal"
@@ -39,6 +38,12 @@ type Log struct {
 	Mask func(string) string
 }
 
+// An Origin is what the lines of a team server's request say of it.
+type Origin struct {
+	// ID is the request's, Client is an IP address, and Token is the name of the token that was shown.
+	ID, Client, Token string
+}
+
 // A Record gathers what the log says of one call. It is safe for concurrent use.
 type Record struct {
 	began time.Time
@@ -52,7 +57,7 @@ type Record struct {
 }
 
 // NewRecord begins the record of a call from what is known of it at once. Nothing is written yet.
-func (l Log) NewRecord(from origin.Origin, known Line) *Record {
+func (l Log) NewRecord(from Origin, known Line) *Record {
 	known.Version, known.Tenant = version, l.Tenant
 	known.ID, known.Client, known.Token = cmp.Or(from.ID, rand.Text()), from.Client, from.Token
 	return &Record{began: time.Now(), log: l, line: known, seen: map[Decision]bool{}}

@@ -4,14 +4,13 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/glovebox-sh/glovebox/internal/origin"
 	"github.com/glovebox-sh/glovebox/plugin/internal/gate"
 )
 
 func TestRefusalsCannotCrowdOutWhatWasReached(t *testing.T) {
 	var last Line
 	log := Log{Observe: func(line Line) { last = line }, Mask: func(s string) string { return s }}
-	record := log.NewRecord(origin.Origin{}, Line{})
+	record := log.NewRecord(Origin{}, Line{})
 	for n := range 120 {
 		for range 2 {
 			record.AddDecision(gate.Decision{Target: fmt.Sprintf("refused%d:80", n%110), Reason: "no rule"})

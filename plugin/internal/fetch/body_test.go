@@ -108,7 +108,7 @@ func BenchmarkGiB(b *testing.B) {
 			options := Options{Create: func(string) (File, error) { return new(meter), nil }}
 			b.ReportAllocs()
 			for b.Loop() {
-				result := r.Do(b.Context(), arguments, options)
+				result := r.call(arguments, options)
 				if !result.OK {
 					b.Fatal(result.Text())
 				}

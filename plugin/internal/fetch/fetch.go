@@ -6,7 +6,6 @@ package fetch
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -17,11 +16,11 @@ import (
 	"sync"
 	"time"
 
+	"github.com/glovebox-sh/glovebox/plugin/internal/arguments"
 	"github.com/glovebox-sh/glovebox/plugin/internal/gate"
 )
 
 const (
-	maxArguments = 16 << 20
 	maxURL       = 64 << 10
 	maxRead      = 64 << 20
 	maxSave      = 1 << 30
@@ -67,9 +66,9 @@ func (c *Client) Mask(text string) string {
 	return string(masked)
 }
 
-// Do runs one call. Every failure is a Result.
-func (c *Client) Do(ctx context.Context, arguments json.RawMessage, options Options) *Result {
-	response, err := c.do(ctx, arguments, options)
+// Do runs one call, unless faults has any or its arguments add to them. Every failure is a Result.
+func (c *Client) Do(ctx context.Context, args Args, faults *arguments.Faults, options Options) *Result {
+	response, err := c.do(ctx, args, faults, options)
 	if err == nil {
 		return &Result{OK: true, Response: response}
 	}
@@ -105,9 +104,9 @@ func codeOf(err error) gate.Code {
 // show masks text from outside, and makes it valid UTF-8.
 func (c *Client) show(text string) string { return strings.ToValidUTF8(c.Mask(text), "\uFFFD") }
 
-func (c *Client) do(ctx context.Context, arguments json.RawMessage, options Options) (*Response, error) {
-	req, err := c.parse(arguments)
-	if err != nil {
+func (c *Client) do(ctx context.Context, args Args, faults *arguments.Faults, options Options) (*Response, error) {
+	req := c.parse(args, faults)
+	if err := faults.Err(); err != nil {
 		return nil, fail(gate.Invalid, "%v", err)
 	}
 	observe := func(d gate.Decision) {

@@ -21,6 +21,7 @@ import (
 	"github.com/google/jsonschema-go/jsonschema"
 	"github.com/mccutchen/go-httpbin/v2/httpbin"
 
+	"github.com/glovebox-sh/glovebox/plugin/internal/arguments"
 	"github.com/glovebox-sh/glovebox/plugin/internal/gate"
 	"github.com/glovebox-sh/glovebox/plugin/internal/schema"
 	"github.com/glovebox-sh/glovebox/policy"
@@ -94,7 +95,7 @@ func newRig(t testing.TB, handler http.HandlerFunc) *rig {
 // One that starts with ! must be absent. Every result must fit the schema.
 func (r *rig) check(arguments string, wants ...string) *Result {
 	r.t.Helper()
-	result := r.Do(r.t.Context(), json.RawMessage(arguments), Options{Create: func(path string) (File, error) {
+	result := r.call([]byte(arguments), Options{Create: func(path string) (File, error) {
 		r.file = new(memFile)
 		return r.file, map[string]error{"locked": fs.ErrPermission, "folder": fs.ErrInvalid}[path]
 	}})
@@ -102,7 +103,7 @@ func (r *rig) check(arguments string, wants ...string) *Result {
 	if err != nil {
 		r.t.Fatal(err)
 	}
-	validate(r.t, Output(), encoded)
+	validate(r.t, schema.Of(Result{}), encoded)
 	if text := result.Text(); len(text) >= 48_000 || !utf8.ValidString(text) {
 		r.t.Errorf("%s: bad text of %d bytes", arguments, len(text))
 	}
@@ -113,6 +114,16 @@ func (r *rig) check(arguments string, wants ...string) *Result {
 		}
 	}
 	return result
+}
+
+var inputSchema = arguments.Schema(&Args{})
+
+// call decodes the arguments as the tool does, and sends the request.
+func (r rig) call(text []byte, options Options) *Result {
+	var args Args
+	var faults arguments.Faults
+	arguments.Decode(text, &args, &faults)
+	return r.Do(r.t.Context(), args, &faults, options)
 }
 
 func validate(t testing.TB, described schema.Schema, encoded []byte) {
@@ -183,7 +194,7 @@ func TestRequests(t *testing.T) {
 		`{"url":"http://2130706433/"}`:                   {`"code":"denied"`, "--allow-net 127.0.0.1:80"},
 		`{"url":"http://2130706433:81/get"}`:             {`"status":200`},
 	} {
-		validate(t, Input(), []byte(arguments))
+		validate(t, inputSchema, []byte(arguments))
 		r.check(arguments, wants...)
 	}
 }
@@ -195,11 +206,11 @@ func TestBadCallsSendNothing(t *testing.T) {
 		`[`:                   {"JSON object"},
 		`{"url":"a.test"}`:    {"http://"},
 		`{"url":"file:///x"}`: {"http://"},
-		`{"url":1,"method":"TRACE","body":"x","json":0,"timeoutMs":-1,"maxBodyChars":"1","save_to":"x"}`: {
+		`{"url":1,"method":"TRACE","body":"x","json":0,"timeoutMs":-1,"maxBodyChars":"x","save_to":"x"}`: {
 			"url must", "method must", "both", "timeoutMs must", "maxBodyChars must", "no argument",
 		},
 		`{"url":"http://a.test","headers":{"A":"x\r\nB: y","C D":"x","E":{}}}`: {
-			"line break", "header name", "header E",
+			"line break", "header name", `headers["E"] must`,
 		},
 		`{"url":"http://a.test","auth":{"type":"bearer","token":"a\nb"}}`: {
 			"auth.token",

@@ -11,7 +11,7 @@ func TestComparisons(t *testing.T) {
 	tokens := func(tolerance float64) comparison {
 		return func(expected, got string) string { return compareTokens(expected, got, tolerance) }
 	}
-	untokenized := readComparison(arguments.Parse([]byte(`{"tolerance": 0.1}`)))
+	untokenized := readComparison(Args{Tolerance: 0.1}, &arguments.Faults{})
 	long := strings.Repeat("a", 500)
 	for _, c := range []struct {
 		compare             comparison

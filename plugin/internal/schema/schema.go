@@ -28,36 +28,12 @@ type Schema struct {
 // Properties are the members of an object, by name.
 type Properties = map[string]Schema
 
-// String describes text.
-func String(description string) Schema { return Schema{Type: "string", Description: description} }
-
-// Number describes a number.
-func Number(description string) Schema { return Schema{Type: "number", Description: description} }
-
-// Boolean describes true or false.
-func Boolean(description string) Schema { return Schema{Type: "boolean", Description: description} }
-
-// Enum describes text that is one of values.
-func Enum(description string, values ...string) Schema {
-	return Schema{Type: "string", Description: description, Enum: values}
-}
-
-// List describes a list of items.
-func List(description string, items Schema) Schema {
-	return Schema{Type: "array", Description: description, Items: &items}
-}
-
-// Object describes an object that has no members but properties.
-func Object(properties Properties, required ...string) Schema {
-	return Schema{Type: "object", Properties: properties, Required: required, AdditionalProperties: false}
-}
-
 // Of describes the JSON of a struct, so that a result and its schema cannot drift apart. A field's enum tag lists its
 // values. With several structs it describes whichever of them comes, as one object.
 func Of(first any, others ...any) Schema {
-	all := ofType(reflect.TypeOf(first))
+	all := OfType(reflect.TypeOf(first))
 	for _, other := range others {
-		next := ofType(reflect.TypeOf(other))
+		next := OfType(reflect.TypeOf(other))
 		maps.Copy(all.Properties, next.Properties)
 		all.Required = slices.DeleteFunc(all.Required, func(name string) bool {
 			return !slices.Contains(next.Required, name)
@@ -66,7 +42,8 @@ func Of(first any, others ...any) Schema {
 	return all
 }
 
-func ofType(t reflect.Type) Schema {
+// OfType describes the JSON that a value of type t encodes to.
+func OfType(t reflect.Type) Schema {
 	switch kind := t.Kind(); {
 	case t == reflect.TypeFor[json.RawMessage]():
 		return Schema{}
@@ -79,9 +56,9 @@ func ofType(t reflect.Type) Schema {
 	case kind == reflect.Float64:
 		return Schema{Type: "number"}
 	case kind == reflect.Pointer:
-		return ofType(t.Elem())
+		return OfType(t.Elem())
 	case kind == reflect.Slice:
-		return List("", ofType(t.Elem()))
+		return Schema{Type: "array", Items: new(OfType(t.Elem()))}
 	case kind == reflect.Map:
 		return Schema{Type: "object", AdditionalProperties: true}
 	}
@@ -101,7 +78,7 @@ func (s *Schema) addFields(t reflect.Type, always bool) {
 		case field.Anonymous:
 			s.addFields(field.Type, always)
 		case name != "" && name != "-":
-			property := ofType(field.Type)
+			property := OfType(field.Type)
 			if values := field.Tag.Get("enum"); values != "" {
 				property.Enum = strings.Split(values, ",")
 			}

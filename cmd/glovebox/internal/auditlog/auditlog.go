@@ -33,13 +33,6 @@ type log struct {
 	mu    sync.Mutex
 }
 
-// Create makes the file if it is missing. If that fails, so will Write.
-func (l *log) Create() {
-	if file, err := os.OpenFile(l.path, l.flags|os.O_EXCL, 0o600); err == nil {
-		_ = file.Close()
-	}
-}
-
 func (l *log) Write(line []byte) (int, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

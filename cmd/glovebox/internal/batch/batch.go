@@ -9,6 +9,8 @@ import (
 	"strings"
 	"sync"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/glovebox-sh/glovebox/internal/plainjson"
 	"github.com/glovebox-sh/glovebox/plugin"
 )
@@ -49,9 +51,10 @@ func Run(ctx context.Context, session *plugin.Session, in io.Reader, out *Output
 	}()
 
 	answers := make(chan numbered)
+	from := plugin.Caller{NoJobs: true, Admit: atMost(options.Jobs)}
 	var workers sync.WaitGroup
 	for range options.Jobs {
-		workers.Go(func() { work(ctx, session, lines, answers) })
+		workers.Go(func() { work(ctx, session, from, lines, answers) })
 	}
 	go func() {
 		workers.Wait()
@@ -112,7 +115,17 @@ func (s *streak) add(a answer) (length int) {
 	return s.length
 }
 
-func work(ctx context.Context, session *plugin.Session, lines <-chan line, answers chan<- numbered) {
+// atMost admits so many programs at a time, however many cases a line has.
+func atMost(programs int) func(context.Context, plugin.Admission) (func(), error) {
+	places := semaphore.NewWeighted(int64(programs))
+	return func(ctx context.Context, _ plugin.Admission) (func(), error) {
+		return func() { places.Release(1) }, places.Acquire(ctx, 1)
+	}
+}
+
+func work(
+	ctx context.Context, session *plugin.Session, from plugin.Caller, lines <-chan line, answers chan<- numbered,
+) {
 	for ctx.Err() == nil {
 		select {
 		case <-ctx.Done():
@@ -121,24 +134,24 @@ func work(ctx context.Context, session *plugin.Session, lines <-chan line, answe
 				return
 			}
 			// A line that was cut short gets no answer, so that --resume runs it.
-			if a := serve(ctx, session, next); ctx.Err() == nil || a.finished() {
+			if a := serve(ctx, session, from, next); ctx.Err() == nil || a.finished() {
 				answers <- numbered{next.order, a}
 			}
 		}
 	}
 }
 
-func serve(ctx context.Context, session *plugin.Session, l line) answer {
+func serve(ctx context.Context, session *plugin.Session, from plugin.Caller, l line) answer {
 	a, err := answer{ID: l.ID, Task: l.Task, Digest: l.digest}, l.err
 	var result *plugin.Result
 	if err == nil {
-		result, err = session.Call(ctx, plugin.Call{Tool: l.Tool, Arguments: l.Arguments, NoJobs: true})
+		result, err = session.Call(ctx, plugin.Call{Tool: l.Tool, Arguments: l.Arguments, Caller: from})
 	}
 	if refused, ok := errors.AsType[*plugin.Error](err); ok {
 		if refused.Code == "not_found" { // The line names no tool that is offered.
 			refused.Code = "invalid"
 		}
-		a.Error = &failure{refused.Code, fmt.Sprintf("line %d: %v", l.number, refused)}
+		a.Error = &failure{string(refused.Code), fmt.Sprintf("line %d: %v", l.number, refused)}
 	} else {
 		a.Result, a.value = result.JSON, result.Value
 	}

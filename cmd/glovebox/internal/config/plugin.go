@@ -32,6 +32,9 @@ func (s *Settings) Plugin() (plugin.Config, error) {
 	if s.AuditLog != "" {
 		c.Audit = auditlog.New(s.AuditLog)
 	}
+	if s.AuditLog != "-" {
+		c.AuditPath = s.AuditLog
+	}
 	return c, errors.Join(err, secretsErr)
 }
 

@@ -96,16 +96,17 @@ func (s scope) plain() *plugin.Scope {
 }
 
 func (s scope) call(req *mcp.CallToolRequest) plugin.Call {
-	call := plugin.Call{Tool: req.Params.Name, Arguments: req.Params.Arguments, Scope: s.plain(), NoJobs: !s.Can.Jobs}
+	call := plugin.Call{Tool: req.Params.Name, Arguments: req.Params.Arguments}
+	call.Caller = plugin.Caller{Scope: s.plain(), NoJobs: !s.Can.Jobs}
 	host := host{req.Session, s.Call}
 	if s.Can.Approve {
 		call.Approve = host.approve
 	}
 	if s.Can.Save {
-		call.Scope.Save = host.save
+		call.Caller.Scope.Save = host.save
 	}
 	if s.Can.Confine {
-		call.Scope.Confine = host.confine
+		call.Caller.Scope.Confine = host.confine
 	}
 	return call
 }

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/config"
-	"github.com/glovebox-sh/glovebox/internal/origin"
+	"github.com/glovebox-sh/glovebox/plugin"
 )
 
 // A grant is what one credential gives its holder. A reload makes each anew, and passes its life on.
@@ -30,7 +30,7 @@ type life struct {
 // A caller is who sent a request. Its grant is nil unless it has been authenticated.
 type caller struct {
 	*grant
-	origin origin.Origin
+	origin plugin.Origin
 	// claimed is the tenant whose token the caller showed, even if it has expired.
 	claimed string
 	// token is what the caller showed, for passing its request to another replica.
@@ -39,13 +39,16 @@ type caller struct {
 	forwarded bool
 	// patient callers wait where others would get 429.
 	patient bool
+	// answered ends once the request has been answered, and bodySize is how much of the budgets its body holds.
+	answered context.Context
+	bodySize int64
 }
 
 type callerKey struct{}
 
-// attach lets the code below a request, down to the audit log, know whom it serves.
+// attach lets the handlers of a request, and those of the MCP SDK, know whom it serves.
 func (c *caller) attach(ctx context.Context) context.Context {
-	return context.WithValue(origin.With(ctx, c.origin), callerKey{}, c)
+	return context.WithValue(ctx, callerKey{}, c)
 }
 
 func callerOf(ctx context.Context) *caller {
@@ -63,7 +66,7 @@ func (s *Server) newCaller(r *http.Request) *caller {
 		}
 	}
 	forwarded := s.options.Peers != nil && r.Header.Get(forwardedHeader) != ""
-	return &caller{origin: origin.Origin{ID: rand.Text(), Client: client}, forwarded: forwarded}
+	return &caller{origin: plugin.Origin{ID: rand.Text(), Client: client}, forwarded: forwarded}
 }
 
 // parseAddress returns the IP address in text, which may have a port.

@@ -3,13 +3,16 @@ package server
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
-	"slices"
-	"strconv"
+	"io/fs"
+	"os"
 	"time"
-	"unicode/utf8"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/glovebox-sh/glovebox/plugin"
 )
 
 // sharedBudget is for the large calls of all tenants, each of which may hold
@@ -19,98 +22,106 @@ const sharedBudget = maxRequest + 4<<20
 // readBody returns a call's whole body. A large call counts against its tenant's
 // and the server's budget until it is answered, since it is in memory till then.
 func (s *Server) readBody(x *exchange) (body []byte, err error) {
-	size := x.request.ContentLength
-	if size > maxRequest {
+	switch size := x.request.ContentLength; {
+	case size > maxRequest:
 		return nil, errTooLarge
-	}
-	if size <= stride { // or unknown
-		body, err = io.ReadAll(io.LimitReader(x, stride+1))
-	}
-	if size > stride || len(body) > stride {
-		if size < 0 {
-			size = maxRequest
+	case size >= 0:
+		body, err = s.readSized(x, x.hurried(), size)
+	default:
+		if body, err = io.ReadAll(io.LimitReader(x, stride+1)); len(body) > stride {
+			body, err = s.readUnsized(x, body)
 		}
-		if err := s.growBudget(x, size); err != nil {
+	}
+	if errors.As(err, new(problem)) || errors.As(err, new(*plugin.Error)) {
+		return nil, err
+	} else if errors.As(err, new(*fs.PathError)) {
+		return nil, fmt.Errorf("the request's body could not be stored: %w", errors.Unwrap(err))
+	} else if err != nil {
+		return nil, problem{"invalid", "the request's body did not arrive whole: " + err.Error()}
+	}
+	return bytes.TrimPrefix(body, []byte("\ufeff")), nil
+}
+
+func (s *Server) readSized(x *exchange, from io.Reader, size int64) ([]byte, error) {
+	if size > stride {
+		if err := s.reserve(x.request.Context(), x.caller, size); err != nil {
 			return nil, err
 		}
-		body, err = x.readLarge(slices.Grow(body, int(size)+stride))
+		x.caller.bodySize = size
 	}
-	if err != nil && !errors.As(err, new(problem)) {
-		return nil, problem{"invalid", "the request's body did not arrive whole: " + err.Error()}
-	} else if err != nil {
+	body := bytes.NewBuffer(make([]byte, 0, size+bytes.MinRead))
+	_, err := body.ReadFrom(from)
+	return body.Bytes(), err
+}
+
+// readUnsized reads a chunked body to a file first, so that it asks the budgets for no more than it needs.
+func (s *Server) readUnsized(x *exchange, start []byte) ([]byte, error) {
+	t := x.caller.tenant
+	if err := s.acquire(x.request.Context(), x.caller, t.spool, 1); err != nil {
 		return nil, err
 	}
-	if int64(len(body)) < x.held {
-		body = slices.Clone(body)
-		s.shrinkBudget(x, int64(len(body)))
+	defer t.spool.Release(1)
+	if err := os.MkdirAll(t.config.StateDir, 0o700); err != nil {
+		return nil, err
 	}
-	body = bytes.TrimPrefix(body, []byte("\ufeff"))
-	return body, s.growBudget(x, resultSize(body))
+	file, err := os.CreateTemp(t.config.StateDir, "body-")
+	if err != nil {
+		return nil, err
+	}
+	if os.Remove(file.Name()) != nil { // Windows cannot remove an open file.
+		defer os.Remove(file.Name())
+	}
+	defer file.Close()
+	size, err := io.Copy(file, io.LimitReader(io.MultiReader(bytes.NewReader(start), x.hurried()), maxRequest+1))
+	if err != nil {
+		return nil, err
+	} else if size > maxRequest {
+		return nil, errTooLarge
+	}
+	return s.readSized(x, io.NewSectionReader(file, 0, size), size)
 }
 
-func (x *exchange) readLarge(start []byte) ([]byte, error) {
-	// The budget is shared, so even a steady trickle may not hold it for long.
-	body, deadline := bytes.NewBuffer(start), time.Now().Add(4*x.timeout)
-	for x.credit = 0; x.unread; {
-		switch _, err := body.ReadFrom(io.LimitReader(x, stride/2)); {
-		case err != nil:
-			return nil, err
-		case body.Len() > maxRequest:
-			return nil, errTooLarge
-		case x.unread && time.Now().After(deadline):
-			return nil, errSlow
+// hurried returns the request's body, with a limit on how long all of it may take from the first read. The budgets are
+// shared, so even a steady trickle may not hold them for long.
+func (x *exchange) hurried() io.Reader {
+	var deadline time.Time
+	return readerFunc(func(p []byte) (int, error) {
+		if deadline.IsZero() {
+			x.credit, deadline = 0, time.Now().Add(4*x.timeout)
+		} else if x.unread && time.Now().After(deadline) {
+			return 0, errSlow
 		}
-	}
-	return body.Bytes(), nil
+		return x.Read(p)
+	})
 }
 
-// growBudget waits until the exchange holds at least size of the budgets.
-func (s *Server) growBudget(x *exchange, size int64) error {
-	if size <= max(x.held, stride) {
+type readerFunc func([]byte) (int, error)
+
+func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
+
+// reserve holds size more of the tenant's and the server's budget, until c has been answered.
+func (s *Server) reserve(ctx context.Context, c *caller, size int64) error {
+	if size <= stride {
 		return nil
 	}
-	ctx := x.request.Context()
-	if !x.caller.patient {
+	for _, budget := range []*semaphore.Weighted{c.tenant.bodies, s.bodies} {
+		if err := s.acquire(ctx, c, budget, size); err != nil {
+			return err
+		}
+		context.AfterFunc(c.answered, func() { budget.Release(size) })
+	}
+	return nil
+}
+
+// acquire waits for a share of a budget, for as long as c can be kept waiting.
+func (s *Server) acquire(ctx context.Context, c *caller, budget *semaphore.Weighted, share int64) error {
+	if !c.patient {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, x.timeout)
+		ctx, cancel = context.WithTimeout(ctx, s.options.clientTimeout)
 		defer cancel()
 	}
-	if more := size - x.held; x.caller.tenant.bodies.Acquire(ctx, more) == nil {
-		if s.bodies.Acquire(ctx, more) == nil {
-			x.held = size
-			return nil
-		}
-		x.caller.tenant.bodies.Release(more)
+	if budget.Acquire(ctx, share) != nil {
+		return busy("it holds as many large calls as it may")
 	}
-	return busy("it holds as many large calls as it may")
-}
-
-func (s *Server) shrinkBudget(x *exchange, size int64) {
-	if less := x.held - size; less > 0 {
-		x.caller.tenant.bodies.Release(less)
-		s.bodies.Release(less)
-		x.held = size
-	}
-}
-
-// resultSize finds the one argument by which a small call asks for a large
-// result, in a REST body or an MCP message.
-func resultSize(body []byte) int64 {
-	var call struct {
-		MaxBodyChars greatest
-		Params       struct {
-			Arguments struct{ MaxBodyChars greatest }
-		}
-	}
-	_ = json.Unmarshal(body, &call) // the tool says what is wrong
-	return int64(min(max(call.MaxBodyChars, call.Params.Arguments.MaxBodyChars)*utf8.UTFMax, maxRequest))
-}
-
-// greatest keeps the greatest of the numbers that a repeated key gives.
-type greatest float64
-
-func (g *greatest) UnmarshalJSON(text []byte) error {
-	number, _ := strconv.ParseFloat(string(text), 64)
-	*g = max(*g, greatest(number))
 	return nil
 }

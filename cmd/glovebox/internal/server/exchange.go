@@ -53,10 +53,9 @@ type exchange struct {
 	control *http.ResponseController
 	body    io.Reader
 	timeout time.Duration
-	credit  int   // bytes that may be read before the deadline moves
-	unread  bool  // the body's end has not been seen
-	broken  bool  // and never will be
-	held    int64 // of the budgets for large calls
+	credit  int  // bytes that may be read before the deadline moves
+	unread  bool // the body's end has not been seen
+	broken  bool // and never will be
 	status  int
 }
 
@@ -146,7 +145,7 @@ func (x *exchange) fail(err error) {
 	if !ours {
 		p = problem{"unavailable", err.Error()}
 		if coded, ok := errors.AsType[*plugin.Error](err); ok {
-			p.Code = coded.Code
+			p.Code = string(coded.Code)
 		}
 	}
 	status := cmp.Or(statuses()[p.Code], http.StatusServiceUnavailable)

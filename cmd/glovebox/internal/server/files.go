@@ -18,7 +18,8 @@ func (*Server) getFile(x *exchange) error {
 	if x.parameter == "" || strings.HasSuffix(x.parameter, "/") {
 		return listFolder(x)
 	}
-	return x.caller.tenant.session.ReadFile(x.request.Context(), x.parameter, func(content io.ReadSeeker) {
+	c := x.caller
+	return c.tenant.session.ReadFile(x.request.Context(), c.origin, x.parameter, func(content io.ReadSeeker) {
 		// Programs write these files, so none is offered as a type that a browser runs.
 		x.Header().Set("Content-Type", "application/octet-stream")
 		if strings.HasSuffix(x.parameter, ".png") {
@@ -34,7 +35,8 @@ func (*Server) getFile(x *exchange) error {
 
 func listFolder(x *exchange) error {
 	after := x.request.URL.Query().Get("after")
-	found, err := x.caller.tenant.session.ListFolder(x.request.Context(), x.parameter, after, maxEntries+1)
+	c := x.caller
+	found, err := c.tenant.session.ListFolder(x.request.Context(), c.origin, x.parameter, after, maxEntries+1)
 	if err != nil {
 		return err
 	}
@@ -86,7 +88,7 @@ func (*Server) putFile(x *exchange) error {
 	case x.request.Header.Get("Content-Range") != "":
 		return problem{"invalid", "an upload cannot be resumed; send the whole file, without Content-Range"}
 	}
-	path, operation, err := x.caller.tenant.session.WriteFile(x.request.Context(), x.parameter, x)
+	path, operation, err := x.caller.tenant.session.WriteFile(x.request.Context(), x.caller.origin, x.parameter, x)
 	if err != nil {
 		return err
 	}
@@ -98,7 +100,7 @@ func (*Server) putFile(x *exchange) error {
 }
 
 func (*Server) deleteFile(x *exchange) error {
-	path, err := x.caller.tenant.session.RemoveFile(x.request.Context(), x.parameter)
+	path, err := x.caller.tenant.session.RemoveFile(x.request.Context(), x.caller.origin, x.parameter)
 	if err != nil {
 		return err
 	}

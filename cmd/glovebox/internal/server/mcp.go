@@ -113,7 +113,7 @@ func (s *Server) serveMCPAsReplica(x *exchange, body []byte) error {
 		}
 	}
 	_ = json.Unmarshal(body, &message) // The SDK says what is wrong.
-	subject := subjectOf(message.Params.Name, message.Params.Arguments)
+	subject := subjectOf(plugin.Decode(message.Params.Name, message.Params.Arguments))
 	if holder := s.holderOf(x.request.Context(), subject); holder != "" {
 		return s.options.Peers.relay(x, holder, body)
 	}

@@ -1,7 +1,6 @@
 package server
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -63,19 +62,16 @@ func (h *holdings) index(key string) int {
 }
 
 // subjectOf returns the key of the job or interpreter that a call is about, or "" if any replica can serve it.
-func subjectOf(tool string, arguments []byte) string {
-	if tool != "job_output" && tool != "job_kill" && tool != "repl" {
-		return ""
+func subjectOf(call plugin.Decoded) string {
+	switch args := call.Args.(type) {
+	case *plugin.ReplArgs:
+		return fmt.Sprintf("repl:%.200s", args.Interpreter())
+	case *plugin.JobOutputArgs:
+		return fmt.Sprintf("job:%.200s", args.JobID)
+	case *plugin.JobKillArgs:
+		return fmt.Sprintf("job:%.200s", args.JobID)
 	}
-	var named struct {
-		JobID string `json:"job_id"`
-		Name  string `json:"name"`
-	}
-	_ = json.Unmarshal(arguments, &named) // The tool says what is wrong.
-	if tool == "repl" {
-		return fmt.Sprintf("repl:%.200s", cmp.Or(named.Name, "main"))
-	}
-	return fmt.Sprintf("job:%.200s", named.JobID)
+	return ""
 }
 
 // holds reports whether this replica has what a key names, for this caller.
@@ -127,8 +123,8 @@ func (s *Server) holderOf(ctx context.Context, key string) string {
 }
 
 // joinReplicas makes a call's result true of all replicas, and remembers what the call left in this one.
-func (s *Server) joinReplicas(ctx context.Context, call plugin.Call, result *plugin.Result) {
-	c, key := callerOf(ctx), subjectOf(call.Tool, call.Arguments)
+func (s *Server) joinReplicas(ctx context.Context, call plugin.Decoded, result *plugin.Result) {
+	c, key := callerOf(ctx), subjectOf(call)
 	switch value := result.Value.(type) {
 	case *plugin.JobStarted:
 		key = "job:" + value.JobID

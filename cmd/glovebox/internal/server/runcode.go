@@ -3,10 +3,12 @@ package server
 import (
 	"cmp"
 	"crypto/rand"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
+	"time"
 
 	"github.com/glovebox-sh/glovebox/internal/signals"
 	"github.com/glovebox-sh/glovebox/plugin"
@@ -14,7 +16,10 @@ import (
 
 // This file speaks SandboxFusion's protocol, which training and evaluation tools use, by way of the grade tool.
 
-const maxFusionStream = 1 << 20
+const (
+	maxFusionStream = 1 << 20
+	maxFusionFiles  = 1000
+)
 
 type fusionRequest struct {
 	Code     *string `json:"code"`
@@ -23,9 +28,9 @@ type fusionRequest struct {
 	RunTimeout float64 `json:"run_timeout"`
 	MemoryMB   float64 `json:"memory_limit_MB"`
 	Stdin      string  `json:"stdin"`
-	// Files are in base64.
-	Files      map[string]*string `json:"files"`
-	FetchFiles []string           `json:"fetch_files"`
+	// A file that is null is left out.
+	Files      map[string][]byte `json:"files"`
+	FetchFiles []string          `json:"fetch_files"`
 }
 
 type fusionResponse struct {
@@ -58,8 +63,14 @@ func (s *Server) runCode(x *exchange) error {
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && wrong.Field != "" {
 		return problem{"invalid", fmt.Sprintf("%.100s cannot be a JSON %.20s", wrong.Field, wrong.Value)}
 	}
+	if _, ok := errors.AsType[base64.CorruptInputError](err); ok {
+		return problem{"invalid", "one of files is not standard base64: " + err.Error()}
+	}
 	if err != nil || request.Code == nil || request.Language == "" {
 		return problem{"invalid", `the body must be a JSON object such as {"code": "print(1)", "language": "python"}`}
+	}
+	if max(len(request.Files), len(request.FetchFiles)) > maxFusionFiles {
+		return problem{"too_large", fmt.Sprintf("files and fetch_files may each name %d files", maxFusionFiles)}
 	}
 	response := fusionResponse{Status: "SandboxError", Files: map[string][]byte{}}
 	if request.Language != "python" && request.Language != "pytest" {
@@ -67,15 +78,14 @@ func (s *Server) runCode(x *exchange) error {
 		return x.reply(http.StatusOK, response)
 	}
 	var stdout, stderr head
-	call := request.asGrade()
-	call.Console.Stdout, call.Console.Stderr = &stdout, &stderr
-	result, err := s.call(x.request.Context(), call)
+	from := s.onBehalfOf(x.caller, plugin.Caller{Console: &plugin.Console{Stdout: &stdout, Stderr: &stderr}})
+	result, err := x.caller.tenant.session.Grade(x.request.Context(), from, request.asGrade())
 	if err != nil {
 		response.Message = err.Error()
 		return x.reply(http.StatusOK, response)
 	}
 
-	only := result.Value.(*plugin.Grade).Cases[0]
+	only := result.Value.Cases[0]
 	response.Run = &fusionRun{
 		Status:     "Finished",
 		Seconds:    float64(only.DurationMs) / 1000,
@@ -99,31 +109,30 @@ func (s *Server) runCode(x *exchange) error {
 }
 
 // asGrade returns a call with one case, whose code is a file among the others.
-func (r fusionRequest) asGrade() plugin.Call {
+func (r fusionRequest) asGrade() plugin.GradeArgs {
 	name := "code_" + rand.Text()[:8] + ".py" // It must be none of the request's files.
 	code := cmp.Or(*r.Code, "\n")
-	files := map[string]any{name: code}
+	args := plugin.GradeArgs{
+		Files:    map[string]plugin.GradeFile{name: []byte(code)},
+		CodeFile: name,
+		Cases:    []plugin.GradeCase{{Stdin: r.Stdin}},
+		Collect:  r.FetchFiles,
+		Timeout:  time.Duration(min(cmp.Or(max(r.RunTimeout, 0), 10), 1e9) * float64(time.Second)),
+	}
 	for path, content := range r.Files {
 		if content != nil {
-			files[path] = map[string]string{"base64": *content}
+			args.Files[path] = content
 		}
 	}
-	arguments := map[string]any{
-		"files":      files,
-		"cases":      []map[string]string{{"stdin": r.Stdin}},
-		"collect":    r.FetchFiles,
-		"timeout_ms": cmp.Or(r.RunTimeout, 10) * 1000,
-	}
 	if r.MemoryMB > 0 {
-		arguments["memory"] = fmt.Sprintf("%.0fMiB", max(r.MemoryMB, 32))
+		args.Memory = fmt.Sprintf("%.0fMiB", max(r.MemoryMB, 32))
 	}
 	if r.Language == "pytest" {
-		arguments["argv"] = []string{"python3", "-m", "pytest", name}
+		args.Argv = []string{"python3", "-m", "pytest", name}
 	} else {
-		arguments["code"] = code
+		args.Code = code
 	}
-	text, _ := json.Marshal(arguments)
-	return plugin.Call{Tool: "grade", Arguments: text, Console: &plugin.Console{File: name}}
+	return args
 }
 
 // A head keeps the start of a stream.

@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/glovebox-sh/glovebox/internal/admission"
+	"github.com/glovebox-sh/glovebox/plugin"
 )
 
 // A run is a program that holds a place.
@@ -59,9 +59,9 @@ func (rs *runs) startedBy(requestID string) bool {
 	return slices.ContainsFunc(rs.list(), func(r *run) bool { return r.RequestID == requestID })
 }
 
-// admit is a tenant's [plugin.Config.Admit]. It waits for a place, and then keeps the run where it can be ended.
-func (s *Server) admit(ctx context.Context, t *tenant) (release func(), err error) {
-	c, asked, began := callerOf(ctx), admission.From(ctx), time.Now()
+// admit is a call's [plugin.Caller.Admit]. It waits for a place, and then keeps the run where it can be ended.
+func (s *Server) admit(ctx context.Context, c *caller, asked plugin.Admission) (release func(), err error) {
+	t, began := c.tenant, time.Now()
 	leave, err := s.queue.admit(ctx, &t.lane, need{lasting: asked.Lasting, patient: c.patient})
 	t.meter.observe(queueSeconds, time.Since(began))
 	if err != nil {
@@ -72,14 +72,17 @@ func (s *Server) admit(ctx context.Context, t *tenant) (release func(), err erro
 		RequestID: c.origin.ID, Token: c.origin.Token, Client: c.origin.Client,
 		stop: asked.Stop, ended: make(chan struct{}),
 	})
-	unwatch := context.AfterFunc(c.life.ctx, func() { asked.Stop(context.Cause(c.life.ctx).Error()) })
+	revoke := func() { asked.Stop(context.Cause(c.life.ctx).Error()) }
+	unwatch := context.AfterFunc(c.life.ctx, revoke)
 	disarm := func() bool { return false }
 	if limit := time.Duration(t.maxJobTime.Load()); asked.Lasting && limit > 0 {
 		reason := fmt.Sprintf("it reached the server's max_job_time of %v", limit)
 		disarm = time.AfterFunc(limit, func() { asked.Stop(reason) }).Stop
 	}
 	return sync.OnceFunc(func() {
-		unwatch()
+		if unwatch(); c.life.ctx.Err() != nil {
+			revoke() // The request's own end may have come first, and gives no reason.
+		}
 		disarm()
 		leave()
 		remove()

@@ -225,7 +225,9 @@ func (s *Server) handle(to route, x *exchange) error {
 	defer cancel()
 	defer context.AfterFunc(life, cancel)()
 	x.request = x.request.WithContext(ctx)
-	defer s.shrinkBudget(x, 0)
+	answered, done := context.WithCancel(context.Background())
+	defer done()
+	x.caller.answered = answered
 	err := to.handle(s, x)
 	if err != nil && life.Err() != nil {
 		return errors.New("the server is shutting down, or this tenant's token or settings have changed")

@@ -25,6 +25,8 @@ type tenant struct {
 	lane    lane
 	bodies  *semaphore.Weighted
 	held    holdings
+	// spool is held while a large body of unknown length is read.
+	spool *semaphore.Weighted
 
 	requests, maxRequests atomic.Int64
 	maxJobTime            atomic.Int64 // a time.Duration, or zero for no limit
@@ -43,17 +45,17 @@ func (s *Server) newTenant(m config.Member) (*tenant, error) {
 		pool:    backend.NewPool(c.Backend, backend.PoolOptions{Size: m.Pool, Max: m.Pool, Fork: s.options.Fork}),
 		meter:   newMeter(c.Tenant),
 		bodies:  semaphore.NewWeighted(maxRequest),
+		spool:   semaphore.NewWeighted(1),
 	}
 	c.Backend, c.Unconfined, c.Observe = t.pool, nil, t.meter.countCall
 	if s.options.Audit != nil {
 		c.Audit = countedLog{s.options.Audit, t.meter}
 	}
-	c.Admit = func(ctx context.Context) (func(), error) { return s.admit(ctx, t) }
 	var err error
 	if t.session, err = plugin.New(c); err != nil {
 		return nil, err
 	}
-	t.mcp = newMCPFront(t.session, s.options, s.call)
+	t.mcp = newMCPFront(t.session, s.options, s.callFromMCP)
 	t.ctx, t.cancel = context.WithCancelCause(context.Background())
 	return t, nil
 }

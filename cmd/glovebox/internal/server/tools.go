@@ -12,22 +12,40 @@ func (s *Server) callTool(x *exchange) error {
 	if err != nil {
 		return err
 	}
-	if holder := s.holderOf(x.request.Context(), subjectOf(x.parameter, body)); holder != "" {
+	call := plugin.Decode(x.parameter, body)
+	if holder := s.holderOf(x.request.Context(), subjectOf(call)); holder != "" {
 		return s.options.Peers.relay(x, holder, body)
 	}
-	call := plugin.Call{Tool: x.parameter, Arguments: body}
-	result, err := s.call(x.request.Context(), call)
+	result, err := s.call(x.request.Context(), plugin.Caller{}, call)
 	if err != nil {
 		return err
 	}
 	return x.reply(http.StatusOK, result.JSON)
 }
 
+func (s *Server) callFromMCP(ctx context.Context, call plugin.Call) (*plugin.Result, error) {
+	return s.call(ctx, call.Caller, plugin.Decode(call.Tool, call.Arguments))
+}
+
 // call makes a tool call for the caller in ctx, whichever route it came by.
-func (s *Server) call(ctx context.Context, call plugin.Call) (*plugin.Result, error) {
-	result, err := callerOf(ctx).tenant.session.Call(ctx, call)
+func (s *Server) call(ctx context.Context, from plugin.Caller, call plugin.Decoded) (*plugin.Result, error) {
+	c := callerOf(ctx)
+	// This is the one way in which a small call asks for a large result.
+	if args, ok := call.Args.(*plugin.HTTPArgs); ok {
+		if err := s.reserve(ctx, c, min(args.BodyBytes(), maxRequest)-c.bodySize); err != nil {
+			return nil, err
+		}
+	}
+	result, err := c.tenant.session.Do(ctx, s.onBehalfOf(c, from), call)
 	if err == nil && s.options.Peers != nil {
 		s.joinReplicas(ctx, call, result)
 	}
 	return result, err
+}
+
+// onBehalfOf has a call logged as c's, and its programs wait in c's lane of the queue.
+func (s *Server) onBehalfOf(c *caller, from plugin.Caller) plugin.Caller {
+	from.Origin = c.origin
+	from.Admit = func(ctx context.Context, asked plugin.Admission) (func(), error) { return s.admit(ctx, c, asked) }
+	return from
 }

@@ -1,0 +1,55 @@
+package plugin
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"slices"
+
+	"github.com/glovebox-sh/glovebox/plugin/internal/arguments"
+)
+
+// A Call is one use of a tool, as a model or a client sends it.
+type Call struct {
+	// Tool is the name of one of [Session.Tools].
+	Tool string
+	// Arguments is a JSON object.
+	Arguments json.RawMessage
+	Caller
+
+	// Console and Scope, if set, take the place of the Caller's.
+	Console *Console
+	Scope   *Scope
+}
+
+// Call decodes a call, and runs it as [Session.Do] does.
+func (s *Session) Call(ctx context.Context, call Call) (*Result, error) {
+	from := call.Caller
+	from.Console, from.Scope = cmp.Or(call.Console, from.Console), cmp.Or(call.Scope, from.Scope)
+	return s.Do(ctx, from, Decode(call.Tool, call.Arguments))
+}
+
+// Decoded is a call whose arguments are a Go value.
+type Decoded struct {
+	Tool string
+	// Args points to the tool's type of arguments, such as [PythonArgs]. It is nil if there is no such tool.
+	Args   any
+	faults arguments.Faults
+}
+
+// Decode reads a tool's JSON arguments as far as it can. What is wrong with them is left for [Session.Do], which logs
+// the call and refuses it.
+func Decode(tool string, text json.RawMessage) Decoded {
+	call := Decoded{Tool: tool}
+	i := slices.Index(ToolNames(), tool)
+	if i < 0 {
+		return call
+	}
+	t := allTools[i]
+	if call.Args = t.handle.newArgs(); t.tooLarge != nil && len(text) > t.maxJSON {
+		call.faults.Add("%w", t.tooLarge)
+	} else {
+		arguments.Decode(text, call.Args, &call.faults)
+	}
+	return call
+}
