@@ -40,6 +40,8 @@ func findVenv(view workspace.View) venv {
 	return venv{}
 }
 
+var versionForm = packages.Pattern(`^\d{1,9}\.\d{1,9}(\.[\w.+]{0,20})?$`)
+
 func parseVenv(path, config string) venv {
 	v := venv{path: path}
 	for line := range strings.Lines(strings.TrimPrefix(config, "\ufeff")) {
@@ -48,7 +50,7 @@ func parseVenv(path, config string) venv {
 		case "home":
 			v.home = filepath.Clean(value)
 		case "version", "version_info":
-			if len(value) < 30 && strings.Trim(minor(value), "0123456789") == "." {
+			if versionForm().MatchString(value) {
 				v.version = value
 			}
 		}

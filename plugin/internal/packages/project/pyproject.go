@@ -163,7 +163,7 @@ func (r *reader) addAll(p *pyproject, from, where string, list []string) error {
 			err = r.addProject(p, from, requirement.Extras(), marker)
 		case p.elsewhere[requirement.Name] != "":
 			err = fmt.Errorf("%s comes from %s, and what the index has under that name may be someone else's; "+
-				"use a lock file or a .venv that has it, or drop it from the dependencies and put its folder on sys.path",
+				"drop it from the dependencies and put its folder on sys.path, or in a project run uv lock",
 				requirement.Name, p.elsewhere[requirement.Name])
 		default:
 			err = r.require(from, requirement)
