@@ -35,7 +35,7 @@ type manager struct {
 	// variable names the folder. It is set in the sandbox, whose HOME is another, unless it is unexported.
 	variable   string
 	unexported bool
-	// folders are where it is otherwise. ~ is the home folder, and $DATA is $XDG_DATA_HOME or ~/.local/share.
+	// folders are where it is otherwise. ~ is the home folder, and $DATA and $CONFIG are XDG's.
 	folders string
 	// parts are what is shown of it. They may be patterns.
 	parts string
@@ -43,10 +43,14 @@ type manager struct {
 	installations string
 	// choices are variables that choose among the installations.
 	choices string
+	// env has more variables to set, as NAME=value.
+	env      string
+	defaults defaults
 }
 
 var managers = []manager{
-	{variable: "RUSTUP_HOME", folders: "~/.rustup", parts: "toolchains settings.toml", choices: "RUSTUP_TOOLCHAIN"},
+	{variable: "RUSTUP_HOME", folders: "~/.rustup", parts: "toolchains settings.toml update-hashes",
+		choices: "RUSTUP_TOOLCHAIN"},
 	{variable: "NVM_DIR", folders: "~/.nvm ~/.config/nvm", parts: "versions alias nvm.sh nvm-exec",
 		installations: "versions/node/*"},
 	{variable: "FNM_DIR", folders: "$DATA/fnm ~/.fnm", parts: "fnm node-versions aliases",
@@ -64,9 +68,12 @@ var managers = []manager{
 	{variable: "RBENV_ROOT", folders: "~/.rbenv", parts: "bin libexec shims version versions",
 		choices: "RBENV_VERSION"},
 	{variable: "ASDF_DATA_DIR", folders: "~/.asdf", parts: "bin lib plugins shims installs version.txt",
-		installations: "installs/*/*"},
-	{variable: "MISE_DATA_DIR", folders: "$DATA/mise", parts: "plugins shims installs", installations: "installs/*/*"},
+		installations: "installs/*/*", defaults: defaults{from: "~/.tool-versions", to: "/.tool-versions"}},
+	// mise would refuse each project's file until it was trusted again, which guards nothing in a sandbox.
+	{variable: "MISE_DATA_DIR", folders: "$DATA/mise", parts: "plugins shims installs", installations: "installs/*/*",
+		env:      "MISE_TRUSTED_CONFIG_PATHS=/",
+		defaults: defaults{from: "$CONFIG/mise/config.toml", to: "/etc/mise/config.toml", table: "tools"}},
 	{variable: "SDKMAN_DIR", folders: "~/.sdkman", parts: "candidates", installations: "candidates/*/*"},
-	// asdf and mise look for their default versions in the folders above the workspace.
+	// mise, and asdf before 0.16, find this only on their way up from the workspace.
 	{unexported: true, folders: "~", parts: ".tool-versions"},
 }

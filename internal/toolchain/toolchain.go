@@ -1,7 +1,7 @@
 // Package toolchain finds the tools that the user has installed outside the system's folders, so that a sandbox on the
 // host can run the same ones as the user's shell.
 //
-// It goes by the environment and by the tables in table.go. It runs nothing, and reads no file's content.
+// It goes by the environment and by the tables in table.go. It runs nothing.
 package toolchain
 
 import (
@@ -35,6 +35,8 @@ type Tools struct {
 	Path []string
 	// Env has the other variables, as NAME=value.
 	Env []string
+	// Texts are files to make in the sandbox, by their paths there.
+	Texts map[string]string
 }
 
 // A File is a file or a folder.
@@ -57,6 +59,7 @@ type finder struct {
 // Find returns the user's tools.
 func Find(search Search) Tools {
 	f := &finder{Search: search, shown: hostpath.Set{}, prefixes: map[string]bool{}}
+	f.tools.Texts = map[string]string{}
 	_, f.home, _ = hostpath.Trace(cmp.Or(f.Getenv("HOME"), "/nonexistent"))
 	_, f.data, _ = hostpath.Trace(f.expand("$DATA"))
 	for _, path := range search.Private {
@@ -81,6 +84,9 @@ func Find(search Search) Tools {
 func (f *finder) expand(folder string) string {
 	if rest, ok := strings.CutPrefix(folder, "$DATA"); ok {
 		folder = cmp.Or(f.Getenv("XDG_DATA_HOME"), "~/.local/share") + rest
+	}
+	if rest, ok := strings.CutPrefix(folder, "$CONFIG"); ok {
+		folder = cmp.Or(f.Getenv("XDG_CONFIG_HOME"), "~/.config") + rest
 	}
 	if rest, ok := strings.CutPrefix(folder, "~"); ok {
 		return cmp.Or(f.Getenv("HOME"), "/nonexistent") + rest
@@ -124,6 +130,8 @@ func (f *finder) addManager(m manager) {
 		for name := range strings.FieldsSeq(m.choices) {
 			f.pass(name)
 		}
+		f.tools.Env = append(f.tools.Env, strings.Fields(m.env)...)
+		f.addDefaults(m.defaults)
 		return
 	}
 }
@@ -215,6 +223,10 @@ func (f *finder) showParts(root, parts string) {
 	}
 }
 
+func (f *finder) isWithheld(path string) bool {
+	return slices.ContainsFunc(f.withheld, func(withheld string) bool { return hostpath.Within(withheld, path) })
+}
+
 func isReal(path string) bool {
 	links, _, _ := hostpath.Trace(path)
 	return len(links) == 0
@@ -225,9 +237,8 @@ func isReal(path string) bool {
 func (f *finder) show(path string) {
 	info, err := os.Lstat(path)
 	holds := func(withheld string) bool { return hostpath.Within(path, withheld) }
-	isIn := func(withheld string) bool { return hostpath.Within(withheld, path) }
 	switch {
-	case err != nil || f.has(path) || f.Distrusted(path) || f.personal(path) || slices.ContainsFunc(f.withheld, isIn):
+	case err != nil || f.has(path) || f.Distrusted(path) || f.personal(path) || f.isWithheld(path):
 	case info.Mode()&os.ModeSymlink != 0:
 		target, _ := os.Readlink(path)
 		f.tools.Links = append(f.tools.Links, hostpath.Link{Path: path, Target: target})

@@ -125,6 +125,18 @@ func TestProgramsCannotChooseWhatIsShown(t *testing.T) {
 	u.expect(u.find("~/vault/bin"), true, "vault/bin/a", "vault/toolchains/a")
 }
 
+func TestOnlyVersionsAreTakenFromMisesSettings(t *testing.T) {
+	u := newUser(t, ".local/share/mise/shims/node", ".config/mise/config.toml")
+	settings := "[env]\nKEY = 'hunter2'\n[tools]\nnode = '24'\ngo = [{version = '1.26', token = 'hunter2'}]\n"
+	if err := os.WriteFile(u.home+"/.config/mise/config.toml", []byte(settings), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	const want = "[tools]\ngo = ['1.26']\nnode = ['24']\n"
+	if got := u.find("~/.local/share/mise/shims").Texts["/etc/mise/config.toml"]; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
 func TestInstallation(t *testing.T) {
 	u := newUser(t, "lib/node_modules/@a/b/node_modules/c/cli.js", "bin/c -> ../lib/node_modules/@a/b/node_modules/c/cli.js",
 		"versions/2.0", "bin/d -> ~/versions/2.0")
