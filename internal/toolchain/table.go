@@ -12,6 +12,9 @@ const sharedPrefixParts = "bin sbin lib/node_modules include/node"
 const credentials = "etc/npmrc etc/conda lib/node_modules/npm/npmrc pip.conf .condarc conda-meta uv-receipt.toml " +
 	"pipx_metadata.json conf/settings.xml conf/management/jmxremote.password init.d"
 
+// condaParts are shown of conda's own environment and of its others.
+const condaParts = "bin lib include share ssl envs/*/bin envs/*/lib envs/*/include envs/*/share envs/*/ssl"
+
 // A kit is a toolchain that is unpacked into one folder, with more in it than prefixParts.
 type kit struct {
 	// program is in its "bin". PATH may hold a link to it.
@@ -35,7 +38,7 @@ type manager struct {
 	// variable names the folder. It is set in the sandbox, whose HOME is another, unless it is unexported.
 	variable   string
 	unexported bool
-	// folders are where it is otherwise. ~ is the home folder, and $DATA and $CONFIG are XDG's.
+	// folders are where it is otherwise. ~ is the home folder, $DATA and $CONFIG are XDG's, and others are variables.
 	folders string
 	// parts are what is shown of it. They may be patterns.
 	parts string
@@ -74,6 +77,11 @@ var managers = []manager{
 		env:      "MISE_TRUSTED_CONFIG_PATHS=/",
 		defaults: defaults{from: "$CONFIG/mise/config.toml", to: "/etc/mise/config.toml", table: "tools"}},
 	{variable: "SDKMAN_DIR", folders: "~/.sdkman", parts: "candidates", installations: "candidates/*/*"},
+	// A project's .venv may rest on any of conda's environments.
+	{unexported: true, parts: condaParts,
+		folders: "$CONDA_EXE/../.. ~/miniconda3 ~/miniconda ~/anaconda3 ~/miniforge3 ~/mambaforge /opt/conda"},
+	{unexported: true, parts: condaParts, folders: "$MAMBA_ROOT_PREFIX ~/micromamba $DATA/mamba"},
+	{unexported: true, parts: condaParts, folders: "~/.conda"},
 	// mise, and asdf before 0.16, find this only on their way up from the workspace.
 	{unexported: true, folders: "~", parts: ".tool-versions"},
 }

@@ -81,17 +81,23 @@ func Find(search Search) Tools {
 	return f.tools
 }
 
-func (f *finder) expand(folder string) string {
-	if rest, ok := strings.CutPrefix(folder, "$DATA"); ok {
-		folder = cmp.Or(f.Getenv("XDG_DATA_HOME"), "~/.local/share") + rest
+// expand spells out the ~ or the variable that begins a path in a table.
+func (f *finder) expand(path string) string {
+	first, rest, _ := strings.Cut(path, "/")
+	home := cmp.Or(f.Getenv("HOME"), "/nonexistent")
+	switch {
+	case first == "~":
+		first = home
+	case first == "$DATA":
+		first = cmp.Or(f.Getenv("XDG_DATA_HOME"), home+"/.local/share")
+	case first == "$CONFIG":
+		first = cmp.Or(f.Getenv("XDG_CONFIG_HOME"), home+"/.config")
+	case strings.HasPrefix(first, "$") && f.Getenv(first[1:]) != "":
+		first = f.Getenv(first[1:])
+	case first != "":
+		return ""
 	}
-	if rest, ok := strings.CutPrefix(folder, "$CONFIG"); ok {
-		folder = cmp.Or(f.Getenv("XDG_CONFIG_HOME"), "~/.config") + rest
-	}
-	if rest, ok := strings.CutPrefix(folder, "~"); ok {
-		return cmp.Or(f.Getenv("HOME"), "/nonexistent") + rest
-	}
-	return folder
+	return filepath.Clean(first + "/" + rest)
 }
 
 // resolve returns where a path leads and the links on the way, or "" if it leads nowhere or a program had a say in it.
@@ -108,9 +114,9 @@ func (f *finder) resolve(path string) (real string, links []hostpath.Link) {
 }
 
 func (f *finder) addManager(m manager) {
-	for _, folder := range append([]string{f.Getenv(m.variable)}, strings.Fields(m.folders)...) {
+	for _, folder := range strings.Fields("$" + m.variable + " " + m.folders) {
 		folder = f.expand(folder)
-		if !hostpath.Exists(folder) {
+		if folder == "" || !hostpath.Exists(folder) {
 			continue
 		}
 		root, links := f.resolve(folder)
@@ -131,7 +137,9 @@ func (f *finder) addManager(m manager) {
 			f.pass(name)
 		}
 		f.tools.Env = append(f.tools.Env, strings.Fields(m.env)...)
-		f.addDefaults(m.defaults)
+		if m.defaults.from != "" {
+			f.addDefaults(m.defaults)
+		}
 		return
 	}
 }

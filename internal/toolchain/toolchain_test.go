@@ -77,6 +77,7 @@ func TestInstallationsAreShownAndNothingElse(t *testing.T) {
 		".pyenv/shims/python", ".pyenv/versions/3.12/bin/python", ".volta/layout.v4", ".volta/tools/user/platform.json",
 		".asdf/installs/nodejs/22/bin/node", ".local/share/mise/installs/go/1/bin/go", ".tool-versions",
 		"conda/bin/cmake", "conda/lib/libz.so", "conda/share/cmake/x", "bin/mine", "dotfiles/bin/tidy",
+		"miniforge3/bin/python", "miniforge3/envs/a/lib/libpython.so",
 	}
 	kept := []string{
 		".cargo/credentials.toml", ".cargo/config.toml", ".cargo/registry/cache/a", ".rustup/downloads/a",
@@ -86,6 +87,7 @@ func TestInstallationsAreShownAndNothingElse(t *testing.T) {
 		".pyenv/versions/3.12/pip.conf", ".volta/hooks.json", ".asdf/installs/nodejs/22/etc/npmrc",
 		".config/mise/config.toml", "conda/.condarc", "conda/conda-meta/state", "conda/etc/conda/activate.d/a",
 		"lib/notes", "share/notes", "scripts/deploy", "dotfiles/.git/config", "dotfiles/lib/tokens", "bin/token",
+		"miniforge3/pkgs/urls.txt", "miniforge3/envs/a/conda-meta/state",
 	}
 	u := newUser(t, slices.Concat(shown, kept, []string{".local/bin/go -> ~/sdk/go/bin/go"})...)
 	u.env["JAVA_HOME"], u.private = "~/jdk", []string{u.home + "/bin/token"}
