@@ -18,7 +18,9 @@ import (
 func ServeStdio(ctx context.Context, srv *mcp.Server) error {
 	in := &watched{ReadCloser: os.Stdin, closed: make(chan struct{}, 1)}
 	done := make(chan error, 1)
-	go func() { done <- srv.Run(ctx, &mcp.IOTransport{Reader: in, Writer: os.Stdout}) }()
+	transport := &orderedTransport{Transport: &mcp.IOTransport{Reader: in, Writer: os.Stdout}}
+	before(srv, "tools/call", transport.awaitEarlier)
+	go func() { done <- srv.Run(ctx, transport) }()
 	var err error
 	select {
 	case err = <-done:
