@@ -36,6 +36,16 @@ func (u user) command(arguments ...string) *exec.Cmd {
 	return cmd
 }
 
+// run returns what a command that must succeed prints.
+func (u user) run(t *testing.T, arguments ...string) string {
+	t.Helper()
+	out, err := u.command(arguments...).CombinedOutput()
+	if err != nil {
+		t.Fatalf("%q: %v: %s", arguments, err, out)
+	}
+	return string(out)
+}
+
 func TestCommandsAndFlags(t *testing.T) {
 	t.Parallel()
 	current := facts{}

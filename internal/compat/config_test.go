@@ -100,7 +100,7 @@ open(".env").read()`
 }
 
 // variesByRun matches the fields of an audit line of which only the type must stay.
-var variesByRun = regexp.MustCompile(`\.(time|id|durationMs|imageDigest|target|reason|enforcement)$`)
+var variesByRun = regexp.MustCompile(`\.(time|id|runId|durationMs|imageDigest|target|reason|enforcement)$`)
 
 func describeLog(t *testing.T, log string) facts {
 	found := facts{}

@@ -77,10 +77,21 @@ func eachRelease(t *testing.T, test func(t *testing.T, release string)) {
 	}
 }
 
+// eachReleaseWith runs test with the folder of each release that has this file, which the first ones may not.
+func eachReleaseWith(t *testing.T, file string, test func(t *testing.T, release string)) {
+	eachRelease(t, func(t *testing.T, release string) {
+		if _, err := os.Stat(filepath.Join(release, file)); err == nil || recording(release) {
+			test(t, release)
+		}
+	})
+}
+
+func recording(release string) bool { return filepath.Base(release) == *record }
+
 // keep writes one of a release's files, if that is the release being recorded.
 func keep(t *testing.T, release, file, text string) {
 	t.Helper()
-	if filepath.Base(release) == *record {
+	if recording(release) {
 		must(t, os.WriteFile(filepath.Join(release, file), []byte(text), 0o644))
 	}
 }
