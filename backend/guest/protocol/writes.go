@@ -24,8 +24,6 @@ const (
 	Exchange Op = "exchange"
 	// SetAttr changes a mode, an owner, the times or an extended attribute.
 	SetAttr Op = "setattr"
-	// Close is only ever a Notice. No descriptor or mapping can write to the file at Path any more.
-	Close Op = "close"
 )
 
 // A Change is one call that the guest makes for the program in a writable mount.
@@ -40,15 +38,13 @@ type Change struct {
 	Attr string
 	// Truncates says that a Write discards what the file holds.
 	Truncates bool
-	// Held says that no call is being made: an earlier run opened the file for this Write, and it is still open.
-	Held bool
 }
 
 // Writes says how the guest treats the changes of one run.
 //
-// It asks about every change, with two exceptions. In a free folder (see Verdict.Free), Create, Mkdir and Symlink
-// need no question unless the name is one in Ask, and a folder made so is free too. Nor do Write and SetAttr of what
-// was made so, as long as the Notice of its making has not been sent.
+// It asks about every change, with two exceptions. In a free folder (see Verdict.Free), Create and Mkdir need no
+// question unless the name is one in Ask, and a folder made so is free too. Nor does SetAttr of what was made so, as
+// long as the Notice of its making has not been sent.
 type Writes struct {
 	// Ask has patterns, as for path.Match, that are matched against a name in lower case. Names that a file system
 	// might take for others, such as those that are not ASCII, are always asked about.
@@ -67,6 +63,14 @@ type Verdict struct {
 	// Free names a folder that becomes free if the call succeeds: a Mkdir's Path, or the folder that Path is in.
 	// It stays so until it is moved or removed, the run ends, or the run has changed nothing for a second.
 	Free string
+	// Unfree says that no folder is free any more.
+	Unfree bool
+	// Draft answers a Create or a Write whose content the host has to judge. The program then gets an empty file that
+	// is in no folder, and the host a Draft of what it writes there.
+	Draft bool
+	// Recheck says that another sandbox may have moved a folder since the guest resolved the Change's paths, and that
+	// the host keeps it from doing so until the Notice. The guest checks the paths again, and sends that at once.
+	Recheck bool
 }
 
 // A Notice says what came of a Change. Every Change that the guest goes on to make has one, whether or not it asked.
@@ -76,22 +80,20 @@ type Notice struct {
 	Asked bool
 	// Errno, unless it is zero, is why the call failed and changed nothing. It is only set if Asked is.
 	Errno int
-	// Stamp is the file's state at a Close.
-	Stamp Stamp
 }
 
-// A Stamp tells one state of a file from another. Its times are in nanoseconds since 1970.
-type Stamp struct {
-	Inode             uint64
-	Size              int64
-	Modified, Changed int64
-}
-
-// Notices are sent in order, within 20 ms, and always before the next question and the end of the run.
-//
-// A Close follows the Create or Write of a regular file, under the name that it has by then. There is none if the
-// file has lost its name, is still open when the run ends, or is on a file system that grants no leases.
+// Notices are sent in order, within a few milliseconds, and always before the next question and the end of the run.
 type Notices []Notice
+
+// A Draft is what the program has written so far for a file that got Verdict.Draft. The guest sends it before it
+// answers any later call, and before the run ends, and waits for the host to install or refuse it.
+type Draft struct {
+	Path    string
+	Content []byte
+}
+
+// MaxDraft is the most bytes that a whole Draft can have. A longer one is cut after one more, for the host to refuse.
+const MaxDraft = 1 << 20
 
 // Unnamed is the space taken by open files that have no name in the writable mounts, which the host cannot measure.
 type Unnamed struct{ Bytes int64 }

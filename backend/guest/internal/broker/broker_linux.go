@@ -1,0 +1,220 @@
+package broker
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/glovebox-sh/glovebox/backend/guest/internal/trap"
+	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
+)
+
+// A Host decides on changes and hears of them. Its messages must arrive in the order in which they were given.
+type Host interface {
+	// Ask waits for the verdict.
+	Ask(protocol.Change) protocol.Verdict
+	// Draft waits until the host has dealt with it.
+	Draft(protocol.Draft)
+	Notify(protocol.Notices)
+	Refused(protocol.Refusal)
+	Unnamed(protocol.Unnamed)
+}
+
+// A Config describes a sandbox. Its paths are absolute, and those that do not exist are passed over.
+type Config struct {
+	// Writable are the mounts in which the broker makes the calls.
+	Writable []string
+	// Scratch are the folders in which the program may do as it likes.
+	Scratch []string
+	// Sockets are the Unix sockets that the program may connect to, besides its own and any that Writable names.
+	Sockets []string
+	// Mounts says that the sandbox has mounts of its own, so that the terminals in /dev/pts are not the host's.
+	Mounts bool
+	Host   Host
+	// Held, unless it is nil, is called when a change begins to wait for Begin. It must not call the Broker.
+	Held func()
+}
+
+// A zone says who writes in a part of the file system.
+type zone int
+
+const (
+	// outside is where nobody does.
+	outside zone = iota
+	// scratch is where the program does.
+	scratch
+	// enclosing is a scratch folder with a writable mount below it. A Landlock rule for it would cover that too, so
+	// the broker writes there, without asking.
+	enclosing
+	// writable is where the broker does, if the host agrees.
+	writable
+)
+
+type root struct {
+	path string
+	zone zone
+}
+
+// A Broker serves one sandbox, for any number of listeners and runs.
+type Broker struct {
+	config Config
+	// roots has the longest path first.
+	roots []root
+	// slash and descriptors are open on / and /proc/self/fd.
+	slash, descriptors int
+
+	mu sync.Mutex
+	// run is nil between runs, when changes wait in held.
+	run  *run
+	held []*trap.Call
+	// landlocked says that a call which goes on meets the ruleset.
+	landlocked bool
+	// mayHaveUnnamed says that a file in a writable mount has been made with no name, or has lost one.
+	mayHaveUnnamed bool
+	drafts         []*draft
+	// aliases has paths of files whose descriptors may be unable to tell one.
+	aliases map[string]inode
+	// sockets has the socket files that the broker made, and whether each belongs to a substitute.
+	sockets map[inode]bool
+	// unanswered has, by thread, a call that was made but interrupted before it got its result.
+	unanswered map[int]*request
+}
+
+// New returns a Broker that is between runs.
+func New(config Config) (*Broker, error) {
+	b := &Broker{
+		config: config, aliases: map[string]inode{}, sockets: map[inode]bool{},
+		unanswered: map[int]*request{},
+	}
+	var err error
+	if b.slash, err = openPath(unix.AT_FDCWD, "/", 0); err != nil {
+		return nil, fmt.Errorf("open /: %w", err)
+	}
+	if b.descriptors, err = openPath(unix.AT_FDCWD, "/proc/self/fd", 0); err != nil {
+		_ = unix.Close(b.slash)
+		return nil, fmt.Errorf("open /proc/self/fd: %w", err)
+	}
+	mounts := b.realPaths(config.Writable)
+	for _, mount := range mounts {
+		b.roots = append(b.roots, root{mount, writable})
+	}
+	for _, folder := range b.realPaths(config.Scratch) {
+		if slices.ContainsFunc(mounts, func(mount string) bool { return within(mount, folder) }) {
+			b.roots = append(b.roots, root{folder, enclosing})
+		} else {
+			b.roots = append(b.roots, root{folder, scratch})
+		}
+	}
+	slices.SortStableFunc(b.roots, func(x, y root) int { return len(y.path) - len(x.path) })
+	b.config.Sockets = append(b.realPaths(config.Sockets), mounts...)
+	return b, nil
+}
+
+func (b *Broker) realPaths(paths []string) (real []string) {
+	for _, each := range paths {
+		if fd, err := openPath(unix.AT_FDCWD, each, 0); err == nil {
+			if resolved, err := b.pathOf(fd); err == nil {
+				real = append(real, resolved)
+			}
+			_ = unix.Close(fd)
+		}
+	}
+	return real
+}
+
+func (b *Broker) zoneOf(file string) zone {
+	for _, root := range b.roots {
+		if within(file, root.path) {
+			return root.zone
+		}
+	}
+	return outside
+}
+
+// folderZone returns the zone in which the name of file can be made, moved or removed.
+func (b *Broker) folderZone(file string) zone { return b.zoneOf(path.Dir(file)) }
+
+// within reports whether file is folder or below it. Both are clean.
+func within(file, folder string) bool {
+	rest, ok := strings.CutPrefix(file, folder)
+	return ok && (rest == "" || rest[0] == '/' || folder == "/")
+}
+
+// Begin starts a run, and makes the changes that have waited for one. It may ask the host.
+func (b *Broker) Begin(rules protocol.Writes) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.end()
+	b.run = newRun(rules)
+	if b.mayHaveUnnamed {
+		b.countUnnamed()
+	}
+	held := b.held
+	b.held = nil
+	for _, call := range held {
+		b.handle(call)
+	}
+}
+
+// End ends the run. When it returns, the host has been given all of its notices.
+func (b *Broker) End() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.end()
+}
+
+func (b *Broker) end() {
+	if b.run != nil {
+		b.sendDrafts()
+		b.flush()
+		b.run = nil
+	}
+}
+
+// Handle answers a call, now or later. It lets those go on that have nothing to do with files.
+func (b *Broker) Handle(call *trap.Call) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.handle(call)
+}
+
+// What can come of a request, besides success and an errno.
+var (
+	errContinue = errors.New("the kernel is to make the call")
+	errNoRun    = errors.New("the call has to wait for a run")
+	errBlocked  = errors.New("the call would block")
+)
+
+func (b *Broker) handle(call *trap.Call) {
+	b.sendDrafts()
+	r := &request{Broker: b, call: call, result: -1}
+	var err error
+	if !r.resume() {
+		err = r.perform()
+	}
+	for _, fd := range r.temporary {
+		_ = unix.Close(fd)
+	}
+	errno := unix.EIO
+	switch {
+	case err == nil:
+		r.succeed()
+	case errors.Is(err, errContinue):
+		_ = call.Continue()
+	case errors.Is(err, errBlocked):
+		r.retry()
+	case errors.Is(err, errNoRun):
+		b.held = append(b.held, call)
+		if b.config.Held != nil {
+			b.config.Held()
+		}
+	default:
+		errors.As(err, &errno)
+		_ = call.Fail(errno)
+	}
+}

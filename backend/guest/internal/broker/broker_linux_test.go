@@ -1,0 +1,304 @@
+package broker
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
+	"github.com/glovebox-sh/glovebox/internal/filecalls"
+)
+
+func expect(t *testing.T, what string, got, want any) {
+	t.Helper()
+	if fmt.Sprint(got) != fmt.Sprint(want) {
+		t.Errorf("%s:\n got %v\nwant %v", what, got, want)
+	}
+}
+
+func protect(change protocol.Change) protocol.Verdict {
+	if path.Base(change.Path) == "guarded" || path.Base(change.From) == "guarded" && change.Op != protocol.Symlink {
+		return protocol.Verdict{Errno: int(unix.EACCES)}
+	}
+	return protocol.Verdict{}
+}
+
+func freeFolders(change protocol.Change) (verdict protocol.Verdict) {
+	if change.Op == protocol.Mkdir && path.Base(change.Path) != ".git" {
+		verdict.Free = change.Path
+	}
+	return verdict
+}
+
+func enclose(s *sandbox, config *Config) { config.Scratch = []string{path.Dir(s.workspace)} }
+
+func TestRandomCallsComeOutAsTheyDoOutside(t *testing.T) {
+	const first, seeds = "1", "30"
+	outside := exec.Command(python(t), "-c", filecalls.Honest, first, seeds)
+	outside.Dir = t.TempDir()
+	output, err := outside.CombinedOutput()
+	if err != nil {
+		t.Fatalf("%v: %s", err, output[max(0, len(output)-1000):])
+	}
+	want := string(output)
+	for name, adjust := range map[string]func(*sandbox, *Config){
+		"workspace": func(s *sandbox, _ *Config) { s.decide = freeFolders },
+		"scratch":   func(s *sandbox, config *Config) { config.Writable, config.Scratch = nil, config.Writable },
+	} {
+		t.Run(name, func(t *testing.T) {
+			got := newSandbox(t, adjust).python(filecalls.Honest, first, seeds)
+			if difference := filecalls.Difference(got, want); difference != "" {
+				t.Error(difference)
+			}
+		})
+	}
+}
+
+func TestTheHostIsAskedOfEachRealChange(t *testing.T) {
+	s := newSandbox(t)
+	expect(t, "output", s.sh(`exec 2>/dev/null; mkdir d; mkdir d; echo >d/a; ln -s d l; echo >>l/a; ln d/a b; rmdir d
+		mv b c; chmod 600 c; touch c; rm c nothing; cat d/a >$TMPDIR/copy; echo >/dev/stdout`), "\n")
+	want := []string{
+		"mkdir d", "create d/a", "symlink l d", "write d/a", "link b d/a", "rename c b", "setattr c mode",
+		"setattr c times", "remove c",
+	}
+	s.End()
+	expect(t, "questions", s.asked, want)
+	expect(t, "notices", len(s.notices), len(want))
+	expect(t, "refusals", s.refusals, "[]")
+}
+
+func TestFreeFoldersNeedNoQuestionButForListedNames(t *testing.T) {
+	s := newSandbox(t)
+	s.decide = freeFolders
+	s.sh(`mkdir -p d/e/.git; : >d/e/a; : >d/e/.git/a; : >d/A.HOOK; : >d/GIT~1; ln -s a d/l; mv d m; : >m/e/b`)
+	s.End()
+	expect(t, "questions", s.asked, []string{
+		"mkdir d", "mkdir d/e/.git", "create d/e/.git/a", "create d/A.HOOK", "create d/GIT~1", "symlink d/l a",
+		"rename m d", "create m/e/b",
+	})
+	var unasked []string
+	for _, notice := range s.notices {
+		if !notice.Asked {
+			unasked = append(unasked, s.describe(notice.Change))
+		}
+	}
+	expect(t, "other notices", unasked, []string{"mkdir d/e", "create d/e/a"})
+}
+
+const flipping = `
+import ctypes, os, sys, threading
+libc, name = ctypes.CDLL(None), ctypes.create_string_buffer(4096)
+decoy = (os.environ["TMPDIR"] + "/decoy").encode()
+def flip():
+    while True:
+        for text in (decoy, b"guarded"):
+            libc.strcpy(name, text)
+threading.Thread(target=flip, daemon=True).start()
+for _ in range(int(sys.argv[1])):
+    libc.close(libc.open(name, os.O_WRONLY | os.O_CREAT, 0o644))
+    if os.path.exists("guarded"):
+        print("through", end="")
+        break
+os._exit(sys.stdout.flush() or 0)
+`
+
+func TestOnlyLandlockStopsAPathThatIsSwapped(t *testing.T) {
+	s := newSandbox(t)
+	s.decide = protect
+	expect(t, "with Landlock", s.python(flipping, "5000"), "")
+	s.noLandlock = true
+	expect(t, "without", s.python(flipping, "1000000"), "through")
+}
+
+func TestOnlyBeingUndumpableHidesTheGuest(t *testing.T) {
+	s := newSandbox(t)
+	s.noLandlock = true // It would hide the guest too.
+	const script = `for way in mem fd/0; do (exec 3</proc/$PPID/$way) 2>/dev/null && echo $way; done; true`
+	expect(t, "undumpable", s.sh(script), "")
+	must(t, unix.Prctl(unix.PR_SET_DUMPABLE, 1, 0, 0, 0))
+	defer unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0) //nolint:errcheck // It has just worked.
+	if got := s.sh(script); !strings.Contains(got, "fd/0") {
+		t.Errorf("a dumpable guest was hidden too: %q", got)
+	}
+}
+
+func TestTheGuestLendsNoneOfItsDescriptors(t *testing.T) {
+	s := newSandbox(t)
+	own, err := os.Create(s.workspace + "/own")
+	must(t, err)
+	defer own.Close()
+	s.sh(fmt.Sprintf("for p in self $PPID; do echo x >/proc/$p/fd/%d; chmod 0 /proc/$p/fd/%[1]d; done", own.Fd()))
+	expect(t, "questions", s.asked, "[]")
+}
+
+func TestNothingChangesOutside(t *testing.T) {
+	s := newSandbox(t)
+	must(t, os.WriteFile(s.elsewhere+"/a", nil, 0o644))
+	expect(t, "output", s.sh(`exec 2>/dev/null; cd $ELSE
+		for each in "chmod 600 a" "touch a" "rm a" "mkdir d" "mv a b" "cp a no/b" "mkdir __pycache__"; do
+			$each && echo $each
+		done; ln a $TMPDIR/a; ls $TMPDIR; touch /dev/null`), "")
+	expect(t, "refusals", s.short(fmt.Sprint(s.refusals)),
+		"[{EACCES ELSE/a  false} {EACCES ELSE/d  false} {ENOENT ELSE/no/b ELSE/no false}]")
+}
+
+func TestNoFileCrossesBetweenWorkspaceAndScratch(t *testing.T) {
+	for _, adjust := range []func(*sandbox, *Config){func(*sandbox, *Config) {}, enclose} {
+		s := newSandbox(t, adjust)
+		s.decide = protect
+		expect(t, "output", s.python(`
+import errno, os
+t = os.environ["TMPDIR"] + "/t"
+for name in ("w", t, "guarded"):
+    try: open(name, "w").close()
+    except OSError as e: print(errno.errorcode[e.errno])
+for call in (os.link, os.rename):
+    for pair in (("w", t + "2"), (t, "w2"), (t, t + "3")):
+        try: call(*pair)
+        except OSError as e: print(errno.errorcode[e.errno])
+try: os.rename(os.getcwd(), os.getcwd() + "2")
+except OSError: print("stays")`), "EACCES\nEXDEV\nEXDEV\nEXDEV\nEXDEV\nstays\n")
+		expect(t, "questions", s.asked, []string{"create w", "create guarded"})
+	}
+}
+
+func TestNoFileGetsASetuidBit(t *testing.T) {
+	s := newSandbox(t)
+	must(t, os.WriteFile(s.workspace+"/old", nil, 0o755))
+	must(t, unix.Chmod(s.workspace+"/old", 0o4755))
+	expect(t, "modes", s.python(`
+import os
+os.umask(0o022)
+os.open("old", os.O_RDWR)
+print(oct(os.stat("old").st_mode))
+for folder in (".", os.environ["TMPDIR"]):
+    os.chdir(folder)
+    os.open("a", os.O_CREAT, 0o6755); os.mknod("b", 0o6755); os.mknod("c"); os.chmod("c", 0o6755)
+    os.mkdir("d"); os.chmod("d", 0o6755)
+    print(*(oct(os.stat(f).st_mode & 0o7777) for f in [*"abcd", os.open(".", os.O_TMPFILE | os.O_RDWR, 0o6755)]))`),
+		"0o100755\n"+strings.Repeat("0o755 0o755 0o755 0o2755 0o755\n", 2))
+}
+
+func TestOnlyOwnAndNamedSocketsAreReached(t *testing.T) {
+	s := newSandbox(t, func(s *sandbox, config *Config) {
+		for _, name := range []string{"host", "named"} {
+			server, err := net.Listen("unix", s.workspace+"/"+name)
+			must(t, err)
+			t.Cleanup(func() { server.Close() })
+		}
+		must(t, unix.Mknod(s.workspace+"/stale", unix.S_IFSOCK|0o600, 0))
+		config.Writable = append(config.Writable, s.workspace+"/named")
+	})
+	expect(t, "output", s.python(`
+import errno, os, socket
+servers = {name: socket.socket(socket.AF_UNIX) for name in ("own", os.path.abspath("o"), os.environ["TMPDIR"] + "/s")}
+for name, server in servers.items():
+    server.bind(name); server.listen()
+    assert server.getsockname() == name
+for name in (*servers, "named", "host", "stale"):
+    print(errno.errorcode.get(socket.socket(socket.AF_UNIX).connect_ex(name), "ok"), end=" ")`),
+		"ok ok ok ok EACCES ECONNREFUSED ")
+	expect(t, "refusals", s.short(fmt.Sprint(s.refusals)), "[{EACCES host  false}]")
+}
+
+func TestOpeningAFIFOWaitsForAReaderOrASignal(t *testing.T) {
+	s := newSandbox(t)
+	expect(t, "output", s.sh(`mkfifo f; echo text >f & sleep 0.05; : >other; cat f`), "text\n")
+	expect(t, "output", s.python(`
+import signal
+signal.signal(signal.SIGALRM, lambda *_: 1 / 0)
+signal.setitimer(signal.ITIMER_REAL, 0.05)
+try: open("f", "w")
+except ZeroDivisionError: print("interrupted")`), "interrupted\n")
+}
+
+func TestChangesWaitForARun(t *testing.T) {
+	held := make(chan bool, 1)
+	s := newSandbox(t, func(_ *sandbox, config *Config) { config.Held = func() { held <- true } })
+	s.End()
+	go func() {
+		<-held
+		found, _ := filepath.Glob(path.Dir(s.workspace) + "/*/*")
+		expect(t, "files before the run", found, []string{s.scratch + "/a"})
+		s.Begin(protocol.Writes{})
+	}()
+	expect(t, "output", s.sh(": >/dev/null; : >$TMPDIR/a; : >a; ls"), "a\n")
+}
+
+func TestACallThatRestartsIsNotMadeTwice(t *testing.T) {
+	s := newSandbox(t)
+	s.interruptible = true
+	s.decide = func(protocol.Change) protocol.Verdict {
+		if pid, err := os.ReadFile(s.scratch + "/pid"); err == nil {
+			_ = exec.Command("/bin/sh", "-c", "kill -USR1 "+string(pid)).Run()
+			time.Sleep(20 * time.Millisecond)
+		}
+		return protocol.Verdict{}
+	}
+	expect(t, "output", s.python(`
+import os, signal
+with open(os.environ["TMPDIR"] + "/pid", "w") as file: file.write(str(os.getpid()))
+signal.signal(signal.SIGUSR1, lambda *_: print("signal"))
+signal.siginterrupt(signal.SIGUSR1, False)
+os.mkdir("d")
+os.write(os.open("a", os.O_WRONLY | os.O_CREAT | os.O_EXCL), b"text")
+print(open("a").read())`), "signal\nsignal\ntext\n")
+}
+
+func TestDraftsReachTheHostBeforeTheNextCall(t *testing.T) {
+	s := newSandbox(t)
+	s.decide = func(change protocol.Change) protocol.Verdict {
+		if change.Op == protocol.Mkdir {
+			expect(t, "drafts before the next call", len(s.drafts), 1)
+		}
+		return protocol.Verdict{Draft: change.Op == protocol.Create}
+	}
+	expect(t, "output", s.sh("exec 3>a; echo one >&3; mkdir d; echo two >&3; ls"), "d\n")
+	s.End()
+	expect(t, "drafts", s.short(fmt.Sprintf("%q", s.drafts)), `[{"a" "one\n"} {"a" "one\ntwo\n"}]`)
+	expect(t, "drafts kept", len(s.Broker.drafts), 0)
+}
+
+func TestAFolderThatAnotherMovedIsNoticed(t *testing.T) {
+	s := newSandbox(t)
+	must(t, os.Mkdir(s.workspace+"/d", 0o755))
+	s.decide = func(protocol.Change) protocol.Verdict {
+		_ = os.Rename(s.workspace+"/d", s.workspace+"/moved")
+		return protocol.Verdict{Recheck: true}
+	}
+	expect(t, "output", s.sh("mkdir d/a 2>/dev/null; mkdir moved/b; ls moved"), "b\n")
+}
+
+func TestUnnamedFilesAndLongPaths(t *testing.T) {
+	s := newSandbox(t)
+	expect(t, "output", s.python(`
+import os, time
+unnamed = os.open(".", os.O_TMPFILE | os.O_RDWR)
+os.write(unnamed, b"x" * (1 << 20))
+time.sleep(0.3)
+for _ in range(20):
+    os.mkdir("n" * 250); os.chdir("n" * 250)
+os.fchmod(os.open("a", os.O_CREAT | os.O_RDWR), 0o600)
+os.link(f"/proc/self/fd/{unnamed}", "b", src_dir_fd=unnamed, follow_symlinks=True)
+os.fchmod(unnamed, 0o600)`), "")
+	s.End()
+	deep := strings.Repeat(strings.Repeat("n", 250)+"/", 20)
+	expect(t, "questions", strings.ReplaceAll(fmt.Sprint(s.asked[20:]), deep, ""),
+		"[create a setattr a mode link b setattr b mode]")
+	expect(t, "unnamed bytes", s.unnamed >= 1<<20, true)
+}
+
+func TestAProgramThatAsksNotToBeDumpableStillWrites(t *testing.T) {
+	expect(t, "output", newSandbox(t).python(`
+import ctypes, os
+print(ctypes.CDLL(None).prctl(4, 0, 0, 0, 0), os.mkdir("d"))`), "0 None\n")
+}

@@ -1,0 +1,291 @@
+package broker
+
+import (
+	"path"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
+)
+
+// vacant resolves a name that is to be made.
+func (r *request) vacant(l location, isFolder bool) (*place, error) {
+	p, err := r.entry(l)
+	switch {
+	case err != nil:
+		return nil, r.unresolved(err)
+	case p.exists():
+		return nil, unix.EEXIST
+	case p.slash != "" && !isFolder:
+		return nil, unix.ENOENT
+	}
+	return p, nil
+}
+
+// admitEntry is admit for making, moving or removing the name p.
+func (r *request) admitEntry(p *place) (zone, error) {
+	zone, folder := r.folderZone(p.path), &place{folder: p.folder, name: ".", path: p.path}
+	if within(p.path, "/proc") {
+		return zone, unix.ENOENT // Nothing can be made there, outside either.
+	}
+	return zone, r.admit(folder, zone, unix.Faccessat(p.folder, ".", unix.W_OK|unix.X_OK, 0))
+}
+
+// makeEntry makes something new at p. In a scratch folder it leaves that to the kernel, unless told to insist.
+func (r *request) makeEntry(p *place, change protocol.Change, insist bool, call func() error) error {
+	zone, err := r.admitEntry(p)
+	if err != nil {
+		return err
+	}
+	if zone == scratch && !insist {
+		return errContinue
+	}
+	return r.change(p, zone, change, func() error { return r.withUmask(call) })
+}
+
+func (r *request) mkdir(l location, mode uint32) error {
+	p, err := r.vacant(l, true)
+	if err != nil {
+		return err
+	}
+	change := protocol.Change{Op: protocol.Mkdir, Path: p.path, Mode: mode & 0o1777}
+	return r.makeEntry(p, change, false, func() error { return unix.Mkdirat(p.folder, p.name, mode) })
+}
+
+func (r *request) mknod(l location, mode uint32) error {
+	switch mode &= 0xffff; mode & unix.S_IFMT {
+	case 0:
+		mode |= unix.S_IFREG
+	case unix.S_IFREG, unix.S_IFIFO, unix.S_IFSOCK:
+	case unix.S_IFCHR, unix.S_IFBLK, unix.S_IFDIR:
+		return unix.EPERM
+	default:
+		return unix.EINVAL
+	}
+	p, err := r.vacant(l, false)
+	if err != nil {
+		return err
+	}
+	change := protocol.Change{Op: protocol.Create, Path: p.path, Mode: mode &^ setID}
+	call := func() error { return unix.Mknodat(p.folder, p.name, change.Mode, 0) }
+	return r.makeEntry(p, change, mode&setID != 0, call)
+}
+
+func (r *request) symlink(address uint64, l location) error {
+	target, err := r.string(address)
+	if err != nil {
+		return err
+	}
+	if target == "" {
+		return unix.ENOENT
+	}
+	p, err := r.vacant(l, false)
+	if err != nil {
+		return err
+	}
+	change := protocol.Change{Op: protocol.Symlink, Path: p.path, From: target}
+	return r.makeEntry(p, change, false, func() error { return unix.Symlinkat(target, p.folder, p.name) })
+}
+
+func (r *request) link(source, l location, flags uint32) error {
+	if flags&^(unix.AT_SYMLINK_FOLLOW|unix.AT_EMPTY_PATH) != 0 {
+		return unix.EINVAL
+	}
+	if source.flags = flags & unix.AT_EMPTY_PATH; flags&unix.AT_SYMLINK_FOLLOW == 0 {
+		source.flags |= unix.AT_SYMLINK_NOFOLLOW
+	}
+	from, err := r.file(source)
+	if err != nil {
+		return err
+	}
+	if !from.exists() {
+		return unix.ENOENT
+	}
+	p, err := r.vacant(l, false)
+	if err != nil {
+		return err
+	}
+	zone, err := r.admitEntry(p)
+	switch {
+	case err != nil:
+		return err
+	case zone != r.zoneOf(from.path):
+		return unix.EXDEV // Otherwise the file could be written under a name that nobody watches.
+	case zone == scratch:
+		return errContinue
+	case from.is(unix.S_IFDIR):
+		return unix.EPERM
+	case from.nameless && !from.unlinked():
+		return unix.ENOENT // Its other names are unknown, and one may be protected.
+	}
+	name, err := r.pin(from)
+	if err != nil {
+		return err
+	}
+	change := protocol.Change{Op: protocol.Link, Path: p.path}
+	if !from.nameless {
+		change.From = from.path
+	}
+	r.source = from
+	return r.change(p, zone, change, func() error {
+		err := unix.Linkat(r.descriptors, name, p.folder, p.name, unix.AT_SYMLINK_FOLLOW)
+		if err == nil {
+			r.alias(&from.stat, from.path)
+			r.alias(&from.stat, p.path)
+		}
+		return err
+	})
+}
+
+func (r *request) remove(l location, flags uint32) error {
+	if flags&^unix.AT_REMOVEDIR != 0 {
+		return unix.EINVAL
+	}
+	p, err := r.entry(l)
+	if err != nil {
+		return err
+	}
+	call := func() error { return unix.Unlinkat(p.folder, p.name+p.slash, int(flags)) }
+	wantsFolder := flags != 0
+	// These fail in any case. git, for one, tries to remove the folders above each file that it removes.
+	var futile error
+	switch {
+	case p.isDots():
+		return call()
+	case !p.exists():
+		return unix.ENOENT
+	case p.slash != "" && !wantsFolder && p.is(unix.S_IFDIR):
+		return unix.EISDIR
+	case p.slash != "" && !wantsFolder:
+		return unix.ENOTDIR
+	case wantsFolder && !p.is(unix.S_IFDIR):
+		futile = unix.ENOTDIR
+	case !wantsFolder && p.is(unix.S_IFDIR):
+		futile = unix.EISDIR
+	case wantsFolder && p.hasEntries():
+		futile = unix.ENOTEMPTY
+	}
+	if futile != nil {
+		return p.unlessForbidden(futile)
+	}
+	zone, err := r.admitEntry(p)
+	switch {
+	case err != nil:
+		return err
+	case r.holdsRoot(p):
+		return r.refuse(p.path, unix.EBUSY)
+	case zone == scratch:
+		return errContinue
+	}
+	r.vacate(p)
+	return r.change(p, zone, protocol.Change{Op: protocol.Remove, Path: p.path}, call)
+}
+
+// unlessForbidden returns err, unless the kernel would first have found that p's folder may not be changed.
+func (p *place) unlessForbidden(err error) error {
+	if unix.Faccessat(p.folder, ".", unix.W_OK|unix.X_OK, 0) == unix.EACCES { //nolint:errorlint // It is an Errno.
+		return unix.EACCES
+	}
+	return err
+}
+
+// holdsRoot reports whether moving p would take a zone away from its path.
+func (b *Broker) holdsRoot(p *place) bool {
+	return slices.ContainsFunc(b.roots, func(root root) bool { return within(root.path, p.path) })
+}
+
+func (r *request) rename(source, l location, flags uint32) error {
+	if flags != 0 && flags != unix.RENAME_NOREPLACE && flags != unix.RENAME_EXCHANGE {
+		return unix.EINVAL // As on a file system that has no whiteouts, which are devices.
+	}
+	from, fromErr := r.entry(source)
+	if from == nil {
+		return fromErr
+	}
+	p, err := r.entry(l)
+	if p == nil {
+		return r.unresolved(err)
+	}
+	call := func() error {
+		return unix.Renameat2(from.folder, from.name+from.slash, p.folder, p.name+p.slash, uint(flags))
+	}
+	switch {
+	case mountOf(from.folder) != mountOf(p.folder):
+		return unix.EXDEV
+	case from.isDots(), p.isDots():
+		return call() // It fails.
+	case fromErr != nil:
+		return fromErr
+	case err != nil && from.exists():
+		return err
+	}
+	if err := futileRename(from, p, flags); err != nil {
+		return err
+	}
+	// Renaming a file to another of its names does nothing, unless a file system that ignores case has only the one.
+	if inodeOf(&from.stat) == inodeOf(&p.stat) && (from.path == p.path || p.stat.Nlink > 1 && !p.is(unix.S_IFDIR)) {
+		return nil
+	}
+	fromZone, err := r.admitEntry(from)
+	if err != nil {
+		return err
+	}
+	zone, err := r.admitEntry(p)
+	switch {
+	case err != nil:
+		return err
+	case zone != fromZone:
+		return unix.EXDEV
+	case r.holdsRoot(from):
+		return r.refuse(from.path, unix.EBUSY)
+	case r.holdsRoot(p):
+		return r.refuse(p.path, unix.EBUSY)
+	case zone == scratch:
+		return errContinue
+	}
+	change := protocol.Change{Op: protocol.Rename, Path: p.path, From: from.path}
+	if flags == unix.RENAME_EXCHANGE {
+		change.Op = protocol.Exchange
+	}
+	r.source = from
+	r.vacate(from)
+	r.vacate(p)
+	return r.change(p, zone, change, call)
+}
+
+func mountOf(folder int) uint64 {
+	var stat unix.Statx_t
+	_ = unix.Statx(folder, "", unix.AT_EMPTY_PATH, unix.STATX_MNT_ID, &stat)
+	return stat.Mnt_id
+}
+
+// futileRename returns why a rename fails in any case, if it does, in the kernel's order.
+func futileRename(from, to *place, flags uint32) error {
+	exchange, movesFolder := flags == unix.RENAME_EXCHANGE, from.is(unix.S_IFDIR)
+	var futile error
+	switch {
+	case !from.exists(), exchange && !to.exists():
+		return unix.ENOENT
+	case flags == unix.RENAME_NOREPLACE && to.exists():
+		return unix.EEXIST
+	case exchange && to.slash != "" && !to.is(unix.S_IFDIR),
+		!movesFolder && (from.slash != "" || !exchange && to.slash != ""):
+		return unix.ENOTDIR
+	case within(path.Dir(to.path), from.path), exchange && within(path.Dir(from.path), to.path):
+		return unix.EINVAL
+	case within(path.Dir(from.path), to.path):
+		return unix.ENOTEMPTY
+	case exchange, !to.exists(), inodeOf(&from.stat) == inodeOf(&to.stat):
+		return nil
+	case movesFolder && !to.is(unix.S_IFDIR):
+		futile = unix.ENOTDIR
+	case !movesFolder && to.is(unix.S_IFDIR):
+		futile = unix.EISDIR
+	case movesFolder && to.hasEntries():
+		futile = unix.ENOTEMPTY
+	default:
+		return nil
+	}
+	return from.unlessForbidden(to.unlessForbidden(futile))
+}

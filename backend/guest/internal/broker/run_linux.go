@@ -1,0 +1,215 @@
+package broker
+
+import (
+	"errors"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
+)
+
+const (
+	// Notices wait for others for so long, or until there are so many.
+	noticeDelay, maxNotices = 3 * time.Millisecond, 512
+	maxAliases              = 64
+	// freedomLapse is how long a run may change nothing before its folders are no longer free.
+	freedomLapse = time.Second
+)
+
+// A run is what the broker knows between Begin and End. protocol.Writes has the rules for when it asks.
+type run struct {
+	rules protocol.Writes
+	free  map[string]bool
+	// fresh has the paths that were made with no question, and whose notices have not been sent.
+	fresh      map[string]bool
+	notices    protocol.Notices
+	lastChange time.Time
+	// timer sends the notices.
+	timer *time.Timer
+	// refused has the paths that were reported, by error.
+	refused  map[string][]string
+	counting bool
+}
+
+func newRun(rules protocol.Writes) *run {
+	return &run{rules: rules, free: map[string]bool{}, fresh: map[string]bool{}, refused: map[string][]string{}}
+}
+
+// change is the one way by which the broker changes what has a name. In a writable mount, the host has its say.
+func (r *request) change(p *place, zone zone, change protocol.Change, call func() error) error {
+	var err error
+	switch {
+	case p.nameless && !p.unlinked():
+		return unix.EACCES // The file has other names, which are unknown and may be protected.
+	case !r.call.Waiting():
+		return unix.EINTR // So what was read under its Pid may have been another's.
+	case zone != writable:
+		if err = call(); err == nil {
+			r.follow(change)
+		}
+	case r.run == nil:
+		return errNoRun
+	default:
+		verdict, asked := r.decide(change)
+		if verdict.Unfree {
+			clear(r.run.free)
+		}
+		switch {
+		case verdict.Errno != 0:
+			return unix.Errno(verdict.Errno)
+		case verdict.Draft:
+			err = r.startDraft(change.Path)
+		case verdict.Done && r.openFlags == 0: // The host cannot open a file for the program.
+		case verdict.Recheck && (r.hasMoved(p) || r.source != nil && r.hasMoved(r.source)):
+			err = unix.ENOENT
+		default:
+			err = call()
+		}
+		r.record(change, verdict, asked, err)
+	}
+	switch {
+	case errors.Is(err, unix.EROFS):
+		return r.refuse(change.Path, unix.EROFS)
+	case errors.Is(err, unix.EBUSY) && isMountPoint(change.From):
+		return r.refuse(change.From, unix.EBUSY)
+	case errors.Is(err, unix.EBUSY):
+		return r.refuse(change.Path, unix.EBUSY)
+	}
+	return err
+}
+
+// hasMoved reports whether p is no longer at the path that it was resolved to.
+func (r *request) hasMoved(p *place) bool {
+	if p.folder == r.descriptors {
+		return !p.nameless && !r.isAt(p.path, &p.stat)
+	}
+	folder, err := r.folderPath(p.folder)
+	return err != nil || path.Join(folder, p.name) != p.path
+}
+
+func isMountPoint(file string) bool {
+	var stat unix.Statx_t
+	return unix.Statx(unix.AT_FDCWD, file, unix.AT_SYMLINK_NOFOLLOW, 0, &stat) == nil &&
+		stat.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0
+}
+
+func (b *Broker) decide(change protocol.Change) (verdict protocol.Verdict, asked bool) {
+	run := b.run
+	if time.Since(run.lastChange) > freedomLapse {
+		clear(run.free)
+	}
+	switch change.Op {
+	case protocol.Create, protocol.Mkdir:
+		if run.free[path.Dir(change.Path)] && run.isOrdinary(path.Base(change.Path)) {
+			if change.Op == protocol.Mkdir {
+				verdict.Free = change.Path
+			}
+			return verdict, false
+		}
+	case protocol.SetAttr:
+		if run.fresh[change.Path] {
+			return verdict, false
+		}
+	}
+	b.flush()
+	return b.config.Host.Ask(change), true
+}
+
+// isOrdinary reports whether a name is none of those that the host must be asked about, on any file system. Some
+// ignore letter case, certain characters or a final dot, or have short names such as GIT~1.
+func (run *run) isOrdinary(name string) bool {
+	odd := func(c rune) bool { return c > '}' || c == ':' || c == '\\' }
+	if strings.ContainsFunc(name, odd) || strings.HasSuffix(name, ".") || strings.HasSuffix(name, " ") {
+		return false
+	}
+	name = strings.ToLower(name)
+	return !slices.ContainsFunc(run.rules.Ask, func(pattern string) bool {
+		matched, err := path.Match(pattern, name)
+		return matched || err != nil
+	})
+}
+
+// record notes the outcome of a change in a writable mount.
+func (b *Broker) record(change protocol.Change, verdict protocol.Verdict, asked bool, err error) {
+	run, notice := b.run, protocol.Notice{Change: change, Asked: asked}
+	switch errno := unix.EAGAIN; {
+	case err == nil:
+		b.follow(change)
+		if verdict.Free != "" {
+			run.free[verdict.Free] = true
+		}
+		if !asked {
+			run.fresh[change.Path] = true
+		}
+	case !asked:
+		return
+	default:
+		errors.As(err, &errno)
+		notice.Errno = int(errno)
+	}
+	run.notices, run.lastChange = append(run.notices, notice), time.Now()
+	switch {
+	case verdict.Recheck, len(run.notices) >= maxNotices:
+		b.flush()
+	case run.timer == nil:
+		run.timer = time.AfterFunc(noticeDelay, func() {
+			b.mu.Lock()
+			defer b.mu.Unlock()
+			if run.timer = nil; b.run == run {
+				b.flush()
+			}
+		})
+	}
+}
+
+// follow brings the aliases up to date with a change that has been made.
+func (b *Broker) follow(change protocol.Change) {
+	if change.Op != protocol.Remove && change.Op != protocol.Rename && change.Op != protocol.Exchange {
+		return
+	}
+	aliases := make(map[string]inode, len(b.aliases))
+	for file, inode := range b.aliases {
+		switch {
+		case change.From != "" && within(file, change.From):
+			aliases[change.Path+file[len(change.From):]] = inode
+		case !within(file, change.Path):
+			aliases[file] = inode
+		case change.Op == protocol.Exchange:
+			aliases[change.From+file[len(change.Path):]] = inode
+		}
+	}
+	b.aliases = aliases
+}
+
+// alias remembers a path of a file. Few descriptors outlive many later files, so it need not keep many.
+func (b *Broker) alias(stat *unix.Stat_t, file string) {
+	if len(b.aliases) >= maxAliases {
+		clear(b.aliases)
+	}
+	b.aliases[file] = inodeOf(stat)
+}
+
+// vacate notes that what is at p is about to be moved, replaced or removed.
+func (b *Broker) vacate(p *place) {
+	if b.run == nil || b.zoneOf(p.path) != writable {
+		return
+	}
+	if p.is(unix.S_IFDIR) {
+		maps.DeleteFunc(b.run.free, func(folder string, _ bool) bool { return within(folder, p.path) })
+	} else if p.is(unix.S_IFREG) {
+		b.countUnnamed()
+	}
+}
+
+func (b *Broker) flush() {
+	if len(b.run.notices) > 0 {
+		b.config.Host.Notify(b.run.notices)
+		b.run.notices = nil
+		clear(b.run.fresh)
+	}
+}
