@@ -36,6 +36,7 @@ type finding struct {
 	Guarantees  *backend.Guarantees `json:"guarantees,omitempty"`
 	Advice      []string            `json:"advice,omitempty"`
 	Forking     string              `json:"forking,omitempty"`
+	Differing   []string            `json:"differingTools,omitempty"`
 	Error       string              `json:"error,omitempty"`
 }
 
@@ -126,6 +127,9 @@ func (f *finding) examine(ctx context.Context, s *config.Settings) error {
 		f.Advice = append(f.Advice, "Results have no changes, programs cannot be undone, and --disk is refused, "+
 			"because writes cannot be watched: "+passed.unwatched+".")
 	}
+	if f.Name == "native" {
+		f.Differing = differingTools(ctx, s, b)
+	}
 	if s.Fork {
 		f.Forking = forkingFinding(ctx, s, b)
 	}
@@ -166,6 +170,10 @@ func (d diagnosis) String() string {
 			line("missing", strings.Join(missing, ", "))
 		}
 		line("forking", f.Forking)
+		if len(f.Differing) > 0 {
+			line("tools", "these differ inside, or are missing; --read FOLDER shows a folder:\n"+
+				strings.Join(f.Differing, "\n"))
+		}
 		line("advice", strings.Join(f.Advice, "\n"))
 		line("cause", f.Error)
 	}
