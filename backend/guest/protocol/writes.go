@@ -24,6 +24,8 @@ const (
 	Exchange Op = "exchange"
 	// SetAttr changes a mode, an owner, the times or an extended attribute.
 	SetAttr Op = "setattr"
+	// Close is only ever a Notice. No descriptor or mapping can write to the file at Path any more.
+	Close Op = "close"
 )
 
 // A Change is one call that the guest makes for the program in a writable mount.
@@ -38,6 +40,8 @@ type Change struct {
 	Attr string
 	// Truncates says that a Write discards what the file holds.
 	Truncates bool
+	// Held says that no call is being made: an earlier run opened the file for this Write, and it is still open.
+	Held bool
 }
 
 // Writes says how the guest treats the changes of one run.
@@ -80,9 +84,22 @@ type Notice struct {
 	Asked bool
 	// Errno, unless it is zero, is why the call failed and changed nothing. It is only set if Asked is.
 	Errno int
+	// Stamp is the file's state at a Close.
+	Stamp Stamp
 }
 
-// Notices are sent in order, within a few milliseconds, and always before the next question and the end of the run.
+// A Stamp tells one state of a file from another. Its times are in nanoseconds since 1970.
+type Stamp struct {
+	Inode             uint64
+	Size              int64
+	Modified, Changed int64
+}
+
+// Notices are sent in order, within 10 ms, and always before the next question and the end of the run.
+//
+// A Close follows the Create or Write of a regular file, or a Link to one that is open, within 50 ms of the fact and
+// under the name that the file has by then. There is none if it has lost its name, is still open when the run ends,
+// or is on a file system that grants no leases.
 type Notices []Notice
 
 // A Draft is what the program has written so far for a file that got Verdict.Draft. The guest sends it before it

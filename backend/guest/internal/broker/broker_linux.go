@@ -74,6 +74,10 @@ type Broker struct {
 	held []*trap.Call
 	// landlocked says that a call which goes on meets the ruleset.
 	landlocked bool
+	// writing has the paths of the files that were opened for writing and are not known to be closed.
+	// lostTrack says that there may be others, for which no lease could be had.
+	writing   map[string]bool
+	lostTrack bool
 	// mayHaveUnnamed says that a file in a writable mount has been made with no name, or has lost one.
 	mayHaveUnnamed bool
 	drafts         []*draft
@@ -89,7 +93,7 @@ type Broker struct {
 func New(config Config) (*Broker, error) {
 	b := &Broker{
 		config: config, aliases: map[string]inode{}, sockets: map[inode]bool{},
-		unanswered: map[int]*request{},
+		unanswered: map[int]*request{}, writing: map[string]bool{},
 	}
 	var err error
 	if b.slash, err = openPath(unix.AT_FDCWD, "/", 0); err != nil {
@@ -151,6 +155,7 @@ func (b *Broker) Begin(rules protocol.Writes) {
 	defer b.mu.Unlock()
 	b.end()
 	b.run = newRun(rules)
+	b.askAboutOpenFiles()
 	if b.mayHaveUnnamed {
 		b.countUnnamed()
 	}
@@ -171,7 +176,7 @@ func (b *Broker) End() {
 func (b *Broker) end() {
 	if b.run != nil {
 		b.sendDrafts()
-		b.flush()
+		b.report()
 		b.run = nil
 	}
 }

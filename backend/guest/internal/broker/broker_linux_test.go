@@ -72,7 +72,6 @@ func TestTheHostIsAskedOfEachRealChange(t *testing.T) {
 	}
 	s.End()
 	expect(t, "questions", s.asked, want)
-	expect(t, "notices", len(s.notices), len(want))
 	expect(t, "refusals", s.refusals, "[]")
 }
 
@@ -87,7 +86,7 @@ func TestFreeFoldersNeedNoQuestionButForListedNames(t *testing.T) {
 	})
 	var unasked []string
 	for _, notice := range s.notices {
-		if !notice.Asked {
+		if !notice.Asked && notice.Op != protocol.Close {
 			unasked = append(unasked, s.describe(notice.Change))
 		}
 	}
@@ -301,4 +300,36 @@ func TestAProgramThatAsksNotToBeDumpableStillWrites(t *testing.T) {
 	expect(t, "output", newSandbox(t).python(`
 import ctypes, os
 print(ctypes.CDLL(None).prctl(4, 0, 0, 0, 0), os.mkdir("d"))`), "0 None\n")
+}
+
+func TestTheHostHearsWhenAFilesLastWriterHasGone(t *testing.T) {
+	s := newSandbox(t)
+	s.decide = func(change protocol.Change) protocol.Verdict {
+		if change.Op == protocol.Mkdir {
+			go s.Begin(protocol.Writes{})
+		}
+		return protocol.Verdict{}
+	}
+	expect(t, "output", s.python(`
+import ctypes, os, time
+libc = ctypes.CDLL(None)
+libc.mmap.restype = ctypes.c_void_p
+fd = os.open("a", os.O_RDWR | os.O_CREAT)
+os.write(fd, b"text")
+mapping = libc.mmap(None, 4, 3, 1, fd, 0)
+os.close(fd)
+os.rename("a", "b")
+os.mkdir("next")
+time.sleep(0.2)
+libc.munmap(ctypes.c_void_p(mapping), 4)
+os.chmod("b", 0o600)`), "")
+	s.End()
+	var heard []string
+	for _, notice := range s.notices {
+		heard = append(heard, fmt.Sprint(s.describe(notice.Change), " ", notice.Held, " ", notice.Stamp.Size))
+	}
+	expect(t, "notices", heard, []string{
+		"create a false 0", "rename b a false 0", "mkdir next false 0", "write b true 0", "close b false 4",
+		"setattr b mode false 0",
+	})
 }

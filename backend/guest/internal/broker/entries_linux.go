@@ -133,6 +133,9 @@ func (r *request) link(source, l location, flags uint32) error {
 		if err == nil {
 			r.alias(&from.stat, from.path)
 			r.alias(&from.stat, p.path)
+			if from.nameless || r.writing[from.path] {
+				r.handedOut(p)
+			}
 		}
 		return err
 	})

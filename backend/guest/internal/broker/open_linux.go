@@ -199,8 +199,11 @@ func (r *request) reopen(p *place, flags int) error {
 	return nil
 }
 
-// handedOut remembers the path of the file that was opened at p, if the kernel will not tell it.
+// handedOut notes that the program can write to the file at p from now on.
 func (r *request) handedOut(p *place) {
+	if r.zoneOf(p.path) == writable {
+		r.writing[p.path] = true
+	}
 	var stat unix.Stat_t
 	if len(p.path) >= unix.PathMax && unix.Fstat(r.result, &stat) == nil {
 		r.alias(&stat, p.path)

@@ -15,8 +15,10 @@ import (
 
 const (
 	// Notices wait for others for so long, or until there are so many.
-	noticeDelay, maxNotices = 3 * time.Millisecond, 512
-	maxAliases              = 64
+	noticeDelay, maxNotices = 10 * time.Millisecond, 512
+	// closeInterval is how often the files that stay open are checked.
+	closeInterval = 50 * time.Millisecond
+	maxAliases    = 64
 	// freedomLapse is how long a run may change nothing before its folders are no longer free.
 	freedomLapse = time.Second
 )
@@ -29,8 +31,9 @@ type run struct {
 	fresh      map[string]bool
 	notices    protocol.Notices
 	lastChange time.Time
-	// timer sends the notices.
+	// timer, unless it is nil, calls report when that is due.
 	timer *time.Timer
+	due   time.Time
 	// refused has the paths that were reported, by error.
 	refused  map[string][]string
 	counting bool
@@ -116,6 +119,8 @@ func (b *Broker) decide(change protocol.Change) (verdict protocol.Verdict, asked
 			return verdict, false
 		}
 	}
+	b.checkClosed(change.Path)
+	b.checkClosed(change.From)
 	b.flush()
 	return b.config.Host.Ask(change), true
 }
@@ -153,37 +158,63 @@ func (b *Broker) record(change protocol.Change, verdict protocol.Verdict, asked 
 		notice.Errno = int(errno)
 	}
 	run.notices, run.lastChange = append(run.notices, notice), time.Now()
-	switch {
-	case verdict.Recheck, len(run.notices) >= maxNotices:
+	if len(run.notices) >= maxNotices {
+		b.report()
+	} else if verdict.Recheck {
 		b.flush()
-	case run.timer == nil:
-		run.timer = time.AfterFunc(noticeDelay, func() {
-			b.mu.Lock()
-			defer b.mu.Unlock()
-			if run.timer = nil; b.run == run {
-				b.flush()
-			}
-		})
 	}
+	b.reportAfter(noticeDelay)
 }
 
-// follow brings the aliases up to date with a change that has been made.
-func (b *Broker) follow(change protocol.Change) {
-	if change.Op != protocol.Remove && change.Op != protocol.Rename && change.Op != protocol.Exchange {
+// reportAfter has report called, and then again and again for as long as a file is open.
+func (b *Broker) reportAfter(delay time.Duration) {
+	run := b.run
+	due := time.Now().Add(delay)
+	if run.timer != nil && (run.due.Before(due) || !run.timer.Stop()) {
 		return
 	}
-	aliases := make(map[string]inode, len(b.aliases))
-	for file, inode := range b.aliases {
+	run.due = due
+	run.timer = time.AfterFunc(delay, func() {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		if run.timer = nil; b.run == run {
+			if b.report(); len(b.writing) > 0 {
+				b.reportAfter(closeInterval)
+			}
+		}
+	})
+}
+
+// report tells the host all that it does not know yet.
+func (b *Broker) report() {
+	for file := range b.writing {
+		b.checkClosed(file)
+	}
+	b.flush()
+}
+
+// afterChange returns a map whose keys are the paths that those of files have once a change has been made.
+func afterChange[V any](files map[string]V, change protocol.Change) map[string]V {
+	if change.Op != protocol.Remove && change.Op != protocol.Rename && change.Op != protocol.Exchange {
+		return files
+	}
+	moved := make(map[string]V, len(files))
+	for file, value := range files {
 		switch {
 		case change.From != "" && within(file, change.From):
-			aliases[change.Path+file[len(change.From):]] = inode
+			moved[change.Path+file[len(change.From):]] = value
 		case !within(file, change.Path):
-			aliases[file] = inode
+			moved[file] = value
 		case change.Op == protocol.Exchange:
-			aliases[change.From+file[len(change.Path):]] = inode
+			moved[change.From+file[len(change.Path):]] = value
 		}
 	}
-	b.aliases = aliases
+	return moved
+}
+
+// follow brings what the broker knows of paths up to date with a change that has been made.
+func (b *Broker) follow(change protocol.Change) {
+	b.aliases, b.writing = afterChange(b.aliases, change), afterChange(b.writing, change)
 }
 
 // alias remembers a path of a file. Few descriptors outlive many later files, so it need not keep many.
