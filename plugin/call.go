@@ -82,8 +82,8 @@ type Scope struct {
 	// Folder is where relative paths start. The default is Workspace.
 	Folder string
 	Mode   policy.Mode
-	// Write lists more folders that workspace-write opens.
-	Write []string
+	// Read lists more files to show, by their real paths, and Write more folders that workspace-write opens.
+	Read, Write []string
 
 	// Save, if set, writes a save_to file that the policy has allowed, in place of glovebox. operation is "create" or
 	// "update".

@@ -141,6 +141,7 @@ func (s *Session) view(scope *Scope, mode policy.Mode) (workspace.View, error) {
 	}
 	if scope != nil {
 		site.Root, site.Folder, site.Write = scope.Workspace, scope.Folder, scope.Write
+		site.Shared = append(site.Shared, scope.Read...)
 	}
 	return s.workspace.View(site)
 }

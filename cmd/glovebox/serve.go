@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -74,13 +75,23 @@ func serveStdio(s *config.Settings) error {
 	return mcpserver.ServeStdio(ctx, mcpserver.New(session, options))
 }
 
-// tellConfig puts in the client's log which config is in force. Some clients start a server without the variables that
-// choose one.
+// tellConfig puts in the client's log which config is in force, and which of its variables are missing. Some clients
+// start a server with few of the user's.
 func tellConfig(s *config.Settings) {
 	if _, err := os.Stat(s.File); err != nil {
 		fmt.Fprintf(os.Stderr, "glovebox: no config file was read (looked for %q)\n", s.File)
 	} else {
 		fmt.Fprintf(os.Stderr, "glovebox: read the config file %q\n", s.File)
+	}
+	variables := slices.Clone(s.Env)
+	for _, secret := range s.Secrets {
+		variables = append(variables, secret.Env)
+	}
+	for _, name := range slices.Sorted(slices.Values(variables)) {
+		if name != "" && !strings.Contains(name, "=") && os.Getenv(name) == "" {
+			note(name + " is not set, though the settings name it for a secret or for programs; " +
+				"if your shell has it, list it among the variables of this server's entry in the client")
+		}
 	}
 }
 

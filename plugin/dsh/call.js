@@ -1,7 +1,12 @@
 // One tool call: the session goes out with it, and glovebox calls back for DSH's services.
+import { META } from './child.js'
 import { adopt } from './jobs.js'
+import { noteUploads, uploadsOf } from './uploads.js'
 
-/** @typedef {{owner?: string, workspace?: string, folder?: string, mode?: string, write?: string[]}} Scope */
+/**
+ * @typedef {{owner?: string, workspace?: string, folder?: string, mode?: string, write?: string[], read?: string[]}}
+ *   Scope
+ */
 
 let calls = 0
 
@@ -13,6 +18,7 @@ let calls = 0
  */
 export function sessionOf(ctx, agent) {
   const policy = ctx.get('sandboxPolicy')?.resolve(agent ? { session: agent.session } : {})
+  if (agent) noteUploads(ctx, agent)
   return { policy, scope: scopeOf(policy, agent?.id, agent?.session.header.cwd) }
 }
 
@@ -24,7 +30,17 @@ export function sessionOf(ctx, agent) {
  */
 export function scopeOf(policy, owner, folder) {
   const workspace = policy?.workspaceRoot ?? folder
-  return { owner, workspace, folder, mode: policy?.mode, write: policy?.additionalWritableRoots }
+  return { owner, workspace, folder, mode: policy?.mode, write: policy?.additionalWritableRoots, read: uploadsOf(owner) }
+}
+
+/**
+ * @param {any} ctx
+ * @param {Scope} scope
+ * @returns {boolean} whether DSH says that its commands and files are on another machine, as they are over SSH
+ */
+function isRemote(ctx, { workspace }) {
+  const fs = ctx.get('fs')
+  return !!(workspace && fs?.processPathFromHostPath) && fs.processPathFromHostPath(workspace) === undefined
 }
 
 /**
@@ -41,7 +57,10 @@ async function perform(ctx, exec, { toolName, source, policy }, step) {
   if (step.name === 'approve') {
     return { approval: await ctx.get('approval').request({ agent, toolName, callId, reason: step.reason, signal }) }
   }
-  if (step.name === 'confine') return { argv: (await ctx.get('sandbox').confine(step.argv, granted)).argv }
+  if (step.name === 'confine') {
+    // The mark keeps shell.js from handing the command back to glovebox.
+    return { argv: (await ctx.get('sandbox').confine(step.argv, { ...granted, [META]: true })).argv }
+  }
 
   const fs = ctx.get('fs')
   const target = await fs.resolve(step.path, { signal })
@@ -63,6 +82,7 @@ export async function call(ctx, child, { tool, toolName }, args, exec) {
   const { agent, signal } = exec
   const moved = agent && await ctx.get('workingDirectory')?.ensure(agent, signal)
   const { policy, scope } = sessionOf(ctx, agent)
+  if (isRemote(ctx, scope)) throw new Error("this session's files are on another host, which glovebox cannot reach")
   const jobs = ctx.get('jobs')
   const can = {
     approve: !!(agent && ctx.get('approval')),

@@ -4,19 +4,25 @@ import { isAbsolute, resolve } from 'node:path'
 import { sessionOf } from './call.js'
 import { META } from './child.js'
 
-const FILE_TOOLS = ['read', 'read_image', 'write', 'edit', 'str_replace_editor', 'apply_patch']
 const SEARCH_TOOLS = ['grep', 'glob']
+
+/** The arguments that name files. DSH keeps gaining tools that open them, so no list of tools would stay whole. */
+const PATH_ARGUMENT = /path|file|^input$/i
 
 /** A line of apply_patch's input that names a file. */
 const PATCH_PATH = /^\s*\*\*\* (?:\w+ File|Move to):(.*)$/gm
 
 /**
- * @param {any} args
- * @returns {string[]} the paths that a call names
+ * @param {unknown} value a call's arguments, or a part of them
+ * @param {string} [name] that part's name
+ * @returns {string[]} the paths that it names
  */
-function pathsIn(args) {
-  const patched = [...String(args?.input ?? '').matchAll(PATCH_PATH)].map(([, path]) => path.trim())
-  return [args?.file_path, args?.path, ...patched].filter((path) => typeof path === 'string')
+function pathsIn(value, name = '') {
+  if (Array.isArray(value)) return value.flatMap((item) => pathsIn(item, name))
+  if (value && typeof value === 'object') return Object.entries(value).flatMap(([key, item]) => pathsIn(item, key))
+  if (typeof value !== 'string' || !PATH_ARGUMENT.test(name) || name === 'file_text') return []
+  const patched = [...value.matchAll(PATCH_PATH)].map(([, path]) => path.trim())
+  return name === 'input' && patched.length > 0 ? patched : [value]
 }
 
 /** @type {(path: string) => Promise<string>} glovebox resolves what exists of a path that is not there yet. */
@@ -43,7 +49,8 @@ export function guardFiles(ctx, running) {
   // This event wraps the tool itself, so a long search is filtered before DSH saves it to a spill file.
   ctx.on('tools/execute', async (/** @type {any} */ exec, /** @type {() => Promise<any>} */ next) => {
     const searches = SEARCH_TOOLS.includes(exec.name)
-    if (!searches && !FILE_TOOLS.includes(exec.name)) return next()
+    const named = pathsIn(exec.arguments)
+    if (!searches && named.length === 0) return next()
     const { scope } = sessionOf(ctx, exec.agent)
     const moved = exec.agent && await ctx.get('workingDirectory')?.ensure(exec.agent, exec.signal)
     const folder = await followLinks(moved ?? scope.folder ?? process.cwd())
@@ -57,7 +64,6 @@ export function guardFiles(ctx, running) {
       return new Set(distinct.filter((_, i) => hidden[i]))
     }
 
-    const named = pathsIn(exec.arguments)
     const [refused] = await hiddenAmong(named)
     if (refused !== undefined) {
       throw new Error(`${JSON.stringify(refused)} is hidden by glovebox's config; the user has put it out of bounds`)

@@ -6,6 +6,7 @@ import { Child, META } from './child.js'
 import { faultOf, nameOf, TOOLS, wantsShell } from './config.js'
 import { guardFiles } from './files.js'
 import { confineShell } from './shell.js'
+import { followConversions } from './uploads.js'
 
 export const name = 'dsh-glovebox'
 export const inject = ['tools']
@@ -57,19 +58,24 @@ export async function apply(ctx, given) {
 
   /** @type {Map<string, string>} glovebox's text for each recent value, of which `render` gets only a copy. */
   const texts = new Map()
-  /** @type {Map<string, (() => void) | null>} What unregisters each tool; null if its name was taken. */
+  /** @type {Map<string, {definition: object, schemas: string, remove: () => void} | null>} null if a name was taken. */
   const registered = new Map()
 
   /** @param {Listed} listed */
-  function register({ name: tool, description, inputSchema, outputSchema }) {
-    if (unloaded || registered.get(tool) === null) return
+  function register({ name: tool, description: listed, inputSchema, outputSchema }) {
+    const earlier = registered.get(tool)
+    if (unloaded || earlier === null) return
     const toolName = String(nameOf(config, tool))
     const http = nameOf(config, 'http_request')
-    registered.get(tool)?.()
+    const description = listed.replace('; use http_request', http ? `; use ${http}` : '')
+    const schemas = JSON.stringify([inputSchema, outputSchema])
+    // Later versions of DSH refuse a call if its definition was replaced after the model saw it.
+    if (earlier?.schemas === schemas) return void Reflect.set(earlier.definition, 'description', description)
+    earlier?.remove()
     try {
-      registered.set(tool, ctx.tools.register({
+      const definition = {
         name: toolName,
-        description: description.replace('; use http_request', http ? `; use ${http}` : ''),
+        description,
         parameters: inputSchema,
         output: {
           schema: outputSchema,
@@ -83,7 +89,8 @@ export async function apply(ctx, given) {
           setTimeout(() => texts.delete(key), 5000).unref()
           return value
         },
-      }))
+      }
+      registered.set(tool, { definition, schemas, remove: ctx.tools.register(definition) })
     } catch (error) {
       registered.set(tool, null)
       console.error(`glovebox: ${toolName} is left out: ${/** @type {Error} */ (error).message}. ` +
@@ -101,6 +108,7 @@ export async function apply(ctx, given) {
     }
   })
 
+  followConversions(ctx)
   if (wantsShell(config)) {
     confineShell(ctx, config, running)
     guardFiles(ctx, running)

@@ -11,5 +11,5 @@ func TestUnderAFakeOfLaterDSH(t *testing.T) {
 	testenv.Backend(t, "native")
 	h := bare(t)
 	h.env = append(h.env, "GLOVEBOX="+testenv.Binary(t))
-	contains(t, h.run("node", "--test-reporter=tap", abs(t, "testdata/later.test.js")), "# pass 9\n")
+	contains(t, h.run("node", "--test-reporter=tap", abs(t, "testdata/later.test.js")), "# pass 12\n")
 }

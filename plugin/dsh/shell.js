@@ -7,8 +7,14 @@ import { cannotStart, defaultCommand, META, START_IN } from './child.js'
 
 /** @typedef {import('./config.js').Config} Config */
 
-/** Anything else that DSH wraps, such as Code Mode's Node, needs the host and stays under DSH's own sandbox. */
-const SHELLS = ['bash', 'sh', 'dash', 'zsh']
+/**
+ * Code Mode's runtimes need the host's descriptors, and PowerShell needs Windows, so these stay under DSH's own sandbox.
+ * Anything else may be the user's shell, whatever its name.
+ * @param {string} program
+ * @returns {boolean}
+ */
+const staysWithDSH = (program) => program === process.execPath || /^(node|python[\d.]*)$/.test(basename(program)) ||
+  (process.platform === 'win32' && basename(program) !== 'bash')
 
 /**
  * DSH adds its denial marker and its offer of an escalation when a failed command's stderr has one of these. The second
@@ -16,9 +22,10 @@ const SHELLS = ['bash', 'sh', 'dash', 'zsh']
  */
 const DENIAL_SIGNATURES = ['[sandbox: file access denied', 'read-only file system']
 
-const ADVICE = 'Unless the mode is danger-full-access, bash commands run in a glovebox sandbox. They see the ' +
-  'workspace and system folders but not the home folder, and only the network that the user has allowed. /tmp and ' +
-  'background processes end with the shell, so keep files in the workspace.'
+const ADVICE = "Unless the mode is danger-full-access, shell commands on the user's own machine run in a glovebox " +
+  'sandbox; those on another execution host do not. In it they see the workspace and system folders but not the ' +
+  "user's home folder, and only the network that the user has allowed. /tmp and background processes end with the " +
+  'shell, so keep files in the workspace.'
 
 /**
  * DSH starts the wrapper in the workspace, where a relative entry in PATH would find a file that a command planted.
@@ -69,7 +76,10 @@ export function confineShell(ctx, config, running) {
     const sandbox = inner.get('sandbox')
     const original = sandbox.confine
     sandbox.confine = (/** @type {string[]} */ argv, /** @type {any} */ policy, /** @type {unknown[]} */ ...more) => {
-      if (!SHELLS.includes(basename(argv[0]))) return original.call(sandbox, argv, policy, ...more)
+      if (policy?.[META] || staysWithDSH(argv[0])) {
+        if (!policy?.[META]) ctx.logger.warn('%s', `${basename(argv[0])} runs in DSH's own sandbox, not in glovebox`)
+        return original.call(sandbox, argv, policy, ...more)
+      }
       running()
       return wrap(config, argv, policy)
     }
@@ -86,7 +96,7 @@ export function confineShell(ctx, config, running) {
 
   // Under danger-full-access DSH wraps nothing, so the operator's ceiling has to be held here.
   ctx.on('tools/execute', async (/** @type {any} */ exec, /** @type {() => Promise<object>} */ next) => {
-    if (exec.name !== 'bash') return next()
+    if (exec.name !== 'bash' && exec.name !== 'terminal_open') return next()
     if (!wrapping) throw new Error("this profile has no sandbox service, which glovebox's shell option needs")
     const { scope } = sessionOf(ctx, exec.agent)
     if ([scope.mode, exec.arguments?.sandbox_permissions].includes('danger-full-access')) {

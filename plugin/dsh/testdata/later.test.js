@@ -1,9 +1,11 @@
 // The plugin and the real glovebox, under a fake of DSH 0.2, which these tests cannot install.
 // The fake follows that version's type declarations; it proves nothing about DSH itself.
 import assert from 'node:assert/strict'
+import { spawnSync } from 'node:child_process'
 import { existsSync, mkdirSync, mkdtempSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { test } from 'node:test'
+import { setTimeout as sleep } from 'node:timers/promises'
 import { apply } from '../index.js'
 
 const native = { command: process.env.GLOVEBOX, args: ['--backend', 'native', '--pool', '0'] }
@@ -39,13 +41,14 @@ async function boot(t, config, services = {}) {
   }
   await apply(ctx, config)
   t.after(unload)
-  const agent = { id: 'session-1', session: { header: { cwd: root } } }
+  const messages = []
+  const agent = { id: 'session-1', session: { header: { cwd: root }, deriveMessages: () => messages } }
   const python = (args, signal = new AbortController().signal) =>
     tools.get('python').execute(args, { agent, callId: 'call-1', signal })
   // Passes a call of one of DSH's own tools through the plugin's listeners.
-  const builtIn = (name, args) =>
-    wrappers.reduce((next, wrap) => () => wrap({ name, arguments: args, agent }, next), () => 'ran')()
-  return { root, tools, started, python, builtIn, unload, services: all }
+  const builtIn = (name, args, result = 'ran') =>
+    wrappers.reduce((next, wrap) => () => wrap({ name, arguments: args, agent }, next), () => result)()
+  return { root, tools, started, messages, python, builtIn, unload, services: all }
 }
 
 test('a job pushes its output, and belongs to an id', async (t) => {
@@ -109,7 +112,7 @@ test('services that are absent are refusals, or are done without', async (t) => 
   assert.equal((await python({ code: '1', save_to: 'a.py' })).saved.path, join(root, 'a.py'))
 })
 
-test('only a shell is wrapped, by a full path, and only while the plugin is loaded', async (t) => {
+test('any shell is wrapped, by a full path, and only while the plugin is loaded', async (t) => {
   const sandbox = { confine: async (argv) => ({ argv: ['dsh-wrapper', ...argv] }) }
   const { root, unload } = await boot(t, { ...native, shell: true }, { sandbox })
   const policy = { mode: 'read-only', workspaceRoot: root, additionalWritableRoots: ['/extra'] }
@@ -117,6 +120,7 @@ test('only a shell is wrapped, by a full path, and only while the plugin is load
   assert.deepEqual([argv[0], ...argv.slice(-4)], [native.command, '--', 'bash', '-c', 'true'])
   assert.deepEqual(JSON.parse(argv[3]).write, ['/extra'])
   assert.deepEqual((await sandbox.confine(['node', 'code.js'], policy)).argv, ['dsh-wrapper', 'node', 'code.js'])
+  for (const shell of ['/usr/bin/fish', 'nu']) assert.equal(sandbox.confine([shell, '-i'], policy).argv[0], argv[0])
   await unload()
   assert.deepEqual((await sandbox.confine(['bash'], policy)).argv, ['dsh-wrapper', 'bash'])
 
@@ -130,13 +134,48 @@ test('only a shell is wrapped, by a full path, and only while the plugin is load
   assert.equal(sandbox.confine(['bash'], policy).argv[0], join(process.cwd(), 'planted'))
 })
 
-test('a patch cannot name a hidden file', async (t) => {
+test('no tool can name a hidden file', async (t) => {
   const { builtIn, root } = await boot(t, { ...native, args: [...native.args, '--hide', '.env'], shell: true })
   writeFileSync(join(root, '.env'), 'TOKEN=1')
   const patch = (...lines) => builtIn('apply_patch', { input: ['*** Begin Patch', ...lines].join('\r\n') })
   assert.equal(await patch('*** Update File: main.py', '+.env'), 'ran')
   await assert.rejects(patch('*** Add File: a', '+x', '*** Delete File: .env', '*** End Patch'), /is hidden/)
   await assert.rejects(patch('*** Update File: main.py', '*** Move to: ./.env'), /is hidden/)
+  await assert.rejects(builtIn('document_render', { input: '.env' }), /is hidden/)
+  await assert.rejects(builtIn('present', { files: [{ path: 'a' }, { path: '.env' }] }), /is hidden/)
+  assert.equal(await builtIn('document_render', { input: 'report.docx', sheet: '.env' }), 'ran')
+})
+
+test('a definition is never replaced, though its description changes', async (t) => {
+  const { tools, python } = await boot(t, native)
+  const seen = new Map(tools)
+  await python({ code: '1' })
+  while (!tools.get('python').description.includes('Python 3.')) await sleep(20)
+  for (const [name, definition] of tools) assert.equal(definition, seen.get(name))
+})
+
+test("a conversation's uploads and conversions can be read, and no others", async (t) => {
+  const store = mkdtempSync(join(process.cwd(), 'attachments'))
+  for (const name of ['mine', 'converted', 'theirs']) writeFileSync(join(store, name), name)
+  const attachments = { fileHostPath: ({ name }) => join(store, name) }
+  const sandbox = { confine: () => assert.fail("DSH's sandbox was used") }
+  const { python, messages, builtIn, root } = await boot(t, { ...native, shell: true }, { attachments, sandbox })
+  messages.push({ content: ['mine', 'deleted'].map((name) => ({ type: 'file', attachment: { name } })) })
+  await builtIn('document_convert', { input: 'a.odt' }, { value: { file: join(store, 'converted') } })
+  const code = `for name in "mine", "converted", "theirs": print(open(f"${store}/{name}").read())`
+  assert.equal((await python({ code })).stdout.text, 'mine\nconverted\n')
+
+  const policy = { mode: 'read-only', workspaceRoot: root, sessionId: 'session-1' }
+  const [command, ...args] = sandbox.confine(['bash', '-c', `cd ${store} && cat mine theirs`], policy).argv
+  assert.equal(spawnSync(command, args, { cwd: root, encoding: 'utf8' }).stdout, 'mine')
+})
+
+test('a session on another host is told so', async (t) => {
+  const fs = { processPathFromHostPath: (path) => path }
+  const { python } = await boot(t, native, { fs })
+  assert.equal((await python({ code: '1' })).exitCode, 0)
+  fs.processPathFromHostPath = () => undefined
+  await assert.rejects(python({ code: '1' }), /on another host/)
 })
 
 test('a wrong config boots, and is told on the call', async (t) => {

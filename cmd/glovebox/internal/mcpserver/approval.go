@@ -14,12 +14,10 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-	"unicode"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/glovebox-sh/glovebox/plugin"
-	"github.com/glovebox-sh/glovebox/policy"
 )
 
 const (
@@ -27,12 +25,9 @@ const (
 	maxReviewed  = 64 << 10
 	questionLife = 30 * time.Minute
 	maxQuestions = 100
+	// quickestPerson is less than anyone takes to read a question and answer it.
+	quickestPerson = time.Second
 )
-
-// approvalForm has a box that a person must tick. Codex, in its automatic modes, accepts a form with no fields by
-// itself, and other clients accept any form and leave it empty.
-const approvalForm = `{"type":"object","required":["approve"],"properties":{"approve":` +
-	`{"type":"boolean","title":"Run it in the wider mode, this once","default":false}}}`
 
 // approvals remembers the questions that are out. The protocol has the client
 // send the call again with the answer, so each answer is bound to the
@@ -40,11 +35,23 @@ const approvalForm = `{"type":"object","required":["approve"],"properties":{"app
 type approvals struct {
 	mu    sync.Mutex
 	asked map[string]question
+	// unattended says that the client turned down the last question by itself, as one does when it runs headless.
+	unattended atomic.Bool
 }
 
 type question struct {
 	arguments [sha256.Size]byte
 	at        time.Time
+}
+
+// available reports whether a call may lead to a question, and so whether a denial offers one. An unattended client is
+// offered none, but is still asked if its model insists, since a person may have come.
+func (a *approvals) available(req *mcp.CallToolRequest) bool {
+	var call struct{ Justification string }
+	if a.unattended.Load() && (json.Unmarshal(req.Params.Arguments, &call) != nil || call.Justification == "") {
+		return false
+	}
+	return canElicit(req)
 }
 
 func canElicit(req *mcp.CallToolRequest) bool {
@@ -77,11 +84,16 @@ func (a *approvals) decide(
 		asked, known := a.asked[state]
 		delete(a.asked, state)
 		answer, _ := req.Params.InputResponses["approval"].(*mcp.ElicitResult)
-		switch {
-		case !known || asked.arguments != sum:
+		if !known || asked.arguments != sum {
 			return nil, errors.New("the answer is for another call, was already used or has expired")
-		case answer == nil || answer.Action != "accept" || answer.Content["approve"] == false:
-			return nil, errors.New("the user declined; do not ask again for this")
+		}
+		accepted := answer != nil && answer.Action == "accept"
+		a.unattended.Store(!accepted && time.Since(asked.at) < quickestPerson)
+		switch {
+		case a.unattended.Load():
+			return nil, errors.New("the client declined at once, as it does with nobody to ask; do not ask again")
+		case !accepted || answer.Content["approve"] == false:
+			return nil, errors.New("it was declined; do not ask again for this")
 		case answer.Content["approve"] != true:
 			return nil, errNoAnswer
 		}
@@ -97,10 +109,8 @@ func (a *approvals) decide(
 	}
 	state := rand.Text()
 	a.asked[state] = question{sum, time.Now()}
-	return &mcp.CallToolResult{RequestState: state, InputRequests: mcp.InputRequestMap{"approval": &mcp.ElicitParams{
-		Mode: "form", Message: prompt(e, arguments),
-		RequestedSchema: json.RawMessage(approvalForm),
-	}}}, plugin.ErrAsking
+	return &mcp.CallToolResult{RequestState: state, InputRequests: mcp.InputRequestMap{"approval": form(e, arguments)}},
+		plugin.ErrAsking
 }
 
 var errNoAnswer = errors.New("the client brought no person's answer; do not ask again for this")
@@ -125,31 +135,6 @@ func explainFailedQuestions(next mcp.MethodHandler) mcp.MethodHandler {
 	}
 }
 
-func prompt(e plugin.Escalation, arguments map[string]any) string {
-	meaning := "It could change files in the workspace."
-	if e.Mode == policy.DangerFullAccess {
-		meaning = "It would run on this machine with no sandbox, and could do anything that you can."
-	}
-	subject, heading, shown := "program", "Program", pythonLines(e.Source)
-	if e.IsCommand { // A shell does not end a line at a CR, so it is left to show as a control.
-		subject, heading, shown = "command", "Command", e.Source
-	}
-	text := fmt.Sprintf("Run this %s once under %s? %s\n\nJustification: %s\n",
-		subject, e.Mode, meaning, oneLine(e.Justification))
-	for _, name := range slices.Sorted(maps.Keys(arguments)) {
-		if !slices.Contains([]string{"code", "command", "argv", "justification", "sandbox_permissions"}, name) {
-			value, _ := json.Marshal(arguments[name])
-			text += fmt.Sprintf("%s: %s\n", name, value)
-		}
-	}
-	return printable(text + "\n" + heading + ":\n" + shown)
-}
-
-// pythonLines breaks lines where Python does, which includes a bare CR.
-func pythonLines(source string) string {
-	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(source)
-}
-
 // checkReadable refuses a source that Python would decode otherwise than a person reads it. In UTF-7, for one, what
 // looks like a comment can hold a line break and a statement.
 func checkReadable(e plugin.Escalation) error {
@@ -166,16 +151,4 @@ func checkReadable(e plugin.Escalation) error {
 		}
 	}
 	return nil
-}
-
-func oneLine(text string) string { return strings.Join(strings.Fields(text), " ") }
-
-// printable replaces the controls that could hide or reorder what a person is shown.
-func printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		if r != '\n' && r != '\t' && unicode.In(r, unicode.Cc, unicode.Cf, unicode.Zl, unicode.Zp) {
-			return unicode.ReplacementChar
-		}
-		return r
-	}, text)
 }

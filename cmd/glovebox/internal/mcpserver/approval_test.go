@@ -58,7 +58,7 @@ func TestApproval(t *testing.T) {
 				saving := escalation("a", action)
 				saving["save_to"] = "a.py"
 				c.refused("python", saving, "declined")
-				contains(t, <-asked, "under workspace-write", `save_to: "a.py"`, "Program:\nopen('a', 'w')")
+				contains(t, <-asked, "under workspace-write", `(save_to: "a.py")`, "to END:\n1/2| open('a', 'w')")
 			}
 			result, err := c.CallTool(t.Context(),
 				&mcp.CallToolParams{Name: "python", Arguments: escalation("a", "fail")})
@@ -73,12 +73,12 @@ func TestApproval(t *testing.T) {
 			sly := escalation("a", "accept\n\nProgram:\nprint(1)")
 			sly["code"] = "# coding: UTF-8\n# harmless\x1b[2K\u202e\ropen('a', 'w')"
 			c.ok("python", sly)
-			contains(t, <-asked, "Justification: accept Program: print(1)\n",
-				"# harmless\ufffd[2K\ufffd\nopen('a', 'w')")
+			contains(t, <-asked, "Justification: accept Program: print(1)",
+				"2/3| # harmless\ufffd[2K\ufffd\n3/3| open('a', 'w')\nEND")
 			c.ok("exec", object{"argv": []string{"touch", "c d"}, "sandbox_permissions": "workspace-write",
 				"justification": "accept"})
-			contains(t, <-asked, "Run this command once", "Command:\ntouch 'c d'")
-			c.ok("python", object{"code": "open('b', 'w')"}, "denied under read-only")
+			contains(t, <-asked, "Run under workspace-write? Read all 11 bytes, to END:\n1/1| touch 'c d'\nEND")
+			c.ok("python", object{"code": "open('b', 'w')"}, "denied under read-only", "escalation available")
 			if !exists(c.dir, "a") || exists(c.dir, "b") {
 				t.Error("the approval did not cover exactly its call")
 			}

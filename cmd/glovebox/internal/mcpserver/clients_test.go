@@ -2,7 +2,7 @@
 
 package mcpserver_test
 
-// Each test here has a client that behaves as an application is known to.
+// These tests make clients do what the real applications, in internal/agents, cannot be made to.
 
 import (
 	"encoding/json"
@@ -43,7 +43,7 @@ func TestAnEmptyFormIsNoApproval(t *testing.T) {
 	}
 }
 
-// Claude Code, Codex and VS Code.
+// Claude Code and VS Code.
 func TestStructuredContentAlone(t *testing.T) {
 	t.Parallel()
 	address := api(t)
@@ -81,22 +81,6 @@ open("/usr/x", "w")`
 		"redirected to http://"+address+"/large", "saveTo", `"truncated":true`, "content-type")
 }
 
-func TestCodexIsGivenFigures(t *testing.T) {
-	t.Parallel()
-	codex := mcp.NewClient(&mcp.Implementation{Name: "codex-mcp-client", Version: "1"}, nil)
-	c := connectAs(t, codex, serve(t, "docker", "--pool", "1"), "2025-06-18")
-	drawn, err := c.CallTool(t.Context(), &mcp.CallToolParams{
-		Name: "python", Arguments: object{"code": "import matplotlib.pyplot as plt\nplt.plot([1])"},
-	})
-	must(t, err)
-	if len(drawn.Content) != 2 || drawn.StructuredContent != nil {
-		t.Errorf("got %d parts, and the structured content %v", len(drawn.Content), drawn.StructuredContent)
-	}
-	if c.ok("job_list", nil).value["jobs"] == nil {
-		t.Error("a result with no figure has no structured content")
-	}
-}
-
 // Claude Code sends JSON in a string, Gemini CLI adds an argument, and a model in strict mode fills in every one.
 func TestArgumentsAsClientsSendThem(t *testing.T) {
 	t.Parallel()
@@ -132,17 +116,20 @@ func TestArgumentsAsClientsSendThem(t *testing.T) {
 	c.ok("http_request", filled("http_request", object{"url": page + "/large"}), "HTTP 200", `["<",`)
 }
 
-// Codex, which drops the variables that choose a config.
+// Codex and Gemini CLI, which drop variables.
 func TestSaysWhichConfig(t *testing.T) {
 	t.Parallel()
 	file := filepath.Join(t.TempDir(), "mine.toml")
-	must(t, os.WriteFile(file, nil, 0o600))
+	must(t, os.WriteFile(file, []byte("[secrets.a]\nenv = 'A_TOKEN'\nhosts = ['a.example']"), 0o600))
 	for variable, want := range map[string]string{"": "no config file was read", file: `the config file "` + file} {
 		cmd := serve(t, "native", "--pool", "0")
 		cmd.Env = append(cmd.Env, "GLOVEBOX_CONFIG="+variable)
 		said, err := cmd.CombinedOutput()
 		must(t, err)
 		contains(t, string(said), want)
+		if strings.Contains(string(said), "A_TOKEN is not set") != (variable != "") {
+			t.Errorf("with the config %q, the server said: %s", variable, said)
+		}
 	}
 }
 

@@ -24,7 +24,7 @@ type scope struct {
 	Call                     int
 	Owner, Workspace, Folder string
 	Mode                     policy.Mode
-	Write                    []string
+	Read, Write              []string
 	// Can says which of DSH's services are there.
 	Can struct{ Approve, Save, Confine, Jobs bool }
 }
@@ -92,7 +92,9 @@ func scopeOf(meta mcp.Meta) (from scope, err error) {
 }
 
 func (s scope) plain() *plugin.Scope {
-	return &plugin.Scope{Owner: s.Owner, Workspace: s.Workspace, Folder: s.Folder, Mode: s.Mode, Write: s.Write}
+	return &plugin.Scope{
+		Owner: s.Owner, Workspace: s.Workspace, Folder: s.Folder, Mode: s.Mode, Read: s.Read, Write: s.Write,
+	}
 }
 
 func (s scope) call(req *mcp.CallToolRequest) plugin.Call {

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -16,6 +17,15 @@ import (
 
 // describeTimeout bounds how long the tool list waits to learn Python's version.
 const describeTimeout = 5 * time.Second
+
+// instructions are all that some clients tell a model of this server, beside its tools' names, until it looks for one.
+const instructions = "glovebox runs Python, shell commands and HTTP requests in a sandbox around the workspace. " +
+	"Prefer these tools to your own shell for running code, tests, builds and installs, and for anything that you " +
+	"did not write. A run reports the files that it changed, and undo takes it back. For a server or a long task, " +
+	"pass run_in_background and read it with job_output."
+
+// mostLines is how many of a result's first lines opencode shows its model.
+const mostLines = 2000
 
 // Options adjusts a server.
 type Options struct {
@@ -73,7 +83,7 @@ func before(srv *mcp.Server, method string, step func(context.Context, mcp.Reque
 func newServer(version string, listChanges bool) *mcp.Server {
 	capabilities := &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{ListChanged: listChanges}}
 	srv := mcp.NewServer(&mcp.Implementation{Name: "glovebox", Version: version},
-		&mcp.ServerOptions{Capabilities: capabilities})
+		&mcp.ServerOptions{Capabilities: capabilities, Instructions: instructions})
 	srv.AddReceivingMiddleware(explainFailedQuestions)
 	return srv
 }
@@ -101,7 +111,7 @@ func (s *server) call(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallT
 	arguments, mended := mendArguments(req.Params.Name, req.Params.Arguments)
 	call := plugin.Call{Tool: req.Params.Name, Arguments: arguments}
 	var question *mcp.CallToolResult
-	if canElicit(req) {
+	if s.approvals.available(req) {
 		call.Approve = func(_ context.Context, e plugin.Escalation) (err error) {
 			question, err = s.approvals.decide(req, arguments, e)
 			return err
@@ -127,6 +137,11 @@ func present(result *plugin.Result, markers []string, client *mcp.Implementation
 	images, aboutImages := inline(result.Figures, roomForImages(result.Text))
 	markers = append(markers, aboutImages...)
 	text := result.Text
+	if own := result.Markers; len(own) > 0 && strings.Count(text, "\n")+len(markers) >= mostLines {
+		// They move to the top, and the last, which says how the program ended, stays at the end too.
+		all := strings.Join(own, "\n")
+		text = all + "\n" + strings.TrimSuffix(text, all) + own[len(own)-1]
+	}
 	for _, marker := range markers {
 		text += "\n" + marker
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/glovebox-sh/glovebox/plugin"
 )
 
-// Claude Code, Codex and VS Code give the model a result's structured content in place of its text. So that content
+// Claude Code and VS Code give the model a result's structured content in place of its text. So that content
 // has the text's markers, and keeps to the text's size limit.
 
 // maxStructured is the size that [plugin.Result.Text] stays under.

@@ -59,7 +59,7 @@ stop.abort()
 await assert.rejects(long)
 await until(() => !held())
 assert.equal(asked.length, 2)
-assert.ok(asked[1].includes(holder))
+assert.ok(holder.split('\n').every((line) => asked[1].includes(line)))
 
 await client.close()
 console.log('all checked')
