@@ -87,7 +87,7 @@ func New(config Config) (_ *Session, err error) {
 	s.id = newRunID()
 	s.changes = changes.Settings{StateDir: stateDir, NoUndo: config.NoUndo, Disk: config.Policy.Disk}
 	if config.Tenant != "" {
-		s.jobs.CountIn = stateDir
+		s.jobs.CountIn, s.changes.Space = stateDir, new(changes.Space)
 	}
 	s.outputs = outputs.NewStore(stateDir)
 	s.webGate = gate.New(gate.Config{Network: config.Policy.Network, CAPEM: config.CA})

@@ -28,6 +28,8 @@ type Settings struct {
 	NoUndo   bool
 	// Disk is in bytes. Zero means no limit.
 	Disk int64
+	// Space is set for a tenant.
+	Space *Space
 }
 
 // Journal returns the journal of a view's workspace.
@@ -47,6 +49,7 @@ type Tracker struct {
 	*quota
 	view  workspace.View
 	runID string
+	space *Space
 	// lists says that the result is to say what changed.
 	lists bool
 }
@@ -57,11 +60,11 @@ func (s Settings) Begin(view workspace.View, header journal.Header) *Tracker {
 	if !s.NoUndo {
 		j = s.Journal(view)
 	}
-	t := &Tracker{Recorder: j.Begin(header, view.Files()), view: view, runID: header.ID}
+	t := &Tracker{Recorder: j.Begin(header, view.Files()), view: view, runID: header.ID, space: new(Space)}
 	t.lists = !s.NoUndo && view.Mode == policy.WorkspaceWrite
 	t.quota = &quota{limit: s.Disk, recorder: t.Recorder}
 	if view.Tenant {
-		t.workspace = view.Root
+		t.workspace, t.space = view.Root, s.Space
 	}
 	return t
 }

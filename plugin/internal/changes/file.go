@@ -2,7 +2,6 @@ package changes
 
 import (
 	"context"
-	"math"
 	"os"
 	"sync"
 
@@ -14,14 +13,22 @@ import (
 	"github.com/glovebox-sh/glovebox/plugin/internal/workspace/hostfs"
 )
 
+// A Space shares a tenant's disk limit among the files that are being saved at one time. One that would pass the limit
+// is removed under the lock, so it never costs another its place. The zero value is ready to use.
+type Space struct {
+	mu sync.Mutex
+	// used is what the workspace holds, unfinished files included.
+	used int64
+}
+
 // A File is a file that the host is saving as part of a run. Nothing is at its path until Commit.
 type File struct {
 	*hostfs.File
 	ctx     context.Context
 	tracker *Tracker
 	path    string
-	// replaced is the size of the file whose place it takes, and room is how many more bytes it may have.
-	replaced, room int64
+	// size is what has been written, and replaced is the size of the file whose place it takes.
+	size, replaced int64
 	// finish ends a run that is this file alone.
 	finish func()
 }
@@ -49,12 +56,14 @@ func (t *Tracker) Create(ctx context.Context, path string) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &File{ctx: ctx, tracker: t, path: real, room: math.MaxInt64, finish: func() {}}
+	f := &File{ctx: ctx, tracker: t, path: real, finish: func() {}}
 	if t.Limited() {
 		if old, err := os.Lstat(real); err == nil {
 			f.replaced = old.Size()
 		}
-		f.room = max(t.allowance(), 0) + f.replaced
+		t.space.mu.Lock()
+		f.measure()
+		t.space.mu.Unlock()
 	}
 	t.makingFolders(ctx, real)
 	if f.File, err = t.view.Create(real); err != nil {
@@ -63,9 +72,39 @@ func (t *Tracker) Create(ctx context.Context, path string) (*File, error) {
 	return f, nil
 }
 
+// measure counts a tenant's workspace again, since programs and other replicas write there too. Anyone else's file has
+// the whole limit to itself.
+func (f *File) measure() {
+	if t := f.tracker; t.workspace != "" {
+		t.space.used = journal.Usage(t.workspace)
+	}
+}
+
+// grow counts more bytes, and drops the file unless it still fits. One that is no larger than the file that it replaces
+// always does, so a full workspace can be mended. The caller holds the Space's lock.
+func (f *File) grow(bytes int64) error {
+	space := f.tracker.space
+	f.size, space.used = f.size+bytes, space.used+bytes
+	if f.size <= f.replaced || space.used-f.replaced <= f.tracker.limit {
+		return nil
+	}
+	f.drop()
+	return f.tooLarge()
+}
+
+func (f *File) drop() {
+	f.File.Abort()
+	f.tracker.space.used -= f.size
+	f.size = 0
+}
+
 func (f *File) Write(p []byte) (int, error) {
-	if f.room -= int64(len(p)); f.room < 0 {
-		return 0, f.tooLarge()
+	if t := f.tracker; t.Limited() {
+		t.space.mu.Lock()
+		defer t.space.mu.Unlock()
+		if err := f.grow(int64(len(p))); err != nil {
+			return 0, err
+		}
 	}
 	return f.File.Write(p)
 }
@@ -73,22 +112,29 @@ func (f *File) Write(p []byte) (int, error) {
 // Commit puts the file in place. operation is "create" or "update".
 func (f *File) Commit() (path, operation string, err error) {
 	defer f.Abort()
-	// Others may have been saving at the same time. What has been written of this file is in the workspace already.
-	if q := f.tracker.quota; q.Limited() && q.workspace != "" && q.allowance() > 0 {
-		if journal.Usage(q.workspace)-f.replaced > q.limit {
-			return "", "", f.tooLarge()
+	if t := f.tracker; t.Limited() {
+		t.space.mu.Lock()
+		defer t.space.mu.Unlock()
+		f.measure()
+		if err := f.grow(0); err != nil {
+			return "", "", err
 		}
 	}
 	f.tracker.Changing(f.ctx, f.path)
 	if err := f.ctx.Err(); err != nil {
 		return "", "", err
 	}
-	return f.File.Commit()
+	if path, operation, err = f.File.Commit(); err == nil {
+		f.size = f.replaced // That is what Abort gives back.
+	}
+	return path, operation, err
 }
 
 // Abort removes whatever was not committed. It may be called at any time.
 func (f *File) Abort() {
-	f.File.Abort()
+	f.tracker.space.mu.Lock()
+	f.drop()
+	f.tracker.space.mu.Unlock()
 	f.finish()
 }
 

@@ -157,7 +157,7 @@ func (o *OIDC) check() error {
 		return fmt.Errorf("needs an audience, or a token meant for any service would do; add audience = %q", "glovebox")
 	case len(o.Claims) == 0:
 		return fmt.Errorf("needs claims, or anyone whom %s knows could call; "+
-			`add one, as claims = {repository = "acme/app"}`, o.Issuer)
+			`add one, as claims = {repository_id = "123456", ref = "refs/heads/main"}`, o.Issuer)
 	}
 	for name, value := range o.Claims {
 		switch value.(type) {

@@ -83,10 +83,13 @@ func before(srv *mcp.Server, method string, step func(context.Context, mcp.Reque
 func newServer(version string, listChanges bool) *mcp.Server {
 	capabilities := &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{ListChanged: listChanges}}
 	srv := mcp.NewServer(&mcp.Implementation{Name: "glovebox", Version: version},
-		&mcp.ServerOptions{Capabilities: capabilities, Instructions: instructions})
+		&mcp.ServerOptions{SetCacheable: keepPrivate, Capabilities: capabilities, Instructions: instructions})
 	srv.AddReceivingMiddleware(explainFailedQuestions)
 	return srv
 }
+
+// keepPrivate keeps lists out of shared caches, since the tools' descriptions tell a caller's own paths and hosts.
+func keepPrivate(_ context.Context, _ mcp.Request, c *mcp.Cacheable) { c.CacheScope = "private" }
 
 // ended returns a context that has ended.
 func ended() context.Context {

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -125,6 +126,20 @@ func TestLargeCallsWaitTheirTurn(t *testing.T) {
 	s.must(first.Close())
 	for _, each := range []<-chan answer{own, result, third} {
 		expect(t, <-each, 200)
+	}
+}
+
+func TestAChunkedCallHoldsOnlyItsOwnSize(t *testing.T) {
+	s := newSite(t)
+	s.embed(time.Minute, "alice", "bob")
+	// The server says "continue" once this holds its share of the budget.
+	expect(t, receive(s.begin("alice", "POST /v1/tools/job_list", 5<<20, "Expect: 100-continue\r\n")), 100)
+	for _, who := range []string{"alice", "bob"} {
+		chunked := io.MultiReader(strings.NewReader(padded(100 << 10)))
+		expect(t, s.do(s.request(who, "POST", "/v1/tools/job_list", chunked)), 200)
+		if left, _ := filepath.Glob(s.path("state/" + who + "/body-*")); len(left) > 0 {
+			t.Errorf("%s was left behind", left)
+		}
 	}
 }
 
