@@ -18,6 +18,9 @@ func New() string {
 	return fmt.Sprintf("glovebox-%s-%d-%s", realm(), os.Getpid(), strings.ToLower(rand.Text()[:10]))
 }
 
+// Is reports whether name could have come from New on this machine.
+func Is(name string) bool { return strings.HasPrefix(name, "glovebox-"+realm()+"-") }
+
 // Orphaned reports whether name came from New in a process that is known
 // to be dead. Names from other machines and PID namespaces never are.
 func Orphaned(name string) bool {
