@@ -149,6 +149,7 @@ func TestUnpackLayers(t *testing.T) {
 
 func TestUnpackNeverLeavesItsRoot(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
+	applied, throughLinks := 0, 0
 	for range 150 {
 		root, outside, check := beside(t)
 		pick := func(from ...string) string { return from[random.IntN(len(from))] }
@@ -162,10 +163,20 @@ func TestUnpackNeverLeavesItsRoot(t *testing.T) {
 		}
 		tr, _ := applyAll(t, root, budget{1 << 20, 100})
 		for _, entry := range entries { // one a layer, so that a refusal does not end the run
-			_ = tr.apply(t.Context(), bytes.NewReader(layerOf(t, entry)), "")
+			folder, _, nested := strings.Cut(strings.TrimPrefix(entry, "/"), "/")
+			_, notLink := os.Readlink(filepath.Join(root, folder))
+			layer := layerOf(t, entry)
+			if tr.apply(t.Context(), bytes.NewReader(layer), fmt.Sprintf("sha256:%x", sha256.Sum256(layer))) == nil {
+				if applied++; nested && notLink == nil {
+					throughLinks++
+				}
+			}
 		}
 		_ = tr.finish()
 		check()
+	}
+	if applied < 600 || throughLinks < 20 {
+		t.Errorf("only %d entries were unpacked, %d of them through a link", applied, throughLinks)
 	}
 }
 

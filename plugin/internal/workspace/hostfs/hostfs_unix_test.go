@@ -13,8 +13,10 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/glovebox-sh/glovebox/internal/fileowner"
+	"github.com/glovebox-sh/glovebox/internal/hostpath"
 	"github.com/glovebox-sh/glovebox/internal/testenv"
 	"github.com/glovebox-sh/glovebox/policy"
 )
@@ -148,13 +150,16 @@ func TestRandomLinksNeverLeadOut(t *testing.T) {
 
 func TestAFolderSwappedForALinkNeverLeadsOut(t *testing.T) {
 	y := newYard(t)
-	y.must(errors.Join(os.Mkdir(y.inside+"/dir", 0o755), os.Symlink(y.outside, y.inside+"/link")))
+	y.must(errors.Join(os.Mkdir(y.inside+"/dir", 0o755), os.Symlink(y.outside, y.inside+"/link"),
+		os.WriteFile(y.inside+"/dir/f", nil, 0o644)))
 	done := make(chan struct{})
 	var swapper sync.WaitGroup
 	swapper.Go(func() {
 		for {
 			for _, name := range []string{"/dir", "/link"} {
-				_ = os.Rename(y.inside+name, y.inside+"/x")
+				for os.Rename(y.inside+name, y.inside+"/x") != nil && hostpath.Exists(y.inside+name) {
+					_ = os.RemoveAll(y.inside + "/x") // A save found nothing there, and made the folder.
+				}
 				_ = os.Rename(y.inside+"/x", y.inside+name)
 			}
 			select {
@@ -164,11 +169,21 @@ func TestAFolderSwappedForALinkNeverLeadsOut(t *testing.T) {
 			}
 		}
 	})
-	for range 20000 {
-		_, _ = y.load("x/f")
-	}
-	for range 200 {
-		_ = y.save("x/f")
+	// Unless attempts both succeed and meet the link, the race was not run.
+	var loaded, saved, refused int
+	for tries, began := 0, time.Now(); tries < 20000 || min(loaded, saved, refused) < 20; tries++ {
+		if tries > 20000 && time.Since(began) > 30*time.Second {
+			t.Errorf("only %d loads and %d saves got through, and %d met the link", loaded, saved, refused)
+			break
+		}
+		if _, err := y.load("x/f"); err == nil {
+			loaded++
+		} else if errors.As(err, new(*policy.Denial)) {
+			refused++
+		}
+		if tries%100 == 0 && y.save("x/f") == nil {
+			saved++
+		}
 	}
 	close(done)
 	swapper.Wait()
