@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/glovebox-sh/glovebox/internal/usertext"
 	"github.com/glovebox-sh/glovebox/plugin/internal/arguments"
 	"github.com/glovebox-sh/glovebox/plugin/internal/workspace"
 )
@@ -65,7 +66,7 @@ func (c *invocation) python(ctx context.Context, args PythonArgs) (*Result, erro
 	if len(source) > maxSource {
 		c.faults.Add("%w", errLongSource)
 	}
-	blank := len(bytes.TrimSpace(bytes.TrimPrefix(source, []byte("\ufeff")))) == 0
+	blank := len(bytes.TrimSpace(usertext.Decode(source))) == 0
 	if blank && args.Module == "" && !c.faults.Spoiled("code") {
 		c.faults.Add("code is blank or missing; give the program's source")
 	}

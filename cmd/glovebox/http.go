@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/config"
+	"github.com/glovebox-sh/glovebox/internal/usertext"
 	"github.com/glovebox-sh/glovebox/plugin"
 )
 
@@ -146,7 +147,7 @@ func readJSON(argument string) (value json.RawMessage, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := json.Unmarshal([]byte(strings.TrimPrefix(body, "\ufeff")), &value); err != nil {
+	if err := json.Unmarshal(usertext.Decode([]byte(body)), &value); err != nil {
 		return nil, fmt.Errorf("--json is not JSON: %w", err)
 	}
 	return value, nil

@@ -16,6 +16,8 @@ import (
 	clicontext "github.com/docker/cli/cli/context"
 	"github.com/docker/cli/cli/context/store"
 	"github.com/docker/go-connections/tlsconfig"
+
+	"github.com/glovebox-sh/glovebox/internal/usertext"
 )
 
 // An endpoint is where an engine may be listening.
@@ -156,7 +158,7 @@ func ConfigPath() string { return filepath.Join(configDir(), "config.json") }
 func Config() (*configfile.ConfigFile, error) {
 	config := new(configfile.ConfigFile)
 	data, _ := os.ReadFile(ConfigPath())
-	data = bytes.TrimSpace(bytes.TrimPrefix(data, []byte("\uFEFF")))
+	data = bytes.TrimSpace(usertext.Decode(data))
 	if len(data) == 0 {
 		return config, nil
 	}

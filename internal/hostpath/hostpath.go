@@ -42,6 +42,10 @@ func toDrive(guest string) string {
 
 // Within reports whether path is dir or lies below it, by their names alone.
 func Within(dir, path string) bool {
-	rel, err := filepath.Rel(dir, path)
-	return err == nil && rel != ".." && !strings.HasPrefix(rel, ".."+string(filepath.Separator))
+	dir, path = strings.TrimSuffix(filepath.Clean(dir), string(filepath.Separator)), filepath.Clean(path)
+	if runtime.GOOS == "windows" {
+		dir, path = strings.ToLower(dir), strings.ToLower(path)
+	}
+	rest, below := strings.CutPrefix(path, dir)
+	return below && (rest == "" || rest[0] == filepath.Separator) || dir == "." && filepath.IsLocal(path)
 }

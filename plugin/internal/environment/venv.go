@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/glovebox-sh/glovebox/internal/hostpath"
+	"github.com/glovebox-sh/glovebox/internal/usertext"
 	"github.com/glovebox-sh/glovebox/plugin/internal/packages"
 	"github.com/glovebox-sh/glovebox/plugin/internal/packages/project"
 	"github.com/glovebox-sh/glovebox/plugin/internal/workspace"
@@ -44,7 +45,7 @@ var versionForm = packages.Pattern(`^\d{1,9}\.\d{1,9}(\.[\w.+]{0,20})?$`)
 
 func parseVenv(path, config string) venv {
 	v := venv{path: path}
-	for line := range strings.Lines(strings.TrimPrefix(config, "\ufeff")) {
+	for line := range strings.Lines(usertext.Decode(config)) {
 		key, value, _ := strings.Cut(line, "=")
 		switch value = strings.TrimSpace(value); strings.ToLower(strings.TrimSpace(key)) {
 		case "home":

@@ -19,6 +19,8 @@ func TestBodies(t *testing.T) {
 		{"text/plain", strings.Repeat("a", 2000) + "é", "aé"},
 		{"text/plain", strings.Repeat("a", 2000) + strings.Repeat("界", 200_000), "a界"},
 		{"text/plain", "caf\xe9 au lait", "café"},
+		{"text/csv", "a,b\ncaf\xe9,2\n", "café"},
+		{"text/xml", "<?xml version='1.0' encoding='utf-16'?><a>é</a>", "<a>é</a>"},
 		{"text/plain", "\xff\xfeh\x00i\x00", `"text":"hi"`},
 		{"application/json", "\uFEFF{\"a\": 1}\r\n", `"json":{"a":1}`},
 		{"application/json", `["<meta charset=gbk>中"]`, "中"},

@@ -1,7 +1,6 @@
 package gate
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/tls"
@@ -14,6 +13,7 @@ import (
 	"time"
 
 	"github.com/glovebox-sh/glovebox/internal/inert"
+	"github.com/glovebox-sh/glovebox/internal/usertext"
 )
 
 const (
@@ -113,7 +113,7 @@ func (g *Gate) loadRoots() (*x509.CertPool, error) {
 	if err != nil {
 		roots = x509.NewCertPool()
 	}
-	if !roots.AppendCertsFromPEM(bytes.TrimPrefix(g.config.CAPEM, []byte("\uFEFF"))) {
+	if !roots.AppendCertsFromPEM(usertext.Decode(g.config.CAPEM)) {
 		return nil, errors.New("--ca-file holds no PEM certificate; " +
 			"a DER file converts with `openssl x509 -inform der`")
 	}

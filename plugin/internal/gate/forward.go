@@ -1,8 +1,6 @@
 package gate
 
 import (
-	"bytes"
-	"fmt"
 	"io"
 	"net/http"
 	"net/http/httputil"
@@ -55,23 +53,22 @@ func fitForForwarding(conn Conn, req *http.Request) {
 	}
 }
 
+// writeHead writes all of a response but its body, in one piece.
 func writeHead(conn Conn, resp *http.Response) {
-	var head bytes.Buffer
-	fmt.Fprintf(&head, "HTTP/1.1 %s\r\n", resp.Status)
-	_ = resp.Header.Write(&head)
-	head.WriteString("\r\n")
-	_, _ = conn.Write(head.Bytes()) // A failure shows again with the body.
+	resp.ProtoMajor, resp.ProtoMinor = 1, 1
+	head, _ := httputil.DumpResponse(resp, false)
+	_, _ = conn.Write(head) // A failure shows again with the body.
 }
 
 // respond passes a response to the program as it arrives.
 func respond(conn Conn, req *http.Request, resp *http.Response) {
 	// Chunks are kept so that the program can tell a whole body from a cut one.
-	chunked := len(resp.TransferEncoding) > 0 && resp.Body != http.NoBody && req.ProtoAtLeast(1, 1)
-	dropHopHeaders(resp.Header)
-	resp.Header.Set("Connection", "close")
-	if chunked {
-		resp.Header.Set("Transfer-Encoding", "chunked")
+	if resp.Body == http.NoBody || !req.ProtoAtLeast(1, 1) {
+		resp.TransferEncoding = nil
 	}
+	chunked := len(resp.TransferEncoding) > 0
+	dropHopHeaders(resp.Header)
+	resp.Close, resp.Trailer = true, nil
 	writeHead(conn, resp)
 
 	var body io.Writer = conn

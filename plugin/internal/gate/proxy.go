@@ -164,6 +164,9 @@ func answer(conn Conn, status int, message string) {
 		}
 		return r
 	}, fmt.Sprintf("glovebox: %.1000s", message))
-	fmt.Fprintf(conn, "HTTP/1.1 %d %s\r\nContent-Type: text/plain\r\n"+
-		"Content-Length: %d\r\nConnection: close\r\n\r\n%s\n", status, message, len(message)+1, message)
+	writeHead(conn, &http.Response{
+		StatusCode: status, Status: message, Header: http.Header{"Content-Type": {"text/plain"}},
+		ContentLength: int64(len(message) + 1), Close: true,
+	})
+	_, _ = io.WriteString(conn, message+"\n")
 }

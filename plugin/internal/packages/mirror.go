@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httputil"
 	"net/url"
 	"path"
 	"slices"
@@ -113,12 +114,11 @@ func refuse(format string, args ...any) error { return Refusal{fmt.Errorf(format
 
 // respond writes a response's head. A negative length means that the body ends when the connection does.
 func respond(conn io.Writer, status int, contentType string, length int64) {
-	head := fmt.Sprintf("HTTP/1.1 %d %s\r\nConnection: close\r\nContent-Type: %s\r\n",
-		status, http.StatusText(status), contentType)
-	if length >= 0 {
-		head += fmt.Sprintf("Content-Length: %d\r\n", length)
-	}
-	_, _ = io.WriteString(conn, head+"\r\n")
+	head, _ := httputil.DumpResponse(&http.Response{
+		ProtoMajor: 1, ProtoMinor: 1, StatusCode: status, Header: http.Header{"Content-Type": {contentType}},
+		ContentLength: length, Close: true,
+	}, false)
+	_, _ = conn.Write(head)
 }
 
 func (m *Mirror) servePage(ctx context.Context, conn io.Writer, project string) error {

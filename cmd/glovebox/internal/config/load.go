@@ -13,8 +13,7 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/glovebox-sh/glovebox/internal/usertext"
 )
 
 const maxFileSize = 1 << 20
@@ -127,8 +126,7 @@ func readText(path string) ([]byte, error) {
 		return nil, err
 	}
 	defer file.Close()
-	decoded := transform.NewReader(file, unicode.BOMOverride(transform.Nop))
-	text, err := io.ReadAll(io.LimitReader(decoded, maxFileSize+1))
+	text, err := io.ReadAll(io.LimitReader(usertext.Reader(file), maxFileSize+1))
 	if len(text) > maxFileSize {
 		return nil, fmt.Errorf("%s is over the limit of 1 MiB", path)
 	}

@@ -2,15 +2,14 @@ package config
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
 	"reflect"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
+	"unicode/utf8"
 
 	"github.com/pelletier/go-toml/v2"
 	"github.com/pelletier/go-toml/v2/unstable"
@@ -19,6 +18,9 @@ import (
 
 // parse decodes a config file into s.
 func (s *Settings) parse(text []byte) error {
+	if !utf8.Valid(text) {
+		return fmt.Errorf("%s is not UTF-8; save the file as UTF-8", s.File)
+	}
 	if err := s.indexKeys(text); err != nil {
 		return err
 	}
@@ -33,8 +35,9 @@ func (s *Settings) parse(text []byte) error {
 		return errors.Join(all...)
 	}
 	if bad, ok := errors.AsType[*toml.DecodeError](err); ok {
-		line, _ := bad.Position()
-		return fmt.Errorf("%s, line %d: %s", s.File, line, reword(bad))
+		const forms = `key = "text", key = 'C:\path', key = ["a", "b"], key = 2 or key = true`
+		line, column := bad.Position()
+		return fmt.Errorf("%s, line %d, column %d: %w; a line reads %s", s.File, line, column, bad, forms)
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", s.File, err)
@@ -148,28 +151,6 @@ func keysOf(table reflect.Type) map[string]reflect.StructField {
 	}
 	tableKeys.Store(table, keys)
 	return keys
-}
-
-const tokensForm = `a list such as [{name = "runner", sha256 = "…"}], with the hash that glovebox token prints`
-
-// reword puts the decoder's commonest complaints, which speak of Go types, in a user's terms.
-func reword(err *toml.DecodeError) string {
-	message := strings.TrimPrefix(err.Error(), "toml: ")
-	wrongType := regexp.MustCompile(`cannot (?:decode|store) .* of type (\S+)`)
-	if found := wrongType.FindStringSubmatch(message); found != nil {
-		return "the value must be " + cmp.Or(map[string]string{
-			"[]string": `a list of strings, such as ["a", "b"]`, "string": "a string in quotes",
-			"bool": "true or false", "int": "a whole number", "float64": "a number",
-			"config.Token": tokensForm, "[]config.Token": tokensForm,
-		}[found[1]], "a [table]")
-	}
-	switch lower := strings.ToLower(message); {
-	case strings.Contains(lower, "escape") || strings.Contains(lower, "hex"):
-		return message + `; put a Windows path in single quotes, as 'C:\work'`
-	case strings.Contains(lower, "utf-8"):
-		return message + "; save the file as UTF-8"
-	}
-	return message + `; a line reads key = "text", key = ["a", "b"], key = 2 or key = true`
 }
 
 // suggest names the known key that a mistyped one most resembles.

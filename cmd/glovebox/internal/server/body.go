@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/glovebox-sh/glovebox/internal/usertext"
 	"github.com/glovebox-sh/glovebox/plugin"
 )
 
@@ -39,7 +40,7 @@ func (s *Server) readBody(x *exchange) (body []byte, err error) {
 	} else if err != nil {
 		return nil, problem{"invalid", "the request's body did not arrive whole: " + err.Error()}
 	}
-	return bytes.TrimPrefix(body, []byte("\ufeff")), nil
+	return usertext.Decode(body), nil
 }
 
 func (s *Server) readSized(x *exchange, from io.Reader, size int64) ([]byte, error) {

@@ -16,7 +16,7 @@ import (
 	"github.com/glovebox-sh/glovebox/plugin"
 )
 
-// The text format is written here because importing Prometheus's client adds over 1 ms to
+// The text format is written here because importing Prometheus's client adds 0.6 ms or more to
 // the start of every glovebox command. A test has that client parse and lint it.
 
 // A family is one metric. Its name is shown after "glovebox_".

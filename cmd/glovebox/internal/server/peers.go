@@ -11,6 +11,8 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"net/http/httputil"
+	"net/url"
 	"slices"
 	"sync"
 	"time"
@@ -29,10 +31,10 @@ const (
 // Peers reaches the other replicas of a server.
 type Peers struct {
 	// id tells this replica from the others, since it is listed too.
-	id     string
-	find   func(context.Context) ([]string, error)
-	scheme string
-	client *http.Client
+	id        string
+	find      func(context.Context) ([]string, error)
+	scheme    string
+	transport *http.Transport
 
 	mu     sync.Mutex
 	known  []string
@@ -47,9 +49,7 @@ func NewPeers(find func(context.Context) ([]string, error), secure *tls.Config) 
 		MaxIdleConnsPerHost: 16,
 		IdleConnTimeout:     time.Minute,
 	}
-	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	p := &Peers{id: rand.Text(), find: find, scheme: "http"}
-	p.client = &http.Client{Transport: transport, CheckRedirect: stay}
+	p := &Peers{id: rand.Text(), find: find, scheme: "http", transport: transport}
 	if secure != nil {
 		p.scheme = "https"
 	}
@@ -77,22 +77,12 @@ func (p *Peers) addresses() []string {
 	return p.known
 }
 
-// send makes a request of one replica on the caller's behalf. header, which may be nil, is altered.
-func (p *Peers) send(ctx context.Context, method, address, target string, header http.Header, body []byte) (
-	*http.Response, error,
-) {
-	r, err := http.NewRequestWithContext(ctx, method, p.scheme+"://"+address+target, bytes.NewReader(body))
-	if err != nil {
-		return nil, err
-	}
-	if header != nil {
-		r.Header = header
-	}
-	c := callerOf(ctx)
+// sign has a request to another replica speak for the caller in its context.
+func (p *Peers) sign(r *http.Request) {
+	c := callerOf(r.Context())
 	r.Header.Set("Authorization", "Bearer "+c.token)
 	r.Header.Set("X-Forwarded-For", c.origin.Client)
 	r.Header.Set(forwardedHeader, p.id)
-	return p.client.Do(r)
 }
 
 // A peerAnswer is what the replica at an address said.
@@ -115,7 +105,12 @@ func askPeers[T any](ctx context.Context, p *Peers, method, target string) iter.
 		var asking sync.WaitGroup
 		for _, address := range addresses {
 			asking.Go(func() {
-				response, err := p.send(ctx, method, address, target, nil, nil)
+				request, err := http.NewRequestWithContext(ctx, method, p.scheme+"://"+address+target, nil)
+				if err != nil {
+					return
+				}
+				p.sign(request)
+				response, err := p.transport.RoundTrip(request)
 				if err != nil {
 					return
 				}
@@ -140,31 +135,25 @@ func askPeers[T any](ctx context.Context, p *Peers, method, target string) iter.
 }
 
 // relay has the replica at address answer a request whose body has been read.
-func (p *Peers) relay(x *exchange, address string, body []byte) error {
-	header := x.request.Header.Clone()
-	// These concern the client's own connection to us, which has been judged.
-	for _, name := range []string{"Connection", "Expect", "Origin", "Accept-Encoding"} {
-		header.Del(name)
+func (p *Peers) relay(x *exchange, address string, body []byte) (err error) {
+	proxy := httputil.ReverseProxy{
+		Transport: p.transport,
+		Rewrite: func(r *httputil.ProxyRequest) {
+			r.SetURL(&url.URL{Scheme: p.scheme, Host: address})
+			r.Out.Body, r.Out.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
+			// These concern the client's own connection to us, which has been judged.
+			r.Out.Header.Del("Expect")
+			r.Out.Header.Del("Origin")
+			p.sign(r.Out)
+		},
+		ModifyResponse: func(*http.Response) error {
+			clear(x.Header()) // The other replica has set each of ours, and its request id is the one in the log.
+			return nil
+		},
+		ErrorHandler: func(http.ResponseWriter, *http.Request, error) {
+			err = problem{"unavailable", "the replica that holds this job, run or interpreter has stopped answering"}
+		},
 	}
-	response, err := p.send(x.request.Context(), x.request.Method, address, x.request.URL.RequestURI(), header, body)
-	if err != nil {
-		return problem{"unavailable", "the replica that holds this job, run or interpreter has stopped answering"}
-	}
-	defer response.Body.Close()
-	for _, name := range []string{"Content-Type", "Retry-After", "X-Request-Id"} {
-		if value := response.Header.Get(name); value != "" {
-			x.Header().Set(name, value)
-		}
-	}
-	x.WriteHeader(response.StatusCode)
-	_, _ = io.Copy(flushing{x}, response.Body)
-	return nil
-}
-
-// flushing passes each piece on at once, since MCP sends progress as it happens.
-type flushing struct{ x *exchange }
-
-func (f flushing) Write(p []byte) (int, error) {
-	defer f.x.Flush()
-	return f.x.Write(p)
+	proxy.ServeHTTP(x, x.request)
+	return err
 }

@@ -12,11 +12,9 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"github.com/glovebox-sh/glovebox/internal/hostpath"
 	"github.com/glovebox-sh/glovebox/internal/inert"
+	"github.com/glovebox-sh/glovebox/internal/usertext"
 	"github.com/glovebox-sh/glovebox/plugin/internal/packages"
 )
 
@@ -161,7 +159,7 @@ func (r *reader) read(path string, limit int, use func(text string) error) (foun
 	if r.opened++; r.opened > maxFiles {
 		return true, fmt.Errorf("the project is over the limit of %d files", maxFiles)
 	}
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), int64(limit)+1))
+	text, err := io.ReadAll(io.LimitReader(usertext.Reader(file), int64(limit)+1))
 	if len(text) > limit {
 		err = fmt.Errorf("it is over the limit of %d MiB", limit>>20)
 	} else if err == nil {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/glovebox-sh/glovebox/internal/usertext"
 	"github.com/glovebox-sh/glovebox/plugin/internal/packages"
 )
 
@@ -18,7 +19,7 @@ func ReadScript(source []byte) (script packages.Spec, err error) {
 	if !bytes.Contains(source, []byte("///")) {
 		return script, nil
 	}
-	all := lines(strings.TrimPrefix(string(source), "\ufeff"))
+	all := lines(string(usertext.Decode(source)))
 	first, quote := 0, ""
 	for i := 0; i < len(all); i++ {
 		// A program that writes another may hold that one's block in a string.
