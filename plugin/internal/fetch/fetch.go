@@ -210,6 +210,9 @@ func (c *Client) send(ctx context.Context, req *request, observe observer) (*htt
 	if err != nil {
 		return nil, err
 	}
+	if err := c.checkEncrypted(req.target, observe); err != nil {
+		return nil, err
+	}
 	outgoing.URL, outgoing.Header = req.target.url, req.header
 	if req.jar != nil {
 		addCookies(outgoing, req.jar)

@@ -57,6 +57,21 @@ func (c *Client) sign(name, method string, to target, header http.Header, observ
 	return fail(gate.Denied, "network access to %s denied: %s", to.endpoint, reason)
 }
 
+// checkEncrypted refuses plain HTTP to a host that programs are taught to ask for with http://, since a model that
+// has seen that would send its data in clear text.
+func (c *Client) checkEncrypted(to target, observe observer) error {
+	secure := to.endpoint
+	if secure.Port() == 80 {
+		secure, _ = policy.ParseEndpoint(secure.Host(), "443")
+	}
+	if to.url.Scheme == "https" || secure.Loopback() || !c.ForPrograms().Serve(secure) {
+		return nil
+	}
+	const reason = "a secret is bound to it, so it is not reached in clear text; use https://"
+	observe(gate.Decision{Target: to.endpoint.String(), Reason: reason})
+	return fail(gate.Denied, "network access to %s denied: %s", to.endpoint, reason)
+}
+
 func (c *Client) whyNotAllowed(name, method string, asked *url.URL) string {
 	request := c.Mask(method + " " + asked.EscapedPath())
 	if _, clean := readings(asked.EscapedPath()); !clean || overridesMethod(asked) {

@@ -81,6 +81,48 @@ func TestProgramsUseASecretWithoutSeeingIt(t *testing.T) {
 	}
 }
 
+// A recorded connection sends fixed bytes, and keeps the answer.
+type recorded struct {
+	io.Reader
+	strings.Builder
+}
+
+func (*recorded) Close() error      { return nil }
+func (*recorded) CloseWrite() error { return nil }
+func (*recorded) Accept() error     { return nil }
+func (*recorded) Reset() error      { return nil }
+
+func TestASecretsHostIsNeverReachedInClearText(t *testing.T) {
+	r := newRig(t, func(w http.ResponseWriter, req *http.Request) {
+		fmt.Fprintf(w, "tls=%v keys=%d", req.TLS != nil, len(req.Header["X-Key"]))
+	})
+	r.lend()
+	config := r.gateConfig
+	config.Secrets, config.Network.Public = r.ForPrograms(), policy.PublicAll
+	g := gate.New(config)
+	defer g.Close()
+	const get = "GET /x/ HTTP/1.1\r\nHost: h\r\nConnection: close\r\n\r\n"
+	const upgrade = "GET /x/ HTTP/1.1\r\nHost: h\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n"
+	for _, c := range []struct{ host, port, sent, want string }{
+		{"example.com", "80", get, "tls=true keys=1"},
+		{"example.com", "443", get, "tls=true keys=1"},
+		{"example.com", "80", upgrade, "use wss://"},
+		{"example.com", "80", "CONNECT example.com:80 HTTP/1.1\r\n\r\n" + get, "HTTP/1.1 400"},
+		{"other.test", "80", get, "tls=false keys=0"},
+	} {
+		to, _ := policy.ParseEndpoint(c.host, c.port)
+		direct := &recorded{Reader: strings.NewReader(c.sent)}
+		_ = g.ServeDirect(t.Context(), direct, to, nil)
+		tunnel := &recorded{Reader: strings.NewReader("CONNECT " + to.String() + " HTTP/1.1\r\n\r\n" + c.sent)}
+		g.ServeProxy(t.Context(), tunnel, nil)
+		if !strings.Contains(direct.String(), c.want) || !strings.Contains(tunnel.String(), c.want) {
+			t.Errorf("%s %q: want %q, got %q and %q", to, c.sent, c.want, direct, tunnel)
+		}
+	}
+	r.check(`{"url":"http://example.com/x/"}`, `"code":"denied"`, "use https://")
+	r.check(`{"url":"http://other.test/x/"}`, "tls=false")
+}
+
 func TestAProgramsAnswerStreams(t *testing.T) {
 	heard := make(chan struct{})
 	r := newRig(t, func(w http.ResponseWriter, req *http.Request) {

@@ -28,14 +28,17 @@ func (g *Gate) ServeDirect(ctx context.Context, conn DirectConn, to policy.Endpo
 	// The program's thread is stopped until Accept, even for a socket that does not block. So only this machine,
 	// which answers at once, is dialled first.
 	secure, signed := g.signedFor(to)
-	signed = signed && to.Port() != 443 && g.config.Network.CheckHost(secure).Allowed
+	if verdict := g.config.Network.CheckHost(secure); signed && !verdict.Allowed {
+		_ = conn.Reset()
+		return g.tell(observe, secure.String(), verdict)
+	}
 	early := signed || !to.Loopback() && g.config.Network.CheckHost(to).Allowed
 	if early {
 		_ = conn.Accept()
 	}
 	var in io.Reader = conn
 	if signed {
-		if in = g.serveSigned(ctx, conn, to, observe); in == nil {
+		if in = g.serveSigned(ctx, conn, conn, to, observe); in == nil {
 			return nil
 		}
 	}

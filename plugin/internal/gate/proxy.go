@@ -20,6 +20,8 @@ const (
 	copyBuffer = 256 << 10
 	// lingerTime is how long a program may go on sending after its answer.
 	lingerTime = time.Second
+
+	established = "HTTP/1.1 200 Connection established\r\n\r\n"
 )
 
 // A Conn is a program's connection. Close unblocks Read and Write.
@@ -68,6 +70,8 @@ func (g *Gate) serveHTTP(
 		answer(conn, http.StatusRequestHeaderFieldsTooLarge, "the request's header is over 64 KiB")
 	case err != nil:
 		answer(conn, http.StatusBadRequest, "this is an HTTP proxy, and that was not a valid HTTP request")
+	case dialled != nil && req.Method == http.MethodConnect:
+		answer(conn, http.StatusBadRequest, "this connection already leads to "+dialled.String())
 	default:
 		req = req.WithContext(ctx)
 		if dialled != nil {
@@ -98,7 +102,10 @@ func (g *Gate) serve(conn Conn, in *bufio.Reader, req *http.Request, observe fun
 	scheme := "http"
 	if req.Method == http.MethodConnect {
 		scheme = "https"
-	} else if secure, signed := g.signedFor(to); signed {
+	}
+	if secure, signed := g.signedFor(to); signed && req.Method == http.MethodConnect {
+		return g.tunnelSigned(req.Context(), conn, in, to, observe)
+	} else if signed {
 		return g.forwardSigned(conn, req, secure, observe)
 	}
 	r, err := g.route(req.Context(), scheme, to, observe)
@@ -112,7 +119,7 @@ func (g *Gate) serve(conn Conn, in *bufio.Reader, req *http.Request, observe fun
 	if err != nil {
 		return err
 	}
-	_, _ = io.WriteString(conn, "HTTP/1.1 200 Connection established\r\n\r\n") // A failure shows again later.
+	_, _ = io.WriteString(conn, established) // A failure shows again later.
 	Splice(req.Context(), conn, in, server)
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"strings"
 
 	"github.com/glovebox-sh/glovebox/policy"
 )
@@ -38,6 +39,11 @@ func (g *Gate) signedFor(to policy.Endpoint) (_ policy.Endpoint, signed bool) {
 
 // forwardSigned relays one request over HTTPS, with its credential.
 func (g *Gate) forwardSigned(conn Conn, req *http.Request, to policy.Endpoint, observe func(Decision)) error {
+	// What follows a switch of protocols could echo the secret in a form that cannot be masked.
+	if strings.EqualFold(req.Header.Get("Upgrade"), "websocket") {
+		return g.tell(observe, to.String(), policy.Verdict{Reason: "a secret is bound to it, so it is not reached in " +
+			"clear text, and a WebSocket gets no secret; use wss://"})
+	}
 	fitForForwarding(conn, req)
 	// A job that took the port of the secret's host would be sent the secret.
 	req = req.Clone(WithJobs(req.Context(), nil))
@@ -64,10 +70,33 @@ func (g *Gate) forwardSigned(conn Conn, req *http.Request, to policy.Endpoint, o
 	return nil
 }
 
-// serveSigned serves a direct connection to a host that has a credential, unless the program starts TLS on it. In that
+// tunnelSigned serves a CONNECT to a host that has a credential. Some clients tunnel even plain HTTP.
+func (g *Gate) tunnelSigned(
+	ctx context.Context, conn Conn, in io.Reader, to policy.Endpoint, observe func(Decision),
+) error {
+	secure, _ := g.signedFor(to)
+	r, err := g.route(ctx, "https", secure, observe)
+	if err != nil {
+		return err
+	}
+	server, err := g.connect(ctx, r)
+	if err != nil {
+		return err
+	}
+	defer server.Close()
+	_, _ = io.WriteString(conn, established) // A failure shows again later.
+	if in = g.serveSigned(ctx, conn, in, to, observe); in != nil {
+		Splice(ctx, conn, in, server)
+	}
+	return nil
+}
+
+// serveSigned serves a connection to a host that has a credential, unless the program starts TLS on it. In that
 // case it returns what the program has sent and will send.
-func (g *Gate) serveSigned(ctx context.Context, conn Conn, to policy.Endpoint, observe func(Decision)) io.Reader {
-	in := bufio.NewReader(conn)
+func (g *Gate) serveSigned(
+	ctx context.Context, conn Conn, source io.Reader, to policy.Endpoint, observe func(Decision),
+) io.Reader {
+	in := bufio.NewReader(source)
 	if first, err := in.Peek(1); err == nil && first[0] == tlsHandshake {
 		return in
 	}
