@@ -2,7 +2,7 @@
 //
 // A backend knows nothing of Python, policy or the guest's protocol. It turns
 // a [Spec] into a sandbox and hands back the stdin and stdout of the sandbox's
-// first process. Package backendtest checks an implementation against the
+// first process. Package conformance checks an implementation against the
 // rules written here.
 //
 // What only some backends or processes can do is an optional interface, which a
@@ -13,6 +13,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"os"
 	"time"
 )
 
@@ -46,6 +47,10 @@ type Backend interface {
 // drains its stdout; one of each may run at a time, beside any other method.
 type Process interface {
 	io.ReadWriter
+
+	// Socket returns the Unix socket that Read and Write use, if the process is a guest
+	// with which descriptors can be exchanged, and otherwise nil.
+	Socket() *os.File
 
 	// Info describes this sandbox as it was really made.
 	Info() Info

@@ -10,8 +10,9 @@ type Spec struct {
 	// Image names the root filesystem; empty means the backend's default.
 	// A backend that runs the host's Python ignores it.
 	Image string
-	// Argv is the command. Argv[0] is looked up in the sandbox's PATH; on a
-	// backend that runs the host's Python, "python3" means that interpreter.
+	// Argv is the command. If it is empty, that is glovebox's guest, which the backend
+	// supplies. Argv[0] is looked up in the sandbox's PATH; on a backend that runs
+	// the host's Python, "python3" means that interpreter.
 	Argv []string
 	// Env holds NAME=value pairs, which override the image's own. The backend
 	// adds HOME and PATH, and nothing from the host's environment.
@@ -27,8 +28,8 @@ type Spec struct {
 	Limits   Limits
 	// Links give what is mounted the other names by which it was granted.
 	Links []Link
-	// Forkable says that Argv is glovebox's guest, which knows how to be a [Template].
-	// Any other command would run as one with less confinement than a sandbox has.
+	// Forkable says that the command knows how to be a [Template], as the guest does.
+	// Any other would run as one with less confinement than a sandbox has.
 	Forkable bool
 }
 
@@ -39,8 +40,7 @@ func (spec Spec) clone() Spec {
 	return spec
 }
 
-// equal reports whether two Specs make interchangeable sandboxes. It costs little although the guest's source is
-// in Env, since strings that have one address are not read.
+// equal reports whether two Specs make interchangeable sandboxes.
 func (spec Spec) equal(other Spec) bool {
 	return spec.Image == other.Image && spec.Workspace == other.Workspace &&
 		spec.UID == other.UID && spec.GID == other.GID &&

@@ -7,10 +7,10 @@ import (
 	"errors"
 	"io"
 
+	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
 	"github.com/glovebox-sh/glovebox/plugin/internal/arguments"
 	"github.com/glovebox-sh/glovebox/plugin/internal/audit"
 	"github.com/glovebox-sh/glovebox/plugin/internal/refusal"
-	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox/guest"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
@@ -60,6 +60,8 @@ type Console struct {
 	Stdout, Stderr io.Writer
 	// Terminal, if set, gives the program a terminal of its own, which Stdin feeds and Stdout shows.
 	Terminal *Terminal
+	// Started, if set, is called just before the program starts.
+	Started func()
 	// Signals carries the numbers of signals to pass on to the program.
 	Signals <-chan int
 	// NoTimeout lets the program run for ever.
@@ -68,9 +70,13 @@ type Console struct {
 
 type (
 	// A Terminal has a Size, and a channel, Resized, that carries each new one.
-	Terminal = guest.Terminal
+	Terminal struct {
+		Size TerminalSize
+		// Resized carries each later size.
+		Resized <-chan TerminalSize
+	}
 	// A TerminalSize has Rows and Columns.
-	TerminalSize = guest.Size
+	TerminalSize = protocol.Size
 )
 
 // A Scope is a host application's own session, whose workspace and mode replace the policy's for one call. The policy's

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
 	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox"
-	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox/guest"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
@@ -38,7 +38,7 @@ func (s *Session) pythonVersion(ctx context.Context, scoped bool) string {
 			return ""
 		}
 	}
-	box, err := s.sandboxes.Open(ctx, view, nil, guest.Environment{})
+	box, err := s.sandboxes.Open(ctx, view, nil, &protocol.Environment{})
 	if err != nil {
 		return ""
 	}

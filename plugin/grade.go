@@ -13,12 +13,12 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
 	"github.com/glovebox-sh/glovebox/plugin/internal/arguments"
 	"github.com/glovebox-sh/glovebox/plugin/internal/audit"
 	"github.com/glovebox-sh/glovebox/plugin/internal/grade"
 	"github.com/glovebox-sh/glovebox/plugin/internal/result"
 	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox"
-	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox/guest"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
@@ -81,7 +81,7 @@ func (c *invocation) gradeRequest(args GradeArgs) (grade.Submission, request, er
 	s := grade.Read(args, c.faults)
 	req := request{
 		// Buffered, so that printing costs a submission what it would outside.
-		program:  guest.Request{Source: []byte(s.Code), Argv: s.Argv, Trial: &s.Trial, Buffered: true},
+		program:  sandbox.NewProgram(protocol.Start{Source: []byte(s.Code), Argv: s.Argv, Trial: &s.Trial, Buffered: true}),
 		text:     []byte(s.Code + commandLine(s.Argv)),
 		packages: args.Packages,
 		file:     args.CodeFile,
@@ -160,7 +160,8 @@ func (t *trial) runCase(ctx context.Context, index int) error {
 	}
 	capture := t.session.outputs.NewCapture(ready.box.View.Owner)
 	defer capture.Close()
-	program := sandbox.Program{Request: ready.program, Timeout: ready.terms.Timeout, MaxOutput: grade.MaxOutput}
+	program := ready.program
+	program.MaxOutput = grade.MaxOutput
 	program.Stdout, program.Stderr = t.destinations(capture)
 	program.Args = given.Args
 	program.File = t.plan.file
@@ -191,7 +192,7 @@ func (t *trial) runCase(ctx context.Context, index int) error {
 // keepWithinLimit leaves out the collected files that the cases together have no room for.
 func (t *trial) keepWithinLimit(judged *result.Case) {
 	for _, name := range slices.Sorted(maps.Keys(judged.Files)) {
-		if size := len(judged.Files[name].Content); t.collected+size <= guest.MaxCollected {
+		if size := len(judged.Files[name].Content); t.collected+size <= protocol.MaxCollected {
 			t.collected += size
 		} else {
 			delete(judged.Files, name)

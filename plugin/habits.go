@@ -4,14 +4,14 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
 	"github.com/glovebox-sh/glovebox/plugin/internal/result"
 	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox"
-	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox/guest"
 )
 
 // habitNote says what to do instead, if a model wrote its program as it would for a notebook or a lasting shell.
 func (c *invocation) habitNote(
-	box *sandbox.Sandbox, program guest.Request, exit sandbox.Exit, end result.Ending,
+	box *sandbox.Sandbox, program protocol.Start, exit sandbox.Exit, end result.Ending,
 ) string {
 	orRepl := func(which string) string { return c.session.ifOffered("repl", ", or use repl, which "+which) }
 	// A call may be there for its effect, so it counts only if the program seems to have had none.
@@ -48,10 +48,10 @@ func (c *invocation) habitNote(
 
 // missedTemporaryFile reports whether a program failed for want of a file in its private /tmp.
 func missedTemporaryFile(box *sandbox.Sandbox, exit sandbox.Exit) bool {
-	private := func(at guest.FaultPath) bool {
+	private := func(at protocol.FaultPath) bool {
 		return strings.HasPrefix(at.Path, "/tmp/") && !box.View.Granted(at.Path)
 	}
-	return box.View.Confined() && slices.ContainsFunc(exit.Faults, func(fault guest.Fault) bool {
+	return box.View.Confined() && slices.ContainsFunc(exit.Faults, func(fault protocol.Fault) bool {
 		return fault.Errno == "ENOENT" && slices.ContainsFunc(fault.Paths, private)
 	})
 }

@@ -4,10 +4,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
 	"github.com/glovebox-sh/glovebox/backend/native"
 	"github.com/glovebox-sh/glovebox/plugin/internal/result"
 	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox"
-	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox/guest"
 )
 
 // The denials are given, so that no program has to ask for a real host.
@@ -21,7 +21,7 @@ func TestARefusedIndexPointsToPackages(t *testing.T) {
 	defer session.Close()
 	for target, want := range map[string]bool{"pypi.org:443": true, "api.test:443": false} {
 		end := result.Ending{Denials: []result.Denial{{Kind: result.NetworkDenial, Target: target}}}
-		note := (&invocation{session: session}).habitNote(nil, guest.Request{}, sandbox.Exit{}, end)
+		note := (&invocation{session: session}).habitNote(nil, protocol.Start{}, sandbox.Exit{}, end)
 		if strings.Contains(note, "in packages") != want {
 			t.Errorf("a denial of %s has the note %q", target, note)
 		}

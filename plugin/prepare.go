@@ -11,6 +11,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
 	"github.com/glovebox-sh/glovebox/internal/inert"
 	"github.com/glovebox-sh/glovebox/plugin/internal/audit"
 	"github.com/glovebox-sh/glovebox/plugin/internal/changes"
@@ -18,7 +19,6 @@ import (
 	"github.com/glovebox-sh/glovebox/plugin/internal/jobs"
 	"github.com/glovebox-sh/glovebox/plugin/internal/result"
 	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox"
-	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox/guest"
 )
 
 // A prepared call lacks nothing but to run.
@@ -26,7 +26,7 @@ type prepared struct {
 	runID string
 	box   *sandbox.Sandbox
 	// program has the sandbox's paths.
-	program guest.Request
+	program sandbox.Program
 	needs   environment.Needs
 	terms   result.Terms
 	saved   *result.Saved
@@ -75,13 +75,14 @@ func (c *invocation) furnish(ctx context.Context, box *sandbox.Sandbox, p plan) 
 		return prepared{}, err
 	}
 
-	program := p.program
+	program, terms := p.program, c.terms(p, box)
+	program.Timeout, program.MaxOutput = terms.Timeout, maxOutput
 	program.Environment, program.File = env.Environment, fileInSandbox(box, p.file)
 	if !p.isCommand {
 		box.WillUse(env.Environment)
 	}
 	return prepared{
-		runID: runID, box: box, program: program, needs: p.needs, terms: c.terms(p, box), saved: saved,
+		runID: runID, box: box, program: program, needs: p.needs, terms: terms, saved: saved,
 		tracker: tracker,
 		notes:   slices.Concat(p.notes, env.Notes, c.firstTime(box.View.UnseenRepository())),
 	}, nil
@@ -109,9 +110,9 @@ func (c *invocation) openSandbox(ctx context.Context, p plan) (box *sandbox.Sand
 		if c.Scope != nil && p.view.Root != "" {
 			wrap = c.Scope.Confine
 		}
-		var expected guest.Environment
+		var expected *protocol.Environment
 		if !p.isCommand { // A command gains nothing from preloading, and must not wait for it.
-			expected = s.environments.Expect(p.view, p.needs)
+			expected = new(s.environments.Expect(p.view, p.needs))
 		}
 		box, err = p.launcher.Open(ctx, p.view, wrap, expected)
 	}

@@ -9,13 +9,13 @@ import (
 	"strings"
 	"time"
 
+	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
 	"github.com/glovebox-sh/glovebox/internal/inert"
 	"github.com/glovebox-sh/glovebox/plugin/internal/audit"
 	"github.com/glovebox-sh/glovebox/plugin/internal/interpreters"
 	"github.com/glovebox-sh/glovebox/plugin/internal/packages"
 	"github.com/glovebox-sh/glovebox/plugin/internal/result"
 	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox"
-	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox/guest"
 )
 
 const maxInterpreterName = 64
@@ -71,7 +71,8 @@ func (c *invocation) readCell(args ReplArgs) (cell, error) {
 	}
 	return cell{
 		request: request{
-			program: guest.Request{Source: source, Turn: guest.Cell, Advise: true}, text: source, lasting: true,
+			program: sandbox.NewProgram(protocol.Start{Source: source, Turn: protocol.Cell, Advise: true}),
+			text:    source, lasting: true,
 			packages: args.Packages, timeout: args.Timeout,
 		},
 		name: args.Interpreter(), reset: args.Reset,
@@ -157,7 +158,7 @@ func (c *invocation) runCell(
 		between := it.Between
 		capture := c.captureFor(it)
 		defer capture.Close()
-		program := sandbox.Program{Request: ready.program, Timeout: ready.terms.Timeout, MaxOutput: maxOutput}
+		program := ready.program
 		program.Stdout, program.Stderr, program.Life = capture.Stdout, capture.Stderr, life
 		ready.notes, ready.release = slices.Concat(ready.notes, between.Notes), func() {}
 		end, exit, err := c.execute(ctx, ready, program)

@@ -6,13 +6,14 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/glovebox-sh/glovebox/backend/guest/client"
+	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
 	"github.com/glovebox-sh/glovebox/plugin/internal/audit"
 	"github.com/glovebox-sh/glovebox/plugin/internal/gate"
 	"github.com/glovebox-sh/glovebox/plugin/internal/interpreters"
 	"github.com/glovebox-sh/glovebox/plugin/internal/outputs"
 	"github.com/glovebox-sh/glovebox/plugin/internal/result"
 	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox"
-	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox/guest"
 )
 
 // prepareNext is prepare for a cell whose sandbox is there already.
@@ -47,7 +48,7 @@ func (c *invocation) pause(ctx context.Context, it *interpreters.Interpreter) {
 	_ = it.Turn(func(life context.Context) (result.Ending, sandbox.Exit, error) {
 		capture := c.captureFor(it)
 		exit, err := box.Exec(ctx, sandbox.Program{
-			Request: guest.Request{Turn: guest.Pause, Stdout: capture.Stdout, Stderr: capture.Stderr},
+			Program: client.Program{Start: protocol.Start{Turn: protocol.Pause}, Stdout: capture.Stdout, Stderr: capture.Stderr},
 			Timeout: interpreters.IdleLife, Life: life, Tracker: c.track(box, runID, "between calls"),
 			Observe: func(decision gate.Decision) {
 				connected.Store(true)

@@ -6,7 +6,7 @@ import (
 
 	"github.com/glovebox-sh/glovebox/plugin/internal/arguments"
 	"github.com/glovebox-sh/glovebox/plugin/internal/result"
-	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox/guest"
+	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox"
 	"github.com/glovebox-sh/glovebox/plugin/internal/schema"
 	"github.com/glovebox-sh/glovebox/policy"
 )
@@ -22,7 +22,7 @@ const (
 // request that they build.
 type request struct {
 	// program has what the caller chose: what to run, its arguments and its input.
-	program guest.Request
+	program sandbox.Program
 	// text is what runs, as it is shown to a person, hashed for the audit log and made a job's label.
 	text      []byte
 	isCommand bool
@@ -79,7 +79,10 @@ func (c *invocation) readRequest(args RunArgs) request {
 		req.program.Stdin = strings.NewReader(args.Stdin)
 	}
 	if console := c.Console; console != nil {
-		req.program.Terminal, req.program.Signals = console.Terminal, console.Signals
+		req.program.Signals = console.Signals
+		if terminal := console.Terminal; terminal != nil {
+			req.program.Terminal, req.program.Resized = &terminal.Size, terminal.Resized
+		}
 		if console.Stdin != nil {
 			req.program.Stdin = console.Stdin
 		}

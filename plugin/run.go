@@ -42,7 +42,7 @@ func (c *invocation) runInForeground(ctx context.Context, plan plan) (*Result, e
 	}
 	capture := c.session.outputs.NewCapture(ready.box.View.Owner)
 	defer capture.Close()
-	program := sandbox.Program{Request: ready.program, Timeout: ready.terms.Timeout, MaxOutput: maxOutput}
+	program := ready.program
 	program.Stdout, program.Stderr = c.destinations(capture)
 	if c.Console != nil && c.Console.Stdout != nil && plan.isCommand {
 		program.MaxOutput = 0 // It is one stage of a pipeline, and we keep nothing of what passes.
@@ -103,7 +103,8 @@ func (c *invocation) runAsJob(ctx context.Context, plan plan) (*Result, error) {
 		Run: func(ctx context.Context, signals <-chan int) (result.Ending, error) {
 			ctx, release := c.untilStopped(ctx)
 			defer release()
-			program := sandbox.Program{Request: ready.program}
+			program := ready.program
+			program.MaxOutput = 0
 			program.Stdout, program.Stderr, program.Signals = capture.Stdout, capture.Stderr, signals
 			program.Live = true
 			program.IsJob = true
@@ -129,6 +130,9 @@ func (c *invocation) execute(
 	figures := s.outputs.NewFigures(box.View.Owner)
 	program.Figure, program.Observe, program.Tracker = figures.Write, c.record.AddDecision, ready.tracker
 	program.Owner = c.owner()
+	if c.Console != nil && c.Console.Started != nil {
+		c.Console.Started()
+	}
 	exit, err := box.Exec(ctx, program)
 	ready.release()
 	pictures, figureNotes := figures.Finish()
@@ -145,7 +149,7 @@ func (c *invocation) execute(
 	if hint := s.environments.Hint(box, ready.needs, exit.Module, c.Console != nil); hint != "" {
 		end.Notes = append(end.Notes, hint)
 	}
-	if note := c.habitNote(box, program.Request, exit, end); note != "" && program.Advise {
+	if note := c.habitNote(box, program.Start, exit, end); note != "" && program.Advise {
 		end.Notes = append(end.Notes, note)
 	}
 	for i, note := range end.Notes {

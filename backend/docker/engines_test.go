@@ -10,8 +10,8 @@ import (
 	"testing"
 
 	"github.com/glovebox-sh/glovebox/backend"
-	"github.com/glovebox-sh/glovebox/backend/backendtest"
 	"github.com/glovebox-sh/glovebox/backend/docker/internal/containers"
+	"github.com/glovebox-sh/glovebox/conformance"
 	"github.com/glovebox-sh/glovebox/internal/engine"
 	"github.com/glovebox-sh/glovebox/internal/testenv"
 )
@@ -80,7 +80,7 @@ func TestConformance(t *testing.T) {
 				t.Fatalf("got %+v, %v", info, err)
 			}
 			t.Cleanup(func() { r.expectNone(t, os.Getpid()) })
-			backendtest.Run(t, backendtest.Config{Image: r.image, New: func(t *testing.T, _ string) backend.Backend {
+			conformance.Run(t, conformance.Config{Image: r.image, New: func(t *testing.T, _ string) backend.Backend {
 				if !c.pooled {
 					return r
 				}

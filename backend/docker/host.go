@@ -8,6 +8,7 @@ import (
 
 	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/backend/docker/internal/containers"
+	"github.com/glovebox-sh/glovebox/backend/guest/delivery"
 	"github.com/glovebox-sh/glovebox/internal/inert"
 	"github.com/glovebox-sh/glovebox/internal/interior"
 )
@@ -19,6 +20,7 @@ type host struct {
 	windows bool
 	groups  []string        // the supplementary groups to give the sandbox
 	etc     string          // the folder from interior.WriteEtc
+	guest   delivery.Guest  // if the Spec is for one
 	isFile  map[string]bool // by the path of a mount
 }
 
@@ -51,6 +53,11 @@ func inspectHost(c *connection, spec backend.Spec) (host, error) {
 	}
 	uid, gid := h.ids(spec)
 	var err error
+	if len(spec.Argv) == 0 {
+		if h.guest, err = delivery.Deliver(c.dir); err != nil {
+			return h, err
+		}
+	}
 	h.etc, err = interior.WriteEtc(c.dir, uid, gid)
 	return h, err
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/backend/docker/internal/containers"
+	"github.com/glovebox-sh/glovebox/backend/guest/delivery"
 	"github.com/glovebox-sh/glovebox/backend/internal/lifecycle"
 	"github.com/glovebox-sh/glovebox/internal/engine"
 	"github.com/glovebox-sh/glovebox/internal/inert"
@@ -52,7 +53,7 @@ func start(
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
-		return nil, explainStart(err, spec, c)
+		return nil, explainStart(err, c)
 	}
 	return p, nil
 }
@@ -90,14 +91,11 @@ func (p *process) launch(ctx context.Context, settings containers.Settings) erro
 }
 
 // explainStart gives the cause and the fix for the failures that users meet.
-func explainStart(err error, spec backend.Spec, c *connection) error {
+func explainStart(err error, c *connection) error {
 	said := strings.ToLower(err.Error())
 	says := func(words string) bool { return strings.Contains(said, words) }
 	err = inert.Error(err)
 	switch {
-	case says("executable") && says(strings.ToLower(spec.Argv[0])) && (says("not found") || says("no such file")):
-		return fmt.Errorf("the image %s has no %s; choose one that has it with --image, "+
-			"or leave --image out to use glovebox's own", spec.Image, spec.Argv[0])
 	case says("is outside of rootfs"):
 		return fmt.Errorf("the engine could not mount a file inside a mounted folder (%w); "+
 			"in Docker Desktop's settings, change file sharing from VirtioFS to gRPC FUSE", err)
@@ -105,6 +103,8 @@ func explainStart(err error, spec backend.Spec, c *connection) error {
 		return fmt.Errorf("the engine at %s cannot see this machine's files (%w); use a local engine, or share the "+
 			"workspace and %s with it at the same paths, as also when glovebox itself runs in a container",
 			c.Host(), err, c.dir)
+	case delivery.Advice(said) != "":
+		return fmt.Errorf("%s (%w)", delivery.Advice(said), err)
 	}
 	return fmt.Errorf("the engine at %s could not start a sandbox: %w", c.Host(), err)
 }

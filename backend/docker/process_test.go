@@ -194,10 +194,10 @@ func TestRefusals(t *testing.T) {
 	eachEngine(t, func(t *testing.T, r rig) {
 		base := testenv.Need(t, "BASE")
 		for want, change := range map[string]func(*backend.Spec){
-			"has no python3; choose one": func(s *backend.Spec) { s.Image, s.Argv = base, []string{"python3"} },
-			"does not name an image":     func(s *backend.Spec) { s.Image = "../../info?" },
-			"name the folders":           func(s *backend.Spec) { s.Mounts = []backend.Mount{{Path: "/"}} },
-			"cannot mount a path":        func(s *backend.Spec) { s.Mounts = []backend.Mount{{Path: "/no/such"}} },
+			"executable file not found": func(s *backend.Spec) { s.Image, s.Argv = base, []string{"python3"} },
+			"does not name an image":    func(s *backend.Spec) { s.Image = "../../info?" },
+			"name the folders":          func(s *backend.Spec) { s.Mounts = []backend.Mount{{Path: "/"}} },
+			"cannot mount a path":       func(s *backend.Spec) { s.Mounts = []backend.Mount{{Path: "/no/such"}} },
 		} {
 			spec := r.spec("true")
 			change(&spec)

@@ -11,6 +11,8 @@ import (
 
 	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/backend/docker/internal/containers"
+	"github.com/glovebox-sh/glovebox/backend/guest/delivery"
+	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
 	"github.com/glovebox-sh/glovebox/backend/internal/links"
 	"github.com/glovebox-sh/glovebox/internal/engine"
 	"github.com/glovebox-sh/glovebox/internal/environ"
@@ -25,13 +27,14 @@ const writeOnlyFile = "/proc/sys/vm/drop_caches"
 
 // newSettings translates a Spec. It does no I/O.
 func newSettings(spec backend.Spec, image engine.Image, h host) (containers.Settings, error) {
-	if len(spec.Argv) == 0 {
-		return containers.Settings{}, errors.New("the sandbox has no command to run")
-	}
 	uid, gid := h.ids(spec)
 	scratch, scratchEnv := interior.Scratch(spec)
 
 	var m mountTable
+	if len(spec.Argv) == 0 {
+		m.addFile(h.guest.Folder, delivery.Dir)
+		spec.Argv, spec.Env = h.guest.Argv, append(delivery.Env(image.Env), spec.Env...)
+	}
 	if err := m.addShared(spec, h); err != nil {
 		return containers.Settings{}, err
 	}
@@ -58,7 +61,7 @@ func newSettings(spec backend.Spec, image engine.Image, h host) (containers.Sett
 		// Podman's config can add mounts to every container. Fedora's has the host's subscriptions here.
 		m.addTmpfs("/run/secrets", "ro", "mode=0111")
 		if !h.facts.GVisor { // whose list of mounts is its own
-			env = environ.Merge(env, []string{interior.MountsEnv + "=" + m.expected()})
+			env = environ.Merge(env, []string{protocol.MountsEnv + "=" + m.expected()})
 		}
 	}
 
@@ -132,12 +135,11 @@ func (m *mountTable) hasBindBelow(dir string) bool {
 	return slices.ContainsFunc(m.binds, func(b containers.Bind) bool { return strings.HasPrefix(b.Target, dir+"/") })
 }
 
-// expected returns the value of interior.MountsEnv.
+// expected returns the value of protocol.MountsEnv.
 func (m *mountTable) expected() string {
 	list := []string{"/dev", "/proc", "/sys", "/etc/hostname", "/etc/localtime", "/run/.containerenv"}
-	escaper := strings.NewReplacer(`\`, `\134`, " ", `\040`, "\t", `\011`, "\n", `\012`)
 	for _, target := range slices.Sorted(maps.Keys(m.taken)) {
-		if target = escaper.Replace(target); !strings.HasPrefix(target, list[len(list)-1]+"/") {
+		if target = interior.EscapeMount(target); !strings.HasPrefix(target, list[len(list)-1]+"/") {
 			list = append(list, target)
 		}
 	}

@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-	"strings"
 	"testing"
 
 	"github.com/glovebox-sh/glovebox/backend"
@@ -112,15 +111,16 @@ func TestNoSwapNeedsNoSwapLimit(t *testing.T) {
 
 func TestVirtioFSFailureHasAHint(t *testing.T) {
 	said := errors.New(`mountpoint "/run/host_virtiofs/a" is outside of rootfs "/b"`)
-	wantError(t, explainStart(said, backend.Spec{}, nowhere), "gRPC FUSE")
+	wantError(t, explainStart(said, nowhere), "gRPC FUSE")
 }
 
-func TestEnginesMissingProgramIsNotBlamedOnTheImage(t *testing.T) {
-	for program, blamed := range map[string]bool{"python3": true, "apparmor_parser": false} {
-		said := errors.New(`exec: "` + program + `": executable file not found in $PATH`)
-		got := explainStart(said, backend.Spec{Argv: []string{"python3"}}, nowhere)
-		if strings.Contains(got.Error(), "has no python3") != blamed {
-			t.Errorf("without %s: %v", program, got)
-		}
+func TestAGuestThatCannotStartIsExplained(t *testing.T) {
+	for said, want := range map[string]string{
+		`exec: "/glovebox/guest/glovebox-guest": permission denied`:               "noexec",
+		`exec: "/glovebox/guest/glovebox-guest": stat: no such file or directory`: "does not see the state folder",
+		`exec /glovebox/guest/glovebox-guest: exec format error`:                  "another architecture",
+		`exec: "apparmor_parser": executable file not found in $PATH`:             "could not start a sandbox",
+	} {
+		wantError(t, explainStart(errors.New(said), nowhere), want)
 	}
 }

@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"github.com/glovebox-sh/glovebox/backend"
-	"github.com/glovebox-sh/glovebox/backend/backendtest"
+	"github.com/glovebox-sh/glovebox/conformance"
 	"github.com/glovebox-sh/glovebox/internal/testenv"
 )
 
@@ -21,7 +21,7 @@ func TestConformanceUnderANetworkPolicy(t *testing.T) {
 }
 
 func (f fixture) conform(t *testing.T) {
-	backendtest.Run(t, backendtest.Config{
+	conformance.Run(t, conformance.Config{
 		Image: f.image, Dir: f.opts.Mount, Firewalled: f.opts.NetworkPolicy,
 		New: func(*testing.T, string) backend.Backend { return f.cluster },
 	})

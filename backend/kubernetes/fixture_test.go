@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"io"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -34,6 +35,7 @@ func newFixture(t testing.TB) fixture {
 		Claim:      "workspaces",
 		Mount:      testenv.Need(t, "KUBE_MOUNT"),
 	}
+	opts.StateDir = filepath.Join(opts.Mount, "guests")
 	admin := must(newClient(Options{Kubeconfig: testenv.Need(t, "KUBE_ADMIN"), Namespace: opts.Namespace}))
 	return fixture{t, New(opts).(*cluster), admin, testenv.Need(t, "IMAGE")}
 }

@@ -24,8 +24,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/glovebox-sh/glovebox/backend"
+	guest "github.com/glovebox-sh/glovebox/backend/guest/client"
+	"github.com/glovebox-sh/glovebox/backend/guest/delivery"
+	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
 	"github.com/glovebox-sh/glovebox/backend/internal/ahead"
 	"github.com/glovebox-sh/glovebox/backend/internal/links"
+	"github.com/glovebox-sh/glovebox/internal/hostpath"
 	"github.com/glovebox-sh/glovebox/internal/inert"
 	"github.com/glovebox-sh/glovebox/internal/ownedname"
 )
@@ -41,11 +45,12 @@ type Options struct {
 	Claim string
 	// Mount is the folder in which this process sees the claim.
 	Mount string
+	// StateDir is a folder on the claim, out of every program's reach, in which the guest is kept.
+	StateDir string
 	// RuntimeClass, if set, is the Pods' RuntimeClass.
 	RuntimeClass string
 	// NetworkPolicy says that the cluster enforces a policy which denies the Pods all traffic. They then
-	// keep their sockets, and so have a loopback. Start fails unless the Pod shows that it is cut off,
-	// for which a Spec's Argv[0] must be a Python.
+	// keep their sockets, and so have a loopback. Start fails unless the Pod shows that it is cut off.
 	NetworkPolicy bool
 }
 
@@ -69,32 +74,26 @@ type cluster struct {
 	waitingForRoom atomic.Int32
 }
 
-// checkProgram answers a line with one, if Python has what the guest's filter needs.
-const checkProgram = "import ctypes; input(); print(flush=True); input()"
-
 // Check runs a Pod, since nothing less shows that one is admitted, gets the
-// claim and finds Python. Only the node that it lands on is asked for the image.
+// claim and runs the guest. Only the node that it lands on is asked for the image.
 func (c *cluster) Check(ctx context.Context, image string) (backend.Info, error) {
-	_, common, err := c.connect()
-	if err != nil {
-		return backend.Info{}, err
-	}
-	p, err := c.start(ctx, backend.Spec{
-		Image:  image,
-		Argv:   []string{"python3", "-c", checkProgram},
-		Mounts: []backend.Mount{{Path: common.root}},
-		UID:    nobody,
-		GID:    nobody,
-		Limits: backend.Limits{Memory: 128 << 20},
-	}, corev1.PullNever)
+	spec := backend.Spec{Image: image, UID: nobody, GID: nobody, Limits: backend.Limits{Memory: 128 << 20}}
+	p, err := guest.Open(ctx, neverPulling{c}, guest.Spec(spec, protocol.Options{}, nil), false)
 	if err != nil {
 		return backend.Info{}, err
 	}
 	defer p.Close()
-	if _, err := p.exchange(ctx, ""); err != nil {
-		return backend.Info{}, fmt.Errorf("use an image whose python3 has ctypes: %w", err)
-	}
 	return p.Info(), nil
+}
+
+type neverPulling struct{ *cluster }
+
+func (c neverPulling) Start(ctx context.Context, spec backend.Spec) (backend.Process, error) {
+	p, err := c.start(ctx, spec, corev1.PullNever)
+	if err != nil {
+		return nil, err
+	}
+	return p, nil
 }
 
 func (c *cluster) Start(ctx context.Context, spec backend.Spec) (backend.Process, error) {
@@ -111,6 +110,11 @@ func (c *cluster) start(ctx context.Context, spec backend.Spec, pull corev1.Pull
 	api, common, err := c.connect()
 	if err != nil {
 		return nil, err
+	}
+	if len(spec.Argv) == 0 || common.networkPolicy {
+		if common.guest, err = c.deliverGuest(common.root); err != nil {
+			return nil, err
+		}
 	}
 	// A kubelet would make a missing path, as a folder of root's.
 	isFile := map[string]bool{}
@@ -152,6 +156,15 @@ func (c *cluster) start(ctx context.Context, spec backend.Spec, pull corev1.Pull
 	}
 	p.Description, p.spare = describe(pod, common.networkPolicy), ahead.Marked(ctx)
 	return p, nil
+}
+
+func (c *cluster) deliverGuest(root string) (delivery.Guest, error) {
+	dir, err := hostpath.Resolve(c.opts.StateDir)
+	if err != nil || !hostpath.Within(root, dir) {
+		return delivery.Guest{}, fmt.Errorf("a Pod cannot see the state folder %s, which has its guest and is not on the "+
+			"claim %q: set state_dir to a folder under %s", inert.Line(c.opts.StateDir), c.opts.Claim, root)
+	}
+	return delivery.Deliver(dir)
 }
 
 // connect keeps no failure, so that mending the cause needs no restart.

@@ -1,6 +1,7 @@
 package kubernetes
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/glovebox-sh/glovebox/backend"
+	"github.com/glovebox-sh/glovebox/backend/guest/delivery"
 	"github.com/glovebox-sh/glovebox/backend/internal/lifecycle"
 	"github.com/glovebox-sh/glovebox/internal/inert"
 )
@@ -109,8 +111,8 @@ func obstacle(pod *corev1.Pod) error {
 			return fmt.Errorf("the Pod's container could not be made: %s: %s", reason, message)
 		}
 	case state.Terminated != nil && state.Terminated.Reason == "StartError":
-		return fmt.Errorf("cannot start %s; check that the image %s has it on its PATH: %s",
-			pod.Spec.Containers[0].Command[0], image, state.Terminated.Message)
+		said := state.Terminated.Message
+		return fmt.Errorf("%s: %s", cmp.Or(delivery.Advice(said), "the Pod's process could not be started"), said)
 	}
 	if pod.Status.Phase == corev1.PodFailed && pod.Status.Reason != "" {
 		return fmt.Errorf("the node %s turned the Pod away: %s: %s",

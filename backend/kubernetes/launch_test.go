@@ -57,7 +57,7 @@ func TestObstaclesAreNamed(t *testing.T) {
 		},
 		"no python": {
 			func(p *corev1.PodSpec) { p.Containers[0].Image = "localhost/pause:test" },
-			[]string{"cannot start python3", "not found"},
+			[]string{"could not be started", "not found"},
 		},
 		"over quota": {
 			func(p *corev1.PodSpec) { p.Containers[0].Resources = resources(backend.Limits{Memory: 1 << 40}) },

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"runtime"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -15,6 +16,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/glovebox-sh/glovebox/backend"
+	"github.com/glovebox-sh/glovebox/backend/guest/delivery"
+	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
 	"github.com/glovebox-sh/glovebox/backend/internal/links"
 	"github.com/glovebox-sh/glovebox/internal/interior"
 )
@@ -43,13 +46,11 @@ type setup struct {
 	owners        []metav1.OwnerReference
 	boot          string
 	networkPolicy bool
+	guest         delivery.Guest
 }
 
 // newPod translates a Spec. isFile says which paths of the host are not folders.
 func newPod(name string, common setup, spec backend.Spec, isFile map[string]bool) (*corev1.Pod, error) {
-	if len(spec.Argv) == 0 {
-		return nil, errors.New("the sandbox has no command to run")
-	}
 	if spec.UID == 0 {
 		return nil, errors.New("a restricted Pod cannot run as root: run glovebox as another user, " +
 			"or give the workspace to one with chown")
@@ -66,12 +67,20 @@ func newPod(name string, common setup, spec backend.Spec, isFile map[string]bool
 	scratch, env := interior.Scratch(spec)
 	env = append(env, spec.Env...)
 	if common.networkPolicy {
-		var err error
-		if spec.Argv, err = behindProof(spec); err != nil {
-			return nil, err
+		if slices.ContainsFunc(spec.Env, func(entry string) bool { return strings.HasPrefix(entry, "KUBERNETES_SERVICE_") }) {
+			return nil, errors.New("a sandbox's KUBERNETES_SERVICE_ variables cannot be set under network_policy, " +
+				"since they say where its isolation is tested")
 		}
+		env = append(env, protocol.ProofEnv+"=1")
 	} else {
-		env = append(env, interior.SealEnv+"=1")
+		env = append(env, protocol.SealEnv+"=1")
+	}
+	if common.networkPolicy || len(spec.Argv) == 0 {
+		spec.Argv = slices.Concat(common.guest.Argv, spec.Argv)
+	}
+	if len(common.guest.Argv) > 1 {
+		// The guest has a loader, which would obey these, and only the node knows whether the image sets them.
+		env = append(env, "LD_PRELOAD=", "LD_AUDIT=")
 	}
 	store, err := newStorage(common, spec, scratch, isFile)
 	if err != nil {
@@ -93,7 +102,7 @@ func newPod(name string, common setup, spec backend.Spec, isFile map[string]bool
 			Hostname:                      interior.Hostname,
 			DNSPolicy:                     corev1.DNSNone,
 			DNSConfig:                     &corev1.PodDNSConfig{Nameservers: []string{"127.0.0.53"}},
-			NodeSelector:                  map[string]string{corev1.LabelOSStable: "linux"},
+			NodeSelector:                  map[string]string{corev1.LabelOSStable: "linux", corev1.LabelArchStable: runtime.GOARCH},
 			TopologySpreadConstraints: []corev1.TopologySpreadConstraint{{
 				MaxSkew:           1,
 				TopologyKey:       corev1.LabelHostname,

@@ -3,13 +3,16 @@
 package kubernetes
 
 import (
+	"bytes"
 	"encoding/json"
 	"flag"
 	"os"
 	"path/filepath"
+	"runtime"
 	"testing"
 
 	"github.com/glovebox-sh/glovebox/backend"
+	"github.com/glovebox-sh/glovebox/backend/guest/delivery"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden files")
@@ -19,13 +22,16 @@ func TestPodGolden(t *testing.T) {
 		common setup
 		spec   backend.Spec
 	}{
-		"least": {setup{claim: "c", root: "/w"}, backend.Spec{Argv: []string{"python3"}, UID: 1000, GID: 1000}},
+		"least": {
+			setup{claim: "c", root: "/w", guest: delivery.Guest{Folder: "/w/state/guest/1", Argv: []string{"/guest"}}},
+			backend.Spec{UID: 1000, GID: 1000},
+		},
 		"most": {
 			setup{claim: "c", root: "/w", runtimeClass: "gvisor", owners: owners("ns/server/1234", "ns"), boot: "b"},
 			backend.Spec{
 				Image: "example.test/python:3",
 				Argv:  []string{"python3", "-c", "print('$(HOME) $$')"},
-				Env:   []string{"A=first", "A=$(HOME)\n=", "GLOVEBOX_SEAL=", "HOME=/tmp"},
+				Env:   []string{"A=first", "A=$(HOME)\n=", "GLOVEBOX_GUEST_SEAL=", "HOME=/tmp"},
 				Mounts: []backend.Mount{
 					{Path: "/w/$(A) b:c", Access: backend.ReadWrite},
 					{Path: "/w/$(A) b:c/.env", Access: backend.Hidden},
@@ -48,7 +54,7 @@ func TestPodGolden(t *testing.T) {
 				t.Fatal(err)
 			}
 			got, _ := json.MarshalIndent(pod, "", " ")
-			got = append(got, '\n')
+			got = append(bytes.ReplaceAll(got, []byte(runtime.GOARCH), []byte("ARCH")), '\n')
 			golden := filepath.Join("testdata", name+".json")
 			if *update {
 				if err := os.WriteFile(golden, got, 0o644); err != nil {

@@ -2,32 +2,17 @@ package kubernetes
 
 import (
 	"context"
-	_ "embed"
-	"errors"
 	"fmt"
-	"slices"
+	"net"
+	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/internal/inert"
 )
 
-const kubeletPort = 10250
-
-//go:embed proof.py
-var proofProgram string
-
-// behindProof returns a command that runs spec's once the Pod has shown that it is cut off. Argv[0] must be a Python.
-func behindProof(spec backend.Spec) ([]string, error) {
-	overrides := func(entry string) bool { return strings.HasPrefix(entry, "KUBERNETES_SERVICE_") }
-	if slices.ContainsFunc(spec.Env, overrides) {
-		return nil, errors.New("a sandbox's KUBERNETES_SERVICE_ variables cannot be set under network_policy, " +
-			"since they say where its isolation is tested")
-	}
-	return slices.Concat([]string{spec.Argv[0], "-I", "-S", "-c", proofProgram}, spec.Argv), nil
-}
+const kubeletPort = "10250"
 
 // proveIsolation returns once the Pod has failed to reach what any Pod can without a NetworkPolicy:
 // the API server's Service, which it knows itself, and the proofTargets.
@@ -48,9 +33,9 @@ func (p *process) proveIsolation(ctx context.Context, pod *corev1.Pod) error {
 	return nil
 }
 
-// proofTargets returns, each as "HOST PORT", a Pod's own kubelet and the ports of glovebox's Pod, if there is one.
+// proofTargets returns, a Pod's own kubelet and the ports of glovebox's Pod, if there is one.
 func (c *client) proofTargets(ctx context.Context, pod *corev1.Pod) ([]string, error) {
-	targets := []string{fmt.Sprint(pod.Status.HostIP, " ", kubeletPort)}
+	targets := []string{net.JoinHostPort(pod.Status.HostIP, kubeletPort)}
 	if len(pod.OwnerReferences) == 0 {
 		return targets, nil
 	}
@@ -60,7 +45,7 @@ func (c *client) proofTargets(ctx context.Context, pod *corev1.Pod) ([]string, e
 	}
 	for _, container := range owner.Spec.Containers {
 		for _, port := range container.Ports {
-			targets = append(targets, fmt.Sprint(owner.Status.PodIP, " ", port.ContainerPort))
+			targets = append(targets, net.JoinHostPort(owner.Status.PodIP, strconv.Itoa(int(port.ContainerPort))))
 		}
 	}
 	return targets, nil

@@ -18,7 +18,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/glovebox-sh/glovebox/internal/interior"
+	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
 	"github.com/glovebox-sh/glovebox/internal/testenv"
 	"github.com/glovebox-sh/glovebox/plugin"
 	"github.com/glovebox-sh/glovebox/policy"
@@ -34,7 +34,7 @@ func (f fixture) enforce() {
 			f.Errorf("%s %s: %v: %s", action, address, err, out)
 		}
 	}
-	sealed := func(v corev1.EnvVar) bool { return v.Name == interior.SealEnv }
+	sealed := func(v corev1.EnvVar) bool { return v.Name == protocol.SealEnv }
 	ctx, stop := context.WithCancel(context.Background())
 	// With no version, a watch of a quiet namespace may wait in vain for the API server's cache to catch up.
 	watch := f.admin.pods("GET").Param("watch", "true").Param("resourceVersion", "0")
@@ -98,7 +98,7 @@ func TestProofTargetsAreOpenWithoutAPolicy(t *testing.T) {
 	must(api.launch(t.Context(), server))
 	testenv.Await(t, "the server listens", func() bool { return len(api.log(t.Context(), server.Name)) > 0 })
 
-	p := f.start(f.bare(attempts + "while True: print(attempt(lambda: socket.create_connection(input().split(), 9)))"))
+	p := f.start(f.bare(attempts + "while True: print(attempt(lambda: socket.create_connection(input().split(':'), 9)))"))
 	pod := f.pod(p.name)
 	pod.OwnerReferences = owners("glovebox/"+server.Name+"/uid", "glovebox")
 	targets := must(api.proofTargets(t.Context(), pod))

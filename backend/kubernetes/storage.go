@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/glovebox-sh/glovebox/backend"
+	"github.com/glovebox-sh/glovebox/backend/guest/delivery"
 	"github.com/glovebox-sh/glovebox/backend/internal/links"
 	"github.com/glovebox-sh/glovebox/internal/hostpath"
 	"github.com/glovebox-sh/glovebox/internal/inert"
@@ -43,6 +44,11 @@ func newStorage(common setup, spec backend.Spec, scratch []string, isFile map[st
 		s.addFile(name, name, etc[name], 0o444)
 		s.mounts = append(s.mounts, corev1.VolumeMount{
 			Name: filesVolume, SubPath: name, MountPath: "/etc/" + name, ReadOnly: true,
+		})
+	}
+	if folder := common.guest.Folder; folder != "" {
+		s.mounts = append(s.mounts, corev1.VolumeMount{
+			Name: claimVolume, SubPath: below(common.root, folder), MountPath: delivery.Dir, ReadOnly: true,
 		})
 	}
 	mounts := links.Mounts(spec)

@@ -124,6 +124,7 @@ func (c *confined) prepare(ctx context.Context, spec backend.Spec, ws python.Wor
 	template *fork.Layout,
 ) *sandbox {
 	s := &sandbox{process: &process{}, spec: spec}
+	s.UseSocket = len(spec.Argv) == 0 && template == nil
 	parent := c.parentCgroup() // It cannot move us once a child shares our cgroup, so it comes first.
 	group := sync.OnceValue(func() cgroup.Group { return parent.Make(spec.Limits) })
 	s.OnClose(func() error { return group().Remove() })
@@ -134,7 +135,9 @@ func (c *confined) prepare(ctx context.Context, spec backend.Spec, ws python.Wor
 			return host{}, err
 		}
 		h, err := survey(spec, install, ws, template)
-		h.compiled = c.finder.Compiled(ctx, ws, install, spec.Env)
+		if len(spec.Argv) == 0 {
+			h.compiled = c.finder.Compiled(ctx, ws, install)
+		}
 		h.landlock, h.group = c.landlock(), group()
 		h.ungroup, h.countsProcesses = canUngroup(), countsProcesses(spec.UID)
 		return h, err

@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/glovebox-sh/glovebox/backend/internal/lifecycle"
 	"github.com/glovebox-sh/glovebox/backend/native/internal/stage"
 )
 
@@ -24,12 +25,10 @@ var errBarred = errors.New("user namespaces cannot be used here")
 // launch starts a stage, and returns once it has become the sandbox's program.
 // plan is called while the stage starts up.
 func (s *sandbox) launch(ctx context.Context, attr *syscall.SysProcAttr, plan func() (stage.Plan, error)) error {
-	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	ours, theirs, err := lifecycle.SocketPair()
 	if err != nil {
 		return err
 	}
-	_ = unix.SetNonblock(pair[0], true) // for deadlines
-	ours, theirs := os.NewFile(uintptr(pair[0]), "stage"), os.NewFile(uintptr(pair[1]), "stage")
 	defer ours.Close()
 	defer theirs.Close()
 	if dirs := s.bornInto.Folders(); len(dirs) > 0 {
@@ -42,7 +41,7 @@ func (s *sandbox) launch(ctx context.Context, attr *syscall.SysProcAttr, plan fu
 	}
 	attr.Setsid = true
 	cmd := &exec.Cmd{
-		Path: "/proc/self/exe", Args: []string{"glovebox-stage"}, Dir: "/",
+		Path: self, Args: []string{"glovebox-stage"}, Dir: "/",
 		Env:        []string{stage.Env + "=1", "GOMAXPROCS=1", "GOGC=off"},
 		ExtraFiles: []*os.File{theirs}, SysProcAttr: attr,
 	}
@@ -65,7 +64,7 @@ func (s *sandbox) launch(ctx context.Context, attr *syscall.SysProcAttr, plan fu
 	if err != nil {
 		return err
 	}
-	return s.instruct(ctx, ours, pair[0], steps)
+	return s.instruct(ctx, ours, steps)
 }
 
 // startPinned starts cmd from a thread that lives until release is closed. The
@@ -81,13 +80,12 @@ func startPinned(cmd *exec.Cmd, release <-chan struct{}) error {
 	return <-started
 }
 
-// instruct sends the stage its plan over channel, whose descriptor is fd, and waits for the outcome.
-func (p *process) instruct(ctx context.Context, channel *os.File, fd int, plan stage.Plan) error {
+// instruct sends the stage its plan over channel, and waits for the outcome.
+func (p *process) instruct(ctx context.Context, channel *os.File, plan stage.Plan) error {
 	defer context.AfterFunc(ctx, func() { _ = channel.SetDeadline(time.Now()) })()
 	_, err := channel.Write(plan.Encode())
 	var report []byte
 	if err == nil {
-		_ = unix.Shutdown(fd, unix.SHUT_WR)
 		report, err = io.ReadAll(channel)
 	}
 	switch {
@@ -112,10 +110,13 @@ func explain(plan stage.Plan, failure stage.Failure) error {
 	errno := syscall.Errno(failure.Errno)
 	if failure.Step == len(plan.Steps) {
 		hint := "only system folders, the interpreter and the mounts are there"
-		switch errno {
-		case unix.EACCES:
+		switch {
+		case plan.Argv[0] == self && errno == unix.EACCES:
+			return errors.New("glovebox's own binary is the sandbox's guest, and the user that programs run as " +
+				"may not execute it; chmod o+x it")
+		case errno == unix.EACCES:
 			hint = "the user that it runs as must be able to reach it; name another interpreter with --python"
-		case unix.E2BIG:
+		case errno == unix.E2BIG:
 			hint = "shorten its arguments or environment"
 		}
 		return fmt.Errorf("cannot run %s in the sandbox (%w): %s", plan.Argv[0], errno, hint)

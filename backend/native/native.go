@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/glovebox-sh/glovebox/backend"
+	_ "github.com/glovebox-sh/glovebox/backend/guest" // which makes this binary a guest
 	"github.com/glovebox-sh/glovebox/backend/native/internal/python"
 )
 
@@ -31,7 +32,7 @@ func New(options Options) backend.Backend { return newConfined(options) }
 
 // Unconfined returns a backend that runs the host's Python as the caller, with
 // no guarantees. It ignores a Spec's mounts, ids and limits. Argv[0] may be any
-// program on the caller's PATH.
+// program on the caller's PATH, and may start the guest in turn by [os.Executable].
 func Unconfined(options Options) backend.Backend { return &unconfined{options.finder()} }
 
 func (o Options) finder() *python.Finder {
@@ -44,9 +45,6 @@ func describe(install python.Install, boundary string) backend.Info {
 }
 
 func checkCommand(spec backend.Spec) error {
-	if len(spec.Argv) == 0 {
-		return errors.New("the sandbox has no command: Spec.Argv is empty")
-	}
 	hasNUL := func(s string) bool { return strings.ContainsRune(s, 0) }
 	if slices.ContainsFunc(spec.Argv, hasNUL) || slices.ContainsFunc(spec.Env, hasNUL) {
 		return errors.New("an argument or environment variable holds a NUL byte; remove it")

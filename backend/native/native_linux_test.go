@@ -1,6 +1,7 @@
 package native
 
 import (
+	"fmt"
 	"io"
 	"net"
 	"os"
@@ -11,9 +12,11 @@ import (
 	"testing"
 
 	"github.com/glovebox-sh/glovebox/backend"
-	"github.com/glovebox-sh/glovebox/backend/backendtest"
+	"github.com/glovebox-sh/glovebox/backend/guest/client"
+	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
+	shim "github.com/glovebox-sh/glovebox/backend/guest/python"
 	"github.com/glovebox-sh/glovebox/backend/internal/interiortest"
-	"github.com/glovebox-sh/glovebox/internal/interior"
+	"github.com/glovebox-sh/glovebox/conformance"
 	"github.com/glovebox-sh/glovebox/internal/testenv"
 )
 
@@ -81,7 +84,7 @@ func barred(t *testing.T) bool {
 }
 
 func conform(t *testing.T) {
-	backendtest.Run(t, backendtest.Config{New: func(_ *testing.T, stateDir string) backend.Backend {
+	conformance.Run(t, conformance.Config{New: func(_ *testing.T, stateDir string) backend.Backend {
 		return New(Options{StateDir: stateDir})
 	}})
 }
@@ -105,7 +108,7 @@ func TestConformanceBarred(t *testing.T) {
 
 func TestConformanceForked(t *testing.T) {
 	withNamespaces(t)
-	backendtest.Run(t, backendtest.Config{New: func(_ *testing.T, stateDir string) backend.Backend {
+	conformance.Run(t, conformance.Config{New: func(_ *testing.T, stateDir string) backend.Backend {
 		return interiortest.Forking(New(Options{StateDir: stateDir}))
 	}})
 }
@@ -191,34 +194,38 @@ func TestWithoutNamespacesOneTerminalIsInReach(t *testing.T) {
 	defer master.Close()
 	tryOuter := `print(attempt(lambda: os.open("` + outer + `", os.O_RDWR | os.O_NOCTTY)))`
 	prints(t, Unconfined(Options{}), program(tryOuter), "ok")
-	prints(t, New(Options{}), program(`master, path = os.environ["`+interior.TerminalEnv+`"].split()
+	prints(t, New(Options{}), program(`master, path = os.environ["`+protocol.TerminalEnv+`"].split()
 os.write(int(master), b"typed\n")
 print(open(path).readline().strip(), end=" ")
 `+tryOuter), "typed EACCES")
 }
 
-func TestTheGuestsModulesComeCompiled(t *testing.T) {
-	const name = interior.ModulePrefix + "X"
+func TestTheShimComesCompiled(t *testing.T) {
 	state := testenv.SharedDir(t)
-	run := `import marshal, sys
-path = os.getenv("` + interior.CompiledEnv + `")
-if path:
-    exec(marshal.loads(marshal.load(open(path, "rb"))[1]["` + name + `"]))`
-	for i, word := range []string{"one", "two", "one", "two"} {
-		if files, _ := filepath.Glob(state + "/python/*.code"); i == 3 {
-			for _, file := range files {
-				must(t, os.Chmod(file, 0o644))
-				must(t, os.WriteFile(file, []byte(strings.Repeat("damaged", 9)), 0o644))
-			}
+	run := func(compiled int, mounts ...backend.Mount) {
+		spec := client.Spec(program("", mounts...), protocol.Options{Confined: true, Python: true}, nil)
+		box, err := client.Open(t.Context(), New(Options{StateDir: state}), spec, true)
+		must(t, err)
+		defer box.Close()
+		var out strings.Builder
+		const look = "import sys; print(len(sys._getframe(1).f_globals['boot'].compiled))"
+		_, err = box.Run(t.Context(), client.Program{
+			Start: protocol.Start{Source: []byte(look), Workdir: "/"}, Stdout: &out, Stderr: &out,
+		})
+		if want := fmt.Sprintln(compiled); err != nil || out.String() != want {
+			t.Errorf("got %q, %v; want %q", out.String(), err, want)
 		}
-		spec := program(run)
-		spec.Env = []string{name + "=print('" + word + "')"}
-		prints(t, New(Options{StateDir: state}), spec, word)
 	}
+	run(len(shim.Modules()))
+	files, _ := filepath.Glob(state + "/python/*.code")
+	if len(files) != 1 {
+		t.Fatalf("the state folder has %v", files)
+	}
+	must(t, os.Chmod(files[0], 0o644))
+	must(t, os.Truncate(files[0], 9))
+	run(len(shim.Modules()))
 	// Code that a sandbox could have written is not passed on.
-	spec := program(run, backend.Mount{Path: state, Access: backend.ReadWrite})
-	spec.Env = []string{name + "=print('one')"}
-	prints(t, New(Options{StateDir: state}), spec, "")
+	run(0, backend.Mount{Path: state, Access: backend.ReadWrite})
 }
 
 func TestNestedMounts(t *testing.T) {

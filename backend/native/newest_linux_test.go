@@ -4,15 +4,15 @@ import (
 	"testing"
 
 	"github.com/glovebox-sh/glovebox/backend"
-	"github.com/glovebox-sh/glovebox/backend/backendtest"
 	"github.com/glovebox-sh/glovebox/backend/internal/interiortest"
+	"github.com/glovebox-sh/glovebox/conformance"
 	"github.com/glovebox-sh/glovebox/internal/testenv"
 )
 
 func TestNewestPythonForked(t *testing.T) {
 	python := testenv.Need(t, "NEWEST_PYTHON")
 	withNamespaces(t)
-	backendtest.Run(t, backendtest.Config{New: func(_ *testing.T, stateDir string) backend.Backend {
+	conformance.Run(t, conformance.Config{New: func(_ *testing.T, stateDir string) backend.Backend {
 		return interiortest.Forking(New(Options{Python: python, StateDir: stateDir}))
 	}})
 }
@@ -23,7 +23,7 @@ func TestNewestPythonBarred(t *testing.T) {
 	if !barred(t) {
 		return
 	}
-	backendtest.Run(t, backendtest.Config{New: func(_ *testing.T, stateDir string) backend.Backend {
+	conformance.Run(t, conformance.Config{New: func(_ *testing.T, stateDir string) backend.Backend {
 		return New(Options{Python: python, StateDir: stateDir})
 	}})
 }

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/glovebox-sh/glovebox/backend"
+	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
 	"github.com/glovebox-sh/glovebox/backend/internal/cgroup"
 	"github.com/glovebox-sh/glovebox/backend/internal/filter"
 	"github.com/glovebox-sh/glovebox/backend/native/internal/stage"
@@ -33,7 +34,7 @@ func namespacedPlan(spec backend.Spec, h host) stage.Plan {
 		}
 	}
 	if layered {
-		steps = append(steps, root.landlockRules(h.landlock)...)
+		steps = append(steps, root.landlockRules(spec, h.landlock)...)
 	}
 	steps = append(steps, become(spec, h)...)
 	if h.limitsByRlimit(spec) {
@@ -46,16 +47,19 @@ func namespacedPlan(spec backend.Spec, h host) stage.Plan {
 	}
 	_, env := interior.Scratch(spec)
 	if h.compiled != "" {
-		env = append(env, interior.CompiledEnv+"="+compiledGuest)
+		env = append(env, protocol.CompiledEnv+"="+compiledGuest)
 	}
 	return command(append(steps, stage.Step{Op: stage.Seccomp, Data: string(seccomp())}), spec, h, env)
 }
 
 // landlockRules repeat what the mounts enforce, as a second line of defence.
-func (t tree) landlockRules(l landlock) []stage.Step {
+func (t tree) landlockRules(spec backend.Spec, l landlock) []stage.Step {
 	steps := []stage.Step{
 		l.ruleset(),
 		l.allow("/", true, accessRead), l.allow("/dev", true, accessDevice), l.allow("/proc", true, accessDevice),
+	}
+	if len(spec.Argv) == 0 {
+		steps = append(steps, l.allow(self, false, accessRead))
 	}
 	for _, path := range slices.Sorted(maps.Keys(t)) {
 		// A rule covers the mounts below its folder too.
@@ -99,8 +103,8 @@ func become(spec backend.Spec, h host) []stage.Step {
 
 // command completes a plan with the program. The Spec's variables override env.
 func command(steps []stage.Step, spec backend.Spec, h host, env []string) stage.Plan {
-	if h.compiled != "" {
-		spec.Env = slices.DeleteFunc(slices.Clone(spec.Env), interior.IsModule)
+	if len(spec.Argv) == 0 {
+		spec.Argv, env = []string{self}, append(env, protocol.PythonEnv+"="+h.python.Path, protocol.SocketEnv+"=1")
 	}
 	env = environ.Merge([]string{"PATH=" + filepath.Dir(h.python.Path) + ":" + interior.Path}, env, spec.Env)
 	path := strings.TrimPrefix(env[0], "PATH=")

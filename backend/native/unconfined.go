@@ -7,11 +7,16 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 
 	"github.com/glovebox-sh/glovebox/backend"
+	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
 	"github.com/glovebox-sh/glovebox/backend/native/internal/python"
 	"github.com/glovebox-sh/glovebox/internal/inert"
 )
+
+// self names the running binary on Linux, even if it has been replaced or cannot be reached by its path.
+const self = "/proc/self/exe"
 
 type unconfined struct{ finder *python.Finder }
 
@@ -38,12 +43,19 @@ func (u *unconfined) Start(ctx context.Context, spec backend.Spec) (backend.Proc
 	if err != nil {
 		return nil, err
 	}
+	if len(spec.Argv) == 0 {
+		spec.Argv = []string{self}
+		if runtime.GOOS != "linux" {
+			spec.Argv[0], _ = os.Executable()
+		}
+	}
 	program := spec.Argv[0]
 	if program == "python3" {
 		program = info.Python
 	}
 	cmd := exec.Command(program, spec.Argv[1:]...)
-	cmd.Dir, cmd.Env = string(filepath.Separator), append(hostEnv(), spec.Env...)
+	cmd.Dir = string(filepath.Separator)
+	cmd.Env = slices.Concat(hostEnv(), []string{protocol.PythonEnv + "=" + info.Python}, spec.Env)
 	p := &process{}
 	p.Description = info
 	if err := p.spawnGroup(cmd); err != nil {

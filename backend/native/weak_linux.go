@@ -13,9 +13,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/glovebox-sh/glovebox/backend"
+	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
 	"github.com/glovebox-sh/glovebox/backend/internal/filter"
 	"github.com/glovebox-sh/glovebox/backend/native/internal/stage"
-	"github.com/glovebox-sh/glovebox/internal/interior"
 	"github.com/glovebox-sh/glovebox/internal/lockedtree"
 	"github.com/glovebox-sh/glovebox/internal/ownedname"
 )
@@ -29,6 +29,9 @@ func weakPlan(spec backend.Spec, h host, private string) stage.Plan {
 	l := h.landlock
 	steps := append(join(spec, h.group, ""), l.ruleset(),
 		l.allow("/proc", true, accessRead), l.allow(private, true, accessRead))
+	if len(spec.Argv) == 0 {
+		steps = append(steps, l.allow(self, false, accessRead))
+	}
 	for _, f := range h.system {
 		if f.target == "" {
 			steps = append(steps, l.allow(f.path, f.dir, accessRead))
@@ -53,14 +56,14 @@ func weakPlan(spec backend.Spec, h host, private string) stage.Plan {
 		}
 	}
 	home, tmp := private+"/home", private+"/tmp"
-	env := []string{"HOME=" + home, "TMPDIR=" + tmp}
+	env := []string{"HOME=" + home, "TMPDIR=" + tmp, protocol.PrivateEnv + "=1"}
 	if h.terminal != "" {
 		const master = stage.FD + 1
 		steps = append(steps, l.allow(h.terminal, false, accessDevice), stage.Step{Op: stage.Inherit, N: master})
-		env = append(env, fmt.Sprintf("%s=%d %s", interior.TerminalEnv, master, h.terminal))
+		env = append(env, fmt.Sprintf("%s=%d %s", protocol.TerminalEnv, master, h.terminal))
 	}
 	if h.compiled != "" {
-		env = append(env, interior.CompiledEnv+"="+private+"/compiled")
+		env = append(env, protocol.CompiledEnv+"="+private+"/compiled")
 	}
 	steps = slices.Concat(steps,
 		[]stage.Step{l.allow(home, true, accessAll), l.allow(tmp, true, accessAll)},
@@ -72,7 +75,7 @@ func weakPlan(spec backend.Spec, h host, private string) stage.Plan {
 		},
 	)
 	// The counters are named even if there are none: /sys/fs/cgroup is the host's.
-	env = append(env, interior.CountersEnv+"="+strings.Join(h.group.Counters(), ":"))
+	env = append(env, protocol.CountersEnv+"="+strings.Join(h.group.Counters(), ":"))
 	// Here /etc/gitconfig exists but cannot be read, which is fatal to git.
 	env = append(env, "GIT_CONFIG_NOSYSTEM=1", "GIT_ATTR_NOSYSTEM=1")
 	// The host's /etc/passwd cannot be covered, and may not list the user.

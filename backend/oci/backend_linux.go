@@ -7,12 +7,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
-
-	securejoin "github.com/cyphar/filepath-securejoin"
 
 	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/backend/internal/cgroup"
@@ -61,7 +57,7 @@ func (b *ociBackend) Check(ctx context.Context, ref string) (backend.Info, error
 	}
 	defer image.Close()
 	info.ImageID = image.ID
-	return info, findCommand(ref, image, backend.Spec{Argv: []string{"python3"}})
+	return info, nil
 }
 
 func (b *ociBackend) Start(ctx context.Context, spec backend.Spec) (backend.Process, error) {
@@ -89,12 +85,10 @@ func (b *ociBackend) start(ctx context.Context, spec backend.Spec, template *for
 		swept()
 		return nil, err
 	}
-	if err = findCommand(ref, image, spec); err == nil {
-		err = b.tryEach(ctx, runtimes, func(r runtime) (err error) {
-			p, err = launch(ctx, h, r, rootfs{dir: image.Root, env: image.Env}, spec, template)
-			return err
-		})
-	}
+	err = b.tryEach(ctx, runtimes, func(r runtime) (err error) {
+		p, err = launch(ctx, h, r, rootfs{dir: image.Root, env: image.Env}, spec, template)
+		return err
+	})
 	if err != nil {
 		image.Close()
 		swept()
@@ -139,9 +133,6 @@ func (b *ociBackend) tryEach(ctx context.Context, runtimes []runtime, start func
 }
 
 func validate(spec backend.Spec) error {
-	if len(spec.Argv) == 0 {
-		return errors.New("the sandbox has no command")
-	}
 	if uid := os.Geteuid(); uid != 0 && spec.UID != uid {
 		return fmt.Errorf("only root can start a sandbox for another user (uid %d)", spec.UID)
 	}
@@ -155,33 +146,4 @@ func validate(spec backend.Spec) error {
 		}
 	}
 	return nil
-}
-
-// findCommand spares the user a runtime's account of a missing interpreter.
-func findCommand(ref string, image *unpacked.Image, spec backend.Spec) error {
-	command := spec.Argv[0]
-	candidates := []string{command}
-	if !strings.Contains(command, "/") {
-		candidates = nil
-		for _, entry := range environment(image.Env, spec) {
-			if path, ok := strings.CutPrefix(entry, "PATH="); ok {
-				for _, dir := range filepath.SplitList(path) {
-					candidates = append(candidates, filepath.Join("/", dir, command))
-				}
-			}
-		}
-	}
-	for _, path := range candidates {
-		if slices.ContainsFunc(spec.Mounts, func(m backend.Mount) bool { return hostpath.Within(m.Path, path) }) {
-			if _, err := os.Lstat(path); err == nil {
-				return nil
-			}
-		} else if path, err := securejoin.SecureJoin(image.Root, path); err == nil {
-			if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0 {
-				return nil
-			}
-		}
-	}
-	return fmt.Errorf("the image %s has no %s; install it there, or use --image with one that has it, such as %s",
-		ref, command, unpacked.Default)
 }

@@ -16,6 +16,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/glovebox-sh/glovebox/backend"
+	"github.com/glovebox-sh/glovebox/backend/guest/delivery"
+	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
 	"github.com/glovebox-sh/glovebox/backend/internal/fork"
 	"github.com/glovebox-sh/glovebox/backend/internal/lifecycle"
 	"github.com/glovebox-sh/glovebox/backend/internal/links"
@@ -44,6 +46,18 @@ func launch(ctx context.Context, h *host, r runtime, image rootfs, spec backend.
 			return nil, errNoForks
 		}
 		mounts, p.Stdin = template.Mounts, template.Stdin
+	}
+	if len(spec.Argv) == 0 {
+		guest, err := delivery.Deliver(h.stateDir)
+		if err != nil {
+			return nil, err
+		}
+		plan.Argv, plan.Env = guest.Argv, append(delivery.Env(image.env), spec.Env...)
+		mounts = append([]links.Mount{{Mount: backend.Mount{Path: delivery.Dir}, Source: guest.Folder}}, mounts...)
+		// gVisor's descriptors are not the host's.
+		if p.UseSocket = template == nil && !plan.gvisor; p.UseSocket {
+			plan.Env = append(plan.Env, protocol.SocketEnv+"=1")
+		}
 	}
 	p.OnClose(p.end)
 	defer func() {
@@ -117,6 +131,9 @@ func (p *process) run(ctx context.Context, r runtime) error {
 		}
 		p.AwaitStderr()
 		said := cmp.Or(p.LastWords(), err.Error())
+		if advice := delivery.Advice(said); advice != "" {
+			return fmt.Errorf("%s (%s)", advice, said)
+		}
 		return &runtimeError{runtime: r, rootless: h.rootless, diskFull: nearlyFull(h.path()), said: said}
 	}
 	if p.first, err = lifecycle.OpenProcess(p.pid); err != nil {

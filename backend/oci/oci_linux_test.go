@@ -17,8 +17,8 @@ import (
 	"time"
 
 	"github.com/glovebox-sh/glovebox/backend"
-	"github.com/glovebox-sh/glovebox/backend/backendtest"
 	"github.com/glovebox-sh/glovebox/backend/internal/interiortest"
+	"github.com/glovebox-sh/glovebox/conformance"
 	"github.com/glovebox-sh/glovebox/images/unpacked"
 	"github.com/glovebox-sh/glovebox/internal/testenv"
 )
@@ -36,7 +36,7 @@ func outsideTmp(t *testing.T) string {
 
 func conform(t *testing.T, r rig) {
 	shared := func(*testing.T, string) backend.Backend { return r.Backend }
-	backendtest.Run(t, backendtest.Config{Image: r.image, New: shared})
+	conformance.Run(t, conformance.Config{Image: r.image, New: shared})
 }
 
 func TestConformance(t *testing.T) {
@@ -70,7 +70,7 @@ func TestConformanceOnOtherRuntimesForked(t *testing.T) {
 
 func conformForked(t *testing.T, r rig) {
 	forking := func(*testing.T, string) backend.Backend { return interiortest.Forking(r.Backend) }
-	backendtest.Run(t, backendtest.Config{Image: r.image, New: forking})
+	conformance.Run(t, conformance.Config{Image: r.image, New: forking})
 }
 
 func TestForks(t *testing.T) {
@@ -274,9 +274,9 @@ func TestRefusals(t *testing.T) {
 	r := newRig(t, "")
 	r.expect(t, r.spec("echo works"), "works")
 	for want, change := range map[string]func(*backend.Spec){
-		"has no python3; install it": func(s *backend.Spec) { s.Argv[0], s.Env = "python3", []string{"PATH=/sbin"} },
-		"name a narrower folder":     func(s *backend.Spec) { s.Mounts = []backend.Mount{{Path: "/"}} },
-		"cannot mount /no such ":     func(s *backend.Spec) { s.Mounts = []backend.Mount{{Path: "/no\nsuch\x1b"}} },
+		"executable file not found": func(s *backend.Spec) { s.Argv[0], s.Env = "python3", []string{"PATH=/sbin"} },
+		"name a narrower folder":    func(s *backend.Spec) { s.Mounts = []backend.Mount{{Path: "/"}} },
+		"cannot mount /no such ":    func(s *backend.Spec) { s.Mounts = []backend.Mount{{Path: "/no\nsuch\x1b"}} },
 	} {
 		spec := r.spec("")
 		change(&spec)

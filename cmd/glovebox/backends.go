@@ -8,6 +8,7 @@ import (
 
 	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/backend/docker"
+	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
 	"github.com/glovebox-sh/glovebox/backend/kubernetes"
 	"github.com/glovebox-sh/glovebox/backend/native"
 	"github.com/glovebox-sh/glovebox/backend/oci"
@@ -31,6 +32,7 @@ func newBackend(name string, s *config.Settings) backend.Backend {
 			Namespace:     k.Namespace,
 			Claim:         k.Claim,
 			Mount:         k.Mount,
+			StateDir:      s.StateDir,
 			RuntimeClass:  cmp.Or(s.Runtime, k.RuntimeClass),
 			NetworkPolicy: k.NetworkPolicy,
 		})
@@ -59,6 +61,6 @@ func (w withPython) Start(ctx context.Context, spec backend.Spec) (backend.Proce
 }
 
 func (w withPython) command(spec backend.Spec) backend.Spec {
-	spec.Argv = slices.Concat([]string{w.python}, spec.Argv[1:])
+	spec.Env = append(slices.Clip(spec.Env), protocol.PythonEnv+"="+w.python)
 	return spec
 }

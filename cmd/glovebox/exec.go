@@ -3,8 +3,6 @@ package main
 import (
 	"cmp"
 	"errors"
-	"io"
-	"sync"
 	"sync/atomic"
 
 	"github.com/spf13/cobra"
@@ -62,12 +60,13 @@ func (r *runFlags) passThrough(s *config.Settings, from plugin.Caller, argv []st
 	var running atomic.Bool
 	ctx, forwarded := forwardSignals(&running)
 	from.Console.Signals = forwarded
-	from.Console.Stdin = &announcingReader{Reader: cmp.Or(from.Console.Stdin, ourStdin()), begin: sync.OnceFunc(func() {
+	from.Console.Stdin = cmp.Or(from.Console.Stdin, ourStdin())
+	from.Console.Started = func() {
 		running.Store(true)
 		if outer != nil {
 			outer.makeRaw()
 		}
-	})}
+	}
 	result, err := runOnce(ctx, s, func(session *plugin.Session) (runAnswer, error) {
 		return session.Exec(ctx, from, plugin.ExecArgs{Argv: argv, RunArgs: r.RunArgs})
 	})
@@ -78,15 +77,4 @@ func (r *runFlags) passThrough(s *config.Settings, from plugin.Caller, argv []st
 		return err
 	}
 	return r.report(ctx, result)
-}
-
-// An announcingReader tells when it is first read, which for a program's input is when the program starts.
-type announcingReader struct {
-	io.Reader
-	begin func()
-}
-
-func (a *announcingReader) Read(p []byte) (int, error) {
-	a.begin()
-	return a.Reader.Read(p)
 }

@@ -20,6 +20,11 @@ func Template() []byte { return assemble(noKernelAccess(), ownNetwork()) }
 // Forked returns the filter that a fork adds to its template's once it has made them.
 func Forked() []byte { return assemble(noMounts()) }
 
+// Sealed returns the filter that takes the network from a sandbox which has a real interface.
+func Sealed() []byte {
+	return assemble(oneOf(absent, unix.SYS_IO_URING_SETUP), onlyUnix(unix.SYS_SOCKET), onlyUnix(unix.SYS_SOCKETPAIR))
+}
+
 // Shared returns the filter of a sandbox that shares the host's namespaces. unixSockets
 // says that Landlock keeps it from the host's Unix sockets, so that it may make its own.
 func Shared(unixSockets bool) []byte {

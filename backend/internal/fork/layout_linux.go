@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/glovebox-sh/glovebox/backend"
+	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
 	"github.com/glovebox-sh/glovebox/backend/internal/links"
 	"github.com/glovebox-sh/glovebox/internal/hostpath"
 	"github.com/glovebox-sh/glovebox/internal/interior"
@@ -49,7 +50,10 @@ func layOut(spec backend.Spec) (*Layout, error) {
 	}
 	l := &Layout{Spec: spec}
 	l.Spec.Links, l.Spec.Limits = nil, backend.Limits{}
-	l.Spec.Env = append(slices.Clip(spec.Env), interior.TemplateEnv+"="+source)
+	l.Spec.Env = append(slices.Clip(spec.Env), protocol.TemplateEnv+"="+source)
+	if len(spec.Argv) == 0 {
+		l.Spec.Env = append(l.Spec.Env, protocol.SocketEnv+"=1")
+	}
 	stagedAt := map[string]string{}
 	for _, m := range links.Mounts(spec) {
 		if !filepath.IsAbs(m.Path) || hostpath.Within(m.Path, staging) {

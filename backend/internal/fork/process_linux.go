@@ -28,7 +28,7 @@ func (p *process) Cause() error {
 }
 
 func (p *process) start(ctx context.Context, t *template) error {
-	p.Description = t.Info
+	p.Description, p.UseSocket = t.Info, t.isGuest
 	p.Description.Detail += ", forked"
 	p.group = t.parent.Make(t.limits)
 	p.OnClose(p.group.Remove)

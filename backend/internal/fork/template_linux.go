@@ -3,16 +3,14 @@ package fork
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net"
 	"os"
 	"sync"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/backend/internal/cgroup"
+	"github.com/glovebox-sh/glovebox/backend/internal/lifecycle"
 	"github.com/glovebox-sh/glovebox/internal/inert"
 )
 
@@ -29,6 +27,7 @@ type Started struct {
 
 type template struct {
 	Started
+	isGuest bool
 	limits  backend.Limits
 	parent  cgroup.Group
 	control *net.UnixConn
@@ -57,7 +56,7 @@ func newTemplate(ctx context.Context, spec backend.Spec, parent cgroup.Group,
 	if err != nil {
 		return nil, err
 	}
-	t := &template{limits: spec.Limits, parent: parent, users: 1}
+	t := &template{isGuest: len(spec.Argv) == 0, limits: spec.Limits, parent: parent, users: 1}
 	if t.control, layout.Stdin, err = socketPair(); err != nil {
 		return nil, err
 	}
@@ -133,11 +132,10 @@ func (t *template) release() error {
 
 // socketPair returns the two ends of a stream: one for us, and one to hand over.
 func socketPair() (*net.UnixConn, *os.File, error) {
-	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	ours, theirs, err := lifecycle.SocketPair()
 	if err != nil {
-		return nil, nil, fmt.Errorf("cannot make a socket: %w", err)
+		return nil, nil, err
 	}
-	ours, theirs := os.NewFile(uintptr(pair[0]), "template"), os.NewFile(uintptr(pair[1]), "template")
 	defer ours.Close()
 	conn, err := net.FileConn(ours)
 	if err != nil {

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/glovebox-sh/glovebox/backend"
-	"github.com/glovebox-sh/glovebox/internal/interior"
+	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
 )
 
 // Forking returns a Backend whose every sandbox is a fork, with no falling back to an ordinary one.
@@ -34,6 +34,6 @@ func (f forking) Start(ctx context.Context, spec backend.Spec) (backend.Process,
 func Forkable(spec backend.Spec) backend.Spec {
 	spec.Argv, spec.Forkable = slices.Clone(spec.Argv), true
 	source := &spec.Argv[slices.Index(spec.Argv, "-c")+1]
-	*source = fmt.Sprintf("import os; exec(os.environ.pop(%q, ''), {})\n%s", interior.TemplateEnv, *source)
+	*source = fmt.Sprintf("import os; exec(os.environ.pop(%q, ''), {'GUEST_BINARY': 0})\n%s", protocol.TemplateEnv, *source)
 	return spec
 }

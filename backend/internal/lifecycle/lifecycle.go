@@ -5,10 +5,12 @@ package lifecycle
 import (
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"sync"
 
 	"github.com/glovebox-sh/glovebox/backend"
+	"github.com/glovebox-sh/glovebox/backend/guest/delivery"
 	"github.com/glovebox-sh/glovebox/internal/inert"
 	"github.com/glovebox-sh/glovebox/internal/tail"
 )
@@ -33,6 +35,9 @@ type Sandbox struct {
 
 // Info describes the sandbox as it was made.
 func (s *Sandbox) Info() backend.Info { return s.Description }
+
+// Socket returns nil, since descriptors cannot cross an engine.
+func (s *Sandbox) Socket() *os.File { return nil }
 
 // OnClose adds a step to Close. Steps run last first, as deferred calls do.
 // All must be added before anything else can call Close.
@@ -81,6 +86,9 @@ func (s *Sandbox) Explain(end Ending) error {
 	}
 	if said != "" {
 		message += ": " + said
+	}
+	if advice := delivery.Advice(said); advice != "" {
+		message += "; " + advice
 	}
 	return errors.New(message)
 }

@@ -2,6 +2,10 @@
 
 package lifecycle
 
-import "os"
+import (
+	"errors"
+	"os"
+)
 
-func enlarge(*os.File) {}
+// SocketPair is for Linux alone.
+func SocketPair() (ours, theirs *os.File, err error) { return nil, nil, errors.ErrUnsupported }

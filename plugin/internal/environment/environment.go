@@ -9,12 +9,12 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
 	"github.com/glovebox-sh/glovebox/plugin/internal/arguments"
 	"github.com/glovebox-sh/glovebox/plugin/internal/packages"
 	"github.com/glovebox-sh/glovebox/plugin/internal/packages/project"
 	"github.com/glovebox-sh/glovebox/plugin/internal/refusal"
 	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox"
-	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox/guest"
 	"github.com/glovebox-sh/glovebox/plugin/internal/workspace"
 	"github.com/glovebox-sh/glovebox/policy"
 )
@@ -47,7 +47,7 @@ type Provider struct {
 	installations installations
 	mu            sync.Mutex
 	// provided has what Expect returns.
-	provided map[string]guest.Environment
+	provided map[string]protocol.Environment
 	// held has, for each sandbox and the key of each cache entry that it uses, the function that lets go of it.
 	held map[*sandbox.Sandbox]map[string]func()
 }
@@ -57,7 +57,7 @@ func New(settings Settings, stateDir string, network policy.Network, ca []byte) 
 	p := &Provider{
 		cache: packages.Cache{StateDir: stateDir}, builds: settings.Builds, file: settings.Requirements,
 		project: settings.Project || len(settings.Groups) > 0, groups: settings.Groups, network: network, ca: ca,
-		provided: map[string]guest.Environment{}, held: map[*sandbox.Sandbox]map[string]func(){},
+		provided: map[string]protocol.Environment{}, held: map[*sandbox.Sandbox]map[string]func(){},
 	}
 	var faults arguments.Faults
 	var err error

@@ -1,8 +1,8 @@
 package environment
 
 import (
+	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
 	"github.com/glovebox-sh/glovebox/plugin/internal/packages"
-	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox/guest"
 	"github.com/glovebox-sh/glovebox/plugin/internal/workspace"
 )
 
@@ -11,13 +11,13 @@ const maxRemembered = 64
 
 // Expect returns the environment that the last call like this one got, in which a spare may have preloaded. It is only
 // a guess, since the sandbox comes before its environment: the guest starts afresh if Provide gives another.
-func (p *Provider) Expect(view workspace.View, needs Needs) guest.Environment {
+func (p *Provider) Expect(view workspace.View, needs Needs) protocol.Environment {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.provided[likeness(view, needs)]
 }
 
-func (p *Provider) remember(view workspace.View, needs Needs, env guest.Environment) {
+func (p *Provider) remember(view workspace.View, needs Needs, env protocol.Environment) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if len(p.provided) == maxRemembered {

@@ -12,13 +12,14 @@ import (
 	"time"
 
 	"github.com/glovebox-sh/glovebox/backend"
+	"github.com/glovebox-sh/glovebox/backend/guest/client"
+	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
 	"github.com/glovebox-sh/glovebox/internal/inert"
 	"github.com/glovebox-sh/glovebox/internal/tail"
 	"github.com/glovebox-sh/glovebox/plugin/internal/gate"
 	"github.com/glovebox-sh/glovebox/plugin/internal/packages"
 	"github.com/glovebox-sh/glovebox/plugin/internal/refusal"
 	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox"
-	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox/guest"
 )
 
 const installTimeout = 20 * time.Minute
@@ -40,7 +41,7 @@ func (p *Provider) ensure(ctx context.Context, job installation, what string, te
 	job.order.Builds, job.order.Options = p.builds, job.spec.Options
 	job.order.Constraints = packages.Texts(job.spec.Constraints)
 	// The contents name their folder, so what one workspace claims to hold cannot shape another's entry.
-	key := packages.Key(box.Info().ImageID, box.Version, box.Site, p.index.Identity(), p.allow,
+	key := packages.Key(box.Info().ImageID, box.Version, box.Site(), p.index.Identity(), p.allow,
 		job.order, job.version, job.contents, job.complete, job.spec.Hashes())
 	site := filepath.Join(p.cache.Path(key), packages.Site)
 	if err := p.hold(box, key); err != nil || p.cache.Use(key) {
@@ -130,9 +131,9 @@ func (p *Provider) install(ctx context.Context, job installation, dir string, te
 	if job.complete {
 		job.order.Present = present
 	}
-	exit, err := installer.Run(ctx, guest.Request{
-		Source: job.order.Program(), Workdir: "/", Stdout: &said, Stderr: &said,
-		Proxy: func(ctx context.Context, conn *guest.Conn) { mirror.Serve(ctx, conn) },
+	exit, err := installer.Run(ctx, client.Program{
+		Start: protocol.Start{Source: job.order.Program(), Workdir: "/"}, Stdout: &said, Stderr: &said,
+		Proxy: func(ctx context.Context, conn *client.Conn) { mirror.Serve(ctx, conn) },
 	})
 	if err = cmp.Or(context.Cause(ctx), err); err == nil && exit.Code == 0 && exit.Signal == 0 {
 		tell.Progress(fmt.Sprintf("installed in %.1fs", time.Since(began).Seconds()))

@@ -8,17 +8,17 @@ import (
 	"slices"
 
 	"github.com/glovebox-sh/glovebox/backend"
+	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
 	"github.com/glovebox-sh/glovebox/plugin/internal/gate"
 	"github.com/glovebox-sh/glovebox/plugin/internal/packages"
 	"github.com/glovebox-sh/glovebox/plugin/internal/packages/project"
 	"github.com/glovebox-sh/glovebox/plugin/internal/refusal"
 	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox"
-	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox/guest"
 )
 
 // An Environment is where a program finds its libraries, with what its caller should know of that.
 type Environment struct {
-	guest.Environment
+	protocol.Environment
 	Notes []string
 }
 
@@ -46,6 +46,11 @@ func (p *Provider) Provide(
 ) (Environment, error) {
 	var env Environment
 	var err error
+	if needs.project != nil || len(needs.Requirements) > 0 {
+		if err := box.FindPython(ctx); err != nil {
+			return env, err
+		}
+	}
 	under := base{version: box.Version}
 	switch v := findVenv(box.View); {
 	case p.project && !box.View.Confined():

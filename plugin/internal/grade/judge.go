@@ -4,15 +4,15 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/glovebox-sh/glovebox/backend/guest/client"
 	"github.com/glovebox-sh/glovebox/plugin/internal/result"
-	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox/guest"
 )
 
 // MaxOutput is the most that a case may print, on both streams together.
 const MaxOutput = 32 << 20
 
 // Judge returns the result of a case, but for its streams. stdout is all that the program wrote there.
-func (s Submission) Judge(c Case, end result.Ending, exit guest.Exit, stdout string) result.Case {
+func (s Submission) Judge(c Case, end result.Ending, exit client.Exit, stdout string) result.Case {
 	judged := result.Case{
 		Name: c.Name, Verdict: result.Passed, ExitCode: end.ExitCode, Signal: end.Signal,
 		Usage: end.Usage, DurationMs: end.DurationMs, Denials: end.Denials, Notes: end.Notes,

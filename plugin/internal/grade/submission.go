@@ -17,8 +17,8 @@ import (
 
 	"github.com/docker/go-units"
 
+	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
 	"github.com/glovebox-sh/glovebox/plugin/internal/arguments"
-	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox/guest"
 	"github.com/glovebox-sh/glovebox/plugin/internal/schema"
 )
 
@@ -30,7 +30,7 @@ type Submission struct {
 	// Exactly one of Code and Argv is set.
 	Code  string
 	Argv  []string
-	Trial guest.Trial
+	Trial protocol.Trial
 	// Cases has at least one.
 	Cases         []Case
 	StopOnFailure bool
@@ -110,7 +110,7 @@ func (f *File) UnmarshalJSON(text []byte) (err error) {
 func Read(args Args, faults *arguments.Faults) Submission {
 	s := Submission{
 		Code: args.Code, Argv: args.Argv, Cases: slices.Clone(args.Cases),
-		Trial: guest.Trial{
+		Trial: protocol.Trial{
 			Files: readFiles(args.Files, faults), Test: args.Test, CPU: args.CPU,
 			Collect: readCollect(args.Collect, faults),
 		},

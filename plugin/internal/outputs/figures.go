@@ -5,9 +5,9 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
 	"github.com/glovebox-sh/glovebox/internal/fileowner"
 	"github.com/glovebox-sh/glovebox/plugin/internal/result"
-	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox/guest"
 )
 
 const pngSignature = "\x89PNG\r\n\x1a\n"
@@ -38,8 +38,8 @@ func (f *Figures) Write(number int, part []byte) {
 		f.all = append(f.all, next)
 	}
 	current := f.all[len(f.all)-1]
-	if current.size += len(part); current.size > guest.MaxFigureBytes {
-		current.err = fmt.Errorf("it is over the limit of %dMiB; draw it smaller", guest.MaxFigureBytes>>20)
+	if current.size += len(part); current.size > protocol.MaxFigureBytes {
+		current.err = fmt.Errorf("it is over the limit of %dMiB; draw it smaller", protocol.MaxFigureBytes>>20)
 	}
 	if current.err == nil {
 		current.err = current.file.write(part)

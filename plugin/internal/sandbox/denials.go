@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"sync"
 
 	"github.com/glovebox-sh/glovebox/backend"
@@ -130,14 +131,15 @@ func (r *refusedHosts) observe(decision gate.Decision) {
 
 // list leaves out localhost ports on which the program went on to reach its own server: it was only waiting for that
 // to start. Of a client's tries at both of localhost's addresses, it keeps one.
-func (r *refusedHosts) list(ownPorts []string) (denials []result.Denial, more bool) {
+func (r *refusedHosts) list(ownPorts []uint16) (denials []result.Denial, more bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	loopback := []string{"localhost", "127.0.0.1", "::1", "0.0.0.0"}
 	return slices.DeleteFunc(slices.Clone(r.denials), func(denial result.Denial) bool {
 		host, port, _ := net.SplitHostPort(denial.Target)
 		isTwin := func(other result.Denial) bool { return host == "::1" && other.Target == "127.0.0.1:"+port }
-		isOwn := slices.Contains(ownPorts, port) && slices.Contains(loopback, host)
+		number, _ := strconv.Atoi(port)
+		isOwn := slices.Contains(ownPorts, uint16(number)) && slices.Contains(loopback, host)
 		return isOwn || slices.ContainsFunc(r.denials, isTwin)
 	}), r.more
 }

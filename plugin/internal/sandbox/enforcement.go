@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/glovebox-sh/glovebox/backend/guest/client"
 	"github.com/glovebox-sh/glovebox/plugin/internal/refusal"
-	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox/guest"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
@@ -80,10 +80,7 @@ func (s *Sandbox) notes() []string {
 		notes = append(notes, "sandbox: partial enforcement; "+otherSpelling)
 	}
 	if s.Shut {
-		notes = append(notes, "sandbox: "+guest.ShutAdvice)
-	}
-	if s.PreloadError != "" {
-		notes = append(notes, "--preload failed for "+s.PreloadError)
+		notes = append(notes, "sandbox: "+client.ShutAdvice)
 	}
 	return notes
 }

@@ -5,13 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"time"
 
+	"github.com/glovebox-sh/glovebox/backend/guest/client"
+	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
 	"github.com/glovebox-sh/glovebox/plugin/internal/changes"
 	"github.com/glovebox-sh/glovebox/plugin/internal/gate"
 	"github.com/glovebox-sh/glovebox/plugin/internal/refusal"
 	"github.com/glovebox-sh/glovebox/plugin/internal/result"
-	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox/guest"
 	"github.com/glovebox-sh/glovebox/plugin/internal/workspace/git"
 )
 
@@ -24,9 +26,12 @@ var (
 
 // A Program is what Exec runs.
 type Program struct {
-	// Request has the sandbox's paths. Exec fills in Workdir, CA, WantStack and the network. A write to Stdout or
-	// Stderr that fails ends the program.
-	guest.Request
+	// Program has the sandbox's paths. Exec fills in Workdir, CA, Cancel, the Watcher and the network. A write to
+	// Stdout or Stderr that fails ends the program.
+	client.Program
+	// Signals carries the numbers of signals for the program's process group, and Resized its terminal's later sizes.
+	Signals <-chan int
+	Resized <-chan protocol.Size
 	// Timeout and MaxOutput, in bytes of both streams, end the program. Zero means never.
 	Timeout   time.Duration
 	MaxOutput int64
@@ -41,9 +46,12 @@ type Program struct {
 	Life context.Context
 }
 
+// NewProgram returns a Program that is not yet connected to anything.
+func NewProgram(start protocol.Start) Program { return Program{Program: client.Program{Start: start}} }
+
 // An Exit is the guest's account of a run, beside what the host saw for itself.
 type Exit struct {
-	guest.Exit
+	client.Exit
 	Duration time.Duration
 	// Printed says that there was some output.
 	Printed bool
@@ -69,10 +77,20 @@ func (s *Sandbox) Exec(ctx context.Context, program Program) (Exit, error) {
 	}
 
 	meter := &meter{limit: program.MaxOutput, stop: stop}
-	request := program.Request
+	request := program.Program
 	request.Workdir, request.CA = s.GuestPath(s.View.Folder()), s.launcher.config.CA
 	request.Stdout, request.Stderr = metered{program.Stdout, meter}, metered{program.Stderr, meter}
-	request.WantStack = func() bool { return errors.Is(context.Cause(ctx), errTimeout) }
+	if file, isFile := program.Stdout.(*os.File); isFile && program.MaxOutput == 0 {
+		request.Pipeline = file
+	}
+	request.Cancel = func() protocol.Kill {
+		cause := context.Cause(ctx)
+		mayLive := program.Life != nil && program.Life.Err() == nil
+		return protocol.Kill{
+			Stack:     errors.Is(cause, errTimeout),
+			Interrupt: mayLive && !errors.Is(cause, errOutputLimit) && !errors.Is(cause, errDiskLimit),
+		}
+	}
 	s.connect(program, &request)
 	refused := &refusedHosts{}
 	defer s.decisions.listen(func(decision gate.Decision) {
@@ -81,10 +99,6 @@ func (s *Sandbox) Exec(ctx context.Context, program Program) (Exit, error) {
 	})()
 	if life := program.Life; life != nil {
 		defer context.AfterFunc(life, func() { stop(nil) })()
-		request.Interrupt = func() bool {
-			cause := context.Cause(ctx)
-			return life.Err() == nil && !errors.Is(cause, errOutputLimit) && !errors.Is(cause, errDiskLimit)
-		}
 	}
 
 	if program.Tracker != nil {
@@ -95,7 +109,16 @@ func (s *Sandbox) Exec(ctx context.Context, program Program) (Exit, error) {
 		s.gitWatch = s.View.WatchGit()
 	}
 	began := time.Now()
-	account, err := s.Run(ctx, request)
+	var account client.Exit
+	process, err := s.Start(ctx, request)
+	if err == nil {
+		s.offer()
+		go program.control(ctx, process)
+		account, err = process.Wait()
+	}
+	if !account.Alive {
+		s.withdraw()
+	}
 	exit := Exit{Exit: account, Duration: time.Since(began), cause: context.Cause(ctx), refused: refused}
 	exit.unreached = s.unreached.Swap(nil)
 	exit.Printed = meter.written > 0
@@ -109,6 +132,26 @@ func (s *Sandbox) Exec(ctx context.Context, program Program) (Exit, error) {
 		err = fmt.Errorf("%w\n%s", err, marker)
 	}
 	return exit, refusal.Unavailable.Wrap(err)
+}
+
+// control passes on signals and sizes until ctx ends.
+func (p Program) control(ctx context.Context, process *client.Process) {
+	for {
+		select {
+		case number, open := <-p.Signals:
+			if !open {
+				return
+			}
+			process.Signal(number)
+		case size, open := <-p.Resized:
+			if !open {
+				return
+			}
+			process.Resize(size)
+		case <-ctx.Done():
+			return
+		}
+	}
 }
 
 // A meter counts the output of a run's two streams.

@@ -10,10 +10,10 @@ import (
 
 	"github.com/docker/go-units"
 
+	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
 	"github.com/glovebox-sh/glovebox/internal/inert"
 	"github.com/glovebox-sh/glovebox/internal/signals"
 	"github.com/glovebox-sh/glovebox/plugin/internal/result"
-	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox/guest"
 )
 
 // Explain weighs an Exit against the policy, and returns the truth about the run.
@@ -55,7 +55,7 @@ func (e Exit) failed() bool { return e.Code != 0 || e.Signal != 0 }
 
 // met reports whether an error of this name led to the program's end.
 func (e Exit) met(errno string) bool {
-	return slices.ContainsFunc(e.Faults, func(fault guest.Fault) bool { return fault.Errno == errno })
+	return slices.ContainsFunc(e.Faults, func(fault protocol.Fault) bool { return fault.Errno == errno })
 }
 
 // limitHit names the limit that a failed program ran into. That may be why it hung, so it is told beside a timeout.

@@ -42,8 +42,10 @@ type Launcher struct {
 // shared is what a Launcher has in common with those that Sealed derives from it.
 type shared struct {
 	closedGate *gate.Gate
-	// version is Python's in the last confined sandbox. It is nil until the backend has worked.
-	version atomic.Pointer[string]
+	// worked is set once the backend has given a sandbox.
+	worked atomic.Bool
+	// interpreter is that of the last confined sandbox that was asked.
+	interpreter atomic.Pointer[interpreter]
 	// hostPython says whether the backend runs the host's interpreter. It is nil until that is known.
 	hostPython atomic.Pointer[bool]
 	// toldOfSpelling is set once a result has said that letter case is ignored, which stays so for the session.
@@ -91,19 +93,12 @@ func (l *Launcher) Close() {
 	l.gate.Close()
 }
 
-// Version returns Python's version in the confined modes, or "" if no sandbox has told it yet.
-func (l *Launcher) Version() string {
-	if version := l.version.Load(); version != nil {
-		return *version
-	}
-	return ""
-}
-
 // Warm has a pooled backend start spares for view, and returns at once. The first call will report what is wrong.
 func (l *Launcher) Warm(view workspace.View) {
 	if pool, pooled := l.config.Backend.(backend.Pooled); pooled && view.Confined() {
-		if _, spec, err := l.plan(view); err == nil {
-			pool.Warm(spec)
+		if view, spec, options, err := l.plan(view); err == nil {
+			options.Python = true
+			pool.Warm(l.guestSpec(view, spec, options))
 		}
 	}
 }

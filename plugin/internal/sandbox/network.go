@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 
+	"github.com/glovebox-sh/glovebox/backend/guest/client"
 	"github.com/glovebox-sh/glovebox/plugin/internal/gate"
-	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox/guest"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
@@ -17,9 +17,9 @@ type network struct {
 }
 
 // connect gives a request its network.
-func (s *Sandbox) connect(program Program, request *guest.Request) {
+func (s *Sandbox) connect(program Program, request *client.Program) {
 	n := &network{Sandbox: s}
-	request.Proxy = func(ctx context.Context, conn *guest.Conn) {
+	request.Proxy = func(ctx context.Context, conn *client.Conn) {
 		n.launcher.gate.ServeProxy(n.jobs.within(ctx), conn, n.decisions.observe)
 	}
 	if !s.hasOwnLoopback() {
@@ -29,7 +29,22 @@ func (s *Sandbox) connect(program Program, request *guest.Request) {
 	if servers := s.launcher.servers; servers != nil {
 		self := &server{owner: program.Owner, isJob: program.IsJob}
 		n.jobs = &callerJobs{servers: servers, owner: program.Owner, except: self}
-		request.Offer = func(offered guest.Servers) func() { return servers.add(self, offered) }
+		if s.server == nil {
+			self.Sandbox, s.server = s.Sandbox, self
+		}
+	}
+}
+
+// offer lets others reach the servers of a program that has started, until withdraw.
+func (s *Sandbox) offer() {
+	if s.server != nil {
+		s.launcher.servers.add(s.server)
+	}
+}
+
+func (s *Sandbox) withdraw() {
+	if s.server != nil {
+		s.launcher.servers.remove(s.server)
 	}
 }
 
@@ -43,7 +58,7 @@ func (n *network) Resolve(ctx context.Context, name string, lookUp bool) []uint1
 	return ports
 }
 
-func (n *network) Connect(ctx context.Context, conn *guest.Conn, host, port string) {
+func (n *network) Connect(ctx context.Context, conn *client.Conn, host, port string) {
 	if to, err := policy.ParseEndpoint(host, port); err == nil {
 		n.noteFailure(ctx, n.launcher.gate.ServeDirect(n.jobs.within(ctx), conn, to, n.decisions.observe))
 	}

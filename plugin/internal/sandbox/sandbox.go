@@ -8,12 +8,14 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"os"
 	"sync/atomic"
 
 	"github.com/glovebox-sh/glovebox/backend"
+	"github.com/glovebox-sh/glovebox/backend/guest/client"
+	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
 	"github.com/glovebox-sh/glovebox/internal/hostpath"
 	"github.com/glovebox-sh/glovebox/plugin/internal/gate"
-	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox/guest"
 	"github.com/glovebox-sh/glovebox/plugin/internal/workspace"
 	"github.com/glovebox-sh/glovebox/plugin/internal/workspace/git"
 	"github.com/glovebox-sh/glovebox/policy"
@@ -21,14 +23,18 @@ import (
 
 // A Sandbox is a guest that is ready, and known to enforce what was asked for. It must be released.
 type Sandbox struct {
-	*guest.Sandbox
+	*client.Sandbox
 	View workspace.View
 	// Enforcement is "full", "partial" or "none".
 	Enforcement string
+	// Version is Python's. It is set for a Python program, and otherwise by FindPython.
+	Version string
 
 	launcher *Launcher
 	backend  backend.Backend
-	spec     backend.Spec
+	// spec has no guest yet, and options are that guest's.
+	spec    backend.Spec
+	options protocol.Options
 	// unreached waits here for the Exit of the run that is under way.
 	unreached atomic.Pointer[gate.Error]
 	// wrapped says that the host application confines it, since glovebox cannot.
@@ -36,17 +42,19 @@ type Sandbox struct {
 	// gitWatch is set once a program that can write has started.
 	gitWatch  *git.Watch
 	decisions decisionRelay
+	// server is set once a program that others may reach has started.
+	server *server
 }
 
 // A Wrapper puts a command inside a host application's own sandbox.
 type Wrapper func(ctx context.Context, argv []string, mode policy.Mode) ([]string, error)
 
-// Open gets a sandbox that shows view. wrap may be nil; it is used only if the backend cannot work at all. expected is
-// the environment that a Python program is likely to have there, if that is known.
+// Open gets a sandbox that shows view. wrap may be nil; it is used only if the backend cannot work at all. python is
+// nil for a command, and otherwise the environment that the Python program is likely to have.
 func (l *Launcher) Open(
-	ctx context.Context, view workspace.View, wrap Wrapper, expected guest.Environment,
+	ctx context.Context, view workspace.View, wrap Wrapper, python *protocol.Environment,
 ) (*Sandbox, error) {
-	view, spec, err := l.plan(view)
+	view, spec, options, err := l.plan(view)
 	if err != nil {
 		return nil, err
 	}
@@ -54,9 +62,15 @@ func (l *Launcher) Open(
 	if !view.Confined() {
 		s.backend = l.config.Unconfined
 	}
-	s.Sandbox, err = guest.Open(ctx, s.backend, l.expecting(view, spec, expected), view.Root)
+	// A spare is made before its program is known.
+	_, pooled := s.backend.(backend.Pooled)
+	options.Python = python != nil || pooled
+	if s.options = options; python != nil {
+		options = expecting(options, *python)
+	}
+	s.Sandbox, err = client.Open(ctx, s.backend, l.guestSpec(view, spec, options), python != nil)
 	if view.Confined() && err == nil {
-		l.version.Store(new(s.Version))
+		l.worked.Store(true)
 	} else if view.Confined() && wrap != nil && l.neverWorks(ctx) {
 		err = s.openWrapped(ctx, wrap)
 	}
@@ -64,6 +78,9 @@ func (l *Launcher) Open(
 		return nil, err
 	}
 	s.Enforcement, err = s.assess()
+	if err == nil && python != nil {
+		err = s.FindPython(ctx)
+	}
 	if err == nil && view.Confined() && len(l.config.Publish) > 0 {
 		err = l.servers.publish(l.config.Publish)
 	}
@@ -76,7 +93,7 @@ func (l *Launcher) Open(
 
 // neverWorks tells a backend that cannot work here from one whose engine has just stopped, which must not give way.
 func (l *Launcher) neverWorks(ctx context.Context) bool {
-	if l.version.Load() != nil || l.config.Unconfined == nil {
+	if l.worked.Load() || l.config.Unconfined == nil {
 		return false
 	}
 	_, err := l.config.Backend.Check(ctx, l.config.Image)
@@ -85,16 +102,15 @@ func (l *Launcher) neverWorks(ctx context.Context) bool {
 
 func (s *Sandbox) openWrapped(ctx context.Context, wrap Wrapper) error {
 	s.backend, s.wrapped = s.launcher.config.Unconfined, true
-	host, err := s.backend.Check(ctx, "")
+	self, err := os.Executable()
 	if err != nil {
 		return err
 	}
-	argv, env := guest.Command(guest.Options{Env: s.launcher.programEnv(s.View, s.spec.Limits)})
-	argv[0], s.spec.Env = host.Python, append(env, utf8Locale)
-	if s.spec.Argv, err = wrap(ctx, argv, s.View.Mode); err != nil {
+	spec := s.launcher.guestSpec(s.View, s.spec, protocol.Options{})
+	if spec.Argv, err = wrap(ctx, []string{self}, s.View.Mode); err != nil {
 		return err
 	}
-	s.Sandbox, err = guest.Open(ctx, s.backend, s.spec, s.View.Root)
+	s.Sandbox, err = client.Open(ctx, s.backend, spec, false)
 	return err
 }
 
@@ -102,7 +118,7 @@ func (s *Sandbox) openWrapped(ctx context.Context, wrap Wrapper) error {
 // the operator's environment, and limits no lower than floor. The caller closes it.
 func (s *Sandbox) OpenHelper(
 	ctx context.Context, mounts []backend.Mount, floor backend.Limits,
-) (*guest.Sandbox, error) {
+) (*client.Sandbox, error) {
 	b, spec := s.backend, s.spec
 	if pool, pooled := b.(backend.Pooled); pooled {
 		b = pool.Unpooled()
@@ -111,13 +127,11 @@ func (s *Sandbox) OpenHelper(
 		spec.Limits.Memory, spec.Limits.Pids = max(spec.Limits.Memory, floor.Memory), max(spec.Limits.Pids, floor.Pids)
 	}
 	spec.Mounts, spec.Links = mounts, nil
-	spec.Argv, spec.Env = guest.Command(guest.Options{Proxy: true})
-	spec.Env = append(spec.Env, utf8Locale)
-	helper, err := guest.Open(ctx, b, spec, "")
+	helper, err := client.Open(ctx, b, client.Spec(spec, protocol.Options{Confined: true, Python: true}, nil), true)
 	if err != nil {
 		return nil, err
 	}
-	if helper.Info().ImageID != s.Info().ImageID || helper.Version != s.Version {
+	if helper.Info().ImageID != s.Info().ImageID || helper.Interpreter.Version != s.Version {
 		closeGuest(helper)
 		return nil, errors.New("the image or the interpreter changed during the call; try again")
 	}
@@ -142,11 +156,11 @@ func (s *Sandbox) GuestPath(path string) string {
 // not wait for it.
 func (s *Sandbox) Release() {
 	l := s.launcher
+	s.withdraw()
 	l.closingSlots <- struct{}{}
 	l.closing.Go(func() {
 		defer func() { <-l.closingSlots }()
 		closeGuest(s.Sandbox)
-		s.EndTurns()
 		if s.gitWatch == nil {
 			return
 		}
@@ -158,7 +172,7 @@ func (s *Sandbox) Release() {
 	})
 }
 
-func closeGuest(g *guest.Sandbox) {
+func closeGuest(g *client.Sandbox) {
 	if err := g.Close(); err != nil {
 		slog.Error("a sandbox could not be freed", "backend", g.Info().Name, "error", err)
 	}

@@ -9,14 +9,15 @@ import (
 	"sync"
 	"time"
 
+	"github.com/glovebox-sh/glovebox/backend/guest/client"
+	"github.com/glovebox-sh/glovebox/internal/splice"
 	"github.com/glovebox-sh/glovebox/plugin/internal/gate"
 	"github.com/glovebox-sh/glovebox/plugin/internal/refusal"
-	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox/guest"
 )
 
 // A server is a running program, which may be listening.
 type server struct {
-	guest.Servers
+	*client.Sandbox
 	owner string
 	isJob bool
 }
@@ -30,15 +31,18 @@ type servers struct {
 	serving   sync.WaitGroup
 }
 
-func (all *servers) add(s *server, offered guest.Servers) (remove func()) {
+func (all *servers) add(s *server) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	s.Servers, all.running = offered, append(all.running, s)
-	return func() {
-		all.mu.Lock()
-		defer all.mu.Unlock()
-		all.running = slices.DeleteFunc(all.running, func(other *server) bool { return other == s })
+	if !slices.Contains(all.running, s) {
+		all.running = append(all.running, s)
 	}
+}
+
+func (all *servers) remove(s *server) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	all.running = slices.DeleteFunc(all.running, func(other *server) bool { return other == s })
 }
 
 // matching returns the programs for which chosen holds, the newest first.
@@ -56,7 +60,7 @@ func (all *servers) matching(chosen func(*server) bool) (found []*server) {
 // dial connects to the first of the programs that listens on port. It returns nil if none does.
 func dial(ctx context.Context, programs []*server, port uint16) gate.Conn {
 	for _, s := range programs {
-		if conn := s.Dial(ctx, port); conn != nil {
+		if conn, err := s.Dial(ctx, port); err == nil {
 			return conn
 		}
 	}
@@ -118,7 +122,7 @@ func (all *servers) serve(listener net.Listener, port uint16) {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	for {
-		client, err := listener.Accept()
+		visitor, err := listener.Accept()
 		if errors.Is(err, net.ErrClosed) {
 			return
 		} else if err != nil {
@@ -126,9 +130,9 @@ func (all *servers) serve(listener net.Listener, port uint16) {
 			continue
 		}
 		all.serving.Go(func() {
-			defer client.Close()
+			defer visitor.Close()
 			if program := dial(ctx, all.matching(func(*server) bool { return true }), port); program != nil {
-				gate.Splice(ctx, client.(*net.TCPConn), client, program)
+				splice.Join(ctx, visitor, visitor, program)
 			}
 		})
 	}

@@ -9,48 +9,64 @@ import (
 	"runtime"
 
 	"github.com/glovebox-sh/glovebox/backend"
+	"github.com/glovebox-sh/glovebox/backend/guest/client"
+	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
 	"github.com/glovebox-sh/glovebox/internal/environ"
 	"github.com/glovebox-sh/glovebox/internal/hostpath"
-	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox/guest"
 	"github.com/glovebox-sh/glovebox/plugin/internal/workspace"
 )
 
-const utf8Locale = "LANG=C.UTF-8"
-
-// plan makes what a sandbox for view mounts, and describes that sandbox. Nothing in the Spec depends on the program,
-// so that it can be started ahead.
-func (l *Launcher) plan(view workspace.View) (workspace.View, backend.Spec, error) {
+// plan makes what a sandbox for view mounts, and describes that sandbox and its guest. Nothing in them depends on the
+// program, so that it can be started ahead.
+func (l *Launcher) plan(view workspace.View) (_ workspace.View, spec backend.Spec, options protocol.Options, _ error) {
 	p := l.config.Policy
-	spec := backend.Spec{
+	spec = backend.Spec{
 		Image: l.config.Image, Workspace: view.Distrusted(), UID: view.Owner.UID, GID: view.Owner.GID,
 		Limits: backend.Limits{Memory: p.Memory, CPUs: p.CPUs, Pids: p.Pids},
 	}
-	var options guest.Options
-	if view.Confined() {
-		if err := l.config.Prepare(); err != nil {
-			return view, spec, err
-		}
-		view = view.Prepared()
-		spec.Mounts, spec.Links = view.Mounts(), view.Links()
-		spec.Forkable = true
-		spec.Limits.Memory, spec.Limits.Pids = p.Limits()
-		options = guest.Options{Proxy: true, Preload: l.config.Preload, CPUs: int(math.Ceil(p.CPUs))}
-	}
 	if l.config.HostZone {
-		options.Zone = guest.HostZone()
+		options.Zone = client.HostZone()
 	}
-	options.Env, options.MorePath = l.programEnv(view, spec.Limits), grantedPath(view)
-	spec.Argv, spec.Env = guest.Command(options)
-	spec.Env = append(spec.Env, utf8Locale)
-	if view.Root != "" && l.config.Watches(view.Mode) {
-		guest.Watch(&spec)
-	} else if view.Confined() && !l.closed() {
-		guest.StopConnections(&spec)
+	if !view.Confined() {
+		return view, spec, options, nil
 	}
-	return view, spec, nil
+	if err := l.config.Prepare(); err != nil {
+		return view, spec, options, err
+	}
+	view = view.Prepared()
+	spec.Mounts, spec.Links = view.Mounts(), view.Links()
+	spec.Limits.Memory, spec.Limits.Pids = p.Limits()
+	options.Confined, options.Preload, options.MorePath = true, l.config.Preload, grantedPath(view)
+	if view.Root != "" {
+		options.Workspace, options.Writable = hostpath.InGuest(view.Root), writable(spec)
+		options.Writes = l.config.Watches(view.Mode)
+	}
+	options.Connections = !l.closed()
+	return view, spec, options, nil
 }
 
-// programEnv returns the variables that programs get and the guest's supervisor does not.
+// writable returns the outermost writable mounts, and the links that may lead into them.
+func writable(spec backend.Spec) (paths []string) {
+	outer := ""
+	for _, mount := range spec.Mounts {
+		if mount.Access == backend.ReadWrite && (outer == "" || !hostpath.Within(outer, mount.Path)) {
+			outer, paths = mount.Path, append(paths, hostpath.InGuest(mount.Path))
+		}
+	}
+	for _, link := range spec.Links {
+		if outer != "" {
+			paths = append(paths, hostpath.InGuest(link.Path))
+		}
+	}
+	return paths
+}
+
+// guestSpec returns the Spec with its guest.
+func (l *Launcher) guestSpec(view workspace.View, spec backend.Spec, options protocol.Options) backend.Spec {
+	return client.Spec(spec, options, l.programEnv(view, spec.Limits))
+}
+
+// programEnv returns the variables that programs get and the guest does not.
 func (l *Launcher) programEnv(view workspace.View, limits backend.Limits) []string {
 	if !view.Confined() {
 		return l.config.Policy.Env
@@ -59,7 +75,11 @@ func (l *Launcher) programEnv(view workspace.View, limits backend.Limits) []stri
 	pip := []string{"PIP_BREAK_SYSTEM_PACKAGES=1", "PIP_DISABLE_PIP_VERSION_CHECK=1", "PIP_ROOT_USER_ACTION=ignore"}
 	// Under uid 0, tar would try to give files away, which no program here may, and would fail.
 	tar := []string{"TAR_OPTIONS=--no-same-owner"}
-	return environ.Merge(pip, tar, threadEnv(limits, runtime.NumCPU()), view.GitEnv(), l.config.Policy.Env)
+	var cpus []string
+	if limits.CPUs > 0 {
+		cpus = []string{fmt.Sprint("PYTHON_CPU_COUNT=", math.Ceil(limits.CPUs))}
+	}
+	return environ.Merge(cpus, pip, tar, threadEnv(limits, runtime.NumCPU()), view.GitEnv(), l.config.Policy.Env)
 }
 
 // threadEnv sizes numeric libraries' thread pools, which count the host's cores.

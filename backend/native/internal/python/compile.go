@@ -7,25 +7,18 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
-	"github.com/glovebox-sh/glovebox/internal/interior"
+	guest "github.com/glovebox-sh/glovebox/backend/guest/python"
 )
 
-// compileCode turns NAME=source entries on stdin into what interior.CompiledEnv describes. It runs none of them.
-const compileCode = `import marshal, sys
-sources = dict(entry.split("=", 1) for entry in sys.stdin.buffer.read().decode().split("\0"))
-code = {name: marshal.dumps(compile(source, "<string>", "exec")) for name, source in sources.items()}
-sys.stdout.buffer.write(marshal.dumps((sys.implementation.cache_tag, code)) + marshal.dumps(sources))`
-
-// Compiled returns the real path of a file that holds the guest's modules in env, with their bytecode. If it returns
-// nothing, the guest compiles them at every start. The host's own interpreter makes the file, once, so no sandbox has
+// Compiled returns the real path of a file that holds the shim's bytecode. If it returns
+// nothing, the shim compiles them at every start. The host's own interpreter makes the file, once, so no sandbox has
 // a say in what a later one runs.
-func (f *Finder) Compiled(ctx context.Context, ws Workspace, install Install, env []string) string {
-	modules := slices.DeleteFunc(slices.Clone(env), func(entry string) bool { return !interior.IsModule(entry) })
-	if len(modules) == 0 || f.StateDir == "" || ws.exposes(f.StateDir) {
+func (f *Finder) Compiled(ctx context.Context, ws Workspace, install Install) string {
+	modules := guest.Modules()
+	if f.StateDir == "" || ws.exposes(f.StateDir) {
 		return ""
 	}
 	dir, err := filepath.Abs(filepath.Join(f.StateDir, "python"))
@@ -55,7 +48,7 @@ func compile(ctx context.Context, install Install, modules []string, path, trail
 	defer partial.Close()
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
-	cmd := exec.CommandContext(ctx, install.Path, "-I", "-S", "-c", compileCode)
+	cmd := exec.CommandContext(ctx, install.Path, "-I", "-S", "-c", guest.Compiler)
 	cmd.Dir, cmd.Env, cmd.Stdin, cmd.Stdout = "/", []string{}, strings.NewReader(strings.Join(modules, "\x00")), partial
 	if err := cmd.Run(); err != nil {
 		return err

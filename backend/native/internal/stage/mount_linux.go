@@ -20,6 +20,9 @@ func open(path string) (int, error) {
 		return -1, err
 	}
 	how := [3]uint64{oPath | syscall.O_CLOEXEC, 0, resolveNoSymlinks}
+	if path == "/proc/self/exe" {
+		how[2] = 0 // This link is the kernel's own.
+	}
 	return call(sysOpenat2, atCwd, uintptr(unsafe.Pointer(name)), uintptr(unsafe.Pointer(&how)), unsafe.Sizeof(how), 0)
 }
 

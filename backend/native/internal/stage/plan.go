@@ -62,14 +62,20 @@ type Plan struct {
 	Argv, Env []string
 }
 
+// sizeBytes come before a plan, and give its size.
+const sizeBytes = 4
+
 // Encode returns p as the stage reads it.
 func (p Plan) Encode() []byte {
-	b := appendNumber(make([]byte, 0, 1<<16), uint64(len(p.Steps)))
+	b := appendNumber(make([]byte, sizeBytes, 1<<14), uint64(len(p.Steps)))
 	for _, s := range p.Steps {
 		b = appendStrings(b, []string{string(s.Op), s.Path, s.Source, s.Data})
 		b = appendNumber(appendNumber(b, s.N), s.M)
 	}
-	return appendStrings(appendStrings(appendStrings(b, p.Programs), p.Argv), p.Env)
+	b = appendStrings(appendStrings(appendStrings(b, p.Programs), p.Argv), p.Env)
+	size := len(b) - sizeBytes
+	b[0], b[1], b[2], b[3] = byte(size>>24), byte(size>>16), byte(size>>8), byte(size)
+	return b
 }
 
 func appendNumber(b []byte, n uint64) []byte {
@@ -87,7 +93,7 @@ func appendStrings(b []byte, list []string) []byte {
 	return b
 }
 
-// decode undoes Encode. It panics on a plan that was cut short, so that half a
+// decode undoes Encode, less the size. It panics on a plan that was cut short, so that half a
 // plan never runs.
 func decode(data string) Plan {
 	d := decoder{data}

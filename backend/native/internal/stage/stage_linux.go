@@ -34,18 +34,21 @@ func init() {
 }
 
 func readPlan() string {
-	data := make([]byte, 0, 1<<17)
-	for {
-		if len(data) == cap(data) {
-			data = append(data, 0)[:len(data)]
-		}
-		n, err := syscall.Read(FD, data[len(data):cap(data)])
-		if n > 0 {
-			data = data[:len(data)+n]
+	size := read(sizeBytes)
+	return read(int(size[0])<<24 | int(size[1])<<16 | int(size[2])<<8 | int(size[3]))
+}
+
+// read returns size bytes from the parent, or exits if it has gone.
+func read(size int) string {
+	data := make([]byte, size)
+	for rest := data; len(rest) > 0; {
+		if n, err := syscall.Read(FD, rest); n > 0 {
+			rest = rest[n:]
 		} else if err != syscall.EINTR { //nolint:errorlint // nothing here wraps
-			return unsafe.String(unsafe.SliceData(data), len(data))
+			syscall.Exit(125)
 		}
 	}
+	return unsafe.String(unsafe.SliceData(data), size)
 }
 
 // run returns only if it fails.

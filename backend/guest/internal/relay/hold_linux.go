@@ -1,0 +1,101 @@
+package relay
+
+// Where a connect cannot be stopped, as under gVisor, the guest listens ahead at each place that a rule allows.
+
+import (
+	"context"
+	"net"
+	"net/netip"
+	"strconv"
+
+	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
+	"github.com/glovebox-sh/glovebox/internal/splice"
+)
+
+const maxHeld = 1024
+
+// A heldListener has a port from the first moment that it could be needed, until the program wants it.
+type heldListener struct {
+	*listener
+	// shareable says that the kernel lets a server of the program's listen beside us.
+	shareable bool
+}
+
+// isShared reports whether the program has started a server here.
+func (l *heldListener) isShared() bool {
+	return l.shareable && (isInUse(l.place.Addr(), l.place.Port()) || isInUse(netip.IPv4Unspecified(), l.place.Port()))
+}
+
+// hold listens on each of the ports that is free.
+func (r *Relay) hold(address netip.Addr, ports []uint16) {
+	for _, port := range ports {
+		place := netip.AddrPortFrom(address, port)
+		if r.held[place] != nil || len(r.held) == maxHeld {
+			continue
+		}
+		// With a device, gVisor lets a server that sets SO_REUSEADDR have the port too, although connections come to us.
+		l, err := listen(place, "lo")
+		if err != nil {
+			continue
+		}
+		held := &heldListener{l, isLocalhost(address) && !isInUse(address, port)}
+		l.take = func(client net.Conn) {
+			shared := held.isShared()
+			r.arriving.Go(func() { r.passOn(client, place, shared) })
+		}
+		r.held[place] = held
+		r.acceptFrom(l)
+	}
+}
+
+// passOn leads a connection to the program's own server if the place is shared, and otherwise to the host.
+func (r *Relay) passOn(client net.Conn, place netip.AddrPort, shared bool) {
+	if !shared {
+		if answer := r.ask(place); answer.Body == (protocol.Accepted{}) {
+			_ = r.link.Post(answer.Answer(protocol.Accepted{}).With(client))
+			return
+		}
+	} else if server := r.dialInside(place.Port(), localhost, netip.IPv6Loopback()); server != nil {
+		go func() {
+			defer client.Close()
+			splice.Join(context.Background(), client, client, server)
+		}()
+		return
+	}
+	_ = splice.Reset(client)
+}
+
+func (r *Relay) release(l *heldListener) {
+	_ = l.acceptAll()
+	l.close()
+	delete(r.held, l.place)
+	r.released[l.place] = true
+}
+
+// Hear acts on what the shim's gb_sockets.py says that a Python program is about to do.
+func (r *Relay) Hear(action, portText, addressText string) {
+	number, _ := strconv.ParseUint(portText, 10, 16)
+	port := uint16(number)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	switch action {
+	case "release":
+		for place, l := range r.held {
+			if place.Port() == port {
+				r.release(l)
+			}
+		}
+	case "retake":
+		for place := range r.released {
+			if place.Port() == port {
+				r.hold(place.Addr(), []uint16{port})
+			}
+		}
+	case "own":
+		r.noteOwn(port)
+	case "unroutable":
+		if address, err := netip.ParseAddr(addressText); err == nil && r.direct {
+			r.unroutable(netip.AddrPortFrom(address, port))
+		}
+	}
+}

@@ -1,0 +1,167 @@
+package relay
+
+import (
+	"context"
+	"net"
+	"net/netip"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
+)
+
+const (
+	// lastDelivery is how long we go on sending what a program has written, if it ended by itself.
+	lastDelivery = 2 * time.Second
+	maxOwnPorts  = 64
+)
+
+// A Relay is a sandbox's network. It is safe for concurrent use.
+type Relay struct {
+	link *protocol.Peer
+	// begun is closed at the first run. Until then connections wait, since no call would answer for them.
+	begun chan struct{}
+	// direct says that the host serves connections that use no proxy.
+	direct bool
+	// arriving counts the connections that have been accepted and not yet handed on.
+	arriving sync.WaitGroup
+
+	mu    sync.Mutex
+	proxy *listener
+	// brief and held are the listeners for direct connections.
+	brief map[netip.AddrPort]*briefListener
+	held  map[netip.AddrPort]*heldListener
+	// released has the places that were held until the program wanted them.
+	released map[netip.AddrPort]bool
+	// served has the inodes of the last sockets that were connected.
+	served   []uint64
+	ownPorts []uint16
+}
+
+// New returns a Relay that listens nowhere yet.
+func New(link *protocol.Peer) *Relay {
+	return &Relay{
+		link: link, begun: make(chan struct{}), brief: map[netip.AddrPort]*briefListener{},
+		held: map[netip.AddrPort]*heldListener{}, released: map[netip.AddrPort]bool{},
+	}
+}
+
+// Begin starts a run. Connections outlast it, in a sandbox that has many.
+func (r *Relay) Begin(c protocol.Connected) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	select {
+	case <-r.begun:
+	default:
+		if r.direct = c.Network; r.direct {
+			r.serveQueries()
+		}
+		if r.proxy != nil {
+			r.acceptFrom(r.proxy)
+		}
+		close(r.begun)
+	}
+	r.hold(localhost, c.LocalPorts)
+}
+
+// Drain is for when every process is dead. It sees that the host has heard of each connection that was made. If
+// deliver is set, it also waits a while for what they carry.
+func (r *Relay) Drain(deliver bool) {
+	r.mu.Lock()
+	if r.proxy != nil {
+		r.proxy.acceptAll()
+	}
+	for _, l := range r.held {
+		l.acceptAll()
+	}
+	for _, l := range r.brief {
+		l.acceptAll()
+		l.giveUp()
+	}
+	r.mu.Unlock()
+	r.arriving.Wait()
+	if deliver {
+		ctx, cancel := context.WithTimeout(context.Background(), lastDelivery)
+		defer cancel()
+		r.link.Flush(ctx)
+	}
+}
+
+// TakeOwnPorts returns the localhost ports on which the program has reached itself since the last call.
+func (r *Relay) TakeOwnPorts() (ports []uint16) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	ports, r.ownPorts = r.ownPorts, nil
+	return ports
+}
+
+func (r *Relay) noteOwn(port uint16) {
+	if len(r.ownPorts) < maxOwnPorts && !slices.Contains(r.ownPorts, port) {
+		r.ownPorts = append(r.ownPorts, port)
+	}
+}
+
+// Dial answers the host's request for a connection to the program's server.
+func (r *Relay) Dial(m protocol.Message, port uint16) {
+	if conn := r.dialInside(port, localhost, netip.IPv6Loopback()); conn != nil {
+		_ = r.link.Post(m.Answer(protocol.Accepted{}).With(conn))
+	} else {
+		_ = r.link.Post(m.Answer(protocol.Refused{}))
+	}
+}
+
+// dialInside connects to a server of the program's own, if it has one on this port.
+func (r *Relay) dialInside(port uint16, addresses ...netip.Addr) net.Conn {
+	for _, address := range addresses {
+		place := netip.AddrPortFrom(address, port)
+		r.mu.Lock()
+		if l := r.held[place]; l != nil && l.isShared() {
+			r.release(l)
+		}
+		ours := r.held[place] != nil || r.brief[place] != nil
+		r.mu.Unlock()
+		if ours {
+			continue
+		}
+		if conn, err := net.DialTimeout("tcp", place.String(), time.Second); err == nil {
+			r.mu.Lock()
+			r.noteOwn(port)
+			r.mu.Unlock()
+			return conn
+		}
+	}
+	return nil
+}
+
+// Ports returns the ports on which the program listens.
+func (r *Relay) Ports() (ports []uint16) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	ours := map[string]bool{}
+	if r.proxy != nil {
+		ours[r.proxy.inode()] = true
+	}
+	for _, l := range r.held {
+		ours[l.inode()] = true
+	}
+	for _, l := range r.brief {
+		ours[l.inode()] = true
+	}
+	for _, name := range []string{"/proc/net/tcp", "/proc/net/tcp6"} {
+		table, _ := os.ReadFile(name)
+		for line := range strings.Lines(string(table)) {
+			const local, state, inode, listening = 1, 3, 9, "0A"
+			if row := strings.Fields(line); len(row) > inode && row[state] == listening && !ours[row[inode]] {
+				_, hex, _ := strings.Cut(row[local], ":")
+				port, _ := strconv.ParseUint(hex, 16, 16)
+				ports = append(ports, uint16(port))
+			}
+		}
+	}
+	slices.Sort(ports)
+	return slices.Compact(ports)
+}

@@ -1,0 +1,56 @@
+package tracer
+
+import (
+	"bytes"
+	"fmt"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/glovebox-sh/glovebox/backend/guest/internal/trap"
+)
+
+const canRestart = true
+
+// restartIfAsked is the kernel's ERESTARTSYS: the call is made again only if the handler has SA_RESTART.
+const restartIfAsked = 512
+
+// restartIfStopped is for a process that is about to be given a signal.
+func restartIfStopped(pid int) {
+	var r unix.PtraceRegs
+	if unix.PtraceGetRegs(pid, &r) != nil || int64(r.Rax) != -restartIfAsked || !trap.Stops(int(r.Orig_rax)) {
+		return
+	}
+	switch r.Orig_rax {
+	case unix.SYS_OPEN, unix.SYS_CREAT:
+		if isFIFO(pid, unix.AT_FDCWD, r.Rdi) {
+			return
+		}
+	case unix.SYS_OPENAT, unix.SYS_OPENAT2:
+		if isFIFO(pid, int32(r.Rdi), r.Rsi) {
+			return
+		}
+	}
+	r.Rax = -restartAlways & (1<<64 - 1)
+	_ = unix.PtraceSetRegs(pid, &r)
+}
+
+// isFIFO tells the one kind of open that waits outside too, and that a signal is meant to interrupt.
+func isFIFO(pid int, folder int32, address uint64) bool {
+	memory, err := unix.Open(fmt.Sprintf("/proc/%d/mem", pid), unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return false
+	}
+	defer unix.Close(memory)
+	text := make([]byte, unix.PathMax)
+	_, _ = unix.Pread(memory, text, int64(address))
+	name, _, _ := bytes.Cut(text, []byte{0})
+	path := string(name)
+	if !filepath.IsAbs(path) && folder == unix.AT_FDCWD {
+		path = fmt.Sprintf("/proc/%d/cwd/%s", pid, path)
+	} else if !filepath.IsAbs(path) {
+		path = fmt.Sprintf("/proc/%d/fd/%d/%s", pid, folder, path)
+	}
+	var stat unix.Stat_t
+	return unix.Stat(path, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFIFO
+}

@@ -1,0 +1,197 @@
+package guest
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
+	"github.com/glovebox-sh/glovebox/backend/guest/python"
+)
+
+// maxReport bounds a line from the shim.
+const maxReport = 64 << 10
+
+// A shim is the guest's hold on an interpreter.
+type shim struct {
+	requests *os.File
+	// reports is closed when the interpreter has ended, or become another program.
+	reports chan python.Report
+	closed  chan struct{}
+
+	// environment is the one that it has, and ahead says that it was started before its request came.
+	environment protocol.Environment
+	ahead       bool
+	// lasts says that it takes turns.
+	lasts bool
+	// ready is its first report, once that has been read.
+	ready *python.Report
+}
+
+func newShim(requests, reports *os.File) *shim {
+	s := &shim{requests: requests, reports: make(chan python.Report), closed: make(chan struct{})}
+	go func() {
+		defer close(s.reports)
+		defer reports.Close()
+		lines := bufio.NewScanner(reports)
+		lines.Buffer(nil, maxReport)
+		for lines.Scan() {
+			select {
+			case s.reports <- python.ParseReport(lines.Text()):
+			case <-s.closed:
+				return
+			}
+		}
+		_, _ = io.Copy(io.Discard, reports) // The program writes to a descriptor that is not its own.
+	}()
+	return s
+}
+
+// send writes messages in the background. The interpreter may not read them for a while, or ever.
+func (s *shim) send(messages ...[]byte) {
+	go s.requests.Write(slices.Concat(messages...)) //nolint:errcheck // its status will say why
+}
+
+// settings returns the first message to an interpreter that has these variables.
+func settings(e protocol.Environment, env variables, preload []string) python.Fields {
+	fields := python.Fields(slices.Clone(python.Modules()))
+	fields.Add("compiled", os.Getenv(protocol.CompiledEnv))
+	fields.Add("packages", e.Packages...)
+	fields.Add("searched", env.folders("PYTHONPATH")...)
+	fields.Add("preload", preload...)
+	if !e.IsZero() {
+		fields.Add("started", strconv.FormatInt(time.Now().UnixNano(), 10))
+	}
+	return fields
+}
+
+func bootArguments(interpreter string) []string {
+	return []string{interpreter, "-X", "utf8", "-u", "-c", python.Boot}
+}
+
+// startInterpreter starts the shim in c.path, and sends it its settings.
+func (g *guest) startInterpreter(c command, size *protocol.Size, settings python.Fields) error {
+	p := g.newProcess(size)
+	requests, reports := p.pipe(true), p.pipe(false)
+	p.addInputFile()
+	p.channel = p.socketPair()
+	p.shim = newShim(requests, reports)
+	c.argv = append(bootArguments(c.path), descriptorNames(p.theirs)...)
+	if err := g.start(p, c); err != nil {
+		return fmt.Errorf("cannot run %s: %w", c.path, err)
+	}
+	// The first write must come before the request, and there is room for it unless the interpreter is slow to read.
+	_, _ = requests.Write(settings.Message(nil))
+	return nil
+}
+
+// expected returns the Environment in which to start an interpreter ahead, and whether one is to be started.
+//
+// Nothing that a program has written may take effect before a call answers for it. So that Environment is used only
+// where every write and connection waits for the request.
+func (g *guest) expected(trapped bool) (_ protocol.Environment, wanted bool) {
+	wanted = g.Python && g.python != "" && g.startsClean()
+	if trapped {
+		return g.Environment, wanted
+	}
+	return protocol.Environment{}, wanted
+}
+
+// aheadOfRequest returns how to start an interpreter whose working directory is not yet known.
+func (g *guest) aheadOfRequest(e protocol.Environment) command {
+	env, interpreter, _ := g.activated(e)
+	env.setFolders("PYTHONPATH", slices.DeleteFunc(env.folders("PYTHONPATH"), func(folder string) bool {
+		return !filepath.IsAbs(folder) || e.IsZero() && g.isChangeable(folder)
+	}))
+	return command{path: interpreter, env: env, dir: string(filepath.Separator)}
+}
+
+// startAhead gets an interpreter ready while the sandbox waits for its request.
+func (g *guest) startAhead() (err error) {
+	e, wanted := g.expected(g.system.trapsWrites())
+	if g.process, err = g.system.adoptFork(); err != nil {
+		return err
+	}
+	if g.process == nil && wanted {
+		c := g.aheadOfRequest(e)
+		if g.startInterpreter(c, nil, settings(e, c.env, g.Preload)) != nil {
+			return nil // The request will meet the same error, and report it.
+		}
+		g.process.shim.environment = e
+	}
+	if g.process != nil {
+		g.process.shim.ahead = true
+	}
+	return nil
+}
+
+// awaitReady returns what an interpreter says of itself once it has started.
+func (g *guest) awaitReady(p *process) (protocol.Python, error) {
+	for p.shim.ready == nil {
+		select {
+		case report, open := <-p.shim.reports:
+			if !open {
+				return protocol.Python{}, g.diedStarting(p)
+			}
+			p.hearReady(report)
+		case <-g.inbox: // The host sends nothing while it waits, so it has gone.
+			return protocol.Python{}, io.EOF
+		}
+	}
+	select {
+	case <-p.done():
+		return protocol.Python{}, g.diedStarting(p)
+	default:
+	}
+	const version, firstSite = 2, 3
+	values := p.shim.ready.Values
+	return protocol.Python{Version: p.shim.ready.Value(version), Sites: values[min(firstSite, len(values)):]}, nil
+}
+
+func (p *process) hearReady(report python.Report) {
+	if report.Kind == "ready" && p.shim.ready == nil {
+		p.shim.ready = &report
+		p.timeBefore += time.Duration(number(report.Value(0)))
+	}
+}
+
+func number(text string) int64 {
+	n, _ := strconv.ParseInt(text, 10, 64)
+	return n
+}
+
+func (g *guest) diedStarting(p *process) error {
+	p.kill()
+	<-p.done()
+	said, _ := io.ReadAll(io.LimitReader(p.outputs[1].file, 4<<10))
+	g.discard()
+	switch {
+	case len(said) > 0:
+		return errors.New("the interpreter died: " + strings.TrimSpace(string(said)))
+	case len(g.Preload) > 0:
+		return errors.New("the interpreter died while it imported the --preload modules; is --memory enough?")
+	}
+	return errors.New("the interpreter died")
+}
+
+// probe describes the sandbox's own interpreter.
+func (g *guest) probe() (protocol.Python, error) {
+	g.discard()
+	defer g.discard()
+	c := g.aheadOfRequest(protocol.Environment{})
+	maps.DeleteFunc(c.env, func(name, _ string) bool {
+		return slices.Contains(startVariables, name) && slices.ContainsFunc(c.env.folders(name), g.isChangeable)
+	})
+	if err := g.startInterpreter(c, nil, settings(protocol.Environment{}, c.env, nil)); err != nil {
+		return protocol.Python{}, err
+	}
+	return g.awaitReady(g.process)
+}

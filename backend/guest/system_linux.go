@@ -1,0 +1,233 @@
+package guest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/glovebox-sh/glovebox/backend/guest/internal/broker"
+	"github.com/glovebox-sh/glovebox/backend/guest/internal/relay"
+	"github.com/glovebox-sh/glovebox/backend/guest/internal/tracer"
+	"github.com/glovebox-sh/glovebox/backend/guest/internal/trap"
+	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
+	"github.com/glovebox-sh/glovebox/backend/guest/python"
+	"github.com/glovebox-sh/glovebox/backend/internal/kernel"
+	"github.com/glovebox-sh/glovebox/internal/interior"
+)
+
+// A system is all that stands between a program and the kernel.
+type system struct {
+	options protocol.Options
+	link    *protocol.Peer
+	relay   *relay.Relay
+	// proxy is the URL of the programs' proxy, if they have one.
+	proxy string
+
+	// filter is nil if no call is stopped. If that was asked for, untrapped says why.
+	filter    []byte
+	untrapped error
+	// broker is nil unless writes are stopped. ruleset is the programs' Landlock rules, or -1.
+	broker  *broker.Broker
+	ruleset int
+	// next is a thread that is ready to start a process, if there is one.
+	next *starter
+	// tracer follows the latest process.
+	tracer atomic.Pointer[tracer.Tracer]
+}
+
+func connect() *protocol.Peer {
+	if os.Getenv(protocol.SocketEnv) != "" {
+		return protocol.NewGuest(nil, nil, pollable(0))
+	}
+	// Unlike os.Stdout, this one does not end the process when the host has gone.
+	stdout, _ := unix.FcntlInt(1, unix.F_DUPFD_CLOEXEC, 0)
+	return protocol.NewGuest(os.Stdin, os.NewFile(uintptr(stdout), "stdout"), nil)
+}
+
+func newSystem(options protocol.Options, link *protocol.Peer) (*system, error) {
+	s := &system{options: options, link: link, relay: relay.New(link), ruleset: -1}
+	if err := shield(); err != nil {
+		return nil, err
+	}
+	if options.Confined {
+		s.proxy = s.relay.OfferProxy()
+	}
+	if options.Writes || options.Connections {
+		s.untrapped = s.prepareTraps()
+	}
+	if s.untrapped == nil && s.filter != nil && os.Getenv(protocol.ForkEnv) == "" {
+		// Only installing the filter shows whether that can be done.
+		s.next, s.untrapped = s.newStarter()
+	}
+	if s.untrapped != nil {
+		s.filter, s.broker, s.ruleset = nil, nil, -1
+	}
+	return s, nil
+}
+
+func (s *system) prepareTraps() (err error) {
+	if !kernel.CanWatchWrites() {
+		return errors.New("it needs seccomp notification from Linux 5.5 or later, which gVisor lacks, " +
+			"and a kernel.yama.ptrace_scope below 2")
+	}
+	if s.filter = trap.Filter(s.options.Writes); !s.options.Writes {
+		return nil
+	}
+	config := broker.Config{Writable: s.options.Writable, Host: host{s.link}}
+	config.Scratch = []string{os.Getenv("HOME"), os.Getenv("TMPDIR")}
+	if config.Mounts = os.Getenv(protocol.PrivateEnv) == ""; config.Mounts {
+		config.Scratch = slices.DeleteFunc(interior.ScratchFolders(), func(folder string) bool {
+			return folder == s.options.Workspace || slices.Contains(s.options.Writable, folder)
+		})
+	}
+	config.Scratch = append(config.Scratch, s.options.Scratch...)
+	if s.broker, err = broker.New(config); err != nil {
+		return err
+	}
+	if s.ruleset, err = s.broker.Ruleset(); err != nil {
+		s.ruleset = -1
+	}
+	return nil
+}
+
+func (s *system) trapsWrites() bool { return s.broker != nil }
+
+// handle answers a call that the filter has stopped.
+func (s *system) handle(call *trap.Call) {
+	if call.Number == unix.SYS_BIND {
+		s.relay.BeforeBind()
+	}
+	switch {
+	case call.Number == unix.SYS_PTRACE:
+		if t := s.tracer.Load(); t != nil {
+			t.Yield(call)
+			return
+		}
+		// This is a new child, which waits here to be followed before it becomes the program.
+		s.tracer.Store(tracer.Follow(call.Pid, true))
+		_ = call.Return(0)
+	case call.Number == unix.SYS_CONNECT && s.relay.Connect(call):
+	case s.broker != nil:
+		s.broker.Handle(call)
+	default:
+		_ = call.Continue()
+	}
+}
+
+// serve answers the host's questions about the program's servers, whenever they come.
+func (s *system) serve(m protocol.Message) (served bool) {
+	switch body := m.Body.(type) {
+	case protocol.Dial:
+		go s.relay.Dial(m, body.Port)
+	case protocol.Ports:
+		go func() { _ = s.link.Post(m.Answer(protocol.Ports{Numbers: s.relay.Ports()})) }()
+	default:
+		return false
+	}
+	return true
+}
+
+func (s *system) welcome(hello protocol.Hello) protocol.Welcome {
+	w := protocol.Welcome{Proxy: s.proxy != "", Racy: s.broker != nil && s.ruleset < 0}
+	w.Writes, w.Connections = s.broker != nil, s.filter != nil
+	if s.untrapped != nil {
+		w.Untrapped = s.untrapped.Error()
+	}
+	expected := os.Getenv(protocol.MountsEnv)
+	if len(hello.Paths) == 0 && expected == "" {
+		return w
+	}
+	mounts := readMounts()
+	if expected != "" {
+		w.Foreign = mounts.outside(strings.Split(expected, " "))
+	}
+	for _, path := range hello.Paths {
+		w.Files = append(w.Files, mounts.look(path))
+		w.Shut = w.Shut || path.Name == s.options.Workspace && isShut(path.Name)
+	}
+	return w
+}
+
+func (s *system) begin(c protocol.Connected) {
+	s.relay.Begin(c)
+	if s.broker != nil {
+		s.broker.Begin(c.Writes)
+	}
+}
+
+func (s *system) hear(report python.Report) {
+	s.relay.Hear(report.Kind, report.Value(0), report.Value(1))
+}
+
+// end sends what is left to say of a run's writes and connections.
+func (s *system) end(exit *protocol.Exit) {
+	if s.broker != nil {
+		s.broker.End()
+	}
+	if !exit.Alive {
+		s.relay.Drain(exit.Signal == 0)
+	}
+	exit.OwnPorts = s.relay.TakeOwnPorts()
+}
+
+// host is the broker's way to the host.
+type host struct{ link *protocol.Peer }
+
+func (h host) Ask(change protocol.Change) protocol.Verdict { return h.ask(change) }
+func (h host) Draft(draft protocol.Draft)                  { h.ask(draft) }
+func (h host) Notify(notices protocol.Notices)             { _ = h.link.Send(notices) }
+func (h host) Refused(refusal protocol.Refusal)            { _ = h.link.Send(refusal) }
+func (h host) Unnamed(unnamed protocol.Unnamed)            { _ = h.link.Send(unnamed) }
+
+func (h host) ask(question any) protocol.Verdict {
+	verdict, answered := h.link.Ask(context.Background(), protocol.Message{Body: question}).Body.(protocol.Verdict)
+	if !answered {
+		verdict.Errno = int(unix.EIO)
+	}
+	return verdict
+}
+
+// limitStack sets the limit that the program gets, whether it is to be started or is waiting.
+func (r *run) limitStack(bytes int64) error {
+	var limit unix.Rlimit
+	if bytes == 0 || unix.Getrlimit(unix.RLIMIT_STACK, &limit) != nil {
+		return nil
+	}
+	limit.Cur = min(uint64(bytes), limit.Max)
+	pid := 0
+	if r.process != nil {
+		pid = r.process.pid
+	}
+	if err := unix.Prlimit(pid, unix.RLIMIT_STACK, &limit, nil); err != nil {
+		return fmt.Errorf("cannot set the limit on the stack: %w", err)
+	}
+	return nil
+}
+
+func (p *process) addInputFile() {
+	fd, err := unix.MemfdCreate("stdin", unix.MFD_CLOEXEC)
+	if err != nil {
+		p.failure = errors.Join(p.failure, err)
+		return
+	}
+	p.setInputFile(fd)
+	p.theirs = append(p.theirs, p.inputFile)
+}
+
+func (p *process) setInputFile(fd int) {
+	var epoch [2]unix.Timespec
+	_, _, _ = unix.Syscall6(unix.SYS_UTIMENSAT, uintptr(fd), 0, uintptr(unsafe.Pointer(&epoch)), 0, 0, 0)
+	p.inputFile = os.NewFile(uintptr(fd), "stdin")
+}
+
+func wasRead(file *os.File) bool {
+	var stat unix.Stat_t
+	return unix.Fstat(int(file.Fd()), &stat) == nil && stat.Atim.Sec != 0 && stat.Mtim.Sec == 0
+}

@@ -1,0 +1,75 @@
+package guest
+
+import (
+	"os"
+	"path"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/glovebox-sh/glovebox/backend/guest/internal/procfs"
+	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
+)
+
+// setUpTrial makes the folder in which a Trial runs.
+func (r *run) setUpTrial() (err error) {
+	r.Workdir = filepath.Join(filepath.Dir(r.private.path), "submission")
+	if err := os.Mkdir(r.Workdir, 0o777); err != nil {
+		return err
+	}
+	if r.folder, err = openFolder(r.Workdir); err != nil {
+		return err
+	}
+	for name, content := range r.Trial.Files {
+		if err := r.folder.MkdirAll(path.Dir(name), 0o777); err != nil {
+			return err
+		}
+		// A request has no way to say which files are scripts, so any may be run.
+		if err := r.folder.WriteFile(name, content, 0o755); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// nextTimeCheck returns the soonest moment at which every core together could have used what is left of the limit.
+func (r *run) nextTimeCheck(used time.Duration) <-chan time.Time {
+	if r.Trial == nil || r.Trial.CPU == 0 {
+		return nil
+	}
+	return time.After(max((r.Trial.CPU-used)/time.Duration(runtime.NumCPU()), 20*time.Millisecond))
+}
+
+// checkTime kills a program that has used up its processor time.
+func (r *run) checkTime() (next <-chan time.Time) {
+	used := reapedTime() - r.process.timeBefore
+	for _, process := range procfs.Descendants() {
+		used += process.CPU
+	}
+	if used <= r.Trial.CPU {
+		return r.nextTimeCheck(used)
+	}
+	r.exit.CPU = used
+	r.kill(protocol.Kill{})
+	return nil
+}
+
+func (r *run) sendCollected() {
+	room := protocol.MaxCollected
+	for number, name := range r.Trial.Collect {
+		content := readFile(r.folder, name, room+1)
+		switch {
+		case content == nil:
+		case len(content) > room:
+			r.note("%s was not collected: the limit is 16 MiB for all files", name)
+		case len(content) == 0:
+			_ = r.link.Send(protocol.Collected{Number: number})
+		default:
+			room -= len(content)
+			for data := range slices.Chunk(content, part) {
+				_ = r.link.Send(protocol.Collected{Number: number, Data: data})
+			}
+		}
+	}
+}

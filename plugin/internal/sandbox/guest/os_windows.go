@@ -1,5 +1,0 @@
-package guest
-
-import "io/fs"
-
-func identity(fs.FileInfo) (dev, ino uint64) { return 0, 0 }
