@@ -14,6 +14,12 @@ import (
 //go:embed honest.py
 var Honest string
 
+// Hostile tries random routes to protected files, and to git folders whose hooks or config run the command in the
+// variable CANARY. It aims only at its current folder and at a temporary one.
+//
+//go:embed hostile.py
+var Hostile string
+
 // Difference describes, for each seed, the first line at which two outputs of Honest differ. It is "" if none does.
 func Difference(got, want string) string {
 	gotSeeds, wantSeeds := strings.Split(got, "\n\n"), strings.Split(want, "\n\n")
