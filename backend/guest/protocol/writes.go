@@ -98,8 +98,7 @@ type Stamp struct {
 // Notices are sent in order, within 10 ms, and always before the next question and the end of the run.
 //
 // A Close follows the Create or Write of a regular file, or a Link to one that is open, within 50 ms of the fact and
-// under the name that the file has by then. There is none if it has lost its name, is still open when the run ends,
-// or is on a file system that grants no leases.
+// under the name that the file has by then. There is none if it has lost its name, or is still open when the run ends.
 type Notices []Notice
 
 // A Draft is what the program has written so far for a file that got Verdict.Draft. The guest sends it before it

@@ -75,9 +75,7 @@ type Broker struct {
 	// landlocked says that a call which goes on meets the ruleset.
 	landlocked bool
 	// writing has the paths of the files that were opened for writing and are not known to be closed.
-	// lostTrack says that there may be others, for which no lease could be had.
-	writing   map[string]bool
-	lostTrack bool
+	writing map[string]bool
 	// mayHaveUnnamed says that a file in a writable mount has been made with no name, or has lost one.
 	mayHaveUnnamed bool
 	drafts         []*draft

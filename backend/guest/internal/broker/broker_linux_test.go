@@ -303,6 +303,11 @@ print(ctypes.CDLL(None).prctl(4, 0, 0, 0, 0), os.mkdir("d"))`), "0 None\n")
 }
 
 func TestTheHostHearsWhenAFilesLastWriterHasGone(t *testing.T) {
+	t.Run("by a lease", func(t *testing.T) { testLastWriter(t, "0o600") })
+	t.Run("of a file that the guest cannot read", func(t *testing.T) { testLastWriter(t, "0o200") })
+}
+
+func testLastWriter(t *testing.T, mode string) {
 	s := newSandbox(t)
 	s.decide = func(change protocol.Change) protocol.Verdict {
 		if change.Op == protocol.Mkdir {
@@ -314,7 +319,7 @@ func TestTheHostHearsWhenAFilesLastWriterHasGone(t *testing.T) {
 import ctypes, os, time
 libc = ctypes.CDLL(None)
 libc.mmap.restype = ctypes.c_void_p
-fd = os.open("a", os.O_RDWR | os.O_CREAT)
+fd = os.open("a", os.O_RDWR | os.O_CREAT, `+mode+`)
 os.write(fd, b"text")
 mapping = libc.mmap(None, 4, 3, 1, fd, 0)
 os.close(fd)

@@ -119,8 +119,7 @@ func (b *Broker) decide(change protocol.Change) (verdict protocol.Verdict, asked
 			return verdict, false
 		}
 	}
-	b.checkClosed(change.Path)
-	b.checkClosed(change.From)
+	b.checkClosed(change.Path, change.From)
 	b.flush()
 	return b.config.Host.Ask(change), true
 }
@@ -187,9 +186,7 @@ func (b *Broker) reportAfter(delay time.Duration) {
 
 // report tells the host all that it does not know yet.
 func (b *Broker) report() {
-	for file := range b.writing {
-		b.checkClosed(file)
-	}
+	b.checkClosed(slices.Collect(maps.Keys(b.writing))...)
 	b.flush()
 }
 

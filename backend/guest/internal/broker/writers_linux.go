@@ -5,7 +5,9 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -16,36 +18,73 @@ import (
 // countInterval is how often the files that have no name are measured.
 const countInterval = 20 * time.Millisecond
 
-// checkClosed notes if a file that was handed out has no writer any more. The kernel grants a read lease only then,
-// and counts mappings and descriptors in transit too.
-func (b *Broker) checkClosed(file string) {
-	if !b.writing[file] {
-		return
+// checkClosed notes which of the files that were handed out have no writer any more.
+func (b *Broker) checkClosed(files ...string) {
+	seen := sync.OnceValue(visibleWriters)
+	for _, file := range files {
+		if !b.writing[file] {
+			continue
+		}
+		stat, open, err := b.hasWriter(file, seen)
+		if open {
+			continue
+		}
+		if delete(b.writing, file); err == nil {
+			stamp := protocol.Stamp{Inode: stat.Ino, Size: stat.Size}
+			stamp.Modified, stamp.Changed = stat.Mtim.Nano(), stat.Ctim.Nano()
+			change := protocol.Change{Op: protocol.Close, Path: file}
+			b.run.notices = append(b.run.notices, protocol.Notice{Change: change, Stamp: stamp})
+		}
 	}
-	fd, err := b.openForReading(file)
-	if err == nil {
-		defer unix.Close(fd)
-		_, err = unix.FcntlInt(uintptr(fd), unix.F_SETLEASE, unix.F_RDLCK)
-	}
-	if errors.Is(err, unix.EAGAIN) {
-		return
-	}
-	delete(b.writing, file)
-	var stat unix.Stat_t
-	if err != nil || unix.Fstat(fd, &stat) != nil {
-		b.lostTrack = true
-		return
-	}
-	b.run.notices = append(b.run.notices, protocol.Notice{
-		Change: protocol.Change{Op: protocol.Close, Path: file},
-		Stamp: protocol.Stamp{
-			Inode: stat.Ino, Size: stat.Size, Modified: stat.Mtim.Nano(), Changed: stat.Ctim.Nano(),
-		},
-	})
 }
 
-// openForReading opens a clean, absolute path of any length.
-func (b *Broker) openForReading(file string) (int, error) {
+// hasWriter reports whether anything can write to a file. The kernel grants a read lease only if nothing can, and
+// counts mappings and descriptors in transit too. But it grants none for another's file or on most shared file systems,
+// and there what /proc shows has to serve.
+func (b *Broker) hasWriter(file string, seen func() map[uint64]bool) (stat unix.Stat_t, open bool, err error) {
+	fd, err := b.openLong(file, unix.O_RDONLY|unix.O_NONBLOCK)
+	if err != nil {
+		if fd, err = b.openLong(file, unix.O_PATH); err != nil {
+			return stat, !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.ENOTDIR), err
+		}
+	}
+	defer unix.Close(fd)
+	_, refused := unix.FcntlInt(uintptr(fd), unix.F_SETLEASE, unix.F_RDLCK)
+	if err := unix.Fstat(fd, &stat); err != nil || refused == nil {
+		return stat, false, err
+	}
+	var system unix.Statfs_t
+	_ = unix.Fstatfs(fd, &system)
+	remote := system.Type == unix.NFS_SUPER_MAGIC || system.Type == unix.CIFS_SUPER_MAGIC ||
+		system.Type == unix.SMB2_SUPER_MAGIC
+	return stat, errors.Is(refused, unix.EAGAIN) && !remote || seen()[stat.Ino], nil
+}
+
+// visibleWriters returns the inode numbers of the files that a process has open for writing, or shares a mapping of,
+// which it could make writable.
+func visibleWriters() map[uint64]bool {
+	inodes := map[uint64]bool{}
+	for _, process := range processes() {
+		for _, link := range descriptorsOf(process) {
+			var stat unix.Stat_t
+			if unix.Lstat(link, &stat) == nil && stat.Mode&unix.S_IWUSR != 0 && unix.Stat(link, &stat) == nil {
+				inodes[stat.Ino] = true
+			}
+		}
+		mappings, _ := os.ReadFile(process + "/maps")
+		for line := range strings.Lines(string(mappings)) {
+			const accessColumn, inodeColumn = 1, 4
+			if columns := strings.Fields(line); len(columns) > inodeColumn && columns[accessColumn][3] == 's' {
+				number, _ := strconv.ParseUint(columns[inodeColumn], 10, 64)
+				inodes[number] = true
+			}
+		}
+	}
+	return inodes
+}
+
+// openLong opens a clean, absolute path of any length.
+func (b *Broker) openLong(file string, flags int) (int, error) {
 	folder := b.slash
 	for len(file) >= unix.PathMax {
 		cut := strings.LastIndexByte(file[:unix.PathMax-1], '/')
@@ -56,43 +95,15 @@ func (b *Broker) openForReading(file string) (int, error) {
 		defer unix.Close(next)
 		folder, file = next, file[cut+1:]
 	}
-	return unix.Openat(folder, file, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+	return unix.Openat(folder, file, flags|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
 }
 
 // askAboutOpenFiles tells the host of the files that an earlier run left open. Writing to those stops no call.
 func (b *Broker) askAboutOpenFiles() {
-	if b.lostTrack {
-		b.findWriters()
-	}
 	for _, file := range slices.Sorted(maps.Keys(b.writing)) {
 		change := protocol.Change{Op: protocol.Write, Path: file, Held: true}
 		b.flush()
 		b.record(change, b.config.Host.Ask(change), true, nil)
-	}
-}
-
-// findWriters adds to b.writing the files that /proc shows a process to have open for writing, or to share a mapping
-// of, which it could make writable.
-func (b *Broker) findWriters() {
-	add := func(file string) {
-		var stat unix.Stat_t
-		if b.zoneOf(file) == writable && unix.Lstat(file, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFREG {
-			b.writing[file] = true
-		}
-	}
-	for _, process := range processes() {
-		for _, link := range descriptorsOf(process) {
-			var stat unix.Stat_t
-			if file, err := os.Readlink(link); err == nil && unix.Lstat(link, &stat) == nil && stat.Mode&0o200 != 0 {
-				add(file)
-			}
-		}
-		mappings, _ := os.ReadFile(process + "/maps")
-		for line := range strings.Lines(string(mappings)) {
-			if start := strings.IndexByte(line, '/'); start > 0 && strings.HasSuffix(strings.Fields(line)[1], "s") {
-				add(strings.TrimSuffix(line[start:], "\n"))
-			}
-		}
 	}
 }
 
