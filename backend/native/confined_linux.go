@@ -14,6 +14,7 @@ import (
 	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/backend/internal/cgroup"
 	"github.com/glovebox-sh/glovebox/backend/internal/fork"
+	"github.com/glovebox-sh/glovebox/backend/native/internal/conffiles"
 	"github.com/glovebox-sh/glovebox/backend/native/internal/python"
 	"github.com/glovebox-sh/glovebox/backend/native/internal/stage"
 	"github.com/glovebox-sh/glovebox/internal/inert"
@@ -21,6 +22,7 @@ import (
 )
 
 type confined struct {
+	options      Options
 	finder       *python.Finder
 	parentCgroup func() cgroup.Group
 	landlock     func() landlock
@@ -34,7 +36,10 @@ type confined struct {
 }
 
 func newConfined(options Options) *confined {
-	return &confined{finder: options.finder(), parentCgroup: sync.OnceValue(cgroup.Parent), landlock: landlockVersion}
+	return &confined{
+		options: options, finder: options.finder(), parentCgroup: sync.OnceValue(cgroup.Parent),
+		landlock: landlockVersion,
+	}
 }
 
 // Check runs Python in a sandbox, since nothing less shows what the kernel allows.
@@ -138,6 +143,10 @@ func (c *confined) prepare(ctx context.Context, spec backend.Spec, ws python.Wor
 		if len(spec.Argv) == 0 {
 			h.compiled = c.finder.Compiled(ctx, ws, install)
 		}
+		h.addTools(c.options, spec, ws)
+		if !ws.Exposes(c.options.StateDir) {
+			h.shippedEtc = conffiles.Update("/", c.options.StateDir)
+		}
 		h.landlock, h.group = c.landlock(), group()
 		h.ungroup, h.countsProcesses = canUngroup(), countsProcesses(spec.UID)
 		return h, err
@@ -176,6 +185,9 @@ func (s *sandbox) startWeak(ctx context.Context, barred error) (*process, error)
 			barred, namespaceFix()))
 	}
 	h.system, h.login = append(h.system, accountFiles()...), loginName(s.spec.UID)
+	for _, path := range conffiles.Unedited("/", h.shippedEtc) {
+		h.system = append(h.system, file{path: path})
+	}
 	private, err := makePrivate(s.spec, h.compiled)
 	if err != nil {
 		return nil, s.Abandon(fmt.Errorf("cannot make the sandbox's temporary folder; check TMPDIR: %w", err))

@@ -24,6 +24,10 @@ type Options struct {
 	// StateDir is a private folder in which to remember where the interpreter
 	// is. If it is empty, each backend finds out anew.
 	StateDir string
+	// UserTools shows the toolchains that this user has installed, and gives programs the user's PATH.
+	UserTools bool
+	// Private lists paths that stay out of sight even if they lie in a toolchain.
+	Private []string
 }
 
 // New returns a backend that confines the host's Python. On systems other than

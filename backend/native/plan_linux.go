@@ -106,7 +106,7 @@ func command(steps []stage.Step, spec backend.Spec, h host, env []string) stage.
 	if len(spec.Argv) == 0 {
 		spec.Argv, env = []string{self}, append(env, protocol.PythonEnv+"="+h.python.Path, protocol.SocketEnv+"=1")
 	}
-	env = environ.Merge([]string{"PATH=" + filepath.Dir(h.python.Path) + ":" + interior.Path}, env, spec.Env)
+	env = environ.Merge(h.env, env, spec.Env)
 	path := strings.TrimPrefix(env[0], "PATH=")
 	slices.Sort(env)
 	plan := stage.Plan{Steps: steps, Argv: slices.Clone(spec.Argv), Env: env}

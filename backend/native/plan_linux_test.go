@@ -11,6 +11,7 @@ import (
 	"github.com/glovebox-sh/glovebox/backend/internal/cgroup"
 	"github.com/glovebox-sh/glovebox/backend/native/internal/python"
 	"github.com/glovebox-sh/glovebox/backend/native/internal/stage"
+	"github.com/glovebox-sh/glovebox/internal/interior"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden files")
@@ -28,6 +29,7 @@ func TestPlans(t *testing.T) {
 	}
 	h := host{
 		python: python.Install{Path: "/home/u/py/bin/python3"},
+		env:    []string{"PATH=/home/u/py/bin:" + interior.Path},
 		system: []file{
 			{path: "/usr", dir: true}, {path: "/usr/bin", dir: true}, {path: "/bin", target: "usr/bin"},
 			{path: "/home/u/py/bin", dir: true},

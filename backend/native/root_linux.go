@@ -96,6 +96,7 @@ func layout(spec backend.Spec, h host) tree {
 	}
 	t.create("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n", 0o644)
 	t.show(file{path: "/etc/mtab", target: "/proc/self/mounts"}, 0)
+	t.addEtc(h)
 	if h.compiled != "" {
 		t.showFrom(h.compiled, file{path: compiledGuest}, bindReadOnly)
 	}

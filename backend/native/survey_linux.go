@@ -17,7 +17,7 @@ import (
 	"github.com/glovebox-sh/glovebox/internal/interior"
 )
 
-// etcNames is all of /etc that a sandbox sees. It is a list of what is safe
+// etcNames is what a sandbox sees of /etc besides the files that packages shipped. It is a list of what is safe
 // because permissions protect nothing from a sandbox that runs as uid 0.
 const etcNames = `ld.so.cache ld.so.conf ld.so.conf.d alternatives localtime timezone os-release debian_version
 	locale.alias mime.types magic protocols services fonts terminfo matplotlibrc R/Renviron R/ldpaths
@@ -30,6 +30,12 @@ type host struct {
 	python python.Install
 	// system is what a sandbox may read without a mount.
 	system []file
+	// env has the system's variables, PATH first, as an image does.
+	env []string
+	// texts are files that the user's tools need, by their paths in the sandbox.
+	texts map[string]string
+	// shippedEtc is the folder of package conffiles, if there is one.
+	shippedEtc string
 	// devices are the device nodes that it may use.
 	devices []file
 	// top is what is in "/", if that is mounted.
@@ -103,7 +109,7 @@ func survey(spec backend.Spec, install python.Install, ws python.Workspace, temp
 
 func systemPaths(install python.Install) []string {
 	paths := append(python.SystemDirs(), install.Path,
-		"/var/cache/fontconfig", "/var/lib/ca-certificates",
+		"/var/cache/fontconfig", "/var/cache/man", "/var/lib/ca-certificates",
 		"/sys/devices/system/cpu", "/sys/devices/system/node", "/sys/kernel/mm/transparent_hugepage")
 	minor := install.Version[:strings.LastIndexByte(install.Version, '.')]
 	for _, name := range append(strings.Fields(etcNames), "python3", "python"+minor) {

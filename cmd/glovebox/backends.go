@@ -20,7 +20,9 @@ func newBackend(name string, s *config.Settings) backend.Backend {
 	var b backend.Backend
 	switch name {
 	case "native":
-		return native.New(native.Options{Python: s.Python, StateDir: s.StateDir})
+		return native.New(native.Options{
+			Python: s.Python, StateDir: s.StateDir, UserTools: true, Private: slices.Concat(s.Private(), s.Hide),
+		})
 	case "docker":
 		b = docker.New(docker.Options{Runtime: s.Runtime, StateDir: s.StateDir, Progress: os.Stderr})
 	case "oci":

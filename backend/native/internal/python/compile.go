@@ -18,7 +18,7 @@ import (
 // a say in what a later one runs.
 func (f *Finder) Compiled(ctx context.Context, ws Workspace, install Install) string {
 	modules := guest.Modules()
-	if f.StateDir == "" || ws.exposes(f.StateDir) {
+	if f.StateDir == "" || ws.Exposes(f.StateDir) {
 		return ""
 	}
 	dir, err := filepath.Abs(filepath.Join(f.StateDir, "python"))

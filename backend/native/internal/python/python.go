@@ -67,7 +67,7 @@ func (f *Finder) Find(ctx context.Context, ws Workspace) (Install, error) {
 	env := probeEnv(dirs)
 	key := cacheKey(candidate, env)
 	stateDir := f.StateDir
-	if ws.exposes(stateDir) {
+	if ws.Exposes(stateDir) {
 		stateDir = ""
 	}
 

@@ -122,8 +122,8 @@ func (ws Workspace) skips(path string) bool {
 	return holder(slices.Concat(ws.sure, ws.likely), path) != ""
 }
 
-// exposes reports whether the sandbox can write in dir.
-func (ws Workspace) exposes(dir string) bool {
+// Exposes reports whether the sandbox can write in dir.
+func (ws Workspace) Exposes(dir string) bool {
 	_, real, _ := hostpath.Trace(dir)
 	writable := false
 	for _, m := range ws.mounts {

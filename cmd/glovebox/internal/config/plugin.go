@@ -23,7 +23,7 @@ import (
 func (s *Settings) Plugin() (plugin.Config, error) {
 	c, err := s.runConfig()
 	var secretsErr error
-	c.StateDir, c.Private = s.StateDir, s.private()
+	c.StateDir, c.Private = s.StateDir, s.Private()
 	c.Secrets, secretsErr = s.secrets()
 	if s.AuditLog == "-" && s.Listen == "" {
 		return c, errors.New("--audit-log - is for serve --listen only, " +
@@ -145,8 +145,8 @@ func rules(what string, texts []string) (all []policy.Rule, err error) {
 	return all, err
 }
 
-// private lists the files that a program must not read or change.
-func (s *Settings) private() []string {
+// Private lists the files that a program must not read or change.
+func (s *Settings) Private() []string {
 	paths := append(s.trustedFiles(), s.File, s.AuditLog, s.TLSKey, s.Kubernetes.Kubeconfig)
 	if dir, err := os.UserConfigDir(); err == nil {
 		paths = append(paths, filepath.Join(dir, "glovebox"))
