@@ -114,8 +114,8 @@ type invocation struct {
 	stop    context.CancelCauseFunc
 }
 
-// Do runs a call whose arguments have been decoded. Its error is always an *Error. When ctx ends a foreground program is
-// killed, and the result says that it was aborted.
+// Do runs a call whose arguments have been decoded. Its error is always an *Error. When ctx ends a foreground program
+// is killed, and the result says that it was aborted.
 func (s *Session) Do(ctx context.Context, from Caller, call Decoded) (*Result, error) {
 	ctx, leave, err := s.enter(ctx)
 	if err != nil {

@@ -47,7 +47,7 @@ type RunArgs struct {
 
 	Timeout time.Duration `json:"timeout_ms" help:"Kill the program after this long. Not with run_in_background."`
 
-	Background bool `json:"run_in_background" help:"For a server or long run: return a job id at once, with no timeout."`
+	Background bool `json:"run_in_background" help:"For a server or long run: returns a job id at once; no timeout."`
 
 	Packages []string `json:"packages" max:"1000" help:"Requirements to install first, such as \"httpx>=0.27\"."`
 

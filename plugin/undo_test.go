@@ -248,7 +248,8 @@ func TestDiskLimit(t *testing.T) {
 	limited(d, write+"a", false)
 	_, _, err := d.WriteFile(t.Context(), plugin.Origin{}, "b", strings.NewReader(strings.Repeat("x", 600000)))
 	d.refuses(err, "too_large", "--disk")
-	if _, _, err := d.WriteFile(t.Context(), plugin.Origin{}, "a", strings.NewReader(strings.Repeat("x", 600000))); err != nil {
+	large := strings.NewReader(strings.Repeat("x", 600000))
+	if _, _, err := d.WriteFile(t.Context(), plugin.Origin{}, "a", large); err != nil {
 		t.Errorf("a file that replaces another of its size: %v", err)
 	}
 	limited(d, write+"b", true)

@@ -119,7 +119,7 @@ func (r *rig) check(arguments string, wants ...string) *Result {
 var inputSchema = arguments.Schema(&Args{})
 
 // call decodes the arguments as the tool does, and sends the request.
-func (r rig) call(text []byte, options Options) *Result {
+func (r *rig) call(text []byte, options Options) *Result {
 	var args Args
 	var faults arguments.Faults
 	arguments.Decode(text, &args, &faults)
