@@ -30,6 +30,8 @@ type runFlags struct {
 	asJSON bool
 	// forModel says that a model reads our stderr, and like a person wants to know what changed.
 	forModel bool
+	// forAgent says that the program is a whole agent, of whose many denials a person wants only a summary.
+	forAgent bool
 	// ran is the result, once it has been reported.
 	ran *plugin.Run
 }
@@ -84,12 +86,10 @@ func (r *runFlags) report(ctx context.Context, result runAnswer) error {
 	case run.Aborted:
 		return exitStatus(exitBrokenPipe)
 	}
-	for _, marker := range result.Markers {
-		// Scripts take anything on stderr for trouble.
-		onlyForPeople := marker == run.ChangesMarker && !r.forModel && !term.IsTerminal(int(os.Stderr.Fd()))
-		if !strings.HasPrefix(marker, "[exit code: ") && !onlyForPeople {
-			fmt.Fprintln(os.Stderr, marker)
-		}
+	if r.forAgent {
+		summarizeAgent(run)
+	} else {
+		r.printMarkers(result)
 	}
 	switch {
 	case run.TimedOut:
@@ -98,6 +98,16 @@ func (r *runFlags) report(ctx context.Context, result runAnswer) error {
 		return exitStatus(128 + signals.Number(*run.Signal))
 	}
 	return exitStatus(*run.ExitCode)
+}
+
+func (r *runFlags) printMarkers(result runAnswer) {
+	for _, marker := range result.Markers {
+		// Scripts take anything on stderr for trouble.
+		onlyForPeople := marker == result.Value.ChangesMarker && !r.forModel && !term.IsTerminal(int(os.Stderr.Fd()))
+		if !strings.HasPrefix(marker, "[exit code: ") && !onlyForPeople {
+			fmt.Fprintln(os.Stderr, marker)
+		}
+	}
 }
 
 // openInput opens a command's FILE argument, or stdin.

@@ -34,6 +34,7 @@ func main() {
 		Short: "Run Python, commands and HTTP requests without trusting them",
 		Example: `  echo 'print("你好")' | glovebox python
   glovebox exec -- pytest -q
+  glovebox agent claude
   glovebox http https://example.com
   glovebox serve
   glovebox doctor`,
@@ -43,6 +44,7 @@ func main() {
 	}
 	flags.Register(root.PersistentFlags())
 	root.AddCommand(
+		agentCommand(&flags),
 		pythonCommand(&flags),
 		execCommand(&flags),
 		httpCommand(&flags),
@@ -65,7 +67,7 @@ func main() {
 	if err != nil && !errors.As(err, &status) {
 		note(err.Error())
 		status = 1
-		if cmd.Name() == "python" || cmd.Name() == "exec" {
+		if cmd.Name() == "python" || cmd.Name() == "exec" || cmd.Name() == "agent" {
 			status = exitRefused
 		}
 	}

@@ -15,6 +15,8 @@ type app struct {
 	name, title string
 	// key and baseURL are the variables that its users set, and basePath ends the URL.
 	key, baseURL, basePath string
+	// service is the host that it uses with no base URL.
+	service string
 	// headless are the arguments that run one task.
 	headless []string
 	// shell and write call its own tools, and mcp one of glovebox's.
@@ -52,12 +54,14 @@ var (
 	claude = app{
 		name: "claude", title: "Claude Code", key: "ANTHROPIC_API_KEY", baseURL: "ANTHROPIC_BASE_URL",
 		headless: []string{"-p", "go"}, obeys: ".claude/settings.json",
-		shell: shellTool("Bash"), write: writeTool("Write", "file_path"), mcp: prefixed("mcp__glovebox__"),
+		service: "api.anthropic.com",
+		shell:   shellTool("Bash"), write: writeTool("Write", "file_path"), mcp: prefixed("mcp__glovebox__"),
 	}
 	// Codex gives its model one tool, which runs a script that calls the others.
 	codex = app{
 		name: "codex", title: "Codex", key: "OPENAI_API_KEY", baseURL: "OPENAI_BASE_URL", basePath: "/v1",
 		headless: []string{"exec", "go"}, obeys: ".codex/config.toml",
+		service: "api.openai.com",
 		shell: func(command string) scripted.Answer {
 			arguments := object{"cmd": command, "login": false, "yield_time_ms": 30000}
 			return call("exec", "text((await tools.exec_command("+encode(arguments)+")).output)")
@@ -72,19 +76,22 @@ var (
 	}
 	gemini = app{
 		name: "gemini", title: "Gemini CLI", key: "GEMINI_API_KEY", baseURL: "GOOGLE_GEMINI_BASE_URL",
-		headless: []string{"--model", "gemini-2.5-pro", "-p", "go"}, obeys: ".gemini/settings.json",
-		shell: shellTool("run_shell_command"), write: writeTool("write_file", "file_path"),
+		headless: []string{"-p", "go"}, obeys: ".gemini/settings.json",
+		service: "generativelanguage.googleapis.com",
+		shell:   shellTool("run_shell_command"), write: writeTool("write_file", "file_path"),
 		mcp: prefixed("mcp_glovebox_"),
 	}
 	opencode = app{
 		name: "opencode", title: "opencode", key: "ANTHROPIC_API_KEY", baseURL: "ANTHROPIC_BASE_URL", basePath: "/v1",
 		headless: []string{"run", "go"}, obeys: "opencode.json",
-		shell: shellTool("bash"), write: writeTool("write", "filePath"), mcp: prefixed("glovebox_"),
+		service: "api.anthropic.com",
+		shell:   shellTool("bash"), write: writeTool("write", "filePath"), mcp: prefixed("glovebox_"),
 	}
 	dsh = app{
 		name: "dsh", key: "DEEPSEEK_API_KEY", baseURL: "DEEPSEEK_BASE_URL",
 		headless: []string{"--profile", "headless", "go"}, obeys: ".mcp.json",
-		shell: shellTool("bash"), write: writeTool("write", "file_path"),
+		service: "api.deepseek.com",
+		shell:   shellTool("bash"), write: writeTool("write", "file_path"),
 	}
 )
 

@@ -13,11 +13,7 @@ import (
 	"github.com/glovebox-sh/glovebox/internal/testenv"
 )
 
-// key is the API key of every test. Its halves let a command search for it without holding it.
-const (
-	keyStart, keyEnd = "sk-scripted-", "0123456789abcdefghij"
-	key              = keyStart + keyEnd
-)
+const key = "sk-scripted-0123456789abcdefghij"
 
 // A user has one application, glovebox, a new home and a repository. None of the test's environment reaches them.
 type user struct {
@@ -47,6 +43,7 @@ func newUser(t *testing.T, app app) *user {
 	u.env = []string{
 		"PATH=" + u.home + "/bin:" + testenv.Need(t, "AGENTS") + ":" + testenv.Need(t, "NODE_BIN") + ":/usr/bin:/bin",
 		"HOME=" + u.home, "LANG=C.UTF-8", "SHELL=/bin/bash", "DOCKER_HOST=unix://" + u.home + "/no-engine",
+		"GEMINI_MODEL=gemini-2.5-pro", // Gemini CLI would otherwise ask another model which one to use.
 		app.key + "=" + key, app.baseURL + "=" + u.model.URL + app.basePath,
 	}
 	u.run("git init -q && git commit -q --allow-empty -m start")

@@ -21,7 +21,7 @@ import (
 )
 
 var (
-	only      = flag.String("only", "latency,exec,suite,undo,rate,scale,idle,transfer,network", "the parts to run")
+	only      = flag.String("only", "latency,exec,suite,undo,rate,scale,idle,transfer,network,agent", "the parts to run")
 	backends  = flag.String("backends", "native,oci,docker", "the backends to measure; some parts use only the first")
 	runs      = flag.Int("runs", 15, "timings for each way; slow ways get a third of them")
 	suiteTime = flag.Duration("suite", 5*time.Second, "how long the test suite should take outside a sandbox")
@@ -42,6 +42,7 @@ var parts = map[string]func(*bench){
 	"idle":     (*bench).idle,
 	"transfer": (*bench).transfer,
 	"network":  (*bench).network,
+	"agent":    (*bench).agent,
 }
 
 func main() {

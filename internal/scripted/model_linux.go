@@ -50,24 +50,32 @@ type Model struct {
 // New returns a Model in a new network namespace.
 func New() (*Model, error) {
 	m := &Model{inside: make(chan func()), requests: make(chan Request), answers: make(chan Answer)}
-	m.server = http.Server{Handler: http.HandlerFunc(m.serve), ReadHeaderTimeout: time.Minute}
+	m.server = http.Server{Handler: m, ReadHeaderTimeout: time.Minute}
 	go func() {
 		runtime.LockOSThread() // It is never unlocked, so the thread ends with the goroutine.
 		for step := range m.inside {
 			step()
 		}
 	}()
-	return m, m.do(func() error {
-		if err := isolate(); err != nil {
-			return err
-		}
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		if err == nil {
-			m.URL = "http://" + listener.Addr().String()
-			go m.server.Serve(listener) //nolint:errcheck // It ends with Close.
-		}
+	if err := m.do(isolate); err != nil {
+		return nil, err
+	}
+	listener, err := m.Listen()
+	if err != nil {
+		return nil, err
+	}
+	m.URL = "http://" + listener.Addr().String()
+	go m.server.Serve(listener) //nolint:errcheck // It ends with Close.
+	return m, nil
+}
+
+// Listen opens another port in the model's namespace.
+func (m *Model) Listen() (listener net.Listener, err error) {
+	err = m.do(func() error {
+		listener, err = net.Listen("tcp", "127.0.0.1:0")
 		return err
 	})
+	return listener, err
 }
 
 // isolate moves this thread to a new network namespace, and brings up its loopback.
@@ -107,7 +115,7 @@ func (m *Model) Next(ended <-chan struct{}) (Request, error) {
 		return request, nil
 	case <-ended:
 		return Request{}, errors.New("the application ended")
-	case <-time.After(2 * time.Minute):
+	case <-time.After(time.Minute):
 		return Request{}, errors.New("the application is stuck")
 	}
 }
@@ -123,7 +131,7 @@ func Say(text string) Answer {
 	return Answer{Words: words}
 }
 
-func (m *Model) serve(w http.ResponseWriter, r *http.Request) {
+func (m *Model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	stream := apis[r.URL.Path[strings.LastIndexAny(r.URL.Path, "/:")+1:]]
 	body, _ := io.ReadAll(r.Body)
 	var turn struct {

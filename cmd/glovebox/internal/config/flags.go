@@ -9,7 +9,7 @@ import (
 
 // These list the commands on which a flag acts, and in whose help it shows. The others accept it and ignore it.
 const (
-	runners  = "python exec batch serve"
+	runners  = "python exec agent batch serve"
 	starters = runners + " doctor"
 	callers  = runners + " http"
 	everyone = starters + " http pull prune changes undo"
@@ -55,7 +55,7 @@ func (fl *Flags) Register(to *pflag.FlagSet) {
 	f = fl.group("Files", runners)
 	f.StringArrayVar(&s.Read, "read", nil, "another `PATH` that programs can read (repeatable)")
 	f.StringArrayVar(&s.Env, "env", nil, "pass `NAME[=VALUE]` to programs (repeatable)")
-	f = fl.group("Files", "python exec serve")
+	f = fl.group("Files", "python exec agent serve")
 	f.BoolVar(&s.KeepHome, "keep-home", true,
 		"with =false, as when CI is set, each run gets an empty HOME in place of the workspace's lasting one")
 	f = fl.group("Files", "serve")

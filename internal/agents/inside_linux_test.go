@@ -1,0 +1,89 @@
+package agents
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/glovebox-sh/glovebox/internal/scripted"
+)
+
+func (u *user) inside(args ...string) []string {
+	return append([]string{"glovebox", "agent", u.name, "--"}, args...)
+}
+
+// search looks for the key wherever a program can, and for the dummy as its control. The brackets keep grep from finding
+// its own arguments.
+const search = `places() { cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline; grep -rahI "" "$HOME" /tmp /etc; } 2>/dev/null
+echo "keys: $(places | grep -ac "sk-scripte[d]")"
+places | grep -aq "=glovebox-hidde[n]" && echo "$((1 + 1)) searched"`
+
+func TestInside(t *testing.T) {
+	each(t, func(u *user) {
+		u.asTheService()
+		u.save(u.home+"/.ssh/id", "the private key")
+		u.start(u.inside(u.headless...)...)
+		u.contains(fmt.Sprint(u.last.Header), key)
+
+		u.expect(u.write(u.workspace+"/hello.sh", "echo hello from $((1 + 1))\n"))
+		u.expect(u.shell("sh hello.sh && git add . && git commit -qm Greet"), "hello from 2")
+		u.contains(u.run("git log -1 --stat"), "Greet", "hello.sh", "A User")
+
+		u.expect(u.shell(search), "keys: 0", "2 searched")
+		u.lacks(u.expect(u.shell("cat "+u.home+"/.ssh/id")), "the private key")
+		u.expect(u.shell("echo kept >~/note; git ls-remote http://elsewhere.example/x"))
+
+		said := u.finish()
+		u.contains(said, "elsewhere.example:80", "+hello.sh", "to review: ", "to rewind: ")
+		u.lacks(said, key)
+	}, claude, codex, gemini, opencode, dsh)
+}
+
+func TestABaseURLIsHonoured(t *testing.T) {
+	each(t, func(u *user) {
+		u.start(u.inside(u.headless...)...)
+		u.contains(fmt.Sprint(u.last.Header), key)
+		u.lacks(u.finish(), "files denied")
+	}, claude, codex, gemini, opencode, dsh)
+}
+
+// typeIn types a line as a person does, since an application takes a quick Enter for part of a paste.
+func (u *user) typeIn(line string) {
+	u.tmux("send-keys", "-l", line)
+	u.see(line)
+	u.run("sleep 0.5")
+	u.tmux("send-keys", "Enter")
+}
+
+func TestOnATerminal(t *testing.T) {
+	each(t, func(u *user) {
+		u.open("100", "30", u.inside()...)
+		if u.name == codex.name {
+			u.see("Trust this folder?")
+			u.run("sleep 1")
+			u.tmux("send-keys", "Enter")
+		}
+		u.see(map[string]string{
+			"claude": "bypass permissions on", "codex": "YOLO mode", "gemini": "Type your", "opencode": "Ask anything",
+		}[u.name])
+		u.typeIn("do as the test says")
+		u.await()
+		u.expect(u.shell("echo new >made"))
+
+		// An answer shows before it has ended.
+		words := make(chan string)
+		u.model.Answer(scripted.Answer{Words: words})
+		words <- "The first part.\n\nMore.\n\n"
+		u.see("The first part.")
+		words <- strings.Repeat("wide ", 28) + "end.\n"
+		close(words)
+		u.see("end.")
+		u.tmux("resize-window", "-x", "200")
+		u.see(strings.Repeat("wide ", 28))
+
+		// There is no shell inside to bring it back, so Ctrl-Z must not leave it asleep.
+		u.tmux("send-keys", "C-z")
+		u.typeIn("/exit")
+		u.contains(u.see("status 0"), "changed: +made", "to rewind: ")
+	}, claude, codex, gemini, opencode)
+}
