@@ -29,7 +29,6 @@ var replTool = tool{
 		return s.runner(
 			"Run Python in an interpreter that keeps its variables and /tmp between calls, like a notebook:",
 			"load data once, then ask it questions. A last expression's value is shown, and await works.",
-			"Imports stay as first loaded, so reset after editing a module.",
 			"A timeout keeps the variables; the result says if they are ever lost.",
 			s.sharedSurroundings())
 	},
@@ -85,16 +84,16 @@ func (c *invocation) repl(ctx context.Context, args ReplArgs) (*Result, error) {
 		return nil, err
 	}
 	c.record.SetSource(given.text)
-	seat, err := c.session.interpreters.Take(ctx, c.owner(), given.name)
+	slot, err := c.session.interpreters.Acquire(ctx, c.owner(), given.name)
 	if err != nil {
 		return nil, err
 	}
-	defer seat.Leave()
+	defer slot.Release()
 
 	if mode, _, err := c.session.mode(c.Scope); err == nil {
-		c.session.interpreters.Follow(c.owner(), mode, c.Scope.workspace())
+		c.session.interpreters.EndOutside(c.owner(), mode, c.Scope.workspace())
 	}
-	it := seat.Wake()
+	it := slot.Resume()
 	if it != nil && it.Ended() == nil && !given.reset {
 		given.packages = packages.Merge(it.Packages, given.packages)
 		ready, err := c.prepareNext(ctx, it, given.request)
@@ -106,27 +105,27 @@ func (c *invocation) repl(ctx context.Context, args ReplArgs) (*Result, error) {
 			return answer, err
 		}
 	}
-	return c.startInterpreter(ctx, seat, it, given)
+	return c.startInterpreter(ctx, slot, it, given)
 }
 
-// startInterpreter runs a cell in a new interpreter. earlier is the seat's last one, if it has had any.
+// startInterpreter runs a cell in a new interpreter. earlier is the slot's last one, if it has had any.
 func (c *invocation) startInterpreter(
-	ctx context.Context, seat *interpreters.Seat, earlier *interpreters.Interpreter, given cell,
+	ctx context.Context, slot *interpreters.Slot, earlier *interpreters.Interpreter, given cell,
 ) (*Result, error) {
 	plan, err := c.plan(given.request)
 	if err != nil {
 		return nil, err
 	}
-	news := fmt.Sprintf("repl %s: this call started a new interpreter", given.name)
-	var between interpreters.Between
+	note := fmt.Sprintf("repl %s: this call started a new interpreter", given.name)
+	var pending interpreters.Pending
 	if earlier != nil {
 		earlier.Stop(errors.New("it was reset"))
-		news += fmt.Sprintf("; the earlier variables are gone, because %v", earlier.Ended())
-		between = interpreters.Between{Denials: earlier.Between.Denials, Notes: earlier.Between.Notes}
-		earlier.Between.Denials, earlier.Between.Notes = nil, nil
+		note += fmt.Sprintf("; the earlier variables are gone, because %v", earlier.Ended())
+		pending = interpreters.Pending{Denials: earlier.Pending.Denials, Notes: earlier.Pending.Notes}
+		earlier.Pending.Denials, earlier.Pending.Notes = nil, nil
 	}
 	var ready prepared
-	if err = seat.Reserve(); err == nil {
+	if err = slot.Reserve(); err == nil {
 		ready, err = c.prepare(ctx, plan)
 	}
 	if err != nil && earlier != nil {
@@ -136,11 +135,11 @@ func (c *invocation) startInterpreter(
 	}
 
 	s := c.session
-	it := seat.Start(s.life, interpreters.Config{
-		Box: ready.box, Workspace: c.Scope.workspace(), Release: ready.release, Pause: c.pause,
+	it := slot.Start(s.life, interpreters.Config{
+		Box: ready.box, Workspace: c.Scope.workspace(), Release: ready.release, Idle: c.idle,
 	})
 	context.AfterFunc(c.stopped, func() { it.End(context.Cause(c.stopped)) })
-	it.Between, ready.notes = between, slices.Insert(ready.notes, 0, news)
+	it.Pending, ready.notes = pending, slices.Insert(ready.notes, 0, note)
 	return c.runCell(ctx, it, ready, given, result.Interpreter{Name: given.name, Fresh: true})
 }
 
@@ -153,21 +152,21 @@ func (c *invocation) runCell(
 	var run *result.Run
 	var failure error
 	began := false
-	err := it.Turn(func(life context.Context) (result.Ending, sandbox.Exit, error) {
+	err := it.Use(func(lifetime context.Context) (result.Ending, sandbox.Exit, error) {
 		began = true
-		between := it.Between
+		pending := it.Pending
 		capture := c.captureFor(it)
 		defer capture.Close()
 		program := ready.program
-		program.Stdout, program.Stderr, program.Life = capture.Stdout, capture.Stderr, life
-		ready.notes, ready.release = slices.Concat(ready.notes, between.Notes), func() {}
+		program.Stdout, program.Stderr, program.Life = capture.Stdout, capture.Stderr, lifetime
+		ready.notes, ready.release = slices.Concat(ready.notes, pending.Notes), func() {}
 		end, exit, err := c.execute(ctx, ready, program)
-		it.Between.Output.Stdout, failure = nil, err
+		it.Pending.Output.Stdout, failure = nil, err
 		if exit.Conflict != "" {
 			it.End(fmt.Errorf("it had to restart for another version of %s", exit.Conflict))
 		} else if err == nil {
-			it.Between, it.Packages = interpreters.Between{}, given.packages
-			end.Denials = slices.Concat(between.Denials, end.Denials)
+			it.Pending, it.Packages = interpreters.Pending{}, given.packages
+			end.Denials = slices.Concat(pending.Denials, end.Denials)
 			end.Sandbox.Denied = len(end.Denials) > 0
 			run = newRun(end, ready, capture)
 		}

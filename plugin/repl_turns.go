@@ -29,27 +29,27 @@ func (c *invocation) prepareNext(ctx context.Context, it *interpreters.Interpret
 
 // captureFor returns where the output of an interpreter's next cell goes, after any that has come since the last.
 func (c *invocation) captureFor(it *interpreters.Interpreter) outputs.Capture {
-	if it.Between.Output.Stdout == nil {
-		it.Between.Output = c.session.outputs.NewCapture(it.Box.View.Owner)
+	if it.Pending.Output.Stdout == nil {
+		it.Pending.Output = c.session.outputs.NewCapture(it.Box.View.Owner)
 	}
-	return it.Between.Output
+	return it.Pending.Output
 }
 
-// pause follows an interpreter between two calls, as a run of its own: a thread or a child is held to the same limits,
+// idle follows an interpreter between two calls, as a run of its own: a thread or a child is held to the same limits,
 // journal and audit as a job. c is the call that started the interpreter.
-func (c *invocation) pause(ctx context.Context, it *interpreters.Interpreter) {
+func (c *invocation) idle(ctx context.Context, it *interpreters.Interpreter) {
 	s, box, runID := c.session, it.Box, newRunID()
 	from := c.Origin
-	from.ID = "" // A pause is not part of the request that started the interpreter.
+	from.ID = "" // Idle time is not part of the request that started the interpreter.
 	record := s.audit.NewRecord(from, audit.Line{
 		Tool: c.Tool, RunID: runID, Mode: box.View.Mode, Backend: box.Info().Name,
 	})
 	var connected atomic.Bool
-	_ = it.Turn(func(life context.Context) (result.Ending, sandbox.Exit, error) {
+	_ = it.Use(func(lifetime context.Context) (result.Ending, sandbox.Exit, error) {
 		capture := c.captureFor(it)
 		exit, err := box.Exec(ctx, sandbox.Program{
 			Program: client.Program{Start: protocol.Start{Turn: protocol.Pause}, Stdout: capture.Stdout, Stderr: capture.Stderr},
-			Timeout: interpreters.IdleLife, Life: life, Tracker: c.track(box, runID, "between calls"),
+			Timeout: interpreters.IdleTimeout, Life: lifetime, Tracker: c.track(box, runID, "between calls"),
 			Observe: func(decision gate.Decision) {
 				connected.Store(true)
 				record.AddDecision(decision)
@@ -57,13 +57,13 @@ func (c *invocation) pause(ctx context.Context, it *interpreters.Interpreter) {
 		})
 		end := box.Explain(exit)
 		if end.TimedOut {
-			it.End(fmt.Errorf("it was idle for %.0f minutes", interpreters.IdleLife.Minutes()))
+			it.End(fmt.Errorf("it was idle for %.0f minutes", interpreters.IdleTimeout.Minutes()))
 		}
-		it.Between.Denials = append(it.Between.Denials, end.Denials...)
+		it.Pending.Denials = append(it.Pending.Denials, end.Denials...)
 		if end.ChangesMarker != "" {
-			it.Between.Notes = append(it.Between.Notes, "between calls, "+strings.Trim(end.ChangesMarker, "[]"))
+			it.Pending.Notes = append(it.Pending.Notes, "between calls, "+strings.Trim(end.ChangesMarker, "[]"))
 		}
-		// A pause in which nothing happened is not worth two lines.
+		// Idle time in which nothing happened is not worth two lines.
 		if connected.Load() || end.ChangesMarker != "" || end.Sandbox.Denied {
 			outcome := audit.OutcomeOf(end)
 			outcome.Status = "between_calls"
@@ -79,7 +79,7 @@ func (s *Session) follow(scope *Scope) {
 		return
 	}
 	if mode, _, err := s.mode(scope); err == nil {
-		s.interpreters.Follow(scope.Owner, mode, scope.Workspace)
+		s.interpreters.EndOutside(scope.Owner, mode, scope.Workspace)
 	}
 }
 

@@ -10,6 +10,7 @@ import sys
 import gb_boot as boot
 import gb_link as link
 import gb_python
+import gb_workers
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -45,9 +46,57 @@ def adopt(request: boot.Message) -> str:
     return conflict
 
 
+def module_files() -> "list[tuple[str, str]]":
+    """Leaves out lazy modules, which a look would load."""
+    modules = [(name, vars(each)) for name, each in list(sys.modules.items()) if type(each) is type(sys)]
+    return [(name, names.get("__file__") or "") for name, names in modules]
+
+
+class Sources:
+    """Notices when a module's file changes after it was imported, which Python would pass over."""
+
+    def __init__(self) -> None:
+        self.stamps: dict[str, object] = {}
+        for _, file in module_files():  # Some may have been preloaded.
+            self.remember(file)
+        loader = gb_python.importlib.SourceFileLoader
+        get_stats = loader.path_stats
+
+        def path_stats(loader: object, path: str) -> object:
+            self.remember(path)
+            return get_stats(loader, path)
+
+        loader.path_stats = path_stats  # Each import and reload of a source file calls it.
+
+    def remember(self, path: str) -> None:
+        if path.endswith(".py") and "-packages" not in path and not path.startswith(os.path.dirname(os.__file__)):
+            self.stamps[path] = self.stamp(path)
+
+    def stamp(self, path: str) -> object:
+        try:
+            status = os.stat(path)
+        except OSError:
+            return None
+        return status.st_mtime_ns, status.st_size
+
+    def report_changes(self) -> None:
+        changed = [path for path, stamp in list(self.stamps.items()) if self.stamp(path) != stamp]
+        for path in changed:
+            self.remember(path)
+        if stale := changed and [name for name, file in module_files() if file in changed]:
+            link.report(
+                "note",
+                f"{', '.join(stale[:5])} changed on disk after being imported, and the old code is still in use; "
+                "call importlib.reload on it, or call again with reset: true",
+            )
+
+
 class Interpreter:
     def __init__(self, names: "dict[str, Any]") -> None:
         self.names = names
+        self.sources = Sources()
+        self.definitions = gb_workers.Definitions(names)
+        gb_python.ImportHooks().add("multiprocessing.spawn", self.definitions.share)
         self.pid = os.getpid()
         self.cells = 0
         # One loop serves every cell, so that a client or a task that one has made still works in the next.
@@ -65,6 +114,7 @@ class Interpreter:
             code = 0 if conflict else self.run(request.source.decode(errors="replace").removeprefix("\ufeff"))
             if os.getpid() != self.pid:
                 os._exit(code)  # The cell forked, and this is the child.
+            self.sources.report_changes()
             cpu, memory = used()
             link.report("done", code, cpu - cpu_before, memory, conflict)
             request = boot.Message()
@@ -103,6 +153,8 @@ class Interpreter:
         last = compile("None", name, "eval")
         if tree.body and isinstance(tree.body[-1], _ast.Expr) and not source.rstrip().endswith(";"):
             last = compile(_ast.Expression(tree.body.pop().value), name, "eval", AWAIT, dont_inherit=True)
+        futures = [each for each in tree.body if getattr(each, "module", "") == "__future__"]
+        self.definitions.trace(tree, name, futures)
         body = compile(tree, name, "exec", AWAIT, dont_inherit=True)
         if (body.co_flags | last.co_flags) & IS_COROUTINE:
             value = self.run_in_loop(body, last)

@@ -13,10 +13,10 @@ import (
 )
 
 const (
-	// IdleLife is how long an interpreter waits for its next call.
-	IdleLife = 30 * time.Minute
-	// pauseDelay spares calls that follow each other closely the cost of a pause between them.
-	pauseDelay = 20 * time.Millisecond
+	// IdleTimeout is how long an interpreter waits for its next call.
+	IdleTimeout = 30 * time.Minute
+	// idleDelay spares calls that follow each other closely the cost of idling between them.
+	idleDelay = 20 * time.Millisecond
 )
 
 // A Config is what an Interpreter is made of.
@@ -26,38 +26,38 @@ type Config struct {
 	Workspace string
 	// Release frees Box.
 	Release func()
-	// Pause carries what the interpreter does between two calls, until ctx ends. It takes a Turn.
-	Pause func(ctx context.Context, it *Interpreter)
+	// Idle follows what the interpreter does between two calls, until ctx ends. It calls Use.
+	Idle func(ctx context.Context, it *Interpreter)
 }
 
-// An Interpreter is a sandbox that takes one turn after another. But for End and Ended, only the holder of its Seat, or
-// its Pause, may use it.
+// An Interpreter is a sandbox that runs one cell after another. Anyone may call End and Ended; the rest is for the
+// holder of its Slot, and for Idle.
 type Interpreter struct {
 	Config
 	// End ends it, for a reason that follows "because". The first reason is kept.
 	End context.CancelCauseFunc
 	// Packages are all that its calls have asked for.
 	Packages []string
-	// Between is what the next call must tell of the pause before it.
-	Between Between
+	// Pending is what the next call must report of the idle time before it.
+	Pending Pending
 
-	life   context.Context
-	inTurn sync.Mutex
-	freed  chan struct{}
-	// wake ends the rest that is under way, and waits for that.
-	wake func()
+	lifetime context.Context
+	inUse    sync.Mutex
+	freed    chan struct{}
+	// stopIdling cancels Idle, and waits for it to return.
+	stopIdling func()
 }
 
-// Between is what threads and child processes did between two calls.
-type Between struct {
-	// Output has no streams until there has been a pause.
+// Pending is what threads and child processes did between two calls.
+type Pending struct {
+	// Output has no streams until the interpreter has been idle.
 	Output  outputs.Capture
 	Denials []result.Denial
 	Notes   []string
 }
 
 // Ended returns why the interpreter has ended, or nil if it is alive.
-func (it *Interpreter) Ended() error { return context.Cause(it.life) }
+func (it *Interpreter) Ended() error { return context.Cause(it.lifetime) }
 
 // Stop ends the interpreter, and waits until it has given its place back.
 func (it *Interpreter) Stop(reason error) {
@@ -65,15 +65,15 @@ func (it *Interpreter) Stop(reason error) {
 	<-it.freed
 }
 
-// Turn keeps the sandbox from being freed while run uses it, and ends the interpreter if it did not survive. run is
-// given the context whose end must kill it. A turn that comes too late does not run.
-func (it *Interpreter) Turn(run func(life context.Context) (result.Ending, sandbox.Exit, error)) error {
-	it.inTurn.Lock()
-	defer it.inTurn.Unlock()
+// Use keeps the sandbox from being freed while run uses it, and ends the interpreter if it did not survive. run is
+// given the context whose end must kill it. If it has ended already, run is not called.
+func (it *Interpreter) Use(run func(lifetime context.Context) (result.Ending, sandbox.Exit, error)) error {
+	it.inUse.Lock()
+	defer it.inUse.Unlock()
 	if err := it.Ended(); err != nil {
 		return err
 	}
-	end, exit, err := run(it.life)
+	end, exit, err := run(it.lifetime)
 	if err != nil {
 		it.End(errors.New("its sandbox failed"))
 	} else if !exit.Alive {
@@ -94,12 +94,12 @@ func causeOfDeath(end result.Ending) error {
 	return fmt.Errorf("it exited with %d", *end.ExitCode)
 }
 
-// rest has the interpreter pause until it is woken.
-func (it *Interpreter) rest() {
-	it.wake()
-	ctx, stop := context.WithCancel(it.life)
+// idle runs Idle in the background, until stopIdling is called.
+func (it *Interpreter) idle() {
+	it.stopIdling()
+	ctx, stop := context.WithCancel(it.lifetime)
 	done := make(chan struct{})
-	it.wake = func() {
+	it.stopIdling = func() {
 		stop()
 		<-done
 	}
@@ -107,19 +107,19 @@ func (it *Interpreter) rest() {
 		defer close(done)
 		select {
 		case <-ctx.Done():
-		case <-time.After(pauseDelay):
-			it.Pause(ctx, it)
+		case <-time.After(idleDelay):
+			it.Idle(ctx, it)
 		}
 	}()
 }
 
 func (it *Interpreter) freeOnceEnded() {
-	<-it.life.Done()
-	it.inTurn.Lock()
-	defer it.inTurn.Unlock()
+	<-it.lifetime.Done()
+	it.inUse.Lock()
+	defer it.inUse.Unlock()
 	it.Release()
-	if it.Between.Output.Stdout != nil {
-		it.Between.Output.Close()
+	if it.Pending.Output.Stdout != nil {
+		it.Pending.Output.Close()
 	}
 	close(it.freed)
 }

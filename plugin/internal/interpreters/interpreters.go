@@ -1,4 +1,4 @@
-// Package interpreters keeps a session's lasting Python interpreters: which there are, whose turn it is at each, and
+// Package interpreters keeps a session's lasting Python interpreters: which there are, which call holds each, and
 // why one has ended.
 package interpreters
 
@@ -27,14 +27,14 @@ const (
 // use.
 type Registry struct {
 	mu    sync.Mutex
-	seats map[key]*Seat
+	slots map[key]*Slot
 	alive sync.WaitGroup
 }
 
 type key struct{ owner, name string }
 
-// A Seat is the place of the interpreter of one name. One call holds it at a time.
-type Seat struct {
+// A Slot is the place of the interpreter of one name. One call holds it at a time.
+type Slot struct {
 	key
 	registry *Registry
 	queue    *semaphore.Weighted
@@ -44,14 +44,14 @@ type Seat struct {
 	current  *Interpreter
 }
 
-// Take waits behind the earlier calls to the same interpreter. The Seat must be left.
-func (r *Registry) Take(ctx context.Context, owner, name string) (*Seat, error) {
-	seat := r.seat(key{owner, name})
-	if err := seat.queue.Acquire(ctx, 1); err != nil {
-		r.change(func() { seat.callers-- })
+// Acquire waits behind the earlier calls to the same interpreter. The Slot must be released.
+func (r *Registry) Acquire(ctx context.Context, owner, name string) (*Slot, error) {
+	slot := r.slot(key{owner, name})
+	if err := slot.queue.Acquire(ctx, 1); err != nil {
+		r.change(func() { slot.callers-- })
 		return nil, err
 	}
-	return seat, nil
+	return slot, nil
 }
 
 func (r *Registry) change(edit func()) {
@@ -60,49 +60,49 @@ func (r *Registry) change(edit func()) {
 	edit()
 }
 
-func (r *Registry) seat(k key) *Seat {
+func (r *Registry) slot(k key) *Slot {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.seats == nil {
-		r.seats = map[key]*Seat{}
+	if r.slots == nil {
+		r.slots = map[key]*Slot{}
 	}
-	if r.seats[k] == nil {
-		if len(r.seats) >= maxRemembered {
-			maps.DeleteFunc(r.seats, func(_ key, seat *Seat) bool { return seat.callers == 0 && !seat.occupied() })
+	if r.slots[k] == nil {
+		if len(r.slots) >= maxRemembered {
+			maps.DeleteFunc(r.slots, func(_ key, slot *Slot) bool { return slot.callers == 0 && !slot.running() })
 		}
-		r.seats[k] = &Seat{key: k, registry: r, queue: semaphore.NewWeighted(1)}
+		r.slots[k] = &Slot{key: k, registry: r, queue: semaphore.NewWeighted(1)}
 	}
-	r.seats[k].callers++
-	return r.seats[k]
+	r.slots[k].callers++
+	return r.slots[k]
 }
 
-func (s *Seat) occupied() bool { return s.starting || s.current != nil && s.current.Ended() == nil }
+func (s *Slot) running() bool { return s.starting || s.current != nil && s.current.Ended() == nil }
 
-// Leave lets the interpreter rest, and the next call have the seat.
-func (s *Seat) Leave() {
+// Release lets the interpreter idle, and the next call have the slot.
+func (s *Slot) Release() {
 	if s.current != nil {
-		s.current.rest()
+		s.current.idle()
 	}
 	s.registry.change(func() { s.callers, s.starting = s.callers-1, false })
 	s.queue.Release(1)
 }
 
-// Wake returns the seat's last interpreter, which may have ended, or nil if it has had none.
-func (s *Seat) Wake() *Interpreter {
+// Resume stops the slot's interpreter idling, and returns it. It may have ended, and is nil if there has been none.
+func (s *Slot) Resume() *Interpreter {
 	if s.current != nil {
-		s.current.wake()
+		s.current.stopIdling()
 	}
 	return s.current
 }
 
 // Reserve takes a place under the limit for an interpreter that is about to be started.
-func (s *Seat) Reserve() error {
+func (s *Slot) Reserve() error {
 	r := s.registry
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	var names []string
-	for _, other := range r.seats {
-		if other != s && other.owner == s.owner && other.occupied() {
+	for _, other := range r.slots {
+		if other != s && other.owner == s.owner && other.running() {
 			names = append(names, other.name)
 		}
 	}
@@ -114,22 +114,22 @@ func (s *Seat) Reserve() error {
 	return nil
 }
 
-// Start puts a new interpreter in the seat. It lasts until it is ended or life is.
-func (s *Seat) Start(life context.Context, config Config) *Interpreter {
-	it := &Interpreter{Config: config, freed: make(chan struct{}), wake: func() {}}
-	it.life, it.End = context.WithCancelCause(life)
+// Start puts a new interpreter in the slot. It lasts until it is ended or lifetime is.
+func (s *Slot) Start(lifetime context.Context, config Config) *Interpreter {
+	it := &Interpreter{Config: config, freed: make(chan struct{}), stopIdling: func() {}}
+	it.lifetime, it.End = context.WithCancelCause(lifetime)
 	s.registry.change(func() { s.current = it })
 	s.registry.alive.Go(it.freeOnceEnded)
 	return it
 }
 
-// Follow ends those of an owner's interpreters that were started in another mode or workspace.
-func (r *Registry) Follow(owner string, mode policy.Mode, workspace string) {
+// EndOutside ends those of an owner's interpreters that were started in another mode or workspace.
+func (r *Registry) EndOutside(owner string, mode policy.Mode, workspace string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, seat := range r.seats {
-		switch it := seat.current; {
-		case it == nil || seat.owner != owner:
+	for _, slot := range r.slots {
+		switch it := slot.current; {
+		case it == nil || slot.owner != owner:
 		case it.Box.View.Mode != mode:
 			it.End(fmt.Errorf("the mode changed from %s to %s", it.Box.View.Mode, mode))
 		case it.Workspace != workspace:
@@ -138,5 +138,5 @@ func (r *Registry) Follow(owner string, mode policy.Mode, workspace string) {
 	}
 }
 
-// Close waits until every interpreter, whose life must have ended, has released its sandbox.
+// Close waits until every interpreter, whose lifetime must have ended, has released its sandbox.
 func (r *Registry) Close() { r.alive.Wait() }
