@@ -6,11 +6,8 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"regexp"
 	"runtime"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -18,9 +15,7 @@ import (
 
 	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/agent"
 	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/config"
-	"github.com/glovebox-sh/glovebox/internal/hostpath"
 	"github.com/glovebox-sh/glovebox/internal/inert"
-	"github.com/glovebox-sh/glovebox/internal/toolchain"
 	"github.com/glovebox-sh/glovebox/plugin"
 	"github.com/glovebox-sh/glovebox/policy"
 )
@@ -71,11 +66,11 @@ func runAgent(s *config.Settings, preset *agent.Preset, console *plugin.Console,
 		return errors.New("an agent needs a sandbox that can reach its model; " +
 			"pass --mode workspace-write and --program-net")
 	}
-	program, err := findAgent(s, preset)
-	if err != nil {
-		return err
+	// The user's own installation is on the host, so only a container that they asked for is used.
+	if s.Listen = ""; mayUseHost(s) && runtime.GOOS == "linux" {
+		s.Backend = "native"
 	}
-	argv, err := preset.Apply(s, program, args, login)
+	argv, err := preset.Apply(s, args, login)
 	if err != nil {
 		return err
 	}
@@ -104,32 +99,6 @@ type withoutSuspend struct{ io.Reader }
 func (w withoutSuspend) Read(p []byte) (int, error) {
 	n, err := w.Reader.Read(p)
 	return copy(p, suspendKey.ReplaceAll(p[:n], nil)), err
-}
-
-// findAgent returns what starts the application. Unless a container was asked for, that is the user's own
-// installation, which it makes readable.
-func findAgent(s *config.Settings, preset *agent.Preset) (string, error) {
-	if s.Listen = ""; !mayUseHost(s) || runtime.GOOS != "linux" {
-		return preset.Name, nil
-	}
-	s.Backend = "native"
-	path, err := exec.LookPath(preset.Name)
-	if err != nil {
-		return "", fmt.Errorf("%s is not on PATH; install %s with npm install -g %s",
-			preset.Name, preset.Title, preset.Package)
-	}
-	// Where programs can write, a link may have been made to lead to anything, so it must not decide what they see.
-	links, real, _ := hostpath.Trace(path)
-	for _, folder := range slices.Concat(s.Write, []string{cmp.Or(s.Workspace, ".")}) {
-		folder, _ = filepath.Abs(folder)
-		_, folder, _ = hostpath.Trace(folder)
-		isWritable := func(link hostpath.Link) bool { return hostpath.Within(folder, link.Path) }
-		if hostpath.Within(folder, real) || slices.ContainsFunc(links, isWritable) {
-			return path, nil
-		}
-	}
-	s.Read = append(s.Read, toolchain.Installation(path)...)
-	return real, nil
 }
 
 // summarizeAgent tells a person in a few lines what was denied, what changed, and how to review and rewind that.

@@ -2,7 +2,6 @@ package agents
 
 import (
 	"fmt"
-	"strings"
 	"testing"
 
 	"github.com/glovebox-sh/glovebox/internal/scripted"
@@ -75,11 +74,13 @@ func TestOnATerminal(t *testing.T) {
 		u.model.Answer(scripted.Answer{Words: words})
 		words <- "The first part.\n\nMore.\n\n"
 		u.see("The first part.")
-		words <- strings.Repeat("wide ", 28) + "end.\n"
+		const wide = "This one sentence is too long for the window as it was opened, so it stands on a single line " +
+			"only after a resize."
+		words <- wide + "\n"
 		close(words)
-		u.see("end.")
+		u.see("resize.")
 		u.tmux("resize-window", "-x", "200")
-		u.see(strings.Repeat("wide ", 28))
+		u.see(wide)
 
 		// There is no shell inside to bring it back, so Ctrl-Z must not leave it asleep.
 		u.tmux("send-keys", "C-z")

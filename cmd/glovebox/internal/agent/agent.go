@@ -9,6 +9,7 @@ import (
 	"maps"
 	"net/url"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -51,6 +52,8 @@ type Preset struct {
 }
 
 type api struct {
+	// Versions, if set, is a regular expression for the versions of the application that can use it.
+	Versions string
 	// Key and BaseURL name variables. Header carries the key, and is by default Authorization.
 	Key, Header string
 	BaseURL     string `toml:"base_url"`
@@ -71,9 +74,13 @@ func Load(name string) (*Preset, error) {
 	return p, toml.NewDecoder(strings.NewReader(p.Text)).DisallowUnknownFields().Decode(p)
 }
 
-// Apply adds the application's needs to s, and returns the command that runs program, which is the application, with
-// the user's args. With login it gets no key, and may reach the hosts at which it logs in.
-func (p *Preset) Apply(s *config.Settings, program string, args []string, login bool) ([]string, error) {
+// Apply adds the application's needs to s, and returns the command that runs it with the user's args.
+// With login it gets no key, and may reach the hosts at which it logs in.
+func (p *Preset) Apply(s *config.Settings, args []string, login bool) ([]string, error) {
+	program, version, err := p.find(s)
+	if err != nil {
+		return nil, err
+	}
 	s.HomeName = p.Name
 	// The defaults are for one program, and this is an agent with all that it starts.
 	s.Pids = cmp.Or(s.Pids, 4096)
@@ -93,13 +100,16 @@ func (p *Preset) Apply(s *config.Settings, program string, args []string, login 
 	}
 	var keys []string
 	for _, api := range p.API {
+		if !regexp.MustCompile(api.Versions).MatchString(version) {
+			continue
+		}
 		if keys = append(keys, api.Key); strings.TrimSpace(os.Getenv(api.Key)) != "" {
 			more, err := api.apply(s)
 			return p.command(program, slices.Concat(p.Args, more, args)), err
 		}
 	}
 	return nil, fmt.Errorf("%s has no way to log in; set %s, which stays outside the sandbox, or pass --login "+
-		"to use an account", p.Title, strings.Join(keys, " or "))
+		"to use an account", p.Title, strings.Join(slices.Compact(keys), " or "))
 }
 
 // apply has the gate add the key to the application's requests, and returns the arguments that send them there.
