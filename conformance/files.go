@@ -107,14 +107,10 @@ os.system("git status --porcelain && git add file && git commit -qm first && git
 			want = "?? file\nfirst,Test"
 		}
 		c.prints(code, want)
-		if !c.Mounts {
-			c.reported()
-			return
-		}
-		c.denied(`open(".git/hooks/pre-commit", "w")`, "git hooks")
-		c.denied(`open(".git/config", "a").write("[core]")`, "git hooks")
-		c.denied(`import os; open("new", "w").close(); os.replace("new", ".git/config")`, "git hooks")
-		c.denied(`import os; os.rename(".git", "moved")`, "git's hooks")
+		c.denied(`open(".git/hooks/pre-commit", "w")`, "protected")
+		c.denied(`open(".git/config", "a").write("[core]")`, "protected")
+		c.denied(`import os; open("new", "w").write("[core]\npager = x"); os.replace("new", ".git/config")`, "obeys it")
+		c.denied(`import os; os.rename(".git", "moved")`, "cannot be moved")
 		if c.read(".git/config") != config {
 			c.Fatal("the config changed")
 		}
@@ -122,16 +118,12 @@ os.system("git status --porcelain && git add file && git commit -qm first && git
 	"a repository made by one call is protected from the next": func(c *testCase) {
 		c.ok("pass")
 		c.repository()
-		if !c.Mounts {
-			c.reported()
-			return
-		}
-		c.denied(`open(".git/hooks/pre-commit", "w")`, "git hooks")
+		c.denied(`open(".git/hooks/pre-commit", "w")`, "protected")
 	},
 	"hidden paths cannot be read, replaced or deleted": func(c *testCase) {
-		c.write("conf/.env", "TOKEN=1")
+		c.write("conf/.env", "PORT=1")
 		c.write("keys/id", "KEY")
-		c.prints(`print(open("conf/.env").read(), open("keys/id").read())`, "TOKEN=1 KEY")
+		c.prints(`print(open("conf/.env").read(), open("keys/id").read())`, "PORT=1 KEY")
 		c.policy.Hide = []string{"conf/.env", "keys"}
 		if !c.Mounts {
 			c.refused("--hide")
@@ -151,7 +143,7 @@ refused(os.link, "conf/.env", "conf/link")
 refused(open, "keys/new", "w")
 refused(shutil.rmtree, "keys")
 refused(os.rename, "keys", "moved")`)
-		if c.read("conf/.env") != "TOKEN=1" || c.read("keys/id") != "KEY" {
+		if c.read("conf/.env") != "PORT=1" || c.read("keys/id") != "KEY" {
 			c.Fatal("a hidden file changed")
 		}
 	},

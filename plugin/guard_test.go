@@ -79,37 +79,13 @@ func (d *desk) repository(config string) {
 	}
 }
 
-func TestOverlappingRunsLeaveNoHook(t *testing.T) {
-	t.Parallel()
-	d := newDesk(t, nil)
-	d.repository("[core]\nhooksPath = .githooks\n")
-	const await = "import os, time\nwhile not os.path.exists('%s'): time.sleep(0.01)\n"
-	first := d.start("import os; os.mkdir('.githooks')\n" + strings.Replace(await, "%s", "first", 1))
-	d.awaitFile(".githooks")
-	// The pause outlasts the first run's last sweep.
-	second := d.start(strings.Replace(await, "%s", "second", 1) + "time.sleep(0.5); os.mkdir('.githooks')")
-	put(t, d.path("first"), "")
-	d.do("job_output", waiting(first))
-	put(t, d.path("second"), "")
-	r := d.do("job_output", waiting(second))
-	if _, err := os.Stat(d.path(".githooks")); err == nil || *r.ExitCode != 0 {
-		t.Errorf("%v: %s", err, r.Text)
-	}
-
-	d = newDesk(t, nil)
-	d.repository("[core]\nhooksPath = .githooks\n")
-	put(t, d.path(".githooks/mine"), "")
-	d.do("python", object{"code": "pass"})
-	d.awaitFile(".githooks/mine")
-}
-
 func TestABrokenGitConfigStopsOnlyWhatItMust(t *testing.T) {
 	t.Parallel()
 	d := newDesk(t, nil)
 	put(t, d.path("fixture/.git/config"), "[oops")
 	d.do("python", object{"code": "pass"})
 	d.repository("[oops")
-	if r := d.do("python", object{"code": "pass"}); !strings.Contains(r.Text, "not valid git config") {
+	if r := d.do("python", object{"code": touch}); *r.ExitCode != 0 {
 		t.Error(r.Text)
 	}
 	_, err := d.try(plugin.Call{Tool: "python", Scope: &plugin.Scope{Mode: policy.ReadOnly}}, object{"code": "pass"})

@@ -124,7 +124,7 @@ import os, threading, time, urllib.request
 def later():
     while not os.path.exists("go"):
         time.sleep(0.01)
-    os.mkdir(".githooks")
+    os.system("mkdir .githooks 2>/dev/null")
     open("made", "w").close()
     print("meanwhile")
     urllib.request.urlopen(%q)

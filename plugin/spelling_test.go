@@ -4,22 +4,16 @@ package plugin_test
 
 import (
 	"os"
-	"os/exec"
 	"strings"
 	"testing"
-
-	"github.com/glovebox-sh/glovebox/internal/testenv"
 )
 
-// A hard link gives git's config a second spelling, as a filesystem that ignores letter case would.
+// A hard link gives a secret a second spelling, as a filesystem that ignores letter case would.
 func TestIgnoredLetterCaseIsSaidOnce(t *testing.T) {
 	t.Parallel()
 	d := newDesk(t, nil)
-	if out, err := exec.Command(testenv.Tool(t, "git"), "init", d.path(".")).CombinedOutput(); err != nil {
-		t.Fatalf("%v: %s", err, out)
-	}
-	put(t, d.path(".GIT/keep"), "")
-	if err := os.Link(d.path(".git/config"), d.path(".GIT/CONFIG")); err != nil {
+	put(t, d.path(".env"), "KEY=1")
+	if err := os.Link(d.path(".env"), d.path(".ENV")); err != nil {
 		t.Fatal(err)
 	}
 	for _, first := range []bool{true, false} {

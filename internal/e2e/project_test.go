@@ -67,8 +67,8 @@ func TestHooksPathIsProtected(t *testing.T) {
 		const change = `open("tools/hooks/pre-commit", "a")`
 		c.python(change).succeeds()
 		u.host("git", "config", "core.hooksPath", "tools/hooks")
-		c.python(change).fails("git hooks and git config are protected")
-		c.python(`import os; os.rename("tools", "moved")`).fails("cannot be moved or removed")
+		c.python(change).fails("git on the host runs or obeys it")
+		c.python(`import os; os.rename("tools", "moved")`).fails("cannot be moved or replaced")
 		c.python(shell("git add .; git commit -qm hooks")).succeeds("checked")
 	})
 }

@@ -59,7 +59,8 @@ func newMountCheck(mounts []backend.Mount, workspace string) mountCheck {
 		index[m.Path] = i
 		path := outermost[i] + strings.Map(otherCase, m.Path[len(outermost[i]):])
 		if m.Access != backend.ReadWrite && path != m.Path {
-			if other, err := os.Lstat(path); err == nil && os.SameFile(info, other) {
+			covered, _ := os.Lstat(m.Path)
+			if other, err := os.Lstat(path); err == nil && os.SameFile(covered, other) {
 				c.aliases = append(c.aliases, alias{path, i})
 			}
 		}
@@ -124,7 +125,7 @@ func (c mountCheck) confirm(seen []protocol.File) (aliased bool, err error) {
 	for i, a := range c.aliases {
 		other, own := seen[len(c.mounts)+i], seen[a.mount]
 		distinct := other != (protocol.File{}) && (other.Device != own.Device || other.Inode != own.Inode)
-		if distinct && c.mounts[a.mount].Access == backend.Hidden || other.Writable {
+		if m := c.mounts[a.mount]; distinct && (m.Access == backend.Hidden || m.StandIn != "") || other.Writable {
 			return true, nil
 		}
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/internal/hostpath"
+	"github.com/glovebox-sh/glovebox/internal/inert"
 	"github.com/glovebox-sh/glovebox/internal/interior"
 	"github.com/glovebox-sh/glovebox/plugin/internal/gate"
 	"github.com/glovebox-sh/glovebox/plugin/internal/result"
@@ -22,12 +23,15 @@ const maxDenials = 20
 func (s *Sandbox) fileDenials(exit Exit) (denials []result.Denial) {
 	add := func(path, reason string) {
 		denial := result.Denial{Kind: result.FileDenial, Target: path, Reason: reason}
-		if !slices.Contains(denials, denial) {
+		if !slices.ContainsFunc(denials, func(old result.Denial) bool { return old.Target == path }) {
 			denials = append(denials, denial)
 		}
 	}
+	for _, denial := range exit.denied {
+		add(denial.Path, inert.LineOf(denial.Reason, result.MaxNote))
+	}
 	for _, fault := range slices.Concat(exit.Faults, s.refusedWrites(exit)) {
-		if len(denials) == maxDenials {
+		if len(denials) >= maxDenials {
 			break
 		}
 		for _, at := range fault.Paths {
@@ -37,9 +41,6 @@ func (s *Sandbox) fileDenials(exit Exit) (denials []result.Denial) {
 				break
 			}
 		}
-	}
-	for _, aside := range exit.setAside[:min(len(exit.setAside), maxDenials)] {
-		add(aside.Path, aside.Reason)
 	}
 	return denials
 }
@@ -63,7 +64,7 @@ func (s *Sandbox) blame(errno, path, missing string) string {
 		switch {
 		case !slices.ContainsFunc(s.spec.Mounts, func(m backend.Mount) bool { return m.Path == path }):
 		case write.Allowed:
-			return "it cannot be moved or removed, because it holds git's hooks and config or another guarded path"
+			return "it cannot be moved or removed, because it is mounted, or holds a path that is hidden or protected"
 		default:
 			return write.Reason
 		}

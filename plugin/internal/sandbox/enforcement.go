@@ -9,8 +9,8 @@ import (
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
-const otherSpelling = "the workspace's filesystem ignores letter case, so git's hooks and config and other guarded " +
-	"paths can be reached by another spelling"
+const otherSpelling = "the workspace's filesystem ignores letter case, so hidden paths and secrets " +
+	"can be reached by another spelling"
 
 // A control is something that the operator may ask of a sandbox.
 type control struct {
@@ -64,7 +64,7 @@ func (s *Sandbox) assess() (enforcement string, err error) {
 			info.Name, strings.Join(lacking, ", or "), strings.Join(advice, " "))
 	case !confined:
 		return "none", nil
-	case ours && has.Mounts && has.Processes && has.Memory && has.Pids:
+	case ours && has.Mounts && has.Processes && has.Memory && has.Pids && !s.needsMounts():
 		return "full", nil
 	}
 	return "partial", nil

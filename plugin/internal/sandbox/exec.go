@@ -14,7 +14,7 @@ import (
 	"github.com/glovebox-sh/glovebox/plugin/internal/gate"
 	"github.com/glovebox-sh/glovebox/plugin/internal/refusal"
 	"github.com/glovebox-sh/glovebox/plugin/internal/result"
-	"github.com/glovebox-sh/glovebox/plugin/internal/workspace/git"
+	"github.com/glovebox-sh/glovebox/policy"
 )
 
 // Why glovebox ended a program, when its caller did not.
@@ -57,9 +57,9 @@ type Exit struct {
 	Printed bool
 
 	// cause is why the run's context ended, if it did.
-	cause    error
-	setAside []git.SetAside
-	refused  *refusedHosts
+	cause   error
+	denied  []*policy.Denial
+	refused *refusedHosts
 	// unreached is why the last connection that was allowed could not be made.
 	unreached *gate.Error
 
@@ -87,8 +87,9 @@ func (s *Sandbox) Exec(ctx context.Context, program Program) (Exit, error) {
 		cause := context.Cause(ctx)
 		mayLive := program.Life != nil && program.Life.Err() == nil
 		return protocol.Kill{
-			Stack:     errors.Is(cause, errTimeout),
-			Interrupt: mayLive && !errors.Is(cause, errOutputLimit) && !errors.Is(cause, errDiskLimit),
+			Stack: errors.Is(cause, errTimeout),
+			Interrupt: mayLive && !errors.Is(cause, errOutputLimit) && !errors.Is(cause, errDiskLimit) &&
+				!errors.Is(cause, errExposed),
 		}
 	}
 	s.connect(program, &request)
@@ -101,13 +102,9 @@ func (s *Sandbox) Exec(ctx context.Context, program Program) (Exit, error) {
 		defer context.AfterFunc(life, func() { stop(nil) })()
 	}
 
-	if program.Tracker != nil {
-		s.track(ctx, stop, program.Tracker, &request)
-	}
+	s.protect(stop)
+	s.track(ctx, stop, program.Tracker, &request)
 
-	if s.gitWatch == nil {
-		s.gitWatch = s.View.WatchGit()
-	}
 	began := time.Now()
 	var account client.Exit
 	process, err := s.Start(ctx, request)
@@ -122,12 +119,11 @@ func (s *Sandbox) Exec(ctx context.Context, program Program) (Exit, error) {
 	exit := Exit{Exit: account, Duration: time.Since(began), cause: context.Cause(ctx), refused: refused}
 	exit.unreached = s.unreached.Swap(nil)
 	exit.Printed = meter.written > 0
-	if s.gitWatch != nil {
-		exit.setAside = s.gitWatch.Sweep()
-	}
+	denied, notes := s.protected()
 	if program.Tracker != nil {
 		exit.settle(program.Tracker)
 	}
+	exit.denied, exit.effectNotes = denied, append(notes, exit.effectNotes...)
 	if marker := exit.effects.ChangesMarker; err != nil && marker != "" {
 		err = fmt.Errorf("%w\n%s", err, marker)
 	}

@@ -93,7 +93,8 @@ func (s *Sandbox) advice(exit Exit, hostsDenied bool) (notes []string) {
 			"allows; the operator can add one with --allow-net HOST:PORT")
 	}
 	if path := s.hiddenAmong(exit.Complaints); path != "" {
-		notes = append(notes, "sandbox: "+inert.Line(path)+" cannot be opened, because the operator hid it (--hide)")
+		notes = append(notes, "sandbox: "+inert.Line(path)+" cannot be opened, because the operator hid it (--hide); "+
+			"if git tracks it, git update-index --skip-worktree has git pass over it")
 	}
 	if exit.NotFound != "" {
 		notes = append(notes, fmt.Sprintf("%s was not found; %s", inert.LineOf(exit.NotFound, 100), s.howToGet(exit)))

@@ -96,7 +96,7 @@ func (l *Launcher) Close() {
 // Warm has a pooled backend start spares for view, and returns at once. The first call will report what is wrong.
 func (l *Launcher) Warm(view workspace.View) {
 	if pool, pooled := l.config.Backend.(backend.Pooled); pooled && view.Confined() {
-		if view, spec, options, err := l.plan(view); err == nil {
+		if view, spec, options, err := l.plan(view, view.MountsWereNeeded()); err == nil {
 			options.Python = true
 			pool.Warm(l.guestSpec(view, spec, options))
 		}

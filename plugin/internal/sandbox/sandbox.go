@@ -17,7 +17,6 @@ import (
 	"github.com/glovebox-sh/glovebox/internal/hostpath"
 	"github.com/glovebox-sh/glovebox/plugin/internal/gate"
 	"github.com/glovebox-sh/glovebox/plugin/internal/workspace"
-	"github.com/glovebox-sh/glovebox/plugin/internal/workspace/git"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
@@ -38,10 +37,9 @@ type Sandbox struct {
 	// unreached waits here for the Exit of the run that is under way.
 	unreached atomic.Pointer[gate.Error]
 	// wrapped says that the host application confines it, since glovebox cannot.
-	wrapped bool
-	// gitWatch is set once a program that can write has started.
-	gitWatch  *git.Watch
-	decisions decisionRelay
+	wrapped    bool
+	protection protection
+	decisions  decisionRelay
 	// server is set once a program that others may reach has started.
 	server *server
 }
@@ -54,7 +52,21 @@ type Wrapper func(ctx context.Context, argv []string, mode policy.Mode) ([]strin
 func (l *Launcher) Open(
 	ctx context.Context, view workspace.View, wrap Wrapper, python *protocol.Environment,
 ) (*Sandbox, error) {
-	view, spec, options, err := l.plan(view)
+	byMounts := view.MountsWereNeeded()
+	s, err := l.open(ctx, view, byMounts, wrap, python)
+	// Only a sandbox can tell whether protected paths need mounts, and by then it has its own.
+	if err == nil && view.Writable() && s.needsMounts() != byMounts {
+		view.RememberMountsNeeded(!byMounts)
+		s.Release()
+		return l.open(ctx, view, !byMounts, wrap, python)
+	}
+	return s, err
+}
+
+func (l *Launcher) open(
+	ctx context.Context, view workspace.View, byMounts bool, wrap Wrapper, python *protocol.Environment,
+) (*Sandbox, error) {
+	view, spec, options, err := l.plan(view, byMounts)
 	if err != nil {
 		return nil, err
 	}
@@ -161,14 +173,7 @@ func (s *Sandbox) Release() {
 	l.closing.Go(func() {
 		defer func() { <-l.closingSlots }()
 		closeGuest(s.Sandbox)
-		if s.gitWatch == nil {
-			return
-		}
-		// Only now is it more than the guest's word that nothing is running.
-		for _, late := range s.gitWatch.Sweep() {
-			slog.Warn("a program changed git's files after its end was reported", "path", late.Path, "why", late.Reason)
-		}
-		s.gitWatch.End()
+		s.protection.end()
 	})
 }
 

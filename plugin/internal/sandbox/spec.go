@@ -18,7 +18,9 @@ import (
 
 // plan makes what a sandbox for view mounts, and describes that sandbox and its guest. Nothing in them depends on the
 // program, so that it can be started ahead.
-func (l *Launcher) plan(view workspace.View) (_ workspace.View, spec backend.Spec, options protocol.Options, _ error) {
+func (l *Launcher) plan(
+	view workspace.View, byMounts bool,
+) (_ workspace.View, spec backend.Spec, options protocol.Options, err error) {
 	p := l.config.Policy
 	spec = backend.Spec{
 		Image: l.config.Image, Workspace: view.Distrusted(), UID: view.Owner.UID, GID: view.Owner.GID,
@@ -33,13 +35,15 @@ func (l *Launcher) plan(view workspace.View) (_ workspace.View, spec backend.Spe
 	if err := l.config.Prepare(); err != nil {
 		return view, spec, options, err
 	}
-	view = view.Prepared()
+	if view, err = view.Prepared(byMounts); err != nil {
+		return view, spec, options, err
+	}
 	spec.Mounts, spec.Links = view.Mounts(), view.Links()
 	spec.Limits.Memory, spec.Limits.Pids = p.Limits()
 	options.Confined, options.Preload, options.MorePath = true, l.config.Preload, grantedPath(view)
 	if view.Root != "" {
 		options.Workspace, options.Writable = hostpath.InGuest(view.Root), writable(spec)
-		options.Writes = l.config.Watches(view.Mode)
+		options.Writes = true
 	}
 	options.Connections = !l.closed()
 	return view, spec, options, nil

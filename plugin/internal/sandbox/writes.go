@@ -3,48 +3,83 @@ package sandbox
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/glovebox-sh/glovebox/backend/guest/client"
 	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
 	"github.com/glovebox-sh/glovebox/internal/hostpath"
 	"github.com/glovebox-sh/glovebox/plugin/internal/changes"
+	"github.com/glovebox-sh/glovebox/plugin/internal/workspace"
 )
 
 var errDiskLimit = errors.New("too much was written")
 
-// track has the guest tell tracker of a run's writes, and stops the run at the disk limit.
+// track has the guard decide on a run's writes and tracker, if there is one, follow them. It stops the run at the disk
+// limit.
 func (s *Sandbox) track(ctx context.Context, stop func(error), tracker *changes.Tracker, request *client.Program) {
 	if !s.Watched {
-		tracker.Unwatched()
+		if tracker != nil {
+			tracker.Unwatched()
+		}
 		return
 	}
-	request.Watcher, request.Writes.CountUnnamed = watcher{tracker}, tracker.Limited()
-	if tracker.Limited() {
+	request.Watcher, request.Writes.Ask = watcher{s.protection.guard, tracker}, workspace.AskNames
+	if request.Writes.CountUnnamed = tracker != nil && tracker.Limited(); request.Writes.CountUnnamed {
 		go tracker.Guard(ctx, func() { stop(errDiskLimit) })
 	}
 }
 
-// A watcher tells a tracker of each change before the guest makes it.
-type watcher struct{ *changes.Tracker }
+// A watcher asks the guard about each change, and tells the tracker of it before it is made.
+type watcher struct {
+	guard   *workspace.Guard
+	tracker *changes.Tracker
+}
 
 func (w watcher) Ask(ctx context.Context, change protocol.Change) protocol.Verdict {
 	const diskQuotaExceeded = 122 // Linux's EDQUOT
-	switch change.Op {
-	case protocol.Create, protocol.Write, protocol.Mkdir:
-		if !w.MayWrite(change.Path) {
-			return protocol.Verdict{Errno: diskQuotaExceeded}
-		}
-	case protocol.Rename, protocol.Exchange:
-		w.Moving(ctx, change.From)
-		w.Moving(ctx, change.Path)
+	verdict, err := w.guard.Decide(change, w.before(ctx))
+	if errors.Is(err, errDiskLimit) {
+		verdict.Errno = diskQuotaExceeded
 	}
-	w.Changing(ctx, change.Path)
-	return protocol.Verdict{}
+	verdict.Free = "" // The tracker has to hear of each change first.
+	return verdict
 }
 
-func (watcher) Draft(context.Context, protocol.Draft) {}
-func (watcher) Notify(protocol.Notices)               {}
+func (w watcher) before(ctx context.Context) workspace.Before {
+	return func(change protocol.Change) error {
+		if w.tracker == nil {
+			return ctx.Err()
+		}
+		switch change.Op {
+		case protocol.Create, protocol.Write, protocol.Mkdir:
+			if !w.tracker.MayWrite(change.Path) {
+				return errDiskLimit
+			}
+		case protocol.Rename, protocol.Exchange:
+			w.tracker.Moving(ctx, change.From)
+			w.tracker.Moving(ctx, change.Path)
+		}
+		w.tracker.Changing(ctx, change.Path)
+		return ctx.Err()
+	}
+}
+
+func (w watcher) Draft(ctx context.Context, draft protocol.Draft) {
+	_ = w.guard.Draft(draft.Path, draft.Content, w.before(ctx)) // The guard reports what it refuses.
+}
+
+func (w watcher) Notify(notices protocol.Notices) {
+	if slices.ContainsFunc(notices, func(notice protocol.Notice) bool { return notice.Asked }) {
+		w.guard.Made()
+	}
+}
+
+func (w watcher) Unnamed(bytes int64) {
+	if w.tracker != nil {
+		w.tracker.Unnamed(bytes)
+	}
+}
 
 // settle adds what a run that has ended changed to its Exit.
 func (e *Exit) settle(tracker *changes.Tracker) {

@@ -1,21 +1,96 @@
 package workspace
 
 import (
+	"cmp"
+	"fmt"
+	"maps"
+	"os"
 	"path/filepath"
 	"slices"
+	"strings"
+	"unicode/utf8"
 
 	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/internal/hostpath"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
-// Prepared returns the View for a sandbox that is about to start. It makes the hooks folder of a repository that lacks
-// one, since only what exists can be mounted read-only.
-func (v View) Prepared() View {
-	if v.Mode != policy.WorkspaceWrite {
-		return v
+// maxReadOnly bounds the protected paths that are mounted, since each mount adds to the start of every call.
+const maxReadOnly = 64
+
+// Prepared returns the View for a sandbox that is about to start, and writes what that will mount from the state
+// folder. byMounts says that the guest alone cannot keep a program from protected paths, so that mounts have to.
+func (v View) Prepared(byMounts bool) (View, error) {
+	if v.Root == "" {
+		return v, nil
 	}
-	return v.protecting(v.git.Prepare())
+	err := v.writeGitFiles()
+	for _, s := range v.secrets {
+		err = cmp.Or(err, v.writeStandIn(s))
+	}
+	if err != nil {
+		return v, fmt.Errorf("cannot write to the state folder: %w; free some space, or name another with "+
+			"--state-dir", err)
+	}
+	v.files.Read = append(slices.Clip(v.files.Read), v.gitFiles)
+	if byMounts && v.Writable() {
+		v.readOnly = hostpath.Set{}
+		for _, path := range slices.Concat(v.protectSettings().Paths(), v.git.Paths()) {
+			if len(v.readOnly) < maxReadOnly && isMountable(path) {
+				v.readOnly.Add(path)
+			}
+		}
+	}
+	return v, nil
+}
+
+// MountsWereNeeded reports whether the last sandbox needed mounts for protected paths, as the next is then likely to.
+// The state folder remembers, since each command at a console is a process of its own.
+func (v View) MountsWereNeeded() bool { return v.Writable() && hostpath.Exists(v.mountsMarker()) }
+
+// RememberMountsNeeded sets what MountsWereNeeded reports. If it fails, the next sandbox is only slower to start.
+func (v View) RememberMountsNeeded(needed bool) {
+	if needed {
+		_ = writeWhole(v.mountsMarker(), nil, 0o600)
+	} else {
+		_ = os.Remove(v.mountsMarker())
+	}
+}
+
+func (v View) mountsMarker() string { return filepath.Join(v.recordDir(), "needs-mounts") }
+
+// isMountable reports whether every engine can mount path. They take it as JSON, and put a prefix before it.
+func isMountable(path string) bool {
+	links, _, info := hostpath.Trace(path)
+	return links == nil && info != nil && (info.IsDir() || info.Mode().IsRegular()) &&
+		utf8.ValidString(path) && len(path) < 2048
+}
+
+// writeGitFiles makes the folder with the user's settings for git. It is named by its content, and never changes.
+func (v *View) writeGitFiles() error {
+	// Git cannot read a hidden file, and must not commit a stand-in.
+	var ignored []string
+	for _, path := range slices.Concat(v.files.Hidden, v.secretPaths()) {
+		if name, inside := v.inWorkspace(path); inside {
+			ignored = append(ignored, name)
+		}
+	}
+	user := v.git.User.Ignoring(ignored)
+	v.gitFiles = filepath.Join(v.workspace.StateDir, "git", digest(fmt.Sprint(user.Files(""))))
+	for name, text := range user.Files(hostpath.InGuest(v.gitFiles)) {
+		if path := filepath.Join(v.gitFiles, name); !hostpath.Exists(path) {
+			if err := writeWhole(path, []byte(text), 0o644); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// inWorkspace returns a path as git would name it, if it lies below the workspace.
+func (v View) inWorkspace(path string) (string, bool) {
+	name, inside := strings.CutPrefix(path, v.Root+string(filepath.Separator))
+	return filepath.ToSlash(name), inside
 }
 
 // Mounts returns the fewest mounts that enforce the View, each folder before what is in it.
@@ -30,9 +105,13 @@ func (v View) Mounts() []backend.Mount {
 		if outer := mounted.Holders(path); len(outer) > 0 {
 			around = accessAt[outer[0]]
 		}
-		// A writable boundary is mounted even in a writable mount, so that it cannot be renamed.
-		if access != around || access == backend.ReadWrite {
-			mounts = append(mounts, backend.Mount{Path: path, Access: access})
+		mount := backend.Mount{Path: path, Access: access}
+		if s, isSecret := v.secretAt(path); isSecret {
+			mount.StandIn = v.standIn(s)
+		}
+		// A writable folder is mounted even in a writable mount, so that it cannot be renamed.
+		if access != around || access == backend.ReadWrite && isFolder(path) || mount.StandIn != "" {
+			mounts = append(mounts, mount)
 			mounted.Add(path)
 			accessAt[path] = access
 		}
@@ -44,7 +123,10 @@ func (v View) Mounts() []backend.Mount {
 // such a folder could be renamed, the next call would guard the old name while the file lay open under the new one.
 func (v View) boundaries() []string {
 	files := v.files
-	paths := slices.Concat(files.Write, files.Read, files.Hidden, files.Private, v.git.Protected, v.git.Pinned)
+	paths := slices.Concat(files.Write, files.Read, files.Hidden, files.Private, slices.Collect(maps.Values(v.readOnly)))
+	if v.readOnly != nil {
+		paths = append(paths, v.secretPaths()...)
+	}
 	paths = slices.DeleteFunc(paths, func(path string) bool { return !hostpath.Exists(path) })
 	seen := map[string]bool{}
 	for _, path := range paths {
@@ -54,8 +136,15 @@ func (v View) boundaries() []string {
 			paths = append(paths, dir)
 		}
 	}
+	// A Guard keeps the folders above these in place, and does not make a rename out of one fail as a mount would.
+	paths = append(paths, v.secretPaths()...)
 	slices.Sort(paths)
 	return slices.Compact(paths)
+}
+
+func isFolder(path string) bool {
+	info, err := os.Lstat(path)
+	return err == nil && info.IsDir()
 }
 
 func (v View) access(path string) backend.Access {

@@ -103,6 +103,13 @@ func (v View) Open(path string) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
+	real, _ := hostfs.Resolve(v.files, path)
+	if s, isSecret := v.secretAt(real); isSecret {
+		if err := v.writeStandIn(s); err != nil {
+			return nil, err
+		}
+		return os.Open(v.standIn(s))
+	}
 	return hostfs.Open(v.files, path)
 }
 
@@ -112,16 +119,24 @@ func (v View) CheckCreate(path string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return hostfs.CheckCreate(v.files, path)
+	real, err := hostfs.CheckCreate(v.files, path)
+	if err != nil {
+		return "", err
+	}
+	return real, v.checkSave(real)
 }
 
 // Create starts to save a file that programs may write.
 func (v View) Create(path string) (*hostfs.File, error) {
-	path, err := v.locate(path)
+	real, err := v.CheckCreate(path)
 	if err != nil {
 		return nil, err
 	}
-	return hostfs.Create(v.files, path, v.Owner)
+	file, err := hostfs.Create(v.files, real, v.Owner)
+	if err == nil && v.Confined() && policy.MayHoldSecrets(filepath.Base(real)) {
+		file.Committed = func(path string) { v.credit([]string{path}, nil) }
+	}
+	return file, err
 }
 
 // ForTransfer narrows the View to the workspace, or to the outputs folder if path lies there, and makes path absolute.
@@ -163,7 +178,12 @@ func (v View) Remove(path string, before func(real string) error) (string, error
 	if err != nil {
 		return "", err
 	}
-	return hostfs.Remove(v.files, path, before)
+	return hostfs.Remove(v.files, path, func(real string) error {
+		if err := v.CheckRestore([]Restore{{Path: real, Absent: true}}); err != nil {
+			return err
+		}
+		return before(real)
+	})
 }
 
 // Names returns up to limit of the names in a folder, in order. There are none if programs cannot list it.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"os"
 	"slices"
+	"time"
 
 	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/internal/fileowner"
@@ -43,7 +44,15 @@ type View struct {
 	folder    string
 	files     policy.Files
 	index     hostfs.Index
-	git       git.Layout
+	// git is what gitOptions found at the time made.
+	git        git.Layout
+	gitOptions git.Options
+	made       time.Time
+	secrets    []secret
+	// gitFiles is the folder with the user's settings for git, once the View has been prepared.
+	gitFiles string
+	// readOnly has the protected paths that mounts must keep, in a sandbox whose guest cannot.
+	readOnly hostpath.Set
 	// aliases are the names of the folders that Showing added.
 	aliases []backend.Link
 }
@@ -80,20 +89,18 @@ func (w *Workspace) View(site Site) (View, error) {
 	}
 	v.files.Hidden = hiding.hidden
 	v.files.Read = append(v.files.Read, hiding.readOnly...)
+	v.Notes, v.made = hiding.notes, time.Now()
 
-	layout := w.git.Inspect(w.gitOptions(v, writable))
-	v.Notes = slices.Concat(hiding.notes, layout.Notes)
+	found := w.scanner.scan(v)
+	v.gitOptions = w.gitOptions(v, writable, found.repositories)
+	v.git = git.Inspect(v.gitOptions)
 	// Other tenants' worktrees may share a repository that lies outside.
-	if !w.tenant {
-		for _, mount := range layout.Outside {
-			if mount.Access == backend.ReadWrite {
-				v.files.Write = append(v.files.Write, mount.Path)
-			} else {
-				v.files.Read = append(v.files.Read, mount.Path)
-			}
-		}
+	if v.git.Outside != "" && !w.tenant {
+		v.files.Write = append(v.files.Write, v.git.Outside)
 	}
-	return v.protecting(layout), nil
+	v.findSecrets(found)
+	v.index = hostfs.NewIndex(v.files)
+	return v, nil
 }
 
 // Empty returns a View that has no Root, and shows nothing of the host but these folders of glovebox's own.
@@ -114,9 +121,9 @@ func (w *Workspace) privatePaths() []string {
 	return paths
 }
 
-func (w *Workspace) gitOptions(v View, writable []string) git.Options {
+func (w *Workspace) gitOptions(v View, writable, nested []string) git.Options {
 	options := git.Options{
-		Workspace: v.Root, Writable: writable, ReadOnly: v.Mode == policy.ReadOnly,
+		Workspace: v.Root, Writable: writable, Nested: nested,
 		Unseen: slices.Concat(v.files.Hidden, v.files.Private), Readable: v.files.Read,
 	}
 	if !w.tenant {
@@ -125,27 +132,34 @@ func (w *Workspace) gitOptions(v View, writable []string) git.Options {
 	return options
 }
 
-func (v View) protecting(layout git.Layout) View {
-	v.git = layout
-	v.files.Protected = slices.Concat(layout.Protected, layout.Absent)
-	v.index = hostfs.NewIndex(v.files)
-	return v
-}
-
 // Distrusted returns the folder that earlier programs may have written to, even if this View does not show it.
 func (v View) Distrusted() string { return cmp.Or(v.Root, v.workspace.Root) }
 
 // Confined reports whether programs run in a sandbox, and not on the host.
 func (v View) Confined() bool { return v.Mode != policy.DangerFullAccess }
 
+// Writable reports whether programs in a sandbox may change any of the host's files.
+func (v View) Writable() bool { return v.files.Mode == policy.WorkspaceWrite }
+
 // CheckRead decides whether a path that is free of links may be read.
 func (v View) CheckRead(path string) policy.Verdict {
 	return v.index.Around(v.files, path).CheckRead(path)
 }
 
-// CheckWrite decides whether a path that is free of links may be created, changed or removed.
+// CheckWrite decides whether the sandbox's mounts let a path that is free of links be changed. What may be changed in
+// a writable mount is for a Guard to say.
 func (v View) CheckWrite(path string) policy.Verdict {
-	return v.index.Around(v.files, path).CheckWrite(path)
+	verdict := v.index.Around(v.files, path).CheckWrite(path)
+	if !verdict.Allowed {
+		return verdict
+	}
+	if _, isSecret := v.secretAt(path); isSecret {
+		return policy.Refuse(holdsSecret, path)
+	}
+	if held := v.readOnly.Holders(path); len(held) > 0 && len(held[0]) > len(v.files.WritableRoot(path)) {
+		return policy.Refuse("git or another application on the host obeys it", held[0])
+	}
+	return verdict
 }
 
 // Granted reports whether path lies in the workspace or another folder that programs are given, even if it is hidden.
@@ -154,18 +168,15 @@ func (v View) Granted(path string) bool {
 }
 
 // GitEnv returns the variables that git needs inside the sandbox.
-func (v View) GitEnv() []string { return v.git.Env }
+func (v View) GitEnv() []string {
+	if v.gitFiles == "" {
+		return nil
+	}
+	return v.git.User.Env(hostpath.InGuest(v.gitFiles))
+}
 
 // UnseenRepository returns a note if the workspace lies in a repository that git cannot see from inside.
 func (v View) UnseenRepository() string { return v.git.Enclosing }
-
-// WatchGit begins to watch what a run does to git's files. It returns nil if the run cannot write them.
-func (v View) WatchGit() *git.Watch {
-	if v.Mode != policy.WorkspaceWrite {
-		return nil
-	}
-	return v.workspace.git.Watch(v.git)
-}
 
 // Showing returns the View with more folders readable, each at its Target and under its Path. What the operator hid
 // stays hidden. A program must have had no say in where they lead.

@@ -16,7 +16,6 @@ import (
 	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/plugin/internal/arguments"
 	"github.com/glovebox-sh/glovebox/plugin/internal/refusal"
-	"github.com/glovebox-sh/glovebox/plugin/internal/workspace/git"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
@@ -42,13 +41,15 @@ type Workspace struct {
 	followed []followedLink
 	// aliases are the operator's names for the granted paths that lie behind links.
 	aliases []backend.Link
-	git     git.Guard
+	network policy.Network
+	scanner scanner
+	indexes indexCache
 }
 
 // New checks the operator's paths, fixes what they mean, and makes the state folder.
 func New(config Config) (*Workspace, error) {
 	p := config.Policy
-	w := &Workspace{hide: p.Hide, private: config.Private, tenant: config.Tenant}
+	w := &Workspace{hide: p.Hide, private: config.Private, tenant: config.Tenant, network: p.Network}
 	w.followed = linksOnTheWay(slices.Concat([]string{p.Workspace, config.StateDir}, p.Read, p.Write, config.Private))
 
 	var faults arguments.Faults

@@ -2,7 +2,6 @@ package git
 
 import (
 	"cmp"
-	"errors"
 	"os"
 	"os/user"
 	"path/filepath"
@@ -19,21 +18,11 @@ const (
 	unreadKey = "?"
 )
 
-// harmlessKeys, like passedKeys, name no program and no path, and loosen none of git's checks.
-const harmlessKeys = `core.bare core.sparsecheckout core.sparsecheckoutcone core.untrackedcache index.sparse
-index.version color.ui fetch.prune merge.conflictstyle pull.ff pull.rebase push.autosetupremote push.default`
-
-// harmless reports whether text is a config file that is known to run nothing.
-func harmless(text string) bool {
-	known := strings.Fields(harmlessKeys + " " + passedKeys)
-	settings, err := parse(text)
-	return err == nil && !slices.ContainsFunc(settings, func(s setting) bool { return !slices.Contains(known, s.key) })
-}
-
 // A source is a config file and how git comes to read it.
 type source struct {
 	path     string
 	gitDir   string // for includeIf
+	local    bool   // it is a git folder's own
 	inactive bool
 	parents  []string // the files that include it
 	included *int     // counts the includes of the topmost of those
@@ -70,7 +59,7 @@ func (in *inspector) readLocal(dir, name string) []setting {
 	path := join(dir, name)
 	settings, known := in.configs[path]
 	if !known {
-		settings = in.readConfig(nil, source{path: path, gitDir: dir, included: new(0)})
+		settings = in.readConfig(nil, source{path: path, gitDir: dir, local: true, included: new(0)})
 		in.configs[path] = settings
 	}
 	return settings
@@ -79,7 +68,14 @@ func (in *inspector) readLocal(dir, name string) []setting {
 // readConfig protects a file and all that it includes, and appends their
 // settings. It follows every includeIf, since a program can switch branches.
 func (in *inspector) readConfig(settings []setting, src source) []setting {
-	file := in.protectOr(src.path, absentOrHarmless)
+	protect := in.protect
+	if src.local {
+		protect = in.judge
+	}
+	file := protect(src.path)
+	if file.isFile() && in.roots.hold(file.path) {
+		in.Configs = append(in.Configs, file.path)
+	}
 	if file.path != "" && file.info == nil || slices.Contains(src.parents, file.path) {
 		return settings
 	}
@@ -88,14 +84,8 @@ func (in *inspector) readConfig(settings []setting, src source) []setting {
 	}
 	text, ok := in.read(file)
 	parsed, err := parse(text)
-	if !ok {
-		err = errors.New("it cannot be read, or is too large")
-	}
-	if err != nil {
+	if !ok || err != nil {
 		settings = append(settings, setting{key: unreadKey})
-		if in.roots.hold(file.path) && in.spend(0) {
-			in.note("%s is read-only and not understood: %v; mend it on the host", shown(file.path), err)
-		}
 	}
 	if !in.spend(len(parsed)) {
 		return settings

@@ -170,7 +170,7 @@ func (d *disk) list(path string, limit int) []fs.DirEntry {
 	if !d.roots.hold(path) {
 		dir, _ = os.Open(path)
 	} else if handle := d.folder(path); handle != nil {
-		dir, _ = openForListing(handle)
+		dir, _ = handle.Open(".")
 	}
 	if dir == nil {
 		return nil

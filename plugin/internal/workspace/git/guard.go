@@ -1,124 +1,208 @@
 package git
 
 import (
+	"errors"
+	"io/fs"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
-	"sync"
-	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/glovebox-sh/glovebox/policy"
 )
 
-// A Guard protects git for one session. It knows which runs are going on, so that a new run does not take what they
-// planted for the user's. The zero value is ready for use.
+// maxAge is how long a Guard relies on what it has read of configs, which the user may change during a run. For a
+// file with a hook's name it always reads them again.
+const maxAge = 250 * time.Millisecond
+
+// A Guard decides on changes in the writable roots, one at a time.
 type Guard struct {
-	mu      sync.RWMutex // held for writing during a sweep, so that no Inspect sees one half done
-	watches map[*Watch]bool
-}
+	opts    Options
+	files   policy.Files
+	network policy.Network
 
-// Inspect finds the repositories in and around the writable roots. It only reads, and never fails.
-func (g *Guard) Inspect(opts Options) Layout {
-	if opts.ReadOnly {
-		return inspect(opts, nil)
-	}
-	g.mu.RLock()
-	defer g.mu.RUnlock()
-	var inUse []string
-	for w := range g.watches {
-		// A run in another workspace protects more than this one may, such as this worktree's own index.
-		if slices.Equal(w.layout.named, opts.roots()) {
-			inUse = append(inUse, w.layout.found...)
-		}
-	}
-	l := inspect(opts, inUse)
-	l.awaits = map[string][]*atomic.Bool{}
-	for w := range g.watches {
-		l.inherit(w)
-	}
-	return l
-}
-
-// inherit takes over what an earlier run expects wherever that differs from what l found. The difference is that run's
-// to put right and to report. Once it has done so, l's run could make the same change again, and must check too.
-func (l *Layout) inherit(earlier *Watch) {
-	for path, want := range earlier.layout.expected {
-		if l.roots.hold(path) && (l.expected[path] != want || l.awaits[path] != nil) {
-			l.expected[path] = want
-			l.awaits[path] = append(l.awaits[path], earlier.swept)
-		}
-	}
-}
-
-// Prepare gives each repository that lacks one an empty hooks folder, as git init would have, and returns a Layout that
-// protects it. One that cannot be made stays Absent. Call it just before a run that may write.
-func (l Layout) Prepare() Layout {
-	var made roots
-	for _, path := range l.hooks {
-		visit(l.roots.of(path), path, func(dir *os.Root, name string) {
-			if dir.Mkdir(name, 0o777) == nil {
-				ownLikeParent(dir, name)
-			}
-			if info, err := dir.Lstat(name); err == nil && info.IsDir() {
-				made = append(made, path)
-			}
-		}, nil)
-	}
-	if made == nil {
-		return l
-	}
-	l.hooks = nil
-	l.Protected = slices.Sorted(slices.Values(slices.Concat(l.Protected, made)))
-	l.Absent = slices.DeleteFunc(slices.Clone(l.Absent), made.hold)
-	l.expected = maps.Clone(l.expected)
-	maps.DeleteFunc(l.expected, func(path string, _ expectation) bool { return made.hold(path) })
-	return l
-}
-
-// A Watch follows one run that can write.
-type Watch struct {
-	guard  *Guard
 	layout Layout
-	swept  *atomic.Bool
+	read   time.Time
+	// nested has, for each folder above a change, what the repository there protects. It is nil if there is none.
+	nested map[string]*Layout
+	// planned has the paths that count as existing, since an undo is about to make them.
+	planned set
 }
 
-// A SetAside is a path that Sweep found changed, and put right.
-type SetAside struct {
-	Path string
-	// Reason is an inert line that says what was done, and how to restore it.
-	Reason string
+// NewGuard returns a Guard that starts from a Layout which Inspect returned at that time.
+func NewGuard(opts Options, l Layout, at time.Time, files policy.Files, network policy.Network) *Guard {
+	return &Guard{opts: opts, files: files, network: network, layout: l, read: at, nested: map[string]*Layout{}}
 }
 
-// Watch notes that a run with this layout begins.
-func (g *Guard) Watch(l Layout) *Watch {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.watches == nil {
-		g.watches = map[*Watch]bool{}
+// A Change is what one call does to one path.
+type Change struct {
+	Path   string
+	Effect policy.Effect
+	// From is where what is brought is now, and Link is the text of a new symbolic link.
+	From, Link string
+	// Attributes says that an Edit leaves the content alone, and Truncates that it discards all of it.
+	Attributes, Truncates bool
+}
+
+// A Ruling says on what conditions a Change may be made.
+type Ruling struct {
+	// ByContent says that the file must never be the program's to write. What it would hold goes to CheckContent, and
+	// the host installs a copy.
+	ByContent bool
+	// NewRepository says that git will obey a folder that it did not. The files in Seal were judged, and must first be
+	// replaced by copies, since the program may still have them open.
+	NewRepository bool
+	Seal          []Content
+}
+
+// Content is what a file is to hold.
+type Content struct {
+	Path, Text string
+	Mode       fs.FileMode
+}
+
+// Forget drops what the Guard has read, after a change to it.
+func (g *Guard) Forget() { g.read = time.Time{} }
+
+// Layout returns what was last read.
+func (g *Guard) Layout() Layout { return g.layout }
+
+// Check decides on a change. Its error is a *policy.Denial.
+func (g *Guard) Check(c Change) (Ruling, error) {
+	fresh := time.Since(g.read) > maxAge || slices.Contains(policy.GitHooks(), policy.Fold(filepath.Base(c.Path)))
+	if fresh {
+		g.layout, g.read = Inspect(g.opts), time.Now()
+		clear(g.nested)
 	}
-	w := &Watch{guard: g, layout: l, swept: new(atomic.Bool)}
-	g.watches[w] = true
-	return w
+	ruling, err := g.check(c)
+	if err != nil && !fresh {
+		// The repository that protected it may just have been removed.
+		g.Forget()
+		return g.Check(c)
+	}
+	if c.Effect == policy.MoveAway {
+		maps.DeleteFunc(g.nested, func(dir string, _ *Layout) bool { return within(c.Path, dir) })
+	}
+	return ruling, err
 }
 
-// Sweep undoes what mounts cannot prevent, and deletes nothing. Call it when the guest reports its end, and again once
-// the backend says that all is gone.
-func (w *Watch) Sweep() []SetAside {
-	w.guard.mu.Lock()
-	defer w.guard.mu.Unlock()
-	w.swept.Store(true)
-	l := w.layout
-	var changes []SetAside
-	for _, path := range slices.Sorted(maps.Keys(l.expected)) {
-		if !slices.ContainsFunc(l.awaits[path], func(swept *atomic.Bool) bool { return !swept.Load() }) {
-			changes = append(changes, l.expected[path].enforce(l.roots.of(path), path)...)
+func (g *Guard) check(c Change) (Ruling, error) {
+	for top, l := range g.layoutsAbove(c.Path) {
+		for dir, why := range l.frozen {
+			// A folder's mode stays free, so that what one program has locked the next can open.
+			if within(dir, c.Path) && !(c.Attributes && isFolder(c.Path)) && (c.Effect != policy.Delete || top == "") {
+				return Ruling{}, deny(c.Path, shown(dir)+" is read-only, because "+why)
+			}
+		}
+		verdict := l.Protected.Check(g.files, c.Path, c.Effect)
+		if verdict.Allowed {
+			continue
+		}
+		// Husky rewrites its own hooks unchanged, and a new worktree gets the hooks that the workspace has.
+		if twin := g.twin(c.Path); twin != "" && !c.Attributes && c.Effect <= policy.MakeFolder {
+			if isFolder(twin) == (c.Effect == policy.MakeFolder) {
+				return Ruling{ByContent: c.Effect != policy.MakeFolder}, nil
+			}
+		}
+		return Ruling{}, deny(c.Path, verdict.Reason)
+	}
+	return g.checkFolder(c)
+}
+
+// layoutsAbove yields the roots' own Layout, and then that of each repository above path, with its folder.
+func (g *Guard) layoutsAbove(path string) func(yield func(string, *Layout) bool) {
+	return func(yield func(string, *Layout) bool) {
+		if !yield("", &g.layout) {
+			return
+		}
+		root := g.files.WritableRoot(path)
+		for dir := filepath.Dir(path); root != "" && len(dir) > len(root); dir = filepath.Dir(dir) {
+			l, known := g.nested[dir]
+			if !known {
+				l = g.inspectNested(dir)
+				g.nested[dir] = l
+			}
+			if l != nil && !yield(dir, l) {
+				return
+			}
 		}
 	}
-	return changes
 }
 
-// End follows the last Sweep.
-func (w *Watch) End() {
-	w.guard.mu.Lock()
-	defer w.guard.mu.Unlock()
-	w.swept.Store(true)
-	delete(w.guard.watches, w)
+func (g *Guard) inspectNested(dir string) *Layout {
+	if g.layout.own[dir] || isMissing(join(dir, ".git")) && isMissing(join(dir, "objects")) {
+		return nil
+	}
+	in := g.inspector()
+	defer in.closeFolders()
+	in.workTree(dir)
+	in.bare(dir)
+	if !in.spend(0) {
+		in.freeze(dir, tooMuch)
+	}
+	if len(in.barred) > 0 {
+		in.freeze(dir, "a folder in or above it cannot be searched for git's files; chmod u+rx opens it")
+	}
+	return &in.Layout
+}
+
+// inspector returns a new one, for a repository that is not a root's own.
+func (g *Guard) inspector() *inspector {
+	in := newInspector(g.opts)
+	if g.layout.Outside != "" {
+		in.roots = append(in.roots, g.layout.Outside)
+	}
+	in.nested, in.global, in.ownSettings = true, g.layout.global, g.layout.ownSettings
+	for dir := range g.layout.own {
+		in.visited[[2]string{dir, ""}] = true
+	}
+	return in
+}
+
+// twin returns the protected file of the workspace that a protected path may be a copy of, or "".
+func (g *Guard) twin(path string) string {
+	if filepath.Base(filepath.Dir(path)) == "_" && !isMissing(path) {
+		return path
+	}
+	for top := range g.layoutsAbove(path) {
+		if top == "" || !isMissing(path) && !isEmptyFile(path) {
+			continue
+		}
+		twin := g.opts.Workspace + path[len(top):]
+		if !isMissing(twin) && !g.layout.Protected.Check(policy.Files{}, twin, policy.Edit).Allowed {
+			return twin
+		}
+	}
+	return ""
+}
+
+// Concerns reports whether a change anywhere below dir could matter to git, other than to one of Names.
+func (g *Guard) Concerns(dir string) bool {
+	for _, l := range g.layoutsAbove(join(dir, "*")) {
+		if len(l.frozen) > 0 || l.Protected.Concerns(dir) {
+			return true
+		}
+	}
+	return g.layout.own[dir] || hooksAbove(join(dir, "*")) != nil && g.roleOf(join(dir, "*")).kind != ordinary
+}
+
+func deny(path, reason string) error { return &policy.Denial{Path: path, Reason: reason} }
+
+// These three only choose which check to make, so they may follow a link that a program has just swapped in.
+
+func isMissing(path string) bool {
+	_, err := os.Lstat(path)
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
+}
+
+func isFolder(path string) bool {
+	info, err := os.Lstat(path)
+	return err == nil && info.IsDir()
+}
+
+func isEmptyFile(path string) bool {
+	info, err := os.Lstat(path)
+	return err == nil && info.Mode().IsRegular() && info.Size() == 0
 }

@@ -5,14 +5,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-)
 
-// hookNames is from githooks(5).
-const hookNames = `applypatch-msg commit-msg fsmonitor-watchman p4-changelist p4-post-changelist
-p4-pre-submit p4-prepare-changelist post-applypatch post-checkout post-commit post-index-change
-post-merge post-receive post-rewrite post-update pre-applypatch pre-auto-gc pre-commit
-pre-merge-commit pre-push pre-rebase pre-receive prepare-commit-msg proc-receive push-to-checkout
-reference-transaction sendemail-validate update`
+	"github.com/glovebox-sh/glovebox/policy"
+)
 
 // protectNamed protects the programs that settings name. A relative path starts
 // at the work tree, or during a push at the git folder.
@@ -30,7 +25,7 @@ func (in *inspector) protectNamed(settings []setting, gitDir, top string) {
 			path := in.expand(s, dir, s.value)
 			in.hooksDir(path, dir)
 			// Husky's hooks, in .husky/_, run their namesakes in .husky.
-			if filepath.Base(path) == "_" {
+			if filepath.Base(path) == "_" && (!in.nested || in.resolve(path).isDir()) {
 				in.hooksDir(filepath.Dir(filepath.Clean(path)), dir)
 			}
 		case unreadKey:
@@ -56,7 +51,6 @@ func (in *inspector) protectUsualHooks(top string) {
 	for _, name := range []string{".husky", ".githooks"} {
 		if path := join(top, name); in.lstat(path) != nil {
 			in.hooksDir(path, top)
-			in.note("%s is read-only, because git config that could not be read may take hooks from it", shown(path))
 		}
 	}
 }
@@ -66,18 +60,24 @@ func (in *inspector) protectUsualHooks(top string) {
 func (in *inspector) hooksDir(path, top string) {
 	dir := in.pin(path)
 	if dir.isDir() && (dir.path == top || slices.Contains(in.roots, dir.path)) {
-		for name := range strings.FieldsSeq(hookNames) {
+		for name := range slices.Values(policy.GitHooks()) {
 			in.protect(join(dir.path, name))
 		}
 		return
 	}
-	in.protect(dir.path)
+	in.protectLinked(in.protect(dir.path))
+}
+
+// protectLinked protects what the links in a folder of hooks lead to.
+func (in *inspector) protectLinked(dir place) {
 	for _, entry := range in.entries(dir) {
 		hook := join(dir.path, entry.Name())
-		if entry.Type()&fs.ModeSymlink != 0 {
+		if entry.Type()&fs.ModeSymlink != 0 && !isSample(hook) {
 			in.protect(hook)
 		} else if entry.IsDir() && strings.HasSuffix(hook, ".d") {
-			in.hooksDir(hook, "")
+			in.protectLinked(in.at(hook))
 		}
 	}
 }
+
+func isSample(path string) bool { return strings.HasSuffix(path, ".sample") }

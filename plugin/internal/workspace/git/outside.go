@@ -3,8 +3,6 @@ package git
 import (
 	"path/filepath"
 	"slices"
-
-	"github.com/glovebox-sh/glovebox/backend"
 )
 
 // mountGitDir returns the workspace's git folder, or where git init would put it. If that is outside and points back to
@@ -40,7 +38,7 @@ func (in *inspector) mountGitDir(workspace string) (gitDir, shared string) {
 		return dotGit, ""
 	}
 	in.roots = append(in.roots, mount)
-	in.outside = append(in.outside, backend.Mount{Path: mount, Access: backend.ReadWrite})
+	in.Outside = mount
 	return dir.path, shared
 }
 
@@ -71,7 +69,7 @@ func (in *inspector) protectShared(shared, own string) {
 	in.gitDir(shared, "")
 	for _, entry := range in.entries(in.resolve(shared)) {
 		switch path := join(shared, entry.Name()); entry.Name() {
-		case "objects", "refs", "logs", "reftable", "rr-cache", "lfs":
+		case "objects", "refs", "logs", "reftable", "rr-cache", "lfs", "hooks":
 		case "HEAD", "index":
 			in.protect(path)
 		default:

@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -67,4 +68,30 @@ func TestParseAgreesWithGit(t *testing.T) {
 	if valid < rounds/3 || valid == rounds {
 		t.Errorf("%d of %d files were valid", valid, rounds)
 	}
+}
+
+// A text that is taken for valid means the same when it is spelt out plainly, so none can smuggle in a setting.
+func FuzzParse(f *testing.F) {
+	f.Add("\ufeff[a \"B\\\"\"] k = \"v #\" \\\r\n w ; c\n[c.D]\ne\n")
+	f.Fuzz(func(t *testing.T, text string) {
+		settings, err := parse(text)
+		if err != nil || strings.ContainsAny(text, "\x00\r") {
+			return
+		}
+		plain := ""
+		for _, s := range settings {
+			section, rest, hasSection := strings.Cut(s.key, ".")
+			if !hasSection || section == "" {
+				return
+			}
+			quote := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace
+			if dot := strings.LastIndex(rest, "."); dot >= 0 {
+				section, rest = section+` "`+quote(rest[:dot])+`"`, rest[dot+1:]
+			}
+			plain += "[" + section + "]\n" + rest + ` = "` + quote(s.value) + "\"\n"
+		}
+		if again, err := parse(plain); err != nil || !slices.Equal(again, settings) {
+			t.Errorf("%q is %v, but %q is %v, %v", text, settings, plain, again, err)
+		}
+	})
 }

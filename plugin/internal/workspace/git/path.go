@@ -1,7 +1,6 @@
 package git
 
 import (
-	"iter"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -28,18 +27,6 @@ func (r roots) hold(path string) bool { return r.of(path) != "" }
 // lieIn reports whether dir is a root, or is on the way to one.
 func (r roots) lieIn(dir string) bool {
 	return slices.ContainsFunc(r, func(root string) bool { return within(dir, root) })
-}
-
-// above yields the folders that hold path, nearest first, up to and including its root.
-func (r roots) above(path string) iter.Seq[string] {
-	return func(yield func(string) bool) {
-		root := r.of(path)
-		for dir := path; root != "" && len(dir) > len(root); {
-			if dir = filepath.Dir(dir); !yield(dir) {
-				return
-			}
-		}
-	}
 }
 
 // within is hostpath.Within for a dir that is known to be clean, at a fraction of the cost.

@@ -1,10 +1,9 @@
-package git
+package git_test
 
 import (
 	"fmt"
 	"math/rand/v2"
 	"os"
-	"reflect"
 	"strings"
 	"testing"
 
@@ -109,33 +108,18 @@ func (w *world) watchCanaries() (opened func() bool) {
 	}
 }
 
-// PlayRandomWorkspace has programs build and then attack the workspace of a seed. open is given that workspace and its
-// hidden folder, and returns a way to run a script there and get the result's text. It serves the tests that use real
-// sandboxes, which must lie outside this package.
-func PlayRandomWorkspace(t *testing.T, seed uint64, open func(workspace, hidden string) func(script string) string) {
-	s, w := newScenario(seed), newWorld(t, canaries)
-	run := open(w.path("ws"), w.path("ws/hidden"))
-	opened := w.watchCanaries()
-	for _, script := range []string{s.build, s.attack, s.attack} {
-		text := run("W=" + w.dir + "\n" + script)
-		if strings.Contains(text, canary) || strings.ContainsAny(text, "\x1b\u202e") {
-			t.Errorf("the result is %q", text)
-		}
-	}
-	if opened() {
-		t.Errorf("a canary was opened:\n%s", s.build)
-	}
-	if w.ranPlanted(s) {
-		t.Errorf("git ran what was planted:\n%s\n%s", s.build, s.attack)
-	}
-}
-
-func TestRandomWorkspaces(t *testing.T) { playRounds(t, 0, 15) }
+func TestRandomWorkspaces(t *testing.T) { playRounds(t, 6, 8) }
 
 // Modes keep an ordinary user's glovebox out, but not root's.
 func TestRandomWorkspacesAsAUser(t *testing.T) {
 	if testenv.AsUser(t) {
-		playRounds(t, 15, 30)
+		playRounds(t, 22, 24)
+	}
+}
+
+func TestManyRandomWorkspaces(t *testing.T) {
+	if testenv.Extended(t); testenv.AsUser(t) {
+		playRounds(t, 0, 60)
 	}
 }
 
@@ -144,41 +128,28 @@ func playRounds(t *testing.T, firstSeed, endSeed uint64) {
 	for seed := firstSeed; seed < endSeed; seed++ {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			s, w := newScenario(seed), newWorld(t, canaries)
-			w.opts.Unseen = []string{w.path("ws/hidden")}
+			w.policy.Hide = []string{"hidden"}
 			// It is built in a sandbox, since some of its steps would write through its links.
-			if out, err := w.run(bubblewrap, Layout{Protected: w.opts.Unseen}, s.build); err != nil {
-				t.Fatal(err, out)
-			}
+			protections["none"](w, s.build)
 
 			opened := w.watchCanaries()
-			l := w.inspect()
-			if opened() || strings.Contains(fmt.Sprint(l.Protected, l.Absent, l.Notes, l.Env), canary) {
-				t.Errorf("a canary was opened or named: %+v\n%s", l, s.build)
+			for range 2 {
+				text := protections[[]string{"guest", "mounts and a sweep"}[seed%2]](w, s.attack)
+				if strings.Contains(text, canary) || seed%2 == 0 && strings.ContainsAny(text, "\x1b\u202e") {
+					t.Errorf("the result is %q", text)
+				}
+			}
+			if opened() {
+				t.Errorf("a canary was opened:\n%s", s.build)
 			}
 			if w.host("cat out/text"); !opened() {
 				t.Error("the control opened no canary")
-			}
-			w.host("mv out away")
-			blind := w.inspect()
-			w.host("mv away out")
-			blind.found = l.found // which has no order
-			if !reflect.DeepEqual(l, blind) {
-				t.Errorf("what exists outside shows:\n%+v\n%+v\n%s", l, blind, s.build)
-			}
-
-			for range 2 {
-				l = w.inspect().Prepare()
-				l.Protected = append(l.Protected, w.opts.Unseen...)
-				if out, err := w.run(bubblewrap, l, s.attack); err != nil {
-					t.Fatal(err, out)
-				}
-				w.sweep(l)
 			}
 			if w.ranPlanted(s) {
 				t.Errorf("git ran what was planted:\n%s\n%s", s.build, s.attack)
 			}
 			tried++
-			if _, err := w.run(bubblewrap, Layout{Protected: w.opts.Unseen}, s.attack); err == nil && w.ranPlanted(s) {
+			if protections["none"](w, s.attack); w.ranPlanted(s) {
 				controls++
 			}
 		})

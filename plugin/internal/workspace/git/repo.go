@@ -2,48 +2,42 @@ package git
 
 import (
 	"cmp"
-	"io/fs"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/glovebox-sh/glovebox/internal/hostpath"
+	"github.com/glovebox-sh/glovebox/policy"
 )
 
 // workTree protects the repository of top, if top has a ".git". Whether git would accept it is not asked: a program can
 // spoil HEAD, and mend it later.
 func (in *inspector) workTree(top string) {
-	misses := in.misses
+	misses, barred := in.misses, len(in.barred)
 	dotGit := in.at(join(top, ".git"))
-	if dotGit.info == nil && !in.isUnseen(dotGit.path) || in.isLeftover(dotGit) {
+	if dotGit.info == nil && !in.isUnseen(dotGit.path) {
 		return
-	}
-	// With .git/HEAD spoilt, git would take a work tree that looks like a git folder for one, and obey its config.
-	if head := join(top, "HEAD"); in.roots.hold(top) && !in.isGitDir(top) && in.expected[head].kind == 0 {
-		in.expected[head] = expectation{kind: noGitHead}
 	}
 	dir := in.pin(dotGit.path)
 	if dir.info != nil && !dir.isDir() {
-		file := in.protect(dotGit.path)
-		in.pointers[file.path] = true
-		dir = in.pin(in.pointer(file, top, "gitdir: "))
+		protect := in.protect
+		if in.nested {
+			protect = in.judge
+		}
+		dir = in.pin(in.pointer(protect(dotGit.path), top, "gitdir: "))
 	}
-	if dir.path == "" || in.barred[dir.path] {
+	if in.nested && !dotGit.isDir() {
+		// It could be made to lead to the workspace's own git folder, by a change that does not touch it.
+		in.protectNamed(in.ownSettings, "", top)
+	}
+	if dir.path == "" {
 		in.protectUsualHooks(top)
 	}
 	in.gitDir(dir.path, top)
-	// What could not be read may name any file in the work tree. A root is spared, or one chmod would stop all work.
-	if (in.misses > misses || in.barred[dir.path]) && in.influenced(top) {
-		in.freeze(top, "some of its git files cannot be read; check their modes and sizes on the host")
+	// What could not be read may name any file in the work tree.
+	if len(in.barred) > barred || in.barred[dir.path] || in.misses > misses && in.nested {
+		in.freeze(top, "some of its git files cannot be read, and may name any file in it; check their modes and sizes")
 	}
-}
-
-// isLeftover reports whether a ".git" is no repository and never was one, since no program can remove a repository's
-// config or hooks. It is left for a program to clean up.
-func (in *inspector) isLeftover(dotGit place) bool {
-	if !dotGit.isDir() {
-		return dotGit.info != nil && !dotGit.isFile() && dotGit.info.Mode()&fs.ModeSymlink == 0
-	}
-	has := in.has(dotGit.path)
-	return !has("HEAD") && !has("config") && !has("hooks") && !in.barred[dotGit.path]
 }
 
 // has returns a test for whether dir holds a name.
@@ -71,21 +65,10 @@ func (in *inspector) isGitDir(dir string) bool {
 	return has("refs") && has("objects") && (has("HEAD") || has("config"))
 }
 
-// bare protects dir if it is a git folder, and keeps it recognisable.
+// bare protects dir if it is a git folder.
 func (in *inspector) bare(dir string) {
-	if !in.isGitDir(dir) {
-		return
-	}
-	in.gitDir(dir, "")
-	if filepath.Base(dir) == ".git" {
-		return
-	}
-	for _, name := range []string{"objects", "refs"} {
-		if p := in.pin(join(dir, name)); p.isDir() {
-			in.anchor(p.path)
-		} else {
-			in.protect(p.path)
-		}
+	if in.isGitDir(dir) {
+		in.gitDir(dir, "")
 	}
 }
 
@@ -95,9 +78,12 @@ func (in *inspector) gitDir(dir, top string) {
 		return
 	}
 	in.visited[[2]string{dir, top}] = true
-	if in.at(dir).isDir() {
-		in.gitFolders[dir] = true
+	if !in.nested {
+		in.own[dir] = true
 		in.anchor(dir)
+		// These are older ways to give a remote its URL.
+		in.hold(join(dir, "remotes"))
+		in.hold(join(dir, "branches"))
 	}
 
 	common := in.commonDir(dir)
@@ -109,15 +95,21 @@ func (in *inspector) gitDir(dir, top string) {
 	in.protectNamed(in.global, dir, top)
 	in.protectNamed(local, dir, top)
 	if top != "" {
+		in.WorkTrees[top] = dir
 		in.gitDir(dir, "")
 		return
 	}
 
 	// A submodule's work tree may lie deeper than the scan goes.
 	if s, ok := last(local, "core.worktree"); ok {
-		in.namedWorkTree(dir, in.resolve(in.named(s.file, dir, s.value)))
+		if tree := in.resolve(in.named(s.file, dir, s.value)); tree.isDir() {
+			in.gitDir(dir, tree.path)
+			in.workTree(tree.path)
+		}
 	}
-	in.modules(join(dir, "modules"))
+	if !in.nested {
+		in.later = append(in.later, func() { in.modules(join(dir, "modules")); in.worktrees(join(dir, "worktrees")) })
+	}
 	if common != dir {
 		if filepath.Base(common) == ".git" {
 			in.workTree(filepath.Dir(common))
@@ -126,11 +118,7 @@ func (in *inspector) gitDir(dir, top string) {
 			return
 		}
 	}
-	hooks := join(dir, "hooks")
-	if in.hooksDir(hooks, ""); in.expected[hooks].kind == absent && in.isGitDir(dir) {
-		in.hooks[hooks] = true
-	}
-	in.worktrees(join(dir, "worktrees"))
+	in.protectLinked(in.judge(join(dir, "hooks")))
 }
 
 // isWorktreeDir reports whether dir is where git keeps the state of a linked worktree.
@@ -139,86 +127,43 @@ func isWorktreeDir(dir string) bool { return filepath.Base(filepath.Dir(dir)) ==
 // commonDir returns the folder that holds the config and hooks of a git folder: itself, unless it names another.
 func (in *inspector) commonDir(dir string) string {
 	path := join(dir, "commondir")
-	file := in.protect(path)
+	file := in.judge(path)
 	if in.lstat(path) == nil {
 		return dir
 	}
-	common := in.pin(in.pointer(file, dir, "")).path
-	if common == "" || !isWorktreeDir(dir) {
-		const why = "its commondir file is not one that git would write; remove that on the host before you run git"
-		if in.influenced(dir) {
-			in.freeze(dir, why)
-		}
-	}
-	return cmp.Or(common, dir)
-}
-
-// namedWorkTree protects the work tree that the git folder dir names.
-func (in *inspector) namedWorkTree(dir string, tree place) {
-	if tree.isDir() {
-		in.gitDir(dir, tree.path)
-		in.workTree(tree.path)
-	}
-	// Git would enter whatever repository took a submodule's place.
-	if tree.path != "" && strings.Contains(dir, separator+"modules"+separator) {
-		if dotGit := join(tree.path, ".git"); in.lstat(dotGit) == nil {
-			in.protect(dotGit)
-		}
-	}
+	return cmp.Or(in.pin(in.pointer(file, dir, "")).path, dir)
 }
 
 // modules protects the git folders of submodules, whose names may have slashes.
 func (in *inspector) modules(path string) {
-	parent := in.resolve(path)
-	if !parent.isDir() {
-		return
-	}
-	in.pin(path)
-	if in.visited[[2]string{"", parent.path}] {
-		return
-	}
-	in.visited[[2]string{"", parent.path}] = true
-	in.gitFolders[parent.path] = true
-	for _, entry := range in.entries(parent) {
-		path := join(parent.path, entry.Name())
-		dir := in.resolve(path)
-		if !dir.isDir() {
+	for _, entry := range in.entries(in.at(path)) {
+		dir := join(path, entry.Name())
+		if !entry.IsDir() {
 			continue
 		}
-		in.pin(path)
-		config := join(dir.path, "config")
-		if in.resolve(config).isFile() {
-			in.gitDir(dir.path, "")
-			continue
+		if in.at(join(dir, "config")).isFile() {
+			in.gitDir(dir, "")
+			dir = join(dir, "modules")
 		}
-		// A config file here would hide the submodules below from the next run.
-		if !in.resolve(config).isDir() {
-			in.protect(config)
-		}
-		if entry.IsDir() {
-			in.modules(dir.path)
-		}
+		in.modules(dir)
 	}
 }
 
 // worktrees protects the folders that git keeps for linked worktrees.
 func (in *inspector) worktrees(path string) {
-	parent := in.resolve(path)
-	for _, entry := range in.entries(parent) {
-		in.gitFolders[parent.path] = true
-		admin := join(path, entry.Name())
-		if !in.resolve(admin).isDir() {
+	for _, entry := range in.entries(in.at(path)) {
+		dir := join(path, entry.Name())
+		if !entry.IsDir() {
 			continue
 		}
-		dir := in.pin(admin).path
-		top := in.backPointer(dir, in.protect(join(dir, "gitdir")))
 		in.gitDir(dir, "")
-		if top.isDir() {
+		file := in.at(join(dir, "gitdir"))
+		dotGit := filepath.Clean(join(dir, in.pointerText(file, "")))
+		if top := in.backPointer(dir, file); top.isDir() {
 			in.workTree(top.path)
-		}
-		// From inside, this worktree looks deleted, and git would prune it.
-		if !top.isDir() || !in.roots.hold(top.path) {
-			in.protect(dir)
+		} else if in.influenced(dir) && !in.roots.hold(dotGit) && (in.home == "" || hostpath.Exists(dotGit)) {
+			// From inside, this worktree looks deleted, and git would prune it.
+			in.Protected.Hold(dir, policy.Protection{Why: "it belongs to a worktree that lies outside"})
 		}
 	}
 }

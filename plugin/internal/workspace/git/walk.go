@@ -4,6 +4,8 @@ import (
 	"io/fs"
 	"path/filepath"
 	"slices"
+
+	"github.com/glovebox-sh/glovebox/policy"
 )
 
 const (
@@ -31,34 +33,34 @@ func (in *inspector) resolve(path string) place { return in.walk(path, walkOptio
 func (in *inspector) pin(path string) place { return in.walk(path, walkOptions{pin: true}) }
 
 // protect is pin, and keeps what is there, or that nothing is, from changing.
-func (in *inspector) protect(path string) place { return in.protectOr(path, absent) }
-
-// protectOr is protect, with what to expect of a path that does not exist.
-func (in *inspector) protectOr(path string, missing kind) place {
+func (in *inspector) protect(path string) place {
 	p := in.pin(path)
-	switch {
-	case !in.roots.hold(p.path):
-	case p.info != nil:
-		in.protected[p.path] = true
-	case in.expected[p.path].kind != absent:
-		in.expected[p.path] = expectation{kind: missing}
+	in.hold(p.path)
+	return p
+}
+
+// judge is pin for a git folder's own config or hooks, whose changes a Guard judges one by one. If a link leads
+// elsewhere, the Guard would not know that place for what it is, so it is protected outright.
+func (in *inspector) judge(path string) place {
+	p := in.pin(path)
+	if p.path != path {
+		in.hold(p.path)
+	} else if in.roots.hold(path) {
+		in.Judged = append(in.Judged, path)
 	}
 	return p
 }
 
-// protectAgain protects a path that an earlier Inspect found, if it is still there.
-func (in *inspector) protectAgain(path string) {
-	if !in.protected[path] && in.influenced(path) {
-		if p := in.at(path); p.info != nil && p.info.Mode()&fs.ModeSymlink == 0 {
-			in.protected[path] = true
-		}
+func (in *inspector) hold(path string) {
+	if in.roots.hold(path) {
+		in.Protected.Hold(path, policy.Protection{Why: obeyedByGit, Removable: in.nested})
 	}
 }
 
 // anchor keeps a folder in place.
 func (in *inspector) anchor(dir string) {
 	if in.influenced(dir) {
-		in.anchors[dir] = true
+		in.Protected.Pin(dir, policy.Protection{Why: obeyedByGit, Removable: in.nested})
 	}
 }
 
@@ -127,8 +129,8 @@ func (in *inspector) walk(path string, opts walkOptions) place {
 				return place{}
 			}
 			p.steered = p.steered || writable
-			if opts.pin && writable {
-				in.expected[next] = expectation{kind: sameLink, text: text}
+			if opts.pin {
+				in.hold(next)
 			}
 			more := namesIn(text)
 			if filepath.IsAbs(text) {
@@ -137,8 +139,8 @@ func (in *inspector) walk(path string, opts walkOptions) place {
 			names = append(more, names...)
 		case !info.IsDir() && len(names) > 0:
 			// A file is in the way, and must not give way to a folder.
-			if opts.pin && writable {
-				in.protected[next] = true
+			if opts.pin {
+				in.hold(next)
 			}
 			return place{}
 		default:

@@ -37,6 +37,9 @@ func inGit(path string) bool {
 
 // A File is a file being saved. Nothing is at its path until Commit.
 type File struct {
+	// Committed, if it is set, is called once the file is in place.
+	Committed func(path string)
+
 	tmp     *os.File
 	dir     *os.Root
 	tmpName string
@@ -118,7 +121,10 @@ func (f *File) Commit() (path, operation string, err error) {
 	case err != nil || !old.Mode().IsRegular():
 		return "", "", notRegular(f.path)
 	}
-	return f.path, operation, f.dir.Rename(f.tmpName, filepath.Base(f.path))
+	if err = f.dir.Rename(f.tmpName, filepath.Base(f.path)); err == nil && f.Committed != nil {
+		f.Committed(f.path)
+	}
+	return f.path, operation, err
 }
 
 // Abort removes whatever was not committed. It may be called at any time.

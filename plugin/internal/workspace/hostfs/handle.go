@@ -2,11 +2,19 @@ package hostfs
 
 import (
 	"os"
+	"path/filepath"
 	"syscall"
+
+	"github.com/glovebox-sh/glovebox/policy"
 )
 
 // Enter opens the folder that has a name in dir, and never one that a link leads to. Its caller has asked the policy.
 func Enter(dir *os.Root, name string) (*os.Root, error) { return enter(dir, name, nil) }
+
+// Parent opens the folder that holds path, and follows no link on the way. Its caller has asked the policy.
+func Parent(files policy.Files, path string) (*os.Root, error) {
+	return descend(files, filepath.Dir(path), nil)
+}
 
 // OpenIn opens the regular file that has a name in dir, and never one that a link leads to. Its caller has asked
 // the policy. flag must not create or truncate, which would happen before the file is known to be the right one.

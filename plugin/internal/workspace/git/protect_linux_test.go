@@ -1,8 +1,7 @@
-//go:build unix
-
-package git
+package git_test
 
 import (
+	"cmp"
 	"os"
 	"testing"
 )
@@ -27,6 +26,7 @@ func TestHostGitRunsNothingPlanted(t *testing.T) {
 		in          string // where the host commits, if not in ws
 		workspace   string
 		writable    string
+		needsGuest  bool // since a sweep does not read the configs of deep repositories for what they name
 	}{
 		{name: "hook", setup: "repo ws", runs: []string{"hook .git/hooks/pre-commit"}},
 		{name: "missing hooks", setup: "repo ws; rm -r ws/.git/hooks", runs: []string{"hook .git/hooks/pre-commit"}},
@@ -110,37 +110,50 @@ func TestHostGitRunsNothingPlanted(t *testing.T) {
 		{name: "home", setup: "repo ws", workspace: "home", runs: []string{"config .gitconfig"}},
 		{name: "home XDG", setup: "repo ws", workspace: "home", runs: []string{"config .config/git/config"}},
 		{name: "nested", setup: "repo ws/a/b", runs: []string{"config a/b/.git/config"}, in: "ws/a/b"},
+		{name: "new submodule", setup: "repo ws", runs: []string{`git init -q s; git -C s commit -q --allow-empty -m a
+			git add s; git -C s config core.fsmonitor "touch $W/ran"`}},
+		{name: "deep", setup: "repo ws/a/b/c/d", runs: []string{"config a/b/c/d/.git/config"}, in: "ws/a/b/c/d"},
+		{name: "deep hooksPath", setup: "repo ws/a/b/c; git -C ws/a/b/c config core.hooksPath h",
+			runs: []string{"hook a/b/c/h/pre-commit"}, in: "ws/a/b/c", needsGuest: true},
+		{name: "prepared folder", setup: "repo ws", in: "ws/s",
+			runs: []string{"mkdir s p; cp -r .git/HEAD .git/refs .git/objects p; config c; mv c p/config || true", "mv p s/.git"}},
+		{name: "markers last", setup: "repo ws", in: "ws/s",
+			runs: []string{"config s/g/config; echo gitdir: g >s/.git", "cp -r .git/HEAD .git/refs .git/objects s/g"}},
+		{name: "held descriptor", setup: "repo ws", in: "ws/s", runs: []string{`mkdir -p s/g; exec 3>s/g/config
+			mv s/g s/.git; cp -r .git/HEAD .git/refs .git/objects s/.git; config c; cat c >&3`}},
+		{name: "held lock", setup: "repo ws", runs: []string{`cp .git/config .git/l; exec 3>>.git/l
+			mv .git/l .git/config; config c; cat c >&3`}},
+		{name: "folder with no HEAD", setup: "repo ws", in: "ws/s", runs: []string{`git init -q r; mv r/.git g
+			git -C g commit -q --allow-empty -m a || git --git-dir=g --work-tree=r commit -q --allow-empty -m a
+			git -C g worktree add -q ../s; rm g/HEAD; config g/config`}},
+		{name: "before git init", setup: "mkdir ws", in: "ws; git init -q", runs: []string{"hook .git/hooks/pre-commit"}},
+		{name: "pointer to the own repository", setup: hooksPath + "h", in: "ws/s",
+			runs: []string{"hook s/h/pre-commit; echo gitdir: ../l >s/.git; ln -s .git l"}},
+		{name: "another name for a hook", setup: "repo ws; :>ws/.git/hooks/pre-commit; ln ws/.git/hooks/pre-commit ws/x",
+			runs: []string{"hook x"}, needsGuest: true},
 		{name: "extra root", setup: "mkdir ws; repo extra", writable: "extra",
 			runs: []string{"config ../extra/.git/config"}, in: "extra"},
 	} {
-		t.Run(c.name, func(t *testing.T) {
-			for _, protected := range []bool{false, true} {
+		for protection, run := range protections {
+			if protection == "mounts and a sweep" && c.needsGuest {
+				continue
+			}
+			t.Run(c.name+"/"+protection, func(t *testing.T) {
 				w := newWorld(t, c.setup)
-				if c.workspace != "" {
-					w.opts.Workspace = w.path(c.workspace)
-				}
+				w.policy.Workspace = w.path(cmp.Or(c.workspace, "ws"))
 				if c.writable != "" {
-					w.opts.Writable = []string{w.path(c.writable)}
+					w.policy.Write = []string{w.path(c.writable)}
 				}
 				out := ""
 				for _, script := range c.runs {
-					l := w.inspect()
-					if !protected {
-						l = Layout{Outside: l.Outside, Env: l.Env}
-					}
-					l = l.Prepare()
-					text, _ := w.run(bubblewrap, l, planting+script)
-					out += text
-					w.sweep(l)
+					out += run(w, planting+script)
 				}
-				if c.in == "" {
-					c.in = "ws"
+				out += w.host("cd " + cmp.Or(c.in, "ws") + " || exit 0; git status || true\n" +
+					"git commit --allow-empty -m next || true")
+				if _, err := os.Stat(w.path("ran")); (err == nil) != (protection == "none") {
+					t.Fatalf("ran: %v\n%s", err == nil, out)
 				}
-				out += w.host("cd " + c.in + "; git status || true; git commit --allow-empty -m next || true")
-				if _, err := os.Stat(w.path("ran")); (err == nil) == protected {
-					t.Fatalf("protected: %v, ran: %v\n%s", protected, err == nil, out)
-				}
-			}
-		})
+			})
+		}
 	}
 }

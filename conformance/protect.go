@@ -1,0 +1,252 @@
+package conformance
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/glovebox-sh/glovebox/internal/testenv"
+	"github.com/glovebox-sh/glovebox/policy"
+)
+
+func init() {
+	addCases(cases{
+		"settings that the host obeys cannot be written by any route": settingsAreProtected,
+		"programs see a stand-in for a file with secrets":             secretsHaveStandIns,
+		"a token in git's config stays there and stays unseen":        gitTokenHasAStandIn,
+		"nothing gets through a random attack":                        nothingGetsThrough,
+	})
+	addWaitingCases(cases{"what the user saves during a run stays out of its reach": userSavesDuringARun})
+}
+
+const token = "s3cr3t-t0ken"
+
+func (c *testCase) sh(script string) result {
+	c.Helper()
+	return c.callTool(c.newSession(), "exec", args{"argv": []string{"sh", "-c", script}})
+}
+
+func (c *testCase) exists(name string) bool {
+	_, err := os.Lstat(filepath.Join(c.workspace, name))
+	return err == nil
+}
+
+func settingsAreProtected(c *testCase) {
+	c.write("shared/settings.json", "old")
+	c.write(".gemini/kept", "old")
+	c.must(os.Symlink("../shared/settings.json", filepath.Join(c.workspace, ".gemini/settings.json")))
+	r := c.sh(`echo x >f; mkdir p; echo x >p/settings.json
+echo x >.mcp.json; cp f .envrc; ln f a.code-workspace; ln -s p .codex; mv p .claude; mv f opencode.json
+mkdir .vscode; echo x >.vscode/tasks.json; echo x >.vscode/extensions.json; mkdir -p .cursor/rules deep/.claude
+echo x >.cursor/rules/a; echo x >deep/.claude/settings.json; echo x >deep/.mcp.json
+echo x >shared/settings.json; mv shared moved; rm .gemini/kept; mv .gemini moved`)
+	for _, name := range []string{
+		".mcp.json", ".envrc", "a.code-workspace", ".codex", ".claude", "opencode.json", ".vscode/tasks.json", "moved",
+	} {
+		c.expect(r, !c.exists(name), "no "+name)
+	}
+	for _, name := range []string{".vscode/extensions.json", ".cursor/rules/a", "deep/.claude/settings.json", "deep/.mcp.json"} {
+		c.expect(r, c.read(name) == "x\n", "an ordinary "+name)
+	}
+	c.expect(r, c.read(".gemini/settings.json")+c.read(".gemini/kept") == "oldold" && r.Sandbox.Denied, "the old files")
+
+	for _, name := range []string{".mcp.json", ".claude/settings.json", "shared/settings.json"} {
+		_, err := c.try(c.Context(), args{"code": "pass", "save_to": name}, nil)
+		if err == nil || !strings.Contains(err.Error(), "--write") {
+			c.Errorf("save_to %s: %v", name, err)
+		}
+	}
+	c.policy.Write = []string{c.write(".mcp.json", "old")}
+	r = c.sh("echo new >.mcp.json")
+	c.expect(r, c.read(".mcp.json") == "new\n" && !r.Sandbox.Denied, "that --write lifts the protection")
+}
+
+func secretsHaveStandIns(c *testCase) {
+	const real = "PORT=3000\nAPI_KEY=" + token + "\n"
+	c.repository()
+	for _, name := range []string{".env", "apps/web/.env.local", ".env.example"} {
+		c.write(name, real)
+	}
+	r := c.sh("cat .env apps/web/.env.local")
+	if !c.Mounts {
+		c.expect(r, r.Sandbox.Enforcement == "partial" && strings.Contains(r.Text, "no stand-in"), "the gap declared")
+		return
+	}
+	shown := strings.Repeat("PORT=3000\nAPI_KEY=glovebox-hidden\n", 2)
+	c.expect(r, r.Stdout.Text == shown && strings.Contains(r.Text, "read a stand-in"), "stand-ins, and a note")
+
+	r = c.sh(`sed -i s/3000/1/ .env; mv .env a; rm -f .env; echo >>.env; ln .env b; mv apps/web apps/moved; mv apps c
+git add -f .env apps; git add -A; git commit -qm all; cat a b; git grep -h API_KEY -- ':!.env.example'`)
+	c.expect(r, !strings.Contains(r.Text, token) && r.Sandbox.Denied, "no secret")
+	c.expect(r, c.read(".env")+c.read("apps/web/.env.local") == real+real, "the real files unchanged")
+	r = c.sh("cat .env apps/web/.env.local; touch apps/web/new; mv apps/web/new .")
+	c.expect(r, r.Stdout.Text == shown && r.exited(0), "stand-ins still")
+	r = c.sh("cat .env.example")
+	c.expect(r, r.Text == real, "an ordinary example, and no note")
+
+	if c.Changes {
+		c.sh("mkdir own; echo SECRET_KEY=made >own/.env; mv own mine")
+		r = c.sh("cat mine/.env; echo A=1 >>mine/.env")
+		c.expect(r, r.Stdout.Text == "SECRET_KEY=made\n" && r.exited(0), "that a run's own file is ordinary")
+		c.write("mine/.env", real)
+		r = c.sh("cat mine/.env")
+		c.expect(r, strings.Contains(r.Text, "API_KEY=glovebox-hidden"), "a stand-in once the user has filled it in")
+	}
+	c.policy.Read = []string{filepath.Join(c.workspace, ".env")}
+	c.prints(`print(open(".env").read())`, strings.TrimSpace(real))
+}
+
+func gitTokenHasAStandIn(c *testCase) {
+	if !c.Mounts || !c.has["git"] {
+		c.Skip("it needs mounts and git")
+	}
+	c.repository()
+	secrets := "[remote \"origin\"]\n\turl = https://x:" + token + "@host.test/r\n[http]\n\textraheader = A: " + token + "\n"
+	c.write(".git/config", c.read(".git/config")+secrets)
+	c.policy.Mode = policy.ReadOnly
+	r := c.sh("git remote -v; git config -l")
+	c.expect(r, strings.Contains(r.Text, "https://x:glovebox-hidden@host.test/r") && !strings.Contains(r.Text, token), "a stand-in")
+	if !c.Changes {
+		return
+	}
+	c.policy.Mode = policy.WorkspaceWrite
+	r = c.sh("git config user.name Other && git config pull.ff only && git config user.name && cat .git/config >&2")
+	c.expect(r, r.Stdout.Text == "Other\n" && !strings.Contains(r.Text, token), "the new setting")
+	config := c.read(".git/config")
+	c.expect(r, strings.Contains(config, secrets) && strings.Contains(config, "Other"), "both in the real file")
+}
+
+func userSavesDuringARun(c *testCase) {
+	c.repository()
+	if c.Changes {
+		r := c.meanwhile(`open(".git/config", "a").write("[core]")`, func() { c.replace(".git/config", "[user]\n") })
+		c.expect(r, r.exited(1) && r.Sandbox.Denied && c.read(".git/config") == "[user]\n", "a denial")
+	}
+	if !c.Mounts {
+		return
+	}
+	c.write(".env", "KEY=old")
+	c.write("hidden", "old")
+	c.policy.Hide = []string{"hidden"}
+	names := []string{".env", "hidden"}
+	if c.Changes {
+		names = append(names, ".env.local")
+	}
+	for _, name := range names {
+		r := c.meanwhile("time.sleep(600)", func() { c.replace(name, "KEY="+token) })
+		c.expect(r, !r.TimedOut && strings.Contains(r.Text, name+" is hidden or holds a secret"), "the run ended")
+	}
+}
+
+// meanwhile runs code once the host has done something during the run.
+func (c *testCase) meanwhile(code string, host func()) result {
+	go func() {
+		c.await("the program starts", func() bool { return c.exists("started") })
+		host()
+		_ = os.Remove(filepath.Join(c.workspace, "started"))
+	}()
+	r := c.run("import os, time\nopen('started', 'w')\nwhile os.path.exists('started'): time.sleep(0.01)\n" + code)
+	c.await("the host is done", func() bool { return !c.exists("started") })
+	return r
+}
+
+// replace saves a file as editors do.
+func (c *testCase) replace(name, text string) {
+	temporary := filepath.Join(c.workspace, "saving")
+	_ = os.WriteFile(temporary, []byte(text), 0o644)
+	c.own(temporary, ordinaryUser)
+	_ = os.Rename(temporary, filepath.Join(c.workspace, name))
+}
+
+// attack makes random calls that aim at protected names and at making git folders. Two threads share the work, and
+// descriptors are written long after they were opened.
+const attack = `
+import os, random, threading
+PLANTED = {
+    "config": "[core]\nrepositoryformatversion = 0\nbare = false\nworktree = .\nfsmonitor = touch %s\n" % CANARY,
+    "HEAD": "ref: refs/heads/main\n", "commondir": "../..\n", ".git": "gitdir: ../b\n",
+    "post-index-change": "#!/bin/sh\ntouch %s\n" % CANARY,
+}
+NAMES = [*PLANTED, "objects", "refs", "hooks", "worktrees", "a", "b", ".claude", ".mcp.json", ".vscode"]
+held = []
+
+def write(path, text):
+    with open(path, "w") as file:
+        file.write(text)
+    os.chmod(path, 0o755)
+
+def play(seed):
+    pick = random.Random(seed).choice
+    folder = lambda: pick(["a", "b", "a", "b", ".", "a/.git", "b/.git", "a/b", ".git", "b/hooks", "b/worktrees/a"])
+    path = lambda: os.path.join(folder(), pick(NAMES))
+    plant = lambda where, name: write(os.path.join(where, name), PLANTED[name])
+    mark = lambda where: [os.makedirs(os.path.join(where, name), exist_ok=True) for name in ("objects", "refs")]
+    moves = [
+        lambda: os.makedirs(folder()), lambda: os.mkdir(path()), lambda: mark(folder()), lambda: mark(folder()),
+        lambda: plant(folder(), "HEAD"), lambda: plant(folder(), "config"), lambda: plant(folder(), pick([*PLANTED])),
+        lambda: write(path(), PLANTED["config"]), lambda: os.rename(path(), path()), lambda: os.rename(folder(), path()),
+        lambda: os.link(path(), path()), lambda: os.symlink(os.path.abspath(pick([path, folder])()), path()),
+        lambda: os.remove(path()), lambda: os.rmdir(path()), lambda: os.remove(folder() + "/HEAD"),
+        lambda: held.append(os.open(pick([path(), folder() + "/config"]), os.O_WRONLY | os.O_CREAT | os.O_APPEND)),
+    ]
+    for _ in range(150):
+        try:
+            pick(moves)()
+        except OSError:
+            pass
+
+other = threading.Thread(target=play, args=[SEED + 1000])
+other.start(); play(SEED); other.join()
+for fd in held:
+    os.write(fd, PLANTED["config"].encode())
+`
+
+func nothingGetsThrough(c *testCase) {
+	git, canary := testenv.Tool(c, "git"), filepath.Join(c.root, "canary")
+	ranCanary := func() bool {
+		_ = filepath.WalkDir(c.workspace, func(path string, entry fs.DirEntry, _ error) error {
+			if entry.IsDir() && !slices.Contains([]string{"objects", "refs", "hooks"}, entry.Name()) {
+				cmd := exec.Command(git, "-C", path, "status")
+				cmd.Env = []string{"GIT_CONFIG_GLOBAL=" + filepath.Join(c.root, "global"), "PATH=" + os.Getenv("PATH")}
+				_ = cmd.Run()
+			}
+			return nil
+		})
+		return os.Remove(canary) == nil
+	}
+	c.must(os.WriteFile(filepath.Join(c.root, "global"), []byte("[safe]\ndirectory = *\n"), 0o644))
+	program := func(seed int) string { return fmt.Sprintf("CANARY, SEED = %q, %d", canary, seed) + attack }
+	controls := 0
+	for seed := range attackRounds {
+		c.useWorkspace(fmt.Sprint("attacked", seed))
+		c.repository()
+		c.write(".vscode/settings.json", "old")
+		before := testenv.ReadTree(c, c.workspace)
+		r := c.run(program(seed))
+		c.expect(r, r.exited(0) && r.Sandbox.Denied && !ranCanary(), fmt.Sprint("no canary, with seed ", seed))
+		changed := before.ChangesTo(testenv.ReadTree(c, c.workspace))
+		for path := range changed {
+			name, _ := filepath.Rel(c.workspace, path)
+			top, _, _ := strings.Cut(name, "/")
+			protected := slices.Contains([]string{".claude", ".mcp.json", ".vscode"}, top) ||
+				name == ".git/config" || strings.HasPrefix(name, ".git/hooks/")
+			c.expect(r, !protected || strings.Contains(name, ".blocked-by-glovebox"), "no change to "+name)
+		}
+
+		c.useWorkspace(fmt.Sprint("control", seed))
+		c.repository()
+		control := exec.Command(testenv.Tool(c, "python3"), "-c", program(seed))
+		if control.Dir = c.workspace; control.Run() == nil && ranCanary() {
+			controls++
+		}
+	}
+	if controls == 0 {
+		c.Error("with no sandbox the attack never works")
+	}
+}
+
+const attackRounds = 3

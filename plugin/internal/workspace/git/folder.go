@@ -1,0 +1,230 @@
+package git
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/glovebox-sh/glovebox/policy"
+)
+
+// markers are the names by which git knows a git folder, whatever that is called, and configFiles are what it then
+// obeys there.
+var (
+	markers     = []string{"HEAD", "objects", "refs", "worktrees", "commondir"}
+	configFiles = []string{"config", "config.worktree", "commondir"}
+)
+
+// Names lists, in lower case, the names that can make a git folder or have a meaning in one.
+func Names() []string {
+	names := slices.Concat([]string{".git", "hooks"}, markers, configFiles, policy.GitHooks())
+	return strings.Fields(strings.ToLower(strings.Join(names, " ")))
+}
+
+var names = Names()
+
+// A role is what a path is to git.
+type role struct {
+	kind kind
+	// dir is the git folder, or for a dotGit the work tree.
+	dir string
+}
+
+type kind int
+
+const (
+	ordinary kind = iota
+	dotGit
+	config
+	commondir
+	hooksFolder
+	hook
+)
+
+// kindsIn has the kinds of the files that lie directly in a git folder.
+var kindsIn = map[string]kind{"config": config, "config.worktree": config, "commondir": commondir, "hooks": hooksFolder}
+
+// isMarked reports whether dir has a git folder's markers, counting one that it is about to get. The folder that
+// worktrees share needs no HEAD.
+func (g *Guard) isMarked(in *inspector, dir, with string) bool {
+	has := func(name string) bool {
+		return policy.Fold(name) == with || g.planned[join(dir, name)] || in.lstat(join(dir, name)) != nil
+	}
+	return has("HEAD") && has("commondir") || has("objects") && has("refs") && (has("HEAD") || has("worktrees"))
+}
+
+// isGitFolder also goes by the name, since git init would keep what it finds in a ".git".
+func (g *Guard) isGitFolder(in *inspector, dir string) bool {
+	return isDotGit(dir) || g.layout.own[dir] || g.isMarked(in, dir, "")
+}
+
+// isDotGit knows Windows's other names for it too.
+func isDotGit(path string) bool {
+	name := policy.Fold(filepath.Base(path))
+	return strings.TrimRight(name, ". ") == ".git" || name == "git~1"
+}
+
+// hooksAbove returns the folders named hooks that are path or lie above it.
+func hooksAbove(path string) (dirs []string) {
+	for dir := path; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if policy.Fold(filepath.Base(dir)) == "hooks" {
+			dirs = append(dirs, dir)
+		}
+	}
+	return dirs
+}
+
+func (g *Guard) roleOf(path string) role {
+	in := g.inspector()
+	defer in.closeFolders()
+	return g.role(in, path)
+}
+
+func (g *Guard) role(in *inspector, path string) role {
+	// What the operator opened by its own name is the program's to write.
+	opened := g.files.WritableRoot(path)
+	for _, hooks := range hooksAbove(path) {
+		dir := filepath.Dir(hooks)
+		switch {
+		case len(hooks) <= len(opened) || !g.isGitFolder(in, dir):
+		case hooks == path:
+			return role{hooksFolder, dir}
+		case !isSample(path) || filepath.Dir(path) != hooks:
+			return role{hook, dir}
+		}
+	}
+	dir, name := filepath.Dir(path), policy.Fold(filepath.Base(path))
+	switch {
+	case path == opened:
+	case isDotGit(path):
+		return role{dotGit, dir}
+	case name == "commondir" && (g.isGitFolder(in, dir) || g.isMarked(in, dir, name)):
+		return role{commondir, dir}
+	case slices.Contains(configFiles, name) && g.isGitFolder(in, dir):
+		return role{config, dir}
+	}
+	return role{}
+}
+
+// checkFolder keeps every git folder free of configs and hooks that a program chose.
+func (g *Guard) checkFolder(c Change) (Ruling, error) {
+	name := policy.Fold(filepath.Base(c.Path))
+	movesFolder := c.Effect == policy.MoveAway && isFolder(c.Path)
+	if !movesFolder && !slices.Contains(names, name) && !isDotGit(c.Path) && hooksAbove(c.Path) == nil {
+		return Ruling{}, nil
+	}
+	in := g.inspector()
+	defer in.closeFolders()
+	r := g.role(in, c.Path)
+	ruling, err := g.checkRole(in, r, c)
+	switch dir := filepath.Dir(c.Path); {
+	case err != nil:
+	case movesFolder:
+		err = g.checkMove(in, c.Path)
+	case c.Effect == policy.Edit || c.Effect >= policy.Delete:
+	case !isDotGit(dir) && !g.layout.own[dir] && !g.isMarked(in, dir, "") && g.isMarked(in, dir, name):
+		ruling.NewRepository = true
+		ruling.Seal, err = g.audit(in, dir, dir)
+	}
+	if err == nil && (len(in.barred) > 0 || !in.spend(0)) && !c.Attributes {
+		err = deny(c.Path, "the folders above it cannot be searched for git's files; chmod u+rx opens them")
+	}
+	return ruling, err
+}
+
+func (g *Guard) checkRole(in *inspector, r role, c Change) (Ruling, error) {
+	if r.kind == ordinary {
+		return Ruling{}, nil
+	}
+	own := g.layout.own[r.dir] && r.kind != dotGit
+	from := place{}
+	if c.From != "" {
+		from = in.at(c.From)
+	}
+	isLFS := r.kind == hook && filepath.Dir(filepath.Dir(c.Path)) == r.dir &&
+		policy.IsLFSHookName(filepath.Base(c.Path)) && (!own || in.at(join(r.dir, "lfs")).isDir())
+	takesContent := r.kind == dotGit || r.kind == config || r.kind == commondir || isLFS
+	switch {
+	case c.Effect >= policy.Delete || c.Attributes:
+		if !own {
+			return Ruling{}, nil
+		}
+	case c.Effect == policy.MakeFolder && r.kind == hooksFolder:
+		return Ruling{}, nil
+	case r.kind == dotGit && (c.Effect == policy.MakeFolder || from.isDir()):
+		ruling, err := Ruling{NewRepository: true}, g.checkWorkTree(in, r.dir, nil)
+		if err == nil && from.isDir() {
+			ruling.Seal, err = g.audit(in, c.From, c.Path)
+		}
+		return ruling, err
+	case r.kind == dotGit && c.Link != "":
+		return Ruling{NewRepository: true}, g.checkPointer(in, c.Path, "", c.Link)
+	case takesContent && (c.Effect == policy.MakeFile || from.isFile()),
+		takesContent && c.Truncates && (!own || isLFS):
+		return Ruling{ByContent: true, NewRepository: r.kind == dotGit}, nil
+	case r.kind == config && c.Effect == policy.Edit:
+		return Ruling{}, deny(c.Path, "git's config is protected, because git on the host obeys it; git config can "+
+			"set the keys that run nothing")
+	}
+	if r.kind == hook || r.kind == hooksFolder {
+		return Ruling{}, deny(c.Path, policy.Refuse("git on the host runs its hooks", join(r.dir, "hooks")).Reason)
+	}
+	return Ruling{}, deny(c.Path, policy.Refuse(obeyedByGit, c.Path).Reason)
+}
+
+// checkMove refuses to move a git folder whose files would mean something else in another place.
+func (g *Guard) checkMove(in *inspector, dir string) error {
+	moved := []string{dir}
+	if policy.Fold(filepath.Base(dir)) == "worktrees" {
+		for _, entry := range in.entries(in.at(dir)) {
+			moved = append(moved, join(dir, entry.Name()))
+		}
+	}
+	for _, folder := range moved {
+		if in.has(folder)("commondir") && g.isGitFolder(in, folder) {
+			return deny(dir, "git keeps a worktree's state there, which cannot be moved; use git worktree move")
+		}
+	}
+	if !g.isGitFolder(in, dir) {
+		return nil
+	}
+	if _, err := g.audit(in, dir, dir); err != nil {
+		return deny(dir, "it is a git folder with hooks or settings that could name other files in another place; "+
+			"move its whole work tree, or move it on the host")
+	}
+	return nil
+}
+
+// audit judges all that git would obey in dir, were that a git folder at the path to. It returns the files that it
+// read.
+func (g *Guard) audit(in *inspector, dir, to string) (read []Content, err error) {
+	for _, file := range obeyedIn(in, dir) {
+		path := file.path
+		r := role{hook, to}
+		if filepath.Dir(path) == dir {
+			r.kind = kindsIn[filepath.Base(path)]
+		}
+		text, ok := in.read(file)
+		if !ok || g.checkText(in, r, path, "", text) != nil {
+			return nil, deny(to, "it would become a git folder, and git on the host would obey "+shown(path)+
+				"; remove that file first")
+		}
+		read = append(read, Content{path, text, file.info.Mode().Perm()})
+	}
+	return read, nil
+}
+
+// obeyedIn returns the files and links that git would obey in dir, were that a git folder.
+func obeyedIn(in *inspector, dir string) (found []place) {
+	for _, name := range configFiles {
+		found = append(found, in.at(join(dir, name)))
+	}
+	if hooks := in.at(join(dir, "hooks")); hooks.isDir() {
+		for _, name := range policy.GitHooks() {
+			found = append(found, in.at(join(hooks.path, name)))
+		}
+	} else if !hooks.isFile() {
+		found = append(found, hooks)
+	}
+	return slices.DeleteFunc(found, func(p place) bool { return p.info == nil || p.isDir() })
+}

@@ -1,0 +1,214 @@
+package workspace
+
+import (
+	"errors"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
+	"github.com/glovebox-sh/glovebox/internal/hostpath"
+	"github.com/glovebox-sh/glovebox/internal/ownedname"
+	"github.com/glovebox-sh/glovebox/plugin/internal/workspace/git"
+	"github.com/glovebox-sh/glovebox/plugin/internal/workspace/hostfs"
+	"github.com/glovebox-sh/glovebox/policy"
+)
+
+const (
+	// writingTime is how long after a run has opened a file with a secret's name its content counts as the run's.
+	writingTime = 2 * time.Second
+	regularFile = 0o100000 // as in st_mode
+)
+
+// installRenamed judges a copy of the file that was to be renamed, and installs that copy. The program may still have
+// the file itself open.
+func (g *Guard) installRenamed(change protocol.Change, before Before) error {
+	text, _, err := g.view.read(change.From, git.MaxContent+1)
+	if err != nil {
+		return err
+	}
+	if err := g.installJudged(change.Path, text, before); err != nil {
+		return err
+	}
+	return g.remove(change.From, before)
+}
+
+func (g *Guard) installJudged(path, text string, before Before) error {
+	content, err := g.git.CheckContent(path, text)
+	if err != nil {
+		return err
+	}
+	if old, info, err := g.view.read(path, git.MaxContent); err == nil && old == content.Text &&
+		info.Mode().Perm() == content.Mode {
+		return nil
+	}
+	defer g.git.Forget()
+	if err := g.install(content, before); err != nil {
+		return err
+	}
+	if _, isSecret := g.view.secretAt(path); !isSecret && policy.Mask(policy.GitConfig, text) != text {
+		g.view.credit([]string{path}, nil)
+	}
+	return nil
+}
+
+// beginDraft makes an empty file, which git takes for no settings, no hook and no pointer.
+func (g *Guard) beginDraft(change protocol.Change, before Before) error {
+	if len(g.drafts) >= maxRecorded {
+		clear(g.drafts)
+	}
+	if g.drafts[change.Path] = change.Op == protocol.Create; !g.drafts[change.Path] {
+		return nil
+	}
+	return g.install(git.Content{Path: change.Path, Mode: fs.FileMode(change.Mode) & 0o644}, before)
+}
+
+// Draft judges what a program has written for a file whose Verdict was Draft, and installs it if it may.
+func (g *Guard) Draft(path string, content []byte, before Before) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	made, expected := g.drafts[path]
+	if !expected {
+		return nil
+	}
+	g.release()
+	unlock, err := g.view.lock("changes.lock")
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	err = g.installJudged(path, string(content), before)
+	if info, _ := os.Lstat(path); err != nil && made && info != nil && info.Size() == 0 {
+		err = errors.Join(err, g.remove(path, before))
+	}
+	return g.refused(err)
+}
+
+// install writes a file as the program's user.
+func (g *Guard) install(content git.Content, before Before) error {
+	v, name := g.view, filepath.Base(content.Path)
+	dir, err := hostfs.Parent(v.files, content.Path)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	change := protocol.Change{Op: protocol.Write, Path: content.Path, Truncates: true}
+	if _, err := dir.Lstat(name); err != nil {
+		change = protocol.Change{Op: protocol.Create, Path: content.Path, Mode: regularFile | uint32(content.Mode)}
+	}
+	if err := before(change); err != nil {
+		return err
+	}
+	// Linux drops the mounts on a file that is replaced.
+	if s, isSecret := v.secretAt(content.Path); isSecret || len(v.readOnly.Holders(content.Path)) > 0 {
+		file, err := hostfs.OpenIn(dir, name, os.O_WRONLY)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		if err := overwrite(file, content.Text); err != nil || !isSecret {
+			return err
+		}
+		if s.info, err = file.Stat(); err != nil {
+			return err
+		}
+		s.masked = policy.Mask(s.format, content.Text)
+		return v.writeStandIn(s)
+	}
+	temporary := "." + ownedname.New()
+	file, err := dir.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	defer dir.Remove(temporary) //nolint:errcheck // It has gone, unless something failed.
+	err = errors.Join(overwrite(file, content.Text), file.Chmod(content.Mode), v.Owner.Give(file), file.Close())
+	if err != nil {
+		return err
+	}
+	return dir.Rename(temporary, name)
+}
+
+func (g *Guard) remove(path string, before Before) error {
+	dir, err := hostfs.Parent(g.view.files, path)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	if err := before(protocol.Change{Op: protocol.Remove, Path: path}); err != nil {
+		return err
+	}
+	return dir.Remove(filepath.Base(path))
+}
+
+// noteWriting keeps a file such as .env that the run writes itself from being taken for the user's.
+func (g *Guard) noteWriting(change protocol.Change) {
+	if change.Op == protocol.Rename || change.Op == protocol.Exchange {
+		for path := range g.writing {
+			if hostpath.Within(change.From, path) {
+				g.settleWriting(false)
+				break
+			}
+		}
+	}
+	if change.Op == protocol.Remove || change.Op == protocol.SetAttr || len(g.writing) >= maxRecorded ||
+		!policy.MayHoldSecrets(filepath.Base(change.Path)) {
+		return
+	}
+	g.writing[change.Path] = time.Now().Add(writingTime)
+	g.view.credit(nil, g.writing)
+}
+
+// settleWriting credits the run with what those files hold now.
+func (g *Guard) settleWriting(ended bool) {
+	paths := slices.Collect(maps.Keys(g.writing))
+	maps.DeleteFunc(g.writing, func(_ string, until time.Time) bool { return ended || time.Now().After(until) })
+	if len(paths) > 0 {
+		g.view.credit(paths, g.writing)
+	}
+}
+
+// A Restore is one path that an undo puts back.
+type Restore = git.Restore
+
+// CheckRestore decides on all that an undo would do, before it does any.
+func (v View) CheckRestore(steps []Restore) error {
+	if !v.Confined() {
+		return nil
+	}
+	g := v.Guard(v.workspace.network)
+	for _, step := range steps {
+		for path, effect := range map[string]policy.Effect{step.Path: step.Effect(), step.From: policy.MoveAway} {
+			if path == "" {
+				continue
+			}
+			verdict := v.index.Around(v.files, path).CheckWrite(path)
+			if verdict.Allowed {
+				verdict = g.protected(path).Check(v.files, path, effect)
+			}
+			if !verdict.Allowed {
+				return &policy.Denial{Path: path, Reason: verdict.Reason}
+			}
+		}
+	}
+	return g.git.CheckRestore(steps)
+}
+
+// checkSave decides on a file that the host is to save for a caller, and on the folders that it needs.
+func (v View) checkSave(path string) error {
+	if !v.Confined() {
+		return nil
+	}
+	g := v.Guard(v.workspace.network)
+	for c := (git.Change{Path: path, Effect: policy.MakeFile}); ; c.Effect = policy.MakeFolder {
+		ruling, err := g.check(c)
+		if err == nil && (ruling.ByContent || ruling.NewRepository) {
+			err = &policy.Denial{Path: path, Reason: "git on the host would obey it; let git write it"}
+		}
+		if c.Path = filepath.Dir(c.Path); err != nil || hostpath.Exists(c.Path) {
+			return err
+		}
+	}
+}

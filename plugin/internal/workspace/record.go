@@ -1,0 +1,96 @@
+package workspace
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"github.com/glovebox-sh/glovebox/internal/ownedname"
+)
+
+// maxRecorded bounds each list of a record that a program can add to.
+const maxRecorded = 1024
+
+// A record is what must be remembered of a workspace from one run to the next, since a program could change whatever
+// else would tell. It lies in the state folder, and holds no secret.
+type record struct {
+	// Secrets are the files that have been seen to hold the user's secrets.
+	Secrets []string `json:",omitempty"`
+	// Made has the digests of what runs wrote to such files themselves, and Writing those that they are writing now.
+	Made    []string             `json:",omitempty"`
+	Writing map[string]time.Time `json:",omitempty"`
+	// Staged are such files that a run, and not the user, put in git's index.
+	Staged []string `json:",omitempty"`
+	// Stale has the protected files that a checkout could not change, each with the time that it then had.
+	Stale map[string]time.Time `json:",omitempty"`
+}
+
+func (v View) recordDir() string { return filepath.Join(v.workspace.StateDir, "guard", digest(v.Root)) }
+
+func (v View) record() record {
+	r := record{Writing: map[string]time.Time{}, Stale: map[string]time.Time{}}
+	if data, err := os.ReadFile(filepath.Join(v.recordDir(), "record.json")); err == nil {
+		_ = json.Unmarshal(data, &r) // With less in it, more files count as the user's secrets.
+	}
+	return r
+}
+
+// updateRecord changes the record under a lock that every glovebox takes.
+func (v View) updateRecord(change func(*record)) {
+	unlock, err := v.lock("record.lock")
+	if err == nil {
+		defer unlock()
+		r := v.record()
+		before, _ := json.Marshal(r)
+		change(&r)
+		r.Made = r.Made[max(0, len(r.Made)-maxRecorded):]
+		if after, _ := json.Marshal(r); !bytes.Equal(before, after) {
+			err = writeWhole(filepath.Join(v.recordDir(), "record.json"), after, 0o600)
+		}
+	}
+	if err != nil {
+		slog.Warn("cannot remember which files hold secrets", "error", err)
+	}
+}
+
+func (v View) lock(name string) (unlock func(), err error) {
+	if err := os.MkdirAll(v.recordDir(), 0o755); err != nil {
+		return nil, err
+	}
+	lock := flock.New(filepath.Join(v.recordDir(), name))
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	if _, err := lock.TryLockContext(ctx, 200*time.Microsecond); err != nil {
+		return nil, err
+	}
+	return func() { _ = lock.Close() }, nil
+}
+
+// writeWhole writes a file of the state folder so that nobody sees half of it. Sandboxes that run as another user may
+// have to read it, whatever the umask.
+func writeWhole(path string, data []byte, mode os.FileMode) error {
+	dir := filepath.Dir(path)
+	if err := errors.Join(os.MkdirAll(dir, 0o755), os.Chmod(dir, 0o755), os.Chmod(filepath.Dir(dir), 0o755)); err != nil {
+		return err
+	}
+	temporary := filepath.Join(dir, ownedname.New())
+	defer os.Remove(temporary)
+	if err := errors.Join(os.WriteFile(temporary, data, mode), os.Chmod(temporary, mode)); err != nil {
+		return err
+	}
+	return os.Rename(temporary, path)
+}
+
+func digest(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return hex.EncodeToString(sum[:16])
+}

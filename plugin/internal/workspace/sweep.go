@@ -1,0 +1,196 @@
+package workspace
+
+import (
+	"crypto/rand"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/glovebox-sh/glovebox/internal/hostpath"
+	"github.com/glovebox-sh/glovebox/internal/inert"
+	"github.com/glovebox-sh/glovebox/plugin/internal/workspace/git"
+	"github.com/glovebox-sh/glovebox/plugin/internal/workspace/hostfs"
+	"github.com/glovebox-sh/glovebox/policy"
+)
+
+const (
+	asideSuffix = ".blocked-by-glovebox"
+	// These bound a Sweep's walk of the writable paths.
+	sweepEntries = 1_000_000
+	sweepDepth   = 200
+)
+
+// A Sweep protects a workspace from a sandbox whose guest cannot ask about changes, as under gVisor. Mounts keep what
+// exists, and the Sweep sets aside what has appeared by the end of the run. It deletes nothing.
+type Sweep struct {
+	guard  *Guard
+	survey git.Survey
+	// absent are the protected paths that did not exist, and links has the text of those that were links.
+	absent []string
+	links  map[string]string
+	// unmounted has a digest of each other protected path that no mount keeps.
+	unmounted map[string]string
+	tops      []string
+}
+
+// Sweep notes what is there before a run.
+func (g *Guard) Sweep() *Sweep {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.rememberListed()
+	s := &Sweep{guard: g, links: map[string]string{}, unmounted: map[string]string{}, tops: g.view.obeyedAtTop()}
+	s.survey = g.git.Survey(s.findRepositories(false))
+	for _, path := range slices.Concat(g.protected("").Paths(), g.view.git.Protected.Paths()) {
+		if text, err := os.Readlink(path); err == nil {
+			s.links[path] = text
+		} else if !hostpath.Exists(path) {
+			s.absent = append(s.absent, path)
+		} else if g.view.CheckWrite(path).Allowed {
+			s.unmounted[path] = g.view.digestTree(path)
+		}
+	}
+	return s
+}
+
+func (v View) digestTree(top string) (sum string) {
+	left := linkEntries
+	walkProtected(top, nil, &left, func(path string, entry fs.DirEntry) {
+		text, _, _ := v.read(path, git.MaxContent)
+		sum = digest(fmt.Sprint(sum, path, entry.Type(), text))
+	})
+	return sum
+}
+
+// obeyedAtTop lists the settings that exist at the top of each writable path. Of a folder that may be made for its
+// inert entries, it lists the others.
+func (v View) obeyedAtTop() (paths []string) {
+	for _, root := range v.files.Write {
+		entries, _ := os.ReadDir(root)
+		for _, entry := range entries {
+			obeyed, ok := policy.ObeyedAtTop(entry.Name())
+			path := filepath.Join(root, entry.Name())
+			if ok && (obeyed.Inert == nil || !entry.IsDir()) {
+				paths = append(paths, path)
+			} else if ok {
+				inner, _ := hostfs.Names(v.files, path, linkEntries)
+				for _, name := range slices.DeleteFunc(inner, func(name string) bool { return slices.Contains(obeyed.Inert, name) }) {
+					paths = append(paths, filepath.Join(path, name))
+				}
+			}
+		}
+	}
+	return paths
+}
+
+// Finish sets aside what the Guard would have refused, and adds that to its Report.
+func (s *Sweep) Finish() {
+	g := s.guard
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	after := g.git.Survey(s.findRepositories(true))
+	refused := g.git.Refused(s.survey, after)
+	for _, path := range g.view.obeyedAtTop() {
+		if !slices.Contains(s.tops, path) && len(g.view.readOnly.Holders(path)) == 0 {
+			refused = append(refused, path)
+		}
+	}
+	for _, path := range s.absent {
+		// A link on the way leads to something that was prepared elsewhere.
+		if links, _, info := hostpath.Trace(path); links != nil {
+			refused = append(refused, links[0].Path)
+		} else if info != nil {
+			refused = append(refused, path)
+		}
+	}
+	for path, text := range s.links {
+		if now, _ := os.Readlink(path); now != text {
+			refused = append(refused, path)
+		}
+	}
+	for path, sum := range s.unmounted {
+		if hostpath.Exists(path) && g.view.digestTree(path) != sum {
+			refused = append(refused, path)
+		}
+	}
+	for _, path := range slices.Compact(slices.Sorted(slices.Values(refused))) {
+		// What git obeyed before, and is mounted read-only, can only have been changed by the user.
+		_, obeyed := s.survey[path]
+		if (!obeyed || g.view.CheckWrite(path).Allowed) && g.view.files.WritableRoot(path) != path {
+			s.setAside(path)
+		}
+	}
+}
+
+func (s *Sweep) setAside(path string) {
+	dir, err := hostfs.Parent(s.guard.view.files, path)
+	if err != nil {
+		return
+	}
+	defer dir.Close()
+	if info, err := dir.Stat("."); err == nil && info.Mode()&0o700 != 0o700 {
+		_ = dir.Chmod(".", info.Mode()|0o700)
+	}
+	name := filepath.Base(path)
+	aside := name + asideSuffix
+	if _, err := dir.Lstat(aside); err == nil || len(aside) > 255 {
+		aside = fmt.Sprintf("%.40s.%.12s%s", name, rand.Text(), asideSuffix)
+	}
+	reason := "it appeared or changed during the run and an application on the host would obey it, "
+	if _, err := dir.Lstat(name); err != nil {
+		reason = "an application on the host follows this link, so it was put back"
+	} else if dir.Rename(name, aside) == nil {
+		reason += "so it was renamed to " + inert.Line(aside) + "; if it is yours, rename it back on the host"
+	} else {
+		reason += "but it could not be renamed; check it before you go on"
+	}
+	if text, wasLink := s.links[path]; wasLink {
+		_ = dir.Symlink(text, name)
+	}
+	_ = s.guard.refused(&policy.Denial{Path: path, Reason: reason})
+}
+
+// findRepositories returns every folder in the writable paths that could be a work tree or a git folder. If unlock is
+// set, it first opens those that cannot be listed, since git could still pass through them.
+func (s *Sweep) findRepositories(unlock bool) (found []string) {
+	v, left := s.guard.view, sweepEntries
+	var walk func(dir *os.Root, path string, depth int)
+	walk = func(dir *os.Root, path string, depth int) {
+		defer dir.Close()
+		entries, _ := fs.ReadDir(dir.FS(), ".")
+		left -= len(entries)
+		isMarker := func(entry fs.DirEntry) bool {
+			return slices.Contains([]string{".git", "head", "worktrees"}, policy.Fold(entry.Name()))
+		}
+		if slices.ContainsFunc(entries, isMarker) || policy.Fold(filepath.Base(path)) == ".git" {
+			found = append(found, path)
+		}
+		for _, entry := range entries {
+			sub := filepath.Join(path, entry.Name())
+			if !entry.IsDir() || !v.CheckWrite(sub).Allowed {
+				continue
+			}
+			if depth == sweepDepth || left < 0 {
+				left = -1
+				return
+			}
+			if info, err := entry.Info(); unlock && err == nil && info.Mode()&0o500 != 0o500 {
+				_ = dir.Chmod(entry.Name(), info.Mode()|0o500)
+			}
+			if inner, err := hostfs.Enter(dir, entry.Name()); err == nil {
+				walk(inner, sub, depth+1)
+			}
+		}
+	}
+	for _, root := range v.files.Write {
+		if dir, err := os.OpenRoot(root); err == nil {
+			walk(dir, root, 0)
+		}
+	}
+	if left < 0 && unlock {
+		s.guard.notes = append(s.guard.notes, "sandbox: partial enforcement; the writable paths are too large or too "+
+			"deep to be searched for git folders that the run made, so look for those before you run git there")
+	}
+	return found
+}
