@@ -1,0 +1,5 @@
+package conformance
+
+import "os/exec"
+
+func asOrdinaryUser(*exec.Cmd) {}
