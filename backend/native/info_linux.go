@@ -47,12 +47,15 @@ func weakInfo(spec backend.Spec, h host, why error) backend.Info {
 	if h.landlock < landlockScopes {
 		processes += " and signal this user's"
 	}
+	attributes := ""
+	if !info.Guarantees.Changes {
+		attributes = ", and can change the mode, times and extended attributes of this user's"
+	}
 	info.Advice = []string{
 		fmt.Sprintf("Only Landlock and seccomp confine programs, because %v. %s", why, namespaceFix()),
 		"Without namespaces, a path inside a mount cannot be hidden or made read-only, " +
 			"so secrets in files such as .env get no stand-in.",
-		"Without namespaces, programs can see which files exist anywhere, " +
-			"and can change the mode, times and extended attributes of this user's.",
+		"Without namespaces, programs can see which files exist anywhere" + attributes + ".",
 		"Without namespaces, programs have no IP sockets (so no localhost and no gated network), " +
 			"no /tmp or /dev/shm, and " + processes + ".",
 	}

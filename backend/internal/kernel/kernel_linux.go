@@ -23,9 +23,9 @@ func AtLeast(major, minor int) bool {
 	return hasMajor > major || hasMajor == major && hasMinor >= minor
 }
 
-// CanWatchWrites reports whether sandboxes can have the guarantee Changes. A seccomp listener must be able to let a
-// call go on, as it can since Linux 5.5, and Yama must let a process read the memory of its descendants.
+// CanWatchWrites reports whether sandboxes can have the guarantee Changes. A seccomp listener must be able to hand
+// over a descriptor, as it can since Linux 5.9, and Yama must let a process read the memory of its descendants.
 var CanWatchWrites = sync.OnceValue(func() bool {
 	scope := cgroupfs.Read("/proc/sys/kernel/yama/ptrace_scope")
-	return AtLeast(5, 5) && scope != "2" && scope != "3"
+	return AtLeast(5, 9) && scope != "2" && scope != "3"
 })

@@ -42,7 +42,7 @@ func (l *Launcher) plan(
 	spec.Limits.Memory, spec.Limits.Pids = p.Limits()
 	options.Confined, options.Preload, options.MorePath = true, l.config.Preload, grantedPath(view)
 	if view.Root != "" {
-		options.Workspace, options.Writable = hostpath.InGuest(view.Root), writable(spec)
+		options.Workspace, options.Writable = hostpath.InGuest(view.Root), append(writable(spec), sockets(view)...)
 		options.Writes = true
 	}
 	options.Connections = !l.closed()
@@ -60,6 +60,16 @@ func writable(spec backend.Spec) (paths []string) {
 	for _, link := range spec.Links {
 		if outer != "" {
 			paths = append(paths, hostpath.InGuest(link.Path))
+		}
+	}
+	return paths
+}
+
+// sockets returns the Unix sockets that --write names. Of those that the host serves, programs reach no other.
+func sockets(view workspace.View) (paths []string) {
+	for _, path := range view.Files().Write {
+		if info, err := os.Lstat(path); err == nil && info.Mode().Type() == os.ModeSocket {
+			paths = append(paths, hostpath.InGuest(path))
 		}
 	}
 	return paths
