@@ -6,15 +6,20 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
+	"time"
 
+	"github.com/glovebox-sh/glovebox/internal/hostpath"
+	"github.com/glovebox-sh/glovebox/plugin"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
 func init() {
 	addCases(cases{
-		"a run's changes are listed and undone":       changesAreUndone,
-		"a write refused to a subprocess is a denial": refusedWritesAreDenials,
-		"the disk limit holds":                        diskLimitHolds,
+		"a run's changes are listed and undone":        changesAreUndone,
+		"an edit during a run is never undone with it": editsDuringARunAreKept,
+		"a write refused to a subprocess is a denial":  refusedWritesAreDenials,
+		"the disk limit holds":                         diskLimitHolds,
 	})
 }
 
@@ -62,8 +67,8 @@ raise SystemExit(3)`})
 	}
 	after, err := os.Stat(filepath.Join(c.workspace, "notes"))
 	c.must(err)
-	if after.Mode() != before.Mode() || !after.ModTime().Equal(before.ModTime()) {
-		c.Errorf("notes has %v, %v; want %v, %v", after.Mode(), after.ModTime(), before.Mode(), before.ModTime())
+	if after.Mode() != before.Mode() {
+		c.Errorf("notes has the mode %v, want %v", after.Mode(), before.Mode())
 	}
 	// What came back must be the program's to change again.
 	r = c.callTool(session, "python", args{"code": `
@@ -72,6 +77,49 @@ print(*sorted(os.listdir()))
 open("dir/inner", "a").close()`})
 	listed, known = c.changesOf(r)
 	c.expect(r, r.exited(0) && r.Stdout.Text == "dir notes old same\n" && known && len(listed) == 0, "the old tree")
+}
+
+func editsDuringARunAreKept(c *testCase) {
+	if !c.Changes {
+		c.Skip("the backend does not see writes")
+	}
+	edited := []string{"closed", "open", "revisited"}
+	for _, name := range append(edited, "left") {
+		c.write(name, "old ")
+	}
+	var developer sync.WaitGroup
+	developer.Go(func() {
+		for c.Context().Err() == nil && !hostpath.Exists(filepath.Join(c.workspace, "ready")) {
+			time.Sleep(10 * time.Millisecond)
+		}
+		for _, name := range append(edited, "done") {
+			if f, err := os.OpenFile(filepath.Join(c.workspace, name), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o644); err == nil {
+				_, _ = f.WriteString("mine")
+				_ = f.Close()
+			}
+		}
+	})
+	session := c.newSession()
+	r := c.callTool(session, "exec", args{"command": `
+for name in closed revisited left; do printf run >> $name; done
+exec 3>>open; printf run >&3
+for i in 1 2 3 4 5 6 7 8 9 10; do sleep 0.1; done
+: > ready
+until [ -e done ]; do sleep 0.1; done
+sleep 0.2; touch revisited`})
+	c.expect(r, r.exited(0), "success")
+	developer.Wait()
+
+	_, err := session.Undo(c.Context(), plugin.Caller{}, plugin.UndoArgs{})
+	for _, name := range edited {
+		if err == nil || !strings.Contains(err.Error(), name) || c.read(name) != "old runmine" {
+			c.Errorf("the undo gave %v, and %s holds %q", err, name, c.read(name))
+		}
+	}
+	c.callTool(session, "undo", args{"paths": []string{"left"}})
+	if got := c.read("left"); got != "old " {
+		c.Errorf("the file that nobody else touched holds %q", got)
+	}
 }
 
 func refusedWritesAreDenials(c *testCase) {

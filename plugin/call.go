@@ -2,14 +2,13 @@ package plugin
 
 import (
 	"context"
-	"crypto/rand"
-	"encoding/hex"
 	"errors"
 	"io"
 
 	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
 	"github.com/glovebox-sh/glovebox/plugin/internal/arguments"
 	"github.com/glovebox-sh/glovebox/plugin/internal/audit"
+	"github.com/glovebox-sh/glovebox/plugin/internal/journal"
 	"github.com/glovebox-sh/glovebox/plugin/internal/refusal"
 	"github.com/glovebox-sh/glovebox/policy"
 )
@@ -164,8 +163,4 @@ func (c *invocation) checked() error {
 }
 
 // newRunID returns an id that is short enough for a person to type.
-func newRunID() string {
-	id := make([]byte, 6)
-	_, _ = rand.Read(id) // It never fails.
-	return hex.EncodeToString(id)
-}
+func newRunID() string { return journal.NewID() }

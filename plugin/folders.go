@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"strings"
 
+	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
 	"github.com/glovebox-sh/glovebox/internal/inert"
 	"github.com/glovebox-sh/glovebox/plugin/internal/audit"
 	"github.com/glovebox-sh/glovebox/plugin/internal/journal"
@@ -33,9 +34,9 @@ func (s *Session) RemoveFile(ctx context.Context, from Origin, path string) (rem
 		tracker := s.changes.Begin(view, header)
 		defer tracker.FinishIn(record)
 		removed, err = view.Remove(path, func(real string) error {
-			tracker.Changing(ctx, real)
-			return ctx.Err()
+			return tracker.Before(ctx, protocol.Change{Op: protocol.Remove, Path: real})
 		})
+		tracker.Made()
 		return 0, err
 	}
 	err = s.transfer(ctx, from, "file_delete", strings.TrimRight(path, "/"), remove)

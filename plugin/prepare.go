@@ -68,7 +68,9 @@ func (c *invocation) furnish(ctx context.Context, box *sandbox.Sandbox, p plan) 
 	if err := ctx.Err(); err != nil {
 		return prepared{}, err
 	}
-	tracker := c.track(box, runID, jobs.Label(p.text))
+	header := c.header(runID, jobs.Label(p.text))
+	header.Job, header.Stepped = p.background, p.background || c.Console != nil
+	tracker := c.session.changes.Begin(box.View, header)
 	saved, err := c.save(ctx, box.View, tracker, p.request)
 	if err != nil {
 		tracker.Finish()
@@ -86,13 +88,6 @@ func (c *invocation) furnish(ctx context.Context, box *sandbox.Sandbox, p plan) 
 		tracker: tracker,
 		notes:   slices.Concat(p.notes, env.Notes, c.firstTime(box.View.UnseenRepository())),
 	}, nil
-}
-
-// track begins to follow what a run in box changes.
-func (c *invocation) track(box *sandbox.Sandbox, runID, label string) *changes.Tracker {
-	header := c.header(runID, label)
-	header.Unguarded = !box.Info().Guarantees.Mounts
-	return c.session.changes.Begin(box.View, header)
 }
 
 // openSandbox waits for admission, and then gets a sandbox for the disk as it is by then.

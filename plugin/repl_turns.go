@@ -44,12 +44,14 @@ func (c *invocation) idle(ctx context.Context, it *interpreters.Interpreter) {
 	record := s.audit.NewRecord(from, audit.Line{
 		Tool: c.Tool, RunID: runID, Mode: box.View.Mode, Backend: box.Info().Name,
 	})
+	header := c.header(runID, "between calls")
+	header.Idle = true
 	var connected atomic.Bool
 	_ = it.Use(func(lifetime context.Context) (result.Ending, sandbox.Exit, error) {
 		capture := c.captureFor(it)
 		exit, err := box.Exec(ctx, sandbox.Program{
 			Program: client.Program{Start: protocol.Start{Turn: protocol.Pause}, Stdout: capture.Stdout, Stderr: capture.Stderr},
-			Timeout: interpreters.IdleTimeout, Life: lifetime, Tracker: c.track(box, runID, "between calls"),
+			Timeout: interpreters.IdleTimeout, Life: lifetime, Tracker: s.changes.Begin(box.View, header),
 			Observe: func(decision gate.Decision) {
 				connected.Store(true)
 				record.AddDecision(decision)

@@ -48,7 +48,10 @@ func (c *invocation) saveThroughHost(
 	if err != nil {
 		return nil, c.saveError(view.Mode, err)
 	}
-	tracker.Saving(ctx, real)
+	defer tracker.Made()
+	if err := tracker.Saving(ctx, real); err != nil {
+		return nil, err
+	}
 	operation, err := c.Scope.Save(ctx, real, view.Mode)
 	if err != nil {
 		return nil, c.saveError(view.Mode, err)

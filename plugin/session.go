@@ -70,7 +70,9 @@ func New(config Config) (_ *Session, err error) {
 		return nil, err
 	}
 	if config.NoUndo {
-		s.tools = slices.DeleteFunc(slices.Clone(s.tools), func(t tool) bool { return t.name == undoTool.name })
+		s.tools = slices.DeleteFunc(slices.Clone(s.tools), func(t tool) bool {
+			return t.name == undoTool.name || t.name == changesTool.name
+		})
 	}
 	s.workspace, err = workspace.New(workspace.Config{
 		Policy: config.Policy, StateDir: config.StateDir, Private: config.Private, Tenant: config.Tenant != "",

@@ -15,7 +15,8 @@ import (
 // allTools is every tool, in the order in which a model reads them. Dispatch, the schemas, the routes and the OpenAPI
 // description all come from this list.
 var allTools = []tool{
-	pythonTool, execTool, replTool, undoTool, httpTool, jobListTool, jobOutputTool, jobKillTool, gradeTool,
+	pythonTool, execTool, replTool, undoTool, changesTool, httpTool,
+	jobListTool, jobOutputTool, jobKillTool, gradeTool,
 }
 
 // A tool is all that there is to one tool.

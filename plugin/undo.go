@@ -3,9 +3,7 @@ package plugin
 import (
 	"context"
 	"errors"
-	"io"
 	"io/fs"
-	"iter"
 	"strings"
 
 	"github.com/glovebox-sh/glovebox/internal/inert"
@@ -18,20 +16,15 @@ import (
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
-type (
-	// Undone is the result of undo.
-	Undone = result.Undone
-	// A PastRun is a run that the journal has. Its fields are those of glovebox changes --json.
-	PastRun = result.PastRun
-)
+// Undone is the result of undo.
+type Undone = result.Undone
 
 var undoTool = tool{
 	name: "undo",
 	describe: func(setting) Tool {
-		return Tool{Description: "Take back a bad edit or deletion: put back the files that one run changed, " +
-			"git's included. It knows only runs of this server's tools. If a file has changed since, nothing is " +
-			"touched: undo the later run first. An undo is a run too, so a second one without run_id redoes " +
-			"the change."}
+		return Tool{Description: "Take back a bad edit or deletion: put back the files that a run changed, git's " +
+			"included. It knows only runs of this server's tools. If a file has changed since, nothing is touched. " +
+			"Each call with no id goes one run further back; an undo's own id redoes."}
 	},
 	results: []any{result.Undone{}},
 	handle:  taking((*invocation).undo),
@@ -39,7 +32,8 @@ var undoTool = tool{
 
 // UndoArgs are the arguments of undo.
 type UndoArgs struct {
-	RunID string   `json:"run_id" help:"From the run's result. Default: your last run that changed anything."`
+	RunID string   `json:"run_id" help:"From the run's result. Default: your last change that is still in force."`
+	To    string   `json:"to" help:"Take back this run and everything since."`
 	Paths []string `json:"paths" max:"1000" help:"Only these files or folders."`
 }
 
@@ -49,7 +43,10 @@ func (s *Session) Undo(ctx context.Context, from Caller, args UndoArgs) (*Answer
 }
 
 func (c *invocation) undo(ctx context.Context, args UndoArgs) (*Result, error) {
-	s, id, paths := c.session, strings.TrimSpace(args.RunID), args.Paths
+	s, id, to := c.session, strings.TrimSpace(args.RunID), strings.TrimSpace(args.To)
+	if id != "" && to != "" {
+		c.faults.Add("give either run_id or to, not both")
+	}
 	if err := c.checked(); err != nil {
 		return nil, err
 	}
@@ -57,8 +54,15 @@ func (c *invocation) undo(ctx context.Context, args UndoArgs) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	request := journal.Undo{Header: c.header(newRunID(), ""), Run: id}
-	for _, path := range paths {
+	request := journal.Undo{Header: c.header(newRunID(), ""), Run: id + to, Onward: to != ""}
+	request.Check = func(steps []journal.Restore) error {
+		restores := make([]workspace.Restore, len(steps))
+		for i, step := range steps {
+			restores[i] = workspace.Restore(step)
+		}
+		return view.CheckRestore(restores)
+	}
+	for _, path := range args.Paths {
 		if path == "" {
 			return nil, refusal.Invalid.Errorf("paths has an empty path; leave paths out to undo the whole run")
 		}
@@ -76,8 +80,8 @@ func (c *invocation) undo(ctx context.Context, args UndoArgs) (*Result, error) {
 	if err != nil {
 		return nil, journalError(err)
 	}
-	undone := &result.Undone{RunID: run.ID, Undid: run.Undoes}
-	undone.Effects, undone.Notes = changes.Describe(run.Run)
+	undone := &result.Undone{RunID: run.ID, Undid: run.Undoes, Onward: to != ""}
+	undone.Effects, undone.Notes = changes.Describe(run.ID, journal.Runs{run.Run})
 	undone.Notes = append(undone.Notes, run.Notes...)
 	if len(run.Entries) == 0 {
 		undone.Notes = append(undone.Notes, "undo: nothing needed changing")
@@ -130,56 +134,10 @@ func journalError(err error) error {
 		return refusal.Denied.Errorf("nothing was undone: %w", err)
 	case errors.Is(err, journal.ErrNoRun):
 		return refusal.NotFound.Wrap(err)
-	case errors.Is(err, journal.ErrRefused):
+	case errors.Is(err, journal.ErrRefused) || errors.Is(err, journal.ErrAmbiguous):
 		return refusal.Invalid.Wrap(err)
 	case errors.Is(err, fs.ErrPermission):
 		return refusal.Denied.Wrap(inert.Error(err))
 	}
 	return inert.Error(err)
-}
-
-// PastRuns yields the runs that changed the workspace, the last first. With a runID it yields that run alone.
-// A run that cannot be read is an error in its place.
-func (s *Session) PastRuns(runID string) iter.Seq2[PastRun, error] {
-	return func(yield func(PastRun, error) bool) {
-		view, err := s.view(nil, policy.ReadOnly)
-		if err != nil {
-			yield(PastRun{}, err)
-			return
-		}
-		if runID != "" {
-			run, err := s.changes.Journal(view).Find(runID, view.Files())
-			yield(pastRun(run), err)
-			return
-		}
-		for run, err := range s.changes.Journal(view).Runs(view.Files()) {
-			if (err != nil || run.ChangedAnything()) && !yield(pastRun(run), err) {
-				return
-			}
-		}
-	}
-}
-
-func pastRun(run journal.Run) PastRun {
-	past := PastRun{
-		RunID: run.ID, Ended: run.Ended, Tool: run.Tool, Label: run.Label, Undid: run.Undoes,
-		Interrupted: run.Interrupted, TouchedHistory: run.TouchedHistory(), Changes: changes.List(run),
-	}
-	past.Summary = changes.Summary(run, past.Changes)
-	_, past.Notes = changes.Describe(run)
-	return past
-}
-
-// WriteDiff writes what one of [Session.PastRuns] changed as a unified diff.
-func (s *Session) WriteDiff(w io.Writer, runID string) error {
-	view, err := s.view(nil, policy.ReadOnly)
-	if err != nil {
-		return err
-	}
-	j := s.changes.Journal(view)
-	run, err := j.Find(runID, view.Files())
-	if err != nil {
-		return err
-	}
-	return j.Diff(w, run, view.Files())
 }

@@ -49,7 +49,7 @@ func (d *desk) holds(name, want string) {
 
 // monkey does random things to its folder, by way of links and descriptors too. Most of them fail.
 const monkey = `
-import os, random, shutil, sys, time
+import os, random, shutil, sys
 random.seed(sys.argv[1])
 def path():
     return "/".join(random.choices(["a", "b", "c", "d e"], k=random.choice([1, 1, 2, 2, 3])))
@@ -67,12 +67,11 @@ acts = [
     lambda: write("w"), lambda: write("a"), lambda: write("r+"), lambda: os.truncate(path(), 0), fill,
     lambda: os.makedirs(path()), lambda: through_folder(os.mkdir), lambda: through_folder(os.unlink),
     lambda: os.rename(path(), path()), lambda: os.rename(path(), path()), lambda: shutil.rmtree(path()),
+    lambda: os.link(path(), path(), follow_symlinks=False),
     lambda: os.symlink(path(), path()), lambda: os.chmod(path(), random.choice([0o700, 0o755])),
     lambda: os.fchmod(os.open(path(), os.O_RDONLY), 0o750), lambda: os.utime(path(), (1, random.randrange(10**9))),
 ]
 for step in range(120):
-    if step % 40 == 39 and sys.argv[1] in ("2", "3"):
-        time.sleep(0.3)  # The run then rests.
     try:
         random.choice(acts)()
     except OSError:
@@ -86,10 +85,10 @@ func TestRandomProgramsAgainstTheDisk(t *testing.T) {
 		run, text := value[plugin.Run](d, "python", object{"code": monkey, "args": []string{fmt.Sprint(seed)}})
 		trees, ids = append(trees, testenv.ReadTree(t, d.workspace)), append(ids, run.RunID)
 		got := map[string]string{}
-		for past := range d.PastRuns(run.RunID) {
-			for _, change := range past.Changes {
-				got[change.Path] = change.Operation
-			}
+		history, _ := d.History()
+		past, _ := history.Find(run.RunID, false)
+		for _, change := range past.Changes {
+			got[change.Path] = change.Operation
 		}
 		want := trees[seed].ChangesTo(trees[seed+1])
 		if !maps.Equal(got, want) || len(run.Changes)+run.ChangesOmitted != len(want) || *run.ExitCode != 0 {
@@ -98,7 +97,7 @@ func TestRandomProgramsAgainstTheDisk(t *testing.T) {
 	}
 	for seed, id := range slices.Backward(ids) {
 		d.do("undo", object{"run_id": id})
-		trees[seed].Expect(t, d.workspace)
+		trees[seed].ExpectRestored(t, d.workspace)
 	}
 }
 
@@ -144,14 +143,16 @@ func TestUndoLeavesOtherWorkAlone(t *testing.T) {
 	d.refuses(err, "not_found")
 	_, err = d.try(plugin.Call{Tool: "undo", Scope: &plugin.Scope{Mode: policy.ReadOnly}}, object{})
 	d.refuses(err, "denied", "workspace-write")
-	_, err = d.try(plugin.Call{Tool: "undo"}, object{"paths": []string{"b"}})
+	_, err = d.try(plugin.Call{Tool: "undo"}, object{"run_id": ended.RunID, "paths": []string{"b"}})
 	d.refuses(err, "invalid", d.path("b"))
-	d.put("a", "later")
 	_, err = d.try(plugin.Call{Tool: "undo"}, object{})
+	d.refuses(err, "conflict", "was a job", ended.RunID)
+	d.put("a", "later")
+	_, err = d.try(plugin.Call{Tool: "undo"}, object{"run_id": ended.RunID})
 	d.refuses(err, "conflict", d.path("a"))
 
 	d.put("a", "job\n")
-	undone, _ := value[plugin.Undone](d, "undo", object{"paths": []string{"a"}})
+	undone, _ := value[plugin.Undone](d, "undo", object{"run_id": ended.RunID, "paths": []string{"a"}})
 	d.holds("a", "old")
 	d.holds("b", "mine")
 	d.do("undo", object{"run_id": undone.RunID})
@@ -182,7 +183,7 @@ func TestSavedFilesAreRunsToo(t *testing.T) {
 			if undone, text := value[plugin.Undone](d, "undo", object{}); len(undone.Changes) != 1 {
 				t.Errorf("undoing the saving of %s: %s", name, text)
 			}
-			before.Expect(t, d.workspace)
+			before.ExpectRestored(t, d.workspace)
 		}
 	}
 }

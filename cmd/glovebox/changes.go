@@ -1,13 +1,12 @@
 package main
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"strings"
-	"time"
 	"unicode"
 
 	"github.com/spf13/cobra"
@@ -18,89 +17,111 @@ import (
 	"github.com/glovebox-sh/glovebox/plugin"
 )
 
-// recentRuns is how many runs are listed.
-const recentRuns = 20
-
-// unlisted is what a run with no summary has changed.
-const unlisted = "only folders, or files inside .git"
-
 func changesCommand(flags *config.Flags) *cobra.Command {
 	var asDiff, asJSON bool
+	var since string
+	var count int
 	cmd := &cobra.Command{
 		Use:   "changes [RUN]",
 		Short: "Show what runs changed",
 		Long: `List the last runs that changed the workspace, or all that one run changed.
-With --diff and no RUN, the last run is shown.`,
-		Example: "  glovebox changes\n  glovebox changes 7f3a9c01d2e4\n  glovebox changes --diff",
+With --diff and no RUN, the last run is shown. The start of an id will do.`,
+		Example: "  glovebox changes\n  glovebox changes 7f3a\n  glovebox changes --since 7f3a --diff",
 		Args:    cobra.MaximumNArgs(1),
-		RunE: func(_ *cobra.Command, args []string) error {
-			if asDiff && asJSON {
+		RunE: func(cmd *cobra.Command, args []string) error {
+			id, err := runNamed(cmd, args, "since", since)
+			switch {
+			case err != nil:
+				return err
+			case asDiff && asJSON:
 				return errors.New("give either --diff or --json, not both")
+			case count < 1:
+				return errors.New("-n must be 1 or more")
+			case cmd.Flags().Changed("number") && (id != "" || asDiff):
+				return errors.New("-n is for the list of runs; leave it out, or the run and --diff")
 			}
-			session, err := journalSession(flags)
+			session, _, err := journalSession(flags)
 			if err != nil {
 				return err
 			}
 			defer session.Close()
-			id := runNamed(args)
-			runs, err := pastRuns(session, id)
-			switch {
-			case err != nil:
+			history, err := session.History()
+			if err != nil {
 				return err
-			case asJSON && id != "":
-				return json.NewEncoder(os.Stdout).Encode(runs[0])
-			case asJSON:
-				return json.NewEncoder(os.Stdout).Encode(map[string]any{"runs": runs})
-			case len(runs) == 0:
-				note("no run is recorded as having changed this workspace")
-				return nil
-			case asDiff && len(runs[0].Changes) == 0:
-				note("run " + runs[0].RunID + " changed " + unlisted + ", so it has no diff")
-				return nil
-			case asDiff:
-				return printDiff(session, runs[0].RunID)
-			case id != "":
-				_, err = fmt.Print(describeChanges(runs[0]))
-			default:
-				_, err = fmt.Print(describeRuns(runs))
 			}
-			return err
+			if id == "" && !asDiff {
+				return printRuns(history, count, asJSON)
+			}
+			if id == "" {
+				last, err := history.Recent(1, 0)
+				if len(last) == 0 && err == nil {
+					note(noRuns)
+				}
+				if len(last) == 0 {
+					return err
+				}
+				id = last[0].RunID
+			}
+			return printRun(history, id, since != "", asDiff, asJSON)
 		},
 	}
+	cmd.Flags().StringVar(&since, "since", "", "show the net change from just before this `RUN` until now")
+	cmd.Flags().IntVarP(&count, "number", "n", plugin.RecentRuns, "list the last `N` runs")
 	cmd.Flags().BoolVar(&asDiff, "diff", false, "show the changes as a unified diff")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
 }
 
-// pastRuns returns the run that has an id, or for none the recent ones that can be read.
-func pastRuns(session *plugin.Session, id string) ([]plugin.PastRun, error) {
-	runs := []plugin.PastRun{}
-	var failed error
-	for run, err := range session.PastRuns(id) {
-		if err != nil {
-			failed = cmp.Or(failed, err)
-		} else if runs = append(runs, run); len(runs) == recentRuns {
-			break
-		}
-	}
-	if failed != nil && len(runs) > 0 {
-		note(failed.Error())
-		return runs, nil
-	}
-	return runs, failed
-}
+const noRuns = "no run is recorded as having changed this workspace"
 
-func describeRuns(runs []plugin.PastRun) string {
+// printRuns lists the recent runs that can be read.
+func printRuns(history *plugin.History, count int, asJSON bool) error {
+	mostChanges := 10
+	if asJSON {
+		mostChanges = math.MaxInt
+	}
+	runs, err := history.Recent(count, mostChanges)
+	switch {
+	case err != nil && len(runs) == 0:
+		return err
+	case err != nil:
+		note(err.Error())
+	case len(runs) == 0 && !asJSON:
+		note(noRuns)
+	}
+	if asJSON {
+		return json.NewEncoder(os.Stdout).Encode(map[string]any{"runs": runs})
+	}
 	var text strings.Builder
 	for _, run := range runs {
-		summary := cmp.Or(run.Summary, unlisted)
-		fmt.Fprintf(&text, "%s\n    %s\n", heading(run), inert.Line(summary))
+		text.WriteString(run.Lines() + "\n")
 	}
-	return text.String()
+	_, err = fmt.Print(text.String())
+	return err
 }
 
-func describeChanges(run plugin.PastRun) string {
-	lines := []string{heading(run)}
+func printRun(history *plugin.History, id string, since, asDiff, asJSON bool) error {
+	run, err := history.Find(id, since)
+	switch {
+	case err != nil:
+		return err
+	case asJSON:
+		return json.NewEncoder(os.Stdout).Encode(run)
+	case asDiff && len(run.Changes) == 0 && since:
+		note("no file has changed since before run " + run.RunID + ", outside .git, so there is no diff")
+		return nil
+	case asDiff && len(run.Changes) == 0:
+		note("run " + run.RunID + " changed " + plugin.Unlisted + ", so it has no diff")
+		return nil
+	case asDiff && term.IsTerminal(int(os.Stdout.Fd())):
+		return history.WriteDiff(harmlessOutput{}, id, since)
+	case asDiff:
+		return history.WriteDiff(os.Stdout, id, since)
+	}
+	lines := []string{run.Heading()}
+	if since {
+		lines[0] = "Since just before " + lines[0]
+	}
 	for _, change := range run.Changes {
 		lines = append(lines, change.Operation+"  "+inert.LineOf(change.Path, 4096))
 	}
@@ -110,22 +131,8 @@ func describeChanges(run plugin.PastRun) string {
 	for _, text := range run.Notes {
 		lines = append(lines, "Note: "+inert.Line(text))
 	}
-	return strings.Join(lines, "\n") + "\n"
-}
-
-func heading(run plugin.PastRun) string {
-	what := strings.TrimSpace(run.Tool + "  " + cmp.Or(run.Undid, run.Label))
-	if run.Interrupted {
-		what += "  (interrupted)"
-	}
-	return inert.Line(run.RunID + "  " + run.Ended.Local().Format(time.DateTime) + "  " + what)
-}
-
-func printDiff(session *plugin.Session, id string) error {
-	if term.IsTerminal(int(os.Stdout.Fd())) {
-		return session.WriteDiff(harmlessOutput{}, id)
-	}
-	return session.WriteDiff(os.Stdout, id)
+	_, err = fmt.Println(strings.Join(lines, "\n"))
+	return err
 }
 
 // harmlessOutput is stdout for what programs wrote, which must not drive the terminal or hide a line of the diff.

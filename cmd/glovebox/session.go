@@ -67,17 +67,3 @@ func loadForWorkspace(flags *config.Flags) (*config.Settings, error) {
 	}
 	return s, s.CheckWorkspace()
 }
-
-// journalSession returns a session for the journal as it is, whatever the settings say of later runs.
-func journalSession(flags *config.Flags) (*plugin.Session, error) {
-	s, err := flags.Load()
-	if err != nil {
-		return nil, err
-	}
-	c, err := sessionConfig(s)
-	if err != nil {
-		return nil, err
-	}
-	c.Tools, c.NoUndo = nil, false
-	return plugin.New(c)
-}

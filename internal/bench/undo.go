@@ -58,6 +58,8 @@ func (b *bench) undo() {
 	compare("One write with undo, on `"+backend+"`",
 		&way{name: "An empty workspace", run: writeIn("empty"), rest: rest},
 		&way{name: "A workspace of 100,000 files", run: writeIn("large"), rest: rest})
+	b.closeServers()
+	b.journal()
 }
 
 // smallFiles returns a tar archive of that many files of 1 KiB, a hundred to a folder.

@@ -44,6 +44,10 @@ func TestJournal(t *testing.T) {
 		if len(runs) != 2 || !strings.Contains(listed, `"interrupted"`) {
 			t.Fatalf("want two runs, one of them interrupted, got %s", listed)
 		}
+		diff := u.run(t, append([]string{"changes", "--diff", runs[1]}, flags...)...)
+		if !strings.Contains(diff, " one\n+more\n") || !strings.Contains(diff, "-two\n") {
+			t.Errorf("the first run's diff is\n%s", diff)
+		}
 		for _, run := range runs {
 			u.run(t, append([]string{"undo", run}, flags...)...)
 		}

@@ -55,9 +55,10 @@ func TestUndoAfterKills(t *testing.T) {
 				t.Fatalf("the runs are %.300s (%v)", text, err)
 			}
 
+			wrecked := testenv.ReadTree(t, u.workspace)
 			undo := u.command("undo")
 			u.must(undo.Start())
-			// An undo first removes, and then restores.
+			// An undo first takes out, and then puts in.
 			cue, appears := fmt.Sprint("moved", random.IntN(reached)), seed%2 == 0
 			if appears {
 				cue = fmt.Sprint(random.IntN(10), "/removed")
@@ -70,7 +71,9 @@ func TestUndoAfterKills(t *testing.T) {
 			if out, err := u.command("undo", listed.Runs[0].RunID).CombinedOutput(); err != nil {
 				t.Fatalf("%v: %s", err, out)
 			}
-			before.Expect(t, u.workspace)
+			before.ExpectRestored(t, u.workspace)
+			u.glovebox("undo", u.lastRun())
+			wrecked.ExpectRestored(t, u.workspace)
 		})
 	}
 }
@@ -82,14 +85,7 @@ func kill(cmd *exec.Cmd) {
 
 func TestUndoInARepository(t *testing.T) {
 	u := newUser(t, "native")
-	glovebox := func(verb string, words ...string) string {
-		t.Helper()
-		out, err := u.command(verb, words...).CombinedOutput()
-		if err != nil {
-			t.Fatalf("%s %q: %v\n%s", verb, words, err, out)
-		}
-		return string(out)
-	}
+	glovebox := u.glovebox
 	u.write("src/a.txt", "one\n")
 	u.host("git", "init", "-q")
 	u.host("git", "add", ".")
@@ -139,7 +135,7 @@ func TestUndoKeepsTheObjectsThatLaterWorkNames(t *testing.T) {
 	commit := args{"command": "echo new > README.md; git commit -qam again; install -D README.md " + large}
 	c.call("exec", commit).succeeds()
 	c.call("undo", args{}).lacks("stay")
-	before.Expect(t, u.workspace)
+	before.ExpectRestored(t, u.workspace)
 
 	c.call("exec", commit).succeeds()
 	u.host("git", "tag", "later")
@@ -154,4 +150,98 @@ func TestUndoKeepsTheObjectsThatLaterWorkNames(t *testing.T) {
 	c.call("exec", args{"command": "git clone -q . copy"}).succeeds()
 	u.host("git", "-C", "copy", "tag", "mine")
 	c.call("undo", args{}).isRefused("tags/mine")
+}
+
+// glovebox runs a command that must succeed, and returns what it printed.
+func (u *user) glovebox(verb string, words ...string) string {
+	u.Helper()
+	out, err := u.command(verb, words...).CombinedOutput()
+	if err != nil {
+		u.Fatalf("%s %q: %v\n%s", verb, words, err, out)
+	}
+	return string(out)
+}
+
+func (u *user) lastRun() string {
+	id, _, _ := strings.Cut(u.glovebox("changes", "-n", "1"), " ")
+	return id
+}
+
+func TestStagingIsNotUndonePastACommit(t *testing.T) {
+	u := newUser(t, "native")
+	u.repository()
+	u.write("README.md", "new\n")
+	u.glovebox("exec", "--", "git", "add", "-A")
+	u.host("git", "commit", "-qm", "mine")
+	if out, err := u.command("undo").CombinedOutput(); err == nil || !strings.Contains(string(out), "HEAD") {
+		t.Errorf("the undo gave %v: %s", err, out)
+	}
+	if status := u.host("git", "status", "--short"); status != "" {
+		t.Errorf("the status is %q", status)
+	}
+}
+
+func TestTheBuildAfterAnUndoIsRight(t *testing.T) {
+	testenv.Tool(t, "make")
+	u := newUser(t, "native")
+	u.write("Makefile", "out: source\n\tcp source out\n")
+	u.write("source", "good")
+	expect := func(want string) {
+		t.Helper()
+		if u.glovebox("exec", "--", "make"); u.read("out") != want {
+			t.Errorf("make left %q, want %q", u.read("out"), want)
+		}
+	}
+	expect("good")
+	u.glovebox("exec", "--", "sh", "-c", "printf bad > source")
+	edit := u.lastRun()
+	expect("bad")
+	u.glovebox("undo", edit)
+	expect("good")
+
+	u.write("source", "better")
+	expect("better")
+	u.glovebox("undo")
+	expect("better")
+}
+
+func TestRewindingARunThatGoesOn(t *testing.T) {
+	u := newUser(t, "native")
+	u.write("sub/a", "0\n")
+	shell := u.command("exec", "--", "sh")
+	input, err := shell.StdinPipe()
+	u.must(err)
+	u.must(shell.Start())
+	defer kill(shell)
+	var steps []string
+	for i := 1; i <= 2; i++ {
+		fmt.Fprintf(input, "echo %d > sub/a\n", i)
+		testenv.Await(t, "a step", func() bool { return strings.Count(u.glovebox("changes"), "still running") == i })
+		steps = append(steps, u.lastRun())
+	}
+	inSubfolder := func(verb string, words ...string) string {
+		t.Helper()
+		cmd := u.command(verb, words...)
+		cmd.Dir = u.path("sub")
+		out, _ := cmd.CombinedOutput()
+		return string(out)
+	}
+	if diff := inSubfolder("changes", "--since", steps[0][:7], "--diff"); !strings.HasSuffix(diff, "-0\n+2\n") {
+		t.Errorf("the diff is\n%s", diff)
+	}
+	if said := inSubfolder("undo"); !strings.Contains(said, "has not ended") || !strings.Contains(said, steps[1]) {
+		t.Errorf("with no id, the undo said %s", said)
+	}
+	if said := inSubfolder("undo", steps[1], "--path", "a"); u.read("sub/a") != "1\n" {
+		t.Errorf("undoing a step: %s", said)
+	}
+	if said := inSubfolder("undo", "--to", steps[0]); u.read("sub/a") != "0\n" {
+		t.Errorf("going back to the first step: %s", said)
+	}
+
+	fmt.Fprintln(input, "echo 3 >> sub/a; exit")
+	u.must(shell.Wait())
+	if u.glovebox("undo"); u.read("sub/a") != "0\n" {
+		t.Errorf("after the run and its undo, the file holds %q", u.read("sub/a"))
+	}
 }

@@ -60,6 +60,17 @@ func (tree Tree) Expect(t testing.TB, dir string) {
 	}
 }
 
+// ExpectRestored is Expect without times, which an undo chooses.
+func (tree Tree) ExpectRestored(t testing.TB, dir string) {
+	t.Helper()
+	got := ReadTree(t, dir)
+	for _, path := range tree.pathsWith(got) {
+		if got[path].mode != tree[path].mode || got[path].contents != tree[path].contents {
+			t.Fatalf("%q is %v, want %v", path, got[path], tree[path])
+		}
+	}
+}
+
 // ChangesTo says create, update or delete for each file and link whose contents or mode differ in a later tree.
 func (tree Tree) ChangesTo(later Tree) map[string]string {
 	changes := map[string]string{}

@@ -4,7 +4,7 @@ import { isAbsolute } from 'node:path'
 /** @typedef {{command?: string, args?: string[], shell?: boolean, tools?: Record<string, string | boolean>}} Config */
 
 /** The tools that DSH can be given. It has job tools of its own. */
-export const TOOLS = ['python', 'http_request', 'exec', 'repl', 'undo']
+export const TOOLS = ['python', 'http_request', 'exec', 'repl', 'undo', 'changes']
 
 /** @type {(value: unknown) => boolean} */
 const isTable = (value) => typeof value === 'object' && !Array.isArray(value)
@@ -52,7 +52,8 @@ export const wantsShell = (config) => config.shell !== undefined && config.shell
 export function nameOf(config, tool) {
   // Someone who has turned python off does not want other ways to run programs, nor undo with nothing to undo.
   const runsPrograms = config.tools?.python !== false
-  const byDefault = runsPrograms || tool === 'http_request' || (tool === 'undo' && wantsShell(config))
+  const forHistory = tool === 'undo' || tool === 'changes'
+  const byDefault = runsPrograms || tool === 'http_request' || (forHistory && wantsShell(config))
   const to = config.tools?.[tool] ?? byDefault
   return to !== false && (isToolName(to) ? String(to) : tool)
 }

@@ -105,6 +105,13 @@ func checkUndo(h *harness) {
 	h.has("later.txt", "spoiled\n")
 	h.call("undo", object{})
 	h.has("later.txt", "later\n")
+
+	first := between(h.expect("bash", bash("echo one > later.txt"), "~later.txt"), "undo with run_id ", "]")
+	h.call("bash", bash("echo two > later.txt"))
+	h.expect("changes", object{}, first, "(undone)")
+	h.expect("changes", object{"since": first}, "-later\n+two")
+	h.expect("undo", object{"to": first}, "and everything since")
+	h.has("later.txt", "later\n")
 }
 
 func checkFileTools(h *harness) {

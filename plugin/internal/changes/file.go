@@ -7,6 +7,7 @@ import (
 
 	"github.com/docker/go-units"
 
+	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
 	"github.com/glovebox-sh/glovebox/plugin/internal/audit"
 	"github.com/glovebox-sh/glovebox/plugin/internal/journal"
 	"github.com/glovebox-sh/glovebox/plugin/internal/refusal"
@@ -65,7 +66,9 @@ func (t *Tracker) Create(ctx context.Context, path string) (*File, error) {
 		f.measure()
 		t.space.mu.Unlock()
 	}
-	t.makingFolders(ctx, real)
+	if err := t.makingFolders(ctx, real); err != nil {
+		return nil, err
+	}
 	if f.File, err = t.view.Create(real); err != nil {
 		return nil, err
 	}
@@ -120,11 +123,11 @@ func (f *File) Commit() (path, operation string, err error) {
 			return "", "", err
 		}
 	}
-	f.tracker.Changing(f.ctx, f.path)
-	if err := f.ctx.Err(); err != nil {
-		return "", "", err
-	}
-	if path, operation, err = f.File.Commit(); err == nil {
+	err = f.tracker.Do(f.ctx, protocol.Change{Op: protocol.Rename, Path: f.path}, func() (err error) {
+		path, operation, err = f.File.Commit()
+		return err
+	})
+	if err == nil {
 		f.size = f.replaced // That is what Abort gives back.
 	}
 	return path, operation, err
@@ -135,6 +138,7 @@ func (f *File) Abort() {
 	f.tracker.space.mu.Lock()
 	f.drop()
 	f.tracker.space.mu.Unlock()
+	f.tracker.Made() // Only now is it known whether its folders stay.
 	f.finish()
 }
 

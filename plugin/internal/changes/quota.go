@@ -58,8 +58,8 @@ func (q *quota) allowance() int64 {
 	return q.limit - q.others
 }
 
-// MayWrite refuses a tenant whose workspace is full. Otherwise many short runs could each add a little more.
-func (q *quota) MayWrite(path string) bool {
+// mayWrite refuses a tenant whose workspace is full. Otherwise many short runs could each add a little more.
+func (q *quota) mayWrite(path string) bool {
 	if !q.Limited() || q.workspace == "" {
 		return true
 	}

@@ -1,43 +1,38 @@
 package journal
 
-import (
-	"maps"
-	"slices"
-)
-
 // Growth returns how many bytes of the disk the run has added so far, less those that it has freed.
 func (r *Recorder) Growth() int64 {
 	r.mu.Lock()
-	paths := slices.Sorted(maps.Keys(r.entries))
-	whole := slices.Sorted(maps.Keys(r.whole))
-	earlier := tally{}
-	for _, e := range r.entries {
-		earlier.add(e.Before)
-	}
+	grown, measured := r.grown, r.step.extent()
 	r.mu.Unlock()
+	return grown + growth(r.files.Write, measured)
+}
 
-	t := &tree{roots: r.files.Write}
+// An extent is what a step knows of the space that its paths take.
+type extent struct {
+	before, after tally
+	// unsettled are the paths that have to be looked at.
+	unsettled []string
+}
+
+func (s *step) extent() (e extent) {
+	for _, at := range s.recorded {
+		if e.before.add(at.Before); at.Settled && at.After.Type != folder {
+			e.after.add(at.After)
+		} else {
+			e.unsettled = append(e.unsettled, at.path())
+		}
+	}
+	return e
+}
+
+func growth(roots []string, e extent) int64 {
+	t := &tree{roots: roots}
 	defer t.close()
-	present, counted := tally{}, map[string]bool{}
-	count := func(path string) bool {
-		s := t.stat(path)
-		if !counted[path] {
-			counted[path] = true
-			present.add(s)
-		}
-		return s.Type == folder
+	for _, path := range e.unsettled {
+		e.after.add(t.stat(path))
 	}
-	for _, path := range whole {
-		if !counted[path] && count(path) {
-			_ = t.walk(path, count)
-		}
-	}
-	for _, path := range paths {
-		if !counted[path] {
-			count(path)
-		}
-	}
-	return present.bytes - earlier.bytes
+	return e.after.bytes - e.before.bytes
 }
 
 // Usage returns how many bytes of the disk a workspace takes.

@@ -1,11 +1,12 @@
 package journal
 
 import (
+	"bufio"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
-	"iter"
 	"os"
 	"path/filepath"
 	"slices"
@@ -14,11 +15,10 @@ import (
 	"time"
 
 	"github.com/glovebox-sh/glovebox/internal/hostpath"
-	"github.com/glovebox-sh/glovebox/policy"
 )
 
 // version is that of the stored format.
-const version = 1
+const version = 2
 
 // What a journal keeps.
 const (
@@ -28,16 +28,22 @@ const (
 
 // The names in a journal's folder, and in a run's.
 const (
-	openFolderName = "open"
-	doneFolderName = "done"
-	lockName       = "lock"
-	prunedName     = "pruned"
-	logName        = "log.jsonl"
-	runName        = "run.json"
+	openFolderName  = "open"
+	doneFolderName  = "done"
+	spareFolderName = "spare"
+	unrecordedName  = "unrecorded"
+	lockName        = "lock"
+	prunedName      = "pruned"
+	logName         = "log.jsonl"
+	runName         = "run.json"
 )
 
-// ErrNoRun means that the journal does not have the run that was asked for.
-var ErrNoRun = errors.New("nothing is recorded")
+var (
+	// ErrNoRun means that the journal does not have the run that was asked for.
+	ErrNoRun = errors.New("nothing is recorded")
+	// ErrAmbiguous means that several ids start as the one that was given does.
+	ErrAmbiguous = errors.New("the id is too short")
+)
 
 // A Journal is the runs of one workspace. The zero Journal stores nothing, and its recorders only measure.
 type Journal struct {
@@ -45,12 +51,23 @@ type Journal struct {
 	limit          int64
 	// linger is how long a sandbox may go on writing after its glovebox was last known to be alive.
 	linger time.Duration
+	// quiet is how long a run must change nothing for a step to end.
+	quiet time.Duration
 }
 
 // In returns the journal that a state folder has for a workspace. It touches no disk.
 func In(stateDir, workspace string) Journal {
 	dir := filepath.Join(stateDir, "journal", digestOf([]byte(workspace))[:32])
-	return Journal{dir: dir, workspace: workspace, limit: maxBytes, linger: 1500 * time.Millisecond}
+	return Journal{
+		dir: dir, workspace: workspace, limit: maxBytes, linger: 1500 * time.Millisecond, quiet: 2 * time.Second,
+	}
+}
+
+// Recorded reports whether the journal has any run.
+func (j Journal) Recorded() bool {
+	open, _ := os.ReadDir(filepath.Join(j.dir, openFolderName))
+	shelf, _ := j.shelf()
+	return len(open)+len(shelf) > 0
 }
 
 // A shelved run has ended. Its folder's name says all that finding and pruning it need.
@@ -58,7 +75,8 @@ type shelved struct {
 	dir   string
 	ended time.Time
 	size  int64
-	id    string
+	// of is set for a step, to the id of its run.
+	id, of string
 }
 
 // shelve drops what an ended run does not need from its open folder, and moves that among the others.
@@ -69,7 +87,10 @@ func (j Journal) shelve(dir string, run *Run) (size int64, err error) {
 	for _, e := range run.Entries {
 		if base := strconv.Itoa(e.Copy); e.Copy != 0 && !needed[base] {
 			needed[base] = true
-			size += (e.Before.Size + blockSize - 1) / blockSize * blockSize
+			size += blockSize
+			if info, err := os.Lstat(copyPath(dir, e.Copy)); err == nil {
+				size += min(stateOf(info).allocated, info.Size()) / blockSize * blockSize
+			}
 		}
 	}
 	present, _ := os.ReadDir(dir)
@@ -82,7 +103,10 @@ func (j Journal) shelve(dir string, run *Run) (size int64, err error) {
 	if err := os.MkdirAll(done, 0o700); err != nil {
 		return 0, err
 	}
-	run.dir = filepath.Join(done, fmt.Sprintf("%020d-%d-%s", run.Ended.UnixNano(), size, run.ID))
+	if f, err := os.OpenFile(filepath.Join(j.dir, unrecordedName), os.O_CREATE|os.O_EXCL, 0o600); err == nil {
+		_ = errors.Join(f.Close(), os.Chtimes(f.Name(), time.Time{}, time.Unix(0, 0)))
+	}
+	run.dir = filepath.Join(done, fmt.Sprintf("%020d-%d-%s", run.Ended.UnixNano(), size, folderID(*run)))
 	if err := os.Rename(dir, run.dir); err != nil && !hostpath.Exists(run.dir) {
 		return 0, err
 	}
@@ -105,61 +129,52 @@ func (j Journal) shelf() ([]shelved, error) {
 		ended, endedErr := strconv.ParseInt(parts[0], 10, 64)
 		size, sizeErr := strconv.ParseInt(parts[1], 10, 64)
 		if endedErr == nil && sizeErr == nil {
-			runs = append(runs, shelved{filepath.Join(done, each.Name()), time.Unix(0, ended), size, parts[2]})
+			id, of, _ := strings.Cut(parts[2], ".")
+			runs = append(runs, shelved{filepath.Join(done, each.Name()), time.Unix(0, ended), size, id, of})
 		}
 	}
 	return runs, nil
 }
 
+// load reads a run that has ended. Its entries follow it line by line, or in version 1 are part of it.
 func load(dir string) (Run, error) {
 	run := Run{dir: dir}
-	data, err := os.ReadFile(filepath.Join(dir, runName))
+	f, err := os.Open(filepath.Join(dir, runName))
 	if err == nil {
-		err = json.Unmarshal(data, &run)
+		defer f.Close()
+		lines := json.NewDecoder(bufio.NewReader(f))
+		for err = lines.Decode(&run); err == nil && run.Version <= version && lines.More(); {
+			run.Entries = append(run.Entries, entry{})
+			err = lines.Decode(&run.Entries[len(run.Entries)-1])
+		}
 	}
 	switch {
 	case run.Version > version:
 		return run, fmt.Errorf("the run in %s was recorded by a newer glovebox; use that one", dir)
+	case err == nil && len(run.Entries) < run.Count:
+		err = io.ErrUnexpectedEOF
+		fallthrough
 	case err != nil:
 		return run, fmt.Errorf("the run in %s is damaged (%w); name another, or remove that folder", dir, err)
 	}
 	return run, nil
 }
 
-// Runs yields the runs that have ended, the last first. One that cannot be read is an error in its place.
-func (j Journal) Runs(files policy.Files) iter.Seq2[Run, error] {
-	return func(yield func(Run, error) bool) {
-		j.recover(files)
-		shelf, err := j.shelf()
-		if err != nil {
-			yield(Run{}, err)
-		}
-		for _, each := range shelf {
-			// Another process may have pruned it meanwhile.
-			if run, err := load(each.dir); !errors.Is(err, fs.ErrNotExist) && !yield(run, err) {
-				return
-			}
-		}
+// folderID is the part of a folder's name that says which run or step it holds.
+func folderID(run Run) string { return strings.TrimSuffix(run.ID+"."+run.StepOf, ".") }
+
+// NoteUnrecorded says that a run may have changed the workspace and will leave no record. It works on a full disk,
+// since it only sets the time of a file that is there as soon as there is a run to mistake for the latest.
+func (j Journal) NoteUnrecorded() {
+	if j.dir != "" {
+		_ = os.Chtimes(filepath.Join(j.dir, unrecordedName), time.Time{}, time.Now())
 	}
 }
 
-// Find returns the run that has an id.
-func (j Journal) Find(id string, files policy.Files) (Run, error) {
-	j.recover(files)
-	// In this order, a run that ends meanwhile is seen in one place or the other.
-	running, _ := os.ReadDir(filepath.Join(j.dir, openFolderName))
-	shelf, err := j.shelf()
-	if err != nil {
-		return Run{}, err
+// unrecorded returns when a run last went unrecorded.
+func (j Journal) unrecorded() time.Time {
+	if info, err := os.Stat(filepath.Join(j.dir, unrecordedName)); err == nil && info.ModTime().Unix() > 0 {
+		return info.ModTime()
 	}
-	for _, each := range shelf {
-		if strings.EqualFold(each.id, id) {
-			return load(each.dir)
-		}
-	}
-	if slices.ContainsFunc(running, func(each fs.DirEntry) bool { return strings.EqualFold(each.Name(), id) }) {
-		return Run{}, &Conflict{Running: id}
-	}
-	return Run{}, fmt.Errorf("%w for run %.40q: it changed nothing, was in another workspace, or has expired",
-		ErrNoRun, id)
+	return time.Time{}
 }

@@ -1,246 +1,239 @@
 package journal
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
-
-	"github.com/glovebox-sh/glovebox/internal/inert"
-	"github.com/glovebox-sh/glovebox/plugin/internal/workspace/hostfs"
-	"github.com/glovebox-sh/glovebox/policy"
+	"time"
 )
 
-// A plan is all that an undo will do. Making one changes nothing.
+// A plan is the tree as an undo will leave it. It starts as the disk, which it reads only where it has to, and runs are
+// taken back in it one by one. Making one changes nothing.
 type plan struct {
-	run   Run
-	files policy.Files
-	index hostfs.Index
-	// resuming says that an earlier undo of the run may have left paths half way.
-	resuming bool
+	tree    *tree
+	history *History
+	// above holds, for each outermost writable path, the folder that it is in.
+	above map[string]*node
+	// found holds the nodes that are on the disk.
+	found []*node
+	// retimed leads from each size and time that some contents have had towards one that stands for them all.
+	retimed map[stamp]stamp
+	// mayWrite reports whether the policy lets the undo change a path.
+	mayWrite func(path string) bool
+	// started is when the earliest of the runs began.
+	started time.Time
 
-	steps     []step  // in order of path
-	retimes   []entry // need their time back, and nothing else
+	// restaged holds the git indexes that get other entries, and when the earliest of the runs wrote each.
+	restaged map[string]int64
+
+	// rewound holds the ids of the runs so far, and leftovers what others have done since each began.
+	rewound   map[string]bool
+	leftovers map[string]leftovers
+
 	conflicts []string
+	// busy holds the files that a program has open for writing.
+	busy []string
+	// lost holds the paths of which the journal has no sound copy.
+	lost []string
 	// occupied holds the run's folders that stay, because later work is in them.
 	occupied []string
 	// keptObjects holds the git folders in which the run's objects stay.
 	keptObjects []string
 }
 
-// A step takes one path from its present state to its earlier one.
-type step struct {
-	entry
+type stamp struct{ size, modified int64 }
+
+// A node is a file, folder or link of a plan.
+type node struct {
+	state
+	// children has nil for a name that is known to be free.
+	children map[string]*node
+
+	// origin is where it is on the disk, in the folder home, and present is its state there. A new node has none.
+	origin  string
+	home    *node
 	present state
+	// Its contents are those of the copy base, or else of origin, with some patches applied in order.
+	base    string
+	patches []patch
+
+	// restored says that it differs from what the run left at its path, and deleted that the run left nothing there.
+	restored, deleted bool
+	// tolerated says that it may be written though a program has it open.
+	tolerated bool
+	// was is the time that its contents had, if it gets a new one.
+	was int64
+
+	// path is where it ends up, if anywhere, and parent the folder that it is in there. See place.
+	path   string
+	parent *node
 }
 
-func (p *plan) make(only []string) error {
-	entries, err := p.run.choose(only)
-	if err != nil {
-		return err
-	}
-	t := &tree{roots: p.files.Write, need: toRead}
-	defer t.close()
-	for _, e := range entries {
-		if err := p.consider(t, e); err != nil {
-			return err
-		}
-	}
-	p.checkObjects(t)
-	p.checkEmptied(t)
-	p.checkParents(t)
-	if len(p.conflicts) > 0 {
-		slices.Sort(p.conflicts)
-		return &Conflict{Paths: slices.Compact(p.conflicts)}
-	}
-	var lost []string
-	for _, s := range p.steps {
-		if s.lost() || s.Copy != 0 && !p.run.hasCopy(s.entry) {
-			lost = append(lost, string(s.Path))
-		}
-	}
-	if len(lost) > 0 {
-		return fmt.Errorf("%w, because the journal has no copy of %s; name only the other paths",
-			ErrRefused, listOf(lost))
-	}
-	return nil
+// A patch puts back some spans of a file, and its size.
+type patch struct {
+	copy  string
+	spans []span
+	size  int64
 }
 
-// choose returns the entries at or below some paths, with the folders that must come back to hold them.
-func (r Run) choose(only []string) ([]entry, error) {
-	if len(only) == 0 {
-		return r.Entries, nil
+func newPlan(h *History, mayWrite func(string) bool) *plan {
+	return &plan{
+		tree: &tree{roots: h.files.Write, need: toRead}, above: map[string]*node{}, mayWrite: mayWrite,
+		history: h, restaged: map[string]int64{}, rewound: map[string]bool{}, leftovers: map[string]leftovers{},
 	}
-	chosen := map[string]bool{}
-	for _, path := range only {
-		chosen[path] = true
-	}
-	used, above := map[string]bool{}, map[string]bool{}
-	var entries []entry
-	for _, e := range slices.Backward(r.Entries) {
-		path := string(e.Path)
-		wanted := above[path] && e.After.Type != folder
-		for at, below := path, ""; at != below; at, below = filepath.Dir(at), at {
-			if chosen[at] {
-				wanted, used[at] = true, used[at] || e.changed()
-			}
-		}
-		if wanted {
-			entries = append(entries, e)
-			above[filepath.Dir(path)] = above[filepath.Dir(path)] || e.Before.Type != absent
-		}
-	}
-	if unused := slices.DeleteFunc(slices.Clone(only), func(path string) bool { return used[path] }); len(unused) > 0 {
-		return nil, fmt.Errorf("%w, because run %s did not change %s", ErrRefused, r.ID, listOf(unused))
-	}
-	slices.Reverse(entries)
-	return entries, nil
 }
 
-// consider decides what one entry needs.
-func (p *plan) consider(t *tree, e entry) error {
-	path := string(e.Path)
-	if err := p.checkWrite(e); err != nil {
-		if e.changed() && !e.incidental() {
-			return err
-		}
+// child returns what has a name in a folder, or nil.
+func (p *plan) child(dir *node, base string) *node {
+	if dir == nil || dir.Type != folder {
 		return nil
 	}
-	present := t.examine(path)
+	child, known := dir.children[base]
+	if !known && dir.origin != "" {
+		path := join(dir.origin, base)
+		if present := p.tree.stat(path); present.Type != absent {
+			child = &node{state: present, origin: path, home: dir, present: present}
+			p.found = append(p.found, child)
+		}
+		dir.put(base, child)
+	}
+	return child
+}
+
+func (n *node) put(base string, child *node) {
+	if n.children == nil {
+		n.children = map[string]*node{}
+	}
+	n.children[base] = child
+}
+
+// locate returns the folder in which a path lies, and its name there. The folder is nil if there is none.
+func (p *plan) locate(path string) (dir *node, base string) {
+	top := topOf(p.tree.roots, path)
+	if top == "" {
+		return nil, ""
+	}
+	if p.above[top] == nil {
+		p.above[top] = &node{state: state{Type: folder}, origin: filepath.Dir(top)}
+	}
+	dir, base = p.above[top], filepath.Base(top)
+	for _, next := range below(top, path) {
+		dir, base = p.child(dir, base), next
+	}
+	if dir == nil || dir.Type != folder {
+		return nil, ""
+	}
+	return dir, base
+}
+
+func (p *plan) lookup(path string) *node { return p.child(p.locate(path)) }
+
+// namesIn lists a folder.
+func (p *plan) namesIn(dir *node) (names []string, err error) {
+	for base, child := range dir.children {
+		if child != nil {
+			names = append(names, base)
+		}
+	}
+	if dir.origin == "" {
+		return names, nil
+	}
+	onDisk, err := p.tree.names(dir.origin)
+	for _, base := range onDisk {
+		if _, known := dir.children[base]; !known {
+			names = append(names, base)
+		}
+	}
+	return names, err
+}
+
+// read returns the contents of a small file.
+func (p *plan) read(n *node) ([]byte, error) {
 	switch {
-	case p.resuming && e.Before.Type == folder && present.Type == folder:
-		p.steps = append(p.steps, step{e, present})
-	case !e.changed():
-		if present.sameContents(e.After) && present.Modified == e.After.Modified {
-			p.retimes = append(p.retimes, e)
-		} else if e.After.Type == folder && present.Type == link {
-			p.conflicts = append(p.conflicts, path)
-		}
-	case e.lost() && e.incidental():
-	case present.equivalent(e.After) || p.resuming && p.halfWay(t, e, present):
-		p.steps = append(p.steps, step{e, present})
-	case !present.equivalent(e.Before) && !e.incidental():
-		p.conflicts = append(p.conflicts, path)
+	case n.Size > maxDigested || len(n.patches) > 0:
+		return nil, errTooLarge
+	case n.base != "":
+		return os.ReadFile(n.base)
 	}
-	return nil
+	return p.tree.read(n.origin, n.Size)
 }
 
-// checkWrite asks the policy. Removing hooks and config that the run itself made, as git init does, plants nothing.
-// Nor does putting back those that a sandbox could not protect in the first place.
-func (p *plan) checkWrite(e entry) error {
-	path := string(e.Path)
-	files := p.index.Around(p.files, path)
-	if e.Before.Type == absent || p.run.Unguarded {
-		files.Protected = nil
+// matches reports whether a node, which may be nil, can give way to a state with nobody's work lost.
+func (p *plan) matches(n *node, path string, s state) bool {
+	if n == nil {
+		return s.Type == absent
 	}
-	verdict := files.CheckWrite(path)
-	if verdict.Allowed && (topOf(files.Write, path) == "" || path != filepath.Clean(path)) {
-		verdict = policy.Verdict{Reason: "it is outside the workspace; the operator can add it with --write"}
-	}
-	if !verdict.Allowed {
-		return &policy.Denial{Path: inert.Line(path), Reason: verdict.Reason}
-	}
-	return nil
-}
-
-// halfWay reports whether a path is as an interrupted step could have left it. Such a state holds nobody's work.
-func (p *plan) halfWay(t *tree, e entry, present state) bool {
-	switch present.Type {
-	case absent:
-		return true
-	case folder:
-		return e.After.Type == folder
-	case file:
-		if e.Copy != 0 {
-			return t.startsCopy(string(e.Path), copyPath(p.run.dir, e.Copy))
+	if n.Type == file && n.SHA256 == "" && s.SHA256 != "" {
+		if data, err := p.read(n); err == nil {
+			n.addDigests(path, data)
 		}
 	}
-	return present.sameContents(e.Before)
-}
-
-// checkEmptied finds the folders that are to go but hold something that is not.
-func (p *plan) checkEmptied(t *tree) {
-	going := map[string]bool{}
-	var steps []step
-	for _, s := range slices.Backward(p.steps) {
-		path := string(s.Path)
-		if s.present.Type == folder && s.Before.Type != folder {
-			names, err := t.names(path)
-			stays := func(base string) bool { return !going[filepath.Join(path, base)] }
-			if err != nil || slices.ContainsFunc(names, stays) {
-				if s.Before.Type == absent {
-					p.occupied = append(p.occupied, path)
-				} else {
-					p.conflicts = append(p.conflicts, path)
-				}
-				continue
-			}
-		}
-		going[path] = s.Before.Type == absent
-		steps = append(steps, s)
-	}
-	slices.Reverse(steps)
-	p.steps = steps
-}
-
-// checkParents finds the paths that are to come back into a folder that is gone.
-func (p *plan) checkParents(t *tree) {
-	isFolder := map[string]bool{}
-	p.steps = slices.DeleteFunc(p.steps, func(s step) bool {
-		path := string(s.Path)
-		dir := filepath.Dir(path)
-		if s.Before.Type != absent && topOf(t.roots, dir) != "" {
-			if _, known := isFolder[dir]; !known {
-				isFolder[dir] = t.stat(dir).Type == folder
-			}
-			if !isFolder[dir] {
-				if !s.incidental() {
-					p.conflicts = append(p.conflicts, dir)
-				}
-				return true
-			}
-		}
-		isFolder[path] = s.Before.Type == folder
-		return false
-	})
-}
-
-// hasCopy reports whether an entry's copy is there and whole, which after a power cut it may not be.
-func (r Run) hasCopy(e entry) bool {
-	path := copyPath(r.dir, e.Copy)
-	if info, err := os.Stat(path); err != nil || info.Size() != e.Before.Size {
-		return false
-	}
-	if e.Before.SHA256 == "" {
+	if n.equivalent(s) || n.Type == folder && s.Type == folder && n.Mode == s.Mode {
 		return true
 	}
-	data, err := os.ReadFile(path)
-	return err == nil && digestOf(data) == e.Before.SHA256
+	if n.Type != file || s.Type != file || n.Mode != s.Mode || n.Size != s.Size || s.SHA256 != "" {
+		return false
+	}
+	return p.isRetimed(n.state, s)
 }
 
-// paths lists what the plan touches.
-func (p *plan) paths() (paths []string) {
-	for _, s := range p.steps {
-		paths = append(paths, string(s.Path))
+// isRetimed reports whether a file differs from a state only by times that runs and undos are known to have set.
+func (p *plan) isRetimed(a, b state) bool {
+	find := func(s stamp) stamp {
+		for next, found := p.retimed[s]; found; next, found = p.retimed[s] {
+			s = next
+		}
+		return s
 	}
-	for _, e := range p.retimes {
-		paths = append(paths, string(e.Path))
+	if a.Modified != b.Modified && p.retimed == nil {
+		p.retimed = map[stamp]stamp{}
+		for _, run := range p.history.read {
+			for _, e := range run.Entries {
+				was := e.After.Was
+				if e.Intact {
+					was = e.Before.Modified
+				} else if was == 0 {
+					continue
+				}
+				if from, to := find(stamp{e.After.Size, e.After.Modified}), find(stamp{e.After.Size, was}); from != to {
+					p.retimed[from] = to
+				}
+			}
+		}
 	}
-	return paths
+	return find(stamp{a.Size, a.Modified}) == find(stamp{b.Size, b.Modified})
 }
 
-func (p *plan) notes() (notes []string) {
-	if len(p.occupied) > 0 {
-		slices.Sort(p.occupied)
-		notes = append(notes, "undo: these folders stay, because later work is in them: "+listOf(p.occupied))
+// place gives each node the path at which it ends up, and returns those that have one, each folder before its contents.
+func (p *plan) place() (placed []*node) {
+	var visit func(dir *node, path string)
+	visit = func(dir *node, path string) {
+		for _, base := range sortedKeys(dir.children) {
+			if n := dir.children[base]; n != nil {
+				n.path, n.parent = join(path, base), dir
+				placed = append(placed, n)
+				visit(n, n.path)
+			}
+		}
 	}
-	if len(p.keptObjects) > 0 {
-		slices.Sort(p.keptObjects)
-		notes = append(notes, "undo: the run's git objects stay, because later work may name them, in "+
-			listOf(p.keptObjects))
+	for _, top := range sortedKeys(p.above) {
+		visit(p.above[top], p.above[top].origin)
 	}
-	if p.run.Missed != "" {
-		notes = append(notes, "undo: the run may have changed more than was recorded, because "+p.run.Missed)
-	}
-	return notes
+	return placed
 }
+
+// moves reports whether a node on the disk must be renamed, and does not just go along with its folder.
+func (n *node) moves() bool {
+	return n.origin != "" && n.path != "" && (n.parent != n.home || filepath.Base(n.path) != filepath.Base(n.origin))
+}
+
+// rewritten reports whether a file gets other contents.
+func (n *node) rewritten() bool { return n.base != "" || len(n.patches) > 0 }
+
+// retouched reports whether a node on the disk gets another mode, owner or time.
+func (n *node) retouched() bool {
+	return n.Mode != n.present.Mode || n.UID != n.present.UID || n.GID != n.present.GID ||
+		n.Modified != n.present.Modified
+}
+
+// changes reports whether the undo does anything to a node that has been placed.
+func (n *node) changes() bool { return n.origin == "" || n.moves() || n.rewritten() || n.retouched() }

@@ -59,11 +59,16 @@ func (j Journal) trim() {
 			_ = os.RemoveAll(each.dir)
 		}
 	}
+	spares, _ := os.ReadDir(filepath.Join(j.dir, spareFolderName))
+	for _, each := range spares {
+		if path := filepath.Join(j.dir, spareFolderName, each.Name()); olderThan(path, 24*time.Hour) {
+			_ = os.Remove(path)
+		}
+	}
 	open, _ := os.ReadDir(filepath.Join(j.dir, openFolderName))
 	for _, each := range open {
 		dir := filepath.Join(j.dir, openFolderName, each.Name())
-		log := filepath.Join(dir, logName)
-		if olderThan(log, maxAge) || !hostpath.Exists(log) && olderThan(dir, maxAge) {
+		if olderThan(dir, maxAge) && time.Since((&store{dir: dir}).lastWord()) > maxAge {
 			_ = os.RemoveAll(dir)
 		}
 	}

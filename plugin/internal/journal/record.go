@@ -1,13 +1,16 @@
 package journal
 
 import (
+	"cmp"
 	"context"
-	"errors"
+	"crypto/rand"
+	"encoding/hex"
 	"fmt"
-	"path/filepath"
 	"sync"
+	"syscall"
 	"time"
 
+	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
 	"github.com/glovebox-sh/glovebox/plugin/internal/workspace/hostfs"
 	"github.com/glovebox-sh/glovebox/policy"
 )
@@ -15,107 +18,99 @@ import (
 // Bounds on what one run can make the host remember.
 const (
 	maxPaths      = 500_000
-	maxPathLength = 8192
+	maxPathLength = 32 << 10
 )
 
-// A Recorder follows one run. It touches no disk until it is told of a path, and it never fails: what it could not
-// keep, the finished Run says. It is safe for concurrent use.
-type Recorder struct {
-	mu    sync.Mutex
-	run   Run
-	files policy.Files
-	index hostfs.Index
-	store *store
+// tickInterval is how often a recorder looks after the files that its run holds open.
+const tickInterval = 50 * time.Millisecond
 
-	entries map[string]*entry
-	// awake holds the paths that have been announced since the run last rested, or were open then.
-	awake map[string]bool
-	// whole holds the paths of which everything below was recorded, so that anything else found there is new.
-	whole map[string]bool
-	// filling holds, for each folder that the run is filling, the names that it had before.
-	filling map[string][]name
-	// cut says that word of some new paths may never have come.
-	cut bool
-	// linked holds files that have names which are not recorded yet. What is written under one name shows under all.
-	linked map[inode]*linkedFile
+// A Recorder follows one run. It touches no disk until it is told of a change, and what it could not keep, the
+// finished run says. It is safe for concurrent use.
+type Recorder struct {
+	mu      sync.Mutex
+	journal Journal
+	header  Header
+	files   policy.Files
+	index   hostfs.Index
+
+	step *step
+	// steps are those that have ended. They added grown bytes to the disk, and have recorded entries in all.
+	steps    Runs
+	grown    int64
+	recorded int
+	// lastChange is zero if nothing has been announced in this step.
+	lastChange time.Time
+	timer      *time.Timer
+	finished   bool
 }
 
-type linkedFile struct {
-	first  entry
-	unseen uint64
+// NewID returns an id for a run or a step.
+func NewID() string {
+	id := make([]byte, 6)
+	_, _ = rand.Read(id) // It never fails.
+	return hex.EncodeToString(id)
 }
 
 // Begin starts to record a run that may change what files lets it.
 func (j Journal) Begin(header Header, files policy.Files) *Recorder {
-	if header.Unguarded {
-		files.Protected = nil
-	}
-	return &Recorder{
-		run:     Run{Version: version, Header: header, Workspace: name(j.workspace), Started: time.Now().UTC()},
-		files:   files,
-		index:   hostfs.NewIndex(files),
-		filling: map[string][]name{},
-		store:   &store{journal: j},
-		entries: map[string]*entry{},
-		awake:   map[string]bool{},
-		whole:   map[string]bool{},
-		linked:  map[inode]*linkedFile{},
-	}
+	r := &Recorder{journal: j, header: header, files: files, index: hostfs.NewIndex(files)}
+	r.step = r.newStep()
+	return r
 }
 
-// Changing keeps what is at path, which is about to be made, written, removed or given another mode or time.
-func (r *Recorder) Changing(ctx context.Context, path string) {
-	r.record([]string{path}, func(t *tree, path string) { r.capture(ctx, t, path) })
-}
-
-// Moving keeps path and everything below it, which is about to be renamed or to have something renamed onto it.
-func (r *Recorder) Moving(ctx context.Context, path string) {
-	r.record([]string{path}, func(t *tree, path string) {
-		r.capture(ctx, t, path)
-		if r.whole[path] || r.entries[path] == nil {
-			return
+// Before keeps what a change is about to replace. What it kept is on the disk when it returns. If it returns an error,
+// the change must not be made. Otherwise After must hear what came of it, before the next.
+func (r *Recorder) Before(ctx context.Context, change protocol.Change) error {
+	if max(len(change.Path), len(change.From)) > maxPathLength {
+		return syscall.ENAMETOOLONG
+	}
+	r.record(func(s *step) {
+		if s.before(ctx, change) && !change.Held {
+			r.lastChange = time.Now()
 		}
-		err := t.walk(path, func(below string) bool {
-			if ctx.Err() != nil || !r.accepts(below) {
-				return false
+		s.store.flush()
+	})
+	if ctx.Err() != nil {
+		r.After(protocol.Notices{{Change: change, Asked: true, Errno: int(syscall.EINTR)}})
+	}
+	return ctx.Err()
+}
+
+// After hears what came of changes, and of files being closed. The state in which it then finds a path is the run's
+// last word on it, so what someone else does to it afterwards is later work, though the run goes on.
+func (r *Recorder) After(notices protocol.Notices) {
+	r.record(func(s *step) {
+		for _, notice := range notices {
+			if s.after(notice) && !notice.Held {
+				r.lastChange = time.Now()
 			}
-			r.capture(ctx, t, below)
-			return true
-		})
-		if err != nil {
-			r.miss(fmt.Sprintf("a renamed folder could not be read (%v)", err))
-		} else if ctx.Err() == nil && len(r.entries) < maxPaths {
-			r.whole[path] = true
-			r.store.log(logLine{Whole: name(path)})
+		}
+		// A recovery can see for itself that a path is gone, so that can wait for the next question or tick.
+		if len(notices) != 1 || notices[0].Op != protocol.Remove || notices[0].Errno != 0 {
+			s.store.flush()
 		}
 	})
 }
 
-// Filling prepares for word of new paths in a folder to come late, through Created. Should the run be interrupted
-// before it comes, the names kept here tell which are new.
-func (r *Recorder) Filling(path string) {
-	r.record([]string{path}, func(t *tree, path string) {
-		names, err := t.names(path)
-		if _, again := r.filling[path]; again || err != nil {
-			return
-		}
-		line := logLine{Filling: name(path)}
-		for _, base := range names {
-			line.Names = append(line.Names, name(base))
-		}
-		r.filling[path] = line.Names
-		r.store.log(line)
-	})
+// Made hears that the host has made, or has failed to make, the changes that it announced, and has closed their files.
+func (r *Recorder) Made() { r.After(protocol.Notices{{Asked: true}}) }
+
+// Do records one change that the host makes.
+func (r *Recorder) Do(ctx context.Context, change protocol.Change, do func() error) error {
+	err := r.Before(ctx, change)
+	if err == nil {
+		err = do()
+	}
+	r.Made()
+	return err
 }
 
-// Created records paths at which there was nothing. They may have been made already.
-func (r *Recorder) Created(paths []string) {
-	r.record(paths, func(_ *tree, path string) {
-		if e := r.entries[path]; e != nil {
-			r.wake(e)
-		} else {
-			r.add(entry{Path: name(path)})
-		}
+// Filling prepares for word of new paths in a folder to come only afterwards. Should the run be interrupted before it
+// comes, the names kept here tell which are new.
+func (r *Recorder) Filling(dir string) {
+	r.record(func(s *step) {
+		s.fill(dir)
+		s.store.flush()
 	})
 }
 
@@ -123,113 +118,90 @@ func (r *Recorder) Created(paths []string) {
 func (r *Recorder) Missed(reason string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.miss(reason)
+	r.step.miss(reason)
 }
 
-// Cut records that the run ended so abruptly that some calls of Created may be missing.
+// Cut records that the run ended so abruptly that its last notices may be missing.
 func (r *Recorder) Cut() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.cut = true
+	r.step.cut = true
 }
 
-func (r *Recorder) miss(reason string) {
-	if r.run.Missed == "" {
-		r.run.Missed = reason
-	}
-}
-
-// record calls keep for each path that the run may change. What keep logged is on the disk when it returns.
-func (r *Recorder) record(paths []string, keep func(t *tree, path string)) {
+// Finish files the run, and returns its steps. There is at least one, which may be empty.
+func (r *Recorder) Finish() Runs {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	t := &tree{roots: r.files.Write, need: toRead}
-	defer t.close()
-	for _, path := range paths {
-		if r.accepts(path) {
-			r.store.open(r.run, r.files)
-			keep(t, path)
+	if !r.finished {
+		r.finished = true
+		if r.timer != nil {
+			r.timer.Stop()
 		}
+		r.step.run.Ended = time.Now().UTC()
+		r.steps = append(r.steps, r.step.finish(time.Time{}))
 	}
-	r.store.flush()
+	return r.steps
 }
 
-func (r *Recorder) accepts(path string) bool {
-	if path != filepath.Clean(path) || topOf(r.files.Write, path) == "" ||
-		!r.index.Around(r.files, path).CheckWrite(path).Allowed {
-		return false
-	}
-	if len(r.entries) >= maxPaths || len(path) > maxPathLength {
-		r.miss(fmt.Sprintf("it touched more than %d paths, or one of over %d bytes", maxPaths, maxPathLength))
-		return false
-	}
-	return true
-}
-
-func (r *Recorder) add(e entry) {
-	r.entries[string(e.Path)] = &e
-	r.wake(&e)
-	r.store.log(logLine{Entry: &e})
-}
-
-// capture records the present state of path, unless an earlier one is known.
-func (r *Recorder) capture(ctx context.Context, t *tree, path string) {
-	isNew := r.isNew(path)
-	// Making or removing a path changes the time of its folder.
-	if dir := filepath.Dir(path); !isNew && r.entries[dir] == nil && r.accepts(dir) {
-		if before := t.stat(dir); before.Type == folder {
-			r.add(entry{Path: name(dir), Before: before})
-		}
-	}
-	if old := r.entries[path]; old != nil {
-		if !superseded(t, *old) {
-			r.wake(old)
-			return
-		}
-		defer func() {
-			if r.entries[path] != old {
-				r.store.dropCopy(*old)
-			}
-		}()
-	}
-	if isNew {
-		r.add(entry{Path: name(path)})
+func (r *Recorder) record(work func(*step)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.finished {
 		return
 	}
-	e := entry{Path: name(path), Before: t.stat(path)}
-	if e.Before.Type == file && !r.adoptLinked(&e) {
-		if err := r.store.keepCopy(ctx, t, &e); errors.Is(err, errStopped) {
-			return // The run is over, and was never allowed to go on to this change.
-		}
-		if e.Before.Links > 1 {
-			r.linked[e.Before.inode()] = &linkedFile{first: e, unseen: e.Before.Links - 1}
-		}
+	if r.timer == nil {
+		r.timer = time.AfterFunc(tickInterval, r.tick)
 	}
-	r.add(e)
+	s := r.step
+	s.tree.refresh()
+	work(s)
+	s.tree.giveBack()
 }
 
-// isNew reports whether the folders above path show that there was nothing at it before the run.
-func (r *Recorder) isNew(path string) bool {
-	for dir := filepath.Dir(path); dir != path; path, dir = dir, filepath.Dir(dir) {
-		above := r.entries[dir]
-		if above != nil && above.Before.Type != unknown && (above.Before.Type != folder || r.whole[dir]) {
-			return true
+func (r *Recorder) tick() {
+	r.record(func(s *step) {
+		s.store.beat()
+		s.tendOpenFiles()
+		s.store.flush()
+		quiet := !r.lastChange.IsZero() && time.Since(r.lastChange) > r.journal.quiet && len(s.asked) == 0
+		if quiet && r.header.Stepped && s.store.logFile != nil && len(s.recorded) > len(s.writing) {
+			r.nextStep()
 		}
-	}
-	return false
+		s.tree.close()
+		r.timer.Reset(tickInterval)
+	})
 }
 
-// adoptLinked gives e the earlier state of its file, if that was recorded under another name.
-func (r *Recorder) adoptLinked(e *entry) bool {
-	id := e.Before.inode()
-	known := r.linked[id]
-	if known == nil {
-		return false
+// nextStep files what the run has done so far. The files that it has open go on into the next step.
+func (r *Recorder) nextStep() {
+	ended, next := r.step, r.newStep()
+	ended.run.Ended = cmp.Or(r.lastChange, next.run.Started).UTC()
+	for _, s := range []*step{ended, next} {
+		if s.run.StepOf == "" {
+			s.run.ID, s.run.StepOf = NewID(), r.header.ID
+		}
 	}
-	e.Before, e.Copy = known.first.Before, known.first.Copy
-	// Once every name has been seen the file may be gone, and its number given to another.
-	if known.unseen--; known.unseen == 0 {
-		delete(r.linked, id)
+	next.run.Earlier = ended.run.Earlier + 1
+	// The next step's folder shows other processes that the run is alive.
+	next.open()
+	ended.handOver(next)
+	r.grown += growth(r.files.Write, ended.extent())
+	open := ended.openFiles()
+	run := ended.finish(time.Time{})
+	if len(run.Entries) == 0 {
+		next.run.Earlier--
+		next.store.log(logLine{Run: &next.run})
 	}
-	return true
+	for path, opens := range open {
+		next.before(context.Background(), protocol.Change{Op: protocol.Write, Path: path, Held: true})
+		if held := next.find(path); held != nil {
+			held.opens = opens
+		}
+	}
+	next.tree.close()
+	next.store.flush()
+	if r.recorded += len(run.Entries); r.recorded > maxPaths {
+		run.Entries, run.Missed = nil, fmt.Sprintf("its steps touched more than %d paths", maxPaths)
+	}
+	r.step, r.steps, r.lastChange = next, append(r.steps, run), time.Time{}
 }

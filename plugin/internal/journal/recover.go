@@ -1,9 +1,12 @@
 package journal
 
 import (
+	"bufio"
 	"encoding/json"
+	"iter"
 	"os"
 	"path/filepath"
+	"strconv"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -17,72 +20,131 @@ func (j Journal) recover(files policy.Files) {
 	open, _ := os.ReadDir(filepath.Join(j.dir, openFolderName))
 	for _, each := range open {
 		dir := filepath.Join(j.dir, openFolderName, each.Name())
-		if hostpath.Exists(filepath.Join(dir, runName)) {
-			if run, err := load(dir); err == nil {
-				_, _ = j.shelve(dir, &run)
-			}
-			continue
-		}
 		// A run takes its lock before it makes its log.
-		if !hostpath.Exists(filepath.Join(dir, logName)) {
+		if !hostpath.Exists(filepath.Join(dir, logName)) && !hostpath.Exists(filepath.Join(dir, runName)) {
 			continue
 		}
-		lock := flock.New(filepath.Join(dir, lockName))
-		if locked, _ := lock.TryLock(); locked {
-			if !hostpath.Exists(filepath.Join(dir, runName)) {
-				j.replay(&store{journal: j, opened: true, dir: dir, lock: lock}, files)
+		s := &store{journal: j, opened: true, dir: dir, uncopied: map[string]error{}}
+		ended := s.lastWord()
+		s.lock = flock.New(filepath.Join(dir, lockName))
+		if locked, _ := s.lock.TryLock(); !locked {
+			continue
+		}
+		if !hostpath.Exists(filepath.Join(dir, runName)) {
+			j.replay(s, ended, files)
+		} else if run, err := load(dir); err == nil {
+			s.release()
+			_, _ = j.shelve(dir, &run)
+		}
+		s.release()
+	}
+}
+
+// readLog yields a log's lines. The last may be cut short: the change that it announced never happened.
+func readLog(dir string) iter.Seq[logLine] {
+	return func(yield func(logLine) bool) {
+		log, err := os.Open(filepath.Join(dir, logName))
+		if err != nil {
+			return
+		}
+		defer log.Close()
+		for decoder := json.NewDecoder(bufio.NewReader(log)); ; {
+			var line logLine
+			if decoder.Decode(&line) != nil || !yield(line) {
+				return
 			}
-			_ = lock.Unlock()
 		}
 	}
 }
 
-// replay finishes a run from its log. The last line may be cut short: the change that it announced never happened.
-func (j Journal) replay(s *store, files policy.Files) {
-	log, err := os.Open(filepath.Join(s.dir, logName))
-	if err != nil {
-		return
-	}
-	info, err := log.Stat()
-	var lines []logLine
-	for decoder := json.NewDecoder(log); err == nil; {
-		var line logLine
-		if err = decoder.Decode(&line); err == nil {
-			lines = append(lines, line)
+// replay finishes a run from its log.
+func (j Journal) replay(store *store, ended time.Time, files policy.Files) {
+	var s *step
+	var unconfirmed logLine
+	var whole []string
+	var first Run
+	for line := range readLog(store.dir) {
+		if s == nil {
+			if line.Run == nil || line.Run.Version > version {
+				return
+			}
+			// The run's paths were judged when they were recorded. Of today's policy, only what is out of sight counts.
+			files = policy.Files{Mode: policy.WorkspaceWrite, Hidden: files.Hidden, Private: files.Private}
+			for _, root := range line.Roots {
+				files.Write = append(files.Write, string(root))
+			}
+			s = j.Begin(Header{}, files).step
+			first = *line.Run
+			s.run, s.store, store.roots = first, store, files.Write
+			s.run.Version, s.run.Targets = version, first.targets()
 		}
+		// Version 1 did not announce all that was in a folder which the run made or renamed.
+		if unconfirmed = line; line.Whole != "" {
+			whole = append(whole, string(line.Whole))
+		}
+		if e := line.Entry; e != nil && first.Version == 1 && e.Before.Type != folder && e.Before.Type != unknown {
+			whole = append(whole, string(e.Path))
+		}
+		s.redo(line)
 	}
-	_ = log.Close()
-	if info != nil && info.Size() == 0 {
-		// The disk was too full for a first line, so nothing was kept, and the run's result has said so.
-		_ = os.RemoveAll(s.dir)
-	}
-	if len(lines) == 0 || lines[0].Run == nil || lines[0].Run.Version != version {
+	if s == nil {
 		return
 	}
-
-	// The run's paths were judged when they were recorded. Of today's policy, only what is out of sight counts.
-	files = policy.Files{Mode: policy.WorkspaceWrite, Hidden: files.Hidden, Private: files.Private}
-	for _, root := range lines[0].Roots {
-		files.Write = append(files.Write, string(root))
-	}
-	r := j.Begin(Header{}, files)
-	r.run, r.store = *lines[0].Run, s
-	r.run.Interrupted, r.run.Ended = true, info.ModTime().UTC()
-	deadline := r.run.Ended.Add(heartbeat + j.linger)
-	if r.run.Undoes == "" {
+	s.run.Interrupted, s.run.Ended, s.cut = true, ended.UTC(), true
+	deadline := ended.Add(heartbeat)
+	if s.run.Undoes == "" {
+		deadline = deadline.Add(j.linger)
 		time.Sleep(min(time.Until(deadline), j.linger))
 	}
-
-	for _, line := range lines {
-		if line.Entry != nil {
-			r.entries[string(line.Entry.Path)] = line.Entry
-		} else if line.Whole != "" {
-			r.whole[string(line.Whole)] = true
-		} else if line.Filling != "" {
-			r.filling[string(line.Filling)] = line.Names
+	if moved := unconfirmed.Moved; moved != nil && len(unconfirmed.Swap) == 2 {
+		if present := s.tree.stat(string(unconfirmed.Swap[0])); present.Type == moved.Type &&
+			present.inode() == moved.inode() {
+			s.redo(unconfirmed) // It is still where it was.
 		}
 	}
-	r.cut = true
-	r.compare(deadline)
-	s.file(&r.run)
+	for _, top := range whole {
+		_ = s.tree.walk(top, func(path string) bool {
+			if s.find(path) == nil && s.accepts(path) && !late(s.tree.stat(path), deadline) {
+				s.add(s.at(path), state{})
+			}
+			return s.find(path) != nil
+		})
+	}
+	for _, at := range s.recorded {
+		// The run's own programs are gone by now.
+		at.Shared = at.Shared || !at.Settled && !at.Unread && s.tree.isWritten(at.path())
+		if s.join(at, at.Before); s.linked[at.Before.inode()] != nil {
+			s.linked[at.Before.inode()].last = state{}
+		}
+	}
+	for _, at := range s.recorded {
+		if known := s.linked[at.After.inode()]; known != nil && at.Settled {
+			known.last = at.After
+		}
+	}
+	copies, _ := os.ReadDir(store.dir)
+	for _, each := range copies {
+		number, _ := strconv.Atoi(each.Name())
+		store.copies = max(store.copies, number)
+	}
+	s.finish(deadline)
+}
+
+// redo does to the slots what a line of the log says.
+func (s *step) redo(line logLine) {
+	inRoots := func(path name) bool { return topOf(s.roots, string(path)) != "" }
+	switch {
+	case line.Run != nil:
+		s.run.Earlier = line.Run.Earlier
+	case line.Entry != nil && inRoots(line.Entry.Path):
+		at := s.at(string(line.Entry.Path))
+		if at.record == nil {
+			s.add(at, state{})
+		}
+		*at.record = line.Entry.record
+	case len(line.Swap) == 2 && inRoots(line.Swap[0]) && inRoots(line.Swap[1]):
+		swap(s.at(string(line.Swap[0])), s.at(string(line.Swap[1])))
+	case inRoots(line.Filling):
+		s.filling[s.at(string(line.Filling))] = line.Names
+	}
 }

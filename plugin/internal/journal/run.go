@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"cmp"
 	"net/url"
 	"path/filepath"
 	"slices"
@@ -16,20 +17,32 @@ type Header struct {
 	Label string `json:"label,omitempty"`
 	// Caller tells apart those who share a workspace.
 	Caller string `json:"caller,omitempty"`
-	// Unguarded says that the sandbox could not protect git's hooks and config, so the run may have changed them.
-	Unguarded bool `json:"unguarded,omitempty"`
+	// Job says that the run was in the background, so its end says nothing of when it made its changes.
+	Job bool `json:"job,omitempty"`
+	// Stepped asks for the run to be recorded in steps.
+	Stepped bool `json:"-"`
+	// Idle says that the run is an interpreter's wait between two calls.
+	Idle bool `json:"-"`
 }
 
-// A Run is the net effect of one run.
+// A Run is the net effect of one run, or of one step of a run.
 type Run struct {
 	Version int `json:"version"`
 	Header
+	// StepOf is set for a step, and is the id of its run.
+	StepOf string `json:"stepOf,omitempty"`
+	// Earlier counts the steps of that run before this one, by which it is known if some have expired.
+	Earlier   int       `json:"earlier,omitempty"`
 	Workspace name      `json:"workspace"`
 	Started   time.Time `json:"started"`
 	Ended     time.Time `json:"ended,omitzero"`
-	// Undoes is set for an undo, and UndoesPaths if it was of some paths only.
+	// Undoes is set for an undo, to the id that it was given. UndoesPaths is set if it left some paths alone.
 	Undoes      string `json:"undoes,omitempty"`
 	UndoesPaths []name `json:"undoesPaths,omitempty"`
+	// Targets are the runs and steps that an undo takes back.
+	Targets []string `json:"targets,omitempty"`
+	// Resumes are the interrupted undos that this one finishes.
+	Resumes []string `json:"resumes,omitempty"`
 	// Interrupted says that glovebox did not see the run to its end.
 	Interrupted bool `json:"interrupted,omitempty"`
 	// Missed, if set, says why the run may have changed more than Entries holds.
@@ -37,23 +50,41 @@ type Run struct {
 	// Irreversible, if set, says why the run cannot be undone as a whole.
 	Irreversible string  `json:"irreversible,omitempty"`
 	Entries      []entry `json:"entries,omitempty"`
+	// Count is the number of entries that follow in the file, by which one that was cut short is known.
+	Count int `json:"count,omitempty"`
 
 	dir string // where its copies are
 }
 
-// An entry is one path, before and after a run.
+// whole returns the id of the run that r is, or is a step of.
+func (r Run) whole() string { return cmp.Or(r.StepOf, r.ID) }
+
+// An entry is one path before and after a run, or one file or folder that the run moved.
 type entry struct {
-	Path   name  `json:"path"`
+	Path name `json:"path"`
+	// To is where the run left what it found at Path. After then describes To.
+	To     name  `json:"to,omitempty"`
 	Before state `json:"before,omitzero"`
 	After  state `json:"after,omitzero"`
-	// Copy numbers the file that holds the earlier contents.
+	// Copy numbers the file that holds the earlier contents. For a moved folder, it lists the files that went along.
 	Copy int `json:"copy,omitempty"`
+	// Patch, if set, names the only parts that the copy has. The rest is as the run left it.
+	Patch []span `json:"patch,omitempty"`
 	// Intact says that a file's contents did not change.
 	Intact bool `json:"intact,omitempty"`
-
-	// rested says, while the run lasts, that After and Intact are as it left them. See [Recorder.Resting].
-	rested bool
+	// Shared says that someone else's work is mixed with the run's.
+	Shared bool `json:"shared,omitempty"`
+	// Overtaken says that someone else replaced the run's work while it lasted. That matters even if the path ended up
+	// as it began, since undoing their change would bring the run's back.
+	Overtaken bool `json:"overtaken,omitempty"`
+	// Unfinished says that a step left the file open. It is only listed here, and undone with the step that closes it.
+	Unfinished bool `json:"unfinished,omitempty"`
+	// Open says that the program lived on, with the file open for writing.
+	Open bool `json:"open,omitempty"`
 }
+
+// end returns the path that After describes.
+func (e entry) end() string { return string(cmp.Or(e.To, e.Path)) }
 
 // The types of a state.
 const (
@@ -74,9 +105,11 @@ type state struct {
 	GID  int    `json:"gid,omitempty"`
 	// Modified is in nanoseconds since 1970.
 	Modified int64 `json:"modified,omitempty"`
-	Size     int64 `json:"size,omitempty"`
-	Target   name  `json:"target,omitempty"`
-	// SHA256 is left out for a large file, which is then known by its size and time.
+	// Was is the time that these contents had before an undo gave them a new one.
+	Was    int64 `json:"was,omitempty"`
+	Size   int64 `json:"size,omitempty"`
+	Target name  `json:"target,omitempty"`
+	// SHA256 is left out for a file that is large or did not have to be read. That is known by its size and time.
 	SHA256 string `json:"sha256,omitempty"`
 	// Staged is set for git's index. See stagedDigest.
 	Staged string `json:"staged,omitempty"`
@@ -84,8 +117,8 @@ type state struct {
 	Inode  uint64 `json:"inode,omitempty"`
 	Links  uint64 `json:"links,omitempty"`
 
-	touched   time.Time // when anything about it last changed, which no program can set
-	allocated int64     // its bytes on the disk
+	touched   int64 // when anything about it last changed, which no program can set
+	allocated int64 // its bytes on the disk
 }
 
 type inode struct{ device, number uint64 }
@@ -93,6 +126,17 @@ type inode struct{ device, number uint64 }
 func (s state) inode() inode { return inode{s.Device, s.Inode} }
 
 func (s state) isLinkedFile() bool { return s.Type == file && s.Links > 1 }
+
+// sameFile reports whether two states are of one regular file, whatever has been written to it.
+func (s state) sameFile(other state) bool {
+	return s.Type == file && other.Type == file && s.inode() == other.inode()
+}
+
+// untouchedSince tells without reading a file that nothing has happened to it.
+func (s state) untouchedSince(earlier state) bool {
+	return s.Type == earlier.Type && s.inode() == earlier.inode() && s.Size == earlier.Size &&
+		s.Modified == earlier.Modified && s.touched == earlier.touched
+}
 
 func (s state) sameContents(other state) bool {
 	switch {
@@ -114,62 +158,29 @@ func (s state) equivalent(other state) bool {
 // changed reports whether more than the time differs.
 func (e entry) changed() bool {
 	before, after := e.Before, e.After
-	return before.Type != after.Type || before.Mode != after.Mode || before.GID != after.GID ||
-		before.Target != after.Target || before.Type == unknown || before.Type == file && !e.Intact
+	return e.To != "" || e.Overtaken || before.Type != after.Type || before.Mode != after.Mode ||
+		before.GID != after.GID || before.Target != after.Target || before.Type == unknown ||
+		before.Type == file && !e.Intact
 }
 
 // lost reports whether the journal lacks what it would take to put the path back.
 func (e entry) lost() bool {
-	return e.Before.Type == unknown || e.Before.Type == file && e.Copy == 0 && !e.Intact
+	return e.Before.Type == unknown || e.Before.Type == file && e.Copy == 0 && !e.Intact && !e.Unfinished
 }
 
 // incidental reports whether the change is only to a cache, which reading is enough to cause.
 func (e entry) incidental() bool {
-	return Bytecode(string(e.Path)) || e.Before.Staged != "" && e.Before.equivalent(e.After)
+	return Bytecode(string(e.Path)) && Bytecode(e.end()) ||
+		e.To == "" && e.Before.Staged != "" && e.Before.equivalent(e.After)
 }
 
-// A Change is what happened to one file or link.
-type Change struct {
-	Path string `json:"path"`
-	// Operation is create, update or delete.
-	Operation string `json:"operation"`
-}
-
-// operation returns "" for an entry that is not listed.
-func (e entry) operation() string {
-	listed := func(s state) bool { return s.Type == file || s.Type == link || s.Type == unknown }
-	_, inGit := gitPath(string(e.Path))
-	switch before, after := listed(e.Before), listed(e.After); {
-	case !e.changed() || inGit || Bytecode(string(e.Path)):
-		return ""
-	case before && after:
-		return "update"
-	case before:
-		return "delete"
-	case after:
-		return "create"
-	}
-	return ""
-}
-
-// Changes lists files and links in order of path, without bytecode caches and what is inside .git.
-func (r Run) Changes() []Change {
-	changes := []Change{}
-	for _, e := range r.Entries {
-		if operation := e.operation(); operation != "" {
-			changes = append(changes, Change{string(e.Path), operation})
-		}
-	}
-	return changes
-}
+// matters reports whether the entry is of more than a time or a cache.
+func (e entry) matters() bool { return e.changed() && !e.incidental() }
 
 // ChangedAnything reports whether the run changed more than times and caches.
-func (r Run) ChangedAnything() bool {
-	return slices.ContainsFunc(r.Entries, func(e entry) bool { return e.changed() && !e.incidental() })
-}
+func (r Run) ChangedAnything() bool { return slices.ContainsFunc(r.Entries, entry.matters) }
 
-// TouchedHistory reports whether the run moved a branch, tag or HEAD of a repository, or removed its objects.
-func (r Run) TouchedHistory() bool {
+func (r Run) touchedHistory() bool {
 	return slices.ContainsFunc(r.Entries, func(e entry) bool {
 		parts, inGit := gitPath(string(e.Path))
 		if !inGit || !e.changed() || e.Before.Type != file && e.After.Type != file {

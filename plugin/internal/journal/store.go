@@ -1,44 +1,48 @@
 package journal
 
 import (
+	"bufio"
 	"bytes"
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
-	"strconv"
 	"time"
 
-	"github.com/docker/go-units"
 	"github.com/gofrs/flock"
 
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
-// heartbeat is how often a log's time is renewed. After a crash, that time tells the run's work from later work.
+// heartbeat is how often a lock's time is renewed. After a crash, that time tells the run's work from later work.
 const heartbeat = 250 * time.Millisecond
 
-// blockSize is the least that a file is taken to cost.
-const blockSize = 4096
-
-var errStopped = errors.New("the run was stopped")
-
-// A logLine is one thing that is known of a run that has not ended. The first of a log has Run and Roots.
+// A logLine is one thing that is known of a run that has not ended. The first of a log has Run and Roots, and
+// a later Run corrects its Earlier.
 type logLine struct {
-	Run     *Run   `json:"run,omitempty"`
-	Roots   []name `json:"roots,omitempty"`
-	Entry   *entry `json:"entry,omitempty"`
-	Whole   name   `json:"whole,omitempty"`
+	Run   *Run         `json:"run,omitempty"`
+	Roots []name       `json:"roots,omitempty"`
+	Entry *loggedEntry `json:"entry,omitempty"`
+	// Swap is a rename that is about to be made, of what Moved describes. Without Moved, it takes one back that failed.
+	Swap    []name `json:"swap,omitempty"`
+	Moved   *state `json:"moved,omitempty"`
 	Filling name   `json:"filling,omitempty"`
 	Names   []name `json:"names,omitempty"`
+	// Whole is a path below which anything unrecorded is new. Only version 1 has it.
+	Whole name `json:"whole,omitempty"`
 }
 
-// A store is the folder of a run that has not ended.
+// A loggedEntry replaces the record of the slot that is at Path by then.
+type loggedEntry struct {
+	Path name `json:"path"`
+	record
+}
+
+// A store is the folder of a step that has not ended.
 type store struct {
 	journal Journal
+	roots   []string
 	opened  bool
 	// err says why there is no folder.
 	err  error
@@ -47,45 +51,47 @@ type store struct {
 
 	logFile  *os.File
 	pending  bytes.Buffer
-	stopBeat context.CancelFunc
+	lastBeat time.Time
 
 	copies      int
 	copiedBytes int64
 	// uncopied says for each file that has no copy why not.
 	uncopied map[string]error
+	// spares are the copies that outlive the step.
+	spares []spare
 }
 
-// open makes the run's folder, the first time that it is called.
+// open makes the step's folder, the first time that it is called.
 func (s *store) open(run Run, files policy.Files) {
 	if s.opened {
 		return
 	}
-	s.opened, s.uncopied = true, map[string]error{}
-	if s.err = s.create(run.ID, files); s.err != nil {
-		s.discard()
-		return
-	}
+	s.opened, s.roots, s.uncopied = true, files.Write, map[string]error{}
 	first := logLine{Run: &run}
 	for _, root := range files.Write {
 		first.Roots = append(first.Roots, name(root))
 	}
-	s.log(first)
-	var ctx context.Context
-	ctx, s.stopBeat = context.WithCancel(context.Background())
-	go beat(ctx, s.logFile.Name())
+	if s.err = s.makeFolder(run, files); s.err == nil {
+		s.log(first)
+		_, s.err = s.pending.WriteTo(s.logFile)
+	}
+	if s.err != nil {
+		s.discard()
+		s.journal.NoteUnrecorded()
+	}
 }
 
-func (s *store) create(id string, files policy.Files) (err error) {
+func (s *store) makeFolder(run Run, files policy.Files) (err error) {
 	if s.journal.dir == "" {
 		return errors.New("undo is turned off")
 	}
 	// What an interrupted run left must be looked at before this one changes it.
 	s.journal.recover(files)
-	dir := filepath.Join(s.journal.dir, openFolderName, id)
+	dir := filepath.Join(s.journal.dir, openFolderName, folderID(run))
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
-	s.dir, s.lock = dir, flock.New(filepath.Join(dir, lockName))
+	s.dir, s.lock, s.lastBeat = dir, flock.New(filepath.Join(dir, lockName)), time.Now()
 	if err := s.lock.Lock(); err != nil {
 		return err
 	}
@@ -93,17 +99,23 @@ func (s *store) create(id string, files policy.Files) (err error) {
 	return err
 }
 
-func beat(ctx context.Context, log string) {
-	ticker := time.NewTicker(heartbeat)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-			_ = os.Chtimes(log, time.Time{}, time.Now())
+// beat shows that the run is alive.
+func (s *store) beat() {
+	if s.logFile != nil && time.Since(s.lastBeat) >= heartbeat-tickInterval {
+		s.lastBeat = time.Now()
+		_ = os.Chtimes(s.lock.Path(), time.Time{}, s.lastBeat)
+	}
+}
+
+// lastWord returns when the run last logged anything, or was known to be alive if that is later.
+func (s *store) lastWord() time.Time {
+	var last time.Time
+	for _, base := range []string{logName, lockName} {
+		if info, err := os.Stat(filepath.Join(s.dir, base)); err == nil && info.ModTime().After(last) {
+			last = info.ModTime()
 		}
 	}
+	return last
 }
 
 func (s *store) log(line logLine) {
@@ -117,79 +129,6 @@ func (s *store) flush() {
 	if s.logFile != nil {
 		_, _ = s.pending.WriteTo(s.logFile)
 	}
-}
-
-func copyPath(dir string, number int) string { return filepath.Join(dir, strconv.Itoa(number)) }
-
-// keepCopy copies e's file into the store, and gives e its digests. It remembers why, if it cannot.
-func (s *store) keepCopy(ctx context.Context, t *tree, e *entry) error {
-	err := s.copy(ctx, t, e)
-	if err != nil {
-		s.uncopied[string(e.Path)] = err
-	}
-	return err
-}
-
-// dropCopy frees the copy of an entry that has been replaced, once the log says so.
-func (s *store) dropCopy(e entry) {
-	s.flush()
-	if e.Copy != 0 && s.pending.Len() == 0 && os.Remove(copyPath(s.dir, e.Copy)) == nil {
-		s.copiedBytes -= e.Before.Size
-	}
-}
-
-func (s *store) copy(ctx context.Context, t *tree, e *entry) error {
-	path, size := string(e.Path), e.Before.Size
-	if s.journal.dir == "" {
-		return s.err
-	}
-	original, err := t.openFile(path, os.O_RDONLY)
-	if err != nil {
-		return err
-	}
-	defer original.Close()
-	source := io.Reader(original)
-	if size <= maxDigested {
-		data := make([]byte, size)
-		if _, err := io.ReadFull(original, data); err != nil {
-			return err
-		}
-		e.Before.addDigests(path, data)
-		source = bytes.NewReader(data)
-	}
-	if s.err != nil {
-		return s.err
-	}
-	if s.copiedBytes+size > s.journal.limit {
-		return fmt.Errorf("the run changed more than the %s that the journal holds",
-			units.BytesSize(float64(s.journal.limit)))
-	}
-	target := copyPath(s.dir, s.copies+1)
-	if err := writeCopy(ctx, target, source, size); err != nil {
-		_ = os.Remove(target)
-		return err
-	}
-	s.copies++
-	s.copiedBytes += size
-	e.Copy = s.copies
-	return nil
-}
-
-// writeCopy copies in parts, so that a run can be stopped meanwhile. Between files, the system shares the blocks
-// where the disk can.
-func writeCopy(ctx context.Context, target string, source io.Reader, size int64) error {
-	f, err := os.OpenFile(target, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	for left := size; left > 0 && err == nil; {
-		var n int64
-		n, err = io.CopyN(f, source, min(left, 64<<20))
-		if left -= n; left > 0 && ctx.Err() != nil {
-			err = errStopped
-		}
-	}
-	return errors.Join(err, f.Close())
 }
 
 // file turns the folder into that of a run that has ended. If it cannot, the run says so.
@@ -208,21 +147,22 @@ func (s *store) file(run *Run) {
 		// The copies and the log stay, from which a later process may yet file the run.
 		s.release()
 		run.Irreversible = fmt.Sprintf("the journal could not be written: %v", s.err)
+		if !run.Interrupted && run.ChangedAnything() {
+			s.journal.NoteUnrecorded()
+		}
 	}
 }
 
 func (s *store) seal(run *Run) error {
-	data, err := json.Marshal(run)
-	if err != nil {
-		return err
-	}
 	partial := filepath.Join(s.dir, runName+".partial")
-	if err := os.WriteFile(partial, append(data, '\n'), 0o600); err != nil {
+	if err := writeRun(partial, *run); err != nil {
+		_ = os.Remove(partial)
 		return err
 	}
 	if err := os.Rename(partial, filepath.Join(s.dir, runName)); err != nil {
 		return err
 	}
+	s.leaveSpares()
 	s.release()
 	size, err := s.journal.shelve(s.dir, run)
 	if err == nil {
@@ -231,10 +171,23 @@ func (s *store) seal(run *Run) error {
 	return err
 }
 
-func (s *store) release() {
-	if s.stopBeat != nil {
-		s.stopBeat()
+// writeRun writes a line for the run and one for each entry, so that none has to be in memory twice.
+func writeRun(path string, run Run) error {
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
 	}
+	buffered := bufio.NewWriterSize(f, 64<<10)
+	lines, entries := json.NewEncoder(buffered), run.Entries
+	run.Entries, run.Count = nil, len(entries)
+	err = lines.Encode(run)
+	for i := 0; i < len(entries) && err == nil; i++ {
+		err = lines.Encode(&entries[i])
+	}
+	return errors.Join(err, buffered.Flush(), f.Close())
+}
+
+func (s *store) release() {
 	if s.logFile != nil {
 		_ = s.logFile.Close()
 		s.logFile = nil
@@ -250,6 +203,7 @@ func (s *store) discard() {
 	}
 	// Without its log, nobody takes the folder for an interrupted run's.
 	_ = os.Remove(filepath.Join(s.dir, logName))
+	s.leaveSpares()
 	s.release()
 	_ = os.RemoveAll(s.dir)
 }

@@ -2,6 +2,7 @@ package journal
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -9,21 +10,28 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
+	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
 	"github.com/glovebox-sh/glovebox/internal/hostpath"
+	"github.com/glovebox-sh/glovebox/internal/testenv"
+	"github.com/glovebox-sh/glovebox/policy"
 )
 
 func TestARunThatChangesNothingLeavesNothing(t *testing.T) {
 	f := newFixture(t)
-	f.expectChanges(f.begin().Finish(), "")
-	if hostpath.Exists(f.dir) {
-		t.Error("a run that was told of nothing made a journal")
-	}
 	f.put("a", "a")
-	run := f.begin("a", "absent").Finish()
-	if _, err := f.Find(run.ID, f.files); !errors.Is(err, ErrNoRun) {
+	f.run(func(p *program) { f.must(p.chmod("a", 0o644)) })
+	if hostpath.Exists(f.dir) {
+		t.Error("a run that changed nothing made a journal")
+	}
+	run := f.run(func(p *program) {
+		p.append("a", "")
+		_ = p.remove("absent")
+	})
+	if _, _, err := f.history().Find(run); !errors.Is(err, ErrNoRun) {
 		t.Errorf("got %v, want no run", err)
 	}
 }
@@ -31,7 +39,7 @@ func TestARunThatChangesNothingLeavesNothing(t *testing.T) {
 func TestTheJournalIsPrivate(t *testing.T) {
 	f := newFixture(t)
 	f.put("a", "old")
-	f.mustUndo(f.write("a", "new").ID)
+	f.mustUndo(f.write("a", "new"))
 	f.must(filepath.Walk(filepath.Dir(f.dir), func(path string, info fs.FileInfo, err error) error {
 		if err == nil && info.Mode().Perm()&0o077 != 0 {
 			t.Errorf("%s has mode %v", path, info.Mode())
@@ -45,33 +53,40 @@ func TestWhatCannotBeKeptIsSaid(t *testing.T) {
 	f.limit = 10
 	f.put("small", "old")
 	f.put("large", "more than the limit")
-	r := f.begin("large", "small")
-	f.put("small", "new")
-	f.put("large", "new")
-	run := r.Finish()
+	run := f.run(func(p *program) {
+		p.write("large", "new")
+		p.write("small", "new")
+	})
 	f.expectChanges(run, "update large, update small")
-	if _, err := f.undo(run.ID); !errors.Is(err, ErrRefused) || !strings.Contains(run.Irreversible, "large") {
-		t.Errorf("the undo gave %v, and the run says %q", err, run.Irreversible)
+	if _, err := f.undo(run); !errors.Is(err, ErrRefused) || !strings.Contains(f.find(run)[0].Irreversible, "large") {
+		t.Errorf("the undo gave %v, and the run says %q", err, f.find(run)[0].Irreversible)
 	}
 	f.expectFile("small", "new")
-	f.mustUndo(run.ID, "small")
+	f.mustUndo(run, "small")
 	f.expectFile("small", "old")
 
 	f.Journal = In(f.path("small"), f.workspace)
-	run = f.write("large", "newer")
-	f.expectChanges(run, "update large")
-	if !strings.Contains(run.Irreversible, "not a directory") {
-		t.Errorf("with a journal that cannot be made, the run says %q", run.Irreversible)
+	p := f.begin()
+	p.write("large", "newer")
+	if got := p.Finish()[0]; !got.ChangedAnything() || !strings.Contains(got.Irreversible, "not a directory") {
+		t.Errorf("with a journal that cannot be made, the run says %q", got.Irreversible)
 	}
 }
 
-func TestADamagedCopyIsNeverRestored(t *testing.T) {
+func TestWhatIsDamagedIsNeverRestored(t *testing.T) {
 	f := newFixture(t)
 	f.put("a", "old")
 	run := f.write("a", "new")
-	f.must(os.WriteFile(copyPath(run.dir, 1), []byte("\x00\x00\x00"), 0o600))
-	if _, err := f.undo(run.ID); !errors.Is(err, ErrRefused) {
+	dir := f.find(run)[0].dir
+	f.must(os.WriteFile(copyPath(dir, 1), []byte("\x00\x00\x00"), 0o600))
+	if _, err := f.undo(run); !errors.Is(err, ErrRefused) {
 		t.Errorf("got %v, want a refusal", err)
+	}
+	data, err := os.ReadFile(filepath.Join(dir, runName))
+	f.must(err)
+	f.must(os.WriteFile(filepath.Join(dir, runName), data[:bytes.IndexByte(data, '\n')+1], 0o600))
+	if _, err := f.undo(run); err == nil || !strings.Contains(err.Error(), "damaged") {
+		t.Errorf("a record without its entries gave %v", err)
 	}
 	f.expectFile("a", "new")
 }
@@ -79,7 +94,10 @@ func TestADamagedCopyIsNeverRestored(t *testing.T) {
 func TestPruning(t *testing.T) {
 	f := newFixture(t)
 	text := func(n int) string { return strings.Repeat(fmt.Sprint(n), 100<<10) }
-	kept := func(run Run) bool { return hostpath.Exists(run.dir) }
+	kept := func(id string) bool {
+		_, _, err := f.history().Find(id)
+		return err == nil
+	}
 	f.limit = 250 << 10
 	f.put("a", text(0))
 	first, second, third := f.write("a", text(1)), f.write("a", text(2)), f.write("a", text(3))
@@ -98,54 +116,246 @@ func TestPruning(t *testing.T) {
 	}
 }
 
-func TestAnInterruptedRun(t *testing.T) {
+func TestWhatNeedsNoCopyGetsNone(t *testing.T) {
 	f := newFixture(t)
-	f.put("a", "old")
-	f.put("full/old", "old")
-	r := f.begin("a", "made", "full/first")
-	r.Filling(f.path("full"))
-	for _, relative := range []string{"a", "made/unannounced", "full/first", "full/unannounced"} {
-		f.put(relative, "run")
-	}
-	r.store.release()
-	run, err := f.Find(r.run.ID, f.files)
-	f.must(err)
-	f.expectChanges(run, "update a, create full/first, create full/unannounced, create made/unannounced")
-
-	// What changed after its glovebox was last alive is someone else's work.
-	r = f.begin("a")
-	r.store.release()
-	f.must(os.Chtimes(filepath.Join(r.store.dir, logName), time.Time{}, time.Now().Add(-time.Minute)))
-	f.put("a", "later")
-	f.expectConflict(r.run.ID, "a")
-}
-
-func TestAnInterruptedUndoIsFinished(t *testing.T) {
-	f := newFixture(t)
-	for _, relative := range []string{"a", "b", "c"} {
-		f.put(relative, "the old text")
+	text := strings.Repeat("x", 1<<20)
+	for _, relative := range []string{"dir/a", "dir/sub/b", "moved", "touched", "removed"} {
+		f.put(relative, text)
 	}
 	before := f.snapshot()
-	r := f.begin("a", "b", "c", "new")
-	for _, relative := range []string{"a", "b", "c", "new"} {
-		f.put(relative, "run")
+	removed, err := os.Stat(f.path("removed"))
+	f.must(err)
+	run := f.run(func(p *program) {
+		p.rename("dir", "other")
+		p.rename("moved", "there")
+		f.must(errors.Join(p.touch("touched", time.Now()), p.chmod("touched", 0o600), p.remove("removed")))
+	})
+	f.expectChanges(run, "delete dir/a, delete dir/sub/b, delete moved, create other/a, create other/sub/b, "+
+		"delete removed, create there, update touched")
+	kept, err := os.Stat(copyPath(f.find(run)[0].dir, 1))
+	if err != nil || !os.SameFile(removed, kept) || f.stored() > 1<<20+64<<10 || len(f.find(run)[0].Entries) != 4 {
+		t.Errorf("the journal has %d bytes in %d entries (%v)", f.stored(), len(f.find(run)[0].Entries), err)
 	}
-	run := r.Finish()
+	f.mustUndo(run)
+	f.expectTree(before)
+}
 
-	undo := f.begin()
-	undo.run.Undoes = run.ID
-	for _, relative := range []string{"a", "b", "c", "new"} {
-		undo.Changing(t.Context(), f.path(relative))
+func TestARemovedFileThatCanStillBeWrittenIsCopied(t *testing.T) {
+	f := newFixture(t)
+	f.put("a", "old")
+	theirs, err := os.OpenFile(f.path("a"), os.O_WRONLY, 0)
+	f.must(err)
+	run := f.remove("a")
+	_, err = theirs.WriteString("new")
+	f.must(errors.Join(err, theirs.Close()))
+	f.mustUndo(run)
+	f.expectFile("a", "old")
+
+	f.mustUndo(f.run(func(p *program) {
+		_ = p.on(protocol.Remove, "a", func(string) error { return syscall.EPERM })
+		p.write("a", "new")
+	}))
+	f.expectFile("a", "old")
+}
+
+func TestLargeFilesCostTheirChangedBlocks(t *testing.T) {
+	f := newFixture(t)
+	large := strings.Repeat("x", maxDigested+1)
+	f.put("db", large)
+	if _, _, err := f.history().Find(f.write("db", large)); err == nil && f.find("run001").ChangedAnything() {
+		t.Error("writing the same contents is listed")
 	}
-	f.put("a", "the old")
-	f.must(os.Remove(f.path("b")))
-	undo.store.release()
+	for _, at := range []int64{0, 5000, maxDigested + 9000} {
+		f.run(func(p *program) { p.writeAt("db", "y", at) })
+	}
+	if f.stored() > 128<<10 {
+		t.Errorf("three bytes took %d", f.stored())
+	}
+	for range 3 {
+		f.mustUndo("")
+	}
+	f.expectFile("db", large)
+}
 
-	f.put("c", "later")
-	f.expectConflict("", "c")
-	f.put("c", "run")
+func TestAFileThatStaysOpenIsCopiedOnce(t *testing.T) {
+	f := newFixture(t)
+	large := strings.Repeat("x", maxDigested+1)
+	f.put("db", large)
+	var db *os.File
+	f.run(func(p *program) {
+		var err error
+		db, err = p.open("db", 0)
+		f.must(err)
+	})
+	defer db.Close()
+	spare := func() fs.FileInfo {
+		paths, _ := filepath.Glob(filepath.Join(f.dir, spareFolderName, "*"))
+		if len(paths) != 1 {
+			t.Fatalf("the spares are %q", paths)
+		}
+		info, err := os.Stat(paths[0])
+		f.must(err)
+		return info
+	}
+	first := spare()
+	for _, text := range []string{"", "1", "", "22"} {
+		f.run(func(p *program) {
+			held := protocol.Change{Op: protocol.Write, Path: f.path("db"), Held: true}
+			f.must(p.call(held, func() error { return nil }))
+			time.Sleep(coarse)
+			_, err := db.WriteAt([]byte(text), 4096)
+			if f.must(err); text == "" && p.step.store.opened {
+				t.Error("a run that only holds the file touched the disk")
+			}
+		})
+	}
+	if !os.SameFile(first, spare()) || f.stored() > 64<<10 {
+		t.Errorf("the file was copied again, or its changes took %d bytes", f.stored())
+	}
+	f.mustUndo("")
+	f.expectFile("db", large[:4096]+"1"+large[4097:])
+	f.mustUndo("")
+	f.expectFile("db", large)
+}
+
+func smallDisk(t *testing.T, size string) string {
+	testenv.Root(t)
+	dir := t.TempDir()
+	if err := syscall.Mount("tmpfs", dir, "tmpfs", 0, "size="+size); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = syscall.Unmount(dir, syscall.MNT_DETACH) })
+	return dir
+}
+
+func TestHolesStayHoles(t *testing.T) {
+	f := fixtureIn(t, smallDisk(t, "2m"), smallDisk(t, "2m"))
+	f.put("sparse", "start")
+	f.must(os.Truncate(f.path("sparse"), 100<<20))
+	expect := func() {
+		t.Helper()
+		if got := (&tree{roots: f.files.Write}).stat(f.path("sparse")); got.Size != 100<<20 || got.allocated > 4096 {
+			t.Errorf("it has %d bytes, and takes %d", got.Size, got.allocated)
+		}
+	}
+	f.mustUndo(f.run(func(p *program) { p.writeAt("sparse", "xy", 50<<20) }))
+	expect()
+	f.mustUndo(f.write("sparse", "cut"))
+	expect()
+	f.mustUndo(f.remove("sparse"))
+	expect()
+}
+
+func TestAnUndoThatDoesNotFitTouchesNothing(t *testing.T) {
+	f := fixtureIn(t, smallDisk(t, "1m"), t.TempDir())
+	text := strings.Repeat("x", 300<<10)
+	for _, relative := range []string{"a", "b", "small"} {
+		f.put(relative, text)
+	}
+	before := f.snapshot()
+	run := f.run(func(p *program) {
+		f.must(p.remove("a"))
+		p.write("b", "cut")
+		p.writeAt("small", "y", 0)
+	})
+	for _, taken := range []int{600 << 10, 300 << 10} {
+		f.put("filler", strings.Repeat("f", taken))
+		full := f.snapshot()
+		if _, err := f.undo(run); !errors.Is(err, syscall.ENOSPC) {
+			t.Errorf("got %v, want no space", err)
+		}
+		f.expectTree(full)
+	}
+	f.must(os.Remove(f.path("filler")))
 	f.mustUndo("")
 	f.expectTree(before)
+}
+
+func TestAnInterruptedRun(t *testing.T) {
+	f := newFixture(t)
+	for _, relative := range []string{"a", "closed", "full/old", "unmoved/file"} {
+		f.put(relative, "old")
+	}
+	p := f.begin()
+	held := p.hold("a")
+	_, err := held.WriteString("run")
+	f.must(errors.Join(err, p.mkdir("made")))
+	p.write("closed", "run")
+	p.Filling(f.path("full"))
+	p.Filling(f.path("made"))
+	f.put("made/sub/unannounced", "run")
+	f.put("full/unannounced", "run")
+	f.must(p.Before(t.Context(), protocol.Change{Op: protocol.Rename, From: f.path("unmoved"), Path: f.path("b")}))
+	p.kill()
+	f.must(held.Close())
+	f.put("closed", "later")
+	f.expectChanges(p.id, "update a, update closed, create full/unannounced, create made/sub/unannounced")
+	f.expectConflict(p.id, "closed")
+
+	// What changed after its glovebox was last alive is someone else's work.
+	p = f.begin()
+	f.must(p.hold("a").Close())
+	p.kill()
+	for _, base := range []string{logName, lockName} {
+		f.must(os.Chtimes(filepath.Join(p.step.store.dir, base), time.Time{}, time.Now().Add(-time.Minute)))
+	}
+	f.put("a", "later")
+	f.expectConflict(p.id, "a")
+}
+
+// A fuse kills an undo just before one of its changes. The recorder asks a context for its error then.
+type fuse struct {
+	context.Context
+	left     int
+	recorder *Recorder
+}
+
+func (f *fuse) Err() error {
+	if f.recorder.mu.TryLock() {
+		f.recorder.mu.Unlock()
+		if f.left--; f.left < 0 {
+			f.recorder.kill()
+			return context.Canceled
+		}
+	}
+	return nil
+}
+
+func TestAnUndoCanBeKilledAnywhereAndFinishedAndRedone(t *testing.T) {
+	for changes, finished := 0, false; !finished; changes++ {
+		f := newFixture(t)
+		for _, relative := range []string{"a", "b", "dir/c", "gone/d"} {
+			f.put(relative, "old "+relative)
+		}
+		before := f.snapshot()
+		run := f.run(func(p *program) {
+			p.write("a", "run")
+			p.rename("dir", "moved")
+			p.write("new", "run")
+			p.rename("new", "b")
+			f.must(errors.Join(p.remove("gone/d"), p.remove("gone")))
+			p.write("dir", "run")
+		})
+		after := f.snapshot()
+
+		r, h := f.Begin(f.header(), f.files), f.history()
+		chain, err := h.choose(&Undo{Run: run}, &r.step.run)
+		f.must(err)
+		p := newPlan(h, func(string) bool { return true })
+		f.must(p.rewindAll(chain, nil, &r.step.run, func(string) policy.Verdict { return policy.Verdict{Allowed: true} }))
+		placed, err := p.check()
+		f.must(err)
+		undone, err := p.apply(&fuse{t.Context(), changes, r}, r, placed, chain)
+		last := undone.ID
+		if finished = err == nil; !finished {
+			last = f.mustUndo("")
+		}
+		f.expectTree(before)
+		f.mustUndo(last)
+		f.expectTree(after)
+		f.mustUndo("")
+		f.expectTree(before)
+	}
 }
 
 // The sample is of version 1, and stays as it is: a run that ended, and a later one whose glovebox was killed.
@@ -169,26 +379,45 @@ func TestAStoredJournalCanBeRead(t *testing.T) {
 		due(dir, 0)
 	}
 
-	f.expectChanges(f.mustUndo("").Run, "update my notes.txt")
+	if diff := f.diff("7f3a"); !strings.Contains(diff, "-first\n+second\n") || !strings.Contains(diff, "+new\n") {
+		t.Errorf("the diff is\n%s", diff)
+	}
+	f.expectChanges(f.mustUndo(""), "update my notes.txt")
 	f.expectFile("my notes.txt", "second\n")
-	f.expectChanges(f.mustUndo("7f3a9c01d2e4").Run, "create link, update my notes.txt, delete new.txt")
+	f.expectChanges(f.mustUndo("7f3a9c01d2e4"), "create link, update my notes.txt, delete new.txt")
 	f.expectFile("link", "first\n")
+}
+
+func (f *fixture) diff(id string) string {
+	h := f.history()
+	_, runs, err := h.Find(id)
+	f.must(err)
+	return f.text(h.Difference(runs))
+}
+
+func (f *fixture) text(d Difference) string {
+	var text strings.Builder
+	f.must(d.Write(&text, func(_ string, data []byte) []byte { return data }))
+	return text.String()
 }
 
 func TestDiff(t *testing.T) {
 	f := newFixture(t)
 	f.put("a", "one\ntwo\n")
 	f.put("gone", "gone\n")
-	r := f.begin("a", "binary", "gone", "new")
-	f.put("a", "one\n2\n")
-	f.put("binary", "\x00")
-	f.put("new", "new\n")
-	f.must(os.Remove(f.path("gone")))
-	run := r.Finish()
-	f.write("a", "replaced by a later run\n")
+	f.put("dir/file", "file\n")
+	run := f.run(func(p *program) {
+		p.write("a", "one\n2\n")
+		p.write("binary", "\x00")
+		p.write("new", "new\n")
+		f.must(p.remove("gone"))
+		p.rename("dir", "other")
+	})
+	f.run(func(p *program) {
+		p.rename("a", "b")
+		p.write("b", "replaced by a later run\n")
+	})
 	f.put("new", "edited\n")
-	var diff strings.Builder
-	f.must(f.Diff(&diff, run, f.files))
 	const want = `diff --git a/a b/a
 --- a/a
 +++ b/a
@@ -208,14 +437,45 @@ deleted file mode 100644
 diff --git a/new b/new
 new file mode 100644
 Not shown: it has changed since the run
+diff --git a/dir/file b/other/file
+rename from dir/file
+rename to other/file
 `
-	if diff.String() != want {
-		t.Errorf("got\n%s\nwant\n%s", &diff, want)
+	if diff := f.diff(run); diff != want {
+		t.Errorf("got\n%s\nwant\n%s", diff, want)
 	}
-	diff.Reset()
 	f.files.Hidden = []string{f.path("gone")}
-	f.must(f.Diff(&diff, run, f.files))
-	if strings.Contains(diff.String(), "-gone") {
-		t.Errorf("a hidden file was shown:\n%s", &diff)
+	if diff := f.diff(run); strings.Contains(diff, "-gone") {
+		t.Errorf("a hidden file was shown:\n%s", diff)
+	}
+}
+
+func TestTheDiffSinceARunAppliesToTheTreeBeforeIt(t *testing.T) {
+	f, earlier := newFixture(t), newFixture(t)
+	for _, each := range []*fixture{f, earlier} {
+		for _, relative := range []string{"a", "back", "dir/b", "dir/c"} {
+			each.put(relative, relative+"\n")
+		}
+	}
+	first := f.write("a", "1\n")
+	f.mustUndo(f.write("back", "undone\n"))
+	f.run(func(p *program) { p.rename("dir", "other") })
+	f.run(func(p *program) {
+		p.append("other/b", "more\n")
+		p.write("new", "new\n")
+	})
+	f.put("a", "mine\n")
+
+	h := f.history()
+	_, runs, err := h.Since(first)
+	f.must(err)
+	diff := f.text(h.UntilNow(runs))
+	patch := filepath.Join(t.TempDir(), "patch")
+	f.must(os.WriteFile(patch, []byte(diff), 0o600))
+	if err := earlier.git("apply", patch); err != nil || strings.Contains(diff, "back") {
+		t.Fatalf("%v\n%s", err, diff)
+	}
+	for relative, want := range map[string]string{"a": "mine\n", "other/b": "dir/b\nmore\n", "other/c": "dir/c\n"} {
+		earlier.expectFile(relative, want)
 	}
 }

@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -8,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -25,17 +27,21 @@ const (
 )
 
 // A tree reaches paths in the writable folders without following a link. It keeps the folders on the way to the last
-// path open, so it is for one pass over a disk that nobody is rearranging.
+// path open, so it must be refreshed or closed when they may have moved.
 type tree struct {
 	roots []string
 	// need is lent to a folder whose owner lacks it, as after a wrong chmod, for as long as the folder is open.
-	need fs.FileMode
-	open []openFolder
+	need  fs.FileMode
+	open  []openFolder
+	stale bool
 }
 
 type openFolder struct {
 	path string
 	root *os.Root
+	info fs.FileInfo
+	// file is the folder too, once a call has needed its descriptor.
+	file *os.File
 	// own is the mode to give back, if it was widened.
 	own *fs.FileMode
 }
@@ -62,13 +68,33 @@ func (t *tree) close() {
 	}
 }
 
+// refresh has the folders closed before their next use, unless the innermost is still at its path.
+func (t *tree) refresh() { t.stale = true }
+
+func (t *tree) dropStale() {
+	if t.stale && len(t.open) > 0 {
+		last := t.open[len(t.open)-1]
+		if info, err := os.Lstat(last.path); err != nil || !os.SameFile(info, last.info) {
+			t.close()
+		}
+	}
+	t.stale = false
+}
+
+// giveBack closes the folders if any has permissions on loan.
+func (t *tree) giveBack() {
+	if slices.ContainsFunc(t.open, func(f openFolder) bool { return f.own != nil }) {
+		t.close()
+	}
+}
+
 func (t *tree) leave() {
 	last := t.open[len(t.open)-1]
 	t.open = t.open[:len(t.open)-1]
 	if last.own != nil {
 		_ = last.root.Chmod(".", *last.own)
 	}
-	_ = last.root.Close()
+	_, _ = last.root.Close(), last.file.Close()
 }
 
 // parent returns the folder that holds path, valid until the next call, and path's name in it.
@@ -95,6 +121,7 @@ func (t *tree) parent(path string) (*os.Root, string, error) {
 
 // folder opens a folder, which stays valid until the next call. A link or a file on the way counts as nothing there.
 func (t *tree) folder(path string) (*os.Root, error) {
+	t.dropStale()
 	for len(t.open) > 0 && !holds(t.open[len(t.open)-1].path, path) {
 		t.leave()
 	}
@@ -112,7 +139,7 @@ func (t *tree) folder(path string) (*os.Root, error) {
 	if !info.IsDir() {
 		return nil, &fs.PathError{Op: "open", Path: path, Err: fs.ErrNotExist}
 	}
-	opened := openFolder{path: path}
+	opened := openFolder{path: path, info: info}
 	if own := info.Mode(); own&t.need != t.need && os.Getuid() > 0 && chmod(parent, base, info, own|t.need) == nil {
 		opened.own = &own
 	}
@@ -121,6 +148,19 @@ func (t *tree) folder(path string) (*os.Root, error) {
 	}
 	t.open = append(t.open, opened)
 	return opened.root, nil
+}
+
+// parentFile is parent for calls that take a descriptor.
+func (t *tree) parentFile(path string) (_ *os.File, base string, err error) {
+	dir, base, err := t.parent(path)
+	if err != nil {
+		return nil, "", err
+	}
+	last := &t.open[len(t.open)-1]
+	if last.file == nil {
+		last.file, err = dir.Open(".")
+	}
+	return last.file, base, err
 }
 
 // stat returns the state of path, without digests.
@@ -135,6 +175,18 @@ func (t *tree) stat(path string) state {
 	} else if err != nil {
 		return state{Type: unknown}
 	}
+	s := stateOf(info)
+	if s.Type == link {
+		target, err := dir.Readlink(base)
+		if err != nil {
+			return state{Type: unknown}
+		}
+		s.Target = name(target)
+	}
+	return s
+}
+
+func stateOf(info fs.FileInfo) state {
 	s := state{Type: special, Mode: chmodBits(info.Mode()), Modified: info.ModTime().UnixNano()}
 	s.addSystemFacts(info)
 	switch info.Mode().Type() {
@@ -143,24 +195,39 @@ func (t *tree) stat(path string) state {
 	case fs.ModeDir:
 		s.Type = folder
 	case fs.ModeSymlink:
-		target, err := dir.Readlink(base)
-		if err != nil {
-			return state{Type: unknown}
-		}
-		s.Type, s.Target = link, name(target)
+		s.Type = link
 	}
 	return s
+}
+
+func (s state) typeBits() fs.FileMode {
+	return map[string]fs.FileMode{folder: fs.ModeDir, link: fs.ModeSymlink, special: fs.ModeIrregular}[s.Type]
 }
 
 // examine returns the state of path, with digests if it is a small file that can be read.
 func (t *tree) examine(path string) state {
 	s := t.stat(path)
+	t.digest(path, &s)
+	return s
+}
+
+func (t *tree) digest(path string, s *state) {
 	if s.Type == file && s.Size <= maxDigested {
 		if data, err := t.read(path, s.Size); err == nil {
 			s.addDigests(path, data)
 		}
 	}
-	return s
+}
+
+// isWritten reports whether some process is known to have a file open for writing.
+func (t *tree) isWritten(path string) bool {
+	f, err := t.openFile(path, os.O_RDONLY)
+	if err != nil {
+		return false
+	}
+	defer f.Close()
+	written, _ := hasWriter(f)
+	return written
 }
 
 func (s *state) addDigests(path string, data []byte) {
@@ -202,30 +269,50 @@ func (t *tree) openFile(path string, flag int) (*os.File, error) {
 	return hostfs.OpenIn(dir, base, flag)
 }
 
-// names lists a folder.
-func (t *tree) names(path string) ([]string, error) {
+// each visits what is in a folder, without holding all its names at once.
+func (t *tree) each(path string, visit func(base string, kind fs.FileMode) error) error {
 	dir, err := t.folder(path)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	f, err := dir.Open(".")
+	f, err := openListing(dir)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer f.Close()
-	return f.Readdirnames(0)
+	var failed error
+	for {
+		some, err := f.ReadDir(1024)
+		for _, each := range some {
+			failed = cmp.Or(failed, visit(each.Name(), each.Type()))
+		}
+		if errors.Is(err, io.EOF) {
+			return failed
+		} else if err != nil {
+			return err
+		}
+	}
+}
+
+// names lists a folder.
+func (t *tree) names(path string) (names []string, err error) {
+	err = t.each(path, func(base string, _ fs.FileMode) error {
+		names = append(names, base)
+		return nil
+	})
+	return names, err
 }
 
 // walk visits everything below path, if that is a folder. It enters the folders for which visit returns true.
 func (t *tree) walk(path string, visit func(path string) bool) error {
-	names, err := t.names(path)
+	err := t.each(path, func(base string, kind fs.FileMode) error {
+		if child := join(path, base); visit(child) && kind.IsDir() {
+			return t.walk(child, visit)
+		}
+		return nil
+	})
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
-	}
-	for _, base := range names {
-		if child := filepath.Join(path, base); visit(child) {
-			err = errors.Join(err, t.walk(child, visit))
-		}
 	}
 	return err
 }

@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -20,10 +22,27 @@ import (
 type Undo struct {
 	// Header is the undo's own.
 	Header
-	// Run is an id. If it is empty, the last run that changed anything is meant: of Header.Caller, if that is set.
+	// Run is an id, or its start. If it is empty, the last change that is in force is meant: of Header.Caller, if that
+	// is set.
 	Run string
+	// Onward asks for everything since Run to be taken back too. If Header.Caller is set, all that must be its own.
+	Onward bool
 	// Paths, if any, are the only files and folders to put back.
 	Paths []string
+	// Check, if set, can refuse the undo before it touches anything.
+	Check func([]Restore) error
+}
+
+// A Restore is one change that an undo is about to make.
+type Restore struct {
+	Path string
+	// From is set for what is moved back.
+	From string
+	// Mode has the type of what is put at Path.
+	Mode   fs.FileMode
+	Absent bool
+	// Content returns a small file's bytes, or a link's text.
+	Content func() ([]byte, error)
 }
 
 // An Undone is the outcome of an undo, which is a run in its turn.
@@ -33,20 +52,19 @@ type Undone struct {
 	Notes []string
 }
 
-// A Conflict is the error for an undo that would destroy later work. Nothing was touched.
+// A Conflict is the error for an undo that might destroy someone's work. Nothing was touched.
 type Conflict struct {
-	// Paths have changed since the run.
-	Paths []string
-	// Running is the id of the run, if it has not ended.
-	Running string
+	// Paths hold work that is not the run's. If there are none, Reason says what is in the way.
+	Paths  []string
+	Reason string
 }
 
 func (c *Conflict) Error() string {
-	if c.Running != "" {
-		return fmt.Sprintf("run %s has not ended; wait for it, or kill its job", inert.Line(c.Running))
+	if c.Reason != "" {
+		return c.Reason
 	}
-	return "nothing was undone, because these have changed since the run: " + listOf(c.Paths) +
-		"; undo the later runs first, or name only the other paths"
+	return "nothing was undone, because these have changed since the run changed them: " + listOf(c.Paths) +
+		"; undo the later runs too, or name only the other paths"
 }
 
 // ErrRefused means that an undo cannot be done as it was asked for. Nothing was touched.
@@ -54,6 +72,7 @@ var ErrRefused = errors.New("nothing was undone")
 
 func listOf(paths []string) string {
 	const most = 20
+	paths = slices.Compact(slices.Sorted(slices.Values(paths)))
 	var shown []string
 	for _, path := range paths[:min(len(paths), most)] {
 		shown = append(shown, inert.Line(path))
@@ -64,7 +83,7 @@ func listOf(paths []string) string {
 	return strings.Join(shown, ", ")
 }
 
-// Undo puts back what a run changed, as far as files lets it write. It checks everything before it touches anything.
+// Undo puts back what runs changed, as far as files lets it write. It checks everything before it touches anything.
 // If it is interrupted, asking for the same again finishes it.
 func (j Journal) Undo(ctx context.Context, request Undo, files policy.Files) (Undone, error) {
 	if err := os.MkdirAll(j.dir, 0o700); err != nil {
@@ -76,76 +95,172 @@ func (j Journal) Undo(ctx context.Context, request Undo, files policy.Files) (Un
 	}
 	defer lock.Close()
 
-	if request.Run == "" {
-		if err := j.chooseLast(&request, files); err != nil {
-			return Undone{}, err
-		}
-	}
-	target, err := j.Find(request.Run, files)
+	h, err := j.History(files)
 	if err != nil {
 		return Undone{}, err
 	}
-	p := plan{run: target, files: files, index: hostfs.NewIndex(files), resuming: j.undoWasInterrupted(target, files)}
-	if err := p.make(request.Paths); err != nil {
+	r := j.Begin(request.Header, files)
+	chain, err := h.choose(&request, &r.step.run)
+	if err != nil {
 		return Undone{}, err
 	}
-
-	// The plan has judged git's protected paths, and what it does to them must be recorded.
-	files.Protected = nil
-	r := j.Begin(request.Header, files)
-	r.run.Unguarded, r.run.Undoes = target.Unguarded, target.ID
-	for _, path := range request.Paths {
-		r.run.UndoesPaths = append(r.run.UndoesPaths, name(path))
+	index := hostfs.NewIndex(files)
+	verdict := func(path string) policy.Verdict { return index.Around(files, path).CheckWrite(path) }
+	p := newPlan(h, func(path string) bool { return verdict(path).Allowed })
+	defer p.tree.close()
+	if err := p.rewindAll(chain, request.Paths, &r.step.run, verdict); err != nil {
+		return Undone{}, err
 	}
-	if p.resuming {
-		r.store.open(r.run, files)
+	placed, err := p.check()
+	if err == nil && request.Check != nil {
+		err = request.Check(p.restores(placed))
 	}
-	r.record(p.paths(), func(t *tree, path string) { r.capture(ctx, t, path) })
-	if ctx.Err() != nil {
-		r.store.discard()
-		return Undone{}, context.Cause(ctx)
+	if err == nil {
+		err = ctx.Err()
 	}
-	if err = p.apply(); err != nil {
-		r.run.Interrupted = true
-		err = fmt.Errorf("the undo stopped part way: %w; mend that, and undo run %s again to finish", err, target.ID)
+	if err != nil {
+		return Undone{}, err
 	}
-	return Undone{r.Finish(), p.notes()}, err
+	return p.apply(context.WithoutCancel(ctx), r, placed, chain)
 }
 
-// chooseLast names the run that a request without one means. If that is an undo which was interrupted, the request
-// becomes the same undo.
-func (j Journal) chooseLast(request *Undo, files policy.Files) error {
-	finished := map[string]bool{}
-	for run, err := range j.Runs(files) {
-		switch {
-		case err != nil:
-			return err
-		case request.Caller != "" && run.Caller != request.Caller:
-		case run.Undoes != "" && run.Interrupted && !finished[run.Undoes]:
-			request.Run = run.Undoes
-			if len(request.Paths) == 0 {
-				for _, path := range run.UndoesPaths {
-					request.Paths = append(request.Paths, string(path))
+// rewindAll takes runs back in the plan, the last first.
+func (p *plan) rewindAll(chain Runs, only []string, own *Run, verdict func(string) policy.Verdict) error {
+	unused, partial := slices.Clone(only), false
+	for _, run := range slices.Backward(chain) {
+		entries := run.Entries
+		if len(only) > 0 && !slices.Contains(own.Resumes, run.ID) {
+			entries = run.choose(only)
+			partial = partial || countMatters(entries) < countMatters(run.Entries)
+			unused = slices.DeleteFunc(unused, func(path string) bool {
+				return slices.ContainsFunc(entries, func(e entry) bool {
+					return e.changed() && (holds(path, string(e.Path)) || holds(path, e.end()))
+				})
+			})
+		}
+		for _, e := range entries {
+			for _, path := range []string{string(e.Path), e.end()} {
+				judged := verdict(path)
+				if judged.Allowed && (topOf(p.tree.roots, path) == "" || path != filepath.Clean(path)) {
+					judged = policy.Verdict{Reason: "it is outside the workspace; the operator can add it with --write"}
+				}
+				if !judged.Allowed && e.matters() {
+					return &policy.Denial{Path: inert.Line(path), Reason: judged.Reason}
 				}
 			}
-			return nil
-		case run.ChangedAnything():
-			request.Run = run.ID
-			return nil
-		default:
-			finished[run.Undoes] = true
+		}
+		p.rewind(run, entries)
+	}
+	if len(unused) > 0 && len(chain) > 0 {
+		return fmt.Errorf("%w, because run %s did not change %s, or only moved a folder above it", ErrRefused,
+			own.Undoes, listOf(unused))
+	}
+	for _, path := range only {
+		if partial {
+			own.UndoesPaths = append(own.UndoesPaths, name(path))
 		}
 	}
-	return fmt.Errorf("%w to undo in %s; name one that glovebox changes lists, or check that the run had this "+
-		"workspace", ErrNoRun, inert.Line(j.workspace))
+	return nil
 }
 
-// undoWasInterrupted reports whether the last undo of target did not reach its end.
-func (j Journal) undoWasInterrupted(target Run, files policy.Files) bool {
-	for run, err := range j.Runs(files) {
-		if err == nil && (run.Undoes == target.ID || run.ID == target.ID) {
-			return run.Undoes == target.ID && run.Interrupted
+// check completes a plan. It returns the nodes that change, unless something is in the way.
+func (p *plan) check() ([]*node, error) {
+	if len(p.conflicts) == 0 {
+		p.refreshReplaced(p.place())
+		p.keepObjects()
+	}
+	placed := p.place()
+	for _, n := range slices.Concat(p.found, placed) {
+		goes := n.path == "" && n.present.Type == file
+		if goes || n.Type == file && n.restored {
+			if path := n.origin; path != "" && !n.tolerated && (goes || n.rewritten()) && p.tree.isWritten(path) {
+				p.busy = append(p.busy, path)
+			}
+			p.checkCompanions(n)
 		}
 	}
-	return false
+	switch {
+	case len(p.conflicts) > 0:
+		return nil, &Conflict{Paths: slices.Compact(slices.Sorted(slices.Values(p.conflicts)))}
+	case len(p.busy) > 0:
+		busy := slices.Compact(slices.Sorted(slices.Values(p.busy)))
+		return nil, &Conflict{Paths: busy, Reason: "nothing was undone, because a program has these open for " +
+			"writing: " + listOf(busy) + "; stop it, or name only the other paths"}
+	case len(p.lost) > 0:
+		return nil, fmt.Errorf("%w, because the journal has no copy of %s; name only the other paths",
+			ErrRefused, listOf(p.lost))
+	}
+	p.chooseTimes(p.place())
+	return slices.DeleteFunc(p.place(), func(n *node) bool { return !n.changes() }), nil
+}
+
+// restores describes a plan for whoever judges it.
+func (p *plan) restores(placed []*node) (all []Restore) {
+	for _, n := range p.found {
+		if n.path == "" {
+			all = append(all, Restore{Path: n.origin, Mode: n.present.typeBits(), Absent: true})
+		}
+	}
+	for _, n := range placed {
+		restore := Restore{Path: n.path, Mode: n.typeBits(), Content: func() ([]byte, error) {
+			if n.Type == link {
+				return []byte(n.Target), nil
+			}
+			return p.read(n)
+		}}
+		if n.moves() {
+			restore.From = n.origin
+		}
+		all = append(all, restore)
+	}
+	return all
+}
+
+func (p *plan) apply(ctx context.Context, r *Recorder, placed []*node, chain Runs) (Undone, error) {
+	p.tree.close()
+	p.tree.need = toWrite
+	a := &applier{p, ctx, r, placed, map[*node]string{}, &tree{roots: p.tree.roots, need: toWrite}}
+	defer a.second.close()
+	own := &r.step.run
+	if len(chain) == 0 {
+		return Undone{Run: *own}, nil
+	}
+	r.step.open()
+	if err := a.prepare(); err != nil {
+		a.abandon()
+		p.tree.close()
+		r.abandon()
+		return Undone{}, fmt.Errorf("nothing was undone: %w", err)
+	}
+	err := a.commit()
+	p.tree.close()
+	if err != nil {
+		own.Interrupted = true
+		err = fmt.Errorf("the undo stopped part way: %w; mend that, and ask for the same undo again to finish", err)
+	}
+	return Undone{r.Finish()[0], p.notes(chain)}, err
+}
+
+// abandon ends a run that has left nothing changed.
+func (r *Recorder) abandon() {
+	r.record(func(s *step) {
+		s.tree.close()
+		s.store.discard()
+		r.finished = true
+	})
+}
+
+func (p *plan) notes(chain Runs) (notes []string) {
+	stays := slices.DeleteFunc(p.occupied, func(path string) bool { return p.lookup(path) == nil })
+	if len(stays) > 0 {
+		notes = append(notes, "undo: these folders stay, because later work is in them: "+listOf(stays))
+	}
+	if len(p.keptObjects) > 0 {
+		notes = append(notes, "undo: the run's git objects stay, because later work may name them, in "+
+			listOf(p.keptObjects))
+	}
+	if i := slices.IndexFunc(chain, func(run Run) bool { return run.Missed != "" }); i >= 0 {
+		notes = append(notes, "undo: the run may have changed more than was recorded, because "+chain[i].Missed)
+	}
+	return notes
 }

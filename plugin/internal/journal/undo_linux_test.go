@@ -6,73 +6,122 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
 	"github.com/glovebox-sh/glovebox/internal/hostpath"
 	"github.com/glovebox-sh/glovebox/internal/testenv"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
-func (f *fixture) expectConflict(id string, relatives ...string) {
-	f.Helper()
-	before := f.snapshot()
-	_, err := f.undo(id)
-	var want []string
-	for _, relative := range relatives {
-		want = append(want, f.path(relative))
-	}
-	if conflict, ok := errors.AsType[*Conflict](err); !ok || !slices.Equal(conflict.Paths, want) {
-		f.Errorf("got %v, want a conflict at %q", err, relatives)
-	}
-	f.expectTree(before)
-}
-
 func TestLaterWorkIsNeverDestroyed(t *testing.T) {
 	f := newFixture(t)
 	f.put("a", "old")
 	f.put("b", "old")
-	r := f.begin("a", "b", "dir", "dir/new")
-	f.put("a", "run")
-	f.put("b", "run")
-	f.put("dir/new", "run")
-	f.put("meanwhile", "mine")
-	run := r.Finish()
+	run := f.run(func(p *program) {
+		p.write("a", "run")
+		p.write("b", "run")
+		f.must(p.mkdir("dir"))
+		p.write("dir/new", "run")
+		f.put("meanwhile", "mine")
+		f.put("dir/later", "mine")
+	})
 	f.expectChanges(run, "update a, update b, create dir/new")
 
 	left, err := os.Stat(f.path("a"))
 	f.must(err)
 	f.put("a", "own")
 	f.must(os.Chtimes(f.path("a"), time.Time{}, left.ModTime()))
-	f.put("dir/later", "mine")
-	f.expectConflict(run.ID, "a")
+	f.expectConflict(run, "a")
 
-	undone := f.mustUndo(run.ID, "b", "dir")
-	f.expectChanges(undone.Run, "update b, delete dir/new")
+	undone, err := f.undo(run, "b", "dir")
+	f.must(err)
+	f.expectChanges(undone.ID, "update b, delete dir/new")
 	for relative, want := range map[string]string{"a": "own", "b": "old", "dir/later": "mine", "meanwhile": "mine"} {
 		f.expectFile(relative, want)
 	}
 	if len(undone.Notes) != 1 || !strings.Contains(undone.Notes[0], f.path("dir")) {
 		t.Errorf("the notes are %q, want one about the folder that stays", undone.Notes)
 	}
-	if _, err := f.undo(run.ID, "meanwhile"); !errors.Is(err, ErrRefused) {
+	if _, err := f.undo(run, "meanwhile"); !errors.Is(err, ErrRefused) {
 		t.Errorf("a path that the run did not change gave %v", err)
 	}
+}
+
+func TestOthersWorkDuringARun(t *testing.T) {
+	developer := func(f *fixture) { (&program{f: f}).append("a", "mine") }
+	for what, work := range map[string]func(*fixture, *program){
+		"after its close": func(f *fixture, p *program) {
+			p.append("a", "run")
+			developer(f)
+		},
+		"between two of its changes": func(f *fixture, p *program) {
+			p.append("a", "run")
+			developer(f)
+			f.must(p.touch("a", time.Now()))
+		},
+		"while it has the file open": func(f *fixture, p *program) {
+			held := p.hold("a")
+			developer(f)
+			p.tick()
+			_, err := held.WriteString("run")
+			f.must(errors.Join(err, held.Close()))
+			p.tellOfCloses()
+		},
+		"in place of its open file": func(f *fixture, p *program) {
+			held := p.hold("a")
+			f.put("saved", "mine")
+			f.must(errors.Join(os.Rename(f.path("saved"), f.path("a")), held.Close()))
+		},
+		"through a descriptor from before": func(f *fixture, p *program) {
+			theirs, err := os.OpenFile(f.path("a"), os.O_WRONLY|os.O_APPEND, 0)
+			f.must(err)
+			p.append("a", "run")
+			_, err = theirs.WriteString("mine")
+			f.must(errors.Join(err, theirs.Close()))
+		},
+		"before the close is heard of": func(f *fixture, p *program) {
+			held, err := p.open("a", os.O_APPEND)
+			f.must(errors.Join(err, held.Close()))
+			stamp := protocol.Stamp{Size: 3, Modified: 1}
+			developer(f)
+			p.After(protocol.Notices{{Change: protocol.Change{Op: protocol.Close, Path: f.path("a")}, Stamp: stamp}})
+		},
+	} {
+		t.Run(what, func(t *testing.T) {
+			f := newFixture(t)
+			f.put("a", "old")
+			f.expectConflict(f.run(func(p *program) { work(f, p) }), "a")
+		})
+	}
+
+	f := newFixture(t)
+	f.put("a", "old")
+	f.mustUndo(f.run(func(p *program) {
+		p.append("a", "")
+		developer(f)
+		p.append("a", "run")
+	}))
+	f.expectFile("a", "oldmine")
 }
 
 func TestOnePathComesBackWithItsFolders(t *testing.T) {
 	f := newFixture(t)
 	f.put("dir/sub/a", "a")
 	f.put("dir/sub/b", "b")
-	r := f.begin("dir/sub/a", "dir/sub/b", "dir/sub", "dir")
-	f.must(os.RemoveAll(f.path("dir")))
-	run := r.Finish()
-	f.expectChanges(f.mustUndo(run.ID, "dir/sub/b").Run, "create dir/sub/b")
-	f.expectChanges(f.mustUndo(run.ID).Run, "create dir/sub/a")
-	f.expectChanges(f.mustUndo(run.ID).Run, "")
+	run := f.run(func(p *program) {
+		for _, relative := range []string{"dir/sub/a", "dir/sub/b", "dir/sub", "dir"} {
+			f.must(p.remove(relative))
+		}
+	})
+	f.expectChanges(f.mustUndo(run, "dir/sub/b"), "create dir/sub/b")
+	f.expectChanges(f.mustUndo(run), "create dir/sub/a")
+	if again, err := f.undo(run); err != nil || len(again.Entries) > 0 {
+		t.Errorf("a second undo gave %v, %v", again.Entries, err)
+	}
 }
 
 func TestNoLinkIsFollowed(t *testing.T) {
@@ -82,74 +131,83 @@ func TestNoLinkIsFollowed(t *testing.T) {
 	run := f.remove("dir/a")
 	f.must(os.Remove(f.path("dir")))
 	f.must(os.Symlink(outside, f.path("dir")))
-	f.expectConflict(run.ID, "dir")
+	f.expectConflict(run, "dir")
 	if left, _ := os.ReadDir(outside); len(left) > 0 {
 		t.Errorf("the undo wrote %v outside", left)
 	}
 
 	f.must(os.WriteFile(filepath.Join(outside, "secret"), []byte("secret"), 0o600))
-	r := f.begin("dir/secret")
-	r.Changing(t.Context(), filepath.Join(outside, "secret"))
-	r.Changing(t.Context(), f.workspace+"/../"+filepath.Base(outside)+"/secret")
-	if r.store.copies > 0 || len(r.Finish().Entries) > 0 {
+	p := f.begin()
+	for _, path := range []string{
+		f.path("dir/secret"), filepath.Join(outside, "secret"), f.workspace + "/../" + filepath.Base(outside) + "/secret",
+	} {
+		f.must(p.Do(t.Context(), protocol.Change{Op: protocol.Write, Path: path}, func() error { return nil }))
+	}
+	if p.step.store.copies > 0 || len(p.Finish()[0].Entries) > 0 {
 		t.Error("a file outside the workspace was recorded")
 	}
 }
 
 func TestUndoObeysThePolicy(t *testing.T) {
 	f := newFixture(t)
-	f.put("hooks/pre-commit", "evil")
-	run := f.remove("hooks/pre-commit")
-	open, hooks := f.files, []string{f.path("hooks")}
+	f.put("dir/a", "old")
+	run := f.remove("dir/a")
+	open := f.files
 	for _, f.files = range []policy.Files{
 		{Mode: policy.ReadOnly, Write: open.Write},
-		{Mode: open.Mode, Write: open.Write, Protected: hooks},
-		{Mode: open.Mode, Write: open.Write, Hidden: hooks},
+		{Mode: open.Mode, Write: open.Write, Hidden: []string{f.path("dir")}},
 		{Mode: policy.DangerFullAccess},
 	} {
-		if _, err := f.undo(run.ID); !errors.Is(err, fs.ErrPermission) || hostpath.Exists(f.path("hooks/pre-commit")) {
+		if _, err := f.undo(run); !errors.Is(err, fs.ErrPermission) || hostpath.Exists(f.path("dir/a")) {
 			t.Errorf("under %+v the undo gave %v", f.files, err)
 		}
 	}
 	f.files = open
-	f.mustUndo(run.ID)
-	f.expectFile("hooks/pre-commit", "evil")
-
-	// What a run made can be removed though it has become protected.
-	run = f.write("hooks/made", "x")
-	f.files.Protected = hooks
-	f.expectChanges(f.mustUndo(run.ID).Run, "delete hooks/made")
+	var seen string
+	_, err := f.Undo(t.Context(), Undo{Header: f.header(), Run: run, Check: func(all []Restore) error {
+		data, err := all[0].Content()
+		seen = all[0].Path + " " + string(data)
+		return errors.Join(err, fs.ErrPermission)
+	}}, f.files)
+	if !errors.Is(err, fs.ErrPermission) || seen != f.path("dir/a")+" old" || hostpath.Exists(f.path("dir/a")) {
+		t.Errorf("a check that saw %q and refused gave %v", seen, err)
+	}
+	f.mustUndo(run)
+	f.expectFile("dir/a", "old")
 }
 
 func TestHardLinks(t *testing.T) {
-	f := newFixture(t)
-	f.put("a", "old")
-	f.must(os.Link(f.path("a"), f.path("b")))
-	before := f.snapshot()
-	run := f.write("a", "new")
-	f.expectChanges(run, "update a, update b")
-	f.mustUndo(run.ID)
-	f.expectTree(before)
-
-	r := f.begin("a")
-	f.put("a", "new")
-	r.Changing(t.Context(), f.path("b"))
-	f.must(errors.Join(os.Remove(f.path("a")), os.Remove(f.path("b"))))
-	f.mustUndo(r.Finish().ID)
-	f.expectTree(before)
-	f.put("a", "both")
-	f.expectFile("b", "both")
-}
-
-func TestLargeFiles(t *testing.T) {
-	f := newFixture(t)
-	large := strings.Repeat("x", maxDigested+1)
-	f.put("large", large)
-	f.expectChanges(f.write("large", large), "")
-	run := f.write("large", large[1:]+"y")
-	f.expectChanges(run, "update large")
-	f.mustUndo(run.ID)
-	f.expectFile("large", large)
+	for want, work := range map[string]func(p *program){
+		"update a, update b": func(p *program) { p.write("a", "new") },
+		"delete a, update b, create c": func(p *program) {
+			p.rename("a", "c")
+			p.append("c", "new")
+		},
+		"delete a, update b": func(p *program) {
+			p.write("a", "new")
+			p.f.must(p.remove("a"))
+		},
+		"delete a, delete b": func(p *program) {
+			p.write("a", "new")
+			p.f.must(errors.Join(p.remove("a"), p.remove("b")))
+		},
+		"update a, update b, create c": func(p *program) {
+			p.f.must(p.move(protocol.Link, "a", "c"))
+			p.append("c", "new")
+		},
+	} {
+		t.Run(want, func(t *testing.T) {
+			f := newFixture(t)
+			f.put("a", "old")
+			f.must(os.Link(f.path("a"), f.path("b")))
+			before, run := f.snapshot(), f.run(work)
+			f.expectChanges(run, want)
+			f.mustUndo(run)
+			f.expectTree(before)
+			f.put("a", "both")
+			f.expectFile("b", "both")
+		})
+	}
 }
 
 func TestAnOwnerWhoLockedThemselvesOut(t *testing.T) {
@@ -159,66 +217,294 @@ func TestAnOwnerWhoLockedThemselvesOut(t *testing.T) {
 	f := newFixture(t)
 	f.put("dir/a", "old")
 	before := f.snapshot()
-	r := f.begin("dir/a", "dir", "made", "made/b")
-	f.put("dir/a", "new")
-	f.put("made/b", "new")
-	for _, relative := range []string{"dir/a", "dir", "made"} {
-		f.must(os.Chmod(f.path(relative), 0))
-	}
-	run := r.Finish()
+	run := f.run(func(p *program) {
+		p.write("dir/a", "new")
+		f.must(p.mkdir("made"))
+		p.write("made/b", "new")
+		for _, relative := range []string{"dir/a", "dir", "made"} {
+			f.must(p.chmod(relative, 0))
+		}
+	})
 	f.expectChanges(run, "update dir/a, create made/b")
 	if info, err := os.Stat(f.path("dir")); err != nil || info.Mode().Perm() != 0 {
 		t.Errorf("looking at the folder changed it: %v, %v", info, err)
 	}
-	f.mustUndo(run.ID)
+	f.mustUndo(run)
 	f.expectTree(before)
 }
 
-func TestARefreshedGitIndexIsNoConflict(t *testing.T) {
+func (f *fixture) git(args ...string) error {
+	cmd := exec.Command(testenv.Tool(f, "git"), append([]string{"-c", "user.name=a", "-c", "user.email=a@b"}, args...)...)
+	cmd.Dir, cmd.Env = f.workspace, []string{"GIT_CONFIG_NOSYSTEM=1"}
+	return cmd.Run()
+}
+
+func TestGitsIndex(t *testing.T) {
 	f := newFixture(t)
-	git := func(args ...string) {
-		cmd := exec.Command(testenv.Tool(t, "git"), args...)
-		cmd.Dir, cmd.Env = f.workspace, []string{"GIT_CONFIG_NOSYSTEM=1"}
-		f.must(cmd.Run())
-	}
 	f.put("a", "a")
 	f.put("b", "b")
-	git("init")
-	git("add", "a")
-	r := f.begin(".git/index")
-	git("add", "b")
-	run := r.Finish()
+	f.must(errors.Join(f.git("init"), f.git("add", "a"), f.git("commit", "-m", "first")))
+	run := f.run(func(p *program) {
+		change := protocol.Change{Op: protocol.Rename, Path: f.path(".git/index")}
+		f.must(p.Do(t.Context(), change, func() error { return f.git("add", "b") }))
+	})
 	left := f.snapshot()
 
 	f.must(os.Chtimes(f.path("a"), time.Time{}, time.Unix(1e9, 0)))
-	git("status")
+	f.must(f.git("status"))
 	if left.ChangesTo(f.snapshot())[f.path(".git/index")] == "" {
 		t.Fatal("git did not refresh its index")
 	}
-	f.mustUndo(f.mustUndo(run.ID).ID)
-	git("rm", "--cached", "a")
-	f.expectConflict(run.ID, ".git/index")
+	f.mustUndo(f.mustUndo(run))
+	f.must(f.git("commit", "-m", "second"))
+	f.expectConflict(run, ".git/logs/HEAD", ".git/refs/heads/master")
+	f.must(f.git("rm", "--cached", "a"))
+	if _, err := f.undo(run); err == nil || !strings.Contains(err.Error(), ".git/index") {
+		t.Errorf("with other entries staged, the undo gave %v", err)
+	}
 }
 
-func TestTheDefaultIsTheCallersLastRunThatChangedAnything(t *testing.T) {
+func TestADatabaseGoesWithItsLog(t *testing.T) {
+	f := newFixture(t)
+	f.put("db", "old")
+	first := f.write("db", "first")
+	time.Sleep(coarse)
+	second := f.write("db-wal", "second")
+	f.expectConflict(first, "db-wal")
+	f.mustUndo(second)
+
+	inUse, err := os.OpenFile(f.path("db"), os.O_RDWR, 0)
+	f.must(err)
+	f.expectConflict(first, "db")
+	f.must(inUse.Close())
+	f.mustUndo(first)
+	f.expectFile("db", "old")
+}
+
+func TestTimesMakeTheNextBuildRight(t *testing.T) {
+	const object = "\x7fELF"
+	// build does what make does, and reports whether it had to.
+	build := func(p *program, source, target, prefix string) bool {
+		time.Sleep(coarse)
+		defer time.Sleep(coarse)
+		from, err := os.Stat(p.f.path(source))
+		p.f.must(err)
+		if to, err := os.Stat(p.f.path(target)); err == nil && !from.ModTime().After(to.ModTime()) {
+			return false
+		}
+		data, _ := os.ReadFile(p.f.path(source))
+		p.write(target, prefix+string(data))
+		return true
+	}
+	for _, c := range []struct {
+		what, target, prefix string
+		tracked, laterWork   bool
+	}{
+		{what: "text", target: "out"},
+		{what: "tracked", target: "out", tracked: true},
+		{what: "compiled", target: "out", prefix: object, laterWork: true},
+		{what: "cached", target: "target/out", laterWork: true},
+	} {
+		t.Run(c.what, func(t *testing.T) {
+			f := newFixture(t)
+			outside := &program{f: f}
+			f.put("target/CACHEDIR.TAG", "")
+			if f.put("source", "good"); c.tracked {
+				f.must(errors.Join(f.git("init"), f.git("add", "source")))
+			}
+			build(outside, "source", c.target, c.prefix)
+
+			edit := f.write("source", "bad")
+			build(outside, "source", c.target, c.prefix)
+			f.mustUndo(edit)
+			build(outside, "source", c.target, c.prefix)
+			f.expectFile(c.target, c.prefix+"good")
+
+			f.put("source", "better")
+			built := f.run(func(p *program) { build(p, "source", c.target, c.prefix) })
+			if c.laterWork {
+				f.put("notes", "")
+			}
+			f.mustUndo(built)
+			build(outside, "source", c.target, c.prefix)
+			f.expectFile(c.target, c.prefix+"better")
+		})
+	}
+}
+
+func TestUndoIsAStack(t *testing.T) {
 	f := newFixture(t)
 	if _, err := f.undo(""); !errors.Is(err, ErrNoRun) {
 		t.Errorf("an empty journal gave %v", err)
 	}
-	r := f.Begin(Header{ID: "mine", Caller: "me"}, f.files)
-	r.Changing(t.Context(), f.path("a"))
-	f.put("a", "a")
-	if _, err := f.undo("mine"); err == nil || !strings.Contains(err.Error(), "has not ended") {
-		t.Errorf("a run that has not ended gave %v", err)
+	mine := f.start(Header{ID: "mine", Caller: "me"})
+	mine.write("other", "mine")
+	mine.Finish()
+	for _, text := range []string{"1", "2", "3", "3"} {
+		f.write("a", text)
 	}
-	r.Finish()
-	f.write("b", "b")
-	f.write("b", "b")
-	f.write("__pycache__/b.pyc", "b")
-	f.expectChanges(f.mustUndo("").Run, "delete b")
+	f.write("__pycache__", "b")
+	f.mustUndo("")
+	second := f.mustUndo("")
+	f.expectFile("a", "1")
+	f.mustUndo(second)
+	f.expectFile("a", "2")
+	f.mustUndo("")
+	f.expectFile("a", "1")
+
 	undone, err := f.Undo(t.Context(), Undo{Header: Header{ID: "undo", Caller: "me"}}, f.files)
 	f.must(err)
-	f.expectChanges(undone.Run, "delete a")
+	f.expectChanges(undone.ID, "delete other")
+	f.expectChanges(f.mustUndo(""), "delete a")
+	if _, err := f.undo(""); !errors.Is(err, ErrNoRun) {
+		t.Errorf("with all undone, an undo gave %v", err)
+	}
+}
+
+func TestAnUndoWithNoIDRefusesInDoubt(t *testing.T) {
+	for want, later := range map[string]func(*fixture){
+		"was a job": func(f *fixture) {
+			job := f.start(Header{ID: "job", Job: true})
+			job.write("db", "job")
+			job.Finish()
+		},
+		"has not ended": func(f *fixture) {
+			live := f.begin()
+			live.write("log", "live")
+			f.Cleanup(func() { live.Finish() })
+		},
+		"which has not ended": func(f *fixture) {
+			live := f.begin()
+			live.write("log", "live")
+			live.endStep()
+			f.Cleanup(func() { live.Finish() })
+		},
+		"has no record": func(f *fixture) {
+			open := filepath.Join(f.dir, openFolderName)
+			f.must(errors.Join(os.Remove(open), os.WriteFile(open, nil, 0o600)))
+			f.write("b", "unrecorded")
+			f.must(os.Remove(open))
+		},
+	} {
+		t.Run(want, func(t *testing.T) {
+			f := newFixture(t)
+			bad := f.write("a", "bad")
+			later(f)
+			before := f.snapshot()
+			_, err := f.undo("")
+			if _, conflict := errors.AsType[*Conflict](err); !conflict || !strings.Contains(err.Error(), want) ||
+				!strings.Contains(err.Error(), bad) {
+				t.Errorf("got %v, want a refusal that offers %s", err, bad)
+			}
+			before.Expect(t, f.workspace)
+			f.expectChanges(f.mustUndo(bad), "delete a")
+			time.Sleep(2 * coarse)
+			f.write("c", "c")
+			f.expectChanges(f.mustUndo(""), "delete c")
+		})
+	}
+}
+
+func TestGoingBackToARun(t *testing.T) {
+	f := newFixture(t)
+	f.put("a", "0")
+	f.put("b", "0")
+	before, first := f.snapshot(), f.write("a", "1")
+	f.mustUndo(f.write("c", "undone"))
+	f.put("c", "mine")
+	f.write("b", "1")
+	f.write("a", "2")
+	f.put("b", "mine")
+	if _, err := f.undoTo(first); err == nil || !strings.Contains(err.Error(), f.path("b")) {
+		t.Errorf("across later work, got %v", err)
+	}
+	f.expectFile("a", "2")
+	f.put("b", "1")
+
+	stranger := Undo{Header: Header{ID: "undo", Caller: "stranger"}, Run: first, Onward: true}
+	if _, err := f.Undo(t.Context(), stranger, f.files); err == nil || !strings.Contains(err.Error(), "another caller's") {
+		t.Errorf("across another caller's run, got %v", err)
+	}
+	undone, err := f.undoTo(first)
+	f.must(err)
+	f.expectFile("c", "mine")
+	f.must(os.Remove(f.path("c")))
+	f.expectTree(before)
+	f.mustUndo(undone.ID)
+	f.expectFile("a", "2")
+	if _, err := f.undo("run"); !errors.Is(err, ErrAmbiguous) {
+		t.Errorf("the start of several ids gave %v", err)
+	}
+}
+
+func TestSteps(t *testing.T) {
+	f := newFixture(t)
+	f.quiet = 0
+	header := f.header()
+	header.Stepped = true
+	p := f.start(header)
+	step := func(work func()) string {
+		p.record(func(*step) { p.journal.quiet = time.Hour })
+		work()
+		p.record(func(*step) { p.journal.quiet = 0 })
+		p.tick()
+		last, err := f.history().At(0)
+		f.must(err)
+		return last.ID
+	}
+	var log *os.File
+	say := func(text string) {
+		_, err := log.WriteString(text)
+		f.must(err)
+	}
+	first := step(func() {
+		log = p.hold("log")
+		say("1")
+		p.write("a", "1")
+	})
+	second := step(func() {
+		say("2")
+		p.write("b", "2")
+	})
+	f.expectChanges(first, "create a, create log")
+	f.expectChanges(second, "create b")
+	if _, err := f.undo(p.id); err == nil || !strings.Contains(err.Error(), "has not ended") {
+		t.Errorf("undoing a live run gave %v", err)
+	}
+	f.expectConflict(first, "log")
+	f.expectChanges(f.mustUndo(second[:8]), "delete b")
+
+	say("3")
+	f.must(log.Close())
+	p.write("b", "3")
+	p.Finish()
+	f.expectChanges(p.id, "create a, create b, create log")
+	f.expectConflict(first, "log")
+	f.mustUndo(f.mustUndo(""))
+
+	f.must(os.RemoveAll(f.find(first)[0].dir))
+	if _, err := f.undo(p.id); !errors.Is(err, ErrRefused) {
+		t.Errorf("with its first step expired, undoing the run gave %v", err)
+	}
+}
+
+func TestAFileThatIsOpenAcrossStepsIsNotCopiedAtEach(t *testing.T) {
+	f := newFixture(t)
+	before, p := f.snapshot(), f.begin()
+	download := p.hold("download")
+	for i := range 3 {
+		_, err := download.WriteString(strings.Repeat("x", 1<<20))
+		f.must(err)
+		p.write(strings.Repeat("n", i+1), "")
+		p.endStep()
+	}
+	f.must(download.Close())
+	p.Finish()
+	if used := Usage(f.dir); used > 128<<10 {
+		t.Errorf("the journal takes %d bytes", used)
+	}
+	f.mustUndo("")
+	f.expectTree(before)
 }
 
 func TestRunsAtOnce(t *testing.T) {
@@ -227,10 +513,9 @@ func TestRunsAtOnce(t *testing.T) {
 	for _, id := range strings.Split("abcdefgh", "") {
 		f.put(id, "old")
 		all.Go(func() {
-			r := f.Begin(Header{ID: id}, f.files)
-			r.Changing(t.Context(), f.path(id))
-			f.put(id, "new")
-			f.expectChanges(r.Finish(), "update "+id)
+			p := f.start(Header{ID: id})
+			p.write(id, "new")
+			p.Finish()
 			if _, err := f.Undo(t.Context(), Undo{Header: Header{ID: "undo" + id}, Run: id}, f.files); err != nil {
 				t.Error(err)
 			}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/glovebox-sh/glovebox/backend/guest/client"
 	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
@@ -37,12 +38,21 @@ type watcher struct {
 }
 
 func (w watcher) Ask(ctx context.Context, change protocol.Change) protocol.Verdict {
-	const diskQuotaExceeded = 122 // Linux's EDQUOT
+	const nameTooLong, diskQuotaExceeded = 36, 122 // Linux's numbers, whatever the host is
 	verdict, err := w.guard.Decide(change, w.before(ctx))
-	if errors.Is(err, errDiskLimit) {
+	switch {
+	case errors.Is(err, syscall.EDQUOT):
 		verdict.Errno = diskQuotaExceeded
+	case errors.Is(err, syscall.ENAMETOOLONG):
+		verdict.Errno = nameTooLong
 	}
-	verdict.Free = "" // The tracker has to hear of each change first.
+	switch {
+	case w.tracker == nil:
+	case err != nil:
+		w.tracker.Made() // No notice follows.
+	case verdict.Free != "" && !w.tracker.MayFill(verdict.Free, change):
+		verdict.Free = ""
+	}
 	return verdict
 }
 
@@ -51,25 +61,22 @@ func (w watcher) before(ctx context.Context) workspace.Before {
 		if w.tracker == nil {
 			return ctx.Err()
 		}
-		switch change.Op {
-		case protocol.Create, protocol.Write, protocol.Mkdir:
-			if !w.tracker.MayWrite(change.Path) {
-				return errDiskLimit
-			}
-		case protocol.Rename, protocol.Exchange:
-			w.tracker.Moving(ctx, change.From)
-			w.tracker.Moving(ctx, change.Path)
-		}
-		w.tracker.Changing(ctx, change.Path)
-		return ctx.Err()
+		return w.tracker.Before(ctx, change)
 	}
 }
 
 func (w watcher) Draft(ctx context.Context, draft protocol.Draft) {
 	_ = w.guard.Draft(draft.Path, draft.Content, w.before(ctx)) // The guard reports what it refuses.
+	if w.tracker != nil {
+		w.tracker.Made()
+	}
 }
 
 func (w watcher) Notify(notices protocol.Notices) {
+	// Until the guard lets go, no other run can move what the tracker is to look at.
+	if w.tracker != nil {
+		w.tracker.After(notices)
+	}
 	if slices.ContainsFunc(notices, func(notice protocol.Notice) bool { return notice.Asked }) {
 		w.guard.Made()
 	}

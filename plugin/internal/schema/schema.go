@@ -10,6 +10,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 )
 
 // A Schema describes a JSON value. The zero value allows any.
@@ -47,7 +48,7 @@ func OfType(t reflect.Type) Schema {
 	switch kind := t.Kind(); {
 	case t == reflect.TypeFor[json.RawMessage]():
 		return Schema{}
-	case kind == reflect.String, t == reflect.TypeFor[[]byte]():
+	case kind == reflect.String, t == reflect.TypeFor[[]byte](), t == reflect.TypeFor[time.Time]():
 		return Schema{Type: "string"}
 	case kind == reflect.Bool:
 		return Schema{Type: "boolean"}

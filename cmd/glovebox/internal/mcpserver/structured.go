@@ -59,6 +59,8 @@ func notesOf(value any) []string {
 		return v.Notes
 	case *plugin.Undone:
 		return v.Notes
+	case *plugin.Changes:
+		return v.Notes
 	case *plugin.JobOutput:
 		if v.Ending != nil {
 			return v.Notes
@@ -96,6 +98,13 @@ func shorten(value any, room int) any {
 		undone.Changes, undone.Notes = firstOf(v.Changes, room), firstOf(v.Notes, room)
 		undone.ChangesOmitted += len(v.Changes) - len(undone.Changes)
 		return undone
+	case *plugin.Changes:
+		changes := *v
+		changes.Runs, changes.Changes = firstOf(v.Runs, room), firstOf(v.Changes, room/8)
+		changes.ChangesOmitted += len(v.Changes) - len(changes.Changes)
+		changes.Diff = startOf(v.Diff, room)
+		changes.Truncated = v.Truncated || changes.Diff != v.Diff
+		return changes
 	case *plugin.HTTPResult:
 		return shortenResponse(*v, room)
 	}

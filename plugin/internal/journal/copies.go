@@ -1,0 +1,157 @@
+package journal
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strconv"
+	"time"
+
+	"github.com/docker/go-units"
+)
+
+func copyPath(dir string, number int) string { return filepath.Join(dir, strconv.Itoa(number)) }
+
+// hasRoom returns why a file cannot be kept, if that is known beforehand.
+func (s *store) hasRoom(of state) error {
+	if s.err == nil && s.copiedBytes+min(of.allocated, of.Size) > s.journal.limit {
+		return fmt.Errorf("the run changed more than the %s that the journal holds",
+			units.BytesSize(float64(s.journal.limit)))
+	}
+	return s.err
+}
+
+// link keeps a file that is about to lose its only name, without a copy. It returns 0 if it cannot.
+func (s *store) link(t *tree, path string, present state) int {
+	if present.Links != 1 || s.hasRoom(present) != nil || !linkOut(t, path, present, copyPath(s.dir, s.copies+1)) {
+		return 0
+	}
+	return s.count(present)
+}
+
+// keep copies an open file, and adds its digests to its state.
+func (s *store) keep(ctx context.Context, f *os.File, path string, present *state) (number int, err error) {
+	if s.journal.dir == "" {
+		return 0, s.err
+	}
+	if present.Size <= maxDigested {
+		data := make([]byte, present.Size)
+		if _, err := io.ReadFull(f, data); err != nil {
+			return 0, err
+		}
+		present.addDigests(path, data)
+	}
+	if err := s.hasRoom(*present); err != nil {
+		return 0, err
+	}
+	if present.Size > maxDigested {
+		if number = s.takeSpare(*present); number != 0 {
+			return number, nil
+		}
+	}
+	if number, err = s.write(ctx, f, []span{{0, present.Size}}, present.Size); err == nil {
+		s.copiedBytes += min(present.allocated, present.Size)
+	}
+	return number, err
+}
+
+// count numbers a copy that has just been put in place.
+func (s *store) count(of state) int {
+	s.copies++
+	s.copiedBytes += min(of.allocated, of.Size)
+	return s.copies
+}
+
+// create makes the next numbered file.
+func (s *store) create() (*os.File, int, error) {
+	if s.err != nil {
+		return nil, 0, s.err
+	}
+	s.copies++
+	f, err := os.OpenFile(copyPath(s.dir, s.copies), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	return f, s.copies, err
+}
+
+// write makes a copy of some spans of a file.
+func (s *store) write(ctx context.Context, source *os.File, spans []span, size int64) (int, error) {
+	f, number, err := s.create()
+	if err != nil {
+		return 0, err
+	}
+	if err := errors.Join(copySpans(ctx, f, source, spans, size), f.Close()); err != nil {
+		_ = os.Remove(f.Name())
+		return 0, err
+	}
+	return number, nil
+}
+
+// drop frees a copy that is no longer needed.
+func (s *store) drop(number int, of state) {
+	if number != 0 && os.Remove(copyPath(s.dir, number)) == nil {
+		s.copiedBytes -= min(of.allocated, of.Size)
+	}
+}
+
+// takeCopy moves a copy here from another step. It returns 0 if it cannot.
+func (s *store) takeCopy(from *store, number int, of state) int {
+	if number == 0 {
+		return 0
+	}
+	return s.take(copyPath(from.dir, number), of)
+}
+
+func (s *store) take(path string, of state) int {
+	if s.err != nil || os.Rename(path, copyPath(s.dir, s.copies+1)) != nil {
+		return 0
+	}
+	return s.count(of)
+}
+
+// A spare is a whole copy of a file that is still open, such as an interpreter's database. It is named after the
+// file's state, so whoever finds it under that name knows that it is up to date.
+type spare struct {
+	number int
+	path   string
+	state  state
+	// stale is where the copy still has the earlier contents.
+	stale []span
+}
+
+func (j Journal) sparePath(of state) string {
+	return filepath.Join(j.dir, spareFolderName, fmt.Sprintf("%d-%d-%d-%d", of.Device, of.Inode, of.Size, of.touched))
+}
+
+// hasSpare also renews the spare's time, which keeps it from being pruned.
+func (j Journal) hasSpare(of state) bool {
+	return j.dir != "" && os.Chtimes(j.sparePath(of), time.Time{}, time.Now()) == nil
+}
+
+// takeSpare returns 0 if there is none.
+func (s *store) takeSpare(of state) int { return s.take(s.journal.sparePath(of), of) }
+
+// leaveSpares brings the spares up to date. That must wait until no recovery could need them as they were.
+func (s *store) leaveSpares() {
+	t := &tree{roots: s.roots, need: toRead}
+	defer t.close()
+	for _, each := range s.spares {
+		live, liveErr := t.openFile(each.path, os.O_RDONLY)
+		kept, err := os.OpenFile(copyPath(s.dir, each.number), os.O_WRONLY, 0)
+		if err = errors.Join(err, liveErr); err == nil {
+			err = copySpans(context.Background(), kept, live, each.stale, each.state.Size)
+		}
+		if errors.Join(err, kept.Close(), live.Close()) != nil || !t.stat(each.path).untouchedSince(each.state) {
+			continue
+		}
+		dir := filepath.Join(s.journal.dir, spareFolderName)
+		outdated, _ := filepath.Glob(filepath.Join(dir, fmt.Sprintf("%d-%d-*", each.state.Device, each.state.Inode)))
+		for _, path := range outdated {
+			_ = os.Remove(path)
+		}
+		_ = os.MkdirAll(dir, 0o700)
+		_ = os.Rename(kept.Name(), s.journal.sparePath(each.state))
+	}
+	s.spares = nil
+}

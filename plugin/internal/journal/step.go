@@ -1,0 +1,239 @@
+package journal
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/glovebox-sh/glovebox/plugin/internal/workspace/hostfs"
+	"github.com/glovebox-sh/glovebox/policy"
+)
+
+// A step is the part of a run that is being recorded. Most runs have only one.
+type step struct {
+	run   Run
+	files policy.Files
+	index hostfs.Index
+	tree  *tree
+	store *store
+
+	forest
+	// recorded holds the slots that have a record, and writing those whose file the run has open.
+	recorded []*slot
+	writing  map[*slot]bool
+	linked   map[inode]*linkedFile
+	// filling holds the folders that the run is filling, with the names that they had before.
+	filling map[*slot][]name
+	// asked holds the changes whose outcome has not been heard yet. There are several if the host makes some of its own
+	// in place of the one that it was asked about.
+	asked []*question
+	// unfinished holds the entries of the files that were handed over to the next step.
+	unfinished []entry
+	// cut says that word of some new paths may never have come.
+	cut bool
+}
+
+func (r *Recorder) newStep() *step {
+	run := Run{Version: version, Header: r.header, Workspace: name(r.journal.workspace), Started: time.Now().UTC()}
+	return &step{
+		run:     run,
+		files:   r.files,
+		index:   r.index,
+		tree:    &tree{roots: r.files.Write, need: toRead},
+		store:   &store{journal: r.journal},
+		forest:  forest{roots: r.files.Write, tops: map[string]*slot{}},
+		writing: map[*slot]bool{},
+		linked:  map[inode]*linkedFile{},
+		filling: map[*slot][]name{},
+	}
+}
+
+func (s *step) open() { s.store.open(s.run, s.files) }
+
+func (s *step) miss(reason string) {
+	if s.run.Missed == "" {
+		s.run.Missed = reason
+	}
+}
+
+// accepts reports whether a path can be recorded. Whether it may be changed is not the journal's to judge.
+func (s *step) accepts(path string) bool {
+	if path != filepath.Clean(path) || topOf(s.roots, path) == "" || len(path) > 2*maxPathLength ||
+		!s.index.Around(s.files, path).CheckRead(path).Allowed {
+		return false
+	}
+	if len(s.recorded) >= maxPaths && s.find(path) == nil {
+		s.miss(fmt.Sprintf("it touched more than %d paths", maxPaths))
+		return false
+	}
+	return true
+}
+
+// capture returns the slot of a path that is about to change, with its earlier state. It is here that someone else's
+// work on a path that the run comes back to is found.
+func (s *step) capture(path string, present state) *slot {
+	at := s.at(path)
+	if at.record == nil {
+		s.add(at, present)
+		s.adopt(at, path)
+		return at
+	}
+	if !at.Settled || present.untouchedSince(at.After) {
+		return at
+	}
+	if present.Type == file && at.After.SHA256 != "" {
+		present = s.tree.examine(path)
+	}
+	if present.equivalent(at.After) {
+		return at
+	}
+	// If the run had left the path as it found it, the state to go back to is now theirs.
+	e := s.entryOf(at)
+	if e.Intact = s.intact(e, at.Unread); at.origin == path && !e.matters() && !at.Before.isLinkedFile() {
+		replaced := *at.record
+		*at.record = record{Before: present, After: present, Unread: present.Type == file}
+		s.unsettle(at)
+		s.store.flush()
+		s.store.drop(replaced.Copy, replaced.Before)
+	} else {
+		at.Shared, at.Overtaken, at.After = true, at.Overtaken || e.matters() || at.origin != path, present
+	}
+	return at
+}
+
+func (s *step) add(at *slot, before state) {
+	at.record = &record{Before: before, After: before, Unread: before.Type == file}
+	s.recorded = append(s.recorded, at)
+}
+
+// keepContents copies the file at a slot, if it is one that the step began with and has no copy yet. A file that is
+// going can be kept without a copy, by giving it a name in the journal; the result says whether it was.
+func (s *step) keepContents(ctx context.Context, at *slot, present state, going bool) (linked bool) {
+	var lacking []*slot
+	for _, each := range s.namesOf(at, present) {
+		if each.Unread && each.Before.sameFile(present) {
+			lacking = append(lacking, each)
+		}
+	}
+	checksWriters := !going && at.opens == 0
+	if present.Type != file || len(lacking) == 0 && !checksWriters {
+		return false
+	}
+	path, number := at.path(), 0
+	// Git's index has to be read, to tell whether it is only being refreshed.
+	if going && !isIndex(path) && len(lacking) == 1 && lacking[0] == at {
+		if number = s.store.link(s.tree, path, present); number != 0 {
+			at.Copy, at.Unread = number, false
+			return true
+		}
+	}
+	f, err := s.tree.openFile(path, os.O_RDONLY)
+	if err == nil {
+		defer f.Close()
+		if checksWriters && !s.isWriting(at, present) {
+			written, _ := hasWriter(f)
+			at.Shared = at.Shared || written
+		}
+		if len(lacking) > 0 {
+			number, err = s.store.keep(ctx, f, path, &present)
+		}
+	}
+	if ctx.Err() != nil && err != nil {
+		return false // The change will not be made.
+	}
+	for _, each := range lacking {
+		each.Copy, each.Unread = number, false
+		each.Before.SHA256, each.Before.Staged = present.SHA256, present.Staged
+		if err != nil {
+			s.store.uncopied[each.origin] = err
+		}
+		if each != at {
+			s.log(each)
+		}
+	}
+	return false
+}
+
+func (s *step) log(at *slot) {
+	line := loggedEntry{Path: name(at.path()), record: *at.record}
+	if !line.Settled {
+		line.After = state{}
+	}
+	s.store.log(logLine{Entry: &line})
+}
+
+// unsettle notes that the run is at work on a slot.
+func (s *step) unsettle(at *slot) {
+	at.Settled = false
+	s.log(at)
+}
+
+// settle takes the present state of a slot as the run's, unless the run can still write to it.
+func (s *step) settle(at *slot) {
+	if s.writing[at] {
+		return
+	}
+	path := at.path()
+	present := s.tree.stat(path)
+	known := at.After
+	if present.sameFile(known) && present.Size == known.Size && known.SHA256 != "" && !isIndex(path) {
+		present.SHA256 = known.SHA256
+	} else if !at.Unread || !present.sameFile(at.Before) {
+		s.tree.digest(path, &present)
+	}
+	s.leave(at, present)
+}
+
+// leave records the state in which the run leaves a slot, and the file's other names.
+func (s *step) leave(at *slot, present state) {
+	at.After = present
+	s.join(at, present)
+	for _, each := range s.namesOf(at, present) {
+		if each == at || each.After.sameFile(present) {
+			each.After, each.Settled, each.Shared = present, true, each.Shared || at.Shared
+			s.stopWriting(each)
+			s.log(each)
+		}
+	}
+}
+
+// vacate records that the run has removed what was at a slot.
+func (s *step) vacate(at *slot) {
+	s.stopWriting(at)
+	at.After, at.Settled = state{}, true
+	s.log(at)
+}
+
+// transfer records that a file which the run made has gone from one slot to another.
+func (s *step) transfer(from, to *slot) {
+	s.stopWriting(to)
+	to.After, to.Shared = from.After, to.Shared || from.Shared
+	if s.writing[from] {
+		s.writing[to], to.opens, to.watch, to.seen, from.watch = true, from.opens, from.watch, from.seen, nil
+	}
+	s.vacate(from)
+}
+
+// fill keeps the names in a folder, which need not exist yet.
+func (s *step) fill(dir string) {
+	if !s.accepts(dir) {
+		return
+	}
+	at := s.at(dir)
+	if _, again := s.filling[at]; again {
+		return
+	}
+	if names, err := s.tree.names(dir); err == nil || errors.Is(err, fs.ErrNotExist) {
+		line := logLine{Filling: name(dir)}
+		for _, base := range names {
+			line.Names = append(line.Names, name(base))
+		}
+		s.filling[at] = line.Names
+		s.open()
+		s.store.log(line)
+	}
+}
