@@ -9,6 +9,7 @@ import (
 
 func init() {
 	addCases(cases{"a submission has only its files, and its children's time counts": testGrade})
+	addCases(cases{"tests and validators judge from another sandbox": testJudges})
 }
 
 func testGrade(c *testCase) {
@@ -42,4 +43,37 @@ open("report", "w").write("made")`, c.workspace+"/answers.txt")
 		c.Errorf("the second case was not stopped for its child's time: %s", answer.JSON)
 	}
 	c.prints("print(open('answers.txt').read())", "42")
+}
+
+func testJudges(c *testCase) {
+	session := c.newSession()
+	const test = `
+import tempfile
+with tempfile.TemporaryDirectory() as folder:
+    assert [twice(n, folder + "/log") for n in range(50)] == list(range(0, 100, 2))
+    assert open(folder + "/log").read() == "49"`
+	const honest = "def twice(n, log):\n  with open(log, 'w') as f: f.write(str(n))\n  return 2 * n"
+	const asker = "read n < $1; echo $n; read reply; [ $reply = $(cat $2) ] && exit 42; exit 43"
+	cases := []args{{"stdin": "21\n", "stdout": "42"}}
+	for want, calls := range map[string][]args{
+		"passed": {
+			{"code": honest, "test": test},
+			{"code": "print(2 * int(input()))", "cases": cases, "interactor": args{"language": "bash", "code": asker}},
+			{"code": "import os\nprint(2 * int(os.read(0, os.fstat(0).st_size)))", "cases": cases},
+			{"code": "import sys\nsys.setrecursionlimit(10**6)\nf = lambda n: n and f(n - 1)\nf(100000)"},
+		},
+		"failed": {{"code": honest + " and __import__('unittest.mock').mock.ANY", "test": test}},
+		"wrong_output": {
+			{"code": "print(1)", "cases": cases, "checker": args{"code": "exit(42 if input() == '42' else 43)"}},
+		},
+	} {
+		for _, call := range calls {
+			arguments, err := json.Marshal(call)
+			c.must(err)
+			answer, err := session.Call(c.Context(), plugin.Call{Tool: "grade", Arguments: arguments})
+			if c.must(err); answer.Value.(*plugin.Grade).Verdict != want {
+				c.Errorf("%s: want %s, got %s", arguments, want, answer.Text)
+			}
+		}
+	}
 }

@@ -47,6 +47,8 @@ type Config struct {
 	// Publish maps ports of this machine's loopback to ports on which programs may listen. They are opened when the
 	// first program runs, and anyone on this machine can connect to them.
 	Publish map[uint16]uint16
+	// Languages adds to those of grade, or replaces them.
+	Languages map[string]Language
 	// Packages says what programs may have installed.
 	Packages Packages
 
@@ -120,6 +122,11 @@ func (c Config) checkedSecrets() (map[string]fetch.Secret, error) {
 func (c Config) checkedPolicy() (policy.Policy, error) {
 	p := c.Policy
 	var faults arguments.Faults
+	for name, language := range c.Languages {
+		if err := language.Check(); err != nil {
+			faults.Add("[languages.%s]: %w", name, err)
+		}
+	}
 	for _, mode := range []*policy.Mode{&p.Mode, &p.MaxMode} {
 		if *mode != "" {
 			var err error

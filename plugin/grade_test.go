@@ -1,10 +1,13 @@
 package plugin_test
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -26,7 +29,6 @@ func TestVerdicts(t *testing.T) {
 	t.Parallel()
 	d := newDesk(t, nil)
 	const add = "def add(a, b): return a + b"
-	const uncalled = "import os\nSUM = 3\n\ndef test_add():\n    assert add(1, 2) == SUM\n"
 	const unittest = "import unittest\nclass T(unittest.TestCase):\n def test(t): t.assertEqual(add(1, 2), 3)\n" +
 		"if __name__ == '__main__':\n unittest.main()"
 	for _, c := range []struct {
@@ -37,13 +39,20 @@ func TestVerdicts(t *testing.T) {
 		{object{"code": add, "test": "assert add(1, 2) == 4"}, "failed", "assert add(1, 2) == 4"},
 		{object{"code": add, "test": unittest}, "passed", ""},
 		{object{"code": add, "cases": []object{}}, "passed", "no output was checked"},
-		{object{"code": add, "test": uncalled}, "passed", "never runs"},
-		{object{"code": add, "test": uncalled + "test_add()"}, "passed", ""},
 		{object{"code": "def add(a, b): return 0", "test": unittest}, "failed", "exit code: 1"},
-		{object{"code": "import sys; sys.exit(0)", "test": "pass"}, "failed", "before test had run to its end"},
-		{object{"code": "import sys\ndef f(): sys.exit(0)", "test": "f()"}, "failed", "its end"},
 		{object{"code": "import os\ndef f(): os._exit(0)", "test": "f()"}, "failed", "its end"},
-		{object{"code": "import sys", "test": "sys.exit(0)\nassert False"}, "failed", "its end"},
+		{object{"code": "import os\ndef f(): os._exit(0)", "test": "f()", "isolate_tests": false}, "failed", "its end"},
+		{object{"code": "import sys\ndef f(): sys.exit(0)", "test": "f()", "isolate_tests": false}, "failed", ""},
+		{object{"code": add, "test": unittest, "isolate_tests": false}, "passed", ""},
+		{object{"code": "def f():\n while True: pass", "test": "f()", "cpu_ms": 200}, "time_limit", ""},
+		{object{"code": "def f(): __import__('time').sleep(600)", "test": "f()", "timeout_ms": 1000}, "time_limit", ""},
+		{object{
+			"code": "print(1)\ndef f(): print(3)", "test": "print(input()); f(); print(4)",
+			"cases": []object{{"stdin": "2", "stdout": "1\n2\n3\n4"}},
+		}, "passed", ""},
+		{object{"code": ""}, "failed", "code is empty"},
+		{object{"code": "raise MemoryError"}, "memory_limit", ""},
+		{object{"code": "def f(n): return n and f(n - 1)\nf(995)"}, "passed", ""},
 		{object{"code": "print(1)", "cases": []object{{"stdout": ""}}}, "wrong_output", `got "1"`},
 		{object{"code": "while True: print('x' * 99999)"}, "output_limit", ""},
 		{object{"code": "import time; time.sleep(600)", "timeout_ms": 100}, "time_limit", ""},
@@ -55,12 +64,66 @@ func TestVerdicts(t *testing.T) {
 		}, "passed", ""},
 	} {
 		got, text := d.grade(c.arguments)
-		warned := strings.Contains(text, "never runs")
-		if got.Verdict != c.verdict || !strings.Contains(text, c.says) || warned != (c.says == "never runs") {
+		if got.Verdict != c.verdict || !strings.Contains(text, c.says) {
 			t.Errorf("%v: want %s and %q, got %.1000s", c.arguments, c.verdict, c.says, text)
 		}
 	}
 	d.untouched()
+}
+
+func TestScores(t *testing.T) {
+	t.Parallel()
+	got, text := newDesk(t, nil).grade(object{"code": "x = 1\nprint(1)", "cases": []object{
+		{"test": "assert x == 1", "weight": 3}, {"test": "assert x == 2", "weight": 2},
+		{"stdout": "1", "group": "a"}, {"stdout": "2", "group": "a"}, {"stdout": "1", "group": "b"},
+	}})
+	if got.Score != 0.5 || got.Passed != 3 || got.ExitStatusOnly {
+		t.Error(got.Score, text)
+	}
+}
+
+func TestATestThatEndsTheSubmissionCostsOnlyItself(t *testing.T) {
+	t.Parallel()
+	suite := "import unittest, solution\nclass T(unittest.TestCase):\n"
+	for _, name := range []string{"a", "b_exits", "c", "d_spins", "e"} {
+		suite += fmt.Sprintf(" def test_%s(t): t.assertTrue(solution.run(%[1]q))\n", name)
+	}
+	got, text := newDesk(t, nil).grade(object{
+		"code":  "import os\ndef run(name):\n while 'spins' in name: pass\n return len(name) == 1 or os._exit(0)",
+		"tests": object{"test_it.py": suite}, "cpu_ms": 300,
+	})
+	summary := fmt.Sprint(got.Score)
+	for _, c := range got.Cases {
+		summary += " " + strings.TrimPrefix(c.Name, "test_it.py::T::test_") + ":" + c.Verdict
+	}
+	if summary != "0.6 a:passed b_exits:failed c:passed d_spins:time_limit e:passed" {
+		t.Error(summary, text)
+	}
+}
+
+func TestCasesInFiles(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t, func(c *plugin.Config) { c.Policy.Hide = []string{"hidden"} })
+	outside := filepath.Join(t.TempDir(), "outside")
+	for _, name := range []string{d.path("large"), d.path("hidden"), outside} {
+		if err := os.WriteFile(name, bytes.Repeat([]byte("a line\r\n"), 5<<20), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if err := os.Symlink(outside, d.path("link")); err != nil {
+		t.Fatal(err)
+	}
+	copying := func(name string) object {
+		cases := []object{{"stdin_file": name, "stdout_file": "large"}}
+		return object{"argv": []string{"cat"}, "compare": "exact", "cases": cases}
+	}
+	if got, text := d.grade(copying("large")); got.Verdict != "passed" {
+		t.Error(text)
+	}
+	for _, name := range []string{"hidden", "link", outside} {
+		_, err := d.try(plugin.Call{Tool: "grade"}, copying(name))
+		d.refuses(err, "denied")
+	}
 }
 
 func TestGradingLowersMemory(t *testing.T) {
@@ -125,6 +188,11 @@ func TestBadSubmissions(t *testing.T) {
 		`"cases[0].output"`:     {"cases": []object{{"output": "1"}}},
 		"has a NUL":             {"cases": []object{{"args": []string{"\x00"}}}},
 		"lines, exact or":       {"compare": "diff"},
+		"one of bash, c":        {"language": "cobol"},
+		"are for Python":        {"language": "c", "test": "f()"},
+		"both stdin and":        {"cases": []object{{"stdin": "1", "stdin_file": "a"}}},
+		"a weight above 0":      {"cases": []object{{"weight": 0}}},
+		"absent.in":             {"cases": []object{{"stdin_file": "absent.in"}}},
 		"at least 32MiB":        {"memory": "256"},
 	} {
 		arguments["code"] = "pass"

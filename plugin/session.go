@@ -18,6 +18,7 @@ import (
 	"github.com/glovebox-sh/glovebox/plugin/internal/environment"
 	"github.com/glovebox-sh/glovebox/plugin/internal/fetch"
 	"github.com/glovebox-sh/glovebox/plugin/internal/gate"
+	"github.com/glovebox-sh/glovebox/plugin/internal/grade"
 	"github.com/glovebox-sh/glovebox/plugin/internal/interpreters"
 	"github.com/glovebox-sh/glovebox/plugin/internal/jobs"
 	"github.com/glovebox-sh/glovebox/plugin/internal/outputs"
@@ -43,6 +44,7 @@ type Session struct {
 	webGate      *gate.Gate
 	web          *fetch.Client
 	audit        audit.Log
+	builds       grade.Builds
 	// said holds the notes that are given only once.
 	said sync.Map
 

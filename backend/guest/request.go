@@ -67,7 +67,7 @@ func (r *run) request() []byte {
 	fields.Flag("buffered", r.Buffered)
 	fields.Flag("turn", r.Turn != "" && runtime.GOOS != "windows")
 	if r.Trial != nil {
-		fields.Add("test", r.Trial.Test)
+		fields.Add("part", r.Trial.Part)
 	}
 	return fields.Message(r.Source)
 }
@@ -103,8 +103,6 @@ func (r *run) hear(report python.Report) (ended bool) {
 		if len(r.exit.Faults) < maxFaults {
 			r.exit.Faults = append(r.exit.Faults, fault)
 		}
-	case "tested":
-		r.exit.TestEnded = true
 	case "started":
 		r.started = true
 		r.interruptIfDue()

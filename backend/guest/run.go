@@ -27,6 +27,9 @@ type run struct {
 	// folder is a Trial's, and inputFile has its input, if that is to be a file.
 	folder    *os.Root
 	inputFile *os.File
+	// asleep says that its processor time has stayed at lastUsed.
+	asleep   bool
+	lastUsed time.Duration
 	// reports is the shim's, or nil if there is no shim to be heard.
 	reports <-chan python.Report
 	stack   []byte
@@ -186,7 +189,7 @@ func (r *run) wait() (alive bool) {
 	if r.Turn == "" {
 		sample = time.After(sampleInterval)
 	}
-	timeCheck := r.nextTimeCheck(0)
+	timeCheck, sleepCheck := r.nextTimeCheck(0), r.nextSleepCheck()
 	for {
 		select {
 		case <-p.done():
@@ -208,6 +211,8 @@ func (r *run) wait() (alive bool) {
 			sample = r.sampleMemory()
 		case <-timeCheck:
 			timeCheck = r.checkTime()
+		case <-sleepCheck:
+			sleepCheck = r.checkSleep()
 		case <-r.deadline:
 			if r.killed.Interrupt {
 				r.kill(protocol.Kill{Stack: r.killed.Stack})

@@ -1,6 +1,7 @@
 package guest
 
 import (
+	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
@@ -41,12 +42,17 @@ func (r *run) nextTimeCheck(used time.Duration) <-chan time.Time {
 	return time.After(max((r.Trial.CPU-used)/time.Duration(runtime.NumCPU()), 20*time.Millisecond))
 }
 
-// checkTime kills a program that has used up its processor time.
-func (r *run) checkTime() (next <-chan time.Time) {
+func (r *run) usedTime() time.Duration {
 	used := reapedTime() - r.process.timeBefore
 	for _, process := range procfs.Descendants() {
 		used += process.CPU
 	}
+	return used
+}
+
+// checkTime kills a program that has used up its processor time.
+func (r *run) checkTime() (next <-chan time.Time) {
+	used := r.usedTime()
 	if used <= r.Trial.CPU {
 		return r.nextTimeCheck(used)
 	}
@@ -55,20 +61,45 @@ func (r *run) checkTime() (next <-chan time.Time) {
 	return nil
 }
 
+func (r *run) nextSleepCheck() <-chan time.Time {
+	if r.Trial == nil || !r.Trial.TellAsleep {
+		return nil
+	}
+	return time.After(200 * time.Millisecond)
+}
+
+func (r *run) checkSleep() (next <-chan time.Time) {
+	used := r.usedTime()
+	if asleep := used == r.lastUsed; asleep != r.asleep {
+		r.asleep = asleep
+		_ = r.link.Send(protocol.Asleep{Now: asleep})
+	}
+	r.lastUsed = used
+	return r.nextSleepCheck()
+}
+
 func (r *run) sendCollected() {
-	room := protocol.MaxCollected
-	for number, name := range r.Trial.Collect {
+	names, room := r.Trial.Collect, protocol.MaxCollected
+	if r.Trial.CollectNew {
+		_ = fs.WalkDir(r.folder.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
+			if _, given := r.Trial.Files[name]; err == nil && !given && entry.Type().IsRegular() {
+				names = append(names, name)
+			}
+			return nil
+		})
+	}
+	for _, name := range names[:min(len(names), protocol.MaxCollectedFiles)] {
 		content := readFile(r.folder, name, room+1)
 		switch {
 		case content == nil:
 		case len(content) > room:
 			r.note("%s was not collected: the limit is 16 MiB for all files", name)
 		case len(content) == 0:
-			_ = r.link.Send(protocol.Collected{Number: number})
+			_ = r.link.Send(protocol.Collected{Name: name})
 		default:
 			room -= len(content)
 			for data := range slices.Chunk(content, part) {
-				_ = r.link.Send(protocol.Collected{Number: number, Data: data})
+				_ = r.link.Send(protocol.Collected{Name: name, Data: data})
 			}
 		}
 	}

@@ -37,6 +37,8 @@ type batchFlags struct {
 	check, unordered, resume bool
 	output, junit            string
 	shard                    batch.Shard
+	// table, if set, is printed in place of the answers.
+	table *table
 }
 
 // register adds the flags that batch and grade share.
@@ -99,7 +101,7 @@ or with --check 2 if a program failed or a verdict is not passed.`,
 			if err != nil {
 				return err
 			}
-			return own.run(s, in)
+			return own.run(s, batch.Lines(in, s.Workspace), own.shard.Count(in), in)
 		},
 	}
 	f := cmd.Flags()
@@ -122,7 +124,8 @@ func toolsForBatch(allowed []string) ([]string, error) {
 	return tools, nil
 }
 
-func (f batchFlags) run(s *config.Settings, in *os.File) error {
+// run runs the calls, of which there are about total, and which are read from the files in.
+func (f batchFlags) run(s *config.Settings, calls batch.Calls, total int64, in ...*os.File) error {
 	session, end, err := pooled(s, false)
 	if err != nil {
 		return err
@@ -135,12 +138,15 @@ func (f batchFlags) run(s *config.Settings, in *os.File) error {
 
 	ctx, began := interruptible(), time.Now()
 	var summary batch.Summary
-	advance, removeBar := showProgress(f.shard.Count(in), out.File())
+	advance, removeBar := showProgress(total, out.File())
 	count := func(o batch.Outcome) {
 		summary.Add(o)
 		reports.add(o)
+		if f.table != nil {
+			f.table.add(o)
+		}
 	}
-	err = batch.Run(ctx, session, in, out, batch.Options{
+	err = batch.Run(ctx, session, calls, out, batch.Options{
 		Jobs: f.jobs, Unordered: f.unordered, Shard: f.shard,
 		Skipped: func() { advance(false) },
 		Report: func(o batch.Outcome) {
@@ -150,7 +156,7 @@ func (f batchFlags) run(s *config.Settings, in *os.File) error {
 	})
 	removeBar()
 	fresh := summary.Lines
-	err = errors.Join(err, out.Close(count), reports.close())
+	err = errors.Join(err, out.Close(count), reports.close(), f.table.print())
 
 	text := summary.String()
 	if earlier := summary.Lines - fresh; earlier > 0 {
@@ -182,16 +188,19 @@ func (f batchFlags) run(s *config.Settings, in *os.File) error {
 }
 
 // openOutputs opens the file of answers, and the report if one is wanted. Neither may be the input or the other.
-func (f batchFlags) openOutputs(in *os.File) (out *batch.Output, reports reportFiles, err error) {
+func (f batchFlags) openOutputs(in []*os.File) (out *batch.Output, reports reportFiles, err error) {
 	out = batch.Stream(os.Stdout)
-	if isOpen(f.output, []*os.File{in}) {
+	if f.table != nil {
+		f.output = cmp.Or(f.output, os.DevNull)
+	}
+	if isOpen(f.output, in) {
 		return nil, nil, wouldOverwrite("--output", f.output)
 	} else if f.output != "" {
 		if out, err = batch.OpenOutput(f.output, f.resume); err != nil {
 			return nil, nil, err
 		}
 	}
-	if reports, err = createReportFiles(f.junit, "", in, out.File()); err != nil {
+	if reports, err = createReportFiles(f.junit, "", append(in, out.File())...); err != nil {
 		return nil, nil, errors.Join(err, out.Close(func(batch.Outcome) {}))
 	}
 	return out, reports, nil

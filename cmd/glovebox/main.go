@@ -49,6 +49,7 @@ func main() {
 		execCommand(&flags),
 		httpCommand(&flags),
 		batchCommand(&flags),
+		gradeCommand(&flags),
 		reportCommand(),
 		serveCommand(&flags),
 		changesCommand(&flags),

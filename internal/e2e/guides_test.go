@@ -121,33 +121,16 @@ func TestTeamGuide(t *testing.T) {
 	}
 }
 
-func TestCIGuideChecksCode(t *testing.T) {
+func TestCIGuide(t *testing.T) {
+	const page = "docs/guide-ci.md"
 	u := newReader(t, "native")
-	u.needs("pytest")
-	u.write("test_sum.py", "def test_sum(): assert 1 + 1 == 3\n")
-	r := u.follow(u.example("docs/guide-ci.md", "Check untrusted code", "sh"))
-	r.expect(*r.ExitCode == 2, "status 2 with", []string{`"42\n"`, "1 failed", "1 succeeded"})
-	if report := u.read("report.xml"); strings.Count(report, "<failure") != 1 {
-		t.Errorf("want one failure in the report:\n%s", report)
-	}
-}
-
-func TestCIGuideGrades(t *testing.T) {
-	const page, heading = "docs/guide-ci.md", "Grade submissions"
-	u := newReader(t, "native")
-	testenv.Root(t) // The recipe limits memory, which needs a cgroup.
-	u.write("calls.py", u.example(page, heading, "python"))
 	u.write("cases/small.in", "\ufeff2 3\r\n")
 	u.write("cases/small.out", "5\r\n")
 	u.write("submissions/right.py", "print(sum(map(int, input().split())))")
 	u.write("submissions/wrong.py", "print(6)")
-	u.must(os.Symlink("right.py", u.path("submissions/link.py")))
-	u.follow(u.example(page, heading, "sh")).succeeds()
-
-	results := u.read("results.jsonl")
-	for id, verdict := range map[string]string{"right": "passed", "wrong": "wrong_output", "link": "failed"} {
-		if !regexp.MustCompile(`"id":"` + id + `".*"verdict":"` + verdict + `"`).MatchString(results) {
-			t.Errorf("want %s for %s in:\n%s", verdict, id, results)
-		}
+	u.follow(u.example(page, "A course", "sh")).succeeds("right.py  passed", "mean score: 0.5000")
+	if marks := u.read("marks.csv"); !strings.Contains(marks, "wrong.py,,wrong_output,0,") {
+		t.Error(marks)
 	}
+	u.follow(u.example(page, "A model evaluation", "sh")).succeeds("pass@1: 0.5000", "pass@2: 1.0000")
 }

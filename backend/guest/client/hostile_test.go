@@ -107,8 +107,9 @@ func TestAGuestThatBreaksTheRulesIsEnded(t *testing.T) {
 			"a proxy with no socket":  said(protocol.Proxied{}),
 			"too many figures":        said(protocol.Figure{Number: protocol.MaxFigures}),
 			"too large a figure":      strings.Repeat(said(protocol.Figure{Data: data}), protocol.MaxFigureBytes/len(data)+1),
-			"a file not asked for":    said(protocol.Collected{Number: -1}),
-			"too large a file":        strings.Repeat(said(protocol.Collected{Data: data}), protocol.MaxCollected/len(data)+1),
+			"a file not asked for":    said(protocol.Collected{Name: "b"}),
+			"too large a file": strings.Repeat(said(protocol.Collected{Name: "a", Data: data}),
+				protocol.MaxCollected/len(data)+1),
 		} {
 			if _, _, err := play(lines+end, manner{}); !errors.Is(err, protocol.ErrCorrupt) {
 				t.Errorf("%s: %v", name, err)

@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -187,6 +189,11 @@ func (p *Process) handle(m protocol.Message) error {
 		return p.addFigure(body)
 	case protocol.Collected:
 		return p.addCollected(body)
+	case protocol.Asleep:
+		if p.program.Asleep == nil {
+			return unexpected(body)
+		}
+		p.program.Asleep(body.Now)
 	case protocol.Exit:
 		if err := p.exit.set(body); err != nil {
 			return err
@@ -281,15 +288,16 @@ func (p *Process) addFigure(part protocol.Figure) error {
 }
 
 func (p *Process) addCollected(part protocol.Collected) error {
-	trial := p.program.Trial
+	trial, name := p.program.Trial, part.Name
+	isNew := trial != nil && trial.CollectNew && fs.ValidPath(name) && len(name) <= 4096
 	p.collectedBytes += len(part.Data)
-	if trial == nil || p.collectedBytes > protocol.MaxCollected || uint(part.Number) >= uint(len(trial.Collect)) {
+	if trial == nil || !isNew && !slices.Contains(trial.Collect, name) ||
+		p.collectedBytes > protocol.MaxCollected || len(p.exit.Collected) > protocol.MaxCollectedFiles {
 		return fmt.Errorf("%w: files that were not asked for", protocol.ErrCorrupt)
 	}
 	if p.exit.Collected == nil {
 		p.exit.Collected = map[string][]byte{}
 	}
-	name := trial.Collect[part.Number]
 	p.exit.Collected[name] = append(p.exit.Collected[name], part.Data...)
 	return nil
 }

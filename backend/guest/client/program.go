@@ -27,6 +27,8 @@ type Program struct {
 	// Channel, if set, gives the program a socket on its descriptor 3. It is called in a goroutine of its own with the
 	// other end, which it must close.
 	Channel func(io.ReadWriteCloser)
+	// Asleep is told what a Trial with TellAsleep reports.
+	Asleep func(bool)
 	// Figure is given each PNG in order, in parts, up to one byte past protocol.MaxFigureBytes.
 	Figure func(number int, part []byte)
 
@@ -47,7 +49,7 @@ type Program struct {
 func (p Program) check() error {
 	texts := slices.Concat(p.Argv, p.Args, []string{p.Shell, p.File, p.Module, p.Workdir})
 	if p.Trial != nil {
-		texts = append(texts, p.Trial.Test)
+		texts = append(texts, p.Trial.Part)
 	}
 	for _, text := range texts {
 		if strings.ContainsRune(text, 0) {

@@ -12,7 +12,7 @@ import (
 // bodies lists the types that a Message can have as its Body. A frame names one by its place here.
 var bodies = []any{
 	Hello{}, Welcome{}, Start{}, Size{}, Signal{}, Kill{},
-	Output{}, Descriptor{}, Note{}, Figure{}, Collected{}, Exit{},
+	Output{}, Descriptor{}, Note{}, Figure{}, Collected{}, Asleep{}, Exit{},
 	Proxied{}, Connect{}, Unroutable{}, Dial{}, Accepted{}, Refused{}, Query{}, Resolution{}, Ports{},
 	Change{}, Verdict{}, Draft{}, Notices{}, Unnamed{}, Refusal{},
 }

@@ -117,8 +117,8 @@ type Connected struct {
 type Trial struct {
 	// Files are the folder's, by relative paths with slashes.
 	Files map[string][]byte `cbor:",omitempty"`
-	// Test is Python that runs after Source, in its namespace.
-	Test string `cbor:",omitempty"`
+	// Part, in place of Source, names the module of the shim whose main is the program.
+	Part string `cbor:",omitempty"`
 	// CPU, unless it is zero, is the processor time after which the guest kills the program. Exit.CPU then passes it.
 	CPU time.Duration `cbor:",omitempty"`
 	// Stack, unless it is zero, is the limit on the program's stack in bytes.
@@ -127,7 +127,14 @@ type Trial struct {
 	InputFile bool `cbor:",omitempty"`
 	// Collect names the files to bring back from the folder.
 	Collect []string `cbor:",omitempty"`
+	// CollectNew also brings back every file that the program has made there.
+	CollectNew bool `cbor:",omitempty"`
+	// TellAsleep asks for Asleep.
+	TellAsleep bool `cbor:",omitempty"`
 }
+
+// Asleep says that a Trial's program has stopped using the processor, or has started again.
+type Asleep struct{ Now bool }
 
 // A Turn makes a Start one of many in the same sandbox, whose interpreter lasts from each to the next.
 type Turn string
@@ -179,9 +186,10 @@ type Note struct{ Text string }
 
 // Bounds on the files that a run sends back.
 const (
-	MaxFigures     = 16
-	MaxFigureBytes = 8 << 20
-	MaxCollected   = 16 << 20
+	MaxFigures        = 16
+	MaxFigureBytes    = 8 << 20
+	MaxCollected      = 16 << 20
+	MaxCollectedFiles = 10000
 )
 
 // A Figure is part of a PNG. Figures come in order, each up to one byte past MaxFigureBytes.
@@ -190,10 +198,10 @@ type Figure struct {
 	Data   []byte
 }
 
-// Collected is part of the file that has this place in Trial.Collect.
+// Collected is part of a file that a Trial asked for.
 type Collected struct {
-	Number int
-	Data   []byte
+	Name string
+	Data []byte
 }
 
 // An Exit is how a program ended. It comes last, once every other process in the sandbox is dead, unless Alive is set.
@@ -221,10 +229,8 @@ type Exit struct {
 	// Stack is what Python's faulthandler wrote, if a Kill asked for it.
 	Stack string `cbor:",omitempty"`
 	// Conflict, if set, is a module that is in use and that the Environment would have replaced, so the Cell was not run.
-	Conflict string `cbor:",omitempty"`
-	// TestEnded says that a Trial's Test ran to its end.
-	TestEnded bool    `cbor:",omitempty"`
-	Faults    []Fault `cbor:",omitempty"`
+	Conflict string  `cbor:",omitempty"`
+	Faults   []Fault `cbor:",omitempty"`
 	// Module is one that the program failed to import.
 	Module string `cbor:",omitempty"`
 	// Habit names something that the program did as if it were in a notebook. The shim's gb_habits.py has the names.

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from typing import Any
 
 STDIN = "<stdin>"
+# The most frames of ours that lie under a graded program's, and must not count against its depth of recursion.
+OUR_FRAMES = 25
 importlib = sys.modules["_frozen_importlib_external"]
 # Where modules are found that the workspace cannot have supplied.
 system_path = sys.path[:]
@@ -170,6 +172,7 @@ def run(request: boot.Message) -> None:
         import gb_buffer
 
         gb_buffer.buffer_stdout()
+        sys.setrecursionlimit(sys.getrecursionlimit() + OUR_FRAMES)
     if sys.platform != "win32":
         # This handler is in C, so it works where Python code cannot run. It then passes the fatal signal on.
         faulthandler.register(link.LAST_WORDS, boot.REPORTS, chain=True)
@@ -184,6 +187,8 @@ def run(request: boot.Message) -> None:
         hooks.add("pandas", gb_repl.widen_tables)
         sys.path[:0] = leading_path(request)
         gb_repl.Interpreter(names).serve(request)
+    elif "part" in fields:
+        __import__(fields["part"]).main()
     elif "module" in fields:
         import runpy
 
@@ -195,7 +200,3 @@ def run(request: boot.Message) -> None:
         exec(compile(source, file, "exec", dont_inherit=True), names)
         if "advise" in fields and os.getpid() == pid:
             gb_habits.report_last_expression(source)
-        if "test" in fields:
-            import gb_test
-
-            gb_test.run(fields["test"], names, file, pid)

@@ -1,20 +1,19 @@
 package grade
 
 import (
+	"io"
 	"strings"
 	"testing"
-
-	"github.com/glovebox-sh/glovebox/plugin/internal/arguments"
+	"testing/iotest"
 )
 
 func TestComparisons(t *testing.T) {
-	tokens := func(tolerance float64) comparison {
-		return func(expected, got string) string { return compareTokens(expected, got, tolerance) }
-	}
-	untokenized := readComparison(Args{Tolerance: 0.1}, &arguments.Faults{})
+	tokens := func(tolerance float64) Args { return Args{Compare: "tokens", Tolerance: tolerance} }
+	kattis := func(flags string) Args { return Args{Cases: []Case{{ValidatorFlags: strings.Fields(flags)}}} }
+	compareLines, compareExactly, untokenized := Args{}, Args{Compare: "exact"}, Args{Tolerance: 0.1}
 	long := strings.Repeat("a", 500)
 	for _, c := range []struct {
-		compare             comparison
+		args                Args
 		expected, got, want string
 	}{
 		{compareLines, "\ufeffa\r\n\r\nb \r\n\r\n", "a\t\n\nb", ""},
@@ -41,8 +40,22 @@ func TestComparisons(t *testing.T) {
 			tokens(1e-6), "100000000000000000000", "100000000000000000001",
 			`token 1: expected "100000000000000000000", got "100000000000000000001"`,
 		},
+		{kattis(""), "Yes 1\n", "yES\n\n1", ""},
+		{kattis(""), "1", "1.0", `token 1: expected "1", got "1.0"`},
+		{kattis("case_sensitive"), "Yes", "yes", `token 1: expected "Yes", got "yes"`},
+		{kattis("space_change_sensitive"), "a b\n", "a  b\n", `token 2: expected " ", got "  "`},
+		{kattis("float_tolerance 1e-2"), "1000 0", "1.005e3 0.009", ""},
+		{kattis("float_absolute_tolerance 1e-2"), "1000", "1005", `token 1: expected "1000", got "1005"`},
+		{kattis("float_relative_tolerance 1e-2"), "0", "0.009", `token 1: expected "0", got "0.009"`},
+		{kattis("float_tolerance 1e-2"), "1", "nan", `token 1: expected "1", got "nan"`},
 	} {
-		if got := c.compare(c.expected, c.got); got != c.want {
+		compare, err := Submission{Args: c.args}.comparison(append(c.args.Cases, Case{})[0])
+		if err != nil {
+			t.Fatal(err)
+		}
+		output, difference := compare.asItComes(strings.NewReader(c.expected))
+		_, _ = io.Copy(output, iotest.OneByteReader(strings.NewReader(c.got)))
+		if got, _ := difference(); got != c.want {
 			t.Errorf("%.20q against %.20q: got %q, want %q", c.expected, c.got, got, c.want)
 		}
 	}

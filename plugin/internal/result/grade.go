@@ -15,6 +15,7 @@ const (
 	TimeLimitHit   = "time_limit"
 	MemoryLimitHit = "memory_limit"
 	OutputLimitHit = "output_limit"
+	CompileError   = "compile_error"
 	Skipped        = "skipped"
 )
 
@@ -25,7 +26,7 @@ const (
 
 // A Grade is the result of grade.
 type Grade struct {
-	// Verdict is the first case's that is not passed.
+	// Verdict is the first case's that is neither passed nor skipped.
 	Verdict string `json:"verdict"`
 	Passed  int    `json:"passed"`
 	Total   int    `json:"total"`
@@ -35,6 +36,9 @@ type Grade struct {
 	ExitStatusOnly bool   `json:"exitStatusOnly,omitempty"`
 	Cases          []Case `json:"cases"`
 	RunID          string `json:"runId"`
+	// Compile is what the compiler said, and Compiler how it ended, if there was one.
+	Compile  string `json:"compile,omitempty"`
+	Compiler *Case  `json:"-"`
 	// Usage adds up the cases' processor time, and has the highest of their peaks.
 	Usage   Usage   `json:"usage"`
 	Sandbox Sandbox `json:"sandbox"`
@@ -42,8 +46,10 @@ type Grade struct {
 
 // A Case is how a submission did on one case. One that was skipped has neither ExitCode nor Signal.
 type Case struct {
-	Name       string  `json:"name"`
-	Verdict    string  `json:"verdict" enum:"passed,wrong_output,failed,time_limit,memory_limit,output_limit,skipped"`
+	Name string `json:"name"`
+
+	Verdict string `json:"verdict" enum:"passed,wrong_output,failed,time_limit,memory_limit,output_limit,compile_error,skipped"`
+
 	ExitCode   *int    `json:"exitCode"`
 	Signal     *string `json:"signal"`
 	Stdout     Output  `json:"stdout"`
@@ -63,19 +69,18 @@ type File struct {
 }
 
 // NewGrade sums cases up.
-func NewGrade(cases []Case, runID string, sandbox Sandbox) *Grade {
-	g := &Grade{Verdict: Passed, Total: len(cases), Cases: cases, RunID: runID, Sandbox: sandbox}
+func NewGrade(cases []Case, sandbox Sandbox) *Grade {
+	g := &Grade{Verdict: Passed, Total: len(cases), Cases: cases, Sandbox: sandbox}
 	for _, c := range cases {
 		if c.Verdict == Passed {
 			g.Passed++
-		} else if g.Verdict == Passed {
+		} else if g.Verdict == Passed && c.Verdict != Skipped {
 			g.Verdict = c.Verdict
 		}
 		g.Usage.CPUMs += c.Usage.CPUMs
 		g.Usage.PeakMemoryBytes = max(g.Usage.PeakMemoryBytes, c.Usage.PeakMemoryBytes)
 		g.Sandbox.Denied = g.Sandbox.Denied || len(c.Denials) > 0
 	}
-	g.Score = float64(g.Passed) / float64(g.Total)
 	return g
 }
 
@@ -86,6 +91,9 @@ func (g *Grade) Text() string {
 		for _, note := range g.Cases[0].Notes {
 			text = appendLines(text, Marker("%s", note))
 		}
+	}
+	if g.Verdict == CompileError {
+		return appendLines(text, g.Compile)
 	}
 	shown := 0
 	for _, c := range g.Cases {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/glovebox-sh/glovebox/plugin"
 )
@@ -24,6 +25,8 @@ type answer struct {
 type failure struct {
 	Code    string `json:"code"`
 	Message string `json:"message"`
+	// cause is the message without the line's number.
+	cause string
 }
 
 // finished reports whether an answer that came during an interrupt is not the interrupt's doing.
@@ -92,10 +95,31 @@ func (o Outcome) Count() (passed, total int) {
 func (o Outcome) Detail() string {
 	for _, c := range o.checks {
 		if c.problem != "" {
-			return c.name + ": " + c.problem
+			return c.name + ": " + c.problem + c.lastWords()
 		}
 	}
 	return o.Error
+}
+
+// Brief returns the outcome without most of its output, for keeping.
+func (o Outcome) Brief() Outcome {
+	o.checks = slices.Clone(o.checks)
+	for i, c := range o.checks {
+		o.checks[i].stdout, o.checks[i].stderr = "", strings.Clone(strings.TrimPrefix(c.lastWords(), "; "))
+	}
+	return o
+}
+
+// lastWords returns the line of stderr that is most likely to name the cause: a compiler's first error, or the last.
+func (c check) lastWords() string {
+	lines := strings.Split(strings.TrimSpace(c.stderr), "\n")
+	isError := func(line string) bool { return c.kind == "compile_error" && strings.Contains(line, "error") }
+	if i := slices.IndexFunc(lines, isError); i >= 0 {
+		return "; " + lines[i]
+	} else if last := lines[len(lines)-1]; last != "" && c.kind != "wrong_output" {
+		return "; " + last
+	}
+	return ""
 }
 
 // asString returns a JSON string's text, and any other value as it was written.
@@ -129,6 +153,9 @@ func (a answer) outcome() Outcome {
 			}
 			if c.Verdict != "passed" && !next.skipped {
 				next.problem = c.Summary()
+			}
+			if c.Verdict == "compile_error" && len(o.checks) == 0 {
+				next.stderr = value.Compile
 			}
 			o.checks = append(o.checks, next)
 		}

@@ -5,8 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"strings"
 	"sync"
 
 	"golang.org/x/sync/semaphore"
@@ -37,9 +35,9 @@ type numbered struct {
 	answer
 }
 
-// Run answers each line of in on out. When ctx ends it stops the lines that are running, and still writes every answer
+// Run answers each of the calls on out. When ctx ends it stops the lines that are running, and still writes every answer
 // that is finished.
-func Run(ctx context.Context, session *plugin.Session, in io.Reader, out *Output, options Options) error {
+func Run(ctx context.Context, session *plugin.Session, calls Calls, out *Output, options Options) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	// The reader is not waited for, since it may wait on a terminal for ever.
@@ -47,7 +45,7 @@ func Run(ctx context.Context, session *plugin.Session, in io.Reader, out *Output
 	var readErr error
 	go func() {
 		defer close(lines)
-		readErr = readLines(ctx, in, out.earlier, options, lines)
+		readErr = calls.send(ctx, out.earlier, options, lines)
 	}()
 
 	answers := make(chan numbered)
@@ -106,11 +104,10 @@ func (s *streak) add(a answer) (length int) {
 	if s.broken = s.broken || a.Error == nil || a.Error.Code != "unavailable"; s.broken {
 		return 0
 	}
-	_, cause, _ := strings.Cut(a.Error.Message, ": ")
-	if s.broken = s.length > 0 && cause != s.cause; s.broken {
+	if s.broken = s.length > 0 && a.Error.cause != s.cause; s.broken {
 		return 0
 	}
-	s.cause = cause
+	s.cause = a.Error.cause
 	s.length++
 	return s.length
 }
@@ -144,14 +141,16 @@ func work(
 func serve(ctx context.Context, session *plugin.Session, from plugin.Caller, l line) answer {
 	a, err := answer{ID: l.ID, Task: l.Task, Digest: l.digest}, l.err
 	var result *plugin.Result
-	if err == nil {
+	if err == nil && l.grade != nil {
+		result, err = session.Do(ctx, from, plugin.Decoded{Tool: l.Tool, Args: l.grade})
+	} else if err == nil {
 		result, err = session.Call(ctx, plugin.Call{Tool: l.Tool, Arguments: l.Arguments, Caller: from})
 	}
 	if refused, ok := errors.AsType[*plugin.Error](err); ok {
 		if refused.Code == "not_found" { // The line names no tool that is offered.
 			refused.Code = "invalid"
 		}
-		a.Error = &failure{string(refused.Code), fmt.Sprintf("line %d: %v", l.number, refused)}
+		a.Error = &failure{string(refused.Code), l.place + refused.Error(), refused.Error()}
 	} else {
 		a.Result, a.value = result.JSON, result.Value
 	}

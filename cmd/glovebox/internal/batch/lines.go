@@ -10,12 +10,15 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"os"
+	"path/filepath"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/glovebox-sh/glovebox/internal/plainjson"
 	"github.com/glovebox-sh/glovebox/plugin"
 )
 
@@ -28,9 +31,12 @@ type line struct {
 	Tool      string          `json:"tool"`
 	Arguments json.RawMessage `json:"arguments"`
 
-	// number counts every line of the file from 1, and order only those that are run, from 0.
-	number, order int
-	digest        string
+	// place begins the message of an error.
+	place, digest string
+	// order counts the lines that are run, from 0.
+	order int
+	// grade, if set, takes the place of Tool and Arguments.
+	grade *plugin.GradeArgs
 	// err is a *plugin.Error if the line is no call.
 	err error
 }
@@ -44,23 +50,56 @@ type Shard struct{ Index, Of int }
 
 func (s Shard) has(call int) bool { return call%max(s.Of, 1) == s.Index }
 
-// readLines sends each line that is to be run, until the input or ctx ends.
-func readLines(ctx context.Context, in io.Reader, before *earlier, options Options, lines chan<- line) error {
-	reader := bufio.NewReaderSize(asUTF8(in), 64<<10)
-	for number, call, order, last := 1, 0, 0, false; !last; number++ {
-		text, err := readLine(reader)
-		if last = errors.Is(err, io.EOF); err != nil && !last {
-			return fmt.Errorf("cannot read line %d: %w", number, err)
+// Calls are what a batch runs. An error ends it.
+type Calls iter.Seq2[line, error]
+
+// Lines reads a call from each line of in. Their files of cases lie in workspace.
+func Lines(in io.Reader, workspace string) Calls {
+	return func(yield func(line, error) bool) {
+		reader := bufio.NewReaderSize(asUTF8(in), 64<<10)
+		for number, last := 1, false; !last; number++ {
+			text, err := readLine(reader)
+			if last = errors.Is(err, io.EOF); err != nil && !last {
+				yield(line{}, fmt.Errorf("cannot read line %d: %w", number, err))
+				return
+			}
+			if len(text) == 0 {
+				continue
+			}
+			next := parseLine(text)
+			next.place, next.digest = fmt.Sprintf("line %d: ", number), next.digestOfCall(workspace)
+			if !yield(next, nil) {
+				return
+			}
 		}
-		if len(text) == 0 {
-			continue
+	}
+}
+
+// Submissions makes a call of grade for each path, which is its id. The files of cases have absolute paths.
+func Submissions(paths []string, read func(path string) (plugin.GradeArgs, error)) Calls {
+	return func(yield func(line, error) bool) {
+		for _, path := range paths {
+			args, err := read(path)
+			next := line{ID: plainjson.Must(path), Tool: "grade", Arguments: plainjson.Must(args), grade: &args}
+			if next.digest = next.digestOfCall(""); err != nil {
+				next.err = invalid("%w", err)
+			}
+			if !yield(next, nil) {
+				return
+			}
 		}
-		ours := options.Shard.has(call)
-		if call++; !ours && before == nil {
-			continue
+	}
+}
+
+// send sends each call that is to be run, until they or ctx end.
+func (calls Calls) send(ctx context.Context, before *earlier, options Options, lines chan<- line) error {
+	count, order := 0, 0
+	for next, err := range calls {
+		if err != nil {
+			return err
 		}
-		next := parseLine(text)
-		next.number, next.order = number, order
+		ours := options.Shard.has(count)
+		count, next.order = count+1, order
 		if before != nil && next.err == nil && !hasID(next.ID) {
 			next.err = invalid("it has no id, by which --resume could tell whether it has been answered")
 		}
@@ -121,18 +160,34 @@ func parseLine(text []byte) (l line) {
 	case decoder.InputOffset() < int64(len(text)):
 		l.err = invalid("something follows the object; %s", shape)
 	}
-	l.digest = l.digestOfCall()
 	return l
 }
 
-// digestOfCall depends on what the call says, and not on its spacing, escapes or order of keys.
-func (l line) digestOfCall() string {
-	var arguments any
+// digestOfCall depends on what the call says and on the files of its cases, and not on its spacing, escapes or order
+// of keys.
+func (l line) digestOfCall(workspace string) string {
+	var arguments map[string]any
 	decoder := json.NewDecoder(bytes.NewReader(l.Arguments))
 	decoder.UseNumber()
 	_ = decoder.Decode(&arguments) // It came from a decoder, or is absent.
 	hash := sha256.New()
 	_ = json.NewEncoder(hash).Encode([]any{l.Tool, asString(l.Task), arguments})
+	cases, _ := arguments["cases"].([]any)
+	for i, c := range cases {
+		c, _ := c.(map[string]any)
+		for _, key := range []string{"stdin_file", "stdout_file"} {
+			name, _ := c[key].(string)
+			if name != "" && !filepath.IsAbs(name) {
+				name = filepath.Join(workspace, name)
+			}
+			if info, err := os.Stat(name); err == nil {
+				fmt.Fprintln(hash, info.Size(), info.ModTime().UnixNano())
+			}
+		}
+		if l.grade != nil {
+			fmt.Fprintln(hash, l.grade.Cases[i].ValidatorFlags)
+		}
+	}
 	return hex.EncodeToString(hash.Sum(nil)[:8])
 }
 

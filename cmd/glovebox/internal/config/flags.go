@@ -9,7 +9,7 @@ import (
 
 // These list the commands on which a flag acts, and in whose help it shows. The others accept it and ignore it.
 const (
-	runners  = "python exec agent batch serve"
+	runners  = "python exec agent batch grade serve"
 	starters = runners + " doctor"
 	callers  = runners + " http"
 	everyone = starters + " http pull prune changes undo"
@@ -84,7 +84,7 @@ func (fl *Flags) Register(to *pflag.FlagSet) {
 	f = fl.group("Limits", runners)
 	f.Var(&s.Timeout, "timeout",
 		"time for a program that names none; 0 for no limit on the command line (default 1m; none for glovebox exec)")
-	f = fl.group("Limits", "batch serve")
+	f = fl.group("Limits", "batch grade serve")
 	f.Var(&s.MaxTimeout, "max-timeout", "the longest time that a call may ask for (default 10m)")
 
 	f = fl.group("Many calls", "batch serve")

@@ -41,10 +41,11 @@ func (s *Settings) Plugin() (plugin.Config, error) {
 // runConfig returns the part of a session's config that comes from [Run], and so may differ for each tenant.
 func (s *Settings) runConfig() (plugin.Config, error) {
 	c := plugin.Config{
-		Image:   s.Image,
-		Preload: s.Preload,
-		Tools:   s.Tools,
-		NoUndo:  !s.Undo,
+		Languages: s.Languages,
+		Image:     s.Image,
+		Preload:   s.Preload,
+		Tools:     s.Tools,
+		NoUndo:    !s.Undo,
 		Packages: plugin.Packages{
 			Off:          !s.Packages,
 			Index:        s.PackageIndex,

@@ -10,6 +10,9 @@ import (
 	"time"
 
 	"github.com/docker/go-units"
+
+	"github.com/glovebox-sh/glovebox/plugin"
+	"github.com/glovebox-sh/glovebox/policy"
 )
 
 // Run holds the settings of a run, which a tenant's table may set for that tenant alone.
@@ -77,9 +80,10 @@ type Settings struct {
 	DrainTime   duration `toml:"drain_time"`
 	Peers       []string `toml:"peers"`
 
-	Secrets    map[string]Secret `toml:"secrets"`
-	Tenants    map[string]Tenant `toml:"tenants"`
-	Kubernetes Kubernetes        `toml:"kubernetes"`
+	Languages  map[string]plugin.Language `toml:"languages"`
+	Secrets    map[string]Secret          `toml:"secrets"`
+	Tenants    map[string]Tenant          `toml:"tenants"`
+	Kubernetes Kubernetes                 `toml:"kubernetes"`
 
 	// File is the config file, whether or not it exists.
 	File string `toml:"-"`
@@ -141,6 +145,14 @@ func (s *size) Set(text string) (err error) {
 func (s *size) UnmarshalText(text []byte) error { return s.Set(string(text)) }
 func (s *size) String() string                  { return "" }
 func (s *size) Type() string                    { return "SIZE" }
+
+// TakeMemory returns the limit on memory, and leaves the default in its place unless that is lower.
+func (s *Settings) TakeMemory() string {
+	limit := s.Memory.bytes
+	usual, _ := policy.Policy{}.Limits()
+	s.Memory.bytes = max(limit, usual)
+	return fmt.Sprint(limit)
+}
 
 // A diskSize is a size that may be smaller than Python needs of memory.
 type diskSize struct{ size }

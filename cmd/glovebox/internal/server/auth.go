@@ -39,6 +39,8 @@ type caller struct {
 	forwarded bool
 	// patient callers wait where others would get 429.
 	patient bool
+	// since is when a patient caller first made this call.
+	since time.Time
 	// answered ends once the request has been answered, and bodySize is how much of the budgets its body holds.
 	answered context.Context
 	bodySize int64

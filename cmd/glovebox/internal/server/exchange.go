@@ -49,6 +49,8 @@ type exchange struct {
 	request   *http.Request
 	caller    *caller
 	parameter string
+	// retriesOnly504 says that the client takes any other refusal for a failure of its program.
+	retriesOnly504 bool
 
 	control *http.ResponseController
 	body    io.Reader
@@ -151,6 +153,9 @@ func (x *exchange) fail(err error) {
 	status := cmp.Or(statuses()[p.Code], http.StatusServiceUnavailable)
 	if status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable {
 		x.Header().Set("Retry-After", "1")
+		if x.retriesOnly504 {
+			status = http.StatusGatewayTimeout
+		}
 	}
 	_ = x.reply(status, map[string]problem{"error": p})
 }

@@ -46,6 +46,7 @@ type lane struct {
 	places
 	lastTurn uint64
 	queued   int       // those waiting that count towards maxQueued
+	asleep   int       // programs that have given up their place
 	waiting  []*waiter // oldest first
 }
 
@@ -55,6 +56,8 @@ type need struct {
 	lasting bool
 	// A patient program waits for as long as it takes, and does not count towards maxQueued.
 	patient bool
+	// since is when its call first came, if that was before now.
+	since time.Time
 }
 
 type waiter struct {
@@ -73,13 +76,18 @@ func busy(format string, args ...any) error {
 
 // admit waits for a place, and returns the function that gives it back.
 func (q *queue) admit(ctx context.Context, l *lane, n need) (release func(), err error) {
+	n.since = cmp.Or(n.since, time.Now())
 	w := &waiter{n, make(chan bool, 1)}
 	q.change(func() {
 		if len(l.waiting) == 0 {
 			q.lanes = append(q.lanes, l)
 		}
 		q.countWaiter(l, w, +1)
-		l.waiting = append(l.waiting, w)
+		later := slices.IndexFunc(l.waiting, func(other *waiter) bool { return other.since.After(w.since) })
+		if later < 0 {
+			later = len(l.waiting)
+		}
+		l.waiting = slices.Insert(l.waiting, later, w)
 	})
 	release = sync.OnceFunc(func() {
 		q.change(func() {

@@ -1,12 +1,14 @@
 package server
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/rand"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"time"
 
@@ -16,18 +18,18 @@ import (
 
 // This file speaks SandboxFusion's protocol, which training and evaluation tools use, by way of the grade tool.
 
-const (
-	maxFusionStream = 1 << 20
-	maxFusionFiles  = 1000
-)
+const maxFusionFiles = 1000
 
 type fusionRequest struct {
 	Code     *string `json:"code"`
 	Language string  `json:"language"`
-	// RunTimeout is in seconds.
-	RunTimeout float64 `json:"run_timeout"`
-	MemoryMB   float64 `json:"memory_limit_MB"`
-	Stdin      string  `json:"stdin"`
+	// The timeouts are in seconds.
+	CompileTimeout float64 `json:"compile_timeout"`
+	RunTimeout     float64 `json:"run_timeout"`
+	MemoryMB       float64 `json:"memory_limit_MB"`
+	Stdin          string  `json:"stdin"`
+	// Args are for pytest.
+	Args []string `json:"args"`
 	// A file that is null is left out.
 	Files      map[string][]byte `json:"files"`
 	FetchFiles []string          `json:"fetch_files"`
@@ -38,9 +40,9 @@ type fusionResponse struct {
 	Message string            `json:"message"`
 	Run     *fusionRun        `json:"run_result"`
 	Files   map[string][]byte `json:"files"`
-	// These two are always null.
-	Compile any `json:"compile_result"`
-	Pod     any `json:"executor_pod_name"`
+	Compile *fusionRun        `json:"compile_result"`
+	// Pod is always null.
+	Pod any `json:"executor_pod_name"`
 }
 
 type fusionRun struct {
@@ -72,35 +74,38 @@ func (s *Server) runCode(x *exchange) error {
 	if max(len(request.Files), len(request.FetchFiles)) > maxFusionFiles {
 		return problem{"too_large", fmt.Sprintf("files and fetch_files may each name %d files", maxFusionFiles)}
 	}
+	var stdout, stderr bytes.Buffer
+	args := request.asGrade()
+	from, asleep := s.patiently(x, body, seconds(request.CompileTimeout)+clientSlack)
+	args.Stdout, args.Stderr, args.Asleep = &stdout, &stderr, asleep
+	result, err := x.caller.tenant.session.Grade(x.request.Context(), from, args)
 	response := fusionResponse{Status: "SandboxError", Files: map[string][]byte{}}
-	if request.Language != "python" && request.Language != "pytest" {
-		response.Message = fmt.Sprintf("the language %.40q is not offered; use python or pytest", request.Language)
-		return x.reply(http.StatusOK, response)
-	}
-	var stdout, stderr head
-	from := s.onBehalfOf(x.caller, plugin.Caller{Console: &plugin.Console{Stdout: &stdout, Stderr: &stderr}})
-	result, err := x.caller.tenant.session.Grade(x.request.Context(), from, request.asGrade())
-	if err != nil {
+	if refused, failed := errors.AsType[*plugin.Error](err); failed {
+		if x.request.Context().Err() != nil && x.caller.life.ctx.Err() == nil {
+			slog.Warn("a client of /run_code gave up, and may score its program as failed",
+				"tenant", x.caller.tenant.name, "request", x.caller.origin.ID, "waited", time.Since(x.caller.since))
+		}
+		if refused.Code == "busy" || refused.Code == "cancelled" || x.request.Context().Err() != nil {
+			return err
+		}
 		response.Message = err.Error()
 		return x.reply(http.StatusOK, response)
 	}
 
-	only := result.Value.Cases[0]
-	response.Run = &fusionRun{
-		Status:     "Finished",
-		Seconds:    float64(only.DurationMs) / 1000,
-		ReturnCode: only.ExitCode,
-		Stdout:     string(stdout),
-		Stderr:     string(stderr),
-	}
-	response.Status = "Failed"
-	switch {
-	case only.Verdict == "passed":
+	graded, only := result.Value, result.Value.Cases[0]
+	if response.Status = "Failed"; only.Verdict == "passed" {
 		response.Status = "Success"
-	case only.Verdict == "time_limit":
-		response.Run.Status, response.Run.ReturnCode = "TimeLimitExceeded", nil
-	case only.Signal != nil:
-		response.Run.ReturnCode, response.Message = new(-signals.Number(*only.Signal)), only.Summary()
+	}
+	if compiler := graded.Compiler; compiler != nil {
+		response.Compile = fusionRunOf(*compiler, "", graded.Compile)
+	}
+	if only.Verdict != "compile_error" {
+		response.Run = fusionRunOf(only, stdout.String(), stderr.String())
+	}
+	if only.Verdict == "output_limit" {
+		response.Message = "the program was stopped, and its output cut, at the limit of 32 MiB"
+	} else if only.Signal != nil && only.Verdict != "time_limit" {
+		response.Message = only.Summary()
 	}
 	for name, file := range only.Files {
 		response.Files[name] = file.Content
@@ -108,16 +113,26 @@ func (s *Server) runCode(x *exchange) error {
 	return x.reply(http.StatusOK, response)
 }
 
-// asGrade returns a call with one case, whose code is a file among the others.
+func fusionRunOf(c plugin.GradedCase, stdout, stderr string) *fusionRun {
+	run := &fusionRun{"Finished", float64(c.DurationMs) / 1000, c.ExitCode, stdout, stderr}
+	if c.Verdict == "time_limit" {
+		run.Status, run.ReturnCode = "TimeLimitExceeded", nil
+	} else if c.Signal != nil {
+		run.ReturnCode = new(-signals.Number(*c.Signal))
+	}
+	return run
+}
+
+// seconds returns one of a request's timeouts, which are 10 s by default.
+func seconds(given float64) time.Duration {
+	return time.Duration(min(cmp.Or(max(given, 0), 10), 1e9) * float64(time.Second))
+}
+
+// asGrade returns a call with one case.
 func (r fusionRequest) asGrade() plugin.GradeArgs {
-	name := "code_" + rand.Text()[:8] + ".py" // It must be none of the request's files.
-	code := cmp.Or(*r.Code, "\n")
 	args := plugin.GradeArgs{
-		Files:    map[string]plugin.GradeFile{name: []byte(code)},
-		CodeFile: name,
-		Cases:    []plugin.GradeCase{{Stdin: r.Stdin}},
-		Collect:  r.FetchFiles,
-		Timeout:  time.Duration(min(cmp.Or(max(r.RunTimeout, 0), 10), 1e9) * float64(time.Second)),
+		Files: map[string]plugin.GradeFile{}, Cases: []plugin.GradeCase{{Stdin: r.Stdin}}, Collect: r.FetchFiles,
+		Timeout: seconds(r.RunTimeout), CompileTimeout: seconds(r.CompileTimeout),
 	}
 	for path, content := range r.Files {
 		if content != nil {
@@ -127,18 +142,20 @@ func (r fusionRequest) asGrade() plugin.GradeArgs {
 	if r.MemoryMB > 0 {
 		args.Memory = fmt.Sprintf("%.0fMiB", max(r.MemoryMB, 32))
 	}
-	if r.Language == "pytest" {
-		args.Argv = []string{"python3", "-m", "pytest", name}
-	} else {
-		args.Code = code
+	// Here an empty program is one that succeeds.
+	code, name := cmp.Or(*r.Code, "\n"), "code_"+rand.Text()[:8]+".py" // It must be none of the request's files.
+	switch r.Language {
+	case "python":
+		args.Files[name], args.Main = []byte(code), name
+	case "pytest":
+		args.Files[name], args.Argv = []byte(code), append([]string{"python3", "-m", "pytest", name}, r.Args...)
+	case "nodejs":
+		args.Language, args.Code = "javascript", &code
+	case "go":
+		args.CompileTimeout = 0 // Clients allow for a warm cache, and ours compiles the standard library too.
+		fallthrough
+	default:
+		args.Language, args.Code = r.Language, &code
 	}
 	return args
-}
-
-// A head keeps the start of a stream.
-type head []byte
-
-func (h *head) Write(p []byte) (int, error) {
-	*h = append(*h, p[:min(len(p), maxFusionStream-len(*h))]...)
-	return len(p), nil
 }

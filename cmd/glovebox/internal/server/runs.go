@@ -62,7 +62,7 @@ func (rs *runs) startedBy(requestID string) bool {
 // admit is a call's [plugin.Caller.Admit]. It waits for a place, and then keeps the run where it can be ended.
 func (s *Server) admit(ctx context.Context, c *caller, asked plugin.Admission) (release func(), err error) {
 	t, began := c.tenant, time.Now()
-	leave, err := s.queue.admit(ctx, &t.lane, need{lasting: asked.Lasting, patient: c.patient})
+	leave, err := s.queue.admit(ctx, &t.lane, need{lasting: asked.Lasting, patient: c.patient, since: c.since})
 	t.meter.observe(queueSeconds, time.Since(began))
 	if err != nil {
 		return nil, err

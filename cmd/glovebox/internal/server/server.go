@@ -55,6 +55,7 @@ type Server struct {
 	requests, strangers    atomic.Int64
 	refusalRate            *rate.Limiter
 	refusalsOmitted        atomic.Int64
+	turnedAway             turnedAway
 	draining, reloadFailed atomic.Bool
 }
 
@@ -173,7 +174,7 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 
 func (s *Server) dispatch(x *exchange) error {
 	to, parameter, methods := findRoute(x.request)
-	x.parameter = parameter
+	x.parameter, x.retriesOnly504 = parameter, to.access == fusion && to.method == "POST"
 	if to.access == public {
 		return to.handle(s, x)
 	}

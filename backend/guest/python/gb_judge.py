@@ -1,0 +1,277 @@
+"""Runs tests against a submission that is in another sandbox, and reports to the host a line at a time.
+
+It starts in a folder that has job.json, the tests in tests, and in work the files that it shares with the submission.
+"""
+
+from __future__ import annotations
+
+import builtins
+import os
+import sys
+
+import gb_remote as remote
+from gb_peer import Peer, scan
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Callable
+
+    from gb_report import Report
+
+ALIASES = {"np": "numpy", "pd": "pandas"}
+# A test's built-in names are a copy, which would miss its patches of these.
+PATCHED = ("input", "print", "open")
+# These import on their caller's behalf.
+IMPORTERS = ("importlib", "_frozen_importlib", "pkgutil", "unittest.mock", "_pytest.monkeypatch", "_pytest.outcomes")
+
+
+class Judge(Peer):
+    is_judge = True
+
+    def __init__(self, report: Report, in_order: bool) -> None:
+        super().__init__()
+        self.report, self.in_order = report, in_order
+        self.own = (sys.stdout, sys.stderr, sys.stdin, input, print)
+        self.removed: set[str] = set()
+        self.told: tuple[Any, ...] = ()
+        self.variables: Any = os.environ._data  # type: ignore[attr-defined]
+        self.told_variables = dict(self.variables)
+
+    def perform(self, operation: str, target: Any, *args: Any) -> Any:
+        if self.codec.numbers.get(id(target)) not in self.codec.handed:
+            raise TypeError("the test has not handed that over")
+        if operation not in ("getattr", "setattr", "delattr", "dir", "await"):
+            return super().perform(operation, target, *args)
+        name = str(args[0]) if args else operation
+        if operation == "getattr" and is_offered(target, name):
+            return getattr(target, name)
+        if operation != "getattr" or name[:1] != "_" and name in dir(target):
+            self.notes[f"the submission can call a test's object, but not reach its attribute {name[:40]}"] = True
+        raise AttributeError(f"{name} of a test's object is out of the submission's reach")
+
+    def tell_surroundings(self) -> Any:
+        now = (sys.stdout, sys.stderr, sys.stdin, builtins.input, builtins.print, os.getcwd(), *sys.argv[1:])
+        if now == self.told and self.variables == self.told_variables:
+            return None
+        changed = {os.fsdecode(name) for name, _ in self.variables.items() ^ self.told_variables.items()}
+        self.told, self.told_variables = now, dict(self.variables)
+        stdout, stderr, *others = (None if it is own else it for it, own in zip(now, self.own))
+        # Only what the test has changed, and not pytest's name for the current test.
+        variables = tuple((name, os.environ.get(name)) for name in changed if not name.startswith("PYTEST_"))
+        folder = os.path.relpath(now[5], self.folder.root)
+        captured = (stdout is not None or self.in_order, stderr is not None)
+        return *captured, *others, self.folder.root, folder, now[6:], variables
+
+    def hear_surroundings(self, news: Any) -> None:
+        if type(news) is not tuple or list(map(type, news)) != [str, str]:
+            raise self.lose("sent something that is no output")
+        sys.stdout.write(news[0])
+        sys.stderr.write(news[1])
+
+    def use(self, *request: Any) -> Any:
+        """Asks for one of the submission's modules or names."""
+        self.report.touch()
+        try:
+            return remote.get_attribute(*request) if len(request) > 1 else self.ask("import", *request)
+        except BaseException:
+            # A runner looks for names of its own, and a patch for the one that it has just removed.
+            self.report.missed |= len(request) == 1 or request[1] in self.report.words - self.removed
+            raise
+
+
+def is_offered(target: Any, name: str) -> bool:
+    """Reports whether an attribute is a public method of an object that a test has handed over, or part of its value."""
+    kinds = {kind.__name__ for kind in type(target).__mro__}
+    if name == "__name__":
+        return True
+    if name[:1] == "_" or not kinds.isdisjoint(("module", "type", "TestCase", "frame")):
+        return False
+    if "NonCallableMock" in kinds:
+        return not hasattr(type(target), name)
+    if "tuple" in kinds or "Enum" in kinds:
+        return True
+    return callable(getattr(type(target), name, None))
+
+
+class Module(type(sys)):  # type: ignore[misc]
+    """One of the submission's modules."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "__all__":
+            return starred(self, sys._getframe(1).f_globals)
+        if name.startswith("__") or "_gb_module" not in vars(self):
+            raise AttributeError(name)
+        return judge.use(self._gb_module, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name.startswith("__") or isinstance(value, Module):
+            super().__setattr__(name, value)
+        else:
+            setattr(self._gb_module, name, value)
+
+    def __delattr__(self, name: str) -> None:
+        judge.removed.add(name)
+        delattr(self._gb_module, name)
+
+    def __dir__(self) -> list[str]:
+        return [name for name in dir(self._gb_module) if type(name) is str]
+
+
+def starred(module: Module, importer: dict[str, Any]) -> list[str]:
+    """Returns the names for import *: those that the tests use, unless they have them or a runner would obey them."""
+    offered = set(dir(module)) & judge.report.words
+    importer.update({name: own for name in offered - importer.keys() if (own := library(name))})
+    runners = ("_", "test", "Test", "pytest", "setup", "setUp", "teardown", "tearDown", "load_tests")
+    return [name for name in offered - importer.keys() - vars(builtins).keys() if not name.startswith(runners)]
+
+
+def library(name: str) -> Any:
+    """Returns our own module for a name that the tests use as one, and leave to the submission to import."""
+    if name + "." not in judge.report.source:
+        return None
+    try:
+        return __import__(ALIASES.get(name, name))
+    except ImportError:
+        return None
+
+
+class Finder:
+    """Finds the submission's modules for the tests alone, and only after every other place."""
+
+    def __init__(self, modules: list[str]) -> None:
+        self.modules = {name: name for name in modules}
+        # If the tests name no module of the submission's, the first that they miss is the one that it was to be.
+        self.is_unnamed = judge.report.imported.isdisjoint(modules) and judge.report.is_suite
+
+    def find_spec(self, name: str, path: Any = None, _: Any = None) -> Any:
+        frame: Any = sys._getframe(1)
+        while frame.f_back and frame.f_globals.get("__name__", "").startswith(IMPORTERS):
+            frame = frame.f_back
+        if not frame.f_code.co_filename.startswith((judge.report.tests, "<doctest")):
+            return None
+        if self.is_unnamed and path is None:
+            self.modules[name], self.is_unnamed = "solution" if "solution" in self.modules else name, False
+        top, dot, rest = name.partition(".")
+        if top not in self.modules or dot and not isinstance(sys.modules.get(top), Module):
+            return None
+        handle = judge.use(self.modules[top] + dot + rest)
+        return sys.modules["_frozen_importlib"].ModuleSpec(name, self, loader_state=handle, is_package=True)
+
+    def create_module(self, spec: Any) -> Module:
+        module = Module(spec.name)
+        vars(module)["_gb_module"] = spec.loader_state
+        return module
+
+    def exec_module(self, _: Module) -> None:
+        """The submission has."""
+
+
+class Names(dict):  # type: ignore[type-arg]
+    """A test's built-in names, and after them those of the submission's code."""
+
+    def __missing__(self, name: str) -> Any:
+        if name in PATCHED:
+            return getattr(builtins, name)
+        if (value := library(name)) is None:
+            judge.code = judge.code or judge.use("solution")
+            try:
+                value = judge.use(judge.code, name)
+            except AttributeError:
+                raise KeyError(name) from None
+        if callable(value):
+            self[name] = value
+        return value
+
+
+def asked_builtin(source: str, code: Any) -> str:
+    """Returns the built-in name that a problem asks to have defined: the first that a test with no other use calls."""
+    if not source.lstrip().startswith("assert") or not names_in(code) <= vars(builtins).keys():
+        return ""
+    import ast
+
+    calls = [n for n in ast.walk(ast.parse(source)) if isinstance(n, ast.Call) and isinstance(n.func, ast.Name)]
+    first: Any = min(calls, key=lambda call: (call.end_lineno, call.end_col_offset), default=None)
+    return first.func.id if first else ""
+
+
+def names_in(code: Any) -> set[str]:
+    return set(code.co_names).union(*(names_in(const) for const in code.co_consts if type(const) is type(code)))
+
+
+def run_test(report: Report, names: dict[str, Any], examples: Callable[[Any], Any] | None) -> None:
+    """Runs the one file that is a call's test, as the main module."""
+    from gb_runners import Watch
+
+    path = f"{report.tests}/test"
+    watch = Watch(report, examples)
+    try:
+        code = compile(report.source, path, "exec", dont_inherit=True)
+        if examples and (asked := asked_builtin(report.source, code)):
+            judge.code = judge.use("solution")
+            if asked in dir(judge.code):
+                del names["__builtins__"][asked]
+            else:
+                report.touched, report.missed = False, True
+        exec(code, names)
+    except SystemExit as error:
+        if error.code not in (0, None) or "_gb_crossed" in vars(error) or not examples and not watch.ran():
+            return report.case("", "failed", "" if watch.failed() else error, names)
+    except BaseException as error:
+        return report.case("", "failed", error, names)
+    watch.conclude(names)
+
+
+judge: Any
+
+
+def main() -> None:
+    global judge
+    from gb_report import Report
+
+    with open("job.json", encoding="utf-8") as file:
+        job = scan(file.read(), 0)[0]
+    code, report = os.path.abspath("solution.py"), Report(job)
+    os.makedirs("work", exist_ok=True)
+    os.chdir("work")
+    test = type(sys)("__main__")
+    if job["isolate"]:
+        if not report.words.isdisjoint(("tempfile", "tmp_path", "tmpdir", "tmp_path_factory", "tmpdir_factory")):
+            os.mkdir(".tmp")
+            __import__("tempfile").tempdir = os.path.abspath(".tmp")
+        for name in os.listdir(report.tests) if report.is_suite else ():
+            if not name.endswith(".py"):
+                link_to_tests(name, report.tests)
+        judge = report.peer = Judge(report, job["checksOutput"])
+        judge.code = None
+        judge.folder.known.pop(".tmp", None)
+        sys.meta_path.append(Finder(job["modules"]))
+        vars(test)["__builtins__"] = Names((name, it) for name, it in vars(builtins).items() if name not in PATCHED)
+    else:
+        import gb_submission
+
+        sys.path.insert(0, os.getcwd())
+        report.touch()
+        try:
+            test = gb_submission.load("solution", code) if os.path.exists(code) else test
+        except BaseException as error:
+            return report.case("", "failed", error)
+    if report.is_suite:
+        return __import__("gb_runners").run_suite(report, job.get("done", []))  # type: ignore[no-any-return]
+    test.__name__, sys.modules["__main__"] = "__main__", test
+    run_test(report, vars(test), run_examples if job["isolate"] else None)
+
+
+def link_to_tests(name: str, tests: str) -> None:
+    """Lets the tests open their data by a relative path, whatever the submission has brought by that name."""
+    if os.path.lexists(name):
+        os.rename(name, f"../shadowed-{name}")
+    os.symlink(f"{tests}/{name}", name)
+
+
+def run_examples(module: Any) -> Any:
+    """Has the submission run the doctests in its own docstrings, and returns its counts: failed, and attempted."""
+    touched = judge.report.touched
+    handle = module._gb_module if isinstance(module, Module) else judge.use("solution")
+    failed, attempted = map(int, judge.ask("doctest", handle))
+    judge.report.on_trust = attempted > 0 and not touched
+    return failed, attempted

@@ -1,0 +1,156 @@
+package grade
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/glovebox-sh/glovebox/internal/inert"
+	"github.com/glovebox-sh/glovebox/plugin/internal/refusal"
+	"github.com/glovebox-sh/glovebox/plugin/internal/result"
+)
+
+const (
+	compileTime = time.Minute
+	// maxBuilds bounds the bytes of the programs that a session remembers.
+	maxBuilds = 64 << 20
+)
+
+// A build is what came of compiling.
+type build struct {
+	// outcome has the compiler's words in Stderr.
+	outcome result.Case
+	ending  result.Ending
+	made    map[string][]byte
+}
+
+func (b build) failed() bool { return b.outcome.Verdict != "" && b.outcome.Verdict != result.Passed }
+
+// Builds remembers a session's latest, since a checker comes with every submission, and some clients send a submission
+// once for each case. The zero value is ready for use.
+type Builds struct {
+	mu sync.Mutex
+	// recent has the oldest first.
+	recent []*remembered
+}
+
+type remembered struct {
+	key  [sha256.Size]byte
+	size int
+	// turn is held by whoever is compiling, or reading build.
+	turn  chan struct{}
+	build *build
+}
+
+func (b *Builds) find(key [sha256.Size]byte) *remembered {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	found := &remembered{key: key, size: 64 << 10, turn: make(chan struct{}, 1)}
+	if i := slices.IndexFunc(b.recent, func(r *remembered) bool { return r.key == key }); i >= 0 {
+		found = b.recent[i]
+		b.recent = slices.Delete(b.recent, i, i+1)
+	}
+	b.recent = append(b.recent, found)
+	return found
+}
+
+func (b *Builds) keep(r *remembered, made build) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	r.build = &made
+	for _, content := range made.made {
+		r.size += len(content)
+	}
+	room := maxBuilds
+	for i, each := range slices.Backward(b.recent) {
+		if room -= each.size; room < 0 {
+			b.recent = slices.Delete(b.recent, 0, i+1)
+			return
+		}
+	}
+}
+
+// compile returns the source with what its compiler has made, if it has one. A timeout of zero is the usual one.
+func (t *trial) compile(ctx context.Context, s source, timeout time.Duration) (source, build, error) {
+	if len(s.language.Compile) == 0 {
+		return s, build{}, nil
+	}
+	p := Program{Argv: s.expand(s.language.Compile, t.terms.Memory), Timeout: timeout, MaxOutput: MaxOutput}
+	p.Files, p.CollectNew, p.CPU = s.files, true, compileTime
+	if timeout == 0 {
+		p.Timeout = wallClockFactor * compileTime
+	}
+	hash := sha256.New()
+	fmt.Fprintf(hash, "%q", p.Argv)
+	for _, name := range slices.Sorted(maps.Keys(s.files)) {
+		fmt.Fprintf(hash, "%q%x", name, sha256.Sum256(s.files[name]))
+	}
+	entry := t.terms.Builds.find([sha256.Size]byte(hash.Sum(nil)))
+	select {
+	case entry.turn <- struct{}{}:
+		defer func() { <-entry.turn }()
+	case <-ctx.Done():
+		return s, build{}, ctx.Err()
+	}
+	made := entry.build
+	if made == nil {
+		fresh, err := t.runCompiler(ctx, p)
+		if err != nil {
+			return s, build{}, err
+		}
+		// A limit may have been met only for the machine's load.
+		if made = &fresh; fresh.outcome.ExitCode != nil {
+			t.terms.Builds.keep(entry, fresh)
+		}
+	}
+	s.files = maps.Clone(s.files)
+	maps.Copy(s.files, made.made)
+	return s, *made, nil
+}
+
+func (t *trial) runCompiler(ctx context.Context, p Program) (build, error) {
+	leave, err := t.host.Admit(ctx)
+	if err != nil {
+		return build{}, err
+	}
+	defer leave()
+	capture := t.host.NewCapture()
+	defer capture.Close()
+	p.Stdout, p.Stderr = capture.Stderr, capture.Stderr
+	end, err := runAlone(ctx, t.host, p)
+	if err != nil {
+		return build{}, err
+	}
+	if err := missingCommand(end, p); err != nil {
+		return build{}, err
+	}
+	outcome := caseOf(end)
+	_, outcome.Stderr = capture.Take(result.OutputBudget, true)
+	isLost := func(note string) bool { return strings.Contains(note, "was not collected") }
+	if outcome.Verdict == result.Passed && slices.ContainsFunc(end.Notes, isLost) {
+		outcome.Verdict = result.OutputLimitHit
+	}
+	return build{outcome, end.Ending, end.Collected}, nil
+}
+
+// words returns what the compiler said, and why it was stopped if it was.
+func (b build) words() string {
+	if b.failed() && (b.outcome.Verdict != result.CaseFailed || b.outcome.Stderr.Text == "") {
+		return b.outcome.Stderr.Marked() + result.Marker("the compiler: %s", b.outcome.Summary()) + "\n"
+	}
+	return b.outcome.Stderr.Marked()
+}
+
+// missingCommand tells a tool that the machine lacks from a file that the submission does.
+func missingCommand(end Ended, p Program) error {
+	if len(p.Argv) == 0 || end.NotFound != p.Argv[0] || strings.HasPrefix(end.NotFound, "./") {
+		return nil
+	}
+	return refusal.Unavailable.Errorf("the sandbox has no %s; install it, or use an --image that has it",
+		inert.Line(end.NotFound))
+}

@@ -1,0 +1,146 @@
+// Package grade judges a submission: it compiles it, runs it on each case, and weighs what came of that.
+//
+// Whatever decides a verdict is out of the submission's reach. Expected output stays on the host, and a test, a checker
+// or an interactor runs in a second sandbox, the judge's. The shim's gb_judge.py is the judge of tests.
+package grade
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
+	"github.com/glovebox-sh/glovebox/plugin/internal/outputs"
+	"github.com/glovebox-sh/glovebox/plugin/internal/result"
+)
+
+// A Host runs programs, each in a fresh sandbox with no workspace and no network.
+type Host interface {
+	// Admit waits for a place. A submission and its judge share one, or each could wait for the other's.
+	Admit(context.Context) (leave func(), err error)
+	// Prepare gets a sandbox ready. run must be called, and frees it. An error of either is ours, and no verdict.
+	Prepare(context.Context, Program) (run func(context.Context) (Ended, error), err error)
+	// Open opens a file of the workspace.
+	Open(name string) (*os.File, error)
+	NewCapture() outputs.Capture
+}
+
+// Terms are the operator's part in grading.
+type Terms struct {
+	// Memory is the most that a program may have, and Timeout its time if the call names none.
+	Memory  int64
+	Timeout time.Duration
+	Builds  *Builds
+}
+
+// A Program is one run.
+type Program struct {
+	// Argv is a command. Without it Source is Python, which runs as File if that is set, with Args.
+	Argv   []string
+	Source []byte
+	File   string
+	Args   []string
+	protocol.Trial
+	// Unbuffered is for Python that must be heard at once.
+	Unbuffered bool
+
+	Timeout time.Duration
+	// Memory is zero for the operator's limit.
+	Memory, MaxOutput int64
+
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+	// Channel, if set, is given the other end of the program's descriptor 3.
+	Channel func(io.ReadWriteCloser)
+	// Asleep, if set, is told when the program stops using the processor, and when it starts again.
+	Asleep func(bool)
+}
+
+// Ended is how a Program ended.
+type Ended struct {
+	result.Ending
+	// OverTime says that it used more than its CPU.
+	OverTime bool
+	// NotFound is its command, if there is no such.
+	NotFound  string
+	Collected map[string][]byte
+}
+
+func (e Ended) exitedWith(code int) bool { return e.ExitCode != nil && *e.ExitCode == code }
+
+// limit returns the verdict for the limit that the program met, if it met one.
+func (e Ended) limit() string {
+	switch {
+	case e.Limit == result.OutputLimit:
+		return result.OutputLimitHit
+	case e.Limit == result.MemoryLimit:
+		return result.MemoryLimitHit
+	case e.TimedOut || e.OverTime:
+		return result.TimeLimitHit
+	}
+	return ""
+}
+
+func runAlone(ctx context.Context, host Host, p Program) (Ended, error) {
+	run, err := host.Prepare(ctx, p)
+	if err != nil {
+		return Ended{}, err
+	}
+	end, err := run(ctx)
+	return end, cmp.Or(err, ctx.Err())
+}
+
+// A side is one of two programs that run together.
+type side struct {
+	Program
+	// after is called when it has ended, and says whether the other is to be stopped.
+	after func(Ended) (stopOther bool)
+	end   Ended
+	// first says that it ended before the other.
+	first bool
+}
+
+// runPair starts both at once, so that neither's time runs while the other's sandbox starts.
+func runPair(ctx context.Context, host Host, submission, judge *side) error {
+	sides := [2]*side{submission, judge}
+	var runs [2]func(context.Context) (Ended, error)
+	err := both(func(i int) (err error) {
+		runs[i], err = host.Prepare(ctx, sides[i].Program)
+		return err
+	})
+	together, stop := context.WithCancel(ctx)
+	defer stop()
+	if err != nil {
+		stop() // A sandbox is freed by running in it.
+	}
+	var ended atomic.Int32
+	runErr := both(func(i int) (err error) {
+		if runs[i] != nil {
+			sides[i].end, err = runs[i](together)
+		}
+		sides[i].first = ended.Add(1) == 1
+		if sides[i].after(sides[i].end) || err != nil {
+			stop()
+		}
+		return err
+	})
+	return cmp.Or(err, ctx.Err(), runErr)
+}
+
+// both calls do with 0 and 1 at once, and returns the first of their errors.
+func both(do func(int) error) error {
+	second := make(chan error)
+	go func() { second <- do(1) }()
+	return cmp.Or(do(0), <-second)
+}
+
+// lenient ignores a reader that has gone, as a judge's is once it has made up its mind.
+type lenient struct{ io.Writer }
+
+func (l lenient) Write(p []byte) (int, error) {
+	_, _ = l.Writer.Write(p)
+	return len(p), nil
+}

@@ -1,0 +1,324 @@
+package grade
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"io"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/glovebox-sh/glovebox/internal/inert"
+	"github.com/glovebox-sh/glovebox/internal/plainjson"
+	"github.com/glovebox-sh/glovebox/internal/tail"
+	"github.com/glovebox-sh/glovebox/plugin/internal/refusal"
+	"github.com/glovebox-sh/glovebox/plugin/internal/result"
+)
+
+const (
+	// The folders and files that gb_judge.py and gb_submission.py expect.
+	workFolder, testsFolder = "work/", "tests/"
+	codeFile, jobFile       = "solution.py", "job.json"
+	reportFile              = "report"
+
+	// reportTime is what the judge has to report, after the submission's time is up.
+	reportTime = 5 * time.Second
+	// maxRestarts bounds the tests of a suite that may each end the submission, or hang.
+	maxRestarts = 10
+)
+
+// A job is what the judge is told.
+type job struct {
+	Suite   bool `json:"suite"`
+	Isolate bool `json:"isolate"`
+	// ChecksOutput says that stdout is compared, so what the two sides print must keep its order.
+	ChecksOutput bool `json:"checksOutput"`
+	// Modules are the submission's, and Done the tests of the suite that have had their turn.
+	Modules []string `json:"modules"`
+	Done    []string `json:"done,omitempty"`
+}
+
+// A report is the sum of the lines that the judge writes.
+type report struct {
+	Touched, Finished bool
+	Invalid           string
+	Plan              []string
+	tests             []testReport
+}
+
+type testReport struct {
+	Case, Verdict, Text, Stdout string
+	Notes                       []string
+	Seconds                     float64
+	// Gone says that the submission ended during it, and OnTrust that it ran only the submission's own examples.
+	Gone, OnTrust bool
+}
+
+func readReport(text []byte) (r report) {
+	for line := range bytes.Lines(text) {
+		var test testReport
+		if json.Unmarshal(line, &r) == nil && json.Unmarshal(line, &test) == nil && test.Verdict != "" {
+			r.tests = append(r.tests, test)
+		}
+	}
+	return r
+}
+
+// A hearing is one run of tests against the submission.
+type hearing struct {
+	report
+	// outcome is the submission's, by how the two programs ended.
+	outcome result.Case
+}
+
+// hear runs the judge beside p, or without isolation in its place. What the judge prints follows what p does.
+func (t *trial) hear(ctx context.Context, p Program, tests map[string][]byte, j job, input data) (hearing, error) {
+	j.Isolate, j.Modules = t.IsolateTests == nil || *t.IsolateTests, t.modules()
+	p.Source, p.File, p.Part, p.Files, p.Collect = nil, "", "gb_submission", inFolder(workFolder, t.source.files), nil
+	for _, name := range t.collect {
+		p.Collect = append(p.Collect, workFolder+name)
+	}
+	judge := Program{Args: p.Args, Timeout: p.Timeout + reportTime, MaxOutput: p.MaxOutput}
+	judge.Part, judge.Files, judge.Collect = "gb_judge", inFolder(testsFolder, tests), []string{reportFile}
+	judge.Files[jobFile] = plainjson.Must(j)
+	if t.Code != nil {
+		p.Files[codeFile] = []byte(*t.Code)
+	}
+	for name, content := range p.Files {
+		if !j.Isolate || !isImportable(name) {
+			judge.Files[name] = content
+		}
+	}
+
+	var submission, judged Ended
+	var err error
+	said := &tail.Buffer{}
+	if j.Isolate {
+		var stdout, stderr bytes.Buffer
+		if judge.Stdout, judge.Stderr = &stdout, io.MultiWriter(&stderr, said); input.size > 0 {
+			judge.Stdin, judge.InputFile = input.reader(), true
+		}
+		submission, judged, err = t.runJoined(ctx, p, judge)
+		_, _ = stdout.WriteTo(p.Stdout)
+		_, _ = stderr.WriteTo(p.Stderr)
+	} else {
+		p.Part, p.Files, p.Collect = judge.Part, judge.Files, append(p.Collect, reportFile)
+		submission, err = runAlone(ctx, t.host, p)
+		judged = submission
+	}
+	h := hearing{report: readReport(judged.Collected[reportFile])}
+	switch {
+	case err != nil:
+		return h, err
+	case h.Invalid != "":
+		return h, refusal.Invalid.Errorf("%s", inert.LineOf(h.Invalid, 2000))
+	case j.Isolate && !h.Touched && len(j.Done) == 0 && len(h.tests) == 0:
+		return h, refusal.Invalid.Errorf("the tests ended before they used the submission (%s) %s",
+			caseOf(judged).Summary(), inert.LineOf(said.String(), 2000))
+	}
+	kept := map[string][]byte{}
+	for name, content := range submission.Collected {
+		if name, isWork := strings.CutPrefix(name, workFolder); isWork {
+			kept[name] = content
+		}
+	}
+	submission.Collected = kept
+	h.outcome = t.ended(submission)
+	// What the submission hands the judge can use up the judge's time or memory too.
+	h.outcome.Verdict = cmp.Or(submission.limit(), judged.limit(), h.outcome.Verdict)
+	return h, nil
+}
+
+// runJoined runs the two with their channels joined.
+func (t *trial) runJoined(ctx context.Context, submitted, judging Program) (_, _ Ended, err error) {
+	submissionEnd := &channelEnd{conn: make(chan io.ReadWriteCloser, 1)}
+	judgeEnd := &channelEnd{conn: make(chan io.ReadWriteCloser, 1)}
+	go func() { join(<-submissionEnd.conn, <-judgeEnd.conn) }()
+	submitted.Channel, judging.Channel = submissionEnd.offer, judgeEnd.offer
+	submission := &side{Program: submitted, after: func(Ended) bool {
+		submissionEnd.offer(nil)
+		return false
+	}}
+	judge := &side{Program: judging, after: func(end Ended) bool {
+		judgeEnd.offer(nil)
+		return !end.exitedWith(0) || readReport(end.Collected[reportFile]).Invalid != ""
+	}}
+	err = runPair(ctx, t.host, submission, judge)
+	return submission.end, judge.end, err
+}
+
+// A channelEnd carries a program's end of the channel, or nil if the program has ended before that came.
+type channelEnd struct {
+	once sync.Once
+	conn chan io.ReadWriteCloser
+}
+
+func (c *channelEnd) offer(conn io.ReadWriteCloser) {
+	taken := false
+	c.once.Do(func() {
+		c.conn <- conn
+		taken = true
+	})
+	if !taken && conn != nil {
+		_ = conn.Close()
+	}
+}
+
+// join copies both ways until either ends.
+func join(submission, judge io.ReadWriteCloser) {
+	relay := func(to, from io.ReadWriteCloser) {
+		if to == nil {
+			return
+		}
+		if from != nil {
+			_, _ = io.Copy(to, from)
+		}
+		_ = to.Close()
+	}
+	go relay(submission, judge)
+	relay(judge, submission)
+}
+
+// runTest runs a case that has a test.
+func (t *trial) runTest(
+	ctx context.Context, p Program, test string, input data, checksOutput bool,
+) (outcome result.Case, checked bool, err error) {
+	h, err := t.hear(ctx, p, map[string][]byte{"test": []byte(test)}, job{ChecksOutput: checksOutput}, input)
+	if err != nil {
+		return outcome, false, err
+	}
+	reported := testReport{Verdict: result.CaseFailed, Notes: []string{unfinished}}
+	if len(h.tests) > 0 {
+		reported = h.tests[0]
+	}
+	_, _ = io.WriteString(p.Stderr, reported.Text)
+	return reported.given(h.outcome), checksOutput || !reported.OnTrust, nil
+}
+
+const unfinished = "the program exited before test had run to its end"
+
+// given returns a test's result, given how the submission ended.
+func (r testReport) given(c result.Case) result.Case {
+	if c.Verdict == result.Passed && r.Verdict != result.Passed {
+		if c.Verdict = result.Skipped; r.Verdict != result.Skipped {
+			c.Verdict, c.ExitCode = result.CaseFailed, new(1)
+		}
+	}
+	c.Notes = slices.Clone(c.Notes)
+	for _, note := range r.Notes[:min(len(r.Notes), 10)] {
+		if c.Verdict == result.CaseFailed {
+			c.Notes = append(c.Notes, inert.LineOf(note, result.MaxNote))
+		}
+	}
+	return c
+}
+
+// runSuite makes a case of each test. One that ends the submission, or hangs, costs the others nothing: they go on in
+// new sandboxes.
+func (t *trial) runSuite(ctx context.Context) (cases []judged, err error) {
+	leave, err := t.host.Admit(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer leave()
+	done := []string{}
+	for restarts := 0; ; restarts++ {
+		more, remaining, err := t.runSuiteOnce(ctx, done)
+		if err != nil {
+			return nil, err
+		}
+		for _, c := range more {
+			cases, done = append(cases, c), append(done, c.Name)
+		}
+		if len(remaining) == 0 || t.StopOnFailure || restarts == maxRestarts {
+			for _, name := range remaining {
+				cases = append(cases, judged{Case: result.Case{Name: name, Verdict: result.Skipped}, weight: 1})
+			}
+			break
+		}
+	}
+	if !slices.ContainsFunc(cases, func(c judged) bool { return c.weight > 0 }) {
+		return nil, refusal.Invalid.Errorf("tests has no test that runs, so it checks nothing")
+	}
+	return cases, nil
+}
+
+func (t *trial) runSuiteOnce(ctx context.Context, done []string) (cases []judged, remaining []string, err error) {
+	capture := t.host.NewCapture()
+	defer capture.Close()
+	p := t.submitted(nil, data{}, data{})
+	p.Stdout, p.Stderr = capture.Stdout, capture.Stderr
+	h, err := t.hear(ctx, p, t.tests, job{Suite: true, Done: done}, data{})
+	if err != nil {
+		return nil, nil, err
+	}
+	if !h.Touched && len(done) == 0 && len(h.tests) > 0 {
+		return nil, nil, refusal.Invalid.Errorf("tests never uses the submission, so it checks nothing; " +
+			"mind that a module in tests, or one of Python's, comes before the submission's of that name")
+	}
+	reported := map[string]bool{}
+	for _, test := range h.tests {
+		reported[test.Case] = true
+	}
+	remaining = slices.DeleteFunc(h.Plan, func(name string) bool { return reported[name] })
+	last := len(h.tests) - 1
+	if !h.Finished && (last < 0 || !h.tests[last].Gone && h.Plan != nil) || len(remaining) > 0 && h.Finished {
+		cut := testReport{Case: "tests", Verdict: result.CaseFailed, Notes: []string{unfinished}}
+		if len(remaining) > 0 {
+			cut.Case, remaining = remaining[0], remaining[1:]
+		}
+		h.tests, last = append(h.tests, cut), last+1
+	}
+
+	// The last test answers for how the submission ended, and has its usage and what it printed outside any test.
+	budget := min(outputBudget/max(len(h.tests)+len(remaining)+len(done), 1), result.OutputBudget)
+	for i, test := range h.tests {
+		own := t.host.NewCapture()
+		ending := result.Case{Verdict: result.Passed, ExitCode: new(0)}
+		if i == last {
+			own, ending = capture, h.outcome
+		}
+		_, _ = io.WriteString(own.Stdout, test.Stdout)
+		_, _ = io.WriteString(own.Stderr, test.Text)
+		c := judged{Case: test.given(ending), checked: true}
+		c.Name, c.DurationMs = test.Case, int64(test.Seconds*1000)
+		c.Stdout, c.Stderr = own.Take(budget, true)
+		if t.refine(&c.Case, test.Text); c.Verdict != result.Skipped {
+			c.weight = 1
+		}
+		if cases = append(cases, c); i != last {
+			own.Close()
+		}
+	}
+	return cases, remaining, nil
+}
+
+// modules returns the names by which tests can import the submission.
+func (t *trial) modules() []string {
+	names := []string{}
+	if t.Code != nil {
+		names = append(names, strings.TrimSuffix(codeFile, ".py"))
+	}
+	for _, file := range t.source.sources() {
+		top, _, _ := strings.Cut(strings.TrimSuffix(file, ".py"), "/")
+		names = append(names, top)
+	}
+	return slices.Compact(names)
+}
+
+// isImportable agrees with gb_folder.py on what the judge never gets of the submission's.
+func isImportable(name string) bool {
+	return slices.Contains([]string{".py", ".pyc", ".so", ".pth"}, path.Ext(name))
+}
+
+func inFolder(folder string, files map[string][]byte) map[string][]byte {
+	moved := map[string][]byte{}
+	for name, content := range files {
+		moved[folder+name] = content
+	}
+	return moved
+}
