@@ -4,6 +4,7 @@ import (
 	"os"
 	"runtime"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
@@ -68,6 +69,7 @@ func (r *run) request() []byte {
 	fields.Flag("turn", r.Turn != "" && runtime.GOOS != "windows")
 	if r.Trial != nil {
 		fields.Add("part", r.Trial.Part)
+		fields.Add("stack", strconv.FormatInt(r.Trial.Stack, 10))
 	}
 	return fields.Message(r.Source)
 }

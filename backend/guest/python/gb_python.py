@@ -165,6 +165,17 @@ def make_main(request: boot.Message) -> "dict[str, Any]":
     return names
 
 
+def deepen(stack: int) -> None:
+    """Gives a graded program its whole depth of recursion, and a stack of that many bytes."""
+    sys.setrecursionlimit(sys.getrecursionlimit() + OUR_FRAMES)
+    if stack and sys.platform == "linux":
+        import resource
+
+        most = resource.getrlimit(resource.RLIMIT_STACK)[1]
+        resource.setrlimit(resource.RLIMIT_STACK, (stack if most < 0 else min(stack, most), most))
+        del sys.modules["resource"]  # The program may have a module of that name.
+
+
 def run(request: boot.Message) -> None:
     global source
     source, fields = request.source, request.fields
@@ -172,7 +183,8 @@ def run(request: boot.Message) -> None:
         import gb_buffer
 
         gb_buffer.buffer_stdout()
-        sys.setrecursionlimit(sys.getrecursionlimit() + OUR_FRAMES)
+    if "stack" in fields:
+        deepen(int(fields["stack"]))
     if sys.platform != "win32":
         # This handler is in C, so it works where Python code cannot run. It then passes the fatal signal on.
         faulthandler.register(link.LAST_WORDS, boot.REPORTS, chain=True)
