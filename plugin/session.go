@@ -99,7 +99,7 @@ func New(config Config) (_ *Session, err error) {
 	s.sandboxes = sandbox.NewLauncher(sandbox.Config{
 		Policy: config.Policy, Backend: config.Backend, Unconfined: config.Unconfined, Image: config.Image,
 		Preload: config.Preload, HostZone: config.HostZone, CA: config.CA, Prepare: s.makeOwnFiles,
-		Watches: s.changes.Watches, Publish: config.Publish, Secrets: s.web.ForPrograms(),
+		Publish: config.Publish, Secrets: s.web.ForPrograms(),
 	})
 
 	s.audit = audit.Log{Writer: config.Audit, Observe: config.Observe, Tenant: config.Tenant, Mask: s.web.Mask}

@@ -11,7 +11,7 @@ import (
 // Files decides which of the host's paths one call may read and change. All
 // paths, here and in arguments, are absolute and free of symbolic links.
 //
-// Hidden and Protected hold for everything below them. Among the rest the
+// Hidden holds for everything below it. Among the rest the
 // deepest path wins, and on a tie the one that allows less.
 type Files struct {
 	Mode Mode
@@ -22,8 +22,6 @@ type Files struct {
 	Hidden []string
 	// Private is glovebox's own: config, state, secrets and engine sockets.
 	Private []string
-	// Protected is what the host's git runs or obeys.
-	Protected []string
 }
 
 // A Denial is the error for a path that the policy refuses. It matches fs.ErrPermission.
@@ -53,8 +51,6 @@ func (f Files) CheckWrite(path string) Verdict {
 		return read
 	case deepest(f.Read, path) >= deepest(f.Write, path):
 		return Verdict{Reason: "it is shared read-only; the operator can open it with --write"}
-	case deepest(f.Protected, path) > 0:
-		return Verdict{Reason: "git hooks and git config are protected, because git on the host runs them"}
 	case f.Mode != WorkspaceWrite:
 		return Verdict{Reason: "the workspace and --write paths are writable only under workspace-write"}
 	}

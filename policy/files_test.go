@@ -11,11 +11,11 @@ import (
 func TestFiles(t *testing.T) {
 	f := Files{Mode: WorkspaceWrite, Write: []string{"/w", "/w/ro/rw"},
 		Read:   []string{"/r", "/w/ro", "/w/state/outputs"},
-		Hidden: []string{"/w/.env"}, Private: []string{"/w/state"}, Protected: []string{"/w/.git/hooks"}}
+		Hidden: []string{"/w/.env"}, Private: []string{"/w/state"}}
 	for path, want := range map[string]string{
 		"/w": "rw", "/w/a": "rw", "/wx": "", "/": "", "/r/a": "r", "/w/ro/a": "r", "/w/ro/rw/a": "rw", "/w/.env": "",
 		"/w/.env2":   "rw",
-		"/w/state/a": "", "/w/state/outputs/a": "r", "/w/.git/hooks/a": "r", "/w/.git/index": "rw", "/w/..a": "rw",
+		"/w/state/a": "", "/w/state/outputs/a": "r", "/w/.git/index": "rw", "/w/..a": "rw",
 	} {
 		read, write := f.CheckRead(path), f.CheckWrite(path)
 		if read.Allowed != (want != "") || write.Allowed != (want == "rw") {
@@ -40,14 +40,13 @@ func TestFilesProperties(t *testing.T) {
 	}
 	writes := 0
 	for range 20000 {
-		f := Files{Mode: modes[random.IntN(2)], Write: paths(), Read: paths(), Hidden: paths(), Private: paths(),
-			Protected: paths()}
+		f := Files{Mode: modes[random.IntN(2)], Write: paths(), Read: paths(), Hidden: paths(), Private: paths()}
 		p := path()
 		read, write := f.CheckRead(p), f.CheckWrite(p)
 		switch {
 		case read.Allowed && (under(f.Hidden, p) || !under(f.Read, p) && !under(f.Write, p)):
 			t.Fatalf("%s can be read under %+v", p, f)
-		case write.Allowed && (!read.Allowed || f.Mode == ReadOnly || under(f.Protected, p) || !under(f.Write, p)):
+		case write.Allowed && (!read.Allowed || f.Mode == ReadOnly || !under(f.Write, p)):
 			t.Fatalf("%s can be written under %+v", p, f)
 		case read.Allowed != (read.Reason == "") || write.Allowed != (write.Reason == ""):
 			t.Fatalf("%s under %+v: %+v and %+v", p, f, read, write)

@@ -46,12 +46,6 @@ func (s Settings) Journal(view workspace.View) journal.Journal {
 	return journal.In(s.StateDir, view.Root)
 }
 
-// Watches reports whether a sandbox in this mode should announce its writes. Under read-only it does for the sake
-// of denials. With neither a journal nor a limit, a program that may write pays nothing for either.
-func (s Settings) Watches(mode policy.Mode) bool {
-	return mode == policy.ReadOnly || mode == policy.WorkspaceWrite && (!s.NoUndo || s.Disk > 0)
-}
-
 // A Tracker follows one run. It must be finished.
 type Tracker struct {
 	*journal.Recorder
@@ -92,6 +86,9 @@ func (t *Tracker) Unwatched() {
 
 // Before is told of a change that is about to be made. If it returns an error, it must not be.
 func (t *Tracker) Before(ctx context.Context, change protocol.Change) error {
+	if !t.follows() {
+		return ctx.Err()
+	}
 	switch change.Op {
 	case protocol.Create, protocol.Write, protocol.Mkdir, protocol.Symlink:
 		if !change.Held && !t.mayWrite(change.Path) {
@@ -101,10 +98,23 @@ func (t *Tracker) Before(ctx context.Context, change protocol.Change) error {
 	return t.Recorder.Before(ctx, change)
 }
 
+// After is told what came of changes.
+func (t *Tracker) After(notices protocol.Notices) {
+	if t.follows() {
+		t.Recorder.After(notices)
+	}
+}
+
+// follows reports whether anything needs to know of a program's changes.
+func (t *Tracker) follows() bool { return t.lists || t.Limited() }
+
 // MayFill reports whether word of new paths in a folder may come only afterwards. That takes a list of its names, so
 // for one that exists it pays only if many are being made. Calls must not overlap.
 func (t *Tracker) MayFill(dir string, change protocol.Change) bool {
 	const many = 16
+	if !t.follows() {
+		return true
+	}
 	if t.createdIn != dir {
 		t.createdIn, t.created = dir, 0
 	}

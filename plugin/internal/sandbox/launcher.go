@@ -26,8 +26,6 @@ type Config struct {
 	Publish             map[uint16]uint16
 	// Prepare makes the files and folders of glovebox's own that a confined sandbox mounts or hides.
 	Prepare func() error
-	// Watches says whether a sandbox in some mode is to announce its writes.
-	Watches func(policy.Mode) bool
 }
 
 // A Launcher opens one session's sandboxes. It is safe for concurrent use, and must be closed.
