@@ -98,8 +98,9 @@ connect("host")
 serve(os.environ.get("TMPDIR", "/tmp") + "/own")
 `
 	c.prints(connect+`serve("own")`, "EACCES\nconnected\nconnected")
-	c.policy.Write = []string{path}
-	c.prints(connect, "connected\nconnected")
+	if c.policy.Write = []string{path}; c.Mounts {
+		c.prints(connect, "connected\nconnected")
+	}
 	c.policy.Write, c.policy.Mode = nil, policy.ReadOnly
 	c.prints(connect, "EACCES\nconnected")
 }

@@ -51,6 +51,28 @@ def open_how(folder: int, name: str, flags: int, mode: int, resolve: int, slot: 
     return keep(call("syscall", OPENAT2, folder, name, struct.pack("QQQ", flags, mode, resolve), 24), slot)
 
 
+def is_opaque(folder: int, name: str) -> bool:
+    """Reports whether name is a folder that its owner cannot wholly read. A sandbox does not let one be moved."""
+    try:
+        facts = os.lstat(name, dir_fd=folder)
+        if not stat.S_ISDIR(facts.st_mode) or facts.st_mode & 0o500 != 0o500:
+            return stat.S_ISDIR(facts.st_mode)
+        fd = os.open(name, os.O_RDONLY, dir_fd=folder)
+    except OSError:
+        return False
+    found = any(is_opaque(fd, each) for each in os.listdir(fd))
+    os.close(fd)
+    return found
+
+
+def rename(folder: int, name: str, to_folder: int, to_name: str, flags: int) -> "int | str":
+    if is_opaque(folder, name) or is_opaque(to_folder, to_name):
+        return "left out"
+    if folder == to_folder == CURRENT and not flags:
+        return call("rename", name, to_name)
+    return call("syscall", RENAMEAT2, folder, name, to_folder, to_name, flags)
+
+
 def bind(name: str) -> str:
     with socket.socket(socket.AF_UNIX) as server, socket.socket(socket.AF_UNIX) as client:
         server.bind(name)
@@ -111,8 +133,8 @@ class Dice(random.Random):
             lambda: (call, "linkat", CURRENT, f"/proc/self/fd/{self.slot()}", *self.at(), FOLLOW),
             lambda: (call, "unlinkat", *self.at(), self.choice([0, 0, REMOVEDIR])),
             lambda: (call, self.choice(["unlink", "rmdir"]), self.path()),
-            lambda: (call, "rename", self.path(), self.path()),
-            lambda: (call, "syscall", RENAMEAT2, *self.at(), *self.at(), self.randrange(4)),
+            lambda: (rename, CURRENT, self.path(), CURRENT, self.path(), 0),
+            lambda: (rename, *self.at(), *self.at(), self.randrange(4)),
             lambda: (call, "truncate", self.followed(), self.choice([-1, 0, 2, 50])),
             lambda: (call, "chmod", self.followed(), self.mode()),
             lambda: (call, "fchmod", self.slot(), self.mode()),
