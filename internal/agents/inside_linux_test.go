@@ -2,6 +2,7 @@ package agents
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/glovebox-sh/glovebox/internal/scripted"
@@ -44,6 +45,12 @@ func TestABaseURLIsHonoured(t *testing.T) {
 		u.contains(fmt.Sprint(u.last.Header), key)
 		u.lacks(u.finish(), "files denied")
 	}, claude, codex, gemini, opencode, dsh)
+}
+
+func TestItsOwnCommandsWork(t *testing.T) {
+	each(t, func(u *user) {
+		u.contains(strings.ToLower(u.run(`"$@"`, u.inside("mcp", "list")...)), "no mcp servers")
+	}, claude, codex, gemini, opencode)
 }
 
 // typeIn types a line as a person does, since an application takes a quick Enter for part of a paste.

@@ -39,6 +39,8 @@ type Preset struct {
 	Title, Package string
 	// Args come before the user's, and Env is as the setting. They turn off its own sandbox and its calls home.
 	Args, Env []string
+	// Unless lists the commands and flags that Args do not go with. If the user gives one, Args are left out.
+	Unless []string
 	// Files are put in its home, unless they are there.
 	Files map[string]string
 	// Bare is added if the user gives it no arguments.
@@ -93,10 +95,16 @@ func (p *Preset) Apply(s *config.Settings, args []string, login bool) ([]string,
 			s.Publish = p.Bare.Publish
 		}
 	}
+	own := p.Args
+	for _, arg := range args {
+		if name, _, _ := strings.Cut(arg, "="); slices.Contains(p.Unless, name) {
+			own = nil
+		}
+	}
 	s.Env = slices.Concat(terminalVariables, p.Env, s.Env)
 	if login {
 		s.AllowNet, s.Env = slices.Concat(s.AllowNet, p.Login.Hosts), slices.Concat(p.Login.Env, s.Env)
-		return p.command(program, slices.Concat(p.Args, args)), nil
+		return p.command(program, slices.Concat(own, args)), nil
 	}
 	var keys []string
 	for _, api := range p.API {
@@ -105,7 +113,7 @@ func (p *Preset) Apply(s *config.Settings, args []string, login bool) ([]string,
 		}
 		if keys = append(keys, api.Key); strings.TrimSpace(os.Getenv(api.Key)) != "" {
 			more, err := api.apply(s)
-			return p.command(program, slices.Concat(p.Args, more, args)), err
+			return p.command(program, slices.Concat(own, more, args)), err
 		}
 	}
 	return nil, fmt.Errorf("%s has no way to log in; set %s, which stays outside the sandbox, or pass --login "+
