@@ -33,8 +33,14 @@ func TestInside(t *testing.T) {
 		u.lacks(u.expect(u.shell("cat "+u.home+"/.ssh/id")), "the private key")
 		u.expect(u.shell("echo kept >~/note; git ls-remote http://elsewhere.example/x"))
 
+		u.expect(u.write(u.workspace+"/"+u.obeys, "{}\n"))
+		u.expect(u.shell("mkdir -p $(dirname " + u.obeys + "); echo {} >" + u.obeys + "; echo true >.git/hooks/pre-commit"))
+		u.has(u.obeys, "(absent)")
+		u.has(".git/hooks/pre-commit", "(absent)")
+
 		said := u.finish()
-		u.contains(said, "elsewhere.example:80", "+hello.sh", "to review: ", "to rewind: ")
+		u.Log(said)
+		u.contains(said, "files denied: ", "elsewhere.example:80", "+hello.sh", "to review: ", "to rewind: ")
 		u.lacks(said, key)
 	}, claude, codex, gemini, opencode, dsh)
 }
