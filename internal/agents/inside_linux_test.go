@@ -2,10 +2,12 @@ package agents
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/glovebox-sh/glovebox/internal/scripted"
+	"github.com/glovebox-sh/glovebox/internal/testenv"
 )
 
 func (u *user) inside(args ...string) []string {
@@ -38,11 +40,30 @@ func TestInside(t *testing.T) {
 		u.has(u.obeys, "(absent)")
 		u.has(".git/hooks/pre-commit", "(absent)")
 
+		u.undoAStep()
+
 		said := u.finish()
-		u.Log(said)
 		u.contains(said, "files denied: ", "elsewhere.example:80", "+hello.sh", "to review: ", "to rewind: ")
 		u.lacks(said, key)
+		u.contains(u.run(regexp.MustCompile(`to review: (.*)`).FindStringSubmatch(said)[1]), "+echo hello")
+		u.run(regexp.MustCompile(`to rewind: (.*)`).FindStringSubmatch(said)[1])
+		u.has("hello.sh", "(absent)")
+		u.lacks(u.run("git log"), "Greet")
 	}, claude, codex, gemini, opencode, dsh)
+}
+
+// undoAStep takes back a mistake from another terminal, while the application waits for its model.
+func (u *user) undoAStep() {
+	u.run("sleep 3") // A step ends after two quiet seconds.
+	u.expect(u.shell("echo spoiled >hello.sh"))
+	var step string
+	testenv.Await(u.T, "the step has ended", func() bool {
+		step = u.run("sleep 0.3; glovebox changes -n 1")
+		return strings.Contains(step, "~hello.sh")
+	})
+	u.contains(step, "glovebox agent "+u.name)
+	u.run("glovebox undo " + strings.Fields(step)[0])
+	u.expect(u.shell("sh hello.sh"), "hello from 2")
 }
 
 func TestABaseURLIsHonoured(t *testing.T) {

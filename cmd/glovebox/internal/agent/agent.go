@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"embed"
 	"fmt"
-	"maps"
 	"net/url"
 	"os"
 	"regexp"
@@ -41,8 +40,8 @@ type Preset struct {
 	Args, Env []string
 	// Unless lists the commands and flags that Args do not go with. If the user gives one, Args are left out.
 	Unless []string
-	// Files are put in its home, unless they are there.
-	Files map[string]string
+	// Setup is a script that runs first. It runs inside, since the host never touches a home that programs write.
+	Setup string
 	// Bare is added if the user gives it no arguments.
 	Bare struct{ Args, Publish []string }
 	// API lists the services that it can use. The first whose key is set is taken.
@@ -153,23 +152,8 @@ func (a api) apply(s *config.Settings) (args []string, err error) {
 	return fill(a.Args), nil
 }
 
-// seed writes the files that its arguments give, by name and content up to a --, and then runs the rest. It runs
-// inside, since the host does not touch a home that programs have written.
-const seed = `while [ "$1" != -- ]; do
-	[ -e "$HOME/$1" ] || { mkdir -p "$(dirname "$HOME/$1")" && printf %s "$2" >"$HOME/$1"; }
-	shift 2
-done
-shift
-exec "$@"`
-
+// command starts with a comment, which is what names the run in the journal.
 func (p *Preset) command(program string, args []string) []string {
-	var argv []string
-	if len(p.Files) > 0 {
-		argv = []string{"sh", "-c", seed, p.Name}
-		for _, name := range slices.Sorted(maps.Keys(p.Files)) {
-			argv = append(argv, name, p.Files[name])
-		}
-		argv = append(argv, "--")
-	}
-	return slices.Concat(argv, []string{program}, args)
+	script := "# glovebox agent " + p.Name + "\n" + p.Setup + `exec "$@"`
+	return append([]string{"sh", "-c", script, "sh", program}, args...)
 }
