@@ -112,7 +112,11 @@ func TestUndoInARepository(t *testing.T) {
 		}
 		glovebox("undo")
 	}
-	for _, command := range []string{"git reset -q --hard", "mv src lib", "git init -q new", "rm -rf * .git; true"} {
+	config := u.read(".git/config")
+	for _, command := range []string{
+		"git reset -q --hard", "mv src lib", "git init -q new", "rm -rf * .git; true", "git config user.name b",
+		"git clone -q . copy; git worktree add -q tree; mv copy moved", "git stash -uq; git gc -q", "echo KEY=1 > .env",
+	} {
 		glovebox("exec", "--", "sh", "-c", command)
 		// An editor does this all the time, and it rewrites the index.
 		refresh := exec.Command("git", "--git-dir=.git", "status")
@@ -120,7 +124,8 @@ func TestUndoInARepository(t *testing.T) {
 		_ = refresh.Run()
 		glovebox("undo")
 		u.host("git", "fsck", "--strict")
-		if got := u.host("git", "status"); got != status || u.read("src/a.txt") != "two\n" {
+		got := u.host("git", "status")
+		if got != status || u.read("src/a.txt") != "two\n" || u.read(".git/config") != config {
 			t.Errorf("after undoing %s:\n%s", command, got)
 		}
 	}

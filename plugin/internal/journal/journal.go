@@ -1,11 +1,9 @@
 package journal
 
 import (
-	"bufio"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -136,24 +134,15 @@ func (j Journal) shelf() ([]shelved, error) {
 	return runs, nil
 }
 
-// load reads a run that has ended. Its entries follow it line by line, or in version 1 are part of it.
 func load(dir string) (Run, error) {
 	run := Run{dir: dir}
-	f, err := os.Open(filepath.Join(dir, runName))
+	data, err := os.ReadFile(filepath.Join(dir, runName))
 	if err == nil {
-		defer f.Close()
-		lines := json.NewDecoder(bufio.NewReader(f))
-		for err = lines.Decode(&run); err == nil && run.Version <= version && lines.More(); {
-			run.Entries = append(run.Entries, entry{})
-			err = lines.Decode(&run.Entries[len(run.Entries)-1])
-		}
+		err = json.Unmarshal(data, &run)
 	}
 	switch {
 	case run.Version > version:
 		return run, fmt.Errorf("the run in %s was recorded by a newer glovebox; use that one", dir)
-	case err == nil && len(run.Entries) < run.Count:
-		err = io.ErrUnexpectedEOF
-		fallthrough
 	case err != nil:
 		return run, fmt.Errorf("the run in %s is damaged (%w); name another, or remove that folder", dir, err)
 	}

@@ -50,8 +50,6 @@ type Run struct {
 	// Irreversible, if set, says why the run cannot be undone as a whole.
 	Irreversible string  `json:"irreversible,omitempty"`
 	Entries      []entry `json:"entries,omitempty"`
-	// Count is the number of entries that follow in the file, by which one that was cut short is known.
-	Count int `json:"count,omitempty"`
 
 	dir string // where its copies are
 }

@@ -1,7 +1,6 @@
 package journal
 
 import (
-	"bufio"
 	"bytes"
 	"encoding/json"
 	"errors"
@@ -155,7 +154,11 @@ func (s *store) file(run *Run) {
 
 func (s *store) seal(run *Run) error {
 	partial := filepath.Join(s.dir, runName+".partial")
-	if err := writeRun(partial, *run); err != nil {
+	data, err := json.Marshal(run)
+	if err == nil {
+		err = os.WriteFile(partial, append(data, '\n'), 0o600)
+	}
+	if err != nil {
 		_ = os.Remove(partial)
 		return err
 	}
@@ -169,22 +172,6 @@ func (s *store) seal(run *Run) error {
 		s.journal.prune(size)
 	}
 	return err
-}
-
-// writeRun writes a line for the run and one for each entry, so that none has to be in memory twice.
-func writeRun(path string, run Run) error {
-	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	buffered := bufio.NewWriterSize(f, 64<<10)
-	lines, entries := json.NewEncoder(buffered), run.Entries
-	run.Entries, run.Count = nil, len(entries)
-	err = lines.Encode(run)
-	for i := 0; i < len(entries) && err == nil; i++ {
-		err = lines.Encode(&entries[i])
-	}
-	return errors.Join(err, buffered.Flush(), f.Close())
 }
 
 func (s *store) release() {

@@ -84,9 +84,9 @@ func TestWhatIsDamagedIsNeverRestored(t *testing.T) {
 	}
 	data, err := os.ReadFile(filepath.Join(dir, runName))
 	f.must(err)
-	f.must(os.WriteFile(filepath.Join(dir, runName), data[:bytes.IndexByte(data, '\n')+1], 0o600))
+	f.must(os.WriteFile(filepath.Join(dir, runName), data[:len(data)/2], 0o600))
 	if _, err := f.undo(run); err == nil || !strings.Contains(err.Error(), "damaged") {
-		t.Errorf("a record without its entries gave %v", err)
+		t.Errorf("half a record gave %v", err)
 	}
 	f.expectFile("a", "new")
 }

@@ -197,7 +197,7 @@ func (p *plan) check() ([]*node, error) {
 // restores describes a plan for whoever judges it.
 func (p *plan) restores(placed []*node) (all []Restore) {
 	for _, n := range p.found {
-		if n.path == "" {
+		if n.path == "" && (!n.isOverwritten() || n.home.path != n.home.origin) {
 			all = append(all, Restore{Path: n.origin, Mode: n.present.typeBits(), Absent: true})
 		}
 	}
