@@ -121,7 +121,7 @@ func (p *Pool) Warm(spec Spec) {
 		s.expiry = time.AfterFunc(p.opts.Idle, func() { p.drop(s) })
 		p.spares = append(p.spares, s)
 		p.pending.Go(func() {
-			s.mounts = pinMounts(spec.Mounts)
+			s.mounts = pinMounts(spec)
 			process, err := p.start(ahead.Mark(p.ctx), spec, true)
 			if err == nil {
 				s.Process = process

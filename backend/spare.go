@@ -3,6 +3,7 @@ package backend
 import (
 	"io/fs"
 	"os"
+	"slices"
 	"time"
 )
 
@@ -40,7 +41,11 @@ type pin struct {
 	inode inode
 }
 
-func pinMounts(mounts []Mount) pins {
+func pinMounts(spec Spec) pins {
+	mounts := spec.Mounts
+	if spec.Home != "" {
+		mounts = append(slices.Clip(mounts), Mount{Path: spec.Home})
+	}
 	all := make(pins, len(mounts))
 	for i, m := range mounts {
 		info, _ := os.Lstat(m.Path)

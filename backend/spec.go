@@ -22,6 +22,9 @@ type Spec struct {
 	// Workspace is a folder that earlier programs may have written to, whether
 	// or not this sandbox mounts it. A backend runs nothing from it on the host.
 	Workspace string
+	// Home, if it is set, is a folder of the host that is HOME, in place of an empty one.
+	// It has no symbolic links, and belongs to UID. A [Template] never reads it.
+	Home string
 	// UID and GID are the host's ids for the process: files that it creates
 	// belong to them. They differ from the caller's only if the caller is root.
 	UID, GID int
@@ -42,7 +45,7 @@ func (spec Spec) clone() Spec {
 
 // equal reports whether two Specs make interchangeable sandboxes.
 func (spec Spec) equal(other Spec) bool {
-	return spec.Image == other.Image && spec.Workspace == other.Workspace &&
+	return spec.Image == other.Image && spec.Workspace == other.Workspace && spec.Home == other.Home &&
 		spec.UID == other.UID && spec.GID == other.GID &&
 		spec.Limits == other.Limits && spec.Forkable == other.Forkable &&
 		slices.Equal(spec.Mounts, other.Mounts) && slices.Equal(spec.Links, other.Links) &&

@@ -78,7 +78,7 @@ func (p *Pool) templateFor(spec Spec, create bool) *template {
 	p.templates = append(p.templates, t)
 	p.pending.Go(func() {
 		defer close(t.ready)
-		t.mounts = pinMounts(spec.Mounts)
+		t.mounts = pinMounts(spec)
 		if started, err := forker.Template(p.ctx, spec); err == nil {
 			t.Template = started
 		} else {

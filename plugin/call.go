@@ -131,7 +131,9 @@ func (s *Session) Do(ctx context.Context, from Caller, call Decoded) (*Result, e
 	defer release()
 	result, err := t.handle.call(c, ctx, call.Args)
 	if err != nil {
-		return nil, failed(ctx, record, err)
+		refused := failed(ctx, record, err)
+		refused.Err = s.listed.MendError(refused.Err)
+		return nil, refused
 	}
 	return result, nil
 }

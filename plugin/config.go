@@ -1,6 +1,7 @@
 package plugin
 
 import (
+	"context"
 	"errors"
 	"io"
 	"log/slog"
@@ -39,6 +40,16 @@ type Config struct {
 	Private []string
 	// ShareOutputs lets programs read the spill files and figures of earlier calls.
 	ShareOutputs bool
+
+	// Home, if it is set, makes programs' HOME last under workspace-write. A workspace has one for each name that it
+	// returns, which must differ between systems whose programs are not alike.
+	Home func(context.Context) string
+	// Apart keeps runs from reaching each other's ports.
+	Apart bool
+	// Registries are names such as @npm. Each allows the registry that this user's own tool is set to use.
+	Registries []string
+	// Listed names the flags, such as allow-net, that advice is to give with a + before the value.
+	Listed []string
 
 	// CA holds PEM certificates that programs and http_request trust beside the system's.
 	CA []byte

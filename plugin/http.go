@@ -10,6 +10,7 @@ import (
 	"github.com/glovebox-sh/glovebox/plugin/internal/arguments"
 	"github.com/glovebox-sh/glovebox/plugin/internal/audit"
 	"github.com/glovebox-sh/glovebox/plugin/internal/fetch"
+	"github.com/glovebox-sh/glovebox/plugin/internal/workspace"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
@@ -42,7 +43,7 @@ func describeHTTP(s setting) Tool {
 	} else {
 		text += "It can reach " + reach(network) + "."
 	}
-	text += " Your own background jobs are at localhost:PORT, with no rule."
+	text += " Your running programs are at localhost:PORT, with no rule."
 	for _, name := range slices.Sorted(maps.Keys(s.config.Secrets)) {
 		hosts := ruleList(s.config.Secrets[name].Hosts)
 		text += fmt.Sprintf(` auth {type:"secret", name:%q} authenticates to %s.`, name, hosts)
@@ -62,7 +63,7 @@ func (c *invocation) httpRequest(ctx context.Context, args HTTPArgs) (*Result, e
 	if err := c.record.Start(); err != nil {
 		return nil, err
 	}
-	ctx = c.session.sandboxes.WithJobs(ctx, c.owner())
+	ctx = c.session.sandboxes.WithRuns(ctx, func() (workspace.View, error) { return c.session.view(c.Scope, mode) })
 	response := c.session.web.Do(ctx, args, c.faults, fetch.Options{
 		Observe: c.record.AddDecision,
 		Create:  func(path string) (fetch.File, error) { return c.createDownload(ctx, mode, path) },

@@ -107,7 +107,6 @@ func (c *invocation) runAsJob(ctx context.Context, plan plan) (*Result, error) {
 			program.MaxOutput = 0
 			program.Stdout, program.Stderr, program.Signals = capture.Stdout, capture.Stderr, signals
 			program.Live = true
-			program.IsJob = true
 			end, _, err := c.execute(ctx, ready, program)
 			if err != nil {
 				c.record.Fail(refusal.Unavailable)
@@ -129,7 +128,7 @@ func (c *invocation) execute(
 	s, box := c.session, ready.box
 	figures := s.outputs.NewFigures(box.View.Owner)
 	program.Figure, program.Observe, program.Tracker = figures.Write, c.record.AddDecision, ready.tracker
-	program.Owner = c.owner()
+	program.RunID = ready.runID
 	if c.Console != nil && c.Console.Started != nil {
 		c.Console.Started()
 	}
@@ -147,7 +146,7 @@ func (c *invocation) execute(
 		end.Notes = append(end.Notes, reason.Error())
 	}
 	if hint := s.environments.Hint(box, ready.needs, exit.Module, c.Console != nil); hint != "" {
-		end.Notes = append(end.Notes, hint)
+		end.Notes = append(end.Notes, s.listed.Mend(hint))
 	}
 	if note := c.habitNote(box, program.Start, exit, end); note != "" && program.Advise {
 		end.Notes = append(end.Notes, note)

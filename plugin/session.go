@@ -19,6 +19,7 @@ import (
 	"github.com/glovebox-sh/glovebox/plugin/internal/fetch"
 	"github.com/glovebox-sh/glovebox/plugin/internal/gate"
 	"github.com/glovebox-sh/glovebox/plugin/internal/grade"
+	"github.com/glovebox-sh/glovebox/plugin/internal/hint"
 	"github.com/glovebox-sh/glovebox/plugin/internal/interpreters"
 	"github.com/glovebox-sh/glovebox/plugin/internal/jobs"
 	"github.com/glovebox-sh/glovebox/plugin/internal/outputs"
@@ -45,6 +46,9 @@ type Session struct {
 	web          *fetch.Client
 	audit        audit.Log
 	builds       grade.Builds
+	listed       hint.Listed
+	// pruning drops unused homes, once.
+	pruning sync.Once
 	// said holds the notes that are given only once.
 	said sync.Map
 
@@ -83,6 +87,13 @@ func New(config Config) (_ *Session, err error) {
 		return nil, err
 	}
 	stateDir := s.workspace.StateDir
+	s.listed = config.Listed
+	registries, err := s.resolveRegistries()
+	if err != nil {
+		return nil, err
+	}
+	config.Policy.Network.Allow = slices.Concat(config.Policy.Network.Allow, registries.Rules())
+	s.config = config
 	packages := environment.Settings(config.Packages)
 	s.environments, err = environment.New(packages, stateDir, config.Policy.Network, config.CA)
 	if err != nil {
@@ -94,12 +105,14 @@ func New(config Config) (_ *Session, err error) {
 		s.jobs.CountIn, s.changes.Space = stateDir, new(changes.Space)
 	}
 	s.outputs = outputs.NewStore(stateDir)
-	s.webGate = gate.New(gate.Config{Network: config.Policy.Network, CAPEM: config.CA})
+	s.webGate = gate.New(gate.Config{Network: config.Policy.Network, CAPEM: config.CA, Listed: s.listed})
 	s.web = fetch.New(s.webGate, secrets)
 	s.sandboxes = sandbox.NewLauncher(sandbox.Config{
 		Policy: config.Policy, Backend: config.Backend, Unconfined: config.Unconfined, Image: config.Image,
 		Preload: config.Preload, HostZone: config.HostZone, CA: config.CA, Prepare: s.makeOwnFiles,
-		Publish: config.Publish, Secrets: s.web.ForPrograms(),
+		Publish: config.Publish, Secrets: s.web.ForPrograms(), SecretNames: config.programSecrets(),
+		Env: registries.Env, CargoConfig: registries.CargoConfig, Home: s.useHome,
+		Runs: s.newRuns(), Apart: config.Apart, Listed: s.listed,
 	})
 
 	s.audit = audit.Log{Writer: config.Audit, Observe: config.Observe, Tenant: config.Tenant, Mask: s.web.Mask}

@@ -85,6 +85,9 @@ func (g *guest) setEnvironment(proxy string) {
 	} else {
 		env.setFolders("PATH", []string{folder}, path, g.MorePath)
 	}
+	if g.Confined && operators["PATH"] == "" {
+		env.setFolders("PATH", homeCommands(env["HOME"]), env.folders("PATH"))
+	}
 	g.env = env
 }
 
@@ -93,8 +96,7 @@ func pythonName() string { return cmp.Or(os.Getenv(protocol.PythonEnv), "python3
 // isChangeable reports whether an earlier program may have had a say in what is at a path.
 func (g *guest) isChangeable(path string) bool {
 	holds := func(root string) bool { return root != "" && root != "/" && hostpath.Within(root, path) }
-	return !filepath.IsAbs(path) || holds(g.Workspace) || slices.ContainsFunc(g.Writable, holds) ||
-		slices.ContainsFunc(g.Scratch, holds)
+	return !filepath.IsAbs(path) || holds(g.Workspace) || slices.ContainsFunc(g.Writable, holds)
 }
 
 // startsClean reports whether an interpreter can start without running what a program has written.

@@ -111,6 +111,9 @@ func (g *guest) aheadOfRequest(e protocol.Environment) command {
 	env.setFolders("PYTHONPATH", slices.DeleteFunc(env.folders("PYTHONPATH"), func(folder string) bool {
 		return !filepath.IsAbs(folder) || e.IsZero() && g.isChangeable(folder)
 	}))
+	if g.HomeLasts && env["PYTHONNOUSERSITE"] == "" {
+		env["PYTHONNOUSERSITE"] = untilRequest
+	}
 	return command{path: interpreter, env: env, dir: string(filepath.Separator)}
 }
 

@@ -1,7 +1,6 @@
 package guest
 
 import (
-	"os"
 	"runtime"
 	"slices"
 	"strconv"
@@ -24,7 +23,8 @@ var lateVariables = slices.Concat(
 
 // canUse reports whether a process that is there already can run the program.
 func (r *run) canUse(p *process) bool {
-	return p.shim != nil && !r.IsCommand() && r.Connected.Terminal == nil && p.shim.environment.Equal(r.Environment)
+	return p.shim != nil && !r.IsCommand() && r.Connected.Terminal == nil && p.shim.environment.Equal(r.Environment) &&
+		!(r.HomeLasts && r.hasUserPackages())
 }
 
 // startPython hands the program to an interpreter, which it first starts if there is none.
@@ -122,12 +122,4 @@ func (r *run) hear(report python.Report) (ended bool) {
 		r.system.hear(report)
 	}
 	return false
-}
-
-// warnOfLostPackages is for pip, which reports success when it falls back to HOME.
-func (r *run) warnOfLostPackages() {
-	if _, err := os.Lstat("/glovebox/home/.local/lib"); err == nil && len(r.Scratch) == 0 {
-		r.note("sandbox: packages installed in HOME are gone now that the program has ended; to keep one, name it in " +
-			"packages (--with on the command line), or install it in the workspace's .venv")
-	}
 }

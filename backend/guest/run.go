@@ -76,6 +76,9 @@ func (r *run) begin(first bool) error {
 			return err
 		}
 	}
+	if first && r.CargoConfig != "" {
+		r.configureCargo()
+	}
 	env, interpreter, note := r.activated(r.Environment)
 	if note != "" {
 		r.note("%s", note)
@@ -280,6 +283,7 @@ func (r *run) account() {
 	}
 	var largest int64
 	r.exit.Code, r.exit.Signal, largest = p.status()
+	r.exit.Left = p.left()
 	if r.killed != nil && r.exit.Signal == int(lastWords) {
 		r.exit.Signal = int(syscall.SIGKILL)
 	}

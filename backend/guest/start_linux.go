@@ -26,6 +26,9 @@ type child struct {
 // done is closed when the child has ended, and all that it started is dead.
 func (c *child) done() <-chan struct{} { return c.tracer.Done }
 
+// left names a background process that was killed when the child ended, if there was one.
+func (c *child) left() string { return c.tracer.Left }
+
 func (c *child) status() (code, signal int, largest int64) {
 	if status := c.tracer.Status; status.Signaled() {
 		return 0, int(status.Signal()), c.tracer.LargestProcess

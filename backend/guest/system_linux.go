@@ -87,7 +87,9 @@ func (s *system) prepareTraps() (err error) {
 			return folder == s.options.Workspace || slices.Contains(s.options.Writable, folder)
 		})
 	}
-	config.Scratch = append(config.Scratch, s.options.Scratch...)
+	if s.options.HomeLasts {
+		config.Shared = os.Getenv("HOME")
+	}
 	if s.broker, err = broker.New(config); err != nil {
 		return err
 	}

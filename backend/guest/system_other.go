@@ -71,6 +71,8 @@ func (*system) start(c command) (*child, error) {
 
 func (c *child) done() <-chan struct{} { return c.ended }
 
+func (*child) left() string { return "" }
+
 func (c *child) status() (code, signal int, largest int64) {
 	if status := c.state.Sys().(syscall.WaitStatus); status.Signaled() {
 		return 0, int(status.Signal()), c.largest()

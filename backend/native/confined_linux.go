@@ -188,6 +188,9 @@ func (s *sandbox) startWeak(ctx context.Context, barred error) (*process, error)
 	for _, path := range conffiles.Unedited("/", h.shippedEtc) {
 		h.system = append(h.system, file{path: path})
 	}
+	if s.spec.UID != os.Getuid() {
+		s.spec.Home = "" // With no mounts, that user has no way into root's state folder.
+	}
 	private, err := makePrivate(s.spec, h.compiled)
 	if err != nil {
 		return nil, s.Abandon(fmt.Errorf("cannot make the sandbox's temporary folder; check TMPDIR: %w", err))

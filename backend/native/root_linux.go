@@ -114,6 +114,10 @@ func layout(spec backend.Spec, h host) tree {
 		t.mount("tmpfs", dir, options, unix.MS_NODEV)
 	}
 
+	if spec.Home != "" {
+		t.showFrom(spec.Home, file{path: interior.Home, dir: true}, bindWritable)
+	}
+
 	if h.template != nil {
 		t.addMounts(relocated(h.template.Mounts, h))
 		return t

@@ -70,7 +70,7 @@ type file struct {
 
 // survey checks the Spec's mounts, and finds the files that its sandbox needs besides.
 func survey(spec backend.Spec, install python.Install, ws python.Workspace, template *fork.Layout) (host, error) {
-	h := host{python: install, template: template, isDir: map[string]bool{}}
+	h := host{python: install, template: template, isDir: map[string]bool{spec.Home: true}}
 	for _, m := range spec.Mounts {
 		links, real, info := hostpath.Trace(m.Path)
 		switch {

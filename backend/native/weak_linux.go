@@ -1,6 +1,7 @@
 package native
 
 import (
+	"cmp"
 	_ "embed"
 	"errors"
 	"fmt"
@@ -55,7 +56,7 @@ func weakPlan(spec backend.Spec, h host, private string) stage.Plan {
 			steps = append(steps, l.allow(m.path, m.dir, accessAll&^accessConnect))
 		}
 	}
-	home, tmp := private+"/home", private+"/tmp"
+	home, tmp := cmp.Or(spec.Home, private+"/home"), private+"/tmp"
 	env := []string{"HOME=" + home, "TMPDIR=" + tmp, protocol.PrivateEnv + "=1"}
 	if h.terminal != "" {
 		const master = stage.FD + 1

@@ -16,7 +16,14 @@ import (
 type chooser struct {
 	settings *config.Settings
 	turn     chan struct{} // a lock that a cancelled call need not wait for
-	chosen   backend.Backend
+	chosen   choice
+}
+
+// A choice is a backend, with a line for the user if it is a second best.
+type choice struct {
+	backend.Backend
+	isNative bool
+	hint     string
 }
 
 func (c *chooser) Check(ctx context.Context, image string) (backend.Info, error) {
@@ -36,20 +43,25 @@ func (c *chooser) Start(ctx context.Context, spec backend.Spec) (backend.Process
 }
 
 func (c *chooser) backend(ctx context.Context) (backend.Backend, error) {
+	chosen, err := c.choice(ctx)
+	return chosen.Backend, err
+}
+
+func (c *chooser) choice(ctx context.Context) (choice, error) {
 	select {
 	case c.turn <- struct{}{}:
 		defer func() { <-c.turn }()
 	case <-ctx.Done():
-		return nil, ctx.Err()
+		return choice{}, ctx.Err()
 	}
-	if c.chosen == nil {
-		b, hint, err := choose(ctx, c.settings)
+	if c.chosen.Backend == nil {
+		chosen, err := choose(ctx, c.settings)
 		if err = cmp.Or(ctx.Err(), err); err != nil {
-			return nil, err
+			return choice{}, err
 		}
-		c.chosen = b
-		if hint != "" && !c.settings.NoHints {
-			note(hint)
+		c.chosen = chosen
+		if chosen.hint != "" && !c.settings.NoHints {
+			note(chosen.hint)
 		}
 	}
 	return c.chosen, nil
@@ -57,9 +69,9 @@ func (c *chooser) backend(ctx context.Context) (backend.Backend, error) {
 
 // choose prefers a container that works; then native, if that is allowed and
 // can confine; then a container whose image can be fetched.
-func choose(ctx context.Context, s *config.Settings) (b backend.Backend, hint string, err error) {
+func choose(ctx context.Context, s *config.Settings) (choice, error) {
 	if mayUseHost(s) && s.Python != "" {
-		return newBackend("native", s), "", nil // the interpreter is the host's
+		return choice{newBackend("native", s), true, ""}, nil // the interpreter is the host's
 	}
 	names := []string{"docker", "oci"}
 	if strings.HasPrefix(s.Image, "docker-archive:") {
@@ -68,7 +80,7 @@ func choose(ctx context.Context, s *config.Settings) (b backend.Backend, hint st
 	hasNative := mayUseHost(s) && runtime.GOOS == "linux"
 	var lacksImage backend.Backend
 	var failures []error
-	hint = "no container engine is ready, so the native backend is used; " +
+	hint := "no container engine is ready, so the native backend is used; " +
 		"glovebox doctor says more, and --backend native drops this line"
 	for _, name := range names {
 		b := newBackend(name, s)
@@ -82,7 +94,7 @@ func choose(ctx context.Context, s *config.Settings) (b backend.Backend, hint st
 		}
 		switch {
 		case err == nil:
-			return b, "", nil
+			return choice{Backend: b}, nil
 		case !errors.Is(err, backend.ErrNoImage):
 			failures = append(failures, fmt.Errorf("%s: %w", name, err))
 		case lacksImage == nil:
@@ -95,9 +107,9 @@ func choose(ctx context.Context, s *config.Settings) (b backend.Backend, hint st
 	}
 	switch {
 	case hasNative:
-		return newBackend("native", s), hint, nil
+		return choice{newBackend("native", s), true, hint}, nil
 	case lacksImage != nil:
-		return lacksImage, "", nil
+		return choice{Backend: lacksImage}, nil
 	}
-	return nil, "", fmt.Errorf("no container backend works here:\n%w", errors.Join(failures...))
+	return choice{}, fmt.Errorf("no container backend works here:\n%w", errors.Join(failures...))
 }

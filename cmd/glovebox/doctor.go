@@ -96,7 +96,7 @@ func diagnose(ctx context.Context, s *config.Settings) diagnosis {
 	all.Wait() // choose relies on the trials that passed
 	if s.Backend == "auto" || s.Backend == "container" {
 		d.Selected = "none"
-		if b, _, err := choose(ctx, s); err == nil {
+		if b, err := choose(ctx, s); err == nil {
 			if info, err := b.Check(ctx, s.Image); err == nil {
 				d.Selected = info.Name
 			}

@@ -54,6 +54,7 @@ func main() {
 		serveCommand(&flags),
 		changesCommand(&flags),
 		undoCommand(&flags),
+		homeCommand(&flags),
 		tokenCommand(),
 		imageCommand(&flags),
 		doctorCommand(&flags),

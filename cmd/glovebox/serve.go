@@ -70,7 +70,7 @@ func serveStdio(s *config.Settings) error {
 		return err
 	}
 	defer end()
-	session.Warm(nil)
+	go session.Warm(nil) // It waits until a backend has been chosen.
 	tellConfig(s)
 	return mcpserver.ServeStdio(ctx, mcpserver.New(session, options))
 }

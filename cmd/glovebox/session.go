@@ -14,6 +14,7 @@ func sessionConfig(s *config.Settings) (plugin.Config, error) {
 	c.Private = append(c.Private, engine.Sockets()...)
 	c.Backend = newBackend(s.Backend, s)
 	if mayUseHost(s) {
+		c.Home = apartOnHost(c.Home, c.Backend, s)
 		c.Unconfined = native.Unconfined(native.Options{Python: s.Python, StateDir: s.StateDir})
 	}
 	return c, err
@@ -49,6 +50,9 @@ func pooled(s *config.Settings, oneUser bool) (*plugin.Session, func(), error) {
 	refuseToSuspend()
 	pool := backend.NewPool(c.Backend, backend.PoolOptions{Size: s.Pool, Fork: s.Fork})
 	c.Backend, c.ShareOutputs, c.HostZone = pool, oneUser, oneUser
+	if !oneUser {
+		c.Home, c.Apart = nil, true
+	}
 	session, err := plugin.New(c)
 	if err != nil {
 		return nil, nil, err

@@ -28,6 +28,9 @@ func EscapeMount(path string) string {
 func Scratch(spec backend.Spec) (dirs, env []string) {
 	env = []string{"HOME=" + Home}
 	for _, dir := range ScratchFolders() {
+		if dir == Home && spec.Home != "" {
+			continue
+		}
 		if !slices.ContainsFunc(spec.Mounts, func(m backend.Mount) bool { return m.Path == dir }) {
 			dirs = append(dirs, dir)
 		} else if dir == "/tmp" {

@@ -219,6 +219,8 @@ type Exit struct {
 	NotFound string `cbor:",omitempty"`
 	// ReadInput says that a Python program with no input, or one of its descendants, tried to read some.
 	ReadInput bool `cbor:",omitempty"`
+	// Left names a process that the program had started in the background, and that was killed when it ended.
+	Left string `cbor:",omitempty"`
 	// Alive says that the interpreter of a Turn is ready for another, and Interrupted that a Kill ended the Turn.
 	Alive, Interrupted bool `cbor:",omitempty"`
 	// OwnPorts are localhost ports on which the program reached itself.

@@ -53,9 +53,12 @@ type Options struct {
 	Confined bool `cbor:",omitempty"`
 	// Workspace holds what earlier programs may have written.
 	Workspace string `cbor:",omitempty"`
-	// Writable lists the writable mounts in which the guest makes the program's changes. Scratch lists those that the
-	// program writes by itself.
-	Writable, Scratch []string `cbor:",omitempty"`
+	// Writable lists the writable mounts in which the guest makes the program's changes.
+	Writable []string `cbor:",omitempty"`
+	// HomeLasts says that HOME holds what earlier programs have left, and that other sandboxes may share it.
+	HomeLasts bool `cbor:",omitempty"`
+	// CargoConfig is for Cargo's file in HOME, since no variable can name its mirror.
+	CargoConfig string `cbor:",omitempty"`
 	// Writes and Connections say which of the program's calls are to stop for the guest. Writes includes Connections.
 	Writes, Connections bool `cbor:",omitempty"`
 

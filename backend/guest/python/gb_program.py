@@ -62,6 +62,9 @@ def enter(request: boot.Message) -> None:
     link.private = fields["private"]
     os.chdir(fields["workdir"])
     gb_python.set_variables(request)
+    if os.environ.get("PYTHONNOUSERSITE") == "until-request":
+        del os.environ["PYTHONNOUSERSITE"]
+        vars(sys.modules["site"])["ENABLE_USER_SITE"] = sys.prefix == sys.base_prefix
     if "TZ" in os.environ and hasattr(time, "tzset"):
         time.tzset()
     if "ahead" in fields and ("preload" in boot.settings.fields or "PYTHONPATH" in os.environ):

@@ -29,7 +29,7 @@ const staging = interior.Home + "/.mounts/"
 //   - Nothing is mounted inside /proc, or the kernel would let no fork mount its own.
 //   - As uid 0 it keeps CAP_SETFCAP, without which it could not map that uid in a new user namespace.
 type Layout struct {
-	// Spec has no limits and no Links.
+	// Spec has no limits, no Links and no Home.
 	Spec backend.Spec
 	// Mounts are to be made in place of the Spec's: they hide its paths, and stage its mounts elsewhere.
 	Mounts []links.Mount
@@ -49,14 +49,15 @@ func layOut(spec backend.Spec) (*Layout, error) {
 		return nil, errors.New("the command is not one that can be a template")
 	}
 	l := &Layout{Spec: spec}
-	l.Spec.Links, l.Spec.Limits = nil, backend.Limits{}
+	l.Spec.Links, l.Spec.Limits, l.Spec.Home = nil, backend.Limits{}, ""
 	l.Spec.Env = append(slices.Clip(spec.Env), protocol.TemplateEnv+"="+source)
 	if len(spec.Argv) == 0 {
 		l.Spec.Env = append(l.Spec.Env, protocol.SocketEnv+"=1")
 	}
 	stagedAt := map[string]string{}
 	for _, m := range links.Mounts(spec) {
-		if !filepath.IsAbs(m.Path) || hostpath.Within(m.Path, staging) {
+		isHome := m.Path == interior.Home
+		if !filepath.IsAbs(m.Path) || hostpath.Within(m.Path, staging) && !isHome {
 			return nil, errors.New("a template cannot do without " + m.Path + ", which is mounted")
 		}
 		top := m.Path
@@ -67,8 +68,10 @@ func layOut(spec backend.Spec) (*Layout, error) {
 			top = m.Path
 			stagedAt[top] = staging + strconv.Itoa(len(stagedAt))
 			l.outermost = append(l.outermost, stagedMount{hexString(stagedAt[top]), hexString(top)})
-			cover := backend.Mount{Path: top, Access: backend.Hidden}
-			l.Mounts = append(l.Mounts, links.Mount{Mount: cover, Source: m.Source})
+			if !isHome { // The template has an empty one of its own there.
+				cover := backend.Mount{Path: top, Access: backend.Hidden}
+				l.Mounts = append(l.Mounts, links.Mount{Mount: cover, Source: m.Source})
+			}
 		}
 		m.Path = stagedAt[top] + strings.TrimPrefix(m.Path, top)
 		l.Mounts = append(l.Mounts, m)

@@ -33,10 +33,13 @@ type Mount struct {
 	Source string
 }
 
-// Mounts returns the Spec's mounts, followed by those that stand in for its Links
-// where no symbolic link can be made. A folder comes before everything in it.
+// Mounts returns the Spec's Home and its mounts, followed by those that stand in for its
+// Links where no symbolic link can be made. A folder comes before everything in it.
 func Mounts(spec backend.Spec) []Mount {
 	var all []Mount
+	if spec.Home != "" {
+		all = append(all, Mount{backend.Mount{Path: interior.Home, Access: backend.ReadWrite}, spec.Home})
+	}
 	for _, m := range spec.Mounts {
 		all = append(all, Mount{m, m.Source()})
 	}

@@ -118,7 +118,7 @@ func (c *Client) do(ctx context.Context, args Args, faults *arguments.Faults, op
 		if err := c.sign(req.secret, req.method, req.target, req.header, observe); err != nil {
 			return nil, err
 		}
-		ctx = gate.WithJobs(ctx, nil) // A job that took the port of the secret's host would be sent the secret.
+		ctx = gate.WithRuns(ctx, nil) // A run that took the port of the secret's host would be sent the secret.
 	}
 	if req.saveTo == "" {
 		return c.exchange(ctx, req, nil, observe)

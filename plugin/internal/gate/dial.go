@@ -25,8 +25,8 @@ const (
 
 // connect opens a byte stream to the route's destination.
 func (g *Gate) connect(ctx context.Context, r *route) (net.Conn, error) {
-	if r.job != nil {
-		return r.job, nil
+	if r.open != nil {
+		return r.open, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, connectTime)
 	defer cancel()

@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"github.com/glovebox-sh/glovebox/internal/inert"
+	"github.com/glovebox-sh/glovebox/plugin/internal/hint"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
@@ -34,6 +35,8 @@ type Config struct {
 	Secrets Secrets
 	// CAPEM holds certificates to trust beside the system's.
 	CAPEM []byte
+	// Listed mends the advice in refusals.
+	Listed hint.Listed
 
 	// These stand in for the system in tests; nil means the real thing. Dial
 	// is given a checked address, or the host of an upstream proxy.
@@ -119,16 +122,17 @@ type route struct {
 	to       policy.Endpoint
 	addrs    []netip.Addr // the checked addresses, unless there is an upstream
 	upstream *url.URL
-	job      net.Conn // an open connection, if one of the caller's jobs listens there
+	open     net.Conn // a connection that dialRun has made
 }
 
 // route decides whether to may be reached, and tells observe.
 func (g *Gate) route(ctx context.Context, scheme string, to policy.Endpoint, observe func(Decision)) (*route, error) {
-	r := &route{to: to, job: g.dialJob(ctx, to)}
-	if r.job != nil {
-		return r, g.tell(observe, to.String(), policy.Verdict{Allowed: true, Reason: "the caller's job listens there"})
+	r := &route{to: to}
+	var verdict policy.Verdict
+	if r.open, verdict = g.dialRun(ctx, to); verdict.Reason != "" {
+		return r, g.tell(observe, to.String(), verdict)
 	}
-	verdict := g.config.Network.CheckHost(to)
+	verdict = g.config.Network.CheckHost(to)
 	var err error
 	if verdict.Allowed {
 		if r.upstream, err = g.upstream(scheme, to); r.upstream != nil {
@@ -151,6 +155,7 @@ func (g *Gate) tell(observe func(Decision), target string, verdict policy.Verdic
 	if !verdict.Allowed && g.config.WhyClosed != "" {
 		verdict.Reason = g.config.WhyClosed
 	}
+	verdict.Reason = g.config.Listed.Mend(verdict.Reason)
 	if observe != nil {
 		observe(Decision{Target: target, Allowed: verdict.Allowed, Reason: verdict.Reason})
 	}

@@ -46,7 +46,7 @@ func (g *Gate) forwardSigned(conn Conn, req *http.Request, to policy.Endpoint, o
 	}
 	fitForForwarding(conn, req)
 	// A job that took the port of the secret's host would be sent the secret.
-	req = req.Clone(WithJobs(req.Context(), nil))
+	req = req.Clone(WithRuns(req.Context(), nil))
 	send := func(req *http.Request) (*http.Response, error) {
 		r, err := g.route(req.Context(), "https", to, observe)
 		if err != nil {

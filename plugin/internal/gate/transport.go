@@ -58,8 +58,8 @@ func (g *Gate) send(req *http.Request, r *route) (*http.Response, error) {
 	// The server and any upstream proxy hear only the host that was judged.
 	req.URL.Host = strings.TrimSuffix(r.to.String(), ":"+defaultPort(req.URL.Scheme))
 	req.Host, req.URL.User = "", nil
-	if r.job != nil {
-		return g.sendToJob(req, r)
+	if r.open != nil {
+		return g.sendOnOpen(req, r)
 	}
 	resp, err := g.transport.RoundTrip(req)
 	if err == nil && resp.StatusCode == http.StatusProxyAuthRequired && req.URL.Scheme == "http" && r.forwarded() {

@@ -24,3 +24,14 @@ func (l Listed) Mend(text string) string {
 		return match
 	})
 }
+
+// MendError is Mend for an error's text. What the error wraps stays as it is.
+func (l Listed) MendError(err error) error { return mended{l.Mend(err.Error()), err} }
+
+type mended struct {
+	text  string
+	cause error
+}
+
+func (m mended) Error() string { return m.text }
+func (m mended) Unwrap() error { return m.cause }

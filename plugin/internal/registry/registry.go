@@ -154,7 +154,11 @@ func (r Resolver) environment() (env []string) {
 		name, value, _ := strings.Cut(entry, "=")
 		paths := filepath.SplitList(value)
 		if strings.EqualFold(name, "PATH") {
-			paths = slices.DeleteFunc(paths, func(dir string) bool { return !filepath.IsAbs(dir) || r.writable(dir) })
+			paths = slices.DeleteFunc(paths, func(dir string) bool {
+				// A project's own programs may be those of a workspace that only a later call names.
+				ofProject := strings.Contains(dir, "node_modules") || strings.Contains(dir, ".venv")
+				return !filepath.IsAbs(dir) || ofProject || r.writable(dir)
+			})
 			env = append(env, "PATH="+strings.Join(paths, string(filepath.ListSeparator)))
 		} else if !slices.ContainsFunc(r.Writable, func(dir string) bool { return strings.Contains(value, dir) }) &&
 			!slices.ContainsFunc(paths, func(path string) bool { return filepath.IsAbs(path) && r.writable(path) }) {

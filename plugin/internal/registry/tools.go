@@ -165,6 +165,6 @@ func parseCargo(output string, s *setting) error {
 		return errors.New("its crates come from a folder, so show that with --read")
 	}
 	text, err := toml.Marshal(config)
-	s.CargoConfig = string(text)
+	s.CargoConfig = string(text) + "\n" // It is never empty, so that it takes the place of an earlier mirror.
 	return err
 }

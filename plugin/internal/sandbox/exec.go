@@ -35,9 +35,8 @@ type Program struct {
 	// Timeout and MaxOutput, in bytes of both streams, end the program. Zero means never.
 	Timeout   time.Duration
 	MaxOutput int64
-	// The program can reach the ports of Owner's jobs. If IsJob is set, its own are among those.
-	Owner string
-	IsJob bool
+	// RunID is how other runs that reach its ports know it.
+	RunID string
 	// Observe hears each of the gate's decisions.
 	Observe func(gate.Decision)
 	// Tracker, if set, follows the program's writes. Exec finishes it.
@@ -118,6 +117,7 @@ func (s *Sandbox) Exec(ctx context.Context, program Program) (Exit, error) {
 	}
 	exit := Exit{Exit: account, Duration: time.Since(began), cause: context.Cause(ctx), refused: refused}
 	exit.unreached = s.unreached.Swap(nil)
+	s.noteReached(&exit)
 	exit.Printed = meter.written > 0
 	denied, notes := s.protected()
 	if program.Tracker != nil {

@@ -48,6 +48,12 @@ func (s *Sandbox) Explain(exit Exit) result.Ending {
 	if end.TimedOut && exit.Stack != "" {
 		end.Notes = append(end.Notes, "at the timeout: "+exit.Stack)
 	}
+	for i, denial := range end.Denials {
+		end.Denials[i].Reason = s.launcher.config.Listed.Mend(denial.Reason)
+	}
+	for i, note := range end.Notes {
+		end.Notes[i] = s.launcher.config.Listed.Mend(note)
+	}
 	return end
 }
 
@@ -95,6 +101,11 @@ func (s *Sandbox) advice(exit Exit, hostsDenied bool) (notes []string) {
 	if path := s.hiddenAmong(exit.Complaints); path != "" {
 		notes = append(notes, "sandbox: "+inert.Line(path)+" cannot be opened, because the operator hid it (--hide); "+
 			"if git tracks it, git update-index --skip-worktree has git pass over it")
+	}
+	if exit.Left != "" && !exit.Stopped {
+		notes = append(notes, fmt.Sprintf("a background process (%s) was ended with the program; to keep a server "+
+			"running, start it without & as a job (run_in_background), or in a glovebox exec of its own",
+			inert.LineOf(exit.Left, 50)))
 	}
 	if exit.NotFound != "" {
 		notes = append(notes, fmt.Sprintf("%s was not found; %s", inert.LineOf(exit.NotFound, 100), s.howToGet(exit)))

@@ -1,12 +1,14 @@
 package sandbox
 
 import (
-	"net"
+	"context"
 	"sync"
 	"sync/atomic"
 
 	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/plugin/internal/gate"
+	"github.com/glovebox-sh/glovebox/plugin/internal/hint"
+	"github.com/glovebox-sh/glovebox/plugin/internal/ports"
 	"github.com/glovebox-sh/glovebox/plugin/internal/workspace"
 	"github.com/glovebox-sh/glovebox/policy"
 )
@@ -24,6 +26,19 @@ type Config struct {
 	CA                  []byte
 	Secrets             gate.Secrets
 	Publish             map[uint16]uint16
+	// SecretNames are those of the Secrets.
+	SecretNames []string
+	// Env has more variables for confined programs. The policy's override them.
+	Env []string
+	// CargoConfig is that of [protocol.Options].
+	CargoConfig string
+	// Home returns the folder that is HOME in a sandbox for view, or "" for an empty one.
+	Home func(ctx context.Context, view workspace.View) (string, error)
+	// Runs knows the runs that may listen. With Apart set, they do not reach each other.
+	Runs  *ports.Registry
+	Apart bool
+	// Listed mends the advice in results.
+	Listed hint.Listed
 	// Prepare makes the files and folders of glovebox's own that a confined sandbox mounts or hides.
 	Prepare func() error
 }
@@ -32,8 +47,6 @@ type Config struct {
 type Launcher struct {
 	config Config
 	gate   *gate.Gate
-	// servers is nil in a Launcher that is sealed.
-	servers *servers
 	*shared
 }
 
@@ -49,6 +62,11 @@ type shared struct {
 	// toldOfSpelling is set once a result has said that letter case is ignored, which stays so for the session.
 	toldOfSpelling atomic.Bool
 
+	// life ends with Close. published holds the workspaces whose ports have been published.
+	life      context.Context
+	end       context.CancelFunc
+	published sync.Map
+
 	closing      sync.WaitGroup
 	closingSlots chan struct{}
 }
@@ -57,6 +75,7 @@ type shared struct {
 func NewLauncher(config Config) *Launcher {
 	forPrograms := gate.Config{
 		Network: Network(config.Policy), CAPEM: config.CA, Programs: true, Secrets: config.Secrets,
+		Listed: config.Listed,
 	}
 	if config.Policy.NoProgramNetwork {
 		forPrograms.WhyClosed = "programs have no network under --program-net=false; the rules serve http_request alone"
@@ -65,12 +84,9 @@ func NewLauncher(config Config) *Launcher {
 		Network: policy.Network{Public: policy.PublicNone}, Programs: true,
 		WhyClosed: "this sandbox has no network, whatever the rules allow",
 	}
-	return &Launcher{
-		config:  config,
-		gate:    gate.New(forPrograms),
-		servers: &servers{published: map[uint16]net.Listener{}},
-		shared:  &shared{closedGate: gate.New(closed), closingSlots: make(chan struct{}, maxClosing)},
-	}
+	common := &shared{closedGate: gate.New(closed), closingSlots: make(chan struct{}, maxClosing)}
+	common.life, common.end = context.WithCancel(context.Background())
+	return &Launcher{config: config, gate: gate.New(forPrograms), shared: common}
 }
 
 // Sealed returns a Launcher whose sandboxes reach no host and keep UTC. Unless memory is zero it is their limit, if
@@ -78,6 +94,7 @@ func NewLauncher(config Config) *Launcher {
 func (l *Launcher) Sealed(memory int64) *Launcher {
 	config := l.config
 	config.Policy.NoProgramNetwork, config.HostZone, config.Publish = true, false, nil
+	config.Env, config.CargoConfig, config.Home, config.Runs = nil, "", nil, nil
 	if ceiling, _ := config.Policy.Limits(); memory > 0 {
 		config.Policy.Memory = min(memory, ceiling)
 	}
@@ -87,14 +104,14 @@ func (l *Launcher) Sealed(memory int64) *Launcher {
 // Close waits until every sandbox that was released is gone.
 func (l *Launcher) Close() {
 	l.closing.Wait()
-	l.servers.close()
+	l.end()
 	l.gate.Close()
 }
 
 // Warm has a pooled backend start spares for view, and returns at once. The first call will report what is wrong.
 func (l *Launcher) Warm(view workspace.View) {
 	if pool, pooled := l.config.Backend.(backend.Pooled); pooled && view.Confined() {
-		if view, spec, options, err := l.plan(view, view.MountsWereNeeded()); err == nil {
+		if view, spec, options, err := l.plan(l.life, view, view.MountsWereNeeded()); err == nil {
 			options.Python = true
 			pool.Warm(l.guestSpec(view, spec, options))
 		}

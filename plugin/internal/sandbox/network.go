@@ -6,45 +6,48 @@ import (
 
 	"github.com/glovebox-sh/glovebox/backend/guest/client"
 	"github.com/glovebox-sh/glovebox/plugin/internal/gate"
+	"github.com/glovebox-sh/glovebox/plugin/internal/ports"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
 // A network is a sandbox's way to the gate.
 type network struct {
 	*Sandbox
-	// jobs are those that the program may reach. It is nil if it may reach none.
-	jobs *callerJobs
+	// run is set if the program may reach other runs.
+	run *ports.Run
 }
 
 // connect gives a request its network.
 func (s *Sandbox) connect(program Program, request *client.Program) {
 	n := &network{Sandbox: s}
 	request.Proxy = func(ctx context.Context, conn *client.Conn) {
-		n.launcher.gate.ServeProxy(n.jobs.within(ctx), conn, n.decisions.observe)
+		n.launcher.gate.ServeProxy(n.withRuns(ctx), conn, n.decisions.observe)
 	}
 	if !s.hasOwnLoopback() {
-		return // Its localhost is the host's, if it has one, so it must not be offered to others as a job's.
+		return // Its localhost is the host's, if it has one, so it must not be offered to others as a run's.
 	}
 	request.Network = n
-	if servers := s.launcher.servers; servers != nil {
-		self := &server{owner: program.Owner, isJob: program.IsJob}
-		n.jobs = &callerJobs{servers: servers, owner: program.Owner, except: self}
-		if s.server == nil {
-			self.Sandbox, s.server = s.Sandbox, self
+	if l := s.launcher; l.config.Runs != nil && s.View.Root != "" {
+		if s.run == nil { // An interpreter keeps the id of its first turn.
+			s.run = new(l.runIn(s.View, program.RunID))
+		}
+		l.publish(s.View.Root)
+		if !l.config.Apart {
+			n.run = s.run
 		}
 	}
 }
 
 // offer lets others reach the servers of a program that has started, until withdraw.
 func (s *Sandbox) offer() {
-	if s.server != nil {
-		s.launcher.servers.add(s.server)
+	if s.run != nil && s.unlist.Load() == nil {
+		s.unlist.Store(new(s.launcher.config.Runs.Add(*s.run, server{s.Sandbox})))
 	}
 }
 
 func (s *Sandbox) withdraw() {
-	if s.server != nil {
-		s.launcher.servers.remove(s.server)
+	if unlist := s.unlist.Swap(nil); unlist != nil {
+		(*unlist)()
 	}
 }
 
@@ -60,7 +63,7 @@ func (n *network) Resolve(ctx context.Context, name string, lookUp bool) []uint1
 
 func (n *network) Connect(ctx context.Context, conn *client.Conn, host, port string) {
 	if to, err := policy.ParseEndpoint(host, port); err == nil {
-		n.noteFailure(ctx, n.launcher.gate.ServeDirect(n.jobs.within(ctx), conn, to, n.decisions.observe))
+		n.noteFailure(ctx, n.launcher.gate.ServeDirect(n.withRuns(ctx), conn, to, n.decisions.observe))
 	}
 }
 
@@ -71,7 +74,9 @@ func (n *network) Unroutable(host, port string) {
 }
 
 func (n *network) LocalPorts(ctx context.Context) (ports []uint16, wanted bool) {
-	ports = n.jobs.ports(ctx)
+	if n.run != nil {
+		ports = n.launcher.config.Runs.Ports(ctx, *n.run)
+	}
 	if n.launcher.closed() {
 		return ports, len(ports) > 0
 	}

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"log/slog"
 	"os"
+	"sync"
 	"sync/atomic"
 
 	"github.com/glovebox-sh/glovebox/backend"
@@ -16,6 +17,7 @@ import (
 	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
 	"github.com/glovebox-sh/glovebox/internal/hostpath"
 	"github.com/glovebox-sh/glovebox/plugin/internal/gate"
+	"github.com/glovebox-sh/glovebox/plugin/internal/ports"
 	"github.com/glovebox-sh/glovebox/plugin/internal/workspace"
 	"github.com/glovebox-sh/glovebox/policy"
 )
@@ -36,12 +38,15 @@ type Sandbox struct {
 	options protocol.Options
 	// unreached waits here for the Exit of the run that is under way.
 	unreached atomic.Pointer[gate.Error]
+	// reached has the other runs that it has connected to, by port, in the same way.
+	reached sync.Map
 	// wrapped says that the host application confines it, since glovebox cannot.
 	wrapped    bool
 	protection protection
 	decisions  decisionRelay
-	// server is set once a program that others may reach has started.
-	server *server
+	// run is how other runs know its programs, if they may. unlist is set while they can reach it.
+	run    *ports.Run
+	unlist atomic.Pointer[func()]
 }
 
 // A Wrapper puts a command inside a host application's own sandbox.
@@ -66,7 +71,7 @@ func (l *Launcher) Open(
 func (l *Launcher) open(
 	ctx context.Context, view workspace.View, byMounts bool, wrap Wrapper, python *protocol.Environment,
 ) (*Sandbox, error) {
-	view, spec, options, err := l.plan(view, byMounts)
+	view, spec, options, err := l.plan(ctx, view, byMounts)
 	if err != nil {
 		return nil, err
 	}
@@ -92,9 +97,6 @@ func (l *Launcher) open(
 	s.Enforcement, err = s.assess()
 	if err == nil && python != nil {
 		err = s.FindPython(ctx)
-	}
-	if err == nil && view.Confined() && len(l.config.Publish) > 0 {
-		err = l.servers.publish(l.config.Publish)
 	}
 	if err != nil {
 		s.Release()
@@ -138,7 +140,7 @@ func (s *Sandbox) OpenHelper(
 	if spec.Limits.Memory > 0 {
 		spec.Limits.Memory, spec.Limits.Pids = max(spec.Limits.Memory, floor.Memory), max(spec.Limits.Pids, floor.Pids)
 	}
-	spec.Mounts, spec.Links = mounts, nil
+	spec.Mounts, spec.Links, spec.Home = mounts, nil, ""
 	helper, err := client.Open(ctx, b, client.Spec(spec, protocol.Options{Confined: true, Python: true}, nil), true)
 	if err != nil {
 		return nil, err

@@ -2,147 +2,117 @@ package sandbox
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"net"
 	"slices"
-	"sync"
-	"time"
 
 	"github.com/glovebox-sh/glovebox/backend/guest/client"
-	"github.com/glovebox-sh/glovebox/internal/splice"
 	"github.com/glovebox-sh/glovebox/plugin/internal/gate"
-	"github.com/glovebox-sh/glovebox/plugin/internal/refusal"
+	"github.com/glovebox-sh/glovebox/plugin/internal/ports"
+	"github.com/glovebox-sh/glovebox/plugin/internal/workspace"
+	"github.com/glovebox-sh/glovebox/policy"
 )
 
-// A server is a running program, which may be listening.
-type server struct {
-	*client.Sandbox
-	owner string
-	isJob bool
-}
+// A server is a running program, as other runs see it.
+type server struct{ *client.Sandbox }
 
-// servers knows a session's running programs, and leads connections to them.
-type servers struct {
-	mu      sync.Mutex
-	running []*server
-	// published holds a listener for each port of the host that is open.
-	published map[uint16]net.Listener
-	serving   sync.WaitGroup
-}
-
-func (all *servers) add(s *server) {
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	if !slices.Contains(all.running, s) {
-		all.running = append(all.running, s)
-	}
-}
-
-func (all *servers) remove(s *server) {
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	all.running = slices.DeleteFunc(all.running, func(other *server) bool { return other == s })
-}
-
-// matching returns the programs for which chosen holds, the newest first.
-func (all *servers) matching(chosen func(*server) bool) (found []*server) {
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	for _, s := range slices.Backward(all.running) {
-		if chosen(s) {
-			found = append(found, s)
-		}
-	}
-	return found
-}
-
-// dial connects to the first of the programs that listens on port. It returns nil if none does.
-func dial(ctx context.Context, programs []*server, port uint16) gate.Conn {
-	for _, s := range programs {
-		if conn, err := s.Dial(ctx, port); err == nil {
-			return conn
-		}
+func (s server) Dial(ctx context.Context, port uint16) gate.Conn {
+	if conn, err := s.Sandbox.Dial(ctx, port); err == nil {
+		return conn
 	}
 	return nil
 }
 
-// callerJobs are one owner's jobs. A nil one has none.
-type callerJobs struct {
-	servers *servers
-	owner   string
-	except  *server
-}
-
-func (j *callerJobs) list() []*server {
-	if j == nil {
-		return nil
-	}
-	return j.servers.matching(func(s *server) bool { return s.isJob && s.owner == j.owner && s != j.except })
-}
-
-// within returns a context in which the gate leads localhost to these jobs, and to no others.
-func (j *callerJobs) within(ctx context.Context) context.Context {
-	return gate.WithJobs(ctx, func(ctx context.Context, port uint16) gate.Conn { return dial(ctx, j.list(), port) })
-}
-
-func (j *callerJobs) ports(ctx context.Context) (ports []uint16) {
-	for _, job := range j.list() {
-		ports = append(ports, job.Ports(ctx)...)
-	}
-	return ports
-}
-
-// WithJobs returns a context in which a gate leads localhost to the owner's jobs, where one listens.
-func (l *Launcher) WithJobs(ctx context.Context, owner string) context.Context {
-	return (&callerJobs{servers: l.servers, owner: owner}).within(ctx)
-}
-
-// publish opens those of the ports that are not open yet. A session that runs no program takes none.
-func (all *servers) publish(ports map[uint16]uint16) error {
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	for host, inside := range ports {
-		if all.published[host] != nil {
-			continue
+// runIn describes a run in view, with all that it may do beyond its mode.
+func (l *Launcher) runIn(view workspace.View, id string) ports.Run {
+	reach := ports.Reach{Mode: view.Mode}
+	grant := func(flag string, value any) { reach.Grants = append(reach.Grants, fmt.Sprint(flag, " ", value)) }
+	files, network := view.Files(), Network(l.config.Policy).ForPrograms()
+	for _, path := range slices.Concat(files.Read, files.Write) {
+		if path != view.Root && !view.IsOwn(path) {
+			grant("--read", path)
 		}
-		listener, err := net.Listen("tcp", fmt.Sprintf("127.0.0.1:%d", host))
+	}
+	for _, path := range files.Write {
+		if files.Mode == policy.WorkspaceWrite {
+			grant("--write", path)
+		}
+	}
+	for _, rule := range network.Allow {
+		grant("--allow-net", rule)
+	}
+	if network.Public == policy.PublicAll {
+		grant("--public-net", network.Public)
+	}
+	for _, name := range l.config.SecretNames {
+		grant("the secret", name)
+	}
+	for _, path := range files.Hidden {
+		reach.Limits = append(reach.Limits, "--hide "+path)
+	}
+	for _, rule := range network.Deny {
+		reach.Limits = append(reach.Limits, "--deny-net "+rule.String())
+	}
+	return ports.Run{ID: id, Workspace: view.Root, Reach: reach}
+}
+
+// WithRuns returns a context in which a gate leads localhost to the runs that a program could reach. view is called
+// only for a connection to localhost.
+func (l *Launcher) WithRuns(ctx context.Context, view func() (workspace.View, error)) context.Context {
+	if l.config.Apart {
+		return ctx
+	}
+	return gate.WithRuns(ctx, func(ctx context.Context, port uint16) (*gate.Run, error) {
+		v, err := view()
 		if err != nil {
-			return refusal.Unavailable.Errorf("--publish cannot open localhost:%d (%v); "+
-				"free it, or choose another with --publish HOSTPORT:%d", host, errors.Unwrap(err), inside)
+			return nil, nil //nolint:nilerr,nilnil // With no workspace there are no runs, and the rules decide.
 		}
-		all.published[host] = listener
-		all.serving.Go(func() { all.serve(listener, inside) })
-	}
-	return nil
+		return l.find(ctx, l.runIn(v, ""), port, func(string) {})
+	})
 }
 
-// serve leads each connection to a program that listens on port, or closes it, until the listener is closed.
-func (all *servers) serve(listener net.Listener, port uint16) {
-	ctx, cancel := context.WithCancel(context.Background())
-	defer cancel()
-	for {
-		visitor, err := listener.Accept()
-		if errors.Is(err, net.ErrClosed) {
-			return
-		} else if err != nil {
-			time.Sleep(100 * time.Millisecond) // We are out of descriptors for the moment.
-			continue
-		}
-		all.serving.Go(func() {
-			defer visitor.Close()
-			if program := dial(ctx, all.matching(func(*server) bool { return true }), port); program != nil {
-				splice.Join(ctx, visitor, visitor, program)
-			}
-		})
+func (n *network) withRuns(ctx context.Context) context.Context {
+	if n.run == nil {
+		return ctx
 	}
+	return gate.WithRuns(ctx, func(ctx context.Context, port uint16) (*gate.Run, error) {
+		return n.launcher.find(ctx, *n.run, port, func(id string) { n.reached.Store(port, id) })
+	})
 }
 
-func (all *servers) close() {
-	all.mu.Lock()
-	for _, listener := range all.published {
-		_ = listener.Close()
+// find is a [gate.Runs] for caller. reached is told the id of a run that has taken a connection.
+func (l *Launcher) find(ctx context.Context, caller ports.Run, port uint16, reached func(string)) (*gate.Run, error) {
+	found, err := l.config.Runs.Find(ctx, caller, port)
+	if found == nil {
+		return nil, err
 	}
-	all.mu.Unlock()
-	all.serving.Wait()
+	return &gate.Run{ID: found.ID, Dial: func() gate.Conn {
+		conn := found.Dial(ctx, port)
+		if conn != nil {
+			reached(found.ID)
+		}
+		return conn
+	}}, nil
+}
+
+// noteReached names the runs that the program has reached. That it was refused while it waited for one to listen is no
+// denial, as it is none for a server of its own.
+func (s *Sandbox) noteReached(exit *Exit) {
+	const most = 5
+	var notes []string
+	for port, id := range s.reached.Range {
+		notes = append(notes, fmt.Sprintf("sandbox: localhost:%d was run %s", port, id))
+		exit.OwnPorts = append(exit.OwnPorts, port.(uint16))
+	}
+	s.reached.Clear()
+	slices.Sort(notes)
+	exit.Notes = append(exit.Notes, notes[:min(len(notes), most)]...)
+}
+
+// publish opens the operator's ports for a workspace, when its first program runs.
+func (l *Launcher) publish(workspace string) {
+	if _, done := l.published.LoadOrStore(workspace, true); !done {
+		for host, inside := range l.config.Publish {
+			l.config.Runs.Publish(l.life, workspace, host, inside)
+		}
+	}
 }

@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"math"
 	"os"
@@ -19,7 +20,7 @@ import (
 // plan makes what a sandbox for view mounts, and describes that sandbox and its guest. Nothing in them depends on the
 // program, so that it can be started ahead.
 func (l *Launcher) plan(
-	view workspace.View, byMounts bool,
+	ctx context.Context, view workspace.View, byMounts bool,
 ) (_ workspace.View, spec backend.Spec, options protocol.Options, err error) {
 	p := l.config.Policy
 	spec = backend.Spec{
@@ -35,6 +36,12 @@ func (l *Launcher) plan(
 	if err := l.config.Prepare(); err != nil {
 		return view, spec, options, err
 	}
+	if l.config.Home != nil {
+		if spec.Home, err = l.config.Home(ctx, view); err != nil {
+			return view, spec, options, err
+		}
+	}
+	options.HomeLasts, options.CargoConfig = spec.Home != "", l.config.CargoConfig
 	if view, err = view.Prepared(byMounts); err != nil {
 		return view, spec, options, err
 	}
@@ -85,7 +92,7 @@ func (l *Launcher) programEnv(view workspace.View, limits backend.Limits) []stri
 	if !view.Confined() {
 		return l.config.Policy.Env
 	}
-	// HOME is thrown away, so pip's guard against spoiling a system has nothing to guard.
+	// pip can write only to HOME, so its guard against spoiling a system has nothing to guard.
 	pip := []string{"PIP_BREAK_SYSTEM_PACKAGES=1", "PIP_DISABLE_PIP_VERSION_CHECK=1", "PIP_ROOT_USER_ACTION=ignore"}
 	// Under uid 0, tar would try to give files away, which no program here may, and would fail.
 	tar := []string{"TAR_OPTIONS=--no-same-owner"}
@@ -93,7 +100,10 @@ func (l *Launcher) programEnv(view workspace.View, limits backend.Limits) []stri
 	if limits.CPUs > 0 {
 		cpus = []string{fmt.Sprint("PYTHON_CPU_COUNT=", math.Ceil(limits.CPUs))}
 	}
-	return environ.Merge(cpus, pip, tar, threadEnv(limits, runtime.NumCPU()), view.GitEnv(), l.config.Policy.Env)
+	// npm's own prefix is read-only. Gradle's daemon would end with its run, and until then be found by others.
+	builds := []string{"npm_config_prefix=${HOME}/.local", "GRADLE_OPTS=-Dorg.gradle.daemon=false"}
+	return environ.Merge(cpus, pip, tar, builds, threadEnv(limits, runtime.NumCPU()), view.GitEnv(), l.config.Env,
+		l.config.Policy.Env)
 }
 
 // threadEnv sizes numeric libraries' thread pools, which count the host's cores.

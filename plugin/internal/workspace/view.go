@@ -167,6 +167,9 @@ func (v View) Granted(path string) bool {
 	return policy.Files{Read: v.files.Read, Write: v.files.Write}.CheckRead(path).Allowed
 }
 
+// IsOwn reports whether path lies in glovebox's state folder.
+func (v View) IsOwn(path string) bool { return hostpath.Within(v.workspace.StateDir, path) }
+
 // GitEnv returns the variables that git needs inside the sandbox.
 func (v View) GitEnv() []string {
 	if v.gitFiles == "" {

@@ -31,6 +31,9 @@ type Config struct {
 	Writable []string
 	// Scratch are the folders in which the program may do as it likes.
 	Scratch []string
+	// Shared, if it is set, is one of those that other sandboxes have too, and is free of links. The sockets that they
+	// serve there, as build daemons do, are out of reach.
+	Shared string
 	// Sockets are the Unix sockets that the program may connect to, besides its own and any that Writable names.
 	Sockets []string
 	// Mounts says that the sandbox has mounts of its own, so that the terminals in /dev/pts are not the host's.

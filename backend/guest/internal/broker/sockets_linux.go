@@ -41,7 +41,7 @@ func (r *request) bind(fd int, address uint64, size int) error {
 		return unix.ENOENT
 	}
 	change := protocol.Change{Op: protocol.Create, Path: p.path, Mode: unix.S_IFSOCK | 0o777}
-	return r.makeEntry(p, change, false, func() error {
+	return r.makeEntry(p, change, r.isShared(p), func() error {
 		bind := func(socket int) error { return r.bindAt(socket, p, text) }
 		socket, err := r.takeSocket(fd)
 		substituted := err != nil
@@ -160,12 +160,17 @@ func (r *request) connect(fd int, address uint64, size int) error {
 		return r.substitute(fd, func(socket int) error {
 			return unix.Connect(socket, &unix.SockaddrUnix{Name: ownLink(name)})
 		})
-	case own, slices.Contains(r.config.Sockets, p.path), r.zoneOf(p.path) == scratch && !r.isReadOnly(p):
+	case own, slices.Contains(r.config.Sockets, p.path),
+		r.zoneOf(p.path) == scratch && !r.isReadOnly(p) && !r.isShared(p):
 		return errContinue
 	case r.isLeftOver(p):
 		return unix.ECONNREFUSED
 	}
 	return r.refuse(p.path, unix.EACCES)
+}
+
+func (r *request) isShared(p *place) bool {
+	return r.config.Shared != "" && within(p.path, r.config.Shared)
 }
 
 // isLeftOver reports whether nobody serves a socket any more, which a server checks before it replaces one. The test

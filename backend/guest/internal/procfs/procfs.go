@@ -52,6 +52,21 @@ func Descendants() (found []Process) {
 	return found
 }
 
+// InBackground names a descendant that was put in the background, or returns "". A shell gives such a one /dev/null as
+// its input, or is about to. A tool's own helper has a pipe, and would have ended by itself.
+func InBackground() string {
+	for _, p := range Descendants() {
+		name, command := strings.TrimSpace(read(p.Pid, "comm")), read(p.Pid, "cmdline")
+		input, _ := os.Readlink("/proc/" + strconv.Itoa(p.Pid) + "/fd/0")
+		isShell := slices.Contains([]string{"sh", "bash", "dash", "zsh"}, name)
+		// One that is exiting has no command, and go starts a daily report in the background.
+		if (input == os.DevNull || isShell) && command != "" && !strings.Contains(command, "** telemetry **") {
+			return name
+		}
+	}
+	return ""
+}
+
 // Memory returns the bytes that a process has in memory, with each shared page divided among its sharers.
 func (p Process) Memory() (bytes int64) {
 	sizes := read(p.Pid, "smaps_rollup")

@@ -24,6 +24,8 @@ type Tracer struct {
 	Status unix.WaitStatus
 	// LargestProcess is the most memory that any one process had, in bytes.
 	LargestProcess int64
+	// Left names a background process that outlived the program.
+	Left string
 
 	thread   int
 	requests chan *trap.Call
@@ -66,6 +68,9 @@ func (t *Tracer) reap(program int) {
 		case err != nil:
 			return
 		case pid == 0:
+			if t.Left == "" {
+				t.Left = procfs.InBackground()
+			}
 			killAll()
 			flags = 0
 			continue

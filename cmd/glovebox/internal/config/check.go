@@ -42,8 +42,13 @@ func (s *Settings) check(c *complaints) {
 	c.add("mode", parses(policy.ParseMode, s.Mode))
 	c.add("max_mode", parses(policy.ParseMode, s.MaxMode))
 	c.add("public_net", parses(policy.ParsePublic, s.PublicNet))
-	for _, rule := range s.AllowNet {
+	allowed, registries := s.allowed()
+	for _, rule := range allowed {
 		c.add("allow_net", parses(policy.ParseRule, rule))
+	}
+	for _, name := range registries {
+		c.addIf(!slices.Contains(plugin.RegistryNames(), name), "allow_net",
+			"%.40q names no registry; use %s", name, strings.Join(plugin.RegistryNames(), ", "))
 	}
 	for _, rule := range s.DenyNet {
 		c.add("deny_net", parses(policy.ParseRule, rule))

@@ -12,7 +12,7 @@ const (
 	runners  = "python exec agent batch grade serve"
 	starters = runners + " doctor"
 	callers  = runners + " http"
-	everyone = starters + " http pull prune changes undo"
+	everyone = starters + " http pull prune changes undo home"
 )
 
 // Flags holds what was given on the command line.
@@ -36,14 +36,14 @@ func (fl *Flags) Register(to *pflag.FlagSet) {
 	s := &fl.given
 	defer fl.addGroupsFrom(len(fl.groups), to)
 
-	f := fl.group("Where programs run", starters+" pull")
+	f := fl.group("Where programs run", starters+" pull home")
 	f.StringVar(&s.Backend, "backend", "auto", "`NAME`: auto, container, native, docker, oci or kubernetes")
-	f = fl.group("Where programs run", starters)
+	f = fl.group("Where programs run", starters+" home")
 	f.StringVar(&s.Image, "image", "", "any container `IMAGE` with python3 (default: the one that 'image build' makes)")
 	f.StringVar(&s.Runtime, "runtime", "", "container runtime `NAME`, such as runsc or crun")
 	f.StringVar(&s.Python, "python", "", "the interpreter's `PATH` or name (default python3)")
 
-	f = fl.group("Files", callers+" doctor changes undo")
+	f = fl.group("Files", callers+" doctor changes undo home")
 	f.StringVar(&s.Workspace, "workspace", "", "the `FOLDER` that programs see (default: the current one)")
 	f = fl.group("Files", callers+" undo")
 	f.StringVar(&s.Mode, "mode", "",
@@ -63,7 +63,8 @@ func (fl *Flags) Register(to *pflag.FlagSet) {
 
 	f = fl.group("Network", callers)
 	f.StringArrayVar(&s.AllowNet, "allow-net", nil,
-		"allow a `RULE`: host, *.host, address or CIDR, with an optional :port or :8000-8099 (repeatable)")
+		"allow a `RULE`: host, *.host, address or CIDR, with an optional :port or :8000-8099; "+
+			"or your registry: @npm, @go, @pip or @cargo (repeatable)")
 	f.StringArrayVar(&s.DenyNet, "deny-net", nil, "deny a `RULE`, whatever else allows it (repeatable)")
 	f.StringVar(&s.PublicNet, "public-net", "http_request",
 		"`WHO` may reach any public address: none, http_request or all")

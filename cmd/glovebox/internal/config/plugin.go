@@ -3,6 +3,7 @@ package config
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"encoding/pem"
 	"errors"
 	"fmt"
@@ -56,6 +57,11 @@ func (s *Settings) runConfig() (plugin.Config, error) {
 			Groups:       s.ProjectGroup,
 		},
 	}
+	c.Listed = s.listed
+	_, c.Registries = s.allowed()
+	if s.KeepHome {
+		c.Home = func(context.Context) string { return s.HomeName + " in " + s.Image }
+	}
 	var policyErr, caErr error
 	c.Policy, policyErr = s.policy()
 	c.CA, caErr = s.authority()
@@ -106,12 +112,25 @@ func (s *Settings) policy() (policy.Policy, error) {
 	}
 	var errs [3]error
 	p.Network.FakeIP, p.Network.ProxyDNS = s.FakeIP, s.ProxyDNS
-	p.Network.Allow, errs[0] = rules("--allow-net", s.AllowNet)
+	allowed, _ := s.allowed()
+	p.Network.Allow, errs[0] = rules("--allow-net", allowed)
 	p.Network.Deny, errs[1] = rules("--deny-net", s.DenyNet)
 	if s.PublicNet != "" {
 		p.Network.Public, errs[2] = policy.ParsePublic(s.PublicNet)
 	}
 	return p, errors.Join(errs[:]...)
+}
+
+// allowed sorts allow_net into rules and the names of registries.
+func (s *Settings) allowed() (rules, registries []string) {
+	for _, text := range s.AllowNet {
+		if name := strings.ToLower(strings.TrimSpace(text)); strings.HasPrefix(name, "@") {
+			registries = append(registries, name)
+		} else {
+			rules = append(rules, text)
+		}
+	}
+	return rules, registries
 }
 
 // PublishedPorts returns the value of [plugin.Config.Publish].

@@ -1,0 +1,65 @@
+package main
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/glovebox-sh/glovebox/backend"
+	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/config"
+	"github.com/glovebox-sh/glovebox/plugin"
+)
+
+func homeCommand(flags *config.Flags) *cobra.Command {
+	var reset bool
+	cmd := &cobra.Command{
+		Use:   "home",
+		Short: "Print the folder that is programs' HOME in this workspace",
+		Long: `Print the folder that is HOME for programs under workspace-write. It holds their
+caches and what they install. Each workspace has one for each image. Programs
+wrote all that is in it, so run nothing from there outside a sandbox.`,
+		Example: "  du -sh \"$(glovebox home)\"\n  glovebox home --reset",
+		Args:    cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			s, err := loadForWorkspace(flags)
+			if err != nil {
+				return err
+			}
+			s.KeepHome, s.NoHints = true, true
+			c, err := sessionConfig(s)
+			if err != nil {
+				return err
+			}
+			c.Registries = nil
+			session, err := plugin.New(c)
+			if err != nil {
+				return err
+			}
+			defer session.Close()
+			path, err := session.Home(interruptible(), reset)
+			if err == nil {
+				_, err = fmt.Println(path)
+			}
+			return err
+		},
+	}
+	cmd.Flags().BoolVar(&reset, "reset", false, "empty it first")
+	return cmd
+}
+
+// apartOnHost returns a [plugin.Config.Home] that is home, unless b turns out to be native. What was built for an
+// image may not run on the host's system.
+func apartOnHost(home func(context.Context) string, b backend.Backend, s *config.Settings) func(context.Context) string {
+	if home == nil {
+		return nil
+	}
+	return func(ctx context.Context) string {
+		if auto, ok := b.(*chooser); ok {
+			if chosen, _ := auto.choice(ctx); !chosen.isNative {
+				return home(ctx)
+			}
+		}
+		return s.HomeName + " on the host"
+	}
+}
