@@ -32,6 +32,12 @@ func (u *user) sh(script string, flags ...string) result {
 	return u.outcome(u.command("exec", append(slices.Clip(flags), "--", "sh", "-ec", script)...))
 }
 
+func (u *user) inBatch(code string) result {
+	batch := u.command("batch", "--mode", "workspace-write")
+	batch.Stdin = strings.NewReader(fmt.Sprintf(`{"tool": "python", "arguments": {"code": %q}}`, code))
+	return u.outcome(batch)
+}
+
 // background starts a command, and returns once it has printed a line.
 func (u *user) background(cmd *exec.Cmd) (stop func()) {
 	u.Helper()
@@ -69,9 +75,7 @@ func TestTheHomeLasts(t *testing.T) {
 		inCI := u.command("exec", "--", "sh", "-c", empty)
 		inCI.Env = append(inCI.Environ(), "CI=true")
 		u.outcome(inCI).succeeds()
-		batch := u.command("batch", "--mode", "workspace-write")
-		batch.Stdin = strings.NewReader(`{"code": "import os; print(os.listdir(os.environ['HOME']))"}`)
-		u.outcome(batch).succeeds(`[]\n`)
+		u.inBatch("import os; print(os.listdir(os.environ['HOME']))").succeeds(`[]\n`)
 
 		c := u.serve()
 		c.call("exec", args{"argv": []string{"tool"}}).succeeds("installed")
@@ -104,7 +108,7 @@ func TestTheHomeCountsTowardsTheDiskLimit(t *testing.T) {
 	on(t, func(u *user) {
 		u.sh("head -c 3000000 /dev/zero > ~/kept").succeeds()
 		u.sh("head -c 500000 /dev/zero > ~/small", "--disk", "1MiB").succeeds().lacks("disk")
-		u.sh("head -c 3000000 /dev/zero > ~/large; sleep 60", "--disk", "1MiB").fails("disk")
+		u.sh("head -c 3000000 /dev/zero > ~/large; sleep 20", "--disk", "1MiB").fails("disk")
 	}, "native")
 }
 
@@ -200,11 +204,7 @@ func TestCommandsReachEachOthersPorts(t *testing.T) {
 		u.visit(port, "--mode", "read-only").fails("runs under workspace-write")
 		u.visit(port, "--deny-net", "localhost").fails("--deny-net")
 		u.visit(port, "--workspace", testenv.SharedDir(u)).fails()
-		batch := u.command("batch", "--mode", "workspace-write")
-		batch.Stdin = strings.NewReader(`{"code": "import socket; socket.create_connection(('localhost', ` + port + `))"}`)
-		if text := u.outcome(batch).text; !strings.Contains(text, `"exitCode":1`) {
-			u.Errorf("a batch reached the port: %s", text)
-		}
+		u.inBatch("import socket; print(socket.socket().connect_ex(('localhost', " + port + ")) != 0)").succeeds(`True\n`)
 
 		// A rule for the port means the host's server, if there is one.
 		rule := []string{"--allow-net", "localhost:" + port}

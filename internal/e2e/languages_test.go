@@ -130,17 +130,17 @@ print("ready", flush=True); s.serve_forever()' 2>/dev/null`,
 			project: files{
 				"go.mod": "module app\ngo 1.22\nrequire six.test/six v1.0.0",
 				"app.go": `package main
-import ("fmt"; "net"; "six.test/six")
+import (. "syscall"; "six.test/six")
 const answer = six.Six * 7
 func main() {
-	l, _ := net.Listen("tcp", ":8000"); fmt.Println("ready")
-	for { c, _ := l.Accept(); go func() { c.Read(make([]byte, 9999)); fmt.Fprint(c, "` + header + `", answer); c.Close() }() }
+	if _, ok := Getenv("TEST"); ok { Exit(answer - 42) }
+	l, _ := Socket(AF_INET, SOCK_STREAM, 0); Bind(l, &SockaddrInet4{Port: 8000}); Listen(l, 9); print("ready\n")
+	for { c, _, _ := Accept(l); Read(c, make([]byte, 9999)); Write(c, []byte("` + header + `42")); Close(c) }
 }`,
-				"app_test.go": "package main\nimport \"testing\"\nfunc Test(t *testing.T) { if answer != 42 { t.Fail() } }",
 			},
-			// Without optimisation, the standard library compiles in half the time.
-			install: "go env -w CGO_ENABLED=0 GOFLAGS=-gcflags=all=-N; go mod tidy; go install; go test -vet=off .",
-			test:    "go test -vet=off .", passed: "(cached)", serve: "app",
+			// It does without package testing, which takes several times longer to compile than the runtime alone.
+			install: "go env -w CGO_ENABLED=0 GOFLAGS=-gcflags=all=-N; go mod tidy; go install", serve: "app",
+			test: "go list -f 'stale: {{.Stale}}' runtime; TEST=1 go run .", passed: "stale: false",
 		},
 		"rust": {
 			tools: rustup, rule: "@cargo",
@@ -222,7 +222,8 @@ func (u *user) ordinary() *syscall.SysProcAttr {
 	uid, _ := strconv.Atoi(found.Uid)
 	gid, _ := strconv.Atoi(found.Gid)
 	// Only folders, since files are hard links to the machine's own.
-	u.host("find", u.home, u.workspace, "-type", "d", "-exec", "chown", found.Uid+":"+found.Gid, "{}", "+")
+	u.host("find", u.home, "-type", "d", "-exec", "chown", found.Uid+":"+found.Gid, "{}", "+")
+	u.host("chown", "-R", found.Uid+":"+found.Gid, u.workspace)
 	u.host("install", "-m", "755", u.binary, u.home+"/glovebox")
 	u.binary = u.home + "/glovebox"
 	return &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}}
