@@ -202,7 +202,7 @@ with socket.create_server(("", place[1])) as own:
 			c.Errorf("an upload of %s bytes ended after %d, as a whole one does", sent, got)
 		}
 	},
-	"a job's port reaches its owner's later calls, and a browser if it is published": func(c *testCase) {
+	"a job's port reaches later calls that are as wide, and a browser if it is published": func(c *testCase) {
 		if !c.Loopback {
 			c.config.Publish = map[uint16]uint16{8000: 8000}
 			c.refused("--publish")
@@ -213,8 +213,9 @@ with socket.create_server(("", place[1])) as own:
 		c.config.Publish = map[uint16]uint16{uint16(free.Listener.Addr().(*net.TCPAddr).Port): 80}
 		c.write("page", "from the job")
 		session := c.newSession()
-		as := func(owner, tool string, given args) result {
-			r, err := c.send(c.Context(), session, plugin.Call{Tool: tool, Scope: &plugin.Scope{Owner: owner}}, given)
+		const wide, narrow = policy.WorkspaceWrite, policy.ReadOnly
+		as := func(mode policy.Mode, tool string, given args) result {
+			r, err := c.send(c.Context(), session, plugin.Call{Tool: tool, Scope: &plugin.Scope{Mode: mode}}, given)
 			c.must(err)
 			return r
 		}
@@ -223,16 +224,16 @@ import http.client, urllib.request
 direct = http.client.HTTPConnection("localhost")
 direct.request("GET", "/page")
 print(direct.getresponse().read() == urllib.request.urlopen("http://127.0.0.1/page").read() == b"from the job")`}
-		as("me", "exec", args{"command": "exec python3 -m http.server 80", "run_in_background": true})
-		c.await("the job answers", func() bool { return strings.HasSuffix(as("me", "http_request", page).Text, "job") })
-		r := as("me", "python", client)
-		c.expect(r, r.Text == "True\n", "the page, both ways")
+		as(wide, "exec", args{"command": "exec python3 -m http.server 80", "run_in_background": true})
+		c.await("the job answers", func() bool { return strings.HasSuffix(as(wide, "http_request", page).Text, "job") })
+		r := as(wide, "python", client)
+		c.expect(r, strings.HasPrefix(r.Text, "True\n[sandbox: localhost:80 was run "), "the page, both ways")
 
-		r = as("another", "http_request", page)
+		r = as(narrow, "http_request", page)
 		c.expect(r, strings.Contains(r.Text, "denied"), "a denial")
-		r = as("another", "python", client)
+		r = as(narrow, "python", client)
 		c.expect(r, r.exited(1) && strings.Contains(r.Text, "refused"), "no connection")
-		r = as("me", "grade", client)
+		r = as(wide, "grade", client)
 		c.expect(r, strings.Contains(string(r.JSON), "ConnectionRefusedError"), "no connection")
 
 		response, err := http.Get(free.URL + "/page")
@@ -241,9 +242,9 @@ print(direct.getresponse().read() == urllib.request.urlopen("http://127.0.0.1/pa
 		c.must(response.Body.Close())
 		c.expect(result{Text: string(body)}, string(body) == "from the job", "the page")
 
-		as("me", "job_kill", args{"job_id": "exec-1"})
-		as("me", "job_output", args{"job_id": "exec-1", "wait": true})
-		r = as("me", "http_request", page)
+		as(wide, "job_kill", args{"job_id": "exec-1"})
+		as(wide, "job_output", args{"job_id": "exec-1", "wait": true})
+		r = as(wide, "http_request", page)
 		c.expect(r, strings.Contains(r.Text, "denied"), "a denial")
 	},
 	"a program can serve itself on localhost": func(c *testCase) {

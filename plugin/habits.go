@@ -10,9 +10,7 @@ import (
 )
 
 // habitNote says what to do instead, if a model wrote its program as it would for a notebook or a lasting shell.
-func (c *invocation) habitNote(
-	box *sandbox.Sandbox, program protocol.Start, exit sandbox.Exit, end result.Ending,
-) string {
+func (c *invocation) habitNote(box *sandbox.Sandbox, exit sandbox.Exit, end result.Ending) string {
 	orRepl := func(which string) string { return c.session.ifOffered("repl", ", or use repl, which "+which) }
 	// A call may be there for its effect, so it counts only if the program seems to have had none.
 	idle := !exit.Printed && len(end.Changes)+len(end.Figures)+len(end.Denials)+len(exit.Notes) == 0
@@ -38,8 +36,6 @@ func (c *invocation) habitNote(
 	case c.Tool == "python" && !end.Sandbox.Denied && missedTemporaryFile(box, exit):
 		return "/tmp is empty at the start of each call; keep a file that a later call needs in the workspace" +
 			orRepl("keeps its /tmp")
-	case strings.HasSuffix(strings.TrimSpace(program.Shell), " &"):
-		return "what & started ended with the command; leave & out, and set run_in_background"
 	case slices.ContainsFunc(end.Denials, func(denial result.Denial) bool { return denial.Target == "pypi.org:443" }):
 		return "the package index is out of a program's reach. " + c.session.environments.Describe()
 	}

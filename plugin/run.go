@@ -148,7 +148,7 @@ func (c *invocation) execute(
 	if hint := s.environments.Hint(box, ready.needs, exit.Module, c.Console != nil); hint != "" {
 		end.Notes = append(end.Notes, s.listed.Mend(hint))
 	}
-	if note := c.habitNote(box, program.Start, exit, end); note != "" && program.Advise {
+	if note := c.habitNote(box, exit, end); note != "" && program.Advise {
 		end.Notes = append(end.Notes, note)
 	}
 	for i, note := range end.Notes {
