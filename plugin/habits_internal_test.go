@@ -4,7 +4,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
 	"github.com/glovebox-sh/glovebox/backend/native"
 	"github.com/glovebox-sh/glovebox/plugin/internal/result"
 	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox"
@@ -21,7 +20,7 @@ func TestARefusedIndexPointsToPackages(t *testing.T) {
 	defer session.Close()
 	for target, want := range map[string]bool{"pypi.org:443": true, "api.test:443": false} {
 		end := result.Ending{Denials: []result.Denial{{Kind: result.NetworkDenial, Target: target}}}
-		note := (&invocation{session: session}).habitNote(nil, protocol.Start{}, sandbox.Exit{}, end)
+		note := (&invocation{session: session}).habitNote(nil, sandbox.Exit{}, end)
 		if strings.Contains(note, "in packages") != want {
 			t.Errorf("a denial of %s has the note %q", target, note)
 		}

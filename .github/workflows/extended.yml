@@ -15,7 +15,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        step: [race, docker, podman, runtimes, kubernetes, windows, vm, soak-native, soak-oci, fuzz]
+        step: [race, browser, docker, podman, runtimes, kubernetes, windows, vm, soak-native, soak-oci, fuzz]
     # The same container as in ci.yml, for the same reasons.
     container:
       image: golang:1.26-bookworm

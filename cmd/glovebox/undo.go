@@ -96,7 +96,7 @@ func journalSession(flags *config.Flags) (_ *plugin.Session, folder string, err 
 	if err != nil {
 		return nil, "", err
 	}
-	c.Tools, c.NoUndo = nil, false
+	c.Tools, c.NoUndo, c.Registries = nil, false, nil
 	session, err := plugin.New(c)
 	return session, folder, err
 }
