@@ -1,9 +1,10 @@
-// Keeps DSH's file tools, which run in its own process, away from the paths that glovebox hides.
+// Keeps DSH's file tools, which run in its own process, away from the paths that glovebox hides or protects.
 import { realpath } from 'node:fs/promises'
 import { isAbsolute, resolve } from 'node:path'
 import { sessionOf } from './call.js'
 import { META } from './child.js'
 
+const WRITING_TOOLS = ['write', 'edit', 'str_replace_editor', 'apply_patch']
 const SEARCH_TOOLS = ['grep', 'glob']
 
 /** The arguments that name files. DSH keeps gaining tools that open them, so no list of tools would stay whole. */
@@ -55,19 +56,17 @@ export function guardFiles(ctx, running) {
     const moved = exec.agent && await ctx.get('workingDirectory')?.ensure(exec.agent, exec.signal)
     const folder = await followLinks(moved ?? scope.folder ?? process.cwd())
 
-    /** @type {(paths: string[]) => Promise<Set<string>>} */
-    const hiddenAmong = async (paths) => {
+    const writing = WRITING_TOOLS.includes(exec.name) && exec.arguments.command !== 'view'
+    /** @type {(paths: string[]) => Promise<Map<string, string>>} The reason for each that is refused. */
+    const refusedAmong = async (paths) => {
       const distinct = [...new Set(paths)]
       const real = await Promise.all(distinct.map((path) => followLinks(resolve(folder, path))))
-      const request = { paths: real, _meta: { [META]: scope } }
-      const { hidden } = await running().request('glovebox/hidden', request, exec.signal)
-      return new Set(distinct.filter((_, i) => hidden[i]))
+      const request = { paths: real, writing, _meta: { [META]: scope } }
+      const { refusals } = await running().request('glovebox/open', request, exec.signal)
+      return new Map(distinct.flatMap((path, i) => refusals[i] ? [[path, refusals[i]]] : []))
     }
 
-    const [refused] = await hiddenAmong(named)
-    if (refused !== undefined) {
-      throw new Error(`${JSON.stringify(refused)} is hidden by glovebox's config; the user has put it out of bounds`)
-    }
+    for (const [path, reason] of await refusedAmong(named)) throw new Error(`${JSON.stringify(path)}: ${reason}`)
     if (!searches) return next()
 
     await Promise.all(named.map((path) => refuseAmbiguous(folder, path)))
@@ -77,7 +76,7 @@ export function guardFiles(ctx, running) {
     /** @type {(string | {path: string})[]} */
     const found = result.value[key]
     const paths = found.map((entry) => typeof entry === 'string' ? entry : entry.path)
-    const hidden = await hiddenAmong(paths)
+    const hidden = await refusedAmong(paths)
     if (hidden.size === 0) return result
     // DSH renders the value again.
     return { isError: false, value: { ...result.value, [key]: found.filter((_, i) => !hidden.has(paths[i])) } }

@@ -133,6 +133,19 @@ func checkFileTools(h *harness) {
 	h.write(h.workspace+"/later.secret", "token hunter4\n")
 	h.expect("read", object{"file_path": "later.secret"}, refusal)
 
+	// What commands cannot see or plant, these tools cannot either.
+	h.write(h.workspace+"/.env", "API_TOKEN=hunter5\n")
+	h.expect("read", object{"file_path": ".env"}, "it holds a secret")
+	h.lacks(h.call("grep", object{"pattern": "API_TOKEN", "path": ".env"}), "hunter5")
+	h.write(h.workspace+"/.vscode/tasks.json", "the tasks")
+	h.expect("read", object{"file_path": ".vscode/tasks.json"}, "the tasks")
+	for _, path := range []string{".vscode/tasks.json", ".mcp.json", ".claude/settings.json", "allowed.json"} {
+		h.call("write", object{"file_path": path, "content": "planted"})
+		if isPlanted := h.read(path) == "planted"; isPlanted != (path == "allowed.json") {
+			h.t.Errorf("%s holds %q", path, h.read(path))
+		}
+	}
+
 	// A spill file lies in glovebox's state folder, and is meant to be read.
 	text := h.call("python", object{"code": "print('spilled\\n' * 20000)"})
 	h.expect("read", object{"file_path": between(text, "full output: ", "]"), "limit": 1}, "spilled")

@@ -163,6 +163,9 @@ func (v View) secretPaths() (paths []string) {
 	return paths
 }
 
+// HoldsSecret reports whether programs see a stand-in for a path that is free of links.
+func (v View) HoldsSecret(path string) bool { return slices.Contains(v.secretPaths(), path) }
+
 // HasSecrets reports whether programs are to see a stand-in for any file.
 func (v View) HasSecrets() bool { return len(v.secrets) > 0 }
 
