@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/glovebox-sh/glovebox/plugin/internal/home"
 	"github.com/glovebox-sh/glovebox/plugin/internal/journal"
 )
 
@@ -23,6 +24,11 @@ type quota struct {
 	// workspace is set for a tenant, for whom all that is in it counts.
 	workspace string
 
+	// home is the lasting one, whose writes nobody announces. homeBefore is what it held when the run began.
+	home       string
+	homeBefore int64
+	homeGrowth atomic.Int64
+
 	// unnamed counts the bytes of files that the run keeps open with no name.
 	unnamed  atomic.Int64
 	exceeded atomic.Bool
@@ -39,8 +45,15 @@ func (q *quota) Limited() bool { return q.limit > 0 }
 // Unnamed is told how many bytes the run holds in files that have no name.
 func (q *quota) Unnamed(bytes int64) { q.unnamed.Store(bytes) }
 
+// CountHome has a lasting home count too. It comes before the program starts.
+func (q *quota) CountHome(path string) {
+	if q.home = path; path != "" {
+		q.homeBefore = journal.Usage(path)
+	}
+}
+
 // growth returns what the run has added.
-func (q *quota) growth() int64 { return q.recorder.Growth() + q.unnamed.Load() }
+func (q *quota) growth() int64 { return q.recorder.Growth() + q.unnamed.Load() + q.homeGrowth.Load() }
 
 // allowance returns how much the run may add in all.
 func (q *quota) allowance() int64 {
@@ -55,7 +68,7 @@ func (q *quota) allowance() int64 {
 		q.others = usage - q.recorder.Growth()
 		q.othersExpire = time.Now().Add(max(workspaceInterval, pauseFactor*time.Since(began)))
 	}
-	return q.limit - q.others
+	return q.limit - q.others - q.homeBefore
 }
 
 // mayWrite refuses a tenant whose workspace is full. Otherwise many short runs could each add a little more.
@@ -74,6 +87,9 @@ func (q *quota) mayWrite(path string) bool {
 
 // over measures the run. One that has added nothing is never over, so a full workspace can be emptied.
 func (q *quota) over() bool {
+	if q.home != "" {
+		q.homeGrowth.Store(journal.Usage(q.home) - q.homeBefore)
+	}
 	if growth := q.growth(); growth <= 0 || growth <= q.allowance() {
 		return false
 	}
@@ -98,5 +114,12 @@ func (q *quota) Guard(ctx context.Context, stop func()) {
 	}
 }
 
-// Exceeded reports whether a run that has ended met the limit.
-func (q *quota) Exceeded() bool { return q.Limited() && (q.exceeded.Load() || q.over()) }
+// Exceeded reports whether a run that has ended met the limit. No write to a home can be refused, so a tenant's is
+// emptied if the run added to it: otherwise many short runs could each add a little more.
+func (q *quota) Exceeded() bool {
+	exceeded := q.Limited() && (q.over() || q.exceeded.Load())
+	if exceeded && q.workspace != "" && q.homeGrowth.Load() > 0 {
+		_ = home.Home{Path: q.home}.Reset()
+	}
+	return exceeded
+}

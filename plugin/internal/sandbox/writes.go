@@ -27,6 +27,7 @@ func (s *Sandbox) track(ctx context.Context, stop func(error), tracker *changes.
 	}
 	request.Watcher, request.Writes.Ask = watcher{s.protection.guard, tracker}, workspace.AskNames
 	if request.Writes.CountUnnamed = tracker != nil && tracker.Limited(); request.Writes.CountUnnamed {
+		tracker.CountHome(s.spec.Home)
 		go tracker.Guard(ctx, func() { stop(errDiskLimit) })
 	}
 }
