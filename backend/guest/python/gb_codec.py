@@ -151,7 +151,7 @@ class Codec:
         if handle is None:
             if kind is object:
                 kind = remote.mirror([], "object", "builtins", ["__repr__"], "")
-            if type(kind) is not remote.Mirror or (number > 0) == self.is_judge:
+            if not remote.is_remote(kind) or not issubclass(kind, remote.Remote) or (number > 0) == self.is_judge:
                 raise ValueError("an object's class is not the sender's")
             handle = object.__new__(kind)
             remote.mark(handle, number=number, name="", taint="", built=False)
@@ -167,7 +167,8 @@ class Codec:
             except TypeError:  # Its arguments were changed after it was made.
                 error = kind.__new__(kind)
         else:
-            error = next(base for base in kind.__mro__ if type(base) is type).__new__(kind, *args)
+            real: Any = next(base for base in kind.__mro__ if type(base) is type)
+            error = real.__new__(kind, *args)
             error.args = args
         vars(error).update({k: v for k, v in details.items() if k[:1] != "_" and not hasattr(BaseException, k)})
         vars(error)["_gb_text"] = str(text)

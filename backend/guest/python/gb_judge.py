@@ -5,18 +5,21 @@ It starts in a folder that has job.json, the tests in tests, and in work the fil
 
 from __future__ import annotations
 
+import _socket
 import builtins
 import os
 import sys
 
+import gb_exit
 import gb_remote as remote
-from gb_peer import Peer, scan
+import gb_runners
+import gb_submission
+from gb_peer import CHANNEL, Peer, scan
+from gb_report import Report
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Callable
-
-    from gb_report import Report
 
 ALIASES = {"np": "numpy", "pd": "pandas"}
 # A test's built-in names are a copy, which would miss its patches of these.
@@ -58,7 +61,7 @@ class Judge(Peer):
         stdout, stderr, *others = (None if it is own else it for it, own in zip(now, self.own))
         # Only what the test has changed, and not pytest's name for the current test.
         variables = tuple((name, os.environ.get(name)) for name in changed if not name.startswith("PYTEST_"))
-        folder = os.path.relpath(now[5], self.folder.root)
+        folder = os.path.relpath(os.getcwd(), self.folder.root)
         captured = (stdout is not None or self.in_order, stderr is not None)
         return *captured, *others, self.folder.root, folder, now[6:], variables
 
@@ -80,7 +83,7 @@ class Judge(Peer):
 
 
 def is_offered(target: Any, name: str) -> bool:
-    """Reports whether an attribute is a public method of an object that a test has handed over, or part of its value."""
+    """Reports whether an attribute of what a test has handed over is a public method, or part of its value."""
     kinds = {kind.__name__ for kind in type(target).__mro__}
     if name == "__name__":
         return True
@@ -159,7 +162,7 @@ class Finder:
 
     def create_module(self, spec: Any) -> Module:
         module = Module(spec.name)
-        vars(module)["_gb_module"] = spec.loader_state
+        object.__setattr__(module, "_gb_module", spec.loader_state)
         return module
 
     def exec_module(self, _: Module) -> None:
@@ -200,10 +203,8 @@ def names_in(code: Any) -> set[str]:
 
 def run_test(report: Report, names: dict[str, Any], examples: Callable[[Any], Any] | None) -> None:
     """Runs the one file that is a call's test, as the main module."""
-    from gb_runners import Watch
-
     path = f"{report.tests}/test"
-    watch = Watch(report, examples)
+    watch = gb_runners.Watch(report, examples)
     try:
         code = compile(report.source, path, "exec", dont_inherit=True)
         if examples and (asked := asked_builtin(report.source, code)):
@@ -226,8 +227,6 @@ judge: Any
 
 def main() -> None:
     global judge
-    from gb_report import Report
-
     with open("job.json", encoding="utf-8") as file:
         job = scan(file.read(), 0)[0]
     code, report = os.path.abspath("solution.py"), Report(job)
@@ -237,18 +236,17 @@ def main() -> None:
     if job["isolate"]:
         if not report.words.isdisjoint(("tempfile", "tmp_path", "tmpdir", "tmp_path_factory", "tmpdir_factory")):
             os.mkdir(".tmp")
-            __import__("tempfile").tempdir = os.path.abspath(".tmp")
+            vars(__import__("tempfile"))["tempdir"] = os.path.abspath(".tmp")
         for name in os.listdir(report.tests) if report.is_suite else ():
             if not name.endswith(".py"):
                 link_to_tests(name, report.tests)
+        take_channel()
         judge = report.peer = Judge(report, job["checksOutput"])
         judge.code = None
         judge.folder.known.pop(".tmp", None)
         sys.meta_path.append(Finder(job["modules"]))
         vars(test)["__builtins__"] = Names((name, it) for name, it in vars(builtins).items() if name not in PATCHED)
     else:
-        import gb_submission
-
         sys.path.insert(0, os.getcwd())
         report.touch()
         try:
@@ -256,9 +254,23 @@ def main() -> None:
         except BaseException as error:
             return report.case("", "failed", error)
     if report.is_suite:
-        return __import__("gb_runners").run_suite(report, job.get("done", []))  # type: ignore[no-any-return]
-    test.__name__, sys.modules["__main__"] = "__main__", test
-    run_test(report, vars(test), run_examples if job["isolate"] else None)
+        gb_runners.run_suite(report, job.get("done", []))
+    else:
+        test.__name__, sys.modules["__main__"] = "__main__", test
+        run_test(report, vars(test), run_examples if job["isolate"] else None)
+    if job["isolate"] and gb_exit.flush():
+        os._exit(0)  # Nothing that is left to do could change the report.
+
+
+def take_channel() -> None:
+    """Reads the host's first byte, and takes the socket that may come with it in place of the host's."""
+    channel = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM, 0, CHANNEL)
+    _, rights, _, _ = channel.recvmsg(1, _socket.CMSG_SPACE(4))
+    channel.detach()
+    for _, _, number in rights:
+        os.dup2(direct := int.from_bytes(number, sys.byteorder), CHANNEL)
+        os.close(direct)
+        os.set_blocking(CHANNEL, True)
 
 
 def link_to_tests(name: str, tests: str) -> None:

@@ -49,7 +49,7 @@ class Peer:
         self.codec, self.folder = Codec(self.is_judge), Folder(os.getcwd())
         os.set_inheritable(CHANNEL, False)
         self.reader, self.writer = open(CHANNEL, "rb", closefd=False), open(CHANNEL, "wb", closefd=False)
-        self.lock = _thread.RLock()  # type: ignore[attr-defined]
+        self.lock = _thread.RLock()
         # depth counts the requests in progress. Decoding makes some of its own, to hash the keys of a dict.
         self.depth = self.decoding = 0
         # Why the channel is of no more use.
@@ -150,6 +150,7 @@ class Peer:
                 self.folder.apply(name, content)
             for number, items in changes:
                 self.codec.update(number, items)
+            message: list[Any]
             news, *message = self.codec.decode_all(body)
             for number in gone:
                 self.codec.forget(number)

@@ -114,7 +114,8 @@ def view(value: Any) -> Any:
     from collections import UserList, abc
 
     # The base type's own method, since a subclass's could answer anything.
-    for kind in (int, float, str, bytes, tuple):
+    kinds: tuple[Any, ...] = (int, float, str, bytes, tuple)
+    for kind in kinds:
         if issubclass(type(value), kind):
             return kind.__getnewargs__(value)[0]
     for abstract, plain in ((abc.Mapping, dict), (abc.Set, set), ((list, UserList), list)):

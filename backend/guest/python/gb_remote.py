@@ -12,9 +12,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Callable, NoReturn
 
-    from gb_peer import Peer
-
-peer: Peer
+# The process's one gb_peer.Peer.
+peer: Any = None
 
 COMPARISONS = "eq ne lt le gt ge".split()
 ARITHMETIC = "add sub mul matmul truediv floordiv mod divmod pow lshift rshift and or xor".split()
@@ -22,6 +21,8 @@ ARITHMETIC += [side + name for side in "ri" for name in ARITHMETIC]
 OTHERS = """call iter next len reversed contains getitem setitem delitem enter exit hash bool str repr format dir copy
     abs neg pos invert int float complex index round trunc floor ceil bytes fspath""".split()
 OPERATORS = frozenset(COMPARISONS + ARITHMETIC + OTHERS)
+# The methods of the built-in types by which a test, or assertSetEqual, compares.
+COMPARING = "difference symmetric_difference issubset issuperset isdisjoint startswith endswith equals".split()
 # Libraries obey other special attributes: __array_interface__ names memory to read, and __test__ configures a runner.
 READABLE = "name qualname doc dict annotations code defaults kwdefaults members slots version all wrapped".split()
 # The built-in types that isinstance takes a stand-in for, if its object is of one.
@@ -51,11 +52,19 @@ def get_attribute(self: Any, name: str) -> Any:
     value = peer.ask("getattr", self, name)
     if name == "__doc__" and "doctest" in sys.modules and ">>>" in str(value):
         refuse("the examples in a submission's docstring cannot run in the judge")
+    if name in COMPARING and peer.is_judge and marked(self, "built") is False and callable(value):
+        return lambda *args: value(*args) if any(map(is_remote, args)) else on_view(self, name)(*args)
     if issubclass(type(value), Remote) and callable(value):
         mark(value, name=name, taint="sub" if marked(self, "taint") in ("sub", "rsub") else "")
     elif type(value) is Mirror:
         type.__setattr__(value, "_gb_capitalized", name[:1].isupper())
     return value
+
+
+def on_view(self: Any, name: str) -> Any:
+    if is_remote(plain := peer.ask("view", self)) or not hasattr(plain, name):
+        refuse(f"a submission's object is not asked to compare itself with a plain value, by {name}")
+    return getattr(plain, name)
 
 
 def mark(handle: Any, **marks: Any) -> None:
@@ -98,7 +107,7 @@ def compare(self: Any, name: str, other: Any) -> Any:
 def calculate(self: Any, name: str, other: Any, *more: Any) -> Any:
     if is_remote(other):
         taint = marked(other, "taint") or self._gb_taint
-    elif isinstance(self, (int, float)) and not self._gb_taint:
+    elif isinstance(self, (int, float)) and not marked(self, "taint"):
         plain = self.__class__(peer.ask("view", self))
         result = getattr(plain, f"__{name}__", lambda *_: NotImplemented)(other, *more)
         return result if result is not NotImplemented else getattr(float(plain), f"__{name}__", lambda _: result)(other)
@@ -154,9 +163,9 @@ class Mirror(type):
     """A class. It is a real one here, so that isinstance and except work."""
 
     __getattr__ = get_attribute
-    __setattr__, __delattr__ = Remote.__setattr__, Remote.__delattr__  # type: ignore[assignment]
+    __setattr__, __delattr__ = Remote.__setattr__, Remote.__delattr__
     __call__, __iter__, __getitem__ = method("call"), method("iter"), method("getitem")
-    __doc__ = property(lambda cls: get_attribute(cls, "__doc__"))  # type: ignore[assignment]
+    __doc__ = property(lambda cls: get_attribute(cls, "__doc__"))
 
     def __new__(cls, *_: Any, **__: Any) -> Any:
         refuse("a class cannot inherit from one on the other side")

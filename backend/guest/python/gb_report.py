@@ -6,6 +6,7 @@ import os
 import sys
 
 from gb_peer import to_line
+from gb_submission import show
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -29,8 +30,8 @@ class Report:
         self.sources = {}
         for folder, _, names in os.walk(self.tests):
             for path in (f"{folder}/{name}" for name in names if name.endswith(".py") or not self.is_suite):
-                with open(path, encoding="utf-8-sig", errors="replace") as file:
-                    self.sources[path] = file.read()
+                with open(path, errors="replace") as file:
+                    self.sources[path] = file.read().removeprefix("\ufeff")
         self.source = "\n".join(self.sources.values())
         self.all_words = self.source.translate(NOT_IN_WORDS).split()
         self.words = set(self.all_words)
@@ -66,7 +67,7 @@ class Report:
         spoiled = self.peer and self.peer.spoiled or verdict == "skipped" and self.missed
         verdict, notes = "failed" if spoiled else verdict, []
         if isinstance(cause, BaseException):
-            cause = __import__("gb_submission").show(cause)
+            cause = show(cause)
         if verdict == "failed" and not (self.touched or self.missed):
             last = cause.strip().rpartition("\n")[2][:300]
             return self.invalid(f"{name or 'test'} fails before it uses the submission: {last}")

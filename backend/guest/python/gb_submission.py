@@ -87,8 +87,8 @@ class Submission(Peer):
 
     def hear_surroundings(self, news: Any) -> None:
         stdout, stderr, stdin, ask, say, self.judges_root, folder, argv, variables = news
-        sys.stdout = (self.captured if stdout else self.own)["stdout"]  # type: ignore[index]
-        sys.stderr = (self.captured if stderr else self.own)["stderr"]  # type: ignore[index]
+        sys.stdout = (self.captured if stdout else self.own)["stdout"]
+        sys.stderr = (self.captured if stderr else self.own)["stderr"]
         sys.stdin = self.own["stdin"] if stdin is None else stdin
         vars(builtins).update(input=ask or self.own["input"], print=say or self.own["print"])
         sys.argv[1:] = argv
@@ -134,3 +134,7 @@ def main() -> None:
                     peer.send(answer)
     except (Gone, remote.Barrier):
         sys.stdout, sys.stderr = peer.own["stdout"], peer.own["stderr"]
+        # An open file would make the interpreter take itself apart at the end.
+        files: tuple[Any, ...] = (peer.reader, peer.writer.raw, *peer.captured.values())
+        for file in files:
+            file.close()

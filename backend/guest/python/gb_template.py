@@ -14,6 +14,7 @@ import sys
 import gb_boot as boot
 import gb_buffer  # noqa: F401
 import gb_exit
+import gb_judge  # noqa: F401
 import gb_preload
 import gb_program
 import gb_python

@@ -9,7 +9,6 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/glovebox-sh/glovebox/internal/inert"
@@ -149,38 +148,6 @@ func (t *trial) runJoined(ctx context.Context, submitted, judging Program) (_, _
 	}}
 	err = runPair(ctx, t.host, submission, judge)
 	return submission.end, judge.end, err
-}
-
-// A channelEnd carries a program's end of the channel, or nil if the program has ended before that came.
-type channelEnd struct {
-	once sync.Once
-	conn chan io.ReadWriteCloser
-}
-
-func (c *channelEnd) offer(conn io.ReadWriteCloser) {
-	taken := false
-	c.once.Do(func() {
-		c.conn <- conn
-		taken = true
-	})
-	if !taken && conn != nil {
-		_ = conn.Close()
-	}
-}
-
-// join copies both ways until either ends.
-func join(submission, judge io.ReadWriteCloser) {
-	relay := func(to, from io.ReadWriteCloser) {
-		if to == nil {
-			return
-		}
-		if from != nil {
-			_, _ = io.Copy(to, from)
-		}
-		_ = to.Close()
-	}
-	go relay(submission, judge)
-	relay(judge, submission)
 }
 
 // runTest runs a case that has a test.

@@ -1,8 +1,22 @@
 """Gives the judge spoiled copies of real messages. Each must be refused or give a value, and have no other effect."""
 
-import collections, datetime, decimal, fractions, io, json, os, pathlib, random, sys, uuid
+import collections
+import datetime
+import decimal
+import fractions
+import io
+import json
+import os
+import pathlib
+import random
+import sys
+import uuid
 
-import gb_codec, gb_judge, gb_peer, gb_plain, gb_remote
+import gb_codec
+import gb_judge
+import gb_peer
+import gb_plain
+import gb_remote
 
 
 class Thing(collections.namedtuple("Thing", "a")):
@@ -21,7 +35,8 @@ VALUES = [
 WORDS = [
     *gb_plain.SHARED, "=", "type", "class", "error", "object", "scalar", "exception", "awaitable", "call", "getattr",
     "raise", "os.system", "builtins.eval", "builtins.exec", "os", "unittest", "SkipTest", "KeyboardInterrupt",
-    "__globals__", "__class__", "__init__", "../escaped", "/escaped", "a.py", "", None, 0, 1, 2, -1, -2, [], {}, ["=", 2],
+    "__globals__", "__class__", "__init__", "../escaped", "/escaped", "a.py", "",
+    None, 0, 1, 2, -1, -2, [], {}, ["=", 2],
 ]
 ALLOWED_IMPORTS = {name.partition(".")[0] for name in gb_plain.SHARED}
 for name in ALLOWED_IMPORTS:

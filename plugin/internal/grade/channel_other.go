@@ -1,0 +1,7 @@
+//go:build !linux
+
+package grade
+
+import "io"
+
+func handOver(_, _ io.ReadWriteCloser) (sent bool) { return false }
