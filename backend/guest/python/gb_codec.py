@@ -165,7 +165,7 @@ class Codec:
             try:
                 error = kind(*args)
             except TypeError:  # Its arguments were changed after it was made.
-                error = kind.__new__(kind)
+                error = kind.__new__(kind)  # type: ignore[call-overload]
         else:
             real: Any = next(base for base in kind.__mro__ if type(base) is type)
             error = real.__new__(kind, *args)

@@ -79,6 +79,8 @@ def marked(value: Any, name: str) -> Any:
 def operate(self: Any, name: str, *args: Any, **keywords: Any) -> Any:
     taint = marked(self, "taint")
     result = peer.ask(name, self, *((args, (*keywords.items(),)) if name == "call" else args))
+    if name == "exit" and args[0] and (issubclass(args[0], AssertionError) or not issubclass(args[0], Exception)):
+        return False  # A failed check is not the other side's to swallow.
     if taint and name not in ("str", "repr", "format", "hash", "eq", "ne"):
         return tainted(result, taint)
     if type(self) is Mirror and issubclass(type(result), Remote):
