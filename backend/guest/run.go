@@ -87,7 +87,7 @@ func (r *run) begin(first bool) error {
 		env["PYTHONUNBUFFERED"] = "1"
 	}
 	if r.Trial != nil {
-		if err := errors.Join(r.setUpTrial(), (&run{guest: &guest{}}).limitStack(r.Trial.Stack)); err != nil {
+		if err := errors.Join(r.setUpTrial(), r.limitStack(r.Trial.Stack)); err != nil {
 			return err
 		}
 	}

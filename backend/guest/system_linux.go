@@ -196,18 +196,14 @@ func (h host) ask(question any) protocol.Verdict {
 	return verdict
 }
 
-// limitStack sets the limit that the program gets, whether it is to be started or is waiting.
+// limitStack sets the limit that a program inherits. An interpreter that is waiting sets its own.
 func (r *run) limitStack(bytes int64) error {
 	var limit unix.Rlimit
 	if bytes == 0 || unix.Getrlimit(unix.RLIMIT_STACK, &limit) != nil {
 		return nil
 	}
 	limit.Cur = min(uint64(bytes), limit.Max)
-	pid := 0
-	if r.process != nil {
-		pid = r.process.pid
-	}
-	if err := unix.Prlimit(pid, unix.RLIMIT_STACK, &limit, nil); err != nil {
+	if err := unix.Setrlimit(unix.RLIMIT_STACK, &limit); err != nil {
 		return fmt.Errorf("cannot set the limit on the stack: %w", err)
 	}
 	return nil
