@@ -46,6 +46,7 @@ type starter struct {
 
 func (s *system) newStarter() (*starter, error) {
 	t := &starter{commands: make(chan command), results: make(chan error)}
+	traced := s.filter != nil && tracer.CanTrace()
 	go func() {
 		runtime.LockOSThread()
 		err := s.confineThread()
@@ -58,7 +59,7 @@ func (s *system) newStarter() (*starter, error) {
 			attributes.Files = append(attributes.Files, file.Fd())
 		}
 		// With this the child stops for system.handle, so that it is followed from its first instruction.
-		attributes.Sys.Ptrace = s.filter != nil
+		attributes.Sys.Ptrace = traced
 		t.pid, err = syscall.ForkExec(c.path, c.argv, attributes)
 		t.results <- err
 	}()

@@ -113,7 +113,10 @@ func (s *system) handle(call *trap.Call) {
 			return
 		}
 		// This is a new child, which waits here to be followed before it becomes the program.
+		// It still shares our memory, so we must be open to tracing for that moment. No program is alive.
+		_ = unix.Prctl(unix.PR_SET_DUMPABLE, 1, 0, 0, 0)
 		s.tracer.Store(tracer.Follow(call.Pid, true))
+		exitOn(unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0))
 		_ = call.Return(0)
 	case call.Number == unix.SYS_CONNECT && s.relay.Connect(call):
 	case s.broker != nil:

@@ -1,6 +1,7 @@
 package tracer
 
 import (
+	"errors"
 	"os"
 	"runtime"
 	"time"
@@ -33,6 +34,9 @@ type Tracer struct {
 	wanted map[int]*trap.Call
 }
 
+// CanTrace reports whether tracing can help, and is not denied outright as in another application's sandbox.
+func CanTrace() bool { return canRestart && errors.Is(ptrace(unix.PTRACE_CONT, 0, 0), unix.ESRCH) }
+
 // Follow returns once pid is followed. Unless trace is set it only reaps, as it also does where tracing is denied.
 func Follow(pid int, trace bool) *Tracer {
 	t := &Tracer{Done: make(chan struct{}), requests: make(chan *trap.Call, 1), wanted: map[int]*trap.Call{}}
@@ -42,7 +46,7 @@ func Follow(pid int, trace bool) *Tracer {
 		defer runtime.UnlockOSThread()
 		defer close(t.Done)
 		t.thread = unix.Gettid()
-		if trace && canRestart {
+		if trace && CanTrace() {
 			const follow = unix.PTRACE_O_TRACEFORK | unix.PTRACE_O_TRACEVFORK | unix.PTRACE_O_TRACECLONE
 			_ = ptrace(unix.PTRACE_SEIZE, pid, follow|unix.PTRACE_O_EXITKILL)
 		}
