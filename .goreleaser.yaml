@@ -10,9 +10,21 @@ builds:
     flags: [-trimpath]
     ldflags: ["-s -w -X main.version=v{{ .Version }}"]
     mod_timestamp: "{{ .CommitTimestamp }}"
+    hooks:
+      # On other systems, containers need a guest for Linux beside glovebox.
+      post:
+        - cmd: >-
+            {{ if eq .Os "linux" }}true{{ else }}go build -trimpath -ldflags=-s
+            -o "{{ dir .Path }}/glovebox-guest" ./cmd/glovebox-guest{{ end }}
+          env: [CGO_ENABLED=0, GOOS=linux, "GOARCH={{ .Arch }}"]
 
 archives:
-  - files: [LICENSE, README.md, CHANGELOG.md, docs]
+  - files:
+      - LICENSE
+      - README.md
+      - CHANGELOG.md
+      - docs
+      - {src: "dist/{{ .ProjectName }}_{{ .Os }}_{{ .Arch }}_*/glovebox-gues[t]", strip_parent: true}
     format_overrides:
       - {goos: windows, formats: [zip]}
 

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/glovebox-sh/glovebox/backend"
+	"github.com/glovebox-sh/glovebox/backend/guest/delivery"
 	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/config"
 	"github.com/glovebox-sh/glovebox/images"
 	"github.com/glovebox-sh/glovebox/images/unpacked"
@@ -19,11 +20,11 @@ import (
 func imageCommand(flags *config.Flags) *cobra.Command {
 	cmd := &cobra.Command{Use: "image", Short: "Build, pull or prune images", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
-	cmd.AddCommand(buildCommand(), pullCommand(flags), pruneCommand(flags))
+	cmd.AddCommand(buildCommand(flags), pullCommand(flags), pruneCommand(flags))
 	return cmd
 }
 
-func buildCommand() *cobra.Command {
+func buildCommand(flags *config.Flags) *cobra.Command {
 	options := images.BuildOptions{Progress: os.Stderr}
 	cmd := &cobra.Command{
 		Use:   "build",
@@ -32,10 +33,18 @@ func buildCommand() *cobra.Command {
 			"  glovebox image build --base mirror.example/debian:trixie-slim --host-network",
 		Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			if err := images.Build(interruptible(), options); err != nil {
+			s, err := flags.Load()
+			if err != nil {
 				return err
 			}
-			_, err := fmt.Println(images.Default())
+			ctx := interruptible()
+			if err := delivery.Build(ctx, s.StateDir); err != nil {
+				return err
+			}
+			if err := images.Build(ctx, options); err != nil {
+				return err
+			}
+			_, err = fmt.Println(images.Default())
 			return err
 		},
 	}

@@ -31,10 +31,12 @@ func newWindows(t *testing.T) windows {
 	testenv.Extended(t)
 	w := windows{enter: testenv.Need(t, "WINE"), drive: testenv.Need(t, "WINE_DRIVE")}
 	w.binary = filepath.Join(w.drive, "glovebox.exe")
-	build := exec.Command("go", "build", "-o", w.binary, "github.com/glovebox-sh/glovebox/cmd/glovebox")
-	build.Env = append(os.Environ(), "GOOS=windows", "CGO_ENABLED=0")
-	if out, err := build.CombinedOutput(); err != nil {
-		t.Fatalf("%v: %s", err, out)
+	for command, system := range map[string]string{"glovebox": "windows", "glovebox-guest": "linux"} {
+		build := exec.Command("go", "build", "-o", w.drive+"/", "github.com/glovebox-sh/glovebox/cmd/"+command)
+		build.Env = append(os.Environ(), "GOOS="+system, "CGO_ENABLED=0")
+		if out, err := build.CombinedOutput(); err != nil {
+			t.Fatalf("%v: %s", err, out)
+		}
 	}
 	proxy := httptest.NewServer(w.desktop(strings.TrimPrefix(testenv.Need(t, "DOCKER"), "unix://")))
 	t.Cleanup(proxy.Close)

@@ -5,7 +5,7 @@
 import { execFileSync } from 'node:child_process'
 import { chmodSync, copyFileSync, mkdirSync, mkdtempSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'
-import { join, resolve } from 'node:path'
+import { dirname, join, resolve } from 'node:path'
 
 /** @type {Record<string, string>} Go's names, where Node's differ. */
 const NODE_NAMES = { windows: 'win32', amd64: 'x64', 386: 'ia32' }
@@ -73,8 +73,10 @@ function main([destination, source, named]) {
     const name = `${plugin.name}-${os}-${cpu}`
     optionalDependencies[name] = version
     const description = `The glovebox binary for ${os} on ${cpu}`
-    pack(out, { name, version, description, license, repository, os: [os], cpu: [cpu] },
-      [[os === 'win32' ? 'glovebox.exe' : 'glovebox', path, 0o755]])
+    /** @type {[string, string, number][]} */
+    const programs = [[os === 'win32' ? 'glovebox.exe' : 'glovebox', path, 0o755]]
+    if (isRelease && os !== 'linux') programs.push(['glovebox-guest', join(dirname(path), 'glovebox-guest'), 0o755])
+    pack(out, { name, version, description, license, repository, os: [os], cpu: [cpu] }, programs)
   }
   const files = plugin.files.map((/** @type {string} */ name) => [name, join(import.meta.dirname, name), 0o644])
   // pnpm asks the registry for a dependency even if it is given as a file, and whoever owned the name there would
