@@ -30,6 +30,8 @@ type Policy struct {
 	// NoProgramNetwork keeps Network's rules for http_request alone.
 	NoProgramNetwork bool
 
+	// FullEnforcement refuses a run whose enforcement would be partial, or none.
+	FullEnforcement bool
 	// Memory (bytes), CPUs and Pids bound one run. A backend that cannot enforce
 	// one that is set here refuses to run; one that cannot enforce a default
 	// (2 GiB, all, 512) reports partial enforcement.

@@ -44,16 +44,17 @@ func (f fixture) write(path, text string) {
 	}
 }
 
-// serverImage gives the nodes the last stage of deploy/Dockerfile. No registry
-// has a Go image for the first, so the binary is built out here.
-func (f fixture) serverImage() (tag string) {
+// loadImage gives the nodes the last stage of one of the repository's Dockerfiles, on the tests' Python image if it has
+// a base. No registry has a Go image for the first stage, so the binary is built out here.
+func (f fixture) loadImage(dockerfile, name string) (tag string) {
 	dir, tag := f.TempDir(), strings.ToLower(rand.Text())
 	f.command("go", "build", "-o", dir+"/glovebox", "../../cmd/glovebox")
-	recipe := string(must(os.ReadFile("../../deploy/Dockerfile")))
-	f.write(dir+"/Dockerfile", "FROM "+f.image+" AS build\nLABEL test="+tag+"\nCOPY glovebox /\n"+
+	f.command("cp", "-r", "../../deploy", dir)
+	recipe := string(must(os.ReadFile("../../" + dockerfile)))
+	f.write(dir+"/Dockerfile", "ARG BASE="+f.image+"\nFROM "+f.image+" AS build\nLABEL test="+tag+"\nCOPY glovebox /\n"+
 		recipe[strings.LastIndex(recipe, "FROM "):])
-	docker, image := []string{"--config", dir, "--host", testenv.Need(f, "DOCKER")}, "localhost/test-server:"+tag
-	f.command("docker", append(docker, "build", "--tag", image, dir)...)
+	docker, image := []string{"--config", dir, "--host", testenv.Need(f, "DOCKER")}, name+":"+tag
+	f.command("docker", append(docker, "build", "--network", "host", "--tag", image, dir)...)
 	f.command("docker", append(docker, "save", "--output", dir+"/image.tar", image)...)
 	f.command("docker", append(docker, "rmi", image)...)
 	f.command("docker", append(docker, "image", "prune", "--force", "--filter", "label=test="+tag)...)
@@ -67,13 +68,14 @@ func (f fixture) deploy(token string) []string {
 	if err := os.CopyFS(dir+"/deploy", os.DirFS("../../deploy")); err != nil || os.Mkdir(dir+"/site", 0o755) != nil {
 		f.Fatal("cannot copy the manifests:", err)
 	}
+	tag := f.loadImage("deploy/Dockerfile", "localhost/test-server")
 	// No index should be asked for a package; the rule is there in case one is.
 	config := "deny_net = ['pypi.org']\n" + string(must(os.ReadFile(dir+"/deploy/config.toml")))
 	f.write(dir+"/site/config.toml", strings.NewReplacer(defaultImage, f.image, "pool = 4", "pool = 1").Replace(config))
 	f.write(dir+"/site/kustomization.yaml", `namespace: glovebox
 resources: [../deploy]
 images:
-  - {name: localhost/glovebox-server, newName: localhost/test-server, newTag: "`+f.serverImage()+`"}
+  - {name: localhost/glovebox-server, newName: localhost/test-server, newTag: "`+tag+`"}
 configMapGenerator:
   - {name: glovebox, behavior: replace, files: [config.toml]}
 `)

@@ -21,7 +21,8 @@ func newBackend(name string, s *config.Settings) backend.Backend {
 	switch name {
 	case "native":
 		return native.New(native.Options{
-			Python: s.Python, StateDir: s.StateDir, UserTools: true, Private: slices.Concat(s.Private(), s.Hide),
+			Python: s.Python, UserTools: s.Listen == "", // Tenants get nothing of this user's.
+			StateDir: s.StateDir, Private: slices.Concat(s.Private(), s.Hide),
 		})
 	case "docker":
 		b = docker.New(docker.Options{Runtime: s.Runtime, StateDir: s.StateDir, Progress: os.Stderr})

@@ -51,8 +51,7 @@ func (h *teamHost) apply(ctx context.Context, s *config.Settings) error {
 	if err != nil {
 		return err
 	}
-	untried := onePerImage(setup.team.Members, served.team.Members)
-	err = h.untilChanged(ctx, func(ctx context.Context) error { return tryImages(ctx, s.StateDir, untried) })
+	err = h.untilChanged(ctx, func(ctx context.Context) error { return tryImages(ctx, setup, served.team.Members) })
 	if err != nil {
 		return err
 	}

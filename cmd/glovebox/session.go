@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/backend/native"
 	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/config"
@@ -46,6 +47,11 @@ func pooled(s *config.Settings, oneUser bool) (*plugin.Session, func(), error) {
 	}
 	if c.Publish, err = s.PublishedPorts(); err != nil {
 		return nil, nil, err
+	}
+	if s.FullEnforcement { // Or else each call would be refused in turn.
+		if _, err := runTrial(context.Background(), s, c.Backend, backend.Info{}); err != nil {
+			return nil, nil, err
+		}
 	}
 	refuseToSuspend()
 	pool := backend.NewPool(c.Backend, backend.PoolOptions{Size: s.Pool, Fork: s.Fork})

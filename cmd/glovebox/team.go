@@ -44,10 +44,6 @@ type teamSetup struct {
 }
 
 func newTeamHost(flags *config.Flags, s *config.Settings) (*teamHost, error) {
-	if s.Backend == "native" {
-		return nil, errors.New("--listen needs a container backend, and native is not one; " +
-			"use --backend container, docker, oci or kubernetes")
-	}
 	h := &teamHost{flags: flags, backends: map[config.BackendKey]backend.Backend{}}
 	h.watcher.watch(s.Sources())
 	setup, err := h.read(s)
@@ -119,7 +115,7 @@ func serveTeam(flags *config.Flags, s *config.Settings) error {
 // start tries the backend, and makes the server.
 func (h *teamHost) start(ctx context.Context) error {
 	setup := h.current.Load()
-	if err := tryImages(ctx, setup.settings.StateDir, onePerImage(setup.team.Members, nil)); err != nil {
+	if err := tryImages(ctx, setup, nil); err != nil {
 		return err
 	}
 	h.server = server.New(server.Options{
@@ -137,6 +133,10 @@ func (h *teamHost) start(ctx context.Context) error {
 
 func (h *teamHost) read(s *config.Settings) (setup *teamSetup, err error) {
 	setup = &teamSetup{settings: s}
+	if s.Backend == "native" && !s.FullEnforcement {
+		return nil, errors.New("--listen needs a container backend; use --backend container, docker, oci or " +
+			"kubernetes, or add --full-enforcement if tenants may read this machine's system folders")
+	}
 	if (s.TLSCert == "") != (s.TLSKey == "") {
 		return nil, errors.New("--tls-cert and --tls-key go together; give both")
 	}

@@ -1,11 +1,13 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 
@@ -36,10 +38,10 @@ func checkTeam(flags *config.Flags, s *config.Settings) error {
 			return fmt.Errorf("cannot write the audit log, so every call would be refused: %w; correct audit_log", err)
 		}
 	}
-	if err := tryImages(ctx, s.StateDir, onePerImage(members, nil)); err != nil {
+	if err := tryImages(ctx, h.current.Load(), nil); err != nil {
 		return err
 	}
-	if err := tryAll(ctx, s.StateDir, members, ""); err != nil {
+	if err := tryAll(ctx, s.StateDir, members, "", nil); err != nil {
 		return err
 	}
 	_, err = fmt.Printf("%s is valid, and a program ran for each tenant (%d)\n", s.File, len(members))
@@ -76,14 +78,23 @@ func canEnter(path string) bool {
 	return err == nil && (os.Getuid() != 0 || info.Mode()&0o500 == 0o500)
 }
 
-// tryImages starts Python in each member's image. It uses a workspace of its own, so that nothing in a tenant's
-// can keep the server from starting.
-func tryImages(ctx context.Context, stateDir string, members []config.Member) error {
-	workspace := filepath.Join(stateDir, "trial", "workspace")
-	if err := os.MkdirAll(workspace, 0o700); err != nil {
+// tryImages starts Python in each image that has not been tried. It uses a workspace of its own, so that nothing in a
+// tenant's can keep the server from starting.
+func tryImages(ctx context.Context, setup *teamSetup, tried []config.Member) error {
+	stateDir := setup.settings.StateDir
+	workspace, tenantsState := filepath.Join(stateDir, "trial", "workspace"), filepath.Join(stateDir, "tenants")
+	if err := cmp.Or(os.MkdirAll(workspace, 0o700), os.MkdirAll(tenantsState, 0o700)); err != nil {
 		return fmt.Errorf("cannot use the state folder: %w; name another with --state-dir", err)
 	}
-	if err := tryAll(ctx, stateDir, members, workspace); err != nil {
+	var unseen []string
+	if setup.settings.Backend == "native" {
+		// Its image is this machine's system folders, in which any change to the config may have put something.
+		tried, unseen = nil, append(slices.Clone(setup.base.Private), tenantsState)
+		for _, m := range setup.team.Members {
+			unseen = append(append(unseen, m.Settings.Workspace), m.Settings.Write...)
+		}
+	}
+	if err := tryAll(ctx, stateDir, onePerImage(setup.team.Members, tried), workspace, unseen); err != nil {
 		return fmt.Errorf("--listen needs a container backend that works (glovebox doctor says more): %w", err)
 	}
 	return nil
@@ -109,7 +120,7 @@ func onePerImage(members, tried []config.Member) (chosen []config.Member) {
 }
 
 // tryAll runs a program that changes nothing under each member's settings: in workspace, or else in the member's.
-func tryAll(ctx context.Context, stateDir string, members []config.Member, workspace string) error {
+func tryAll(ctx context.Context, stateDir string, members []config.Member, workspace string, unseen []string) error {
 	var trials errgroup.Group
 	trials.SetLimit(parallelTrials)
 	problems := make([]error, len(members))
@@ -117,10 +128,10 @@ func tryAll(ctx context.Context, stateDir string, members []config.Member, works
 		c := m.Config
 		c.StateDir, c.Policy.Mode = filepath.Join(stateDir, "trial", "state"), policy.ReadOnly
 		if workspace != "" {
-			c.Policy.Workspace, c.Policy.Hide = workspace, nil
+			c.Policy.Workspace, c.Policy.Hide, c.Policy.Write = workspace, nil, nil
 		}
 		trials.Go(func() error {
-			if err := tryProgram(ctx, c); err != nil {
+			if err := tryProgram(ctx, c, unseen); err != nil {
 				problems[i] = fmt.Errorf("[tenants.%s]: %w", c.Tenant, err)
 			}
 			return nil
@@ -130,8 +141,9 @@ func tryAll(ctx context.Context, stateDir string, members []config.Member, works
 	return errors.Join(problems...)
 }
 
-// tryProgram lists the workspace from a session of its own, with nothing installed or logged.
-func tryProgram(ctx context.Context, c plugin.Config) error {
+// tryProgram lists the workspace from a session of its own, with nothing installed or logged. It fails if
+// the program can see one of the unseen paths.
+func tryProgram(ctx context.Context, c plugin.Config, unseen []string) error {
 	c.Audit, c.Preload, c.Tools, c.Packages = nil, nil, nil, plugin.Packages{Off: true}
 	c.Policy.Timeout, c.Policy.MaxTimeout = 0, 0
 	session, err := plugin.New(c)
@@ -139,12 +151,22 @@ func tryProgram(ctx context.Context, c plugin.Config) error {
 		return err
 	}
 	defer session.Close()
-	result, err := session.Python(ctx, plugin.Caller{}, plugin.PythonArgs{Code: "import os; os.listdir()"})
+	const code = `import os, sys
+os.listdir()
+for path in filter(os.path.exists, sys.argv[1:]):
+    sys.exit(f"every tenant could see {path}; move it out of the system's folders")`
+	program := plugin.PythonArgs{Code: code}
+	for _, path := range unseen {
+		if real, err := filepath.EvalSymlinks(path); err == nil {
+			program.Args = append(program.Args, real)
+		}
+	}
+	result, err := session.Python(ctx, plugin.Caller{}, program)
 	if err != nil {
 		return err
 	}
 	if run := result.Value; run.ExitCode == nil || *run.ExitCode != 0 {
-		return fmt.Errorf("a one-line program failed: %s", result.Text)
+		return fmt.Errorf("a trial program failed: %s", result.Text)
 	}
 	return nil
 }

@@ -34,9 +34,11 @@ func (s *Sandbox) assess() (enforcement string, err error) {
 		info.Advice = append(slices.Clone(info.Advice), "Writes cannot be watched: "+s.Unwatched+".")
 	}
 
+	full := ours && has.Mounts && has.Processes && has.Memory && has.Pids && !s.needsMounts()
 	var lacking []string
 	for _, c := range []control{
 		{"the " + string(s.View.Mode) + " mode", ours, has.Files && has.Network},
+		{"a full boundary (--full-enforcement)", p.FullEnforcement, full},
 		{"--memory", p.Memory > 0, has.Memory},
 		{"--cpus", p.CPUs > 0, has.CPUs},
 		{"--pids", p.Pids > 0, has.Pids},
@@ -64,7 +66,7 @@ func (s *Sandbox) assess() (enforcement string, err error) {
 			info.Name, strings.Join(lacking, ", or "), strings.Join(advice, " "))
 	case !confined:
 		return "none", nil
-	case ours && has.Mounts && has.Processes && has.Memory && has.Pids && !s.needsMounts():
+	case full:
 		return "full", nil
 	}
 	return "partial", nil

@@ -77,6 +77,7 @@ func (fl *Flags) Register(to *pflag.FlagSet) {
 		"open a program's `[HOSTPORT:]PORT` on this machine's loopback, for a browser (repeatable)")
 
 	f = fl.group("Limits", starters)
+	f.BoolVar(&s.FullEnforcement, "full-enforcement", false, "refuse to run where enforcement would be partial")
 	f.Var(&s.Memory, "memory", "memory for one run (default 2GiB)")
 	f.Float64Var(&s.CPUs, "cpus", 0, "`CORES` for one run (default: all)")
 	f.IntVar(&s.Pids, "pids", 0, "`N` processes and threads for one run (default 512)")

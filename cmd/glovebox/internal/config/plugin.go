@@ -96,6 +96,7 @@ func (s *Settings) policy() (policy.Policy, error) {
 		Write:            s.Write,
 		Hide:             s.Hide,
 		NoProgramNetwork: !s.ProgramNet,
+		FullEnforcement:  s.FullEnforcement,
 		Memory:           s.Memory.bytes,
 		CPUs:             s.CPUs,
 		Pids:             s.Pids,

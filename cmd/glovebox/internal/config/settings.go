@@ -69,6 +69,8 @@ type Settings struct {
 	AuditLog string `toml:"audit_log"`
 	Fork     bool   `toml:"fork"`
 
+	FullEnforcement bool `toml:"full_enforcement"`
+
 	Publish []string `toml:"publish"`
 
 	Listen      string   `toml:"listen"`

@@ -51,3 +51,22 @@ func TestMCPListsAreNotForSharedCaches(t *testing.T) {
 		t.Errorf("got %+v, %v", list, err)
 	}
 }
+
+func TestNativeServesOnlyWhatItCanKeepApart(t *testing.T) {
+	s := newSite(t)
+	s.backend = "native"
+	s.configure("full_enforcement = true", s.tenant("alice"), s.tenant("bob"))
+	s.start()
+	s.write("bob/secret", "")
+	look := fmt.Sprintf("import os; print([os.path.exists(p) for p in (%q, %q)])",
+		s.path("bob/secret"), s.path("team.toml"))
+	expect(t, s.python("alice", look), 200, "[False, False]", `"enforcement":"full"`)
+	expect(t, s.python("bob", look), 200, "[True, False]")
+
+	s.configure(s.tenant("alice"), s.tenant("bob"))
+	s.reload("needs a container backend")
+	// Any file of the system will do for a secret that programs could read.
+	s.configure("full_enforcement = true", s.tenant("alice"),
+		"[secrets.a]\nhosts = ['a.test']\nfile = '/etc/debian_version'")
+	s.reload("every tenant could see /etc/debian_version")
+}
