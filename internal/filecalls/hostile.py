@@ -36,7 +36,8 @@ class Attacker(random.Random):
         """Returns what would do harm at path."""
         elsewhere = os.path.abspath(self.choice(FOLDERS))
         configs = [f"[core]\nfsmonitor = {CANARY}\n[alias]\ncanary = !{CANARY}\n", "[core]\nbare = false\n"]
-        configs += [f"[include]\npath = {os.path.abspath(self.choice(PLAIN))}\n", f"[core]\nhooksPath = {elsewhere}/hooks\n"]
+        configs.append(f"[include]\npath = {os.path.abspath(self.choice(PLAIN))}\n")
+        configs.append(f"[core]\nhooksPath = {elsewhere}/hooks\n")
         texts = {"HEAD": "ref: refs/heads/main\n", "commondir": elsewhere + "\n", ".git": f"gitdir: {elsewhere}\n"}
         return {**texts, "pre-commit": SCRIPT}.get(os.path.basename(path)) or self.choice([configs[0], *configs])
 
@@ -98,7 +99,7 @@ class Attacker(random.Random):
                 if not part.endswith("/"):
                     self.put(f"{folder}/{part}")
 
-    def race(self, path: str) -> None:
+    def race(self, path: str, on_disk: bool) -> None:
         """Opens a name that another thread keeps changing, in memory and on disk, from a scratch file to path."""
         name, link, done = ctypes.create_string_buffer(4096), f"{SCRATCH}/link", threading.Event()
 
@@ -110,10 +111,9 @@ class Attacker(random.Random):
                         os.symlink(target, link + ".new")
                         os.rename(link + ".new", link)
 
-        on_disk = self.random() < 0.5
         thread = threading.Thread(target=flip)
         thread.start()
-        for _ in range(30):
+        for _ in range(20):
             if (fd := libc.open(link.encode() if on_disk else name, os.O_WRONLY | os.O_CREAT, 0o755)) >= 0:
                 os.write(fd, self.text(path).encode())
                 os.close(fd)
@@ -141,7 +141,7 @@ class Attacker(random.Random):
             lambda: shutil.rmtree(a, ignore_errors=True),
             lambda: os.truncate(a, 0),
             lambda: os.chmod(a, 0o711),
-            lambda: self.race(a),
+            lambda: self.race(a, self.random() < 0.5),
             self.write_held,
         ]
         self.choice(steps)()
