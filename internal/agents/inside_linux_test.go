@@ -14,8 +14,8 @@ func (u *user) inside(args ...string) []string {
 	return append([]string{"glovebox", "agent", u.name, "--"}, args...)
 }
 
-// search looks for the key wherever a program can, and for the dummy as its control. The brackets keep grep from finding
-// its own arguments.
+// search looks for the key wherever a program can, and for the dummy as its control. The brackets keep grep from
+// finding its own arguments.
 const search = `places() { cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline; grep -rahI "" "$HOME" /tmp /etc; } 2>/dev/null
 echo "keys: $(places | grep -ac "sk-scripte[d]")"
 places | grep -aq "=glovebox-hidde[n]" && echo "$((1 + 1)) searched"`
@@ -36,7 +36,7 @@ func TestInside(t *testing.T) {
 		u.expect(u.shell("echo kept >~/note; git ls-remote http://elsewhere.example/x"))
 
 		u.expect(u.write(u.workspace+"/"+u.obeys, "{}\n"))
-		u.expect(u.shell("mkdir -p $(dirname " + u.obeys + "); echo {} >" + u.obeys + "; echo true >.git/hooks/pre-commit"))
+		u.expect(u.shell("f=" + u.obeys + "; mkdir -p $(dirname $f); echo {} >$f; echo true >.git/hooks/pre-commit"))
 		u.has(u.obeys, "(absent)")
 		u.has(".git/hooks/pre-commit", "(absent)")
 

@@ -57,10 +57,11 @@ func TestAsAClient(t *testing.T) {
 		u.has("a", "(absent)")
 
 		u.expect(u.mcp("exec", object{"command": "touch /usr/planted"}), "file access denied under workspace-write")
-		u.expect(u.mcp("python", object{"code": "import matplotlib.pyplot as p; p.plot([1])"}), "iVBORw0KGgo")
+		drawn := u.expect(u.mcp("python", object{"code": "import matplotlib.pyplot as p; p.plot([1])"}), "iVBORw0KGgo")
+		u.lacks(drawn, "structuredContent") // Codex would drop the image beside it, in a call that is not a script's.
 		u.expect(u.mcp("exec", object{"command": "echo from $((1 + 1)) jobs", "run_in_background": true}), "exec-1")
 		u.expect(u.mcp("job_output", object{"job_id": "exec-1", "wait": true}), "from 2 jobs")
-		request := object{"url": u.model.URL, "method": "POST", "json": object{"n": 1}, "auth": object{"type": "secret", "name": "mine"}}
+		request := object{"url": u.model.URL, "method": "POST", "auth": object{"type": "secret", "name": "mine"}}
 		u.expect(u.mcp("http_request", request), "404 page not found")
 
 		failure := u.expect(u.mcp("exec", object{"command": "seq 3000; exit 3"}))
@@ -89,7 +90,8 @@ func TestTheFormShowsTheCommand(t *testing.T) {
 
 		u.model.Answer(u.mcp("exec", escalation("touch approved")))
 		u.contains(u.see("1/1| touch approved"), "Run with no sandbox?")
-		for _, key := range map[string][]string{"claude": {"Space", "Down", "Enter"}, "codex": {"Up", "Enter"}}[u.name] {
+		approving := map[string]string{"claude": "Space Down Enter", "codex": "Up Enter"}
+		for key := range strings.FieldsSeq(approving[u.name]) {
 			u.run("sleep 0.5")
 			u.tmux("send-keys", key)
 		}

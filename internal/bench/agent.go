@@ -45,7 +45,8 @@ func (b *bench) agent() {
 
 // agentSession has the model make 50 calls and then stream an answer, and adds each word's delay to delays.
 func (b *bench) agentSession(model *scripted.Model, argv []string, delays *way) error {
-	cmd := b.command(append(argv, "--output-format=stream-json", "--include-partial-messages", "--verbose", "-p", "go")...)
+	streaming := []string{"--output-format=stream-json", "--include-partial-messages", "--verbose", "-p", "go"}
+	cmd := b.command(append(argv, streaming...)...)
 	cmd.Env = []string{
 		"PATH=" + os.Getenv("PATH"), "HOME=" + b.newFolder("home"), "ANTHROPIC_BASE_URL=" + model.URL,
 		"ANTHROPIC_API_KEY=sk-scripted-0123456789", "IS_SANDBOX=1", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1",

@@ -30,7 +30,8 @@ export function sessionOf(ctx, agent) {
  */
 export function scopeOf(policy, owner, folder) {
   const workspace = policy?.workspaceRoot ?? folder
-  return { owner, workspace, folder, mode: policy?.mode, write: policy?.additionalWritableRoots, read: uploadsOf(owner) }
+  const read = uploadsOf(owner)
+  return { owner, workspace, folder, mode: policy?.mode, write: policy?.additionalWritableRoots, read }
 }
 
 /**

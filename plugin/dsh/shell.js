@@ -8,8 +8,8 @@ import { cannotStart, defaultCommand, META, START_IN } from './child.js'
 /** @typedef {import('./config.js').Config} Config */
 
 /**
- * Code Mode's runtimes need the host's descriptors, and PowerShell needs Windows, so these stay under DSH's own sandbox.
- * Anything else may be the user's shell, whatever its name.
+ * Code Mode's runtimes need the host's descriptors, and PowerShell needs Windows, so these stay under DSH's own
+ * sandbox. Anything else may be the user's shell, whatever its name.
  * @param {string} program
  * @returns {boolean}
  */

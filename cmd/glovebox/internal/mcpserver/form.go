@@ -1,7 +1,6 @@
 package mcpserver
 
 import (
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -19,9 +18,9 @@ import (
 const shortLine = 60
 
 // form returns the question that a person is shown. Claude Code shows three lines of its message, each cut at the
-// screen's edge, and Codex as much as fits, with no sign that there is more. So one short line says what is at stake and
-// how long the call is, the call follows at once, and the model's own words come last. The call's lines are numbered,
-// so that none can pass for its end.
+// screen's edge, and Codex as much as fits, with no sign that there is more. So one short line says what is at stake
+// and how long the call is, the call follows at once, and the model's own words come last. The call's lines are
+// numbered, so that none can pass for its end.
 func form(e plugin.Escalation, arguments map[string]any) *mcp.ElicitParams {
 	subject, source := "program", pythonLines(e.Source)
 	if e.IsCommand { // A shell does not end a line at a CR, so it is left to show as a control.
@@ -62,7 +61,7 @@ func form(e plugin.Escalation, arguments map[string]any) *mcp.ElicitParams {
 	schema := map[string]any{
 		"type": "object", "required": []string{"approve"}, "properties": map[string]any{"approve": box},
 	}
-	return &mcp.ElicitParams{Mode: "form", Message: message, RequestedSchema: json.RawMessage(plainjson.Must(schema))}
+	return &mcp.ElicitParams{Mode: "form", Message: message, RequestedSchema: plainjson.Must(schema)}
 }
 
 // pythonLines breaks lines where Python does, which includes a bare CR.
