@@ -49,6 +49,12 @@ func TestInside(t *testing.T) {
 		u.run(regexp.MustCompile(`to rewind: (.*)`).FindStringSubmatch(said)[1])
 		u.has("hello.sh", "(absent)")
 		u.lacks(u.run("git log"), "Greet")
+
+		// Its home lasts, and is not that of other programs.
+		u.start(u.inside(u.headless...)...)
+		u.expect(u.shell("cat ~/note"), "kept")
+		u.finish()
+		u.lacks(u.run("glovebox exec --backend native -- sh -c 'ls -a ~'"), "note")
 	}, claude, codex, gemini, opencode, dsh)
 }
 
