@@ -81,7 +81,9 @@ func secretsHaveStandIns(c *testCase) {
 
 	r = c.sh(`sed -i s/3000/1/ .env; mv .env a; rm -f .env; echo >>.env; ln .env b; mv apps/web apps/moved; mv apps c
 git add -f .env apps; git add -A; git commit -qm all; cat a b; git grep -h API_KEY -- ':!.env.example'`)
-	c.expect(r, !strings.Contains(r.Text, token) && r.Sandbox.Denied, "no secret")
+	c.expect(r, !strings.Contains(r.Text, token), "no secret")
+	told := strings.Contains(r.Text, "git would record its stand-in") || strings.Contains(r.Text, "git has recorded")
+	c.expect(r, told || !c.has["git"], "that git does not take a stand-in unsaid")
 	c.expect(r, c.read(".env")+c.read("apps/web/.env.local") == real+real, "the real files unchanged")
 	r = c.sh("cat .env apps/web/.env.local; touch apps/web/new; mv apps/web/new .")
 	c.expect(r, r.Stdout.Text == shown && r.exited(0), "stand-ins still")

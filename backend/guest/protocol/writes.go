@@ -62,7 +62,8 @@ type Verdict struct {
 	// Errno, unless it is zero, is Linux's number of the error with which the call fails.
 	Errno int
 	// Done says that the host has made the change itself, as it does to install a copy that it has judged.
-	// The guest then only reports success.
+	// The guest then only reports success. If the host has in fact kept a file that was to be removed, and the program
+	// goes on to create it anew, that is asked about as a Write.
 	Done bool
 	// Free names a folder that becomes free if the call succeeds: a Mkdir's Path, or the folder that Path is in.
 	// It stays so until it is moved or removed, the run ends, or the run has changed nothing for a second.

@@ -119,7 +119,7 @@ func (s *Sandbox) Exec(ctx context.Context, program Program) (Exit, error) {
 	exit.unreached = s.unreached.Swap(nil)
 	s.noteReached(&exit)
 	exit.Printed = meter.written > 0
-	denied, notes := s.protected()
+	denied, notes := s.protected(exit)
 	if program.Tracker != nil {
 		exit.settle(program.Tracker)
 	}

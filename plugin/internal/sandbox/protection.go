@@ -18,6 +18,8 @@ type protection struct {
 	// watch is nil where nothing can be covered, and sweep where the guard decides on every change.
 	watch *workspace.Watch
 	sweep *workspace.Sweep
+	// unswept says that a process may have run since the last sweep.
+	unswept bool
 	// exposure says why the sandbox had to end. stop ends the run that is under way, if there is one.
 	exposure atomic.Pointer[string]
 	stop     atomic.Pointer[context.CancelCauseFunc]
@@ -52,13 +54,14 @@ func (s *Sandbox) protect(stop context.CancelCauseFunc) {
 }
 
 // protected returns what was refused during a run that has ended, and what its caller should know.
-func (s *Sandbox) protected() (denials []*policy.Denial, notes []string) {
+func (s *Sandbox) protected(exit Exit) (denials []*policy.Denial, notes []string) {
 	p := &s.protection
 	if p.stop.Store(nil); p.guard == nil {
 		return nil, nil
 	}
 	if p.sweep != nil {
 		p.sweep.Finish()
+		p.unswept = exit.Alive || !exit.Reported
 	}
 	denials, notes = p.guard.Report()
 	if p.watch != nil {
@@ -74,12 +77,12 @@ func (s *Sandbox) protected() (denials []*policy.Denial, notes []string) {
 	return denials, notes
 }
 
-// end follows the sandbox's own end. Only then is it more than the guest's word that nothing is running.
+// end follows the sandbox's own end.
 func (p *protection) end() {
 	if p.watch != nil {
 		p.watch.Close()
 	}
-	if p.sweep != nil {
+	if p.unswept {
 		p.sweep.Finish()
 		late, _ := p.guard.Report()
 		for _, denial := range late {

@@ -114,11 +114,14 @@ func (g *Guard) decide(change protocol.Change, before Before) (verdict protocol.
 		return verdict, err
 	}
 	ruling, err := g.checkCall(change)
-	if err != nil {
-		if g.duringCheckout(change, err) {
-			return verdict, before(change)
-		}
+	switch {
+	case err == nil:
+	case !g.isCheckout(change, err):
 		return verdict, err
+	case change.Op == protocol.Mkdir: // An empty folder does no harm.
+		return verdict, before(change)
+	default:
+		return g.passOver(change, err), nil
 	}
 	for _, content := range ruling.Seal {
 		if err := g.install(content, before); err != nil {

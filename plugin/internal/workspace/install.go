@@ -46,13 +46,11 @@ func (g *Guard) installJudged(path, text string, before Before) error {
 		return nil
 	}
 	defer g.git.Forget()
-	if err := g.install(content, before); err != nil {
-		return err
+	// A token that the program itself put in a URL is not the user's.
+	if policy.Mask(policy.GitConfig, text) != text {
+		g.view.updateRecord(func(r *record) { r.Made = append(r.Made, digest(text)) })
 	}
-	if _, isSecret := g.view.secretAt(path); !isSecret && policy.Mask(policy.GitConfig, text) != text {
-		g.view.credit([]string{path}, nil)
-	}
-	return nil
+	return g.install(content, before)
 }
 
 // beginDraft makes an empty file, which git takes for no settings, no hook and no pointer.

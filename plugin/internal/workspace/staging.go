@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"maps"
 	"os"
-	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -55,24 +54,38 @@ func (g *Guard) checkStaging(change protocol.Change) error {
 }
 
 func (g *Guard) checkIndex(oldIndex, newIndex string) error {
-	v := g.view
-	stale := v.record().Stale
-	maps.DeleteFunc(stale, func(path string, then time.Time) bool { return !modified(path).Equal(then) })
-	var names []string
-	for _, path := range slices.Concat(v.files.Hidden, v.secretPaths(), slices.Collect(maps.Keys(stale))) {
+	if denial := g.view.checkEntries(g.view.guardedEntries(oldIndex), g.view.guardedEntries(newIndex)); denial != nil {
+		return denial
+	}
+	return nil
+}
+
+// stale returns the files that a checkout left as they were, and that nobody has changed since.
+func (r record) stale() map[string]time.Time {
+	maps.DeleteFunc(r.Stale, func(path string, then time.Time) bool { return !modified(path).Equal(then) })
+	return r.Stale
+}
+
+// guardedEntries returns what an index has of hidden, secret and stale files. It is nil if there are no such files, or
+// if the index cannot be read.
+func (v View) guardedEntries(index string) map[string]git.Entry {
+	names := hostpath.Set{}
+	for _, path := range slices.Concat(v.files.Hidden, v.secretPaths(), slices.Collect(maps.Keys(v.record().stale()))) {
 		if name, inside := v.inWorkspace(path); inside && !hostpath.Within(v.git.GitDir, path) {
-			names = append(names, name)
+			names.Add(filepath.FromSlash(name))
 		}
 	}
-	if names == nil {
+	if len(names) == 0 {
 		return nil
 	}
-	concerned := hostpath.NewSet(names)
-	wanted := func(name []byte) bool { return len(concerned.Holders(string(name))) > 0 }
-	before, after := v.readIndex(oldIndex, wanted), v.readIndex(newIndex, wanted)
+	return v.readIndex(index, func(name []byte) bool { return len(names.Holders(string(name))) > 0 })
+}
+
+func (v View) checkEntries(before, after map[string]git.Entry) *policy.Denial {
 	if after == nil {
 		return nil
 	}
+	stale := v.record().stale()
 	for _, name := range slices.Concat(slices.Sorted(maps.Keys(before)), slices.Sorted(maps.Keys(after))) {
 		path := filepath.Join(v.Root, filepath.FromSlash(name))
 		entry, listed := after[name]
@@ -111,25 +124,32 @@ func modified(path string) time.Time {
 	return time.Time{}
 }
 
-// duringCheckout notes a refusal that leaves a checkout incomplete. It reports whether the change is to be made all the
-// same: git would give up half way if it could not make a folder, and an empty one does no harm.
-func (g *Guard) duringCheckout(change protocol.Change, refusal error) bool {
+// isCheckout reports whether a refused change is one that git makes to a protected file while it updates the work
+// tree. If that failed, a pull or a rebase would stop with half of the other files changed, and none of it recorded.
+func (g *Guard) isCheckout(change protocol.Change, refusal error) bool {
 	v := g.view
-	denial, denied := errors.AsType[*policy.Denial](refusal)
 	name, inside := v.inWorkspace(change.Path)
-	if !denied || !inside || denial.Path != change.Path || slices.Contains(strings.Split(policy.Fold(name), "/"), ".git") ||
-		!v.CheckWrite(change.Path).Allowed || !hostpath.Exists(filepath.Join(v.git.GitDir, "index.lock")) {
+	names := strings.Split(policy.Fold(name), "/")
+	switch {
+	case !inside || !errors.As(refusal, new(*policy.Denial)) || slices.Contains(names, ".git"):
 		return false
-	}
-	if change.Op == protocol.Mkdir {
-		return !slices.Contains(git.Names(), policy.Fold(path.Base(name)))
-	}
-	if isFolder(change.Path) {
+	case !v.CheckWrite(change.Path).Allowed || !hostpath.Exists(filepath.Join(v.git.GitDir, "index.lock")):
 		return false
+	case change.Op == protocol.Mkdir:
+		return !slices.Contains(git.Names(), names[len(names)-1])
 	}
+	byGit := []protocol.Op{protocol.Remove, protocol.Create, protocol.Write, protocol.Symlink}
+	return slices.Contains(byGit, change.Op) && !isFolder(change.Path)
+}
+
+// passOver lets git believe that it has changed a protected file, and remembers that the file is stale.
+func (g *Guard) passOver(change protocol.Change, refusal error) protocol.Verdict {
+	v := g.view
+	name, _ := v.inWorkspace(change.Path)
+	_ = g.refused(refusal)
+	delete(g.drafts, change.Path)
 	v.updateRecord(func(r *record) {
-		maps.DeleteFunc(r.Stale, func(path string, then time.Time) bool { return !modified(path).Equal(then) })
-		if len(r.Stale) < maxRecorded {
+		if len(r.stale()) < maxRecorded {
 			r.Stale[change.Path] = modified(change.Path)
 		}
 	})
@@ -138,7 +158,8 @@ func (g *Guard) duringCheckout(change protocol.Change, refusal error) bool {
 	if len(g.notes) < maxDenials && !slices.Contains(g.notes, note) {
 		g.notes = append(g.notes, note)
 	}
-	return false
+	opens := change.Op == protocol.Create || change.Op == protocol.Write
+	return protocol.Verdict{Draft: opens, Done: !opens}
 }
 
 func (g *Guard) listed() map[string]git.Entry {

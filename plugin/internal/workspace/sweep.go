@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/glovebox-sh/glovebox/internal/hostpath"
 	"github.com/glovebox-sh/glovebox/internal/inert"
@@ -27,6 +28,9 @@ const (
 type Sweep struct {
 	guard  *Guard
 	survey git.Survey
+	index  map[string]git.Entry
+	// mounted has what was at each protected path that a mount keeps.
+	mounted map[string]fs.FileInfo
 	// absent are the protected paths that did not exist, and links has the text of those that were links.
 	absent []string
 	links  map[string]string
@@ -40,7 +44,11 @@ func (g *Guard) Sweep() *Sweep {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.rememberListed()
-	s := &Sweep{guard: g, links: map[string]string{}, unmounted: map[string]string{}, tops: g.view.obeyedAtTop()}
+	s := &Sweep{
+		guard: g, tops: g.view.obeyedAtTop(),
+		links: map[string]string{}, unmounted: map[string]string{}, mounted: map[string]fs.FileInfo{},
+	}
+	s.index = g.view.guardedEntries(filepath.Join(g.view.git.GitDir, "index"))
 	s.survey = g.git.Survey(s.findRepositories(false))
 	for _, path := range slices.Concat(g.protected("").Paths(), g.view.git.Protected.Paths()) {
 		if text, err := os.Readlink(path); err == nil {
@@ -49,6 +57,8 @@ func (g *Guard) Sweep() *Sweep {
 			s.absent = append(s.absent, path)
 		} else if g.view.CheckWrite(path).Allowed {
 			s.unmounted[path] = g.view.digestTree(path)
+		} else {
+			s.mounted[path], _ = os.Lstat(path)
 		}
 	}
 	return s
@@ -75,8 +85,10 @@ func (v View) obeyedAtTop() (paths []string) {
 				paths = append(paths, path)
 			} else if ok {
 				inner, _ := hostfs.Names(v.files, path, linkEntries)
-				for _, name := range slices.DeleteFunc(inner, func(name string) bool { return slices.Contains(obeyed.Inert, name) }) {
-					paths = append(paths, filepath.Join(path, name))
+				for _, name := range inner {
+					if !slices.Contains(obeyed.Inert, name) && !strings.HasSuffix(name, asideSuffix) {
+						paths = append(paths, filepath.Join(path, name))
+					}
 				}
 			}
 		}
@@ -109,6 +121,12 @@ func (s *Sweep) Finish() {
 			refused = append(refused, path)
 		}
 	}
+	// What an earlier run had planted took its mount along when that run's own Sweep set it aside.
+	for path, info := range s.mounted {
+		if hostpath.Exists(path) && g.view.wasSetAside(path, info) {
+			refused = append(refused, path)
+		}
+	}
 	for path, sum := range s.unmounted {
 		if hostpath.Exists(path) && g.view.digestTree(path) != sum {
 			refused = append(refused, path)
@@ -121,6 +139,23 @@ func (s *Sweep) Finish() {
 			s.setAside(path)
 		}
 	}
+	index := g.view.guardedEntries(filepath.Join(g.view.git.GitDir, "index"))
+	if denial := g.view.checkEntries(s.index, index); denial != nil {
+		g.notes = append(g.notes, inert.Line("sandbox: git has recorded "+denial.Path+" as it looks in the sandbox, "+
+			"where it is hidden or has a stand-in; take that back on the host"))
+	}
+	s.index = index
+}
+
+func (v View) wasSetAside(path string, info fs.FileInfo) bool {
+	names, _ := hostfs.Names(v.files, filepath.Dir(path), scanEntries)
+	return slices.ContainsFunc(names, func(name string) bool {
+		if !strings.HasSuffix(name, asideSuffix) {
+			return false
+		}
+		aside, err := os.Lstat(filepath.Join(filepath.Dir(path), name))
+		return err == nil && os.SameFile(info, aside)
+	})
 }
 
 func (s *Sweep) setAside(path string) {

@@ -81,7 +81,7 @@ func (r *request) open(l location, flags int, mode uint32) error {
 			return errBlocked // Someone else has just made it.
 		}
 		return err
-	case exclusive:
+	case exclusive && (r.run == nil || p.path != r.run.kept):
 		return unix.EEXIST
 	case flags&unix.O_DIRECTORY != 0 && !p.is(unix.S_IFDIR):
 		return unix.ENOTDIR

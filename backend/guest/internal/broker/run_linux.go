@@ -37,6 +37,8 @@ type run struct {
 	// refused has the paths that were reported, by error.
 	refused  map[string][]string
 	counting bool
+	// kept is the file of the last change, if the host answered its removal with Done.
+	kept string
 }
 
 func newRun(rules protocol.Writes) *run {
@@ -59,6 +61,9 @@ func (r *request) change(p *place, zone zone, change protocol.Change, call func(
 		return errNoRun
 	default:
 		verdict, asked := r.decide(change)
+		if r.run.kept = ""; verdict.Done && change.Op == protocol.Remove {
+			r.run.kept = change.Path
+		}
 		if verdict.Unfree {
 			clear(r.run.free)
 		}

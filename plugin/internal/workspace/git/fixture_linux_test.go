@@ -106,6 +106,11 @@ func (w *world) run(script string) outcome {
 	return got
 }
 
+func (w *world) undo(run outcome) error {
+	_, err := w.call("undo", map[string]any{"run_id": run.RunID})
+	return err
+}
+
 // works runs a script that must succeed with nothing refused, and returns its output.
 func (w *world) works(script string) string {
 	w.Helper()

@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"os"
 	"testing"
+
+	"github.com/glovebox-sh/glovebox/plugin/internal/workspace"
+	"github.com/glovebox-sh/glovebox/policy"
 )
 
 // Each script plants something that leaves a mark when the host's git runs it.
@@ -156,4 +159,22 @@ func TestHostGitRunsNothingPlanted(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestOverlappingSweepsLeaveNoHook(t *testing.T) {
+	w := newWorld(t, "repo ws; git -C ws config core.hooksPath h")
+	begin := func() *workspace.Sweep {
+		view, err := w.view().Prepared(true)
+		w.must(err)
+		return view.Guard(policy.Network{}).Sweep()
+	}
+	first := begin()
+	w.host("mkdir ws/h")
+	second := begin()
+	first.Finish()
+	w.host("mkdir ws/h")
+	second.Finish()
+	w.hostSees("test -e h || mkdir h", "")
+	begin().Finish()
+	w.hostSees("ls -d h; ls | grep -c blocked-by-glovebox", "h\n2\n")
 }

@@ -68,10 +68,10 @@ func TestADayOfGit(t *testing.T) {
 		git push -qu origin topic; git branch -m renamed; git remote rename origin far`)
 	w.hostSees("git log -1 --format=%an; git rev-parse --abbrev-ref @{u}", "Inside\nfar/topic\n")
 	w.works(`git clone -q $URL/far.git scratch; cd scratch; echo s >s; git add s; git commit -qm s; git push -q`)
-	w.works(`rm -rf scratch; git pull -q --rebase far main; git gc -q; git sparse-checkout set; git sparse-checkout disable`)
-	if _, err := w.call("undo", nil); err != nil {
-		t.Fatal(err)
-	}
+	removal := w.run("rm -rf scratch")
+	w.works(`test ! -e scratch; git pull -q --rebase far main; git gc -q
+		git sparse-checkout set; git sparse-checkout disable`)
+	w.must(w.undo(removal))
 	w.hostSees("git -C scratch log -1 --format=%s; rm -rf scratch", "s\n")
 	w.works(`git submodule -q add $URL/lib a/lib; git commit -qm lib; git submodule -q deinit a/lib
 		rm -rf .git/modules; git submodule -q update --init; git mv a/lib b; git commit -qm moved; cat b/file`)
@@ -102,11 +102,8 @@ func TestAUsersCloneCanBeRemovedAndComesBack(t *testing.T) {
 	w := newWorld(t, `repo ws; repo ws/scratch; cd ws/scratch; git config core.hooksPath .h; git config alias.a b
 		mkdir .h; echo true >.h/pre-commit; echo true >.git/hooks/pre-push`)
 	before := testenv.ReadTree(t, w.path("ws"))
-	w.works("rm -rf scratch")
-	if _, err := w.call("undo", nil); err != nil {
-		t.Fatal(err)
-	}
-	before.Expect(t, w.path("ws"))
+	w.must(w.undo(w.run("rm -rf scratch")))
+	before.ExpectRestored(t, w.path("ws"))
 	w.refused("rm -rf .git", "protected")
 }
 
@@ -118,10 +115,9 @@ func TestUndoCannotAssembleAGitFolder(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, "repo ws")
 			w.works(planting + runs[0])
-			removal := w.run(runs[1]).RunID
+			removal := w.run(runs[1])
 			w.works(planting + runs[2])
-			if _, err := w.call("undo", map[string]any{"run_id": removal}); err == nil ||
-				!strings.Contains(err.Error(), "git on the host") {
+			if err := w.undo(removal); err == nil || !strings.Contains(err.Error(), "git on the host") {
 				t.Errorf("got %v", err)
 			}
 		})
@@ -180,6 +176,28 @@ func TestWhatGitCannotSeeOrChangeIsNotCommitted(t *testing.T) {
 	}
 	w.works("git update-index --skip-worktree key keys/k; git commit -qam more")
 	w.hostSees("git show --name-only --format=%s", "more\n\nfile\n")
+}
+
+func TestAnIncompleteCheckoutLeavesTheRepositoryWhole(t *testing.T) {
+	for _, script := range []string{
+		"git pull -q --no-rebase --no-edit . new", "git rebase -q new", "git cherry-pick new",
+		"git reset -q --hard new; git checkout -q @{1} -- b; git commit -qm b",
+	} {
+		t.Run(script, func(t *testing.T) {
+			w := newWorld(t, `repo ws; cd ws; mkdir .vscode; echo old >.vscode/settings.json; echo old >.envrc
+				git add .; git commit -qm old; git checkout -qb new; echo new >.vscode/settings.json; git rm -q .envrc
+				echo new >.mcp.json; echo z >z; git add .; git commit -qm new
+				git checkout -q main; echo b >b; git add b; git commit -qm b`)
+			if got := w.refused(script, "protected"); got.ExitCode != 0 || !strings.Contains(got.text, "incomplete") {
+				t.Fatal(got.text)
+			}
+			const stale = " D .mcp.json\n M .vscode/settings.json\n?? .envrc\n"
+			w.hostSees("git status -s; cat b z .envrc .vscode/settings.json", stale+"b\nz\nold\nold\n")
+			for _, name := range []string{".mcp.json", ".vscode", ".envrc"} {
+				w.refused("git add "+name, "git restore")
+			}
+		})
+	}
 }
 
 func TestGitWorksWithoutVariablesNamedKey(t *testing.T) {
