@@ -30,7 +30,9 @@ func (s *step) finish(deadline time.Time) Run {
 			open[at.path()] = true
 		}
 	}
-	for _, e := range s.entries() {
+	entries := s.entries()
+	s.run.Entries = entries[:0]
+	for _, e := range entries {
 		e.Open = open[e.end()]
 		s.shrink(&e)
 		if !e.changed() {

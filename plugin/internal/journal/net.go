@@ -157,17 +157,32 @@ func (runs Runs) Changes() iter.Seq[Change] {
 			runs.net().changes(yield)
 			return
 		}
-		// So that a folder of any size can be moved, its files are not held in memory.
-		run, rest := runs[0], runs[0]
-		rest.Entries = slices.DeleteFunc(slices.Clone(run.Entries), func(e entry) bool {
-			return e.Before.Type == folder && e.To != ""
-		})
-		going := Runs{rest}.net().changes(yield)
-		for _, e := range run.Entries {
-			going = going && run.moved(e, func(from, to string) bool {
-				return (!isListed(from) || yield(Change{from, "delete"})) && (!isListed(to) || yield(Change{to, "create"}))
-			})
+		// Only the entries that share a path need to be taken together. The rest, and the files of a moved folder, are
+		// not held in memory again.
+		run, shared := runs[0], map[name]bool{}
+		for i, e := range run.Entries {
+			if e.To != "" || i > 0 && run.Entries[i-1].Path == e.Path {
+				shared[e.Path], shared[e.To] = true, true
+			}
 		}
+		together := Run{dir: run.dir}
+		for _, e := range run.Entries {
+			going := true
+			if e.Before.Type == folder && e.To != "" {
+				going = run.moved(e, func(from, to string) bool {
+					return (!isListed(from) || yield(Change{from, "delete"})) &&
+						(!isListed(to) || yield(Change{to, "create"}))
+				})
+			} else if shared[e.Path] {
+				together.Entries = append(together.Entries, e)
+			} else {
+				going = Runs{{dir: run.dir, Entries: []entry{e}}}.net().changes(yield)
+			}
+			if !going {
+				return
+			}
+		}
+		Runs{together}.net().changes(yield)
 	}
 }
 

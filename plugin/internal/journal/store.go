@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"bufio"
 	"bytes"
 	"encoding/json"
 	"errors"
@@ -154,11 +155,7 @@ func (s *store) file(run *Run) {
 
 func (s *store) seal(run *Run) error {
 	partial := filepath.Join(s.dir, runName+".partial")
-	data, err := json.Marshal(run)
-	if err == nil {
-		err = os.WriteFile(partial, append(data, '\n'), 0o600)
-	}
-	if err != nil {
+	if err := writeRun(partial, *run); err != nil {
 		_ = os.Remove(partial)
 		return err
 	}
@@ -172,6 +169,28 @@ func (s *store) seal(run *Run) error {
 		s.journal.prune(size)
 	}
 	return err
+}
+
+// writeRun encodes one entry at a time, since there can be half a million.
+func writeRun(path string, run Run) error {
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	entries := run.Entries
+	run.Entries = nil
+	head, err := json.Marshal(run)
+	// The writer keeps its first error for Flush.
+	w := bufio.NewWriterSize(f, 64<<10)
+	fmt.Fprintf(w, "%s,\"entries\":[\n", bytes.TrimSuffix(head, []byte("}")))
+	for i, lines := 0, json.NewEncoder(w); i < len(entries) && err == nil; i++ {
+		if i > 0 {
+			_ = w.WriteByte(',')
+		}
+		err = lines.Encode(&entries[i])
+	}
+	fmt.Fprintln(w, "]}")
+	return errors.Join(err, w.Flush(), f.Close())
 }
 
 func (s *store) release() {
