@@ -134,7 +134,9 @@ func (c *Call) ioctl(request uintptr, argument unsafe.Pointer) (int, error) {
 	result, errno := uintptr(0), unix.EINTR
 	closed := c.listener.Control(func(fd uintptr) {
 		for errno == unix.EINTR {
-			result, _, errno = unix.Syscall(unix.SYS_IOCTL, fd, request, uintptr(argument))
+			// None blocks, but an answer gives the processor to the program. Told of the call, Go would take that for
+			// blocking and wake another thread.
+			result, _, errno = unix.RawSyscall(unix.SYS_IOCTL, fd, request, uintptr(argument))
 		}
 	})
 	switch {

@@ -14,6 +14,9 @@ import (
 // Calls come in bursts, and only a thread that waits on the listener itself is switched to directly.
 const linger = 200 * time.Microsecond
 
+// turn is how long a burst of calls keeps the guest's other goroutines waiting.
+const turn = 2 * time.Millisecond
+
 // notification is the kernel's struct seccomp_notif.
 type notification struct {
 	id        uint64
@@ -26,31 +29,44 @@ type notification struct {
 // Serve passes each stopped call to handle, one at a time. Once no process is under the filter any more, it closes
 // listener and returns. It holds no thread while it waits.
 func Serve(listener int, handle func(*Call)) {
-	// Both only make it faster, and the first needs Linux 6.6.
+	// It only makes it faster, and needs Linux 6.6.
 	_ = unix.IoctlSetInt(listener, unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP)
-	_ = unix.SetNonblock(listener, true)
 	file := os.NewFile(uintptr(listener), "seccomp")
 	defer file.Close()
 	conn, err := file.SyscallConn()
 	if err != nil {
 		return
 	}
-	serve := func(uintptr) (ended bool) {
-		for wait := time.Duration(0); ; wait = linger {
-			events := poll(listener, wait)
-			if events&unix.POLLIN == 0 {
-				return events != 0
-			}
+	// If Go's poller watched the listener itself, every call of a burst would wake its thread for nothing. It watches
+	// an epoll instance instead, which tells of one call and is then silent until it is armed again.
+	epoll, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+	if err != nil {
+		return
+	}
+	_ = unix.SetNonblock(epoll, true)
+	bell := os.NewFile(uintptr(epoll), "epoll")
+	defer bell.Close()
+	waiter, err := bell.SyscallConn()
+	if err != nil {
+		return
+	}
+	operation := unix.EPOLL_CTL_ADD
+	_ = waiter.Read(func(uintptr) (ended bool) {
+		_, _ = unix.EpollWait(epoll, make([]unix.EpollEvent, 1), 0)
+		events := poll(listener, 0)
+		for yielded := time.Now(); events&unix.POLLIN != 0; events = poll(listener, linger) {
 			if call := receive(conn); call != nil {
 				handle(call)
 			}
-			runtime.Gosched()
+			if time.Since(yielded) > turn {
+				runtime.Gosched()
+				yielded = time.Now()
+			}
 		}
-	}
-	// Go's poller reports an error if all that it saw was POLLERR, which a listener gives when a signal interrupts it.
-	for conn.Read(serve) != nil && !serve(0) {
-		time.Sleep(time.Millisecond)
-	}
+		err := unix.EpollCtl(epoll, operation, listener, &unix.EpollEvent{Events: unix.EPOLLIN | unix.EPOLLONESHOT})
+		operation = unix.EPOLL_CTL_MOD
+		return events != 0 || err != nil
+	})
 }
 
 func poll(fd int, wait time.Duration) (events int16) {
