@@ -253,3 +253,13 @@ func TestAServerLeftInTheBackgroundIsNoted(t *testing.T) {
 		c.call("exec", args{"argv": []string{"sh", "-c", "sleep 0 & wait"}}).succeeds().lacks("was ended")
 	})
 }
+
+func TestADaemonInTheHomeServesOnlyItsOwnRun(t *testing.T) {
+	onEachBackend(t, func(u *user) {
+		const connect = "socket.socket(socket.AF_UNIX).connect(os.environ['HOME'] + '/daemon')\n"
+		const imports = "import os, socket, time\n"
+		u.background(u.command("python", "-c", imports+"s = socket.socket(socket.AF_UNIX)\n"+
+			"s.bind(os.environ['HOME'] + '/daemon'); s.listen()\n"+connect+"print('ready'); time.sleep(600)"))
+		u.cli(imports + connect).fails("PermissionError")
+	})
+}

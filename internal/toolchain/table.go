@@ -12,6 +12,9 @@ const sharedPrefixParts = "bin sbin lib/node_modules include/node"
 const credentials = "etc/npmrc etc/conda lib/node_modules/npm/npmrc pip.conf .condarc conda-meta uv-receipt.toml " +
 	"pipx_metadata.json conf/settings.xml conf/management/jmxremote.password init.d"
 
+// pythonParts are shown of an installation of Python. The last is uv's record of its build.
+const pythonParts = "bin lib lib64 libexec include share ssl pyvenv.cfg BUILD"
+
 // condaParts are shown of conda's own environment and of its others.
 const condaParts = "bin lib include share ssl envs/*/bin envs/*/lib envs/*/include envs/*/share envs/*/ssl"
 
@@ -44,6 +47,8 @@ type manager struct {
 	parts string
 	// installations is a pattern for the folders in which to look out for credentials.
 	installations string
+	// only, if it is set, names all that is shown of each of those.
+	only string
 	// choices are variables that choose among the installations.
 	choices string
 	// env has more variables to set, as NAME=value.
@@ -60,14 +65,14 @@ var managers = []manager{
 		installations: "node-versions/*/installation"},
 	{variable: "VOLTA_HOME", folders: "~/.volta", installations: "tools/image/node/*",
 		parts: "bin layout.v* tools/image tools/user tools/shared tools/inventory/node/*-npm"},
-	{variable: "UV_PYTHON_INSTALL_DIR", folders: "$DATA/uv/python", parts: ".", installations: "*"},
+	{variable: "UV_PYTHON_INSTALL_DIR", folders: "$DATA/uv/python", parts: ".", installations: "*", only: pythonParts},
 	// Tools that a program installs go to its own home.
 	{variable: "UV_TOOL_DIR", unexported: true, folders: "$DATA/uv/tools", parts: ".", installations: "*"},
 	{variable: "PIPX_HOME", unexported: true, folders: "$DATA/pipx ~/.local/pipx", parts: "venvs shared",
 		installations: "venvs/*"},
 	// Not pyenv.d, whose hook would fail each "pip install" for want of writing to the shims.
 	{variable: "PYENV_ROOT", folders: "~/.pyenv", parts: "bin libexec plugins shims version versions",
-		installations: "versions/*", choices: "PYENV_VERSION"},
+		installations: "versions/*", only: pythonParts, choices: "PYENV_VERSION"},
 	{variable: "RBENV_ROOT", folders: "~/.rbenv", parts: "bin libexec shims version versions",
 		choices: "RBENV_VERSION"},
 	{variable: "ASDF_DATA_DIR", folders: "~/.asdf", parts: "bin lib plugins shims installs version.txt",

@@ -125,7 +125,11 @@ func (f *finder) addManager(m manager) {
 		}
 		if m.installations != "" {
 			for _, installation := range glob(root, m.installations) {
-				f.withholdCredentials(installation)
+				if m.only == "" {
+					f.withholdCredentials(installation)
+				} else {
+					f.withholdAllBut(installation, m.only)
+				}
 			}
 		}
 		f.showParts(root, m.parts)
@@ -216,6 +220,15 @@ func (f *finder) withholdCredentials(installation string) {
 	for name := range strings.FieldsSeq(credentials) {
 		if path := filepath.Join(installation, name); hostpath.Exists(path) {
 			f.withheld = append(f.withheld, path)
+		}
+	}
+}
+
+func (f *finder) withholdAllBut(installation, parts string) {
+	entries, _ := os.ReadDir(installation)
+	for _, entry := range entries {
+		if !slices.Contains(strings.Fields(parts), entry.Name()) {
+			f.withheld = append(f.withheld, filepath.Join(installation, entry.Name()))
 		}
 	}
 }

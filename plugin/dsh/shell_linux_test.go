@@ -84,6 +84,12 @@ func TestShellInGlovebox(t *testing.T) {
 	h.call("job_kill", object{"job_id": "bash-1"})
 	h.awaitHeld("job", false)
 
+	h.call("bash", bashWith("cd sub; python3 -m http.server 8000", object{"run_in_background": true}))
+	const fetch = "curl -s --retry 60 --retry-all-errors --retry-delay 1 localhost:8000/notes.txt"
+	h.expect("bash", bash(fetch), "token of thanks", "localhost:8000 was run ")
+	h.expect("exec", object{"command": fetch}, "token of thanks")
+	h.call("job_kill", object{"job_id": "bash-2"})
+
 	h.expect("exec", object{"command": "echo from a job", "run_in_background": true}, "started background job exec-1")
 	h.expect("job_output", object{"job_id": "exec-1", "wait": true}, "from a job\n", "[status: completed")
 
