@@ -85,6 +85,7 @@ func TestManagedInterpreterIsShown(t *testing.T) {
 	other, private := install(".pyenv/versions/3.0.1"), install("private")
 	u.must(os.Symlink("cpython-3.0.1", filepath.Join(u.home, ".local/share/uv/python/cpython-3.0")))
 	u.must(os.Symlink(filepath.Join(u.home, "private"), filepath.Join(u.home, ".pyenv/versions/away")))
+	u.env = append(u.env, "PYENV_ROOT=")
 	c := u.serve()
 	try := func(home string) result {
 		home = u.home + "/" + home
@@ -95,10 +96,10 @@ func TestManagedInterpreterIsShown(t *testing.T) {
 		const code = "import os, sys; print('.venv' in sys.prefix, *map(os.path.exists, [%q, %q, %q, %q]))"
 		return c.python(fmt.Sprintf(code, managed, other, private, filepath.Join(filepath.Dir(managed), "../token")))
 	}
-	try(".local/share/uv/python/cpython-3.0/bin").is("True True False False False\n")
-	try(".pyenv/versions/3.0.1/bin").is("True False True False False\n")
+	try(".local/share/uv/python/cpython-3.0/bin").is("True True True False False\n")
+	try(".pyenv/versions/3.0.1/bin").is("True True True False False\n")
 	for _, home := range []string{"private/bin", ".pyenv/versions/../../private/bin", ".pyenv/versions/away/bin"} {
-		try(home).succeeds("False False False False False\n", ".venv was not used")
+		try(home).succeeds("False True True False False\n", ".venv was not used")
 	}
 }
 
