@@ -72,35 +72,22 @@ func TestNearestVenvIsActivated(t *testing.T) {
 	}
 }
 
-func TestManagedInterpreterIsShown(t *testing.T) {
+func TestAVenvOnAnotherInterpreter(t *testing.T) {
 	u := newUser(t, "native")
-	version := strings.TrimSpace(u.host(systemPython, "-c", "import sys; print('%d.%d' % sys.version_info[:2])"))
-	// A copy of the system's interpreter finds its library as an installation's does.
-	install := func(prefix string) string {
-		python := u.write(filepath.Join(u.home, prefix, "bin/python"+version), u.read(systemPython))
-		u.write(filepath.Join(u.home, prefix, "token"), "hunter2")
-		return python
-	}
-	managed := install(".local/share/uv/python/cpython-3.0.1")
-	other, private := install(".pyenv/versions/3.0.1"), install("private")
-	u.must(os.Symlink("cpython-3.0.1", filepath.Join(u.home, ".local/share/uv/python/cpython-3.0")))
-	u.must(os.Symlink(filepath.Join(u.home, "private"), filepath.Join(u.home, ".pyenv/versions/away")))
-	u.env = append(u.env, "PYENV_ROOT=")
-	c := u.serve()
-	try := func(home string) result {
-		home = u.home + "/" + home
-		u.must(os.RemoveAll(u.path(".venv")))
-		u.write(".venv/pyvenv.cfg", "home = "+home+"\r\nversion_info = "+version+"\r\n")
-		u.must(os.Mkdir(u.path(".venv/bin"), 0o755))
-		u.must(os.Symlink(home+"/python"+version, u.path(".venv/bin/python")))
-		const code = "import os, sys; print('.venv' in sys.prefix, *map(os.path.exists, [%q, %q, %q, %q]))"
-		return c.python(fmt.Sprintf(code, managed, other, private, filepath.Join(filepath.Dir(managed), "../token")))
-	}
-	try(".local/share/uv/python/cpython-3.0/bin").is("True True True False False\n")
-	try(".pyenv/versions/3.0.1/bin").is("True True True False False\n")
-	for _, home := range []string{"private/bin", ".pyenv/versions/../../private/bin", ".pyenv/versions/away/bin"} {
-		try(home).succeeds("False True True False False\n", ".venv was not used")
-	}
+	u.needs("pip")
+	x := u.newIndex()
+	x.wheel("app", "1.0", "old; python_version < '3.10'", "lib")
+	x.wheel("old", "1.0")
+	x.wheel("lib", "2.0")
+	oldest := filepath.Dir(filepath.Dir(testenv.Need(t, "OLDEST_PYTHON")))
+	u.host(oldest+"/bin/python3", "-m", "venv", "--without-pip", ".venv")
+	u.distribution(u.path(".venv/lib/python3.9/site-packages"), "lib", "1.0")
+	const code = "import app, importlib.util, lib; print('got', lib.version, bool(importlib.util.find_spec('old')))"
+
+	// What the .venv names does not come into sight, and the packages do without it.
+	u.cli(code, "--with", "app").succeeds("got 2.0 False", ".venv was not used")
+	u.env = append(u.env, "CONDA_EXE="+oldest+"/bin/python3")
+	u.cli(code, "--with", "app").succeeds("got 1.0 True").lacks("not used")
 }
 
 const appProject = `[project]

@@ -27,6 +27,8 @@ const installTimeout = 20 * time.Minute
 // installerFloor is the least that pip needs, whatever suits the operator's programs.
 var installerFloor = backend.Limits{Memory: 512 << 20, Pids: 64}
 
+var errNoInterpreter = errors.New("the virtual environment's base interpreter is missing")
+
 // An installation fills one entry of the cache, to go on top of a base in sandboxes like box.
 type installation struct {
 	box *sandbox.Sandbox
@@ -42,7 +44,7 @@ func (p *Provider) ensure(ctx context.Context, job installation, what string, te
 	job.order.Constraints = packages.Texts(job.spec.Constraints)
 	// The contents name their folder, so what one workspace claims to hold cannot shape another's entry.
 	key := packages.Key(box.Info().ImageID, box.Version, box.Site(), p.index.Identity(), p.allow,
-		job.order, job.version, job.contents, job.complete, job.spec.Hashes())
+		job.order, job.version, job.contents, job.spec.Hashes())
 	site := filepath.Join(p.cache.Path(key), packages.Site)
 	if err := p.hold(box, key); err != nil || p.cache.Use(key) {
 		return site, err
@@ -105,9 +107,7 @@ func (p *Provider) install(ctx context.Context, job installation, dir string, te
 	if err := errors.Join(job.box.View.Owner.Give(folder), folder.Close()); err != nil {
 		return err
 	}
-	mounts := append(slices.Clip(job.mounts), backend.Mount{Path: dir, Access: backend.ReadWrite})
-	slices.SortFunc(mounts, func(a, b backend.Mount) int { return strings.Compare(a.Path, b.Path) })
-	installer, err := job.box.OpenHelper(ctx, mounts, installerFloor)
+	installer, err := job.box.OpenHelper(ctx, []backend.Mount{{Path: dir, Access: backend.ReadWrite}}, installerFloor)
 	if err != nil {
 		return err
 	}
@@ -127,10 +127,8 @@ func (p *Provider) install(ctx context.Context, job installation, dir string, te
 	defer mirror.Gate.Close()
 	var said tail.Buffer
 	present, own := job.contents.read(files{job.box.View})
-	job.order.Folder, job.order.Omit = job.box.GuestPath(dir), slices.Concat(job.order.Omit, own)
-	if job.complete {
-		job.order.Present = present
-	}
+	job.order.Folder, job.order.Present = job.box.GuestPath(dir), present
+	job.order.Omit = slices.Concat(job.order.Omit, own)
 	exit, err := installer.Run(ctx, client.Program{
 		Start: protocol.Start{Source: job.order.Program(), Workdir: "/"}, Stdout: &said, Stderr: &said,
 		Proxy: func(ctx context.Context, conn *client.Conn) { mirror.Serve(ctx, conn) },
@@ -139,7 +137,9 @@ func (p *Provider) install(ctx context.Context, job installation, dir string, te
 		tell.Progress(fmt.Sprintf("installed in %.1fs", time.Since(began).Seconds()))
 		return nil
 	}
-	if err == nil && exit.OutOfMemory {
+	if err == nil && exit.Code == packages.NoInterpreter {
+		return errNoInterpreter
+	} else if err == nil && exit.OutOfMemory {
 		err = errors.New("the installer ran out of memory; the operator can raise --memory")
 	}
 	return p.failure(cmp.Or(err, mirror.Trouble()), said.String())

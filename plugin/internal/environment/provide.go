@@ -2,13 +2,15 @@ package environment
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"runtime"
 	"slices"
 
-	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
+	"github.com/glovebox-sh/glovebox/internal/hostpath"
+	"github.com/glovebox-sh/glovebox/internal/interior"
 	"github.com/glovebox-sh/glovebox/plugin/internal/gate"
 	"github.com/glovebox-sh/glovebox/plugin/internal/packages"
 	"github.com/glovebox-sh/glovebox/plugin/internal/packages/project"
@@ -30,14 +32,12 @@ type Listeners struct {
 
 // A base is what a call's packages are added to: the interpreter, a virtual environment or the built project.
 type base struct {
-	// order has what an installer must know to suit the base, and mounts what it must see.
-	order  packages.Order
-	mounts []backend.Mount
+	// order has what an installer must know to suit the base.
+	order packages.Order
 	// version is Python's.
 	version string
-	// contents has the base's packages. complete says that the installer may count on them.
+	// contents has the base's packages.
 	contents inventory
-	complete bool
 }
 
 // Provide returns the environment for a program that is about to run in box.
@@ -68,10 +68,10 @@ func (p *Provider) Provide(
 	}
 
 	if len(needs.Requirements) > 0 {
-		job := installation{box: box, base: under, spec: needs.Spec}
-		texts := packages.Texts(needs.Requirements)
-		job.order.Graph.Edges = map[string][]string{"": texts}
-		site, err := p.ensure(ctx, job, nameList(texts), tell)
+		site, err := p.ensureOnTop(ctx, box, under, needs.Spec, tell)
+		if errors.Is(err, errNoInterpreter) { // Then the guest leaves the virtual environment out, and says so.
+			site, err = p.ensureOnTop(ctx, box, base{version: box.Version}, needs.Spec, tell)
+		}
 		if err != nil {
 			return env, err
 		}
@@ -82,6 +82,14 @@ func (p *Provider) Provide(
 	}
 	p.remember(box.View, needs, env.Environment)
 	return env, nil
+}
+
+func (p *Provider) ensureOnTop(
+	ctx context.Context, box *sandbox.Sandbox, under base, spec packages.Spec, tell Listeners,
+) (string, error) {
+	texts := packages.Texts(spec.Requirements)
+	under.order.Graph.Edges = map[string][]string{"": texts}
+	return p.ensure(ctx, installation{box, under, spec}, nameList(texts), tell)
 }
 
 const unconfinedReason = "an earlier program may have written it, and this run has no sandbox"
@@ -102,18 +110,15 @@ func useVenv(box *sandbox.Sandbox, v venv, installing bool, env *Environment) ba
 	}
 	under := base{version: box.Version, order: packages.Order{InVenv: true, Alone: true}}
 	if installing {
-		python, mounts := v.installerBase(box.View)
-		if minor(v.version) != minor(box.Version) {
-			if python == "" || v.version == "" {
-				return leaveOut(fmt.Sprintf("it is for another version of Python than the packages, which are for %s; "+
-					"the operator can name its base interpreter with --python", minor(box.Version)))
-			}
-			under.order.Python, under.mounts, under.version = python, mounts, v.version
+		// An installer has the system and the user's toolchains, but no workspace, --read path or home.
+		if filepath.IsAbs(v.home) && v.version != "" && !box.View.Granted(v.home) &&
+			!hostpath.Within(interior.Home, v.home) {
+			under.order.Python, under.version = filepath.Join(v.home, "python"+minor(v.version)), v.version
+		} else if minor(v.version) != minor(box.Version) {
+			return leaveOut(fmt.Sprintf("it is for another version of Python than the packages, which are for %s; "+
+				"the operator can name its base interpreter with --python", minor(box.Version)))
 		}
-		f := files{box.View}
-		under.contents = takeInventory(f, v.site(f))
-		// If its interpreter turns out to be missing, the packages must do without it.
-		under.complete = python != "" || v.home == filepath.Dir(box.Info().Python) || box.View.Granted(v.home)
+		under.contents = takeInventory(files{box.View}, v.site(files{box.View}))
 	}
 	env.Venv = v.path
 	return under
@@ -147,7 +152,7 @@ func (p *Provider) provideProject(
 		return base{}, err
 	}
 	env.Packages = []string{box.GuestPath(site)}
-	under.contents, under.complete = takeInventory(files{box.View}, site), true
+	under.contents = takeInventory(files{box.View}, site)
 	return under, nil
 }
 

@@ -14,11 +14,14 @@ var installer string
 // module finds its package's data by the usual relative path.
 const Site = "env/lib/python/site-packages"
 
+// NoInterpreter is the exit status of an installer whose sandbox lacks the Order's Python.
+const NoInterpreter = 66
+
 // An Order tells an installer what to do.
 type Order struct {
 	// Folder is empty and writable, and is in the sandbox's spelling.
 	Folder string
-	// Python is the interpreter to install for, if that is not the sandbox's own.
+	// Python, if it is set, is the base interpreter of a virtual environment. Its name ends with its version.
 	Python string
 	// InVenv says that the packages will be used by the python3 of a virtual environment.
 	InVenv bool
@@ -82,7 +85,12 @@ func (o Order) Program() []byte {
 	if o.Python == "" {
 		return program
 	}
-	return fmt.Appendf(nil, `import subprocess, sys
-sys.exit(subprocess.run([bytes.fromhex('%x'), '-'], input=bytes.fromhex('%x')).returncode)
-`, o.Python, program)
+	return fmt.Appendf(nil, `import os, subprocess, sys
+python, program = bytes.fromhex('%x'), bytes.fromhex('%x')
+if not os.path.isdir(os.path.dirname(python)):
+    sys.exit(%d)
+if not python.endswith(b'python%%d.%%d' %% sys.version_info[:2]):
+    sys.exit(subprocess.run([python, '-'], input=program).returncode if os.path.exists(python) else %[3]d)
+exec(program)
+`, o.Python, program, NoInterpreter)
 }
