@@ -16,7 +16,7 @@ import (
 // A Caller is a front end's side of one call. Nothing in it may come from a model. The zero value is a caller who can
 // ask nobody, and has the session's own mode and workspace.
 type Caller struct {
-	// Approve asks a person whether this call may run in a wider mode, and returns nil for yes. It is called before the
+	// Approve asks a person whether this call may have more access, and returns nil for yes. It is called before the
 	// call has any effect, and its error is wrapped in Call's. If it is nil, escalations are refused.
 	Approve func(context.Context, Escalation) error
 	// Progress, if set, is told of slow steps, such as an installation.
@@ -40,7 +40,11 @@ var ErrAsking = errors.New("a person is being asked")
 
 // An Escalation is what a person is asked to approve.
 type Escalation struct {
-	Mode          policy.Mode
+	// Mode is the one in which the call would run. Unless Wider is set, it is the caller's own.
+	Mode  policy.Mode
+	Wider bool
+	// Grants has a line for each path or host that would be added to the sandbox, with what that means.
+	Grants        []string
 	Justification string
 	// Source is Python's, or with IsCommand a command line.
 	Source    string

@@ -2,6 +2,7 @@ package plugin
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/glovebox-sh/glovebox/plugin/internal/audit"
@@ -18,8 +19,9 @@ type plan struct {
 	// view has the mode in which the program will run, and its working directory as its folder.
 	view     workspace.View
 	launcher *sandbox.Launcher
-	// escalates says that a person must first approve that mode.
+	// escalates says that a person must first approve that mode, and grants what else they must.
 	escalates bool
+	grants    []string
 	needs     environment.Needs
 	notes     []string
 	made      time.Time
@@ -48,44 +50,58 @@ func (c *invocation) plan(req request) (plan, error) {
 	if p.view, err = s.view(c.Scope, mode); err != nil {
 		return plan{}, err
 	}
-	if p.view, err = p.view.In(req.workdir); err != nil {
-		return plan{}, err
+	if inside, err := p.view.In(req.workdir); err == nil {
+		p.view, req.workdir = inside, ""
 	}
-	if p.view, err = s.withBaseInterpreter(p.view); err != nil {
+	// Nothing is read through a grant until it is approved, since an error could quote it.
+	ungranted := p.view
+	if err := c.grant(&p); err != nil {
+		return plan{}, fmt.Errorf("allow was refused: %w", err)
+	}
+	if p.view, err = p.view.In(req.workdir); err != nil {
 		return plan{}, err
 	}
 	if req.saveTo != "" {
 		if _, err := p.view.CheckCreate(req.saveTo); err != nil {
-			return plan{}, c.saveError(mode, err)
+			return plan{}, c.saveError(p.view, req, err)
 		}
 	}
-	p.needs, err = s.environments.Needs(p.view, req.program.Source, req.packages)
+	p.needs, err = s.environments.Needs(ungranted, req.program.Source, req.packages)
 	p.made = time.Now()
 	return p, err
 }
 
+func (p plan) asks() bool { return p.escalates || p.grants != nil }
+
 // stale reports whether the disk has had time to move on, as it does while a person decides or a call queues.
 func (p plan) stale() bool {
-	return p.view.Root != "" && (p.escalates || time.Since(p.made) > 10*time.Millisecond)
+	return p.view.Root != "" && (p.asks() || time.Since(p.made) > 10*time.Millisecond)
 }
 
-// approve asks a person, if the plan escalates.
+// approve asks a person, if the plan needs that.
 func (c *invocation) approve(ctx context.Context, p plan) error {
-	if !p.escalates {
+	if !p.asks() {
 		return nil
 	}
 	mode := p.view.Mode
-	err := refusal.Denied.Errorf("sandbox_permissions was refused: there is nobody to ask for approval here; "+
-		"the operator can set --mode %s", mode)
+	argument, subject, fix := "allow", "the added access", "add --read, --write or --allow-net"
+	if p.escalates {
+		argument, subject, fix = "sandbox_permissions", "the escalation to "+string(mode), "set --mode "+string(mode)
+	}
+	err := refusal.Denied.Errorf("%s was refused: there is nobody to ask for approval here; the operator can %s",
+		argument, fix)
 	if c.Approve != nil {
 		question := Escalation{
-			Mode: mode, Justification: p.justification, Source: string(p.text), IsCommand: p.isCommand,
+			Mode: mode, Wider: p.escalates, Grants: p.grants, Justification: p.justification,
+			Source: string(p.text), IsCommand: p.isCommand,
 		}
 		if err = c.Approve(ctx, question); err != nil {
-			err = refusal.Denied.Errorf("the escalation to %s was not approved, and nothing was run: %w", mode, err)
+			err = refusal.Denied.Errorf("%s was not approved, and nothing was run: %w", subject, err)
 		}
 	}
-	c.record.Update(func(line *audit.Line) { line.Approval = &audit.Approval{Mode: mode, Granted: err == nil} })
+	c.record.Update(func(line *audit.Line) {
+		line.Approval = &audit.Approval{Mode: mode, Granted: err == nil, Allow: p.grants}
+	})
 	return err
 }
 

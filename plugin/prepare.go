@@ -17,6 +17,7 @@ import (
 	"github.com/glovebox-sh/glovebox/plugin/internal/changes"
 	"github.com/glovebox-sh/glovebox/plugin/internal/environment"
 	"github.com/glovebox-sh/glovebox/plugin/internal/jobs"
+	"github.com/glovebox-sh/glovebox/plugin/internal/refusal"
 	"github.com/glovebox-sh/glovebox/plugin/internal/result"
 	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox"
 )
@@ -32,6 +33,8 @@ type prepared struct {
 	saved   *result.Saved
 	tracker *changes.Tracker
 	notes   []string
+	// net has the hosts that were granted to this call.
+	net []string
 	// release frees the sandbox, and gives back what Admit granted.
 	release func()
 }
@@ -85,8 +88,8 @@ func (c *invocation) furnish(ctx context.Context, box *sandbox.Sandbox, p plan) 
 	}
 	return prepared{
 		runID: runID, box: box, program: program, needs: p.needs, terms: terms, saved: saved,
-		tracker: tracker,
-		notes:   slices.Concat(p.notes, env.Notes, c.firstTime(box.View.UnseenRepository())),
+		tracker: tracker, net: p.allow.Net,
+		notes: slices.Concat(p.notes, env.Notes, c.firstTime(box.View.UnseenRepository())),
 	}, nil
 }
 
@@ -98,7 +101,10 @@ func (c *invocation) openSandbox(ctx context.Context, p plan) (box *sandbox.Sand
 		return nil, nil, err
 	}
 	if p.stale() {
-		p, err = c.plan(p.request)
+		approved := p.grants
+		if p, err = c.plan(p.request); err == nil && !slices.Equal(p.grants, approved) {
+			err = refusal.Denied.Errorf("a path in allow has changed since the call was made; send it again")
+		}
 	}
 	if err == nil {
 		var wrap sandbox.Wrapper

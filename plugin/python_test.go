@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -161,8 +162,8 @@ func TestEscalation(t *testing.T) {
 	d.untouched()
 
 	r, err := d.try(yes, retry("Workspace-Write"))
-	want := plugin.Escalation{Mode: policy.WorkspaceWrite, Justification: "to write", Source: touch}
-	if err != nil || *r.ExitCode != 0 || r.Sandbox.Mode != "workspace-write" || asked[1] != want {
+	want := plugin.Escalation{Mode: policy.WorkspaceWrite, Wider: true, Justification: "to write", Source: touch}
+	if err != nil || *r.ExitCode != 0 || r.Sandbox.Mode != "workspace-write" || !reflect.DeepEqual(asked[1], want) {
 		t.Fatalf("%v, %+v, after asking %+v", err, r, asked)
 	}
 	if r := d.do("python", object{"code": touch}); *r.ExitCode != 1 || r.Sandbox.Mode != "read-only" {

@@ -37,6 +37,7 @@ type request struct {
 	lasting bool
 	// widerMode is asked for in place of the session's, if it is set.
 	widerMode     policy.Mode
+	allow         Allow
 	justification string
 }
 
@@ -51,8 +52,10 @@ type RunArgs struct {
 
 	Packages []string `json:"packages" max:"1000" help:"Requirements to install first, such as \"httpx>=0.27\"."`
 
+	Allow Allow `json:"allow" help:"Paths and host:port to add to this call's sandbox, if the user approves."`
+
 	WiderMode     widerMode `json:"sandbox_permissions"`
-	Justification string    `json:"justification" help:"With sandbox_permissions: one sentence for the user on why."`
+	Justification string    `json:"justification" help:"With allow or sandbox_permissions: why, in a sentence."`
 }
 
 type widerMode string
@@ -93,24 +96,25 @@ func (c *invocation) readRequest(args RunArgs) request {
 	if req.background && c.NoJobs {
 		c.faults.Add("run_in_background is not available here, since nothing could read the job; leave it out")
 	}
+	req.allow = args.Allow
 	req.widerMode, req.justification = readEscalation(args, c.faults)
 	return req
 }
 
 func readEscalation(args RunArgs, faults *arguments.Faults) (mode policy.Mode, justification string) {
-	asked, justification := string(args.WiderMode), args.Justification
-	if (asked == "") != (justification == "") {
-		faults.Add("sandbox_permissions and justification must be given together")
+	asks := args.WiderMode != "" || !args.Allow.empty()
+	switch justification = strings.TrimSpace(args.Justification); {
+	case asks != (args.Justification != ""):
+		faults.Add("allow or sandbox_permissions and justification must be given together")
+	case asks && justification == "":
+		faults.Add("justification is blank; say in a sentence why the access is needed")
 	}
-	if asked == "" || justification == "" {
-		return "", ""
+	if args.WiderMode == "" {
+		return "", justification
 	}
-	mode, err := policy.ParseMode(asked)
+	mode, err := policy.ParseMode(string(args.WiderMode))
 	if err != nil {
 		faults.Add("sandbox_permissions: %w", err)
-	}
-	if justification = strings.TrimSpace(justification); justification == "" {
-		faults.Add("justification is blank; say in a sentence why the wider mode is needed")
 	}
 	return mode, justification
 }

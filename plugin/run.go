@@ -140,7 +140,7 @@ func (c *invocation) execute(
 	}
 
 	end := box.Explain(exit)
-	end.RunID, end.Figures = ready.runID, pictures
+	end.RunID, end.Figures, end.Offer = ready.runID, pictures, c.offerFor(ready, exit, end.Denials)
 	end.Notes = slices.Concat(ready.notes, figureNotes, end.Notes)
 	if reason := context.Cause(c.stopped); reason != nil && end.Aborted {
 		end.Notes = append(end.Notes, reason.Error())

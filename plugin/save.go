@@ -23,11 +23,11 @@ func (c *invocation) save(
 		return nil, nil
 	}
 	if c.Scope != nil && c.Scope.Save != nil {
-		return c.saveThroughHost(ctx, view, tracker, req.saveTo)
+		return c.saveThroughHost(ctx, view, tracker, req)
 	}
 	file, err := tracker.Create(ctx, req.saveTo)
 	if err != nil {
-		return nil, c.saveError(view.Mode, err)
+		return nil, c.saveError(view, req, err)
 	}
 	defer file.Abort()
 	var saved result.Saved
@@ -42,11 +42,11 @@ func (c *invocation) save(
 
 // saveThroughHost lets a host application write the file, so that its own rules for files hold too.
 func (c *invocation) saveThroughHost(
-	ctx context.Context, view workspace.View, tracker *changes.Tracker, path string,
+	ctx context.Context, view workspace.View, tracker *changes.Tracker, req request,
 ) (*result.Saved, error) {
-	real, err := view.CheckCreate(path)
+	real, err := view.CheckCreate(req.saveTo)
 	if err != nil {
-		return nil, c.saveError(view.Mode, err)
+		return nil, c.saveError(view, req, err)
 	}
 	defer tracker.Made()
 	if err := tracker.Saving(ctx, real); err != nil {
@@ -54,15 +54,19 @@ func (c *invocation) saveThroughHost(
 	}
 	operation, err := c.Scope.Save(ctx, real, view.Mode)
 	if err != nil {
-		return nil, c.saveError(view.Mode, err)
+		return nil, c.saveError(view, req, err)
 	}
 	return &result.Saved{Path: real, Operation: operation}, nil
 }
 
-func (c *invocation) saveError(mode policy.Mode, err error) error {
+func (c *invocation) saveError(view workspace.View, req request, err error) error {
 	err = inert.Error(err)
-	if _, denied := errors.AsType[*policy.Denial](err); denied {
-		markers := result.Terms{Mode: mode, CanEscalate: c.canEscalate(mode)}.DenialMarkers()
+	if denial, denied := errors.AsType[*policy.Denial](err); denied {
+		o := newOffer(view, req.allow.Net)
+		if c.canGrant() && (c.Scope == nil || c.Scope.Save == nil) { // A host application would still refuse.
+			o.addDenial(result.Denial{Kind: result.FileDenial, Target: denial.Path, Reason: denial.Reason}, true)
+		}
+		markers := result.Terms{Mode: view.Mode, CanEscalate: c.canEscalate(view.Mode)}.DenialMarkers(true, o.text())
 		return refusal.Denied.Errorf("save_to was refused, and nothing was run: %w\n%s", err,
 			strings.Join(markers, "\n"))
 	}

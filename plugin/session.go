@@ -163,14 +163,6 @@ func (s *Session) view(scope *Scope, mode policy.Mode) (workspace.View, error) {
 	return s.workspace.View(site)
 }
 
-// withBaseInterpreter widens a View by the installation that its virtual environment rests on, where that is needed.
-func (s *Session) withBaseInterpreter(view workspace.View) (workspace.View, error) {
-	if folders := environment.BaseInterpreter(view); len(folders) > 0 && s.sandboxes.OnHostPython(s.life) {
-		return view.Showing(folders)
-	}
-	return view, nil
-}
-
 // Warm has a backend that is [backend.Pooled] start spares for the calls to come, and returns at once. scope may be
 // nil. The first call will report whatever is wrong.
 func (s *Session) Warm(scope *Scope) {
@@ -180,9 +172,6 @@ func (s *Session) Warm(scope *Scope) {
 		return
 	}
 	view, err := s.view(scope, mode)
-	if err == nil {
-		view, err = s.withBaseInterpreter(view)
-	}
 	if err == nil {
 		s.sandboxes.Warm(view)
 	}

@@ -101,7 +101,7 @@ func (c *invocation) undoView() (workspace.View, error) {
 		return workspace.View{}, err
 	case mode == policy.ReadOnly:
 		return workspace.View{}, refusal.Denied.Errorf("nothing was undone: an undo writes, which needs the mode "+
-			"workspace-write\n%s", result.Terms{Mode: mode}.DenialMarkers()[0])
+			"workspace-write\n%s", result.Terms{Mode: mode}.DenialMarkers(true, "")[0])
 	}
 	return c.session.view(c.Scope, mode)
 }

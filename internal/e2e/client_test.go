@@ -28,6 +28,8 @@ type user struct {
 	*testing.T
 	binary, workspace, home string
 	flags, env              []string
+	// person, if set, answers the questions of glovebox serve.
+	person func(context.Context, *mcp.ElicitRequest) (*mcp.ElicitResult, error)
 }
 
 var (
@@ -145,6 +147,7 @@ func (u *user) serve(flags ...string) *client {
 	cmd.Stderr = &stderr
 	var err error
 	c.session, err = mcp.NewClient(&mcp.Implementation{Name: "test"}, &mcp.ClientOptions{
+		ElicitationHandler: u.person,
 		ProgressNotificationHandler: func(_ context.Context, req *mcp.ProgressNotificationClientRequest) {
 			c.mu.Lock()
 			defer c.mu.Unlock()

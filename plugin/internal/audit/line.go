@@ -39,6 +39,8 @@ type Line struct {
 type Approval struct {
 	Mode    policy.Mode `json:"mode"`
 	Granted bool        `json:"granted"`
+	// Allow has what was to be added to the sandbox, as the person was shown it.
+	Allow []string `json:"allow,omitempty"`
 }
 
 // A Decision is the gate's on one destination.

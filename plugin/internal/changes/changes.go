@@ -21,7 +21,6 @@ import (
 	"github.com/glovebox-sh/glovebox/plugin/internal/journal"
 	"github.com/glovebox-sh/glovebox/plugin/internal/result"
 	"github.com/glovebox-sh/glovebox/plugin/internal/workspace"
-	"github.com/glovebox-sh/glovebox/policy"
 )
 
 // How many changes are listed.
@@ -70,7 +69,7 @@ func (s Settings) Begin(view workspace.View, header journal.Header) *Tracker {
 	}
 	t := &Tracker{Recorder: j.Begin(header, view.Files()), view: view, runID: header.ID, space: new(Space)}
 	t.journal = s.Journal(view)
-	t.lists = !s.NoUndo && view.Mode == policy.WorkspaceWrite
+	t.lists = !s.NoUndo && view.Writable()
 	t.quota = &quota{limit: s.Disk, recorder: t.Recorder}
 	if view.Tenant {
 		t.workspace, t.space = view.Root, s.Space
@@ -146,7 +145,7 @@ func (t *Tracker) makingFolders(ctx context.Context, path string) error {
 func (t *Tracker) Finish() (effects result.Effects, notes []string) {
 	steps := t.Recorder.Finish()
 	last := steps[len(steps)-1]
-	if t.view.Mode != policy.ReadOnly && (!t.lists || last.Missed != "" && len(last.Entries) == 0) {
+	if (t.view.Writable() || !t.view.Confined()) && (!t.lists || last.Missed != "" && len(last.Entries) == 0) {
 		t.journal.NoteUnrecorded()
 	}
 	if !t.lists {

@@ -33,6 +33,8 @@ type Ending struct {
 	Effects
 	// Unwatched says why the sandbox could not announce its writes, if it was asked to.
 	Unwatched string `json:"-"`
+	// Offer is the allow argument, in JSON, that would get past the denials, if a person could be asked for it.
+	Offer string `json:"-"`
 	// ReadInput says that a program which was given no input tried to read some.
 	ReadInput bool `json:"-"`
 }

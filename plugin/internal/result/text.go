@@ -97,11 +97,8 @@ func (e Ending) markers(terms Terms, saved *Saved) []string {
 			hosts = append(hosts, Marker("sandbox: network access to %s denied: %s", target, denial.Reason))
 		}
 	}
-	var denied []string
-	if len(files) > 0 {
-		denied = terms.DenialMarkers()
-	}
-	details := slices.Concat(notes, files, saved.markers(), e.changesMarkers(), figures, denied, hosts)
+	denied := terms.DenialMarkers(len(files) > 0, e.Offer)
+	details := slices.Concat(notes, files, saved.markers(), e.changesMarkers(), figures, hosts, denied)
 	return append(withinBudget(details), e.statusMarkers(terms)...)
 }
 
@@ -140,17 +137,27 @@ func withinBudget(lines []string) []string {
 	return lines
 }
 
-// DenialMarkers returns the marker of a file denial and, if a person could be asked for a wider mode, the hint.
-func (t Terms) DenialMarkers() []string {
-	lines := []string{Marker("sandbox: file access denied under %s mode", t.Mode)}
-	if !t.CanEscalate {
-		return lines
+// DenialMarkers returns the marker of a file denial, if there was one, and the ways past the denials for which a person
+// could be asked: the offer of an [Ending], and then a wider mode.
+func (t Terms) DenialMarkers(ofFile bool, offer string) (lines []string) {
+	resend := "the same program once more"
+	switch t.Tool {
+	case "exec":
+		resend = "the same command once more"
+	case "repl": // An interpreter keeps the sandbox that it has.
+		resend = "a whole program to the python tool"
 	}
-	subject := "program"
-	if t.Tool == "exec" {
-		subject = "command"
+	if ofFile {
+		lines = append(lines, Marker("sandbox: file access denied under %s mode", t.Mode))
 	}
-	return append(lines, Marker("sandbox: escalation available — if the task needs this access, send the same %s "+
-		"once more with sandbox_permissions (the narrowest mode that allows it) and a justification; "+
-		"the user is asked to approve", subject))
+	if offer != "" {
+		lines = append(lines, Marker("sandbox: to add only what was denied, send %s with allow: %s and a "+
+			"justification; the user is asked to approve", resend, offer))
+	}
+	if ofFile && t.CanEscalate {
+		lines = append(lines, Marker("sandbox: escalation available — if the task needs this access, send %s with "+
+			"sandbox_permissions (the narrowest mode that allows it) and a justification; "+
+			"the user is asked to approve", resend))
+	}
+	return lines
 }

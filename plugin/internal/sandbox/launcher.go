@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -50,15 +51,13 @@ type Launcher struct {
 	*shared
 }
 
-// shared is what a Launcher has in common with those that Sealed derives from it.
+// shared is what a Launcher has in common with those that Sealed and Allowing derive from it.
 type shared struct {
 	closedGate *gate.Gate
 	// worked is set once the backend has given a sandbox.
 	worked atomic.Bool
 	// interpreter is that of the last confined sandbox that was asked.
 	interpreter atomic.Pointer[interpreter]
-	// hostPython says whether the backend runs the host's interpreter. It is nil until that is known.
-	hostPython atomic.Pointer[bool]
 	// toldOfSpelling is set once a result has said that letter case is ignored, which stays so for the session.
 	toldOfSpelling atomic.Bool
 
@@ -73,6 +72,16 @@ type shared struct {
 
 // NewLauncher returns a Launcher. It starts nothing.
 func NewLauncher(config Config) *Launcher {
+	closed := gate.Config{
+		Network: policy.Network{Public: policy.PublicNone}, Programs: true,
+		WhyClosed: "this sandbox has no network, whatever the rules allow",
+	}
+	common := &shared{closedGate: gate.New(closed), closingSlots: make(chan struct{}, maxClosing)}
+	common.life, common.end = context.WithCancel(context.Background())
+	return &Launcher{config: config, gate: newGate(config), shared: common}
+}
+
+func newGate(config Config) *gate.Gate {
 	forPrograms := gate.Config{
 		Network: Network(config.Policy), CAPEM: config.CA, Programs: true, Secrets: config.Secrets,
 		Listed: config.Listed,
@@ -80,13 +89,15 @@ func NewLauncher(config Config) *Launcher {
 	if config.Policy.NoProgramNetwork {
 		forPrograms.WhyClosed = "programs have no network under --program-net=false; the rules serve http_request alone"
 	}
-	closed := gate.Config{
-		Network: policy.Network{Public: policy.PublicNone}, Programs: true,
-		WhyClosed: "this sandbox has no network, whatever the rules allow",
-	}
-	common := &shared{closedGate: gate.New(closed), closingSlots: make(chan struct{}, maxClosing)}
-	common.life, common.end = context.WithCancel(context.Background())
-	return &Launcher{config: config, gate: gate.New(forPrograms), shared: common}
+	return gate.New(forPrograms)
+}
+
+// Allowing returns a Launcher whose programs may also reach what rules name. It need not be closed, since its idle
+// connections expire.
+func (l *Launcher) Allowing(rules []policy.Rule) *Launcher {
+	config := l.config
+	config.Policy.Network.Allow = slices.Concat(config.Policy.Network.Allow, rules)
+	return &Launcher{config: config, gate: newGate(config), shared: l.shared}
 }
 
 // Sealed returns a Launcher whose sandboxes reach no host and keep UTC. Unless memory is zero it is their limit, if

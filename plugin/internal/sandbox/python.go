@@ -10,18 +10,6 @@ import (
 	"github.com/glovebox-sh/glovebox/plugin/internal/refusal"
 )
 
-// OnHostPython reports whether confined programs will run on the host's interpreter, and not on an image's.
-func (l *Launcher) OnHostPython(ctx context.Context) bool {
-	if known := l.hostPython.Load(); known != nil {
-		return *known
-	}
-	info, err := l.config.Backend.Check(ctx, l.config.Image)
-	if err == nil {
-		l.hostPython.Store(new(info.Python != ""))
-	}
-	return info.Python != ""
-}
-
 // An interpreter is an image's.
 type interpreter struct {
 	protocol.Python

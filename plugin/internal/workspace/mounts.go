@@ -184,7 +184,7 @@ func (v View) Unaliased(path string) string {
 func (v View) Overrides(mounts []backend.Mount) bool {
 	writable := policy.Files{Write: v.files.Write}
 	return slices.ContainsFunc(mounts, func(mount backend.Mount) bool {
-		readOnlyInside := v.Mode == policy.WorkspaceWrite && mount.Access == backend.ReadOnly &&
+		readOnlyInside := v.Writable() && mount.Access == backend.ReadOnly &&
 			slices.Contains(v.files.Read, mount.Path) && writable.CheckRead(filepath.Dir(mount.Path)).Allowed
 		return mount.Access == backend.Hidden || readOnlyInside
 	})

@@ -26,6 +26,8 @@ type Site struct {
 	Write []string
 	// Shared lists folders of glovebox's own that programs may read.
 	Shared []string
+
+	grants []Grant
 }
 
 // A View is what one call may see and change. It is a value: nothing changes it once it is made.
@@ -53,7 +55,7 @@ type View struct {
 	gitFiles string
 	// readOnly has the protected paths that mounts must keep, in a sandbox whose guest cannot.
 	readOnly hostpath.Set
-	// aliases are the names of the folders that Showing added.
+	// aliases are the names of the grants that lie behind links.
 	aliases []backend.Link
 }
 
@@ -79,6 +81,7 @@ func (w *Workspace) View(site Site) (View, error) {
 		return v, nil
 	}
 
+	v.applyGrants()
 	if err := checkLinks(w.followed, v.files.Write); err != nil {
 		return View{}, err
 	}
@@ -98,6 +101,7 @@ func (w *Workspace) View(site Site) (View, error) {
 	if v.git.Outside != "" && !w.tenant {
 		v.files.Write = append(v.files.Write, v.git.Outside)
 	}
+	v.closeUngranted()
 	v.findSecrets(found)
 	v.index = hostfs.NewIndex(v.files)
 	return v, nil
@@ -180,19 +184,6 @@ func (v View) GitEnv() []string {
 
 // UnseenRepository returns a note if the workspace lies in a repository that git cannot see from inside.
 func (v View) UnseenRepository() string { return v.git.Enclosing }
-
-// Showing returns the View with more folders readable, each at its Target and under its Path. What the operator hid
-// stays hidden. A program must have had no say in where they lead.
-func (v View) Showing(folders []backend.Link) (View, error) {
-	site := v.site
-	site.Root, site.Folder, site.Shared = v.Root, v.folder, slices.Clip(site.Shared)
-	for _, folder := range folders {
-		site.Shared = append(site.Shared, folder.Target)
-	}
-	wider, err := v.workspace.View(site)
-	wider.aliases = folders
-	return wider, err
-}
 
 // Files returns the View's rules for paths, chiefly for the journal, which reaches paths by a way of its own.
 func (v View) Files() policy.Files { return v.files }

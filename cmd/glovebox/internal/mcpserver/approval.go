@@ -75,7 +75,7 @@ func (a *approvals) decide(
 		return nil, err
 	}
 	canonical, _ := json.Marshal(arguments)
-	sum := sha256.Sum256(canonical)
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q%s", e.Grants, canonical))
 
 	a.mu.Lock()
 	defer a.mu.Unlock()

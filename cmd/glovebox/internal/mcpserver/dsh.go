@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -137,6 +138,11 @@ func (h host) approve(ctx context.Context, e plugin.Escalation) error {
 		return err
 	}
 	reason := fmt.Sprintf("escalate sandbox to %s: %s", e.Mode, printable(oneLine(e.Justification)))
+	if grants := strings.Join(e.Grants, ", "); !e.Wider {
+		reason = fmt.Sprintf("let this call %s: %s", grants, printable(oneLine(e.Justification)))
+	} else if grants != "" {
+		reason = fmt.Sprintf("let this call %s, and %s", grants, reason)
+	}
 	got, err := h.do(ctx, step{Name: "approve", Mode: e.Mode, Reason: reason})
 	switch {
 	case err != nil:

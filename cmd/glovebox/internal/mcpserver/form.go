@@ -26,9 +26,13 @@ func form(e plugin.Escalation, arguments map[string]any) *mcp.ElicitParams {
 	if e.IsCommand { // A shell does not end a line at a CR, so it is left to show as a control.
 		subject, source = "command", e.Source
 	}
-	lines := strings.Split(strings.TrimSuffix(source, "\n"), "\n")
+	var lines []string
+	for _, grant := range e.Grants {
+		lines = append(lines, "MAY "+grant)
+	}
+	lines = append(lines, strings.Split(strings.TrimSuffix(source, "\n"), "\n")...)
 	for _, name := range slices.Sorted(maps.Keys(arguments)) {
-		if !slices.Contains([]string{"code", "command", "argv", "justification", "sandbox_permissions"}, name) {
+		if !slices.Contains([]string{"code", "command", "argv", "justification", "sandbox_permissions", "allow"}, name) {
 			lines = append(lines, fmt.Sprintf("(%s: %s)", name, plainjson.Must(arguments[name])))
 		}
 	}
@@ -41,6 +45,9 @@ func form(e plugin.Escalation, arguments map[string]any) *mcp.ElicitParams {
 	stake, meaning := "under "+string(e.Mode), "It could change files in the workspace."
 	if e.Mode == policy.DangerFullAccess {
 		stake, meaning = "with no sandbox", "Under danger-full-access it could do anything that you can."
+	}
+	if !e.Wider {
+		stake, meaning = "with more access", "It stays in its sandbox, apart from what the lines with MAY add."
 	}
 	size := len(strings.Join(lines, "\n"))
 	heading := fmt.Sprintf("Run %s? Read all %d lines (%d bytes), to END:", stake, len(lines), size)
