@@ -162,8 +162,8 @@ func (c Config) checkedPolicy() (policy.Policy, error) {
 		return p, errors.New("danger-full-access runs programs on the host, which a container backend rules out; " +
 			"use --backend native or auto")
 	}
-	if p.MaxMode != policy.ReadOnly {
-		p.MaxMode = policy.WorkspaceWrite
+	if p.Lower(policy.DangerFullAccess) == policy.DangerFullAccess {
+		p.MaxMode, p.MaxModeImplied = policy.WorkspaceWrite, c.Tenant == ""
 	}
 	return p, nil
 }

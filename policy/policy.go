@@ -16,6 +16,8 @@ type Policy struct {
 	// Mode is WorkspaceWrite by default. MaxMode is the ceiling for escalations
 	// and for a host application's modes; by default there is none.
 	Mode, MaxMode Mode
+	// MaxModeImplied says that the operator set no ceiling, and that MaxMode is only the widest that the backend has.
+	MaxModeImplied bool
 
 	// Read and Write are more paths that programs see. Write paths are writable
 	// only under WorkspaceWrite.

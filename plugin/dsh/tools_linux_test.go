@@ -1,6 +1,7 @@
 package dsh_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
@@ -176,6 +177,24 @@ func (h *harness) awaitNothingLeft(child int, holders ...string) {
 	}
 	testenv.Await(h.t, "glovebox has gone", func() bool { return !h.serving(child) })
 	testenv.Await(h.t, "no container is left", func() bool { return testenv.Containers(h.t, h.workspace) == 0 })
+}
+
+func TestAGrantIsAskedOfThePerson(t *testing.T) {
+	t.Parallel()
+	h := installed(t, on(t, "native"))
+	h.start()
+	call := object{"code": writes(".mcp.json")}
+	_, offer, _ := strings.Cut(h.expect("python", call, "protected"), "with allow: ")
+	offer, _, _ = strings.Cut(offer, " and a justification")
+	call["allow"], call["justification"] = json.RawMessage(offer), "say no"
+	h.expect("python", call, "Error: ", "the user rejected it")
+	h.has(".mcp.json", "(absent)")
+	call["justification"] = "say yes"
+	h.expect("python", call, "no output")
+	h.has(".mcp.json", "written")
+	asked, _ := os.ReadFile(h.home + "/asked")
+	contains(t, string(asked), `python: let this call write "`+h.workspace+`/.mcp.json" (an application`, "): say yes")
+	h.finish()
 }
 
 func TestEscalationFromReadOnly(t *testing.T) {

@@ -6,7 +6,6 @@ import (
 
 	"github.com/glovebox-sh/glovebox/backend/guest/client"
 	"github.com/glovebox-sh/glovebox/plugin/internal/refusal"
-	"github.com/glovebox-sh/glovebox/policy"
 )
 
 const otherSpelling = "the workspace's filesystem ignores letter case, so hidden paths and secrets " +
@@ -42,7 +41,7 @@ func (s *Sandbox) assess() (enforcement string, err error) {
 		{"--memory", p.Memory > 0, has.Memory},
 		{"--cpus", p.CPUs > 0, has.CPUs},
 		{"--pids", p.Pids > 0, has.Pids},
-		{"--disk", p.Disk > 0 && s.View.Mode != policy.ReadOnly, s.Watched},
+		{"--disk", p.Disk > 0 && (s.View.Writable() || !s.View.Confined()), s.Watched},
 		{
 			"hidden or read-only paths inside the workspace (--hide, --read, or glovebox's own config and state)",
 			s.View.Overrides(s.spec.Mounts), has.Mounts,

@@ -3,10 +3,12 @@ package sandbox
 import (
 	"context"
 	"errors"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
 
+	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/backend/guest/client"
 	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
 	"github.com/glovebox-sh/glovebox/internal/hostpath"
@@ -104,6 +106,10 @@ func (s *Sandbox) refusedWrites(exit Exit) (faults []protocol.Fault) {
 	var outside []protocol.Fault
 	for _, refusal := range exit.Refusals {
 		path := s.View.Unaliased(hostpath.FromGuest(refusal.Path))
+		if slices.ContainsFunc(s.spec.Mounts, func(m backend.Mount) bool { return m.Path == path }) &&
+			!s.View.CheckWrite(filepath.Dir(path)).Allowed {
+			refusal.Errno = "EBUSY" // However it was refused, a path that is shared by itself cannot be removed.
+		}
 		fault := protocol.Fault{Errno: refusal.Errno, Paths: []protocol.FaultPath{{Path: refusal.Path, Missing: refusal.Missing}}}
 		switch {
 		case !exit.failed() && refusal.Probe:
