@@ -66,7 +66,7 @@ func ObeyedInHome() []string {
 
 // Fold returns one spelling for all the names, or paths, that some file system takes for the same.
 func Fold(name string) string {
-	if !strings.ContainsFunc(name, func(r rune) bool { return r >= utf8.RuneSelf }) {
+	if utf8.RuneCountInString(name) == len(name) && utf8.ValidString(name) {
 		return strings.ToLower(name)
 	}
 	return strings.Map(func(r rune) rune {
@@ -154,9 +154,9 @@ func (p *Protected) Concerns(path string) bool {
 
 // Check decides on one Effect. A protection stops short of a path that files opens for writing by its own name.
 func (p *Protected) Check(files Files, path string, effect Effect) Verdict {
-	folded, opened := Fold(path), files.WritableRoot(path)
+	folded, opened := Fold(path), Fold(files.WritableRoot(path))
 	entry := ""
-	for at := folded; len(at) > len(Fold(opened)) && at != filepath.Dir(at); at = filepath.Dir(at) {
+	for at := folded; len(at) > len(opened); {
 		held, found := p.held[at]
 		switch {
 		case !found, held.Removable && (effect == Delete || effect == MoveAway), slices.Contains(held.Inert, entry):
@@ -164,7 +164,8 @@ func (p *Protected) Check(files Files, path string, effect Effect) Verdict {
 		default:
 			return Refuse(held.Why, held.path)
 		}
-		entry = filepath.Base(at)
+		last := max(strings.LastIndexByte(at, filepath.Separator), 0)
+		at, entry = at[:last], at[last+1:]
 	}
 	if way, found := p.ways[folded]; found && (effect == Bring || effect == MoveAway && !way.Removable) {
 		return Verdict{Reason: "it cannot be moved or replaced, because it leads to a protected path (" + way.Why +

@@ -116,6 +116,9 @@ func (g *Guard) decide(change protocol.Change, before Before) (verdict protocol.
 	ruling, err := g.checkCall(change)
 	switch {
 	case err == nil:
+	case change.Op == protocol.Remove && strings.HasSuffix(filepath.ToSlash(change.Path), "/_/husky.sh"):
+		// Husky removes this at each npm install, only to write it again, and fails if it cannot.
+		return protocol.Verdict{Done: true}, nil
 	case !g.isCheckout(change, err):
 		return verdict, err
 	case change.Op == protocol.Mkdir: // An empty folder does no harm.

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -16,18 +17,26 @@ import (
 // The scan runs before every call, so it is bounded.
 const (
 	scanDepth   = 2
-	scanFolders = 4096
+	scanFolders = 4096   // at each depth
 	scanEntries = 20_000 // in one folder
 	// worthSaving is the number of entries that takes longer to list than the saved listings take to load.
 	worthSaving = 2000
+	// worthWatching is the number of folders past which the kernel is asked to tell of changes. What is found then
+	// serves for watchedAge at most, since it hears nothing of another machine's changes to a shared disk.
+	worthWatching = 64
+	watchedAge    = 2 * time.Second
 )
 
 // A scanner finds the files that may hold secrets, and the nested repositories, near the top of the workspace. It lists
-// a folder again only if that has changed, so a call costs the same however many files there are.
+// a folder again only if that has changed, and among many it learns which from the kernel, so a call costs the same
+// however large the workspace is.
 type scanner struct {
 	mu       sync.Mutex
 	listings map[string]listing
 	loaded   map[string]bool
+	// last is what the last scan found, and events tells whether that still holds.
+	last   findings
+	events *notifier
 }
 
 // A listing is what matters of one folder's entries.
@@ -42,18 +51,37 @@ type listing struct {
 type findings struct {
 	candidates, repositories []string
 	incomplete               bool
+
+	// scope is the workspace and what is unseen in it. If all the folders are watched, watched says since when.
+	scope   []string
+	folders int
+	watched time.Time
 }
 
 func (s *scanner) scan(v View) (found findings) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	found.scope = slices.Concat([]string{v.Root}, v.files.Hidden, v.files.Private)
+	again := slices.Equal(found.scope, s.last.scope)
+	if s.isQuiet() && again {
+		return s.last
+	}
+	if again && s.last.folders > worthWatching {
+		found.watched = time.Now()
+	}
 	saved := filepath.Join(v.recordDir(), "listings.json")
 	s.load(saved)
 	seen, listed := map[string]listing{}, 0
-	level := []string{v.Root}
+	level, unseen := []string{v.Root}, map[string]bool{}
+	for _, path := range found.scope[1:] {
+		unseen[path] = true
+	}
 	for depth := range scanDepth + 1 {
 		var next []string
 		for _, dir := range level {
+			if !found.watched.IsZero() && !s.events.watch(dir, folderChanges) {
+				found.watched = time.Time{}
+			}
 			l, read := s.list(dir)
 			seen[dir], listed = l, listed+read
 			found.incomplete = found.incomplete || l.Cut
@@ -66,11 +94,11 @@ func (s *scanner) scan(v View) (found findings) {
 				}
 			}
 			for i := 0; i < len(l.Folders) && depth < scanDepth; i++ {
-				if len(seen)+len(level)+len(next) > 2*scanFolders || len(next) == scanFolders {
+				if len(next) == scanFolders {
 					found.incomplete = true
 					break
 				}
-				if sub := filepath.Join(dir, l.Folders[i]); v.files.CheckRead(sub).Allowed {
+				if sub := filepath.Join(dir, l.Folders[i]); !unseen[sub] {
 					next = append(next, sub)
 				}
 			}
@@ -84,7 +112,22 @@ func (s *scanner) scan(v View) (found findings) {
 	if len(s.listings) > 4*scanFolders {
 		s.listings = seen
 	}
+	found.folders = len(seen)
+	s.last = found
 	return found
+}
+
+// isQuiet reports whether nothing that matters has happened in the folders of the last scan.
+func (s *scanner) isQuiet() bool {
+	if s.events == nil {
+		s.events = &notifier{}
+		runtime.AddCleanup(s, (*notifier).close, s.events)
+	}
+	quiet := time.Since(s.last.watched) < watchedAge
+	s.events.take(func(_, file string) {
+		quiet = quiet && file != "" && file != ".git" && file != "HEAD" && !policy.MayHoldSecrets(file)
+	})
+	return quiet
 }
 
 // load takes in what an earlier process saved, since each command at a console is a process of its own.

@@ -17,7 +17,7 @@ import (
 )
 
 // makeTree makes files, folders (with a final slash) and links (name->target) under a new folder.
-func makeTree(t *testing.T, entries ...string) string {
+func makeTree(t testing.TB, entries ...string) string {
 	t.Helper()
 	top, _ := filepath.EvalSymlinks(t.TempDir())
 	for _, entry := range entries {
@@ -35,7 +35,7 @@ func makeTree(t *testing.T, entries ...string) string {
 	return top
 }
 
-func viewOf(t *testing.T, top string, p policy.Policy) View {
+func viewOf(t testing.TB, top string, p policy.Policy) View {
 	t.Helper()
 	p.Workspace = top + "/ws"
 	w, err := New(Config{Policy: p, StateDir: top + "/state"})

@@ -24,8 +24,10 @@ type Watch struct {
 	// covered has what was at each path, or nil. Each such file is kept open, so that no other gets its number.
 	covered map[string]fs.FileInfo
 	open    []*os.File
-	reads   *readWatch
-	stop    chan struct{}
+	// reads tells which stand-ins are read. Those in unwatched are taken to be, since it cannot tell.
+	reads     notifier
+	unwatched []string
+	stop      chan struct{}
 }
 
 // Watch calls exposed, once and with a note that says why, if a program could read what it must not. decided says that
@@ -36,9 +38,10 @@ func (g *Guard) Watch(decided bool, exposed func(note string)) *Watch {
 	for _, path := range v.files.Hidden {
 		w.covered[path], _ = os.Lstat(path)
 	}
-	var standIns []string
 	for _, s := range v.secrets {
-		w.covered[s.path], standIns = s.info, append(standIns, v.standIn(s))
+		if w.covered[s.path] = s.info; !w.reads.watch(v.standIn(s), fileReads) {
+			w.unwatched = append(w.unwatched, v.standIn(s))
+		}
 	}
 	for path, info := range w.covered {
 		if info != nil && info.Mode().IsRegular() {
@@ -47,7 +50,6 @@ func (g *Guard) Watch(decided bool, exposed func(note string)) *Watch {
 			}
 		}
 	}
-	w.reads = watchReads(standIns)
 	go func() {
 		if path := w.run(decided); path != "" {
 			exposed(inert.Line("sandbox: the run was ended, because " + path + " is hidden or holds a secret, and was " +
@@ -115,7 +117,8 @@ func (w *Watch) newSecret() string {
 // Read returns a note for each stand-in that has been read since it was last asked.
 func (w *Watch) Read() (notes []string) {
 	v := w.guard.view
-	read := w.reads.take()
+	read := slices.Clone(w.unwatched)
+	w.reads.take(func(path, _ string) { read = append(read, path) })
 	for _, s := range v.secrets {
 		if slices.Contains(read, v.standIn(s)) && len(notes) < maxDenials {
 			notes = append(notes, inert.Line("sandbox: the program read a stand-in for "+s.path+", with glovebox-hidden "+

@@ -66,6 +66,9 @@ func isDotGit(path string) bool {
 
 // hooksAbove returns the folders named hooks that are path or lie above it.
 func hooksAbove(path string) (dirs []string) {
+	if !strings.Contains(policy.Fold(path), "hooks") {
+		return nil
+	}
 	for dir := path; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
 		if policy.Fold(filepath.Base(dir)) == "hooks" {
 			dirs = append(dirs, dir)

@@ -143,9 +143,10 @@ func TestLargeFiles(t *testing.T) {
 func TestHooksThatAreKeptInTheWorkTree(t *testing.T) {
 	w := newWorld(t, `repo ws; cd ws; mkdir -p .husky/_ h; echo 'echo checked' >.husky/pre-commit
 		echo 'sh .husky/pre-commit' >.husky/_/pre-commit; chmod +x .husky/_/*; echo '*' >.husky/_/.gitignore
-		cp .husky/_/pre-commit h; git add .; git commit -qm hooks; git config core.hooksPath .husky/_`)
+		echo true >.husky/_/husky.sh; cp .husky/_/pre-commit h; git add .; git commit -qm hooks; git config core.hooksPath .husky/_`)
 	// This is what husky does at each npm install.
 	w.works(`git config core.hooksPath .husky/_; mkdir -p .husky/_; echo '*' >.husky/_/.gitignore
+		rm .husky/_/husky.sh; echo true >.husky/_/husky.sh
 		git commit -q --allow-empty -m a 2>&1 | grep checked; git worktree add -q one; git worktree remove one`)
 	w.refused(`echo x >.husky/_/pre-commit`, "--write")
 	w.host("git -C ws config core.hooksPath h")
