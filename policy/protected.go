@@ -7,6 +7,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/glovebox-sh/glovebox/internal/inert"
 )
 
 // An Obeyed is a file or folder from which an application on the host takes commands, without being asked to.
@@ -177,7 +179,7 @@ func (p *Protected) Check(files Files, path string, effect Effect) Verdict {
 // Refuse returns the Verdict on a change to a protected path, with the way through.
 func Refuse(why, path string) Verdict {
 	return Verdict{Reason: "it is protected, because " + why + "; change it on the host, or if it exists open it " +
-		"with --write " + path}
+		"with --write " + inert.Word(path)}
 }
 
 // WritableRoot returns the deepest of the Write paths that holds path, or "".

@@ -68,6 +68,7 @@ func (r *runFlags) execForDSH(flags *config.Flags, sessionJSON string, argv []st
 	if event != "" {
 		// DSH gives a hook the policy of no session, whose root is wherever DSH was started.
 		session.Workspace = session.Folder
+		s.KeepHome = false // A command that it guards could have put another jq or python3 there.
 		provideForHook(s, session.Workspace, argv[2])
 	}
 	if err := moveOffDescriptorZero(); err != nil {

@@ -153,13 +153,14 @@ func TestAHintWorksAsItIsWritten(t *testing.T) {
 			addresses = append(addresses, server.Listener.Addr().String())
 		}
 		data := u.write(u.home+"/data/a", "data")
-		u.write(u.home+"/scripts/deploy", "#!/bin/sh\ncat "+data)
-		u.env = append(u.env, "PATH=/usr/bin:/bin:"+u.home+"/scripts", "GLOVEBOX_CONFIG="+u.write(u.home+"/config.toml",
+		u.write(u.home+"/Al's scripts/deploy", "#!/bin/sh\ncat "+data)
+		u.env = append(u.env, "PATH=/usr/bin:/bin:"+u.home+"/Al's scripts", "GLOVEBOX_CONFIG="+u.write(u.home+"/config.toml",
 			fmt.Sprintf("allow_net = [%q]\nread = [%q]", addresses[0], filepath.Dir(data))))
 		fetch := "import sys, urllib.request as r; [r.urlopen('http://' + a) for a in sys.argv[1:]]"
 		for _, argv := range [][]string{{"--", "deploy"}, append([]string{"--", "python3", "-c", fetch}, addresses...)} {
 			refused := u.outcome(u.command("exec", argv...)).fails().text
-			flags := strings.Fields(regexp.MustCompile(`--(read|allow-net) [^\s\];]+`).FindString(refused))
+			hint := regexp.MustCompile(`--(read|allow-net) [^\]\n]+`).FindString(refused)
+			flags := strings.Split(strings.TrimSpace(u.host("sh", "-c", `printf '%s\n' `+hint)), "\n")
 			u.outcome(u.command("exec", append(flags, argv...)...)).succeeds()
 		}
 	}, "native")

@@ -3,6 +3,7 @@
 package inert
 
 import (
+	"path/filepath"
 	"strings"
 	"unicode"
 )
@@ -36,4 +37,15 @@ func Message(text string) string {
 		lines[i] = LineOf(line, 10*maxLine)
 	}
 	return strings.Join(lines, "\n  ")
+}
+
+// Word returns text as one word of a shell's command line, for advice that is meant to be typed.
+func Word(text string) string {
+	special := func(r rune) bool {
+		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != filepath.Separator && !strings.ContainsRune(`/._-+:@,=`, r)
+	}
+	if text != "" && !strings.ContainsFunc(text, special) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }

@@ -158,9 +158,9 @@ func (s *Sandbox) onHostPath(command string) string {
 	if err != nil || s.View.Granted(path) {
 		return ""
 	}
-	folders := filepath.Dir(path)
-	if real, err := filepath.EvalSymlinks(path); err == nil && filepath.Dir(real) != folders {
-		folders += " --read " + filepath.Dir(real)
+	folders := inert.Word(filepath.Dir(path))
+	if real, err := filepath.EvalSymlinks(path); err == nil && filepath.Dir(real) != filepath.Dir(path) {
+		folders += " --read " + inert.Word(filepath.Dir(real))
 	}
 	return folders
 }

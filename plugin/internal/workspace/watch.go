@@ -122,7 +122,7 @@ func (w *Watch) Read() (notes []string) {
 	for _, s := range v.secrets {
 		if slices.Contains(read, v.standIn(s)) && len(notes) < maxDenials {
 			notes = append(notes, inert.Line("sandbox: the program read a stand-in for "+s.path+", with glovebox-hidden "+
-				"for each secret; to show the real file, add --read "+s.path))
+				"for each secret; to show the real file, add --read "+inert.Word(s.path)))
 		}
 	}
 	return notes
