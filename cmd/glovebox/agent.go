@@ -66,10 +66,7 @@ func runAgent(s *config.Settings, preset *agent.Preset, console *plugin.Console,
 		return errors.New("an agent needs a sandbox that can reach its model; " +
 			"pass --mode workspace-write and --program-net")
 	}
-	// The user's own installation is on the host, so only a container that they asked for is used.
-	if s.Listen = ""; mayUseHost(s) && runtime.GOOS == "linux" {
-		s.Backend = "native"
-	}
+	placeAgent(s, preset)
 	argv, err := preset.Apply(s, args, login)
 	if err != nil {
 		return err
@@ -88,6 +85,15 @@ func runAgent(s *config.Settings, preset *agent.Preset, console *plugin.Console,
 			", and name it with --image")
 	}
 	return err
+}
+
+// placeAgent chooses an agent's home and its backend. The user's own installation is on the host, so a container is
+// used only if they asked for one.
+func placeAgent(s *config.Settings, preset *agent.Preset) {
+	s.HomeName, s.Listen = preset.Name, ""
+	if mayUseHost(s) && runtime.GOOS == "linux" {
+		s.Backend = "native"
+	}
 }
 
 // suspendKey matches Ctrl-Z: plain, and in the keyboard protocols of kitty and xterm.

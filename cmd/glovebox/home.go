@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/glovebox-sh/glovebox/backend"
+	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/agent"
 	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/config"
 	"github.com/glovebox-sh/glovebox/plugin"
 )
@@ -14,17 +15,25 @@ import (
 func homeCommand(flags *config.Flags) *cobra.Command {
 	var reset bool
 	cmd := &cobra.Command{
-		Use:   "home",
+		Use:   "home [AGENT]",
 		Short: "Print the folder that is programs' HOME in this workspace",
 		Long: `Print the folder that is HOME for programs under workspace-write. It holds their
 caches and what they install. Each workspace has one for each image. Programs
-wrote all that is in it, so run nothing from there outside a sandbox.`,
+wrote all that is in it, so run nothing from there outside a sandbox. Each
+AGENT of glovebox agent has its own.`,
 		Example: "  du -sh \"$(glovebox home)\"\n  glovebox home --reset",
-		Args:    cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error {
+		Args:    cobra.MaximumNArgs(1),
+		RunE: func(_ *cobra.Command, args []string) error {
 			s, err := loadForWorkspace(flags)
 			if err != nil {
 				return err
+			}
+			if len(args) > 0 {
+				preset, err := agent.Load(args[0])
+				if err != nil {
+					return err
+				}
+				placeAgent(s, preset)
 			}
 			s.KeepHome, s.NoHints = true, true
 			c, err := sessionConfig(s)

@@ -55,6 +55,8 @@ func TestInside(t *testing.T) {
 		u.expect(u.shell("cat ~/note"), "kept")
 		u.finish()
 		u.lacks(u.run("glovebox exec --backend native -- sh -c 'ls -a ~'"), "note")
+		u.contains(u.run(`ls "$(glovebox home "$1")"`, u.name), "note")
+		u.lacks(u.run(`ls "$(glovebox home "$1" --reset)"`, u.name), "note")
 	}, claude, codex, gemini, opencode, dsh)
 }
 
