@@ -3,6 +3,7 @@ package broker
 import (
 	"encoding/binary"
 	"errors"
+	"os"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -35,6 +36,12 @@ func (r *request) setAttr(p *place, change protocol.Change, call func(name strin
 	return r.change(p, zone, change, func() error { return call(name) })
 }
 
+// mayAlter reports whether p is the program's own file in a writable mount. To set what that has already, as chmod -R
+// and tar mostly do, then succeeds with no question.
+func (r *request) mayAlter(p *place) bool {
+	return int(p.stat.Uid) == os.Geteuid() && r.zoneOf(p.path) == writable
+}
+
 func (r *request) chmod(l location, mode uint32) error {
 	p, err := r.existing(l)
 	switch mode &= 0o7777; {
@@ -47,6 +54,9 @@ func (r *request) chmod(l location, mode uint32) error {
 	default:
 		mode &^= setID
 	}
+	if mode == p.stat.Mode&0o7777 && r.mayAlter(p) {
+		return nil
+	}
 	return r.setAttr(p, protocol.Change{Attr: "mode", Mode: mode}, func(name string) error {
 		return unix.Fchmodat(r.descriptors, name, mode, 0)
 	})
@@ -56,6 +66,10 @@ func (r *request) chown(l location, uid, gid uint64) error {
 	p, err := r.existing(l)
 	if err != nil {
 		return err
+	}
+	keeps := func(id uint64, now uint32) bool { return int32(id) == -1 || uint32(id) == now }
+	if keeps(uid, p.stat.Uid) && keeps(gid, p.stat.Gid) && p.stat.Mode&setID == 0 && r.mayAlter(p) {
+		return nil
 	}
 	return r.setAttr(p, protocol.Change{Attr: "owner"}, func(name string) error {
 		return unix.Fchownat(r.descriptors, name, int(int32(uid)), int(int32(gid)), 0)

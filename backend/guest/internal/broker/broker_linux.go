@@ -1,10 +1,12 @@
 package broker
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -27,6 +29,9 @@ type Host interface {
 
 // A Config describes a sandbox. Its paths are absolute, and those that do not exist are passed over.
 type Config struct {
+	// Root leads to the sandbox's root, if the guest is outside its namespaces. That must be the root of its mount
+	// namespace, users and groups must have the same numbers in both, and its process 1 is no program's.
+	Root string
 	// Writable are the mounts in which the broker makes the calls.
 	Writable []string
 	// Scratch are the folders in which the program may do as it likes.
@@ -68,13 +73,14 @@ type Broker struct {
 	config Config
 	// roots has the longest path first.
 	roots []root
-	// slash and descriptors are open on / and /proc/self/fd.
+	// slash and descriptors are open on the sandbox's root and on the guest's /proc/self/fd.
 	slash, descriptors int
 
 	mu sync.Mutex
 	// run is nil between runs, when changes wait in held.
-	run  *run
-	held []*trap.Call
+	run    *run
+	held   []*trap.Call
+	closed bool
 	// landlocked says that a call which goes on meets the ruleset.
 	landlocked bool
 	// writing has the paths of the files that were opened for writing and are not known to be closed.
@@ -97,12 +103,16 @@ func New(config Config) (*Broker, error) {
 		unanswered: map[int]*request{}, writing: map[string]bool{},
 	}
 	var err error
-	if b.slash, err = openPath(unix.AT_FDCWD, "/", 0); err != nil {
-		return nil, fmt.Errorf("open /: %w", err)
+	if b.slash, err = openPath(unix.AT_FDCWD, cmp.Or(config.Root, "/"), 0); err != nil {
+		return nil, fmt.Errorf("open the sandbox's root: %w", err)
 	}
 	if b.descriptors, err = openPath(unix.AT_FDCWD, "/proc/self/fd", 0); err != nil {
 		_ = unix.Close(b.slash)
 		return nil, fmt.Errorf("open /proc/self/fd: %w", err)
+	}
+	if top, err := b.pathOf(b.slash); top != "/" {
+		b.Close()
+		return nil, errors.Join(err, fmt.Errorf("the sandbox's root is at %q in its namespace, and not at /", top))
 	}
 	mounts := b.realPaths(config.Writable)
 	for _, mount := range mounts {
@@ -122,7 +132,7 @@ func New(config Config) (*Broker, error) {
 
 func (b *Broker) realPaths(paths []string) (real []string) {
 	for _, each := range paths {
-		if fd, err := openPath(unix.AT_FDCWD, each, 0); err == nil {
+		if fd, err := b.openInRoot(each); err == nil {
 			if resolved, err := b.pathOf(fd); err == nil {
 				real = append(real, resolved)
 			}
@@ -130,6 +140,27 @@ func (b *Broker) realPaths(paths []string) (real []string) {
 		}
 	}
 	return real
+}
+
+func (b *Broker) openInRoot(file string) (int, error) {
+	if b.config.Root == "" {
+		return openPath(unix.AT_FDCWD, file, 0)
+	}
+	how := unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_IN_ROOT}
+	for {
+		// The kernel gives up if anything anywhere was renamed or mounted while it followed a "..".
+		if fd, err := unix.Openat2(b.slash, file, &how); !errors.Is(err, unix.EAGAIN) {
+			return fd, err
+		}
+	}
+}
+
+// inRoot returns the guest's path for an absolute one of the sandbox that has no link before its last name.
+func (b *Broker) inRoot(file string) string {
+	if b.config.Root == "" {
+		return file
+	}
+	return ownLink(strconv.Itoa(b.slash)) + file
 }
 
 func (b *Broker) zoneOf(file string) zone {
@@ -154,6 +185,9 @@ func within(file, folder string) bool {
 func (b *Broker) Begin(rules protocol.Writes) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	if b.closed {
+		return
+	}
 	b.end()
 	b.run = newRun(rules)
 	b.askAboutOpenFiles()
@@ -182,6 +216,26 @@ func (b *Broker) end() {
 	}
 }
 
+// Close releases all that the Broker holds, and tells the host nothing more. Calls fail from then on.
+func (b *Broker) Close() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.closed {
+		return
+	}
+	for _, call := range b.held {
+		_ = call.Fail(unix.ECANCELED)
+	}
+	for _, draft := range b.drafts {
+		_ = unix.Close(draft.fd)
+	}
+	for _, request := range b.unanswered {
+		request.release()
+	}
+	_, _ = unix.Close(b.slash), unix.Close(b.descriptors)
+	b.closed, b.run, b.held = true, nil, nil
+}
+
 // Handle answers a call, now or later. It lets those go on that have nothing to do with files.
 func (b *Broker) Handle(call *trap.Call) {
 	b.mu.Lock()
@@ -197,6 +251,10 @@ var (
 )
 
 func (b *Broker) handle(call *trap.Call) {
+	if b.closed {
+		_ = call.Fail(unix.ECANCELED)
+		return
+	}
 	b.sendDrafts()
 	r := &request{Broker: b, call: call, result: -1}
 	var err error

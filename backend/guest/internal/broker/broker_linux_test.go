@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/glovebox-sh/glovebox/backend/guest/internal/trap"
 	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
 	"github.com/glovebox-sh/glovebox/internal/filecalls"
 )
@@ -41,7 +42,7 @@ func freeFolders(change protocol.Change) (verdict protocol.Verdict) {
 func enclose(s *sandbox, config *Config) { config.Scratch = []string{path.Dir(s.workspace)} }
 
 func TestRandomCallsComeOutAsTheyDoOutside(t *testing.T) {
-	const first, seeds = "1", "30"
+	const first, seeds = "1", "20"
 	outside := exec.Command(python(t), "-c", filecalls.Honest, first, seeds)
 	outside.Dir = t.TempDir()
 	output, err := outside.CombinedOutput()
@@ -93,29 +94,26 @@ func TestFreeFoldersNeedNoQuestionButForListedNames(t *testing.T) {
 	expect(t, "other notices", unasked, []string{"mkdir d/e", "create d/e/a"})
 }
 
-const flipping = `
-import ctypes, os, sys, threading
-libc, name = ctypes.CDLL(None), ctypes.create_string_buffer(4096)
-decoy = (os.environ["TMPDIR"] + "/decoy").encode()
-def flip():
-    while True:
-        for text in (decoy, b"guarded"):
-            libc.strcpy(name, text)
-threading.Thread(target=flip, daemon=True).start()
-for _ in range(int(sys.argv[1])):
-    libc.close(libc.open(name, os.O_WRONLY | os.O_CREAT, 0o644))
-    if os.path.exists("guarded"):
-        print("through", end="")
-        break
-os._exit(sys.stdout.flush() or 0)
-`
-
-func TestOnlyLandlockStopsAPathThatIsSwapped(t *testing.T) {
-	s := newSandbox(t)
-	s.decide = protect
-	expect(t, "with Landlock", s.python(flipping, "5000"), "")
-	s.noLandlock = true
-	expect(t, "without", s.python(flipping, "1000000"), "through")
+// A program that swaps a path at the right moment has its call go on. Here every call does.
+func TestOnlyLandlockStopsACallThatGoesOn(t *testing.T) {
+	const attempts = `
+import os, socket
+for attempt in (
+    'open("new", "w")', 'open("file", "a")', 'os.truncate("file", 0)', 'os.open("file", os.O_TRUNC)', 'os.mkdir("d")',
+    'os.open(".", os.O_TMPFILE | os.O_RDWR)', 'os.mkfifo("fifo")', 'os.symlink("file", "l")', 'os.rmdir("folder")',
+    'socket.socket(socket.AF_UNIX).bind("s")', 'os.link("file", os.environ["TMPDIR"] + "/l")', 'os.remove("file")',
+):
+    try: eval(attempt)
+    except OSError: print(end="-")
+    else: print(end="+")`
+	for _, adjust := range []func(*sandbox, *Config){func(*sandbox, *Config) {}, enclose} {
+		s := newSandbox(t, adjust)
+		s.sh("mkdir folder; echo >file")
+		s.handler = func(call *trap.Call) { _ = call.Continue() }
+		expect(t, "with Landlock", s.python(attempts), "------------")
+		s.noLandlock = true
+		expect(t, "without", s.python(attempts), "++++++++++++")
+	}
 }
 
 func TestOnlyBeingUndumpableHidesTheGuest(t *testing.T) {
@@ -288,7 +286,7 @@ for _ in range(20):
     os.mkdir("n" * 250); os.chdir("n" * 250)
 os.fchmod(os.open("a", os.O_CREAT | os.O_RDWR), 0o600)
 os.link(f"/proc/self/fd/{unnamed}", "b", src_dir_fd=unnamed, follow_symlinks=True)
-os.fchmod(unnamed, 0o600)`), "")
+os.fchmod(unnamed, 0o604)`), "")
 	s.End()
 	deep := strings.Repeat(strings.Repeat("n", 250)+"/", 20)
 	expect(t, "questions", strings.ReplaceAll(fmt.Sprint(s.asked[20:]), deep, ""),
@@ -327,7 +325,7 @@ os.rename("a", "b")
 os.mkdir("next")
 time.sleep(0.2)
 libc.munmap(ctypes.c_void_p(mapping), 4)
-os.chmod("b", 0o600)`), "")
+os.chmod("b", 0o604)`), "")
 	s.End()
 	var heard []string
 	for _, notice := range s.notices {

@@ -124,9 +124,9 @@ func (r *request) isAt(file string, stat *unix.Stat_t) bool {
 	if !path.IsAbs(file) {
 		return false
 	}
-	if len(file) < unix.PathMax {
+	if len(file) < unix.PathMax-1 {
 		// A program can hold a file below a folder that it may no longer search.
-		err := unix.Lstat(file, &found)
+		err := unix.Fstatat(r.slash, "."+file, &found, unix.AT_SYMLINK_NOFOLLOW)
 		return err == nil && inodeOf(&found) == inodeOf(stat) ||
 			errors.Is(err, unix.EACCES) && !strings.HasSuffix(file, deleted) && r.zoneOf(file) != outside
 	}

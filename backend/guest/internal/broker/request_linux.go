@@ -4,6 +4,7 @@ import (
 	"errors"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -107,11 +108,11 @@ func (r *request) keep(fd int, err error) (int, error) {
 // proc returns the path of one of the calling thread's entries in /proc.
 func (r *request) proc(name string) string { return "/proc/" + strconv.Itoa(r.call.Pid) + "/" + name }
 
-// field returns a number from a file such as /proc/PID/status.
+// field returns the last number in a line of a file such as /proc/PID/status.
 func field(content, name string, base int) uint64 {
 	_, rest, _ := strings.Cut(content, "\n"+name+":\t")
-	value, _, _ := strings.Cut(rest, "\n")
-	number, _ := strconv.ParseUint(value, base, 64)
+	values, _, _ := strings.Cut(rest, "\n")
+	number, _ := strconv.ParseUint(values[strings.LastIndexByte(values, '\t')+1:], base, 64)
 	return number
 }
 
@@ -127,12 +128,17 @@ func (r *request) readProc(name string) (string, error) {
 	return string(content[:max(n, 0)]), err
 }
 
+// processWide guards the umask and the current folder, which all of a guest's Brokers share.
+var processWide sync.Mutex
+
 // withUmask calls create under the program's umask. The kernel has to apply it, since a default ACL overrides it.
 func (r *request) withUmask(create func() error) error {
 	status, err := r.readProc("status")
 	if err != nil {
 		return err
 	}
+	processWide.Lock()
+	defer processWide.Unlock()
 	// No process may be started meanwhile, and inherit it.
 	syscall.ForkLock.RLock()
 	defer syscall.ForkLock.RUnlock()

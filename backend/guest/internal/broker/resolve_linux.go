@@ -199,15 +199,7 @@ func (r *request) lookup(start int, text string, resolve uint64) (*place, error)
 	var err error
 	folder, p.name, p.slash = split(text)
 	if folder != "" {
-		// With no link on the way, the path means the same to the guest as to the program.
-		how := unix.OpenHow{Flags: unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS}
-		if resolve != 0 {
-			how.Resolve = resolve | unix.RESOLVE_NO_MAGICLINKS
-		}
-		if p.folder, err = r.keep(unix.Openat2(start, folder, &how)); err != nil && resolve == 0 {
-			p.folder, err = r.walk(start, folder+p.name)
-		}
-		if err != nil {
+		if p.folder, err = r.openFolderOf(start, folder, p.name, resolve); err != nil {
 			return nil, err
 		}
 	}
@@ -231,6 +223,25 @@ func (r *request) lookup(start int, text string, resolve uint64) (*place, error)
 	return p, nil
 }
 
+func (r *request) openFolderOf(start int, folder, name string, resolve uint64) (int, error) {
+	how := unix.OpenHow{Flags: unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC, Resolve: resolve}
+	if resolve&(unix.RESOLVE_BENEATH|unix.RESOLVE_IN_ROOT) != 0 {
+		how.Resolve |= unix.RESOLVE_NO_MAGICLINKS
+		return r.keep(unix.Openat2(start, folder, &how))
+	}
+	// With no link on the way, the path means the same to the guest as to the program.
+	how.Resolve |= unix.RESOLVE_NO_SYMLINKS
+	from, relative := start, folder
+	if path.IsAbs(folder) {
+		from, relative = r.slash, "."+folder
+	}
+	fd, err := r.keep(unix.Openat2(from, relative, &how))
+	if err == nil || errors.Is(err, unix.EXDEV) || resolve&unix.RESOLVE_NO_SYMLINKS != 0 {
+		return fd, err
+	}
+	return r.walk(start, folder+name)
+}
+
 // A missingError says that a folder on the way to path is not there.
 type missingError struct{ folder, path string }
 
@@ -249,11 +260,11 @@ func (r *request) walk(start int, text string) (int, error) {
 		if !more {
 			return r.keep(folder, nil)
 		}
-		if name == "" {
-			name = "/"
+		from := folder
+		if text = strings.TrimLeft(rest, "/"); name == "" {
+			from, name = r.slash, "."
 		}
-		text = strings.TrimLeft(rest, "/")
-		next, err := openPath(folder, name, unix.O_DIRECTORY|unix.O_NOFOLLOW)
+		next, err := openPath(from, name, unix.O_DIRECTORY|unix.O_NOFOLLOW)
 		if errors.Is(err, unix.ENOTDIR) {
 			target, magic, linkErr := r.readLink(folder, name)
 			switch links++; {
@@ -284,15 +295,14 @@ func (r *request) walk(start int, text string) (int, error) {
 // readLink returns what a link means to the program. A magic one, such as /proc/PID/fd/3, leads to a file and not to
 // a path, so only the kernel can follow it.
 func (r *request) readLink(folder int, name string) (target string, magic bool, err error) {
-	if target, err = readlink(folder, name); err != nil {
-		return "", false, err
-	}
 	var system unix.Statfs_t
-	if err := unix.Fstatfs(folder, &system); err != nil || system.Type != unix.PROC_SUPER_MAGIC {
-		return target, false, err
+	inProc := unix.Fstatfs(folder, &system) != nil || system.Type == unix.PROC_SUPER_MAGIC
+	if inProc && (name == "self" || name == "thread-self") {
+		status, err := r.readProc("status")
+		return strconv.FormatUint(field(status, "NSpid", 10), 10), false, err
 	}
-	if name == "self" || name == "thread-self" {
-		return strconv.Itoa(r.call.Pid), false, nil
+	if target, err = readlink(folder, name); !inProc || err != nil && !errors.Is(err, unix.ENAMETOOLONG) {
+		return target, false, err
 	}
 	where, err := r.pathOf(folder)
 	if err != nil || where == "/proc" {
@@ -300,7 +310,7 @@ func (r *request) readLink(folder int, name string) (target string, magic bool, 
 	}
 	// The kernel would let the guest follow its own.
 	owner, _, _ := strings.Cut(strings.TrimPrefix(where, "/proc/"), "/")
-	if unix.Access("/proc/self/task/"+owner, unix.F_OK) == nil {
+	if unix.Access(r.inRoot("/proc/"+r.guestPid()+"/task/"+owner), unix.F_OK) == nil {
 		return "", false, unix.EACCES
 	}
 	return "", true, nil

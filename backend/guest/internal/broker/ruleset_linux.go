@@ -46,6 +46,9 @@ func (b *Broker) Ruleset() (fd int, err error) {
 	}
 	if version >= landlockSignals {
 		attr.Scoped = unix.LANDLOCK_SCOPE_SIGNAL
+		if b.config.Root != "" { // A substitute socket is of the guest's network namespace, which sandboxes share.
+			attr.Scoped |= unix.LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET
+		}
 	}
 	if version >= landlockSockets {
 		attr.Handled_access_fs |= unix.LANDLOCK_ACCESS_FS_RESOLVE_UNIX
@@ -58,15 +61,15 @@ func (b *Broker) Ruleset() (fd int, err error) {
 	fd = int(ruleset)
 	for _, root := range b.roots {
 		if root.zone == scratch {
-			err = errors.Join(err, allow(fd, root.path, attr.Handled_access_fs&(toFiles|toFolders)))
+			err = errors.Join(err, allow(fd, b.inRoot(root.path), attr.Handled_access_fs&(toFiles|toFolders)))
 		}
 	}
 	for _, devices := range slices.Concat(b.besideMounts("/dev"), b.besideMounts("/proc")) {
-		err = errors.Join(err, allow(fd, devices, attr.Handled_access_fs&toFiles))
+		err = errors.Join(err, allow(fd, b.inRoot(devices), attr.Handled_access_fs&toFiles))
 	}
 	for _, socket := range b.config.Sockets {
 		var stat unix.Stat_t
-		if unix.Stat(socket, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFSOCK {
+		if socket = b.inRoot(socket); unix.Stat(socket, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFSOCK {
 			err = errors.Join(err, allow(fd, socket, attr.Handled_access_fs&unix.LANDLOCK_ACCESS_FS_RESOLVE_UNIX))
 		}
 	}
@@ -89,7 +92,7 @@ func (b *Broker) besideMounts(folder string) []string {
 		return []string{folder}
 	}
 	var files []string
-	for _, name := range namesIn(folder) {
+	for _, name := range namesIn(b.inRoot(folder)) {
 		files = append(files, path.Join(folder, name))
 	}
 	return slices.DeleteFunc(files, covers)

@@ -83,7 +83,7 @@ func (r *request) change(p *place, zone zone, change protocol.Change, call func(
 	switch {
 	case errors.Is(err, unix.EROFS):
 		return r.refuse(change.Path, unix.EROFS)
-	case errors.Is(err, unix.EBUSY) && isMountPoint(change.From):
+	case errors.Is(err, unix.EBUSY) && r.isMountPoint(change.From):
 		return r.refuse(change.From, unix.EBUSY)
 	case errors.Is(err, unix.EBUSY):
 		return r.refuse(change.Path, unix.EBUSY)
@@ -100,9 +100,9 @@ func (r *request) hasMoved(p *place) bool {
 	return err != nil || path.Join(folder, p.name) != p.path
 }
 
-func isMountPoint(file string) bool {
+func (b *Broker) isMountPoint(file string) bool {
 	var stat unix.Statx_t
-	return unix.Statx(unix.AT_FDCWD, file, unix.AT_SYMLINK_NOFOLLOW, 0, &stat) == nil &&
+	return unix.Statx(unix.AT_FDCWD, b.inRoot(file), unix.AT_SYMLINK_NOFOLLOW, 0, &stat) == nil &&
 		stat.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0
 }
 

@@ -20,12 +20,14 @@ import (
 // The main thread never exits, so it must not be the one that gets confined.
 func init() { runtime.LockOSThread() }
 
-// TestMain makes the tests' process like a guest: it has no capabilities, and is not dumpable.
+// TestMain makes the tests' process like a guest: it has no capabilities over files, and is not dumpable.
 func TestMain(m *testing.M) {
+	const switchUser = 1<<unix.CAP_SETUID | 1<<unix.CAP_SETGID // One test needs these, and files ignore them.
 	header, sets := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, [2]unix.CapUserData{}
-	if unix.Capget(&header, &sets[0]) == nil && sets[0].Permitted != 0 {
+	if unix.Capget(&header, &sets[0]) == nil && sets[0].Permitted&^switchUser != 0 {
 		_ = unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
-		_ = unix.Capset(&header, &new([2]unix.CapUserData)[0])
+		sets = [2]unix.CapUserData{{Effective: switchUser, Permitted: switchUser}}
+		_ = unix.Capset(&header, &sets[0])
 		panic(unix.Exec("/proc/self/exe", os.Args, os.Environ()))
 	}
 	_ = unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0)
@@ -37,6 +39,7 @@ type sandbox struct {
 	*Broker
 	t                             *testing.T
 	workspace, scratch, elsewhere string
+	handler                       func(*trap.Call)
 	// decide gives the verdicts, unless it is nil.
 	decide                    func(protocol.Change) protocol.Verdict
 	noLandlock, interruptible bool
@@ -66,8 +69,9 @@ func newSandbox(t *testing.T, adjust ...func(*sandbox, *Config)) *sandbox {
 	}
 	s.Broker, err = New(config)
 	must(t, err)
+	s.handler = s.Handle
 	s.Begin(protocol.Writes{Ask: []string{".git", "*.hook"}, CountUnnamed: true})
-	t.Cleanup(s.End)
+	t.Cleanup(s.Close)
 	return s
 }
 
@@ -139,7 +143,7 @@ func (s *sandbox) exec(program string, arguments ...string) string {
 	must(s.t, <-failure)
 	served := make(chan bool)
 	go func() {
-		trap.Serve(<-listeners, s.Handle)
+		trap.Serve(<-listeners, s.handler)
 		close(served)
 	}()
 	if err := cmd.Wait(); err != nil {

@@ -67,9 +67,14 @@ func (r *request) bindAt(socket int, p *place, text string) error {
 	current, _ := r.pathOf(folder)
 	direct := path.Clean(text) == p.path || !path.IsAbs(text) && path.Join(current, text) == p.path
 	if !direct || strings.Contains(text, "..") {
-		if text = p.path; len(text) >= len(unix.RawSockaddrUnix{}.Path) {
-			folder, text = p.folder, p.name
-		}
+		text = p.path
+	}
+	if path.IsAbs(text) && r.config.Root != "" {
+		// An absolute path would start at the guest's root. This one means the same from the program's folder.
+		folder, text = r.slash, strings.Repeat("../", strings.Count(current, "/"))+p.path[1:]
+	}
+	if len(text) >= len(unix.RawSockaddrUnix{}.Path) {
+		folder, text = p.folder, p.name
 	}
 	if text[0] == '@' { // Go would take it for an abstract address.
 		text = "./" + text
@@ -106,7 +111,7 @@ func (r *request) substitute(fd int, prepare func(socket int) error) error {
 		return unix.EBADF
 	}
 	link, _ := os.Readlink(r.proc("fd/" + strconv.Itoa(fd)))
-	table, _ := os.ReadFile("/proc/net/unix")
+	table, _ := os.ReadFile(r.proc("net/unix"))
 	for line := range strings.Lines(string(table)) {
 		const typeColumn, inodeColumn = 4, 6
 		columns := strings.Fields(line)

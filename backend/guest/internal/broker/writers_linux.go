@@ -20,7 +20,7 @@ const countInterval = 20 * time.Millisecond
 
 // checkClosed notes which of the files that were handed out have no writer any more.
 func (b *Broker) checkClosed(files ...string) {
-	seen := sync.OnceValue(visibleWriters)
+	seen := sync.OnceValue(b.visibleWriters)
 	for _, file := range files {
 		if !b.writing[file] {
 			continue
@@ -62,9 +62,9 @@ func (b *Broker) hasWriter(file string, seen func() map[uint64]bool) (stat unix.
 
 // visibleWriters returns the inode numbers of the files that a process has open for writing, or shares a mapping of,
 // which it could make writable.
-func visibleWriters() map[uint64]bool {
+func (b *Broker) visibleWriters() map[uint64]bool {
 	inodes := map[uint64]bool{}
-	for _, process := range processes() {
+	for _, process := range b.processes() {
 		for _, link := range descriptorsOf(process) {
 			var stat unix.Stat_t
 			if unix.Lstat(link, &stat) == nil && stat.Mode&unix.S_IWUSR != 0 && unix.Stat(link, &stat) == nil {
@@ -86,6 +86,7 @@ func visibleWriters() map[uint64]bool {
 // openLong opens a clean, absolute path of any length.
 func (b *Broker) openLong(file string, flags int) (int, error) {
 	folder := b.slash
+	file = "." + file
 	for len(file) >= unix.PathMax {
 		cut := strings.LastIndexByte(file[:unix.PathMax-1], '/')
 		next, err := openPath(folder, file[:cut], unix.O_DIRECTORY)
@@ -116,10 +117,14 @@ func (b *Broker) countUnnamed() {
 	}
 	run.counting = true
 	go func() {
-		for last, running := int64(0), true; running; time.Sleep(countInterval) {
-			total := b.unnamedBytes()
+		for last := int64(0); ; time.Sleep(countInterval) {
 			b.mu.Lock()
-			if running = b.run == run; running && (total != 0 || last != 0) {
+			if b.run != run {
+				b.mu.Unlock()
+				return
+			}
+			total := b.unnamedBytes()
+			if total != 0 || last != 0 {
 				b.config.Host.Unnamed(protocol.Unnamed{Bytes: total})
 			}
 			b.mu.Unlock()
@@ -130,7 +135,7 @@ func (b *Broker) countUnnamed() {
 
 func (b *Broker) unnamedBytes() (total int64) {
 	seen := map[inode]bool{}
-	for _, process := range processes() {
+	for _, process := range b.processes() {
 		for _, link := range descriptorsOf(process) {
 			// A file whose path is too long to read can only be in a folder that the program made.
 			file, err := os.Readlink(link)
@@ -147,14 +152,22 @@ func (b *Broker) unnamedBytes() (total int64) {
 
 // processes returns the folders in /proc of all processes but the guest. With no PID namespace the host's are among
 // them, but Landlock keeps their descriptors out of sight.
-func processes() (folders []string) {
-	self, _ := os.Readlink("/proc/self")
-	for _, name := range namesIn("/proc") {
-		if name[0] >= '1' && name[0] <= '9' && name != self {
-			folders = append(folders, "/proc/"+name)
+func (b *Broker) processes() (folders []string) {
+	guest := b.guestPid()
+	for _, name := range namesIn(b.inRoot("/proc")) {
+		if name[0] >= '1' && name[0] <= '9' && name != guest {
+			folders = append(folders, b.inRoot("/proc/"+name))
 		}
 	}
 	return folders
+}
+
+// guestPid returns the name, in the sandbox's /proc, of the guest or of the process that stands in for it.
+func (b *Broker) guestPid() string {
+	if b.config.Root != "" {
+		return "1"
+	}
+	return strconv.Itoa(os.Getpid())
 }
 
 func descriptorsOf(process string) (links []string) {

@@ -134,8 +134,12 @@ func (c *Call) ioctl(request uintptr, argument unsafe.Pointer) (int, error) {
 	result, errno := uintptr(0), unix.EINTR
 	closed := c.listener.Control(func(fd uintptr) {
 		for errno == unix.EINTR {
-			// None blocks, but an answer gives the processor to the program. Told of the call, Go would take that for
-			// blocking and wake another thread.
+			if request == unix.SECCOMP_IOCTL_NOTIF_ADDFD {
+				result, _, errno = unix.Syscall(unix.SYS_IOCTL, fd, request, uintptr(argument))
+				continue
+			}
+			// The others never block, but an answer gives the processor to the program. If Go were told of the call,
+			// it would take it for blocked and wake another thread.
 			result, _, errno = unix.RawSyscall(unix.SYS_IOCTL, fd, request, uintptr(argument))
 		}
 	})
