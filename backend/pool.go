@@ -86,15 +86,15 @@ func (p *Pool) obtain(ctx context.Context, spec Spec) (Process, error) {
 			case <-ctx.Done():
 			}
 		}
-		if ctx.Err() == nil && s.Process != nil && s.mounts.current() {
+		if ctx.Err() != nil {
+			p.putBack(s)
+			return nil, ctx.Err()
+		}
+		if s.Process != nil && s.mounts.current() {
 			s.mounts.release()
 			return s, nil
 		}
-		p.discard(s)
-		if ctx.Err() != nil {
-			return nil, ctx.Err()
-		}
-		if <-s.ready; s.Process == nil {
+		if p.discard(s); s.Process == nil {
 			break // A start of the caller's own will say what is wrong.
 		}
 	}
@@ -113,7 +113,7 @@ func (p *Pool) Warm(spec Spec) {
 		}
 	}
 	for ; have < min(p.opts.Size, p.opts.Max) && p.ctx.Err() == nil; have++ {
-		if len(p.spares) == p.opts.Max {
+		if len(p.spares) >= p.opts.Max {
 			other := slices.IndexFunc(p.spares, func(s *spare) bool { return !s.spec.equal(spec) })
 			p.discardLocked(p.spares[other])
 		}
@@ -170,6 +170,19 @@ func (p *Pool) take(spec Spec) *spare {
 	p.spares = slices.Delete(p.spares, i, i+1)
 	s.expiry.Stop()
 	return s
+}
+
+// putBack keeps a spare whose caller has given up for the next. Callers that each left one to be discarded could have
+// any number starting at once.
+func (p *Pool) putBack(s *spare) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.ctx.Err() != nil {
+		p.discardLocked(s)
+		return
+	}
+	p.spares = slices.Insert(p.spares, 0, s)
+	s.expiry.Reset(p.opts.Idle)
 }
 
 // drop discards a spare unless it has been taken.

@@ -153,12 +153,14 @@ func TestPoolRecoversWithItsEngine(t *testing.T) {
 func TestPoolCallerCanGiveUp(t *testing.T) {
 	withPool(t, PoolOptions{Size: 1}, func(t *testing.T, p *Pool, l *ledger) {
 		p.Warm(Spec{})
-		ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
-		defer cancel()
-		if _, err := p.Start(ctx, Spec{}); !errors.Is(err, context.DeadlineExceeded) {
-			t.Fatal(err)
+		for range 5 {
+			ctx, cancel := context.WithTimeout(t.Context(), time.Microsecond)
+			defer cancel()
+			if _, err := p.Start(ctx, Spec{}); !errors.Is(err, context.DeadlineExceeded) {
+				t.Fatal(err)
+			}
 		}
-		l.settle(t, 1)
+		l.settle(t, 2) // Each caller leaves the same spare for the next.
 	})
 }
 

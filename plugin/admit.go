@@ -9,6 +9,8 @@ type Admission struct {
 	Lasting bool
 	// Stop ends the program, whose result then gives the reason. It may be called at any time, and more than once.
 	Stop func(reason string)
+	// AwaitGone waits until the sandboxes of the programs that have ended so far are gone, which takes a while longer.
+	AwaitGone func()
 }
 
 // A stopReason is why whoever admitted a run has ended it.
@@ -22,7 +24,7 @@ func (c *invocation) admit(ctx context.Context, lasting bool) (leave func(), err
 		return func() {}, nil
 	}
 	return c.Admit(ctx, Admission{
-		RunID: c.runID, Tool: c.Tool, Lasting: lasting,
+		RunID: c.runID, Tool: c.Tool, Lasting: lasting, AwaitGone: c.session.sandboxes.AwaitReleased,
 		Stop: func(reason string) { c.stop(stopReason(reason)) },
 	})
 }

@@ -68,6 +68,8 @@ type shared struct {
 
 	closing      sync.WaitGroup
 	closingSlots chan struct{}
+	// gone is closed once the last sandbox to be released, and all before it, have been freed.
+	gone atomic.Pointer[chan struct{}]
 }
 
 // NewLauncher returns a Launcher. It starts nothing.

@@ -172,11 +172,23 @@ func (s *Sandbox) Release() {
 	l := s.launcher
 	s.withdraw()
 	l.closingSlots <- struct{}{}
+	gone := make(chan struct{})
+	earlier := l.gone.Swap(&gone)
 	l.closing.Go(func() {
-		defer func() { <-l.closingSlots }()
 		closeGuest(s.Sandbox)
 		s.protection.end()
+		if <-l.closingSlots; earlier != nil {
+			<-*earlier
+		}
+		close(gone)
 	})
+}
+
+// AwaitReleased waits until each sandbox that has been released so far is gone.
+func (l *Launcher) AwaitReleased() {
+	if gone := l.gone.Load(); gone != nil {
+		<-*gone
+	}
 }
 
 func closeGuest(g *client.Sandbox) {

@@ -1,16 +1,19 @@
 package server_test
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net"
 	"os"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/config"
 	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/server"
+	"github.com/glovebox-sh/glovebox/internal/testenv"
 )
 
 func TestOverlappingUploadsShareTheDiskLimit(t *testing.T) {
@@ -69,4 +72,27 @@ func TestNativeServesOnlyWhatItCanKeepApart(t *testing.T) {
 	s.configure("full_enforcement = true", s.tenant("alice"),
 		"[secrets.a]\nhosts = ['a.test']\nfile = '/etc/debian_version'")
 	s.reload("every tenant could see /etc/debian_version")
+}
+
+func TestSandboxesThatComeAndGoHoldTheirPlace(t *testing.T) {
+	for _, spares := range []int{0, 1} {
+		s := newSite(t)
+		s.configure(s.tenant("alice", "max_running = 1"))
+		s.start("--pool", strconv.Itoa(spares))
+		most := 0
+		for i := range 12 {
+			// Some calls are dropped while their sandbox starts, and others end by themselves.
+			patience := []time.Duration{30 * time.Millisecond, 30 * time.Millisecond, 30 * time.Millisecond, time.Minute}
+			ctx, drop := context.WithTimeout(t.Context(), patience[i%len(patience)])
+			call := s.request("alice", "POST", "/v1/tools/python", strings.NewReader(`{"code": "pass"}`))
+			if a := s.do(call.WithContext(ctx)); ctx.Err() == nil {
+				expect(t, a, 200)
+			}
+			drop()
+			most = max(most, testenv.Containers(t, s.path("alice"), "exited", "removing", "dead"))
+		}
+		if most > 1+spares {
+			t.Errorf("with %d spares, there were %d containers at once", spares, most)
+		}
+	}
 }

@@ -84,8 +84,11 @@ func (s *Server) admit(ctx context.Context, c *caller, asked plugin.Admission) (
 			revoke() // The request's own end may have come first, and gives no reason.
 		}
 		disarm()
-		leave()
 		remove()
+		go func() {
+			asked.AwaitGone()
+			leave()
+		}()
 	}), nil
 }
 
