@@ -93,7 +93,8 @@ func editsDuringARunAreKept(c *testCase) {
 			time.Sleep(10 * time.Millisecond)
 		}
 		for _, name := range append(edited, "done") {
-			if f, err := os.OpenFile(filepath.Join(c.workspace, name), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o644); err == nil {
+			f, err := os.OpenFile(filepath.Join(c.workspace, name), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o644)
+			if err == nil {
 				_, _ = f.WriteString("mine")
 				_ = f.Close()
 			}

@@ -23,11 +23,13 @@ func TestAModelListsWhatItDidAndGoesBack(t *testing.T) {
 	if len(listed.Runs) != 2 || listed.Runs[1].RunID != first.RunID || !strings.Contains(text, "echo 1 > a\n    ~a") {
 		t.Errorf("the runs are %+v:\n%s", listed.Runs, text)
 	}
-	if _, text := value[plugin.Changes](d, "changes", object{"run_id": first.RunID[:8]}); !strings.Contains(text, "-0\n+1\n") {
+	_, text = value[plugin.Changes](d, "changes", object{"run_id": first.RunID[:8]})
+	if !strings.Contains(text, "-0\n+1\n") {
 		t.Errorf("the first run's diff is\n%s", text)
 	}
 	net, text := value[plugin.Changes](d, "changes", object{"since": first.RunID})
-	if !strings.Contains(text, "-0\n+2\n") || !net.Truncated || len(text) > 48000 || !strings.Contains(text, "cut short") {
+	if !strings.Contains(text, "-0\n+2\n") || !net.Truncated || len(text) > 48000 ||
+		!strings.Contains(text, "cut short") {
 		t.Errorf("the net diff has %d bytes:\n%.300s", len(text), text)
 	}
 
@@ -57,14 +59,15 @@ func TestADiffForAModelHasNoSecret(t *testing.T) {
 		c.Policy.Write = []string{d.path(".env")}
 	})
 	run, _ := trusted.shell("echo MORE=2 >> .env; echo more >> notes")
-	if _, text := value[plugin.Changes](trusted, "changes", object{"run_id": run.RunID}); strings.Count(text, " words") != 2 {
+	_, text := value[plugin.Changes](trusted, "changes", object{"run_id": run.RunID})
+	if strings.Count(text, " words") != 2 {
 		t.Errorf("for one who may read both, the diff is\n%s", text)
 	}
 	wary := newDesk(t, func(c *plugin.Config) {
 		*c = config
 		c.Policy.Hide = []string{"notes"}
 	})
-	_, text := value[plugin.Changes](wary, "changes", object{"run_id": run.RunID})
+	_, text = value[plugin.Changes](wary, "changes", object{"run_id": run.RunID})
 	if strings.Contains(text, " words") || !strings.Contains(text, "+MORE=2") {
 		t.Errorf("the diff is\n%s", text)
 	}
@@ -164,7 +167,8 @@ db.executescript("pragma journal_mode=wal; create table if not exists t(a); inse
 	_, err := d.try(plugin.Call{Tool: "undo"}, object{"run_id": first})
 	d.refuses(err, "conflict", "db-wal")
 	d.do("undo", object{"to": first})
-	if _, text := d.shell(`python3 -c "import sqlite3; print(*sqlite3.connect('db').execute('select count(*) from t'))"`); !strings.HasPrefix(text, "(1,)") {
+	const count = `import sqlite3; print(*sqlite3.connect("db").execute("select count(*) from t"))`
+	if _, text := value[plugin.Run](d, "python", object{"code": count}); !strings.HasPrefix(text, "(1,)") {
 		t.Errorf("the database has %s", text)
 	}
 }

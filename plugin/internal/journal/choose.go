@@ -16,7 +16,8 @@ func (h *History) choose(request *Undo, own *Run) (chain Runs, err error) {
 			return nil, err
 		} else if interrupted != nil {
 			request.Onward = slices.ContainsFunc(h.shelf, func(each shelved) bool {
-				return slices.Contains(interrupted.targets(), each.id) && each.id != request.Run && each.of != request.Run
+				named := each.id == request.Run || each.of == request.Run
+				return !named && slices.Contains(interrupted.targets(), each.id)
 			})
 			for _, path := range interrupted.UndoesPaths {
 				request.Paths = append(request.Paths, string(path))

@@ -28,9 +28,9 @@
 // names of the files that went along, each ending in a zero byte.
 //
 // run.json is a [Run], with its entries in order of path. log.jsonl has a logLine on each line; a cut last line is
-// ignored. The time of an open run's lock is renewed while it lasts, and a run whose lock is free was interrupted.
-// Paths and the targets of links are percent-encoded, and zeros are left out. Fields may be added within a version.
-// A higher version is refused.
+// ignored, and a log that is read-only lacks lines that did not fit. The time of an open run's lock is renewed while it
+// lasts, and a run whose lock is free was interrupted. Paths and the targets of links are percent-encoded, and zeros
+// are left out. Fields may be added within a version. A higher version is refused.
 //
 // Version 1 differs in what it lacks. A rename is a removal and a creation, every copy is whole, an undo's one target
 // is in undoes, and the log's own time was renewed.

@@ -91,6 +91,9 @@ func (j Journal) replay(store *store, ended time.Time, files policy.Files) {
 		return
 	}
 	s.run.Interrupted, s.run.Ended, s.cut = true, ended.UTC(), true
+	if info, err := os.Stat(filepath.Join(store.dir, logName)); err == nil && info.Mode()&0o200 == 0 {
+		s.run.Irreversible = "the disk was too full for all of its record"
+	}
 	deadline := ended.Add(heartbeat)
 	if s.run.Undoes == "" {
 		deadline = deadline.Add(j.linger)

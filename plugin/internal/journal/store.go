@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"time"
@@ -50,6 +51,7 @@ type store struct {
 	lock *flock.Flock
 
 	logFile  *os.File
+	behind   bool
 	pending  bytes.Buffer
 	lastBeat time.Time
 
@@ -124,10 +126,18 @@ func (s *store) log(line logLine) {
 	}
 }
 
-// flush writes out what was logged. What does not fit on the disk waits for the next flush.
+// flush writes out what was logged. What does not fit on the disk waits for the next flush. Meanwhile the log's mode,
+// which takes no space to change, says that it is behind.
 func (s *store) flush() {
-	if s.logFile != nil {
-		_, _ = s.pending.WriteTo(s.logFile)
+	if s.logFile == nil {
+		return
+	}
+	if _, err := s.pending.WriteTo(s.logFile); s.behind != (err != nil) {
+		mode := fs.FileMode(0o600)
+		if s.behind = err != nil; s.behind {
+			mode = 0o400
+		}
+		_ = s.logFile.Chmod(mode)
 	}
 }
 

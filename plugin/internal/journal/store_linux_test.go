@@ -271,6 +271,36 @@ func TestAnUndoThatDoesNotFitTouchesNothing(t *testing.T) {
 	f.expectTree(before)
 }
 
+func TestARunThatMeetsAFullDiskIsNeverUndoneInPart(t *testing.T) {
+	for _, during := range []bool{false, true} {
+		state := smallDisk(t, "256k")
+		f := fixtureIn(t, t.TempDir(), state)
+		earlier, p := f.write("earlier", "run"), f.begin()
+		if during {
+			p.write("first", "run")
+		}
+		filler := filepath.Join(state, "filler")
+		_ = os.WriteFile(filler, make([]byte, 1<<20), 0o600)
+		for i := range 100 {
+			p.write(fmt.Sprint(i), "run")
+		}
+		if p.Finish()[0].Irreversible == "" {
+			t.Error("the run does not say that it cannot be undone")
+		}
+		f.must(os.Remove(filler))
+		left := f.snapshot()
+		for _, id := range []string{"", p.id} {
+			if _, err := f.undo(id); err == nil {
+				t.Errorf("an undo of %q succeeded", id)
+			}
+			left.Expect(t, f.workspace)
+		}
+		if f.mustUndo(earlier); during {
+			f.expectChanges(f.mustUndo(p.id, "first"), "delete first")
+		}
+	}
+}
+
 func TestAnInterruptedRun(t *testing.T) {
 	f := newFixture(t)
 	for _, relative := range []string{"a", "closed", "full/old", "unmoved/file"} {

@@ -112,6 +112,10 @@ func (j Journal) Undo(ctx context.Context, request Undo, files policy.Files) (Un
 		return Undone{}, err
 	}
 	placed, err := p.check()
+	i := slices.IndexFunc(chain, func(run Run) bool { return run.Irreversible != "" && run.Undoes == "" })
+	if err == nil && i >= 0 && len(request.Paths) == 0 {
+		err = fmt.Errorf("%w, because %s; name the paths to put back", ErrRefused, inert.Line(chain[i].Irreversible))
+	}
 	if err == nil && request.Check != nil {
 		err = request.Check(p.restores(placed))
 	}

@@ -422,7 +422,8 @@ func TestGoingBackToARun(t *testing.T) {
 	f.put("b", "1")
 
 	stranger := Undo{Header: Header{ID: "undo", Caller: "stranger"}, Run: first, Onward: true}
-	if _, err := f.Undo(t.Context(), stranger, f.files); err == nil || !strings.Contains(err.Error(), "another caller's") {
+	_, err := f.Undo(t.Context(), stranger, f.files)
+	if err == nil || !strings.Contains(err.Error(), "another caller's") {
 		t.Errorf("across another caller's run, got %v", err)
 	}
 	undone, err := f.undoTo(first)

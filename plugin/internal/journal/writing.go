@@ -105,7 +105,9 @@ func (s *step) hold(ctx context.Context, path string, present state) bool {
 	at.Held = true
 	s.opening(at, present)
 	s.noteFile(at, present)
-	s.watch(at, path)
+	if s.run.Idle {
+		s.watch(at, path) // An undo of the last cell may come at once.
+	}
 	if at.Unread && present.Links == 1 && s.store.journal.hasSpare(present) {
 		at.Unread, at.spare = false, true
 		return true
