@@ -72,6 +72,37 @@ func TestNearestVenvIsActivated(t *testing.T) {
 	}
 }
 
+func TestManagedInterpreterIsShown(t *testing.T) {
+	u := newUser(t, "native")
+	version := strings.TrimSpace(u.host(systemPython, "-c", "import sys; print('%d.%d' % sys.version_info[:2])"))
+	// A copy of the system's interpreter finds its library as an installation's does.
+	install := func(prefix string) string {
+		python := u.write(filepath.Join(u.home, prefix, "bin/python"+version), u.read(systemPython))
+		u.write(filepath.Join(u.home, prefix, "token"), "hunter2")
+		return python
+	}
+	managed := install(".local/share/uv/python/cpython-3.0.1")
+	other, private := install(".pyenv/versions/3.0.1"), install("private")
+	u.must(os.Symlink("cpython-3.0.1", filepath.Join(u.home, ".local/share/uv/python/cpython-3.0")))
+	u.must(os.Symlink(filepath.Join(u.home, "private"), filepath.Join(u.home, ".pyenv/versions/away")))
+	u.env = append(u.env, "PYENV_ROOT=")
+	c := u.serve()
+	try := func(home string) result {
+		home = u.home + "/" + home
+		u.must(os.RemoveAll(u.path(".venv")))
+		u.write(".venv/pyvenv.cfg", "home = "+home+"\r\nversion_info = "+version+"\r\n")
+		u.must(os.Mkdir(u.path(".venv/bin"), 0o755))
+		u.must(os.Symlink(home+"/python"+version, u.path(".venv/bin/python")))
+		const code = "import os, sys; print('.venv' in sys.prefix, *map(os.path.exists, [%q, %q, %q, %q]))"
+		return c.python(fmt.Sprintf(code, managed, other, private, filepath.Join(filepath.Dir(managed), "../token")))
+	}
+	try(".local/share/uv/python/cpython-3.0/bin").is("True True True False False\n")
+	try(".pyenv/versions/3.0.1/bin").is("True True True False False\n")
+	for _, home := range []string{"private/bin", ".pyenv/versions/../../private/bin", ".pyenv/versions/away/bin"} {
+		try(home).succeeds("False True True False False\n", ".venv was not used")
+	}
+}
+
 func TestAVenvOnAnotherInterpreter(t *testing.T) {
 	u := newUser(t, "native")
 	u.needs("pip")

@@ -44,8 +44,8 @@ type Provider struct {
 	// whyOff says why nothing can be installed, if so.
 	whyOff string
 
-	installations installations
-	mu            sync.Mutex
+	background *background
+	mu         sync.Mutex
 	// provided has what Expect returns.
 	provided map[string]protocol.Environment
 	// held has, for each sandbox and the key of each cache entry that it uses, the function that lets go of it.
@@ -57,7 +57,8 @@ func New(settings Settings, stateDir string, network policy.Network, ca []byte) 
 	p := &Provider{
 		cache: packages.Cache{StateDir: stateDir}, builds: settings.Builds, file: settings.Requirements,
 		project: settings.Project || len(settings.Groups) > 0, groups: settings.Groups, network: network, ca: ca,
-		provided: map[string]protocol.Environment{}, held: map[*sandbox.Sandbox]map[string]func(){},
+		background: newBackground(),
+		provided:   map[string]protocol.Environment{}, held: map[*sandbox.Sandbox]map[string]func(){},
 	}
 	var faults arguments.Faults
 	var err error
@@ -82,7 +83,7 @@ func New(settings Settings, stateDir string, network policy.Network, ca []byte) 
 }
 
 // Close stops the installations that have outlived their calls.
-func (p *Provider) Close() { p.installations.close() }
+func (p *Provider) Close() { p.background.close() }
 
 // CacheDir returns the folder that every confined sandbox mounts. It is one folder for all entries, so that a spare
 // serves whichever a program turns out to need.

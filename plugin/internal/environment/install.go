@@ -39,6 +39,7 @@ type installation struct {
 // ensure returns the folder of an installation's packages, and first makes it if the cache lacks it. what names the
 // packages in messages.
 func (p *Provider) ensure(ctx context.Context, job installation, what string, tell Listeners) (string, error) {
+	defer p.background.audit(tell)
 	box := job.box
 	job.order.Builds, job.order.Options = p.builds, job.spec.Options
 	job.order.Constraints = packages.Texts(job.spec.Constraints)
@@ -50,18 +51,18 @@ func (p *Provider) ensure(ctx context.Context, job installation, what string, te
 		return site, err
 	}
 
-	waiting := "waiting for another installation of " + what
-	work := func(ctx context.Context, tell Listeners) error {
-		return p.cache.Ensure(ctx, key, func() { tell.Progress(waiting) }, func(dir string) error {
+	err := p.background.run(ctx, tell, func(detached context.Context, tell Listeners) error {
+		waiting := func() { tell.Progress("waiting for another installation of " + what) }
+		return p.cache.Ensure(ctx, key, waiting, func(dir string) error {
 			if why := cannotInstall(box); why != "" {
 				return refusal.Denied.Errorf("%s (glovebox doctor says why); "+
 					"add it to the image or the project's .venv, or use another --backend", why)
 			}
 			tell.Progress("installing " + what)
-			return p.install(ctx, job, dir, tell)
+			return p.install(detached, job, dir, tell)
 		})
-	}
-	if err := p.installations.await(ctx, key, tell, func() { tell.Progress(waiting) }, work); err != nil {
+	})
+	if err != nil {
 		return "", fmt.Errorf("cannot install %s, so nothing was run: %w", what, err)
 	}
 	return site, nil
