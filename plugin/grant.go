@@ -3,6 +3,7 @@ package plugin
 import (
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -108,9 +109,10 @@ func (o *offer) addGrant(g workspace.Grant) {
 func (o *offer) addDenial(denial result.Denial, write bool) {
 	path := denial.Target
 	// A new file in a protected folder often has a name that the next run will not use.
-	if _, protected, ok := strings.Cut(denial.Reason, "open it with --write "); ok && !hostpath.Exists(path) &&
-		hostpath.Within(protected, path) {
-		path = protected
+	for dir := path; !hostpath.Exists(denial.Target) && dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if strings.HasSuffix(denial.Reason, "--write "+inert.Word(dir)) {
+			path = dir
+		}
 	}
 	// The gate names that flag only if a rule would help.
 	if denial.Kind == result.NetworkDenial && strings.Contains(denial.Reason, "--allow-net ") {
