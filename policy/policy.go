@@ -40,6 +40,8 @@ type Policy struct {
 	Memory int64
 	CPUs   float64
 	Pids   int
+	// WholeAgent raises those defaults, for a run that is an agent with all that it starts.
+	WholeAgent bool
 	// Disk bounds the bytes that one run adds to the writable paths. For a tenant it
 	// bounds the whole workspace. There is no default.
 	Disk int64
@@ -51,6 +53,9 @@ type Policy struct {
 
 // Limits returns the memory and process limits, with defaults filled in.
 func (p Policy) Limits() (memory int64, pids int) {
+	if p.WholeAgent {
+		return cmp.Or(p.Memory, 8<<30), cmp.Or(p.Pids, 4096)
+	}
 	return cmp.Or(p.Memory, 2<<30), cmp.Or(p.Pids, 512)
 }
 

@@ -88,6 +88,17 @@ func TestItsOwnCommandsWork(t *testing.T) {
 	}, claude, codex, gemini, opencode)
 }
 
+// Such a user may have no cgroup, and a limit that is only a default must not refuse them.
+func TestAsAnOrdinaryUser(t *testing.T) {
+	each(t, func(u *user) {
+		u.run(`chown -R nobody "$HOME" . && cp "$(command -v glovebox)" ~/glovebox`)
+		asNobody := []string{"setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups", u.home + "/glovebox"}
+		u.start(append(asNobody, u.inside(u.headless...)[1:]...)...)
+		u.expect(u.shell("echo new >made"))
+		u.contains(u.finish(), "changed: +made")
+	}, claude, codex)
+}
+
 // typeIn types a line as a person does, since an application takes a quick Enter for part of a paste.
 func (u *user) typeIn(line string) {
 	u.tmux("send-keys", "-l", line)

@@ -82,11 +82,6 @@ func (p *Preset) Apply(s *config.Settings, args []string, login bool) ([]string,
 	if err != nil {
 		return nil, err
 	}
-	// The defaults are for one program, and this is an agent with all that it starts.
-	s.Pids = cmp.Or(s.Pids, 4096)
-	if s.Memory == (config.Run{}).Memory {
-		_ = s.Memory.Set("8GiB")
-	}
 	if len(args) == 0 {
 		args = p.Bare.Args
 		if len(s.Publish) == 0 {

@@ -100,6 +100,7 @@ func (s *Settings) policy() (policy.Policy, error) {
 		Memory:           s.Memory.bytes,
 		CPUs:             s.CPUs,
 		Pids:             s.Pids,
+		WholeAgent:       s.HomeName != "",
 		Disk:             s.Disk.bytes,
 		Timeout:          s.Timeout.Duration,
 		MaxTimeout:       s.MaxTimeout.Duration,

@@ -91,7 +91,7 @@ type Settings struct {
 	File string `toml:"-"`
 	// NoHints is that of the Flags.
 	NoHints bool `toml:"-"`
-	// HomeName, if set, gives programs a lasting home apart from the workspace's usual one.
+	// HomeName, if set, names the agent that is run whole. It gets a lasting home of its own, and higher limits.
 	HomeName string `toml:"-"`
 	// listed names the flags that would replace a list of the config's, if they were added with no + before the value.
 	listed []string
