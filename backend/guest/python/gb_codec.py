@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 MAX_DEPTH = 200
 # MAX_LINKED bounds the items that are kept in step between calls, since each call looks at them all.
 MAX_LINKED = 5000
+# Larger integers go in hexadecimal, since Python limits the digits of a decimal one.
+LARGE = 1 << 256
 SCALARS = {type(None), bool, float, str}
 CONSTANTS = {"...": ..., "n/a": NotImplemented}
 
@@ -46,15 +48,17 @@ class Codec:
     def encode_all(self, items: Any, depth: int = 0) -> Any:
         if depth > MAX_DEPTH:
             raise RecursionError(f"a value is nested over {MAX_DEPTH} deep")
+        if not items:
+            return items if isinstance(items, str) else []
         if isinstance(items, str) or (kinds := set(map(type, items))) <= SCALARS:
             return items
-        if kinds == {int} and -(2**256) < min(items) and max(items) < 2**256:
+        if kinds == {int} and -LARGE < min(items) and max(items) < LARGE:
             return items
         return [self.encode(item, depth + 1) for item in items]
 
     def encode(self, value: Any, depth: int = 0) -> Any:
         kind = type(value)
-        if kind in SCALARS or kind is int and value.bit_length() < 256:
+        if kind in SCALARS or kind is int and -LARGE < value < LARGE:
             return value
         if issubclass(kind, remote.Remote):
             return ["=", value._gb_number]
@@ -63,7 +67,7 @@ class Codec:
         name = plain.name_of(kind)
         if name in plain.FROZEN:
             return [name, self.encode_all(plain.FROZEN[name](value), depth)]
-        if plain.is_numpy(value, "generic") and value.dtype.kind != "V":
+        if not name and plain.is_numpy(value, "generic") and value.dtype.kind != "V":
             return ["scalar", self.encode(sys.modules["numpy"].array(value), depth)]
         if issubclass(kind, type) and plain.name_of(value):
             return ["type", plain.name_of(value)]

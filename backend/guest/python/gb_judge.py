@@ -19,7 +19,7 @@ from gb_report import Report
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Callable
+    from typing import Any
 
 ALIASES = {"np": "numpy", "pd": "pandas"}
 # A test's built-in names are a copy, which would miss its patches of these.
@@ -186,40 +186,50 @@ class Names(dict):  # type: ignore[type-arg]
         return value
 
 
-def asked_builtin(source: str, code: Any) -> str:
-    """Returns the built-in name that a problem asks to have defined: the first that a test with no other use calls."""
-    if not source.lstrip().startswith("assert") or not names_in(code) <= vars(builtins).keys():
-        return ""
+def asked_builtin(source: str) -> str:
+    """Returns the built-in name that a problem may ask to have defined. Only the test chooses it.
+
+    It is the one that the test's last line hands to a function, or else the first that an assertion calls.
+    """
     import ast
 
-    calls = [n for n in ast.walk(ast.parse(source)) if isinstance(n, ast.Call) and isinstance(n.func, ast.Name)]
-    first: Any = min(calls, key=lambda call: (call.end_lineno, call.end_col_offset), default=None)
-    return first.func.id if first else ""
+    tree = ast.parse(source)
+    last: Any = getattr(tree.body[-1], "value", None) if tree.body else None
+    handed = [arg for arg in getattr(last, "args", ()) if isinstance(arg, ast.Name)]
+    checks = [node for node in ast.walk(tree) if isinstance(node, ast.Assert)]
+    calls: list[Any] = [node for check in checks[:1] for node in ast.walk(check) if isinstance(node, ast.Call)]
+    called = [call.func for call in sorted(calls, key=lambda call: (call.end_lineno, call.end_col_offset))]
+    name = getattr([*handed, *called, None][0], "id", "")
+    return name if name in vars(builtins) else ""
 
 
-def names_in(code: Any) -> set[str]:
-    return set(code.co_names).union(*(names_in(const) for const in code.co_consts if type(const) is type(code)))
-
-
-def run_test(report: Report, names: dict[str, Any], examples: Callable[[Any], Any] | None) -> None:
-    """Runs the one file that is a call's test, as the main module."""
-    path = f"{report.tests}/test"
-    watch = gb_runners.Watch(report, examples)
+def attempt(report: Report, names: dict[str, Any]) -> BaseException | None:
     try:
-        code = compile(report.source, path, "exec", dont_inherit=True)
-        if examples and (asked := asked_builtin(report.source, code)):
-            judge.code = judge.use("solution")
-            if asked in dir(judge.code):
-                del names["__builtins__"][asked]
-            else:
-                report.touched, report.missed = False, True
-        exec(code, names)
-    except SystemExit as error:
-        if error.code not in (0, None) or "_gb_crossed" in vars(error) or not examples and not watch.ran():
-            return report.case("", "failed", "" if watch.failed() else error, names)
+        exec(compile(report.source, f"{report.tests}/test", "exec", dont_inherit=True), names)
     except BaseException as error:
-        return report.case("", "failed", error, names)
-    watch.conclude(names)
+        return error
+    return None
+
+
+def run_test(report: Report, names: dict[str, Any]) -> None:
+    """Runs the one file that is a call's test."""
+    watch = gb_runners.Watch(report, run_examples if report.peer else None)
+    error = attempt(report, names)
+    is_sound = not isinstance(error, (ImportError, SyntaxError)) and (error is not None or not report.checks_output)
+    # Only a test that would otherwise check nothing lets the submission replace a built-in name.
+    if not report.touched and is_sound and (asked := asked_builtin(report.source)):
+        try:
+            names["__builtins__"][asked] = judge.use(judge.use("solution"), asked)
+            error = attempt(report, names)
+        except BaseException:
+            report.touched = False
+    if isinstance(error, SystemExit):
+        is_its_own = "_gb_crossed" not in vars(error) if report.peer else watch.ran()
+        error = None if watch.failed() or is_its_own and error.code in (0, None) else error
+    if error is None:
+        watch.conclude(names)
+    else:
+        report.case("", "failed", error, names)
 
 
 judge: Any
@@ -257,7 +267,7 @@ def main() -> None:
         gb_runners.run_suite(report, job.get("done", []))
     else:
         test.__name__, sys.modules["__main__"] = "__main__", test
-        run_test(report, vars(test), run_examples if job["isolate"] else None)
+        run_test(report, vars(test))
     if job["isolate"] and gb_exit.flush():
         os._exit(0)  # Nothing that is left to do could change the report.
 

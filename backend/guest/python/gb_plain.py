@@ -46,6 +46,7 @@ MUTABLE: dict[str, Callable[[Any], Any]] = {
 # The types that mean the same on both sides.
 SHARED = {*FROZEN, *MUTABLE, *(f"builtins.{name}" for name in ("bool", "float", "str", "object", "type"))}
 
+COMMON: dict[str, Any] = {"builtins.list": list, "builtins.tuple": tuple, "builtins.dict": dict}
 names: dict[type, str] = {}
 
 
@@ -65,7 +66,9 @@ def named(name: str) -> Any:
 
 
 def build(name: str, parts: list[Any]) -> Any:
-    if name in ("builtins.tuple", "builtins.frozenset"):
+    if name in COMMON:
+        return COMMON[name](parts)
+    if name == "builtins.frozenset":
         return named(name)(parts)
     if name == "numpy.ndarray":
         shape, layout = parts
@@ -81,6 +84,8 @@ def is_numpy(value: Any, kind: str) -> bool:
 
 def contents(container: Any) -> Any:
     """Returns what a mutable container holds now: a list of its items, or its memory as text."""
+    if type(container) is list:
+        return container[:]
     if isinstance(container, dict):
         return [*container, *container.values()]
     if is_numpy(container, "ndarray"):
@@ -89,6 +94,9 @@ def contents(container: Any) -> Any:
 
 
 def fill(container: Any, items: Any) -> None:
+    if type(container) is list:
+        container[:] = items
+        return
     if isinstance(items, str):
         items = items.encode("latin-1")
     if isinstance(container, dict):

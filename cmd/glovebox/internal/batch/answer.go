@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -110,16 +111,18 @@ func (o Outcome) Brief() Outcome {
 	return o
 }
 
-// lastWords returns the line of stderr that is most likely to name the cause: a compiler's first error, or the last.
+// lastWords returns the line of stderr that is most likely to name the cause: a compiler's first error, or a program's
+// last.
 func (c check) lastWords() string {
-	lines := strings.Split(strings.TrimSpace(c.stderr), "\n")
-	isError := func(line string) bool { return c.kind == "compile_error" && strings.Contains(line, "error") }
-	if i := slices.IndexFunc(lines, isError); i >= 0 {
-		return "; " + lines[i]
-	} else if last := lines[len(lines)-1]; last != "" && c.kind != "wrong_output" {
-		return "; " + last
+	if strings.TrimSpace(c.stderr) == "" || c.kind == "wrong_output" {
+		return ""
 	}
-	return ""
+	lines := strings.Split(strings.TrimSpace(c.stderr), "\n")
+	if c.kind != "compile_error" {
+		slices.Reverse(lines)
+	}
+	isError := regexp.MustCompile(`(?i)error|exception|panic`).MatchString
+	return "; " + lines[max(slices.IndexFunc(lines, isError), 0)]
 }
 
 // asString returns a JSON string's text, and any other value as it was written.

@@ -143,8 +143,9 @@ func readLine(r *bufio.Reader) (text []byte, err error) {
 func parseLine(text []byte) (l line) {
 	const shape = `each line is one object such as {"id": 1, "tool": "python", "arguments": {"code": "print(1)"}}`
 	if len(text) > maxLine {
-		tooLong := errors.New("it is over the limit of 16 MiB; keep data in workspace files")
-		return line{err: &plugin.Error{Code: "too_large", Err: tooLong}}
+		tooLong := errors.New("it is over the limit of 16 MiB; keep data in workspace files, which a case of grade " +
+			"names as stdin_file and stdout_file")
+		return line{ID: leadingID(text), err: &plugin.Error{Code: "too_large", Err: tooLong}}
 	}
 	if !utf8.Valid(text) {
 		return line{err: invalid("it is not UTF-8; save the file as UTF-8")}
@@ -161,6 +162,20 @@ func parseLine(text []byte) (l line) {
 		l.err = invalid("something follows the object; %s", shape)
 	}
 	return l
+}
+
+// leadingID returns the id of a line that has been cut, if that came before the cut.
+func leadingID(text []byte) json.RawMessage {
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	_, err := decoder.Token()
+	for err == nil {
+		var value json.RawMessage
+		key, _ := decoder.Token()
+		if err = decoder.Decode(&value); err == nil && key == "id" {
+			return value
+		}
+	}
+	return nil
 }
 
 // digestOfCall depends on what the call says and on the files of its cases, and not on its spacing, escapes or order
