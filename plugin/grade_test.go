@@ -3,6 +3,7 @@ package plugin_test
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -11,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/glovebox-sh/glovebox/internal/testenv"
 	"github.com/glovebox-sh/glovebox/plugin"
 	"github.com/glovebox-sh/glovebox/policy"
 )
@@ -123,6 +125,24 @@ func TestCasesInFiles(t *testing.T) {
 	for _, name := range []string{"hidden", "link", outside} {
 		_, err := d.try(plugin.Call{Tool: "grade"}, copying(name))
 		d.refuses(err, "denied")
+	}
+}
+
+func TestAWorkspaceAmongTheSystemsFilesIsOutOfSight(t *testing.T) {
+	t.Parallel()
+	testenv.Root(t)
+	folder, err := os.MkdirTemp("/usr/src", "glovebox-test-")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = os.RemoveAll(folder) })
+	if err := errors.Join(os.Chmod(folder, 0o755), os.WriteFile(folder+"/1.ans", nil, 0o644)); err != nil {
+		t.Fatal(err)
+	}
+	d := newDesk(t, func(c *plugin.Config) { c.Policy.Workspace = folder })
+	peek := object{"argv": []string{"cat", folder + "/1.ans"}}
+	if got, text := d.grade(peek); got.Verdict != "failed" || *d.do("exec", peek).ExitCode != 0 {
+		t.Error(text)
 	}
 }
 

@@ -90,6 +90,10 @@ func layout(spec backend.Spec, h host) tree {
 		t.show(f, bindReadOnly)
 	}
 	maps.DeleteFunc(t, func(path string, _ node) bool { return t.above(path).Op != "" })
+	// A workspace in a system folder, such as /usr/src, is seen only if it is mounted.
+	if spec.Workspace != "" && t.above(spec.Workspace).Op == stage.Bind {
+		t.hide(spec.Workspace, true)
+	}
 	t.addKernel(spec, h)
 	for name, text := range interior.Etc(spec.UID, spec.GID) {
 		t.create("/etc/"+name, text, 0o644)

@@ -102,7 +102,10 @@ func describeThread(calls []call, req protocol.Start) string {
 			}
 			own++
 		}
-		name := strings.TrimPrefix(c.file, req.Workdir+"/")
+		name := c.file
+		if req.Trial == nil {
+			name = strings.TrimPrefix(name, req.Workdir+"/")
+		}
 		text := fmt.Sprintf(`File "%s", line %d, in %s`, name, c.line, c.function)
 		if inSource {
 			text += quoteLine(req.Source, c.line)

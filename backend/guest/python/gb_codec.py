@@ -71,6 +71,9 @@ class Codec:
             return ["scalar", self.encode(sys.modules["numpy"].array(value), depth)]
         if issubclass(kind, type) and plain.name_of(value):
             return ["type", plain.name_of(value)]
+        if name in plain.COMMON and not self.is_judge and len(self.linked) > MAX_LINKED * 2:
+            if id(value) not in self.numbers:  # The judge would let go of it at once, and a link takes memory.
+                return [name, [], None, self.encode_all(plain.contents(value), depth)]
         number = self.number(value)
         if number in self.linked or (number > 0) != self.is_judge:
             return ["=", number]
@@ -115,8 +118,11 @@ class Codec:
             return plain.build(tag, self.decode_all(rest[0], depth))
         if tag in plain.MUTABLE:
             container = plain.build(tag, self.decode_all(rest[0], depth))
-            self.linked[self.adopt(rest[1], container)] = [container, None]
-            self.update(rest[1], rest[2], depth)
+            if rest[1] is None:
+                plain.fill(container, self.decode_all(rest[2], depth))
+            else:
+                self.linked[self.adopt(rest[1], container)] = [container, None]
+                self.update(rest[1], rest[2], depth)
             return container
         if tag in ("object", "awaitable"):
             handle = self.stand_in(rest[0], self.decode_all(rest[1:], depth)[0])
