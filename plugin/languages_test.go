@@ -25,10 +25,11 @@ func TestLanguages(t *testing.T) {
 		{"go", "go", "1000000", "package main\nimport (\"fmt\"; \"os\")\n" +
 			"func f(n int) int { if n == 0 { return 0 }; return f(n-1) + 1 }\n" +
 			"func main() { var n, m int; fmt.Scan(&n); fmt.Sscan(os.Args[1], &m); fmt.Print(f(n) + m) }"},
-		{"rust", "rustc", "1000000", "fn f(n: u32) -> u32 { if n == 0 { 0 } else { std::hint::black_box(f(n - 1)) + 1 } }\n" +
-			"fn main() { let number = |s: String| s.trim().parse::<u32>().unwrap();\n" +
-			"let n = number(std::io::stdin().lines().next().unwrap().unwrap());\n" +
-			`print!("{}", f(n) + number(std::env::args().nth(1).unwrap())) }`},
+		{"rust", "rustc", "1000000",
+			"fn f(n: u32) -> u32 { if n == 0 { 0 } else { std::hint::black_box(f(n - 1)) + 1 } }\n" +
+				"fn main() { let number = |s: String| s.trim().parse::<u32>().unwrap();\n" +
+				"let n = number(std::io::stdin().lines().next().unwrap().unwrap());\n" +
+				`print!("{}", f(n) + number(std::env::args().nth(1).unwrap())) }`},
 		{"java", "javac", "100000", "class Deep { static int f(int n) { return n == 0 ? 0 : f(n - 1) + 1; } }\n" +
 			"public class Sum { public static void main(String[] a) {\n" +
 			"System.out.print(Deep.f(new java.util.Scanner(System.in).nextInt()) + Integer.parseInt(a[0])); } }"},
@@ -55,8 +56,11 @@ func TestLanguages(t *testing.T) {
 			}
 			call["code"] = "mistake ( here"
 			got, text := d.grade(call)
-			if isCompiled := plugin.Languages(nil)[c.language].Compile != nil; got.Verdict != map[bool]string{true: "compile_error", false: "failed"}[isCompiled] ||
-				isCompiled == (got.Compile == "") {
+			isCompiled, verdict := plugin.Languages(nil)[c.language].Compile != nil, "failed"
+			if isCompiled {
+				verdict = "compile_error"
+			}
+			if got.Verdict != verdict || isCompiled == (got.Compile == "") {
 				t.Error(text)
 			}
 		})
@@ -71,7 +75,9 @@ func TestAConfiguredLanguageIsCompiledOnce(t *testing.T) {
 	t.Parallel()
 	d := newDesk(t, func(c *plugin.Config) {
 		c.Languages = map[string]plugin.Language{
-			"dice":   {File: "a.txt", Compile: []string{"sh", "-c", "od -N8 /dev/urandom >b"}, Run: []string{"cat", "b"}},
+			"dice": {
+				File: "a.txt", Compile: []string{"sh", "-c", "od -N8 /dev/urandom >b"}, Run: []string{"cat", "b"},
+			},
 			"absent": {File: "a.txt", Compile: []string{"no-such-compiler"}, Run: []string{"true"}},
 		}
 	})

@@ -91,7 +91,8 @@ func (f reportFlags) run(paths []string) (err error) {
 		text += fmt.Sprintf("pass@%d: %.4f over %d tasks\n", k, total.PassAt[k], total.Tasks)
 	}
 	if total.Errors > 0 {
-		text += "errors count as failures, and --resume runs them again; the first: " + inert.Line(total.FirstError) + "\n"
+		text += "errors count as failures, and --resume runs them again; the first: " +
+			inert.Line(total.FirstError) + "\n"
 	}
 	_, err = fmt.Print(text)
 	return err

@@ -55,11 +55,13 @@ func (b *bench) grading() {
 	}
 
 	table("A call from a test to the submission", "µs")
-	const timing = "import sys, time\nsame(0)\nbegan = time.perf_counter()\nfor n in range(5000): assert same(n) == n\n" +
+	const timing = "import sys, time\nsame(0)\nbegan = time.perf_counter()\n" +
+		"for n in range(5000): assert same(n) == n\n" +
 		"print((time.perf_counter() - began) / 5000 * 1e6, file=sys.stderr)"
 	for _, backend := range b.backends {
 		result, _ := b.graded(backend, object{"code": "def same(n): return n", "test": timing}, 1)
-		fmt.Printf("| `%s` | %.0f |\n", backend, check(strconv.ParseFloat(strings.TrimSpace(result.Cases[0].Stderr.Text), 64)))
+		micros := check(strconv.ParseFloat(strings.TrimSpace(result.Cases[0].Stderr.Text), 64))
+		fmt.Printf("| `%s` | %.0f |\n", backend, micros)
 	}
 
 	backend := b.backends[0]

@@ -188,7 +188,8 @@ func (c comparison) firstDifference(expected, got iter.Seq[string]) string {
 			return fmt.Sprintf("%s %d: expected %s, got the end of the output", unit, number, quoteNear(want, ""))
 		}
 		if !c.same(want, have) {
-			text := fmt.Sprintf("%s %d: expected %s, got %s", unit, number, quoteNear(want, have), quoteNear(have, want))
+			text := fmt.Sprintf("%s %d: expected %s, got %s",
+				unit, number, quoteNear(want, have), quoteNear(have, want))
 			if c.remark != nil {
 				text += c.remark(want, have)
 			}

@@ -105,7 +105,8 @@ func (s source) isPython() bool { return len(s.language.Run) == 0 && len(s.argv)
 
 // sources returns the files that are in the language.
 func (s source) sources() []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(s.files)), func(name string) bool { return !s.language.Owns(name) })
+	isOther := func(name string) bool { return !s.language.Owns(name) }
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(s.files)), isOther)
 }
 
 // entry returns the one of the files with which a program that has no code starts, or "".

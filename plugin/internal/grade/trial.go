@@ -69,7 +69,8 @@ func (s Submission) Run(ctx context.Context, host Host, terms Terms) (*result.Gr
 		if compiled, made, err = t.compile(ctx, *t.validator, 0); err != nil {
 			return nil, err
 		} else if t.validator = &compiled; made.failed() {
-			return nil, refusal.Invalid.Errorf("the %s does not compile: %s", t.role(), inert.LineOf(made.words(), 2000))
+			return nil, refusal.Invalid.Errorf("the %s does not compile: %s",
+				t.role(), inert.LineOf(made.words(), 2000))
 		}
 	}
 	if t.source, made, err = t.compile(ctx, t.source, s.CompileTimeout); err != nil {

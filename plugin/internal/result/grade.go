@@ -48,7 +48,7 @@ type Grade struct {
 type Case struct {
 	Name string `json:"name"`
 
-	Verdict string `json:"verdict" enum:"passed,wrong_output,failed,time_limit,memory_limit,output_limit,compile_error,skipped"`
+	Verdict string `json:"verdict" enum:"passed,wrong_output,failed,time_limit,memory_limit,output_limit,compile_error,skipped"` //nolint:lll // a tag cannot be split
 
 	ExitCode   *int    `json:"exitCode"`
 	Signal     *string `json:"signal"`

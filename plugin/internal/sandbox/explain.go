@@ -128,7 +128,7 @@ func (s *Sandbox) hiddenAmong(complaints []string) string {
 
 // howToGet says how to make a command available. A tenant is told nothing of what the host has.
 func (s *Sandbox) howToGet(exit Exit) string {
-	if s.OnHostPython() && !s.View.Tenant && s.View.Confined() {
+	if s.OnHostPython() && !s.View.Tenant && s.View.Confined() && s.View.Root != "" {
 		if found := s.onHostPath(exit.NotFound); found != "" {
 			return fmt.Sprintf("the host has it outside the sandbox, and the operator can show it with --read %s",
 				found)

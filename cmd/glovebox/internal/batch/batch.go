@@ -35,8 +35,8 @@ type numbered struct {
 	answer
 }
 
-// Run answers each of the calls on out. When ctx ends it stops the lines that are running, and still writes every answer
-// that is finished.
+// Run answers each of the calls on out. When ctx ends it stops the lines that are running, and still writes every
+// answer that is finished.
 func Run(ctx context.Context, session *plugin.Session, calls Calls, out *Output, options Options) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)

@@ -43,6 +43,19 @@ func (t *ticket) busy() bool {
 	return ok && coded.Code == "busy"
 }
 
+func TestACallThatComesAgainKeepsItsTurn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		q, l := &queue{places: places{limit: 1}, maxQueued: 6, maxWait: time.Minute}, &lane{places: places{limit: 1}}
+		running, fresh := q.ask(l), q.ask(l)
+		again := q.askFor(l, need{since: time.Now().Add(-time.Second)})
+		if running.end(); again.release == nil || fresh.release != nil {
+			t.Error("the later call went first")
+		}
+		again.end()
+		fresh.end()
+	})
+}
+
 func TestQueueTakesTurns(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		q := &queue{places: places{limit: 1}, maxQueued: 6, maxWait: time.Minute}
