@@ -4,6 +4,9 @@ import (
 	"os"
 	"path/filepath"
 	"time"
+
+	"github.com/glovebox-sh/glovebox/plugin/internal/workspace/hostfs"
+	"github.com/glovebox-sh/glovebox/policy"
 )
 
 // A plan is the tree as an undo will leave it. It starts as the disk, which it reads only where it has to, and runs are
@@ -17,8 +20,10 @@ type plan struct {
 	found []*node
 	// retimed leads from each size and time that some contents have had towards one that stands for them all.
 	retimed map[stamp]stamp
-	// mayWrite reports whether the policy lets the undo change a path.
-	mayWrite func(path string) bool
+	// unhidden is the policy without what it hides. A run can make a file whose name a pattern then hides, and that may
+	// be removed again, but nothing hidden is written or moved.
+	unhidden policy.Files
+	index    hostfs.Index
 	// started is when the earliest of the runs began.
 	started time.Time
 
@@ -75,11 +80,18 @@ type patch struct {
 	size  int64
 }
 
-func newPlan(h *History, mayWrite func(string) bool) *plan {
-	return &plan{
-		tree: &tree{roots: h.files.Write, need: toRead}, above: map[string]*node{}, mayWrite: mayWrite,
-		history: h, restaged: map[string]int64{}, rewound: map[string]bool{}, leftovers: map[string]leftovers{},
+func newPlan(h *History) *plan {
+	p := &plan{
+		tree: &tree{roots: h.files.Write, need: toRead}, history: h, above: map[string]*node{},
+		unhidden: h.files, index: hostfs.NewIndex(h.files),
+		restaged: map[string]int64{}, rewound: map[string]bool{}, leftovers: map[string]leftovers{},
 	}
+	p.unhidden.Hidden = nil
+	return p
+}
+
+func (p *plan) checkWrite(path string) policy.Verdict {
+	return p.index.Around(p.history.files, path).CheckWrite(path)
 }
 
 // child returns what has a name in a folder, or nil.

@@ -85,7 +85,7 @@ func (p *plan) conflict(e entry, path string) {
 
 // concerns reports whether there is anything to take back of an entry, and notes a conflict if that cannot be done.
 func (p *plan) concerns(run Run, e entry) bool {
-	if !e.matters() && (!p.mayWrite(string(e.Path)) || e.lost()) {
+	if !e.matters() && (!p.checkWrite(string(e.Path)).Allowed || e.lost()) {
 		return false
 	}
 	left := p.lookup(e.end())

@@ -17,7 +17,6 @@ import (
 	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
 	"github.com/glovebox-sh/glovebox/internal/hostpath"
 	"github.com/glovebox-sh/glovebox/internal/testenv"
-	"github.com/glovebox-sh/glovebox/policy"
 )
 
 func TestARunThatChangesNothingLeavesNothing(t *testing.T) {
@@ -371,8 +370,8 @@ func TestAnUndoCanBeKilledAnywhereAndFinishedAndRedone(t *testing.T) {
 		r, h := f.Begin(f.header(), f.files), f.history()
 		chain, err := h.choose(&Undo{Run: run}, &r.step.run)
 		f.must(err)
-		p := newPlan(h, func(string) bool { return true })
-		f.must(p.rewindAll(chain, nil, &r.step.run, func(string) policy.Verdict { return policy.Verdict{Allowed: true} }))
+		p := newPlan(h)
+		f.must(p.rewindAll(chain, nil, &r.step.run))
 		placed, err := p.check()
 		f.must(err)
 		undone, err := p.apply(&fuse{t.Context(), changes, r}, r, placed, chain)

@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,7 +15,6 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/glovebox-sh/glovebox/internal/inert"
-	"github.com/glovebox-sh/glovebox/plugin/internal/workspace/hostfs"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
@@ -99,16 +99,14 @@ func (j Journal) Undo(ctx context.Context, request Undo, files policy.Files) (Un
 	if err != nil {
 		return Undone{}, err
 	}
-	r := j.Begin(request.Header, files)
+	p := newPlan(h)
+	defer p.tree.close()
+	r := j.Begin(request.Header, p.unhidden)
 	chain, err := h.choose(&request, &r.step.run)
 	if err != nil {
 		return Undone{}, err
 	}
-	index := hostfs.NewIndex(files)
-	verdict := func(path string) policy.Verdict { return index.Around(files, path).CheckWrite(path) }
-	p := newPlan(h, func(path string) bool { return verdict(path).Allowed })
-	defer p.tree.close()
-	if err := p.rewindAll(chain, request.Paths, &r.step.run, verdict); err != nil {
+	if err := p.rewindAll(chain, request.Paths, &r.step.run); err != nil {
 		return Undone{}, err
 	}
 	placed, err := p.check()
@@ -129,7 +127,7 @@ func (j Journal) Undo(ctx context.Context, request Undo, files policy.Files) (Un
 }
 
 // rewindAll takes runs back in the plan, the last first.
-func (p *plan) rewindAll(chain Runs, only []string, own *Run, verdict func(string) policy.Verdict) error {
+func (p *plan) rewindAll(chain Runs, only []string, own *Run) error {
 	unused, partial := slices.Clone(only), false
 	for _, run := range slices.Backward(chain) {
 		entries := run.Entries
@@ -144,7 +142,7 @@ func (p *plan) rewindAll(chain Runs, only []string, own *Run, verdict func(strin
 		}
 		for _, e := range entries {
 			for _, path := range []string{string(e.Path), e.end()} {
-				judged := verdict(path)
+				judged := p.unhidden.CheckWrite(path)
 				if judged.Allowed && (topOf(p.tree.roots, path) == "" || path != filepath.Clean(path)) {
 					judged = policy.Verdict{Reason: "it is outside the workspace; the operator can add it with --write"}
 				}
@@ -195,13 +193,28 @@ func (p *plan) check() ([]*node, error) {
 			ErrRefused, listOf(p.lost))
 	}
 	p.chooseTimes(p.place())
-	return slices.DeleteFunc(p.place(), func(n *node) bool { return !n.changes() }), nil
+	placed = slices.DeleteFunc(p.place(), func(n *node) bool { return !n.changes() })
+	files := p.history.files
+	for _, n := range placed {
+		paths := []string{n.path, cmp.Or(n.origin, n.path)}
+		if n.Type == folder && n.moves() {
+			// What is hidden or read-only by its path would no longer be so at another.
+			paths = append(paths, slices.DeleteFunc(slices.Concat(files.Hidden, files.Private, files.Read),
+				func(path string) bool { return !holds(n.origin, path) })...)
+		}
+		for _, path := range paths {
+			if verdict := p.checkWrite(path); !verdict.Allowed {
+				return nil, &policy.Denial{Path: inert.Line(path), Reason: verdict.Reason}
+			}
+		}
+	}
+	return placed, nil
 }
 
 // restores describes a plan for whoever judges it.
 func (p *plan) restores(placed []*node) (all []Restore) {
 	for _, n := range p.found {
-		if n.path == "" && (!n.isOverwritten() || n.home.path != n.home.origin) {
+		if n.path == "" && p.checkWrite(n.origin).Allowed && (!n.isOverwritten() || n.home.path != n.home.origin) {
 			all = append(all, Restore{Path: n.origin, Mode: n.present.typeBits(), Absent: true})
 		}
 	}

@@ -174,6 +174,13 @@ func TestUndoObeysThePolicy(t *testing.T) {
 	}
 	f.mustUndo(run)
 	f.expectFile("dir/a", "old")
+
+	made, moved := f.write("made", "run"), f.run(func(p *program) { p.rename("dir", "moved") })
+	f.files.Hidden = []string{f.path("made"), f.path("moved/a")}
+	f.expectChanges(f.mustUndo(made), "delete made")
+	if _, err := f.undo(moved); !errors.Is(err, fs.ErrPermission) {
+		t.Errorf("moving a hidden file into sight gave %v", err)
+	}
 }
 
 func TestHardLinks(t *testing.T) {
