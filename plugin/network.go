@@ -19,7 +19,9 @@ func RegistryNames() []string { return registry.Names() }
 // resolveRegistries returns what programs need for all of the config's registries.
 func (s *Session) resolveRegistries() (all registry.Access, err error) {
 	c := s.config
-	resolver := registry.Resolver{StateDir: s.workspace.StateDir, Gate: gate.Config{Network: c.Policy.Network, CAPEM: c.CA}}
+	resolver := registry.Resolver{
+		StateDir: s.workspace.StateDir, Gate: gate.Config{Network: c.Policy.Network, CAPEM: c.CA},
+	}
 	for _, path := range c.Policy.Write {
 		real, _ := hostpath.Resolve(path)
 		resolver.Writable = append(resolver.Writable, real)

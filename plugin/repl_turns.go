@@ -50,7 +50,9 @@ func (c *invocation) idle(ctx context.Context, it *interpreters.Interpreter) {
 	_ = it.Use(func(lifetime context.Context) (result.Ending, sandbox.Exit, error) {
 		capture := c.captureFor(it)
 		exit, err := box.Exec(ctx, sandbox.Program{
-			Program: client.Program{Start: protocol.Start{Turn: protocol.Pause}, Stdout: capture.Stdout, Stderr: capture.Stderr},
+			Program: client.Program{
+				Start: protocol.Start{Turn: protocol.Pause}, Stdout: capture.Stdout, Stderr: capture.Stderr,
+			},
 			Timeout: interpreters.IdleTimeout, Life: lifetime, Tracker: s.changes.Begin(box.View, header),
 			Observe: func(decision gate.Decision) {
 				connected.Store(true)

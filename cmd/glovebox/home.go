@@ -59,7 +59,9 @@ AGENT of glovebox agent has its own.`,
 
 // apartOnHost returns a [plugin.Config.Home] that is home, unless b turns out to be native. What was built for an
 // image may not run on the host's system.
-func apartOnHost(home func(context.Context) string, b backend.Backend, s *config.Settings) func(context.Context) string {
+func apartOnHost(
+	home func(context.Context) string, b backend.Backend, s *config.Settings,
+) func(context.Context) string {
 	if home == nil {
 		return nil
 	}

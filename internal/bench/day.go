@@ -57,7 +57,8 @@ func (b *bench) day() {
 		}
 		compare(fmt.Sprintf("An unchanged second `%s test`", build.argv[0]),
 			&way{name: "Outside", run: in(here, build.argv...), rest: briefRest},
-			&way{name: label("native", "`exec`"), run: in(there, slices.Concat(inside, build.argv)...), rest: briefRest},
+			&way{name: label("native", "`exec`"), run: in(there, slices.Concat(inside, build.argv)...),
+				rest: briefRest},
 			start("Our start alone, `exec -- true`"))
 	}
 

@@ -99,7 +99,8 @@ for name in "python3", "python":
 			c.python(`import mine, os, sys
 sys.dont_write_bytecode = True
 print(mine.version, open(os.environ["HOME"] + "/starts").read())
-open(mine.__file__, "a").write("\nversion += 1")`).succeeds(fmt.Sprint(version, " ", strings.Repeat(".", version), "\n"))
+open(mine.__file__, "a").write("\nversion += 1")`).
+				succeeds(fmt.Sprint(version, " ", strings.Repeat(".", version), "\n"))
 		}
 	})
 }
@@ -124,7 +125,9 @@ func TestCommandsFindTheUsersOwnTools(t *testing.T) {
 		}
 		u.write(u.home+"/.cargo/bin/cargo", "#!/bin/sh\necho cargo")
 		u.must(os.Symlink(u.home+"/.cargo", u.path("bin")))
-		folders := []string{u.path("bin"), u.home + node + "/bin", u.home + "/.cargo/bin", u.home + "/scripts", "/usr/bin"}
+		folders := []string{
+			u.path("bin"), u.home + node + "/bin", u.home + "/.cargo/bin", u.home + "/scripts", "/usr/bin",
+		}
 		u.env = append(u.env, "PATH="+strings.Join(folders, ":"))
 
 		u.sh("cargo; env").is("cargo\nthe user's")
@@ -154,10 +157,11 @@ func TestAHintWorksAsItIsWritten(t *testing.T) {
 		}
 		data := u.write(u.home+"/data/a", "data")
 		u.write(u.home+"/Al's scripts/deploy", "#!/bin/sh\ncat "+data)
-		u.env = append(u.env, "PATH=/usr/bin:/bin:"+u.home+"/Al's scripts", "GLOVEBOX_CONFIG="+u.write(u.home+"/config.toml",
+		u.env = append(u.env, "PATH=/usr/bin:/bin:"+u.home+"/Al's scripts")
+		u.env = append(u.env, "GLOVEBOX_CONFIG="+u.write(u.home+"/config.toml",
 			fmt.Sprintf("allow_net = [%q]\nread = [%q]", addresses[0], filepath.Dir(data))))
 		fetch := "import sys, urllib.request as r; [r.urlopen('http://' + a) for a in sys.argv[1:]]"
-		for _, argv := range [][]string{{"--", "deploy"}, append([]string{"--", "python3", "-c", fetch}, addresses...)} {
+		for _, argv := range [][]string{{"--", "deploy"}, {"--", "python3", "-c", fetch, addresses[0], addresses[1]}} {
 			refused := u.outcome(u.command("exec", argv...)).fails().text
 			hint := regexp.MustCompile(`--(read|allow-net) [^\]\n]+`).FindString(refused)
 			flags := strings.Split(strings.TrimSpace(u.host("sh", "-c", `printf '%s\n' `+hint)), "\n")
@@ -177,7 +181,8 @@ while True:
 
 func (u *user) greet(port, greeting string, flags ...string) (stop func()) {
 	u.Helper()
-	return u.background(u.command("exec", append(slices.Clip(flags), "--", "python3", "-c", greeter, port, greeting)...))
+	return u.background(
+		u.command("exec", append(slices.Clip(flags), "--", "python3", "-c", greeter, port, greeting)...))
 }
 
 func (u *user) visit(port string, flags ...string) result {
@@ -196,8 +201,8 @@ func TestCommandsReachEachOthersPorts(t *testing.T) {
 		port := u.unusedPort()
 		stop := u.greet(port, "first")
 		u.visit(port).succeeds("first", "localhost:"+port+" was run ")
-		u.cli("import socket; s = socket.create_connection(('127.0.0.1', " + port + ")); s.send(b'.'); print(s.recv(99))").
-			succeeds("first")
+		u.cli("import socket; s = socket.create_connection(('127.0.0.1', " + port + "))\n" +
+			"s.send(b'.'); print(s.recv(99))").succeeds("first")
 		u.outcome(u.command("http", "http://localhost:"+port)).succeeds("first")
 		if !u.native() {
 			return
@@ -205,7 +210,8 @@ func TestCommandsReachEachOthersPorts(t *testing.T) {
 		u.visit(port, "--mode", "read-only").fails("runs under workspace-write")
 		u.visit(port, "--deny-net", "localhost").fails("--deny-net")
 		u.visit(port, "--workspace", testenv.SharedDir(u)).fails()
-		u.inBatch("import socket; print(socket.socket().connect_ex(('localhost', " + port + ")) != 0)").succeeds(`True\n`)
+		u.inBatch("import socket; print(socket.socket().connect_ex(('localhost', " + port + ")) != 0)").
+			succeeds(`True\n`)
 
 		// A rule for the port means the host's server, if there is one.
 		rule := []string{"--allow-net", "localhost:" + port}

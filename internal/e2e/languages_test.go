@@ -78,7 +78,8 @@ func rustup(u *user) []string {
 func languages() map[string]language {
 	const header = `HTTP/1.0 200 OK\r\nContent-Type: text/html\r\n\r\n`
 	crate := tarOf(files{
-		"six-1.0.0/Cargo.toml": "[package]\nname = 'six'\nversion = '1.0.0'", "six-1.0.0/src/lib.rs": "pub fn six() -> i32 { 6 }",
+		"six-1.0.0/Cargo.toml": "[package]\nname = 'six'\nversion = '1.0.0'",
+		"six-1.0.0/src/lib.rs": "pub fn six() -> i32 { 6 }",
 	})
 	return map[string]language{
 		"python": {
@@ -92,12 +93,14 @@ func languages() map[string]language {
 				"/six-1.0-py3-none-any.whl": string(wheelOf("six", "1.0", "py3-none-any", files{"six.py": "six = 6"})),
 			},
 			project: files{
-				"app.py":      "from six import six\nanswer = six * 7",
-				"test_app.py": "import app, unittest\nclass T(unittest.TestCase):\n def test(s): s.assertEqual(app.answer, 42)",
-				"index.html":  "42",
+				"app.py": "from six import six\nanswer = six * 7",
+				"test_app.py": "import app, unittest\nclass T(unittest.TestCase):\n" +
+					" def test(s): s.assertEqual(app.answer, 42)",
+				"index.html": "42",
 			},
 			install: "uv venv -q && uv pip install -q six", test: "python -B -m unittest", passed: "Ran 1 test",
-			serve: `python -c 'import http.server as h; s = h.ThreadingHTTPServer(("", 8000), h.SimpleHTTPRequestHandler)
+			serve: `python -c 'import http.server as h
+s = h.ThreadingHTTPServer(("", 8000), h.SimpleHTTPRequestHandler)
 print("ready", flush=True); s.serve_forever()' 2>/dev/null`,
 		},
 		"node": {
@@ -108,11 +111,13 @@ print("ready", flush=True); s.serve_forever()' 2>/dev/null`,
 			pages: files{"/is-number": `{"name": "is-number", "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0":
 				{"name": "is-number", "version": "1.0.0", "dist": {"tarball": "DOWNLOADS/six.tgz"}}}}`},
 			downloads: files{"/six.tgz": tarOf(files{
-				"package/package.json": `{"name": "is-number", "version": "1.0.0"}`, "package/index.js": "module.exports = 6",
+				"package/package.json": `{"name": "is-number", "version": "1.0.0"}`,
+				"package/index.js":     "module.exports = 6",
 			})},
 			project: files{
-				"package.json": `{"dependencies": {"is-number": "1.0.0"}}`, "app.js": `module.exports = require("is-number") * 7`,
-				"a.test.js": `require("node:test")("a", () => require("assert").equal(require("./app"), 42))`,
+				"package.json": `{"dependencies": {"is-number": "1.0.0"}}`,
+				"app.js":       `module.exports = require("is-number") * 7`,
+				"a.test.js":    `require("node:test")("a", () => require("assert").equal(require("./app"), 42))`,
 			},
 			install: "npm install --no-audit", test: "node --test", passed: "pass 1",
 			serve: `node -e 'require("http").createServer((_, r) => r.end(String(require("./app"))))
@@ -144,9 +149,11 @@ func main() {
 		},
 		"rust": {
 			tools: rustup, rule: "@cargo",
-			settings: files{".cargo/config.toml": "source.crates-io.replace-with = 'm'\nsource.m.registry = 'sparse+REGISTRY/'"},
+			settings: files{".cargo/config.toml": "source.crates-io.replace-with = 'm'\n" +
+				"source.m.registry = 'sparse+REGISTRY/'"},
 			pages: files{"/config.json": `{"dl": "DOWNLOADS"}`, "/3/s/six": fmt.Sprintf(
-				`{"name": "six", "vers": "1.0.0", "deps": [], "features": {}, "cksum": "%x"}`, sha256.Sum256([]byte(crate)))},
+				`{"name": "six", "vers": "1.0.0", "deps": [], "features": {}, "cksum": "%x"}`,
+				sha256.Sum256([]byte(crate)))},
 			downloads: files{"/six/1.0.0/download": crate},
 			project: files{
 				"Cargo.toml": "[package]\nname = 'app'\nedition = '2021'\n[dependencies]\nsix = '1'\n" +
@@ -156,7 +163,9 @@ fn answer() -> i32 { six::six() * 7 }
 #[test] fn it() { assert_eq!(answer(), 42) }
 fn main() {
 	let l = std::net::TcpListener::bind("127.0.0.1:8000").unwrap(); println!("ready");
-	for mut c in l.incoming().flatten() { let _ = c.read(&mut [0; 9999]); let _ = write!(c, "` + header + `{}", answer()); }
+	for mut c in l.incoming().flatten() {
+		let _ = c.read(&mut [0; 9999]); let _ = write!(c, "` + header + `{}", answer());
+	}
 }`,
 			},
 			install: "cargo fetch", test: "cargo test", passed: "1 passed", serve: "cargo run -q",
@@ -174,7 +183,8 @@ fn main() {
 		} catch (java.io.IOException e) {}
 	}
 }`},
-			install: "curl -fsO REGISTRY/Six.java", test: "javac *.java; java -ea App test", passed: "1 passed", serve: "java App",
+			install: "curl -fsO REGISTRY/Six.java", test: "javac *.java; java -ea App test",
+			passed: "1 passed", serve: "java App",
 		},
 		"c": {
 			tools: func(u *user) []string { return []string{filepath.Dir(testenv.Tool(u, "/usr/bin/make"))} },

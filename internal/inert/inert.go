@@ -42,7 +42,8 @@ func Message(text string) string {
 // Word returns text as one word of a shell's command line, for advice that is meant to be typed.
 func Word(text string) string {
 	special := func(r rune) bool {
-		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != filepath.Separator && !strings.ContainsRune(`/._-+:@,=`, r)
+		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != filepath.Separator &&
+			!strings.ContainsRune(`/._-+:@,=`, r)
 	}
 	if text != "" && !strings.ContainsFunc(text, special) {
 		return text

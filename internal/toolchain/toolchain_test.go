@@ -141,7 +141,8 @@ func TestOnlyVersionsAreTakenFromMisesSettings(t *testing.T) {
 }
 
 func TestInstallation(t *testing.T) {
-	u := newUser(t, "lib/node_modules/@a/b/node_modules/c/cli.js", "bin/c -> ../lib/node_modules/@a/b/node_modules/c/cli.js",
+	u := newUser(t, "lib/node_modules/@a/b/node_modules/c/cli.js",
+		"bin/c -> ../lib/node_modules/@a/b/node_modules/c/cli.js",
 		"versions/2.0", "bin/d -> ~/versions/2.0")
 	for name, want := range map[string]string{"bin/c": "lib/node_modules", "bin/d": "versions/2.0"} {
 		if got := Installation(filepath.Join(u.home, name)); !slices.Equal(got, []string{filepath.Join(u.home, want)}) {

@@ -1,7 +1,7 @@
 // Package home keeps the folders that are programs' HOME from one run to the next.
 //
-// What is in one is the programs' to spoil, so nothing here opens a file in it. Each lies in a folder of glovebox's own,
-// whose time says when it was last used.
+// What is in one is the programs' to spoil, so nothing here opens a file in it. Each lies in a folder of glovebox's
+// own, whose time says when it was last used.
 package home
 
 import (

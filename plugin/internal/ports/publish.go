@@ -27,7 +27,8 @@ func (r *Registry) Publish(ctx context.Context, workspace string, host, inside u
 				// By then a short command that held the port has let it go.
 				if waited++; waited == 10 {
 					slog.Warn(fmt.Sprintf("--publish is waiting for localhost:%d, which another process holds; "+
-						"unless that is a glovebox in this workspace, free it or use --publish HOSTPORT:%d", host, inside))
+						"unless that is a glovebox in this workspace, free it or use --publish HOSTPORT:%d",
+						host, inside))
 				}
 			}
 			select {

@@ -133,7 +133,8 @@ func (r Resolver) Resolve(ctx context.Context, name string) (Access, error) {
 	slices.Sort(s.Hosts)
 	s.Hosts = slices.Compact(s.Hosts)
 	// A file that is cut short does not parse, and so is made again.
-	if text, err := json.Marshal(map[string]*setting{key: s}); err == nil && os.MkdirAll(filepath.Dir(file), 0o700) == nil {
+	text, err := json.Marshal(map[string]*setting{key: s})
+	if err == nil && os.MkdirAll(filepath.Dir(file), 0o700) == nil {
 		_ = os.WriteFile(file, text, 0o600)
 	}
 	return s.Access, nil
@@ -183,7 +184,7 @@ func (r Resolver) command(t tool, path string) []string {
 // key changes with all that an answer depends on.
 func (r Resolver) key(t tool, argv []string, s *setting) string {
 	hash := sha256.New()
-	fmt.Fprintln(hash, argv, s.getenv("HOME"), r.Gate.Network.Deny, r.Gate.CAPEM)
+	fmt.Fprintln(hash, argv, s.getenv("HOME"), r.Gate.Network.Deny, string(r.Gate.CAPEM))
 	for prefix := range strings.FieldsSeq(t.prefixes) {
 		for _, entry := range s.env {
 			if strings.HasPrefix(strings.ToUpper(entry), prefix) {

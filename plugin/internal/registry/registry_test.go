@@ -124,10 +124,13 @@ func TestPublicRegistriesNeedNoTool(t *testing.T) {
 func TestARegistryLeadsNoNearerThanItIs(t *testing.T) {
 	var r Resolver
 	r.Gate.Lookup = func(_ context.Context, host string) ([]netip.Addr, error) {
-		addrs := map[string]string{"public": "8.8.8.8", "private": "10.0.0.1", "local": "127.0.0.1", "metadata": "169.254.169.254"}
+		addrs := map[string]string{
+			"public": "8.8.8.8", "private": "10.0.0.1", "local": "127.0.0.1", "metadata": "169.254.169.254",
+		}
 		return []netip.Addr{netip.MustParseAddr(addrs[strings.TrimSuffix(host, ".test")])}, nil
 	}
-	for from, want := range map[string]string{"public": "public", "private": "public private", "local": "public private local"} {
+	leads := map[string]string{"public": "public", "private": "public private", "local": "public private local"}
+	for from, want := range leads {
 		for _, to := range []string{"public", "private", "local", "metadata"} {
 			registry, _ := policy.ParseEndpoint(from+".test", "443")
 			second, _ := policy.ParseEndpoint(to+".test", "443")

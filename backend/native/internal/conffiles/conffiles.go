@@ -1,7 +1,7 @@
 // Package conffiles keeps a copy of the files in /etc that are still as Debian's packages shipped them.
 //
 // Programs such as java, man and R do not start without theirs. A file whose hash is the one that dpkg recorded is
-// public, so it holds none of this machine's credentials. Sandboxes are shown the copy, which a later edit cannot reach.
+// public, so it holds none of this machine's credentials. Sandboxes are shown the copy, which no later edit reaches.
 package conffiles
 
 import (
