@@ -91,7 +91,8 @@ func TestAGrantsHintWorksAsWritten(t *testing.T) {
 			// Each has what it was granted, and nothing more.
 			code := names.Replace("import os; assert not os.path.exists('AWAY/private')\n" + step.code)
 			r, allow := c.obey("python", args{"code": code})
-			if r.ExitCode == nil || *r.ExitCode != 0 || allow == "" || step.allow != "" && allow != names.Replace(step.allow) ||
+			if r.ExitCode == nil || *r.ExitCode != 0 || allow == "" ||
+				step.allow != "" && allow != names.Replace(step.allow) ||
 				!strings.Contains(*asked, names.Replace(step.warning)) {
 				u.Errorf("%s\nwith %s, after\n%s\ngave %s", step.code, allow, *asked, r.text)
 			}
@@ -116,7 +117,8 @@ func TestAGrantUnderReadOnlyOpensNothingElse(t *testing.T) {
 		u.write("out/kept", "old")
 		c := u.serve("--mode", "read-only")
 		r, allow := c.obey("exec", args{"command": "echo new > out/new"})
-		if r.succeeds("out/new"); allow != fmt.Sprintf(`{"write":[%q]}`, u.path("out")) || u.read("out/new") != "new\n" {
+		if r.succeeds("out/new"); allow != fmt.Sprintf(`{"write":[%q]}`, u.path("out")) ||
+			u.read("out/new") != "new\n" {
 			u.Errorf("%s gave %s", allow, r.text)
 		}
 		with := func(command string, write ...string) result {
@@ -156,7 +158,9 @@ func TestWhatNoGrantCanAdd(t *testing.T) {
 	c.call("python", args{"code": "1", "allow": args{"read": []string{open}}}).isRefused("justification")
 	c.call("python", args{"code": "1", "allow": args{"hosts": []string{"a"}}, "justification": "a"}).isRefused("hosts")
 	with(c, "open('still writable', 'w')", "read", ".").succeeds()
-	for flag, reason := range map[string]string{"--max-mode=workspace-write": "--max-mode", "--program-net=false": "=false"} {
+	for flag, reason := range map[string]string{
+		"--max-mode=workspace-write": "--max-mode", "--program-net=false": "=false",
+	} {
 		limited := u.serve(flag)
 		limited.python(fetch(address)).fails().lacks("allow:")
 		with(limited, "1", "net", address).isRefused(reason)
@@ -193,6 +197,6 @@ func TestAnApprovalIsForThePathShown(t *testing.T) {
 		err := os.Symlink(u.write(filepath.Join(away, "other"), "hunter2"), link)
 		return &mcp.ElicitResult{Action: "accept", Content: args{"approve": true}}, err
 	}
-	u.serve().call("exec", args{"argv": []string{"cat", link}, "allow": args{"read": []string{link}}, "justification": "a"}).
-		isRefused("for another call").lacks("hunter2")
+	call := args{"argv": []string{"cat", link}, "allow": args{"read": []string{link}}, "justification": "a"}
+	u.serve().call("exec", call).isRefused("for another call").lacks("hunter2")
 }

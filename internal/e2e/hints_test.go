@@ -17,7 +17,7 @@ var flagHint = regexp.MustCompile(`\b(?:add|with|set) (--[a-z-]+(?: \+?(?:'[^']*
 func (u *user) obeyFlags(code string, flags ...string) (r result, added string) {
 	for range 5 {
 		cmd := u.command("python", slices.Concat(flags, []string{"-c", code})...)
-		cmd.Args = append([]string{"sh", "-c", `glovebox=$0; shift; "$glovebox" python ` + added + ` "$@"`}, cmd.Args...)
+		cmd.Args = append([]string{"sh", "-c", `shift; "$0" python ` + added + ` "$@"`}, cmd.Args...)
 		cmd.Path, cmd.Err = exec.LookPath("sh")
 		r = u.outcome(cmd)
 		hint := flagHint.FindStringSubmatch(r.text)

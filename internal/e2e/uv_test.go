@@ -52,7 +52,8 @@ func TestProjectGetsWhatUVInstalls(t *testing.T) {
 			"one/pyproject.toml": member("one", "'a'", "'c'"), "two/pyproject.toml": member("two", "'b'", "'d'"),
 			"three/pyproject.toml": "project = {name = 'three', version = '1', dependencies = ['b']}"}
 	}
-	virtual, rooted := workspace("[dependency-groups]\ndev = ['e']\nlint = ['f']\n"), workspace(member("top", "'f'", "'e'"))
+	virtual := workspace("[dependency-groups]\ndev = ['e']\nlint = ['f']\n")
+	rooted := workspace(member("top", "'f'", "'e'"))
 	groups, conflicts := files{"pyproject.toml": groupsProject}, files{"pyproject.toml": conflictsProject}
 	all := files{"pyproject.toml": strings.Replace(groupsProject, `["type-check", "empty"]`, `"all"`, 1)}
 	for name, c := range map[string]struct {
@@ -81,9 +82,11 @@ func TestProjectGetsWhatUVInstalls(t *testing.T) {
 			for path, text := range c.files {
 				u.write(path, text)
 			}
-			sync, flags := []string{"sync", "--no-install-workspace", "--directory", u.path(c.folder)}, []string{"--project"}
+			sync := []string{"sync", "--no-install-workspace", "--directory", u.path(c.folder)}
+			flags := []string{"--project"}
 			if c.group != "" {
-				sync, flags = append(sync, "--no-default-groups", "--group", c.group), []string{"--project-group", c.group}
+				sync = append(sync, "--no-default-groups", "--group", c.group)
+				flags = []string{"--project-group", c.group}
 			}
 			u.host("uv", append(sync, "--python", systemPython, "--default-index", x.URL+x.prefix+"/simple")...)
 			u.host("mv", ".venv", filepath.Join(u.home, "theirs"))

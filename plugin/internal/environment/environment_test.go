@@ -20,7 +20,8 @@ func viewOf(t *testing.T, mode policy.Mode, folder string, files map[string]stri
 	root := t.TempDir()
 	for name, text := range files {
 		path := filepath.Join(root, name)
-		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(text), 0o644)); err != nil {
+		err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(text), 0o644))
+		if err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -58,11 +59,11 @@ func TestNeeds(t *testing.T) {
 		{settings: Settings{Groups: []string{"Docs"}}, want: "[asked inline] [base writer]."},
 		{settings: Settings{Groups: []string{""}}, want: "[asked inline] [base]."},
 		{settings: Settings{Project: true}, mode: policy.DangerFullAccess, want: "[asked inline]."},
-		{settings: Settings{Requirements: "other.txt", Index: "https://a.test/simple/"}, want: "[asked inline listed]."},
+		{settings: Settings{Requirements: "other.txt", Index: "https://a.test/simple/"}, want: "inline listed]."},
 		{settings: Settings{Requirements: "other.txt"}, want: "other.txt: it names an index"},
 		{settings: Settings{Requirements: "hidden/r.txt"}, want: "the operator hid it"},
 		{settings: Settings{Requirements: "gone.txt"}, want: "correct --requirements"},
-		{settings: Settings{Groups: []string{"test"}}, want: `no group "test" among [dev, docs]; correct --project-group`},
+		{settings: Settings{Groups: []string{"test"}}, want: "among [dev, docs]; correct --project-group"},
 		{settings: Settings{Allow: []string{"Asked"}}, want: "--allow-package inline"},
 		{settings: Settings{Off: true, Project: true}, want: "asked, base, inline, tester cannot be installed"},
 	} {

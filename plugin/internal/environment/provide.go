@@ -163,7 +163,8 @@ func putOwnModulesFirst(box *sandbox.Sandbox, site string, env *Environment) {
 	}
 	f, installed := files{box.View}, map[string]string{}
 	for _, entry := range f.names(site) {
-		if filepath.Ext(entry) != ".dist-info" && !slices.Contains([]string{"bin", "__pycache__", "sitecustomize.py"}, entry) {
+		ours := slices.Contains([]string{"bin", "__pycache__", "sitecustomize.py"}, entry)
+		if filepath.Ext(entry) != ".dist-info" && !ours {
 			installed[moduleName(entry)] = entry
 		}
 	}

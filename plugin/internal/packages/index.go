@@ -14,6 +14,7 @@ import (
 
 const (
 	pypi      = "https://pypi.org/simple/"
+	oldPyPI   = "https://pypi.python.org/simple/"
 	pypiFiles = "files.pythonhosted.org:443"
 )
 
@@ -54,7 +55,7 @@ func (i Index) Identity() string { return i.url.String() }
 // index itself, and for PyPI, in whose place the operator has put it.
 func (i Index) Serves(address string) bool {
 	named, err := ParseIndex(address)
-	return err == nil && slices.Contains([]string{i.Identity(), pypi, "https://pypi.python.org/simple/"}, named.Identity())
+	return err == nil && slices.Contains([]string{i.Identity(), pypi, oldPyPI}, named.Identity())
 }
 
 // Network returns the rules for fetching from the index. Only the index chooses

@@ -40,7 +40,7 @@ func (v View) CheckGrant(path string, write bool) (Grant, error) {
 		return Grant{}, refusal.Denied.Errorf("%.300q is hidden by --hide or is glovebox's own, and stays so", named)
 	case real == filepath.Dir(real) || hostpath.Within("/proc", real) || hostpath.Within("/sys", real):
 		return Grant{}, refusal.Denied.Errorf("%.300q would undo the sandbox; name the files that are needed", named)
-	case info == nil && !(write && v.CheckWrite(existing(real)).Allowed): // Only what exists can be mounted.
+	case info == nil && (!write || !v.CheckWrite(existing(real)).Allowed): // Only what exists can be mounted.
 		return Grant{}, refusal.Invalid.Errorf("%.300q does not exist; name the folder that is to hold it", named)
 	}
 	g := Grant{Path: real, Named: named, Write: write, Warning: v.warning(real, write)}

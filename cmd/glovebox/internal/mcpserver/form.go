@@ -17,6 +17,9 @@ import (
 // shortLine is what fits on a line of a narrow terminal, beside a client's margins.
 const shortLine = 60
 
+// shownApart are the arguments that a form does not list with the rest.
+var shownApart = []string{"code", "command", "argv", "justification", "sandbox_permissions", "allow"}
+
 // form returns the question that a person is shown. Claude Code shows three lines of its message, each cut at the
 // screen's edge, and Codex as much as fits, with no sign that there is more. So one short line says what is at stake
 // and how long the call is, the call follows at once, and the model's own words come last. The call's lines are
@@ -32,7 +35,7 @@ func form(e plugin.Escalation, arguments map[string]any) *mcp.ElicitParams {
 	}
 	lines = append(lines, strings.Split(strings.TrimSuffix(source, "\n"), "\n")...)
 	for _, name := range slices.Sorted(maps.Keys(arguments)) {
-		if !slices.Contains([]string{"code", "command", "argv", "justification", "sandbox_permissions", "allow"}, name) {
+		if !slices.Contains(shownApart, name) {
 			lines = append(lines, fmt.Sprintf("(%s: %s)", name, plainjson.Must(arguments[name])))
 		}
 	}

@@ -145,7 +145,7 @@ func (r *reader) addGroup(p *pyproject, from, name string) error {
 					return err
 				}
 			} else if _, ok := item.(string); !ok {
-				return fmt.Errorf("the group %.60q has an item that is neither a requirement nor an include-group", name)
+				return fmt.Errorf("the group %.60q has an item that is no requirement or include-group", name)
 			}
 		}
 		return r.addAll(p, node, fmt.Sprintf("the group %.60q", name), texts(listed))

@@ -47,7 +47,8 @@ func TestReadFileAsPeopleSaveIt(t *testing.T) {
 	}
 	for text, want := range map[string]string{
 		"a\n\n--target /x": `line 3: "--target" is an option`, "a \\\n --hash=md5:00": "line 1: --hash takes",
-		"--pre --target=/x": "a line of its own", "--only-binary a --target=/x": "a line of its own", "-e .": "only --project",
+		"--pre --target=/x": "a line of its own", "--only-binary a --target=/x": "a line of its own",
+		"-e .":                      "only --project",
 		strings.Repeat("a\n", 1001): "1000 requirements", strings.Repeat("\n", maxRequirementsFile+1): "4 MiB",
 	} {
 		if _, err := readRequirements(text); !strings.Contains(fmt.Sprint(err), want) {
@@ -78,12 +79,14 @@ func TestReadScript(t *testing.T) {
 	for source, want := range map[string]string{
 		"\n# /// script\n# dependencies = []\nprint()": "line 2: the block is not closed",
 		block + block: "line 9: this is a second",
-		"# /// script\n#\n# requires = []\n# ///":                                                          `line 1: unknown key "requires"`,
-		"# /// script\n# dependencies = 'a'\n# ///":                                                        "line 2: the value is of the wrong kind",
-		"# /// script\n# dependencies = ['a', '-e .']\n# ///":                                              `item 2: "-e" is an option`,
-		"# /// script\n# dependencies = ['my_lib']\n# [tool.uv.sources]\n# My-Lib = {path = 'lib'}\n# ///": "my-lib comes from",
-		"# /// script\n# requires-python = 'three'\n# ///":                                                 "not a range of versions",
-		"# /// script\n" + strings.Repeat("# # note\n", 100_000):                                           "256 KiB",
+		"# /// script\n#\n# requires = []\n# ///":             `line 1: unknown key "requires"`,
+		"# /// script\n# dependencies = 'a'\n# ///":           "line 2: the value is of the wrong kind",
+		"# /// script\n# dependencies = ['a', '-e .']\n# ///": `item 2: "-e" is an option`,
+
+		"# /// script\n# dependencies = ['a_b']\n# [tool.uv.sources]\n# A-B.path = 'lib'\n# ///": "a-b comes from",
+
+		"# /// script\n# requires-python = 'three'\n# ///":       "not a range of versions",
+		"# /// script\n" + strings.Repeat("# # note\n", 100_000): "256 KiB",
 	} {
 		if _, err := ReadScript([]byte(source)); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("want %q, got %v", want, err)
