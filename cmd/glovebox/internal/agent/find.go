@@ -36,6 +36,15 @@ func (p *Preset) find(s *config.Settings) (program, version string, err error) {
 	}
 	s.Read = append(s.Read, toolchain.Installation(path)...)
 
+	// What pnpm puts on PATH is a script, which starts a package from this folder beside it.
+	if packages := filepath.Join(filepath.Dir(real), "global"); hostpath.Exists(packages) {
+		s.Read = append(s.Read, packages)
+	}
+	// A version manager's shim is a link to one program for all tools, which goes by the name that it is given.
+	if slices.Contains([]string{"volta-shim", "mise"}, filepath.Base(real)) {
+		return path, "", nil
+	}
+
 	var manifest struct{ Version string }
 	text, _ := os.ReadFile(filepath.Join(real, "..", "..", "package.json"))
 	_ = json.Unmarshal(text, &manifest) // An application that did not come from npm has none.
