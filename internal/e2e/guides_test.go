@@ -84,7 +84,7 @@ func TestAgentGuide(t *testing.T) {
 	u.needs("pytest")
 	u.write("test_sum.py", "def test_sum(): assert 1 + 1 == 2\n")
 	u.write(".env", "PASSWORD=hunter2\n")
-	u.follow("glovebox exec -- cat .env").succeeds("hunter2")
+	u.follow("glovebox exec --read .env -- cat .env").succeeds("hunter2")
 
 	u.configure(u.example(page, "Say what programs may reach", "toml"))
 	u.follow(u.example(page, "Try it in your project", "sh")).succeeds("1 passed", "\n+hello\n").lacks("hunter2")

@@ -29,11 +29,11 @@ func form(e plugin.Escalation, arguments map[string]any) *mcp.ElicitParams {
 	if e.IsCommand { // A shell does not end a line at a CR, so it is left to show as a control.
 		subject, source = "command", e.Source
 	}
-	var lines []string
+	grants := ""
 	for _, grant := range e.Grants {
-		lines = append(lines, "MAY "+grant)
+		grants += "MAY " + grant + "\n"
 	}
-	lines = append(lines, strings.Split(strings.TrimSuffix(source, "\n"), "\n")...)
+	lines := strings.Split(grants+strings.TrimSuffix(source, "\n"), "\n")
 	for _, name := range slices.Sorted(maps.Keys(arguments)) {
 		if !slices.Contains(shownApart, name) {
 			lines = append(lines, fmt.Sprintf("(%s: %s)", name, plainjson.Must(arguments[name])))
@@ -63,10 +63,10 @@ func form(e plugin.Escalation, arguments map[string]any) *mcp.ElicitParams {
 	// A person must tick a box. Codex, in its automatic modes, accepts a form with no fields by itself, and other
 	// clients accept any form and leave it empty.
 	box := map[string]any{"type": "boolean", "default": false, "title": "Run it " + stake + ", this once"}
-	// Claude Code shows a field's description whole, and scrolls to its end, which therefore says how it began.
+	// Claude Code shows a field's description whole, and scrolls to its end, which therefore repeats how it began.
 	if len(lines) > 1 || size > shortLine {
-		box["description"] = fmt.Sprintf("%sEND. It runs %s.\nIt begins: %.*s",
-			listing, stake, shortLine, printable(oneLine(source)))
+		box["description"] = fmt.Sprintf("%sEND. It runs %s.\n%sIt begins: %.*s",
+			listing, stake, printable(grants), shortLine, printable(oneLine(source)))
 	}
 	schema := map[string]any{
 		"type": "object", "required": []string{"approve"}, "properties": map[string]any{"approve": box},
