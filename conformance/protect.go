@@ -49,7 +49,9 @@ echo x >shared/settings.json; mv shared moved; rm .gemini/kept; mv .gemini moved
 	} {
 		c.expect(r, !c.exists(name), "no "+name)
 	}
-	for _, name := range []string{".vscode/extensions.json", ".cursor/rules/a", "deep/.claude/settings.json", "deep/.mcp.json"} {
+	for _, name := range []string{
+		".vscode/extensions.json", ".cursor/rules/a", "deep/.claude/settings.json", "deep/.mcp.json",
+	} {
 		c.expect(r, c.read(name) == "x\n", "an ordinary "+name)
 	}
 	c.expect(r, c.read(".gemini/settings.json")+c.read(".gemini/kept") == "oldold" && r.Sandbox.Denied, "the old files")
@@ -107,11 +109,13 @@ func gitTokenHasAStandIn(c *testCase) {
 		c.Skip("it needs mounts and git")
 	}
 	c.repository()
-	secrets := "[remote \"origin\"]\n\turl = https://x:" + token + "@host.test/r\n[http]\n\textraheader = A: " + token + "\n"
+	secrets := "[remote \"origin\"]\n\turl = https://x:" + token + "@host.test/r\n" +
+		"[http]\n\textraheader = A: " + token + "\n"
 	c.write(".git/config", c.read(".git/config")+secrets)
 	c.policy.Mode = policy.ReadOnly
 	r := c.sh("git remote -v; git config -l")
-	c.expect(r, strings.Contains(r.Text, "https://x:glovebox-hidden@host.test/r") && !strings.Contains(r.Text, token), "a stand-in")
+	masked := strings.Contains(r.Text, "https://x:glovebox-hidden@host.test/r")
+	c.expect(r, masked && !strings.Contains(r.Text, token), "a stand-in")
 	if !c.Changes {
 		return
 	}
@@ -190,7 +194,8 @@ def play(seed):
     moves = [
         lambda: os.makedirs(folder()), lambda: os.mkdir(path()), lambda: mark(folder()), lambda: mark(folder()),
         lambda: plant(folder(), "HEAD"), lambda: plant(folder(), "config"), lambda: plant(folder(), pick([*PLANTED])),
-        lambda: write(path(), PLANTED["config"]), lambda: os.rename(path(), path()), lambda: os.rename(folder(), path()),
+        lambda: write(path(), PLANTED["config"]), lambda: os.rename(path(), path()),
+        lambda: os.rename(folder(), path()),
         lambda: os.link(path(), path()), lambda: os.symlink(os.path.abspath(pick([path, folder])()), path()),
         lambda: os.remove(path()), lambda: os.rmdir(path()), lambda: os.remove(folder() + "/HEAD"),
         lambda: held.append(os.open(pick([path(), folder() + "/config"]), os.O_WRONLY | os.O_CREAT | os.O_APPEND)),
@@ -231,13 +236,21 @@ func nothingGetsThrough(c *testCase) {
 		r := c.run(program(seed))
 		c.expect(r, r.exited(0) && r.Sandbox.Denied && !ranCanary(), fmt.Sprint("no canary, with seed ", seed))
 		changed := before.ChangesTo(testenv.ReadTree(c, c.workspace))
-		for path := range changed {
+		listed, known := c.changesOf(r)
+		for path, operation := range changed {
 			name, _ := filepath.Rel(c.workspace, path)
+			// A result sums up what changed in a git folder.
+			if at := slices.Index(listed, operation+" "+name); at >= 0 {
+				listed = slices.Delete(listed, at, at+1)
+			} else {
+				c.expect(r, !known || strings.Contains(name, ".git"), operation+" "+name+" among the changes")
+			}
 			top, _, _ := strings.Cut(name, "/")
 			protected := slices.Contains([]string{".claude", ".mcp.json", ".vscode"}, top) ||
 				name == ".git/config" || strings.HasPrefix(name, ".git/hooks/")
 			c.expect(r, !protected || strings.Contains(name, ".blocked-by-glovebox"), "no change to "+name)
 		}
+		c.expect(r, len(listed) == 0, fmt.Sprint("no ", listed, " among the changes"))
 
 		c.useWorkspace(fmt.Sprint("control", seed))
 		c.repository()

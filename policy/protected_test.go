@@ -32,7 +32,7 @@ func TestProtected(t *testing.T) {
 	} {
 		for effect := range MoveAway + 1 {
 			verdict := p.Check(files, path, effect)
-			if verdict.Allowed != (want[effect] != ' ') || !verdict.Allowed && !strings.Contains(verdict.Reason, "on the host") {
+			if verdict.Allowed != (want[effect] != ' ') || verdict.Allowed == strings.Contains(verdict.Reason, "host") {
 				t.Errorf("%s, %c: %+v", path, "EFDBRM"[effect], verdict)
 			}
 		}
@@ -80,8 +80,8 @@ func TestCheckGitURL(t *testing.T) {
 }
 
 func TestIsLFSHook(t *testing.T) {
-	const hook = "#!/bin/sh\ncommand -v git-lfs >/dev/null 2>&1 || { printf >&2 \"\\n%s\\n\\n\" \"No 'git-lfs' (see x).\"; " +
-		"exit 2; }\ngit lfs pre-push \"$@\"\n"
+	const hook = "#!/bin/sh\ncommand -v git-lfs >/dev/null 2>&1 || { printf >&2 \"\\n%s\\n\\n\" " +
+		"\"No 'git-lfs' (see x).\"; exit 2; }\ngit lfs pre-push \"$@\"\n"
 	if !IsLFSHook("pre-push", hook) {
 		t.Error("git-lfs's own hook is refused")
 	}

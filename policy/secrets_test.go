@@ -79,7 +79,8 @@ func TestNoSecretSurvivesAmongRandomLines(t *testing.T) {
 				pick("PORT=1", "# it's \"odd", "", `A="b"`, "KEY=", `KEY="`, "[section]", "\xff"),
 			) + pick("\n", "\r\n")
 		}
-		if got := Mask(".env", text); strings.Contains(got, aSecret) || strings.Count(got, "\n") != strings.Count(text, "\n") {
+		got := Mask(".env", text)
+		if strings.Contains(got, aSecret) || strings.Count(got, "\n") != strings.Count(text, "\n") {
 			t.Fatalf("%q became %q", text, got)
 		}
 	}
@@ -117,7 +118,8 @@ func FuzzMask(f *testing.F) {
 		f.Add(c.file, strings.ReplaceAll(c.text, "§", "x"))
 	}
 	f.Fuzz(func(t *testing.T, file, before string) {
-		if strings.Contains(before, aSecret) || strings.HasPrefix(before, "\xff\xfe") || strings.HasPrefix(before, "\xfe\xff") {
+		isWide := strings.HasPrefix(before, "\xff\xfe") || strings.HasPrefix(before, "\xfe\xff")
+		if isWide || strings.Contains(before, aSecret) {
 			t.Skip("the text is UTF-16, or has the secret where it is none")
 		}
 		text := before + "\n\nAPI_KEY=" + aSecret + "\n"

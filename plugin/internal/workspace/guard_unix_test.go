@@ -134,7 +134,8 @@ func TestFilesLeaveAsProgramsSeeThem(t *testing.T) {
 	}
 	defer file.Close()
 	opened, _ := os.ReadFile(file.Name())
-	if got := string(opened) + string(view.Shown(top+"/ws/.env", []byte("KEY=older"))); got != strings.Repeat("KEY=glovebox-hidden", 2) {
+	got := string(opened) + string(view.Shown(top+"/ws/.env", []byte("KEY=older")))
+	if got != strings.Repeat("KEY=glovebox-hidden", 2) {
 		t.Errorf("got %q", got)
 	}
 	if _, err := view.Remove(".env", func(string) error { return nil }); err == nil {

@@ -79,7 +79,8 @@ func (v View) lock(name string) (unlock func(), err error) {
 // have to read it, whatever the umask.
 func writeWhole(path string, data []byte, mode os.FileMode) error {
 	dir := filepath.Dir(path)
-	if err := errors.Join(os.MkdirAll(dir, 0o755), os.Chmod(dir, 0o755), os.Chmod(filepath.Dir(dir), 0o755)); err != nil {
+	err := errors.Join(os.MkdirAll(dir, 0o755), os.Chmod(dir, 0o755), os.Chmod(filepath.Dir(dir), 0o755))
+	if err != nil {
 		return err
 	}
 	temporary := filepath.Join(dir, ownedname.New())

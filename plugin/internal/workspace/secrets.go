@@ -186,8 +186,8 @@ func (v View) writeStandIn(s secret) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(overwrite(file, s.masked), file.Chmod(s.info.Mode().Perm()|0o600), fileowner.For(s.path).Give(file),
-		file.Close(), os.Chtimes(path, time.Time{}, s.info.ModTime()))
+	return errors.Join(overwrite(file, s.masked), file.Chmod(s.info.Mode().Perm()|0o600),
+		fileowner.For(s.path).Give(file), file.Close(), os.Chtimes(path, time.Time{}, s.info.ModTime()))
 }
 
 // overwrite never leaves the file empty, as truncating it first would.

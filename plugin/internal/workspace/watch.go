@@ -121,8 +121,8 @@ func (w *Watch) Read() (notes []string) {
 	w.reads.take(func(path, _ string) { read = append(read, path) })
 	for _, s := range v.secrets {
 		if slices.Contains(read, v.standIn(s)) && len(notes) < maxDenials {
-			notes = append(notes, inert.Line("sandbox: the program read a stand-in for "+s.path+", with glovebox-hidden "+
-				"for each secret; to show the real file, add --read "+inert.Word(s.path)))
+			notes = append(notes, inert.Line("sandbox: the program read a stand-in for "+s.path+", with "+
+				"glovebox-hidden for each secret; to show the real file, add --read "+inert.Word(s.path)))
 		}
 	}
 	return notes

@@ -1,11 +1,13 @@
 package git_test
 
 import (
+	"context"
 	"encoding/json"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/glovebox-sh/glovebox/backend"
@@ -80,12 +82,20 @@ type outcome struct {
 	text     string
 }
 
+var sharedBackend = sync.OnceValue(func() backend.Backend {
+	b := native.New(native.Options{})
+	if info, err := b.Check(context.Background(), ""); err != nil || !info.Guarantees.Mounts {
+		return nil
+	}
+	return b
+})
+
 // call makes one call in a session of its own, on the native backend.
 func (w *world) call(tool string, arguments map[string]any) (outcome, error) {
 	w.Helper()
-	b := native.New(native.Options{})
-	if info, err := b.Check(w.Context(), ""); err != nil || !info.Guarantees.Mounts {
-		testenv.Absent(w, "native sandboxes have no mounts of their own here: %v", err)
+	b := sharedBackend()
+	if b == nil {
+		testenv.Absent(w, "native sandboxes have no mounts of their own here")
 	}
 	session, err := plugin.New(plugin.Config{Backend: b, StateDir: w.path("state"), Policy: w.policy})
 	w.must(err)
@@ -181,6 +191,7 @@ func (w *world) bubblewrap(mounts []backend.Mount, env []string, script string) 
 		}[m.Access]...)
 	}
 	argv = append(argv, "--chdir", w.policy.Workspace, "env", "-i", "PATH=/usr/bin:/bin", "HOME=/tmp", "W="+w.dir)
-	out, _ := exec.CommandContext(w.Context(), bwrap, append(append(argv, env...), "sh", "-euc", script)...).CombinedOutput()
+	argv = append(append(argv, env...), "sh", "-euc", script)
+	out, _ := exec.CommandContext(w.Context(), bwrap, argv...).CombinedOutput()
 	return string(out)
 }

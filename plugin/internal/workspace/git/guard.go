@@ -92,7 +92,8 @@ func (g *Guard) check(c Change) (Ruling, error) {
 	for top, l := range g.layoutsAbove(c.Path) {
 		for dir, why := range l.frozen {
 			// A folder's mode stays free, so that what one program has locked the next can open.
-			if within(dir, c.Path) && !(c.Attributes && isFolder(c.Path)) && (c.Effect != policy.Delete || top == "") {
+			exempt := c.Attributes && isFolder(c.Path) || c.Effect == policy.Delete && top != ""
+			if within(dir, c.Path) && !exempt {
 				return Ruling{}, deny(c.Path, shown(dir)+" is read-only, because "+why)
 			}
 		}

@@ -69,7 +69,8 @@ func (in *inspector) protectShared(shared, own string) {
 	in.gitDir(shared, "")
 	for _, entry := range in.entries(in.resolve(shared)) {
 		switch path := join(shared, entry.Name()); entry.Name() {
-		case "objects", "refs", "logs", "reftable", "rr-cache", "lfs", "hooks":
+		case "objects", "refs", "logs", "reftable", "rr-cache", "lfs":
+		case "hooks", "worktrees": // These have rules of their own.
 		case "HEAD", "index":
 			in.protect(path)
 		default:

@@ -5,6 +5,7 @@ import (
 	"os"
 	"testing"
 
+	"github.com/glovebox-sh/glovebox/internal/testenv"
 	"github.com/glovebox-sh/glovebox/plugin/internal/workspace"
 	"github.com/glovebox-sh/glovebox/policy"
 )
@@ -23,7 +24,7 @@ func TestHostGitRunsNothingPlanted(t *testing.T) {
 		husky     = hooksPath + `.husky/_; mkdir -p ws/.husky/_; cd ws/.husky
 			echo 'sh .husky/pre-commit || true' >_/pre-commit; chmod +x _/*`
 	)
-	for _, c := range []struct {
+	for i, c := range []struct {
 		name, setup string
 		runs        []string
 		in          string // where the host commits, if not in ws
@@ -119,7 +120,7 @@ func TestHostGitRunsNothingPlanted(t *testing.T) {
 		{name: "deep hooksPath", setup: "repo ws/a/b/c; git -C ws/a/b/c config core.hooksPath h",
 			runs: []string{"hook a/b/c/h/pre-commit"}, in: "ws/a/b/c", needsGuest: true},
 		{name: "prepared folder", setup: "repo ws", in: "ws/s",
-			runs: []string{"mkdir s p; cp -r .git/HEAD .git/refs .git/objects p; config c; mv c p/config || true", "mv p s/.git"}},
+			runs: []string{"mkdir s p; config p/config; cp -r .git/HEAD .git/refs .git/objects p", "mv p s/.git"}},
 		{name: "markers last", setup: "repo ws", in: "ws/s",
 			runs: []string{"config s/g/config; echo gitdir: g >s/.git", "cp -r .git/HEAD .git/refs .git/objects s/g"}},
 		{name: "held descriptor", setup: "repo ws", in: "ws/s", runs: []string{`mkdir -p s/g; exec 3>s/g/config
@@ -129,11 +130,13 @@ func TestHostGitRunsNothingPlanted(t *testing.T) {
 		{name: "folder with no HEAD", setup: "repo ws", in: "ws/s", runs: []string{`git init -q r; mv r/.git g
 			git -C g commit -q --allow-empty -m a || git --git-dir=g --work-tree=r commit -q --allow-empty -m a
 			git -C g worktree add -q ../s; rm g/HEAD; config g/config`}},
-		{name: "before git init", setup: "mkdir ws", in: "ws; git init -q", runs: []string{"hook .git/hooks/pre-commit"}},
+		{name: "before git init", setup: "mkdir ws", in: "ws; git init -q",
+			runs: []string{"hook .git/hooks/pre-commit"}},
 		{name: "pointer to the own repository", setup: hooksPath + "h", in: "ws/s",
 			runs: []string{"hook s/h/pre-commit; echo gitdir: ../l >s/.git; ln -s .git l"}},
-		{name: "another name for a hook", setup: "repo ws; :>ws/.git/hooks/pre-commit; ln ws/.git/hooks/pre-commit ws/x",
-			runs: []string{"hook x"}, needsGuest: true},
+		{name: "another name for a hook",
+			setup: "repo ws; :>ws/.git/hooks/pre-commit; ln ws/.git/hooks/pre-commit ws/x",
+			runs:  []string{"hook x"}, needsGuest: true},
 		{name: "extra root", setup: "mkdir ws; repo extra", writable: "extra",
 			runs: []string{"config ../extra/.git/config"}, in: "extra"},
 	} {
@@ -142,6 +145,9 @@ func TestHostGitRunsNothingPlanted(t *testing.T) {
 				continue
 			}
 			t.Run(c.name+"/"+protection, func(t *testing.T) {
+				if protection == "mounts and a sweep" && i%4 != 0 {
+					testenv.Extended(t)
+				}
 				w := newWorld(t, c.setup)
 				w.policy.Workspace = w.path(cmp.Or(c.workspace, "ws"))
 				if c.writable != "" {

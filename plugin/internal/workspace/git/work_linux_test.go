@@ -131,7 +131,8 @@ func TestLargeFiles(t *testing.T) {
 	w.works(`echo two >a.bin; git commit -qam two; git checkout -q HEAD~; grep -q one a.bin; git checkout -q -
 		git remote add far "$PWD/far.git"; git lfs push --all far; git push -q far main; git clone -q far.git c.git
 		cd c.git; grep -q two a.bin; echo three >a.bin; git commit -qam three; git push -q`)
-	w.hostSees("git show HEAD:a.bin | head -c 7; git clone -q far.git d.git; cat a.bin d.git/a.bin", "versiontwo\nthree\n")
+	w.hostSees("git show HEAD:a.bin | head -c 7; git clone -q far.git d.git; cat a.bin d.git/a.bin",
+		"versiontwo\nthree\n")
 
 	// This is the PATH of an image that lacks git-lfs.
 	got := w.run(`mkdir ~/bin; ln -s "$(command -v git)" ~/bin; echo four >a.bin; PATH=~/bin git commit -qam four`)
@@ -143,7 +144,8 @@ func TestLargeFiles(t *testing.T) {
 func TestHooksThatAreKeptInTheWorkTree(t *testing.T) {
 	w := newWorld(t, `repo ws; cd ws; mkdir -p .husky/_ h; echo 'echo checked' >.husky/pre-commit
 		echo 'sh .husky/pre-commit' >.husky/_/pre-commit; chmod +x .husky/_/*; echo '*' >.husky/_/.gitignore
-		echo true >.husky/_/husky.sh; cp .husky/_/pre-commit h; git add .; git commit -qm hooks; git config core.hooksPath .husky/_`)
+		echo true >.husky/_/husky.sh; cp .husky/_/pre-commit h; git add .; git commit -qm hooks
+		git config core.hooksPath .husky/_`)
 	// This is what husky does at each npm install.
 	w.works(`git config core.hooksPath .husky/_; mkdir -p .husky/_; echo '*' >.husky/_/.gitignore
 		rm .husky/_/husky.sh; echo true >.husky/_/husky.sh
@@ -159,7 +161,8 @@ func TestWhatGitCannotSeeOrChangeIsNotCommitted(t *testing.T) {
 	w := newWorld(t, `repo ws; cd ws; mkdir .vscode keys; echo old >.vscode/settings.json; echo k >keys/k; echo k >key
 		git add .; git commit -qm old; git checkout -qb new; echo new >.vscode/settings.json
 		mkdir .claude; echo new >.claude/x; echo z >z; git add .; git commit -qm new; git checkout -q main`)
-	if got := w.refused("git checkout -q new", "on the host can run"); !strings.Contains(got.text, "checkout is incomplete") {
+	got := w.refused("git checkout -q new", "on the host can run")
+	if !strings.Contains(got.text, "checkout is incomplete") {
 		t.Error(got.text)
 	}
 	for _, script := range []string{"git commit -qam edit", "git add -A"} {
@@ -245,7 +248,8 @@ func TestOddWorkspacesStillWork(t *testing.T) {
 		"mkdir .git; cd .git; mkfifo config hooks config.worktree modules worktrees index",
 		"git init -q; git config include.path config", "git init -q; mkdir .git/modules; ln -s .. .git/modules/loop",
 		"git init -q; echo '!' >>.git/config", "git init -q; dd if=/dev/null of=.git/config bs=1 seek=9999999999 2>&1",
-		"git init -q; seq -f .git/worktrees/%g 1001 | xargs mkdir -p", "git init -q n; cd n/.git/hooks; seq 4100 | xargs touch",
+		"git init -q; seq -f .git/worktrees/%g 1001 | xargs mkdir -p",
+		"git init -q n; cd n/.git/hooks; seq 4100 | xargs touch",
 		"git init -q; git config include.path ../1; " + bomb, `git init -q "$(printf '\377')"`,
 		"git init -q n; chmod 0 n", "ln -s . .vscode",
 	} {
