@@ -19,7 +19,7 @@ import (
 func init() {
 	addCases(cases{
 		"a command gets its input, and a process with nothing of ours in it": testCommand,
-		"the programs' variables and modules stay out of the supervisor":     testProgramEnvironment,
+		"the programs' variables and modules stay out of the guest":          testProgramEnvironment,
 		"a mount that should be read-only and is not is refused":             testSpoiledMount,
 		"usage counts the whole tree, and a child's memory kill is told":     testUsage,
 		"a shell on a terminal has job control":                              testTerminal,

@@ -1,7 +1,7 @@
 // Package conformance is the conformance suite for a [backend.Backend].
 //
 // The rules of the interface and the guarantees that the backend declares are proved with plain python3, started
-// straight from a Spec. What needs glovebox's supervisor too, such as denials, the gate and the report of a limit,
+// straight from a Spec. What needs glovebox's guest too, such as denials, the gate and the report of a limit,
 // goes through package plugin. A guarantee that the backend does not declare must lead to a refusal or to partial
 // enforcement. No case looks at a backend's name.
 package conformance

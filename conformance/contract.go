@@ -1,6 +1,6 @@
 package conformance
 
-// These cases hold a backend to the comments of package backend, with no supervisor in the sandbox.
+// These cases hold a backend to the comments of package backend, with no guest in the sandbox.
 
 import (
 	"errors"

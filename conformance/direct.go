@@ -15,7 +15,7 @@ import (
 )
 
 // interpreter is the first process of a direct sandbox. It runs each line of its stdin, which is source in hex, and
-// then prints endOfOutput. Like glovebox's supervisor it is silent until spoken to, since an engine may attach late.
+// then prints endOfOutput. Like glovebox's guest it is silent until spoken to, since an engine may attach late.
 const interpreter = `
 import sys
 names = {}

@@ -166,7 +166,7 @@ var processCases = cases{
 		c.must(err)
 		c.expect(r, r.exited(0) && bytes.Equal(got, append(all, 0x10, 0x11)), fmt.Sprintf("all 256 bytes, not %q", got))
 	},
-	"the supervisor passes on no privilege, variable or sight of the host's processes": func(c *testCase) {
+	"the guest passes on no privilege, variable or sight of the host's processes": func(c *testCase) {
 		c.policy.Env = []string{awkwardVariable}
 		code := unprivileged
 		if c.Processes {

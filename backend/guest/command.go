@@ -23,26 +23,30 @@ func (r *run) startCommand(env variables) error {
 	argv := r.Argv
 	if r.Shell != "" {
 		argv = []string{"bash", "-c", r.Shell}
-		if lookPath("bash", env.folders("PATH"), r.Workdir) == "" {
+		if r.root.lookPath("bash", env.folders("PATH"), r.Workdir) == "" {
 			argv[0] = "sh"
 		}
 	}
 	env["PWD"] = r.Workdir
-	path := lookPath(argv[0], env.folders("PATH"), r.Workdir)
+	path := r.root.lookPath(argv[0], env.folders("PATH"), r.Workdir)
 	err := errNotFound
 	if path != "" {
-		err = r.execute(command{path: path, argv: argv, env: env, dir: r.Workdir})
+		err = r.execute(r.command(path, argv, env))
 	}
-	if errors.Is(err, syscall.ENOEXEC) && !bytes.ContainsRune(firstLine(r.Workdir, path), 0) {
+	var file string
+	if err != nil {
+		file = r.root.follow(from(r.Workdir, path))
+	}
+	if errors.Is(err, syscall.ENOEXEC) && !bytes.ContainsRune(firstLine(file), 0) {
 		// It is a script with no #! line.
 		script := append([]string{"sh", path}, argv[1:]...)
-		err = r.execute(command{path: "/bin/sh", argv: script, env: env, dir: r.Workdir})
+		err = r.execute(r.command("/bin/sh", script, env))
 	}
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
-		switch _, missing := os.Stat(from(r.Workdir, path)); {
+		switch _, missing := os.Stat(file); {
 		case missing != nil:
 			err = errNotFound
-		case bytes.HasSuffix(firstLine(r.Workdir, path), []byte("\r")):
+		case bytes.HasSuffix(firstLine(file), []byte("\r")):
 			err = errors.New("its #! line ends in a carriage return; save it with LF line endings, not CRLF")
 		default:
 			err = errors.New("the interpreter or loader that it names is missing")
@@ -59,6 +63,14 @@ func (r *run) startCommand(env variables) error {
 		return errors.New(argv[0] + ": " + err.Error())
 	}
 	return nil
+}
+
+func (r *run) command(path string, argv []string, env variables) command {
+	c := command{path: path, argv: argv, env: env, dir: r.Workdir}
+	if r.Trial != nil {
+		c.stack = r.Trial.Stack
+	}
+	return c
 }
 
 func (r *run) execute(c command) error {
@@ -86,7 +98,7 @@ func from(dir, name string) string {
 }
 
 // lookPath searches as a shell in dir does: a file that cannot be run is chosen only if there is no better.
-func lookPath(name string, folders []string, dir string) (found string) {
+func (r root) lookPath(name string, folders []string, dir string) (found string) {
 	if filepath.Base(name) != name {
 		return name
 	}
@@ -96,9 +108,9 @@ func lookPath(name string, folders []string, dir string) (found string) {
 			if path, err := exec.LookPath(path); err == nil {
 				return path
 			}
-		} else if info, err := os.Stat(path); err != nil || info.IsDir() {
+		} else if info, err := os.Stat(r.follow(path)); err != nil || info.IsDir() {
 			continue
-		} else if isRunnable(path) {
+		} else if isRunnable(r.follow(path)) {
 			return path
 		} else if found == "" {
 			found = path
@@ -112,8 +124,8 @@ func isRunnable(path string) bool {
 	return err == nil
 }
 
-func firstLine(dir, name string) []byte {
-	file, err := os.OpenFile(from(dir, name), os.O_RDONLY|syscall.O_NONBLOCK, 0)
+func firstLine(path string) []byte {
+	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return nil
 	}

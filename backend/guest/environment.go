@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	securejoin "github.com/cyphar/filepath-securejoin"
+
 	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
 	"github.com/glovebox-sh/glovebox/internal/hostpath"
 )
@@ -64,7 +66,7 @@ func (g *guest) setEnvironment(proxy string) {
 		}
 	}
 	maps.Copy(env, images)
-	g.python = lookPath(pythonName(), slices.DeleteFunc(env.folders("PATH"), g.isChangeable), "/")
+	g.python = root("").lookPath(pythonName(), slices.DeleteFunc(env.folders("PATH"), g.isChangeable), "/")
 	for _, name := range proxyVariables {
 		if proxy != "" {
 			env[name] = proxy
@@ -154,16 +156,19 @@ func (g *guest) activated(e protocol.Environment) (env variables, python, note s
 		if runtime.GOOS == "windows" {
 			own = filepath.Join(e.Venv, "Scripts", "python.exe")
 		}
-		if isRunnable(own) {
+		if isRunnable(g.root.follow(own)) {
 			python, env["VIRTUAL_ENV"], commands = own, e.Venv, append(commands, filepath.Dir(own))
 		} else {
-			_, real, _ := hostpath.Trace(own)
+			real, _ := securejoin.SecureJoin(cmp.Or(string(g.root), string(filepath.Separator)), own)
+			real = strings.TrimPrefix(real, string(g.root))
 			note = filepath.Base(e.Venv) + " was not used: its interpreter " + real + " is missing or outside the " +
 				"sandbox; the operator can add its installation with --read"
 		}
 	}
 	env.setFolders("PATH", commands, env.folders("PATH"))
-	sources := slices.DeleteFunc(slices.Clone(e.Sources), func(path string) bool { return !hostpath.Exists(path) })
+	sources := slices.DeleteFunc(slices.Clone(e.Sources), func(path string) bool {
+		return !hostpath.Exists(g.root.at(path))
+	})
 	// The operator's PYTHONPATH names the project's own modules too, so it stays ahead of the packages.
 	operators := filepath.SplitList(os.Getenv(protocol.ProgramPrefix + "PYTHONPATH"))
 	env.setFolders("PYTHONPATH", operators, sources, e.Packages, env.folders("PYTHONPATH"))

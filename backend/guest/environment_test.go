@@ -10,8 +10,8 @@ import (
 	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
 )
 
-// newGuest returns one whose process has these variables besides a PATH, on which the workspace comes first.
-func newGuest(t *testing.T, env variables) (g *guest, system string) {
+// guestWith returns one whose process has these variables besides a PATH, on which the workspace comes first.
+func guestWith(t *testing.T, env variables) (g *guest, system string) {
 	system, workspace := t.TempDir(), t.TempDir()
 	for _, folder := range []string{system, workspace} {
 		if err := os.WriteFile(filepath.Join(folder, "python3"), nil, 0o755); err != nil {
@@ -29,7 +29,7 @@ func newGuest(t *testing.T, env variables) (g *guest, system string) {
 }
 
 func TestTheWorkspaceHasNoSayInAnInterpreterThatStartsAhead(t *testing.T) {
-	g, system := newGuest(t, variables{protocol.ProgramPrefix + "PYTHONPATH": "src:$W/lib:/opt"})
+	g, system := guestWith(t, variables{protocol.ProgramPrefix + "PYTHONPATH": "src:$W/lib:/opt"})
 	c := g.aheadOfRequest(protocol.Environment{})
 	if c.path != system+"/python3" || c.env["PYTHONPATH"] != "/opt:/image" {
 		t.Errorf("it is %s, with the PYTHONPATH %s", c.path, c.env["PYTHONPATH"])
@@ -38,7 +38,7 @@ func TestTheWorkspaceHasNoSayInAnInterpreterThatStartsAhead(t *testing.T) {
 		t.Errorf("programs get %s, want %s", g.env["PYTHONPATH"], want)
 	}
 	for value, starts := range map[string]bool{"/usr/lib/a.so": true, "$W/a.so": false, "/usr/lib/a.so:b.so": false} {
-		g, _ := newGuest(t, variables{protocol.ImagePrefix + "LD_PRELOAD": value})
+		g, _ := guestWith(t, variables{protocol.ImagePrefix + "LD_PRELOAD": value})
 		if _, wanted := g.expected(true); wanted != starts {
 			t.Errorf("with LD_PRELOAD=%s an interpreter starts ahead: %v", value, wanted)
 		}
@@ -46,7 +46,7 @@ func TestTheWorkspaceHasNoSayInAnInterpreterThatStartsAhead(t *testing.T) {
 }
 
 func TestAnEnvironmentIsExpectedOnlyWhereItsWritesWait(t *testing.T) {
-	g, _ := newGuest(t, nil)
+	g, _ := guestWith(t, nil)
 	g.Environment.Venv = "/venv"
 	for _, trapped := range []bool{true, false} {
 		if e, _ := g.expected(trapped); e.IsZero() == trapped {
@@ -60,13 +60,13 @@ func TestThePrivateFolderLeadsNowhereElse(t *testing.T) {
 	if err := os.WriteFile(outside+"/secret", []byte("secret"), 0o644); err != nil {
 		t.Fatal(err)
 	}
-	swapped := &privateFolder{path: t.TempDir() + "/private"}
-	honest := &privateFolder{path: t.TempDir() + "/private"}
+	swapped := &privateFolder{own: t.TempDir() + "/private"}
+	honest := &privateFolder{own: t.TempDir() + "/private"}
 	_, err := honest.write("own", []byte("own"), 0o644)
 	if err != nil || string(readFile(honest.root, "own", 9)) != "own" {
 		t.Fatal(err)
 	}
-	if os.Symlink(outside, swapped.path) != nil || os.Symlink(outside+"/secret", honest.path+"/link") != nil {
+	if os.Symlink(outside, swapped.own) != nil || os.Symlink(outside+"/secret", honest.own+"/link") != nil {
 		t.Fatal("cannot make links")
 	}
 	if _, err := swapped.write("planted", nil, 0o644); err == nil {

@@ -1,4 +1,5 @@
-// Package guest is the first process of every sandbox. It starts the program, carries its input, output and
+// Package guest is the first process of a sandbox, or serves a template's forks from outside. It
+// starts the program, carries its input, output and
 // connections, makes its changes to the workspace, and ends it. The program cannot signal, trace or read it.
 //
 // The guest is the running binary itself, started again with [protocol.OptionsEnv] set and taken over while it
@@ -29,7 +30,7 @@ func init() {
 	if encoded := os.Getenv(protocol.OptionsEnv); encoded != "" {
 		// This goroutine is tied to its thread, which makes it slow to wake.
 		go func() {
-			exitOn(serve(encoded))
+			exitOn(start(encoded))
 			os.Exit(0)
 		}()
 		select {}
@@ -48,6 +49,7 @@ type guest struct {
 	protocol.Options
 	link   *protocol.Peer
 	system *system
+	root   root
 	// inbox has the host's messages, and is closed when the host has gone.
 	inbox   chan protocol.Message
 	private *privateFolder
@@ -60,30 +62,44 @@ type guest struct {
 	limits  limitCounters
 }
 
-func serve(encoded string) error {
+func start(encoded string) error {
 	options, err := protocol.ParseOptions(encoded)
 	if err != nil {
 		return fmt.Errorf("the guest's options are damaged: %w", err)
 	}
-	g := &guest{Options: options, inbox: make(chan protocol.Message, 64), private: newPrivateFolder()}
-	g.limits = limitCounters{}
-	if os.Getenv(protocol.TemplateEnv) != "" {
-		return g.becomeTemplate()
+	g := newGuest(options, "")
+	switch {
+	case os.Getenv(protocol.TemplateEnv) != "":
+		return g.startTemplate()
+	case os.Getenv(protocol.ForksEnv) != "":
+		return serveForks(options)
 	}
 	if runtime.GOMAXPROCS(0) > processors || runtime.NumCPU() < 2 {
 		runtime.GOMAXPROCS(processors)
 	}
-	g.link = connect()
-	if g.system, err = newSystem(options, g.link); err != nil {
+	if err := shield(); err != nil {
 		return err
 	}
+	g.link = connect()
+	g.system = newSystem(options, g.link, nil)
+	g.serve()
+	return nil
+}
+
+func newGuest(options protocol.Options, root root) *guest {
+	return &guest{
+		Options: options, root: root, inbox: make(chan protocol.Message, 64), private: newPrivateFolder(root),
+		limits: limitCounters{},
+	}
+}
+
+// serve returns when the host has gone.
+func (g *guest) serve() {
 	defer g.private.remove()
 	defer g.discard()
 	g.setEnvironment(g.system.proxy)
 	go g.receive()
-	if err := g.startAhead(); err != nil {
-		return err
-	}
+	g.startAhead()
 	for m := range g.inbox {
 		switch body := m.Body.(type) {
 		case protocol.Hello:
@@ -92,7 +108,6 @@ func serve(encoded string) error {
 			g.run(body)
 		}
 	}
-	return nil
 }
 
 func (g *guest) receive() {

@@ -18,7 +18,7 @@ func homeCommands(home string) []string {
 
 // hasUserPackages reports whether pip has installed anything in HOME.
 func (g *guest) hasUserPackages() bool {
-	found, _ := filepath.Glob(filepath.Join(g.env["HOME"], ".local/lib*/python3*"))
+	found, _ := filepath.Glob(filepath.Join(g.root.follow(g.env["HOME"]), ".local/lib*/python3*"))
 	return len(found) > 0
 }
 
@@ -34,7 +34,7 @@ func (r *run) warnOfLostPackages() {
 // downloaded under the mirror's name.
 func (g *guest) configureCargo() {
 	const name, mark = ".cargo/config.toml", "# Made by glovebox for --allow-net @cargo. Remove this line to keep your edits.\n"
-	home, err := os.OpenRoot(os.Getenv("HOME"))
+	home, err := os.OpenRoot(g.root.follow(os.Getenv("HOME")))
 	if err == nil {
 		defer home.Close()
 		text := []byte(mark + g.CargoConfig)

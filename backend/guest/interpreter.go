@@ -23,6 +23,8 @@ const maxReport = 64 << 10
 // A shim is the guest's hold on an interpreter.
 type shim struct {
 	requests *os.File
+	// sent is closed when the latest message has been written.
+	sent chan struct{}
 	// reports is closed when the interpreter has ended, or become another program.
 	reports chan python.Report
 	closed  chan struct{}
@@ -57,7 +59,15 @@ func newShim(requests, reports *os.File) *shim {
 
 // send writes messages in the background. The interpreter may not read them for a while, or ever.
 func (s *shim) send(messages ...[]byte) {
-	go s.requests.Write(slices.Concat(messages...)) //nolint:errcheck // its status will say why
+	earlier, sent := s.sent, make(chan struct{})
+	s.sent = sent
+	go func() {
+		defer close(sent)
+		if earlier != nil {
+			<-earlier
+		}
+		_, _ = s.requests.Write(slices.Concat(messages...)) // If this fails, its status will say why.
+	}()
 }
 
 // settings returns the first message to an interpreter that has these variables.
@@ -88,8 +98,9 @@ func (g *guest) startInterpreter(c command, size *protocol.Size, settings python
 	if err := g.start(p, c); err != nil {
 		return fmt.Errorf("cannot run %s: %w", c.path, err)
 	}
-	// The first write must come before the request, and there is room for it unless the interpreter is slow to read.
-	_, _ = requests.Write(settings.Message(nil))
+	if !c.forked {
+		p.shim.send(settings.Message(nil))
+	}
 	return nil
 }
 
@@ -118,22 +129,20 @@ func (g *guest) aheadOfRequest(e protocol.Environment) command {
 }
 
 // startAhead gets an interpreter ready while the sandbox waits for its request.
-func (g *guest) startAhead() (err error) {
+func (g *guest) startAhead() {
 	e, wanted := g.expected(g.system.trapsWrites())
-	if g.process, err = g.system.adoptFork(); err != nil {
-		return err
+	if !wanted {
+		return
 	}
-	if g.process == nil && wanted {
-		c := g.aheadOfRequest(e)
-		if g.startInterpreter(c, nil, settings(e, c.env, g.Preload)) != nil {
-			return nil // The request will meet the same error, and report it.
-		}
-		g.process.shim.environment = e
+	c := g.aheadOfRequest(e)
+	var first python.Fields
+	if c.forked = g.root != "" && e.IsZero(); !c.forked {
+		first = settings(e, c.env, g.Preload)
 	}
-	if g.process != nil {
-		g.process.shim.ahead = true
+	// If this fails, the request will meet the same error and report it.
+	if g.startInterpreter(c, nil, first) == nil {
+		g.process.shim.environment, g.process.shim.ahead = e, true
 	}
-	return nil
 }
 
 // awaitReady returns what an interpreter says of itself once it has started.

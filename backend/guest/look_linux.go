@@ -15,6 +15,7 @@ import (
 
 // mountTable is the list of mounts, which also has those that another mount covers.
 type mountTable struct {
+	root root
 	text string
 	// lines has the first fields of each, by its escaped mount point.
 	lines map[string][]string
@@ -23,9 +24,13 @@ type mountTable struct {
 // The places of the fields of /proc/self/mountinfo.
 const deviceField, rootField, pointField, optionsField = 2, 3, 4, 5
 
-func readMounts() mountTable {
-	text, _ := os.ReadFile("/proc/self/mountinfo")
-	m := mountTable{string(text), map[string][]string{}}
+func readMounts(root root) mountTable {
+	name := "/proc/self/mountinfo"
+	if root != "" {
+		name = string(root) + "/proc/1/mountinfo"
+	}
+	text, _ := os.ReadFile(name)
+	m := mountTable{root, string(text), map[string][]string{}}
 	for line := range strings.Lines(m.text) {
 		if fields := strings.SplitN(line, " ", optionsField+1); len(fields) > optionsField {
 			m.lines[fields[pointField]] = fields
@@ -70,16 +75,17 @@ func (m mountTable) outside(folders []string) string {
 
 func (m mountTable) look(path protocol.Path) protocol.File {
 	var stat unix.Stat_t
-	if unix.Lstat(path.Name, &stat) != nil {
+	own := string(m.root) + path.Name // A mount has no link on the way to it.
+	if unix.Lstat(own, &stat) != nil {
 		return protocol.File{}
 	}
 	access := m.access(path.Name)
 	file := protocol.File{
 		Device: stat.Dev, Inode: stat.Ino, ModTime: stat.Mtim.Nano(),
-		Mounted: access != "", Writable: isWritable(path.Name, access), Share: m.share(path.Name),
+		Mounted: access != "", Writable: isWritable(own, access), Share: m.share(path.Name),
 	}
 	if path.Hidden && stat.Mode&unix.S_IFMT == unix.S_IFDIR {
-		entries, _ := os.ReadDir(path.Name)
+		entries, _ := os.ReadDir(own)
 		file.Content = int64(len(entries))
 	} else if path.Hidden {
 		file.Content = stat.Size

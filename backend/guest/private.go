@@ -22,13 +22,15 @@ const part = 256 << 10
 // A privateFolder has the files that a program needs from the guest, and those that it leaves for it. It is made on
 // first use. The program can change it, so the guest follows no link out of it.
 type privateFolder struct {
-	path string
-	root *os.Root
+	// path is the sandbox's name for it, and own the guest's.
+	path, own string
+	root      *os.Root
 }
 
-func newPrivateFolder() *privateFolder {
+func newPrivateFolder(root root) *privateFolder {
 	temporary := cmp.Or(os.Getenv("TMPDIR"), os.Getenv("TEMP"), "/tmp")
-	return &privateFolder{path: filepath.Join(temporary, fmt.Sprintf(".glovebox-%016x", rand.Uint64()))}
+	path := filepath.Join(temporary, fmt.Sprintf(".glovebox-%016x", rand.Uint64()))
+	return &privateFolder{path: path, own: string(root) + path}
 }
 
 // openFolder opens the folder at path itself, and not one that a link there leads to.
@@ -49,14 +51,14 @@ func openFolder(path string) (*os.Root, error) {
 
 func (p *privateFolder) open() (err error) {
 	if p.root == nil {
-		p.root, err = openFolder(p.path)
+		p.root, err = openFolder(p.own)
 	}
 	return err
 }
 
 // write makes a file, and returns its path.
 func (p *privateFolder) write(name string, data []byte, mode fs.FileMode) (string, error) {
-	_ = os.Mkdir(p.path, 0o700)
+	_ = os.Mkdir(p.own, 0o700)
 	if err := p.open(); err != nil {
 		return "", err
 	}
@@ -68,7 +70,7 @@ func (p *privateFolder) remove() {
 	if p.root != nil {
 		_ = p.root.Close()
 	}
-	_ = os.RemoveAll(p.path)
+	_ = os.RemoveAll(p.own)
 }
 
 // readFile returns up to limit bytes of a regular file, and nil for anything else.

@@ -20,6 +20,10 @@ type command struct {
 	files []*os.File
 	// terminal says that the first of them is to be its controlling terminal.
 	terminal bool
+	// stack, unless it is zero, is the limit on its stack.
+	stack int64
+	// forked says that it is the interpreter which the template has ready.
+	forked bool
 }
 
 // A process is a child of the guest, with the guest's ends of its descriptors. Those that it lacks are nil.
@@ -52,11 +56,11 @@ func (p *process) pipe(childReads bool) *os.File {
 
 // newProcess makes the first three descriptors: a terminal if size is set and the sandbox has one, and otherwise pipes.
 func (g *guest) newProcess(size *protocol.Size) *process {
-	p := &process{timeBefore: reapedTime()}
+	p := &process{timeBefore: g.system.reapedTime()}
 	p.stdin = p.pipe(true)
 	if size != nil {
 		var err error
-		if p.terminal, err = openTerminal(*size); err == nil {
+		if p.terminal, err = openTerminal(g.root, *size); err == nil {
 			p.outputs = []*output{{file: p.terminal.master}}
 			go p.terminal.feed(p.theirs[0])
 			p.theirs = []*os.File{p.terminal.slave, p.terminal.slave, p.terminal.slave}

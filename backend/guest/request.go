@@ -34,7 +34,7 @@ func (r *run) startPython(env variables, interpreter string) error {
 			r.exit.NotFound = pythonName()
 			return errNotFound
 		}
-		c := command{path: interpreter, env: env, dir: r.Workdir}
+		c := r.command(interpreter, nil, env)
 		if err := r.startInterpreter(c, r.Connected.Terminal, settings(r.Environment, env, nil)); err != nil {
 			return err
 		}

@@ -58,8 +58,9 @@ func (g *guest) run(start protocol.Start) {
 	g.sendFigures()
 	if r.folder != nil {
 		r.sendCollected()
+		_ = r.folder.Close()
 	}
-	g.limits.report(&r.exit)
+	g.limits.report(g.root, &r.exit)
 	_ = g.link.Send(r.exit)
 }
 
@@ -87,7 +88,7 @@ func (r *run) begin(first bool) error {
 		env["PYTHONUNBUFFERED"] = "1"
 	}
 	if r.Trial != nil {
-		if err := errors.Join(r.setUpTrial(), r.limitStack(r.Trial.Stack)); err != nil {
+		if err := r.setUpTrial(); err != nil {
 			return err
 		}
 	}
@@ -290,7 +291,7 @@ func (r *run) account() {
 	if r.killed != nil && r.killed.Stack {
 		r.exit.Stack = string(r.stack)
 	}
-	r.exit.CPU = max(r.exit.CPU, reapedTime()-p.timeBefore)
+	r.exit.CPU = max(r.exit.CPU, r.system.reapedTime()-p.timeBefore)
 	r.exit.PeakMemory = max(r.exit.PeakMemory, largest)
 	r.exit.ReadInput = p.shim != nil && !r.Connected.Input && wasRead(p.inputFile)
 }

@@ -66,15 +66,22 @@ func setSignals() {
 	}
 }
 
-// seal takes the network away from a sandbox that has a real interface, as a Pod does.
-func seal() error {
-	code := filter.Sealed()
+// addFilter puts every thread under a seccomp filter.
+func addFilter(code []byte) error {
 	program := unix.SockFprog{
 		Len: uint16(len(code) / unix.SizeofSockFilter), Filter: (*unix.SockFilter)(unsafe.Pointer(&code[0])),
 	}
 	if thread, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, unix.SECCOMP_FILTER_FLAG_TSYNC,
 		uintptr(unsafe.Pointer(&program))); thread != 0 {
-		return fmt.Errorf("cannot close the network: the seccomp filter was refused: %w", errno)
+		return fmt.Errorf("the seccomp filter was refused: %w", errno)
+	}
+	return nil
+}
+
+// seal takes the network away from a sandbox that has a real interface, as a Pod does.
+func seal() error {
+	if err := addFilter(filter.Sealed()); err != nil {
+		return fmt.Errorf("cannot close the network: %w", err)
 	}
 	for _, family := range []int{unix.AF_INET, unix.AF_INET6} {
 		if _, err := unix.Socket(family, unix.SOCK_STREAM, 0); !errors.Is(err, unix.EPERM) {

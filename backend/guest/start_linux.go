@@ -19,21 +19,21 @@ const lastWords = syscall.Signal(64)
 
 // A child is a process that the guest has started.
 type child struct {
-	pid    int
-	tracer *tracer.Tracer
+	pid int
+	*tracer.Ending
 }
 
 // done is closed when the child has ended, and all that it started is dead.
-func (c *child) done() <-chan struct{} { return c.tracer.Done }
+func (c *child) done() <-chan struct{} { return c.Done }
 
 // left names a background process that was killed when the child ended, if there was one.
-func (c *child) left() string { return c.tracer.Left }
+func (c *child) left() string { return c.Left }
 
 func (c *child) status() (code, signal int, largest int64) {
-	if status := c.tracer.Status; status.Signaled() {
-		return 0, int(status.Signal()), c.tracer.LargestProcess
+	if status := c.Status; status.Signaled() {
+		return 0, int(status.Signal()), c.LargestProcess
 	}
-	return c.tracer.Status.ExitStatus(), 0, c.tracer.LargestProcess
+	return c.Status.ExitStatus(), 0, c.LargestProcess
 }
 
 // A starter is a thread that has the program's Landlock rules and filter, for its one child to inherit. Go can run
@@ -84,6 +84,12 @@ func (s *system) confineThread() error {
 }
 
 func (s *system) start(c command) (_ *child, err error) {
+	if s.reaper != nil {
+		return s.startInFork(c)
+	}
+	if err := limitStack(c.stack); err != nil {
+		return nil, err
+	}
 	t := s.next
 	if s.next = nil; t == nil {
 		if t, err = s.newStarter(); err != nil {
@@ -109,7 +115,17 @@ func (s *system) start(c command) (_ *child, err error) {
 		follower = tracer.Follow(t.pid, false)
 	}
 	s.sacrifice(t.pid)
-	return &child{t.pid, follower}, nil
+	return &child{t.pid, &follower.Ending}, nil
+}
+
+// limitStack sets the limit that a child inherits.
+func limitStack(bytes int64) error {
+	var limit unix.Rlimit
+	if bytes == 0 || unix.Getrlimit(unix.RLIMIT_STACK, &limit) != nil {
+		return nil
+	}
+	limit.Cur = min(uint64(bytes), limit.Max)
+	return os.NewSyscallError("setrlimit", unix.Setrlimit(unix.RLIMIT_STACK, &limit))
 }
 
 // sacrifice has the memory limit kill the program's processes before the guest, which can then report it.

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -27,6 +28,9 @@ type system struct {
 	options protocol.Options
 	link    *protocol.Peer
 	relay   *relay.Relay
+	// reaper is set for a forked sandbox, which we are outside of.
+	reaper *reaper
+	root   root
 	// proxy is the URL of the programs' proxy, if they have one.
 	proxy string
 
@@ -51,41 +55,50 @@ func connect() *protocol.Peer {
 	return protocol.NewGuest(os.Stdin, os.NewFile(uintptr(stdout), "stdout"), nil)
 }
 
-func newSystem(options protocol.Options, link *protocol.Peer) (*system, error) {
-	s := &system{options: options, link: link, relay: relay.New(link), ruleset: -1}
-	if err := shield(); err != nil {
-		return nil, err
+func newSystem(options protocol.Options, link *protocol.Peer, reaper *reaper) *system {
+	// With no read-only mounts, only the broker keeps a program from chmod on the user's files.
+	options.Writes = options.Writes || options.Confined && os.Getenv(protocol.PrivateEnv) != ""
+	s := &system{options: options, link: link, reaper: reaper, ruleset: -1}
+	socket := func(family, kind int) (int, error) {
+		return unix.Socket(family, kind|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
 	}
+	if reaper != nil {
+		s.root, socket = reaper.root, reaper.socket
+	}
+	s.relay = relay.New(link, string(s.root), socket)
 	if options.Confined {
 		s.proxy = s.relay.OfferProxy()
 	}
 	if options.Writes || options.Connections {
 		s.untrapped = s.prepareTraps()
 	}
-	if s.untrapped == nil && s.filter != nil && os.Getenv(protocol.ForkEnv) == "" {
+	if s.untrapped == nil && s.filter != nil && reaper == nil {
 		// Only installing the filter shows whether that can be done.
 		s.next, s.untrapped = s.newStarter()
 	}
 	if s.untrapped != nil {
 		s.filter, s.broker, s.ruleset = nil, nil, -1
 	}
-	return s, nil
+	return s
 }
 
 func (s *system) prepareTraps() (err error) {
 	if !kernel.CanWatchWrites() {
-		return errors.New("it needs seccomp notification from Linux 5.5 or later, which gVisor lacks, " +
+		return errors.New("it needs seccomp notification from Linux 5.9 or later, which gVisor lacks, " +
 			"and a kernel.yama.ptrace_scope below 2")
 	}
 	if s.filter = trap.Filter(s.options.Writes); !s.options.Writes {
 		return nil
 	}
-	config := broker.Config{Writable: s.options.Writable, Host: host{s.link}}
+	config := broker.Config{Root: string(s.root), Writable: s.options.Writable, Host: host{s.link}}
 	config.Scratch = []string{os.Getenv("HOME"), os.Getenv("TMPDIR")}
 	if config.Mounts = os.Getenv(protocol.PrivateEnv) == ""; config.Mounts {
 		config.Scratch = slices.DeleteFunc(interior.ScratchFolders(), func(folder string) bool {
 			return folder == s.options.Workspace || slices.Contains(s.options.Writable, folder)
 		})
+	}
+	if s.reaper != nil {
+		config.Bind = s.reaper.bind
 	}
 	if s.options.HomeLasts {
 		config.Shared = os.Getenv("HOME")
@@ -149,13 +162,13 @@ func (s *system) welcome(hello protocol.Hello) protocol.Welcome {
 	if len(hello.Paths) == 0 && expected == "" {
 		return w
 	}
-	mounts := readMounts()
+	mounts := readMounts(s.root)
 	if expected != "" {
 		w.Foreign = mounts.outside(strings.Split(expected, " "))
 	}
 	for _, path := range hello.Paths {
 		w.Files = append(w.Files, mounts.look(path))
-		w.Shut = w.Shut || path.Name == s.options.Workspace && isShut(path.Name)
+		w.Shut = w.Shut || path.Name == s.options.Workspace && isShut(s.root.follow(path.Name))
 	}
 	return w
 }
@@ -199,17 +212,38 @@ func (h host) ask(question any) protocol.Verdict {
 	return verdict
 }
 
-// limitStack sets the limit that a program inherits. An interpreter that is waiting sets its own.
-func (r *run) limitStack(bytes int64) error {
-	var limit unix.Rlimit
-	if bytes == 0 || unix.Getrlimit(unix.RLIMIT_STACK, &limit) != nil {
-		return nil
+// reapedTime returns the processor time of the processes that have ended.
+func (s *system) reapedTime() time.Duration {
+	if s.reaper != nil {
+		return s.reaper.reapedTime()
 	}
-	limit.Cur = min(uint64(bytes), limit.Max)
-	if err := unix.Setrlimit(unix.RLIMIT_STACK, &limit); err != nil {
-		return fmt.Errorf("cannot set the limit on the stack: %w", err)
+	return childrensTime()
+}
+
+// close matters in a guest that outlives the sandbox.
+func (s *system) close() {
+	s.relay.Close()
+	if s.broker != nil {
+		s.broker.Close()
 	}
-	return nil
+	if s.ruleset >= 0 {
+		_ = unix.Close(s.ruleset)
+	}
+}
+
+func (r root) openTerminal() (master int, slave *os.File, err error) {
+	var path string
+	if _, err := fmt.Sscan(os.Getenv(protocol.TerminalEnv), &master, &path); err != nil { // It may open its own.
+		if master, err = unix.Open(r.follow("/dev/ptmx"), unix.O_RDWR|unix.O_NOCTTY|unix.O_CLOEXEC, 0); err != nil {
+			return -1, nil, err
+		}
+		number, _ := unix.IoctlGetUint32(master, unix.TIOCGPTN)
+		path, _ = fmt.Sprintf("%s/dev/pts/%d", r, number), unix.IoctlSetPointerInt(master, unix.TIOCSPTLCK, 0)
+	}
+	if slave, err = os.OpenFile(path, os.O_RDWR|unix.O_NOCTTY, 0); err != nil {
+		_ = unix.Close(master)
+	}
+	return master, slave, err
 }
 
 func (p *process) addInputFile() {

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
 	"github.com/glovebox-sh/glovebox/backend/guest/python"
@@ -18,9 +19,13 @@ const lastWords = syscall.Signal(26)
 // On other systems the guest confines nothing, and has no network to relay.
 type system struct{ proxy string }
 
-func newSystem(protocol.Options, *protocol.Peer) (*system, error) {
+type reaper struct{}
+
+func newSystem(protocol.Options, *protocol.Peer, *reaper) *system { return &system{} }
+
+func shield() error {
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
-	return &system{}, nil
+	return nil
 }
 
 func connect() *protocol.Peer { return protocol.NewGuest(os.Stdin, os.Stdout, nil) }
@@ -29,16 +34,16 @@ func (*system) welcome(protocol.Hello) protocol.Welcome {
 	return protocol.Welcome{Untrapped: "only Linux can stop a program's calls"}
 }
 
-func (*system) serve(protocol.Message) bool  { return false }
-func (*system) trapsWrites() bool            { return false }
-func (*system) adoptFork() (*process, error) { return nil, nil }
-func (*system) begin(protocol.Connected)     {}
-func (*system) hear(python.Report)           {}
-func (*system) end(*protocol.Exit)           {}
-func (*run) limitStack(int64) error          { return nil }
-func (*guest) becomeTemplate() error         { return errors.ErrUnsupported }
-func proveIsolation() error                  { return errors.ErrUnsupported }
-func wasRead(*os.File) bool                  { return false }
+func (*system) serve(protocol.Message) bool { return false }
+func (*system) trapsWrites() bool           { return false }
+func (*system) reapedTime() time.Duration   { return childrensTime() }
+func (*system) begin(protocol.Connected)    {}
+func (*system) hear(python.Report)          {}
+func (*system) end(*protocol.Exit)          {}
+func serveForks(protocol.Options) error     { return errors.ErrUnsupported }
+func (*guest) startTemplate() error         { return errors.ErrUnsupported }
+func proveIsolation() error                 { return errors.ErrUnsupported }
+func wasRead(*os.File) bool                 { return false }
 
 func (p *process) addInputFile() {
 	var err error

@@ -4,14 +4,12 @@ package guest
 
 import (
 	"errors"
-	"fmt"
 	"net"
 	"os"
 	"strconv"
 	"syscall"
 	"time"
 
-	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
 
 	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
@@ -81,26 +79,14 @@ func pollable(fd int) *os.File {
 	return os.NewFile(uintptr(fd), "descriptor "+strconv.Itoa(fd))
 }
 
-func openTerminal(size protocol.Size) (*terminal, error) {
-	var t terminal
-	var master int
-	var path string
-	_, err := fmt.Sscan(os.Getenv(protocol.TerminalEnv), &master, &path)
-	if err == nil { // This sandbox may not open one of its own.
-		t.slave, err = os.OpenFile(path, os.O_RDWR|syscall.O_NOCTTY, 0)
-	} else if t.master, t.slave, err = pty.Open(); err == nil {
-		defer t.master.Close()
-		master = int(t.master.Fd())
-	}
-	if err == nil {
-		master, err = unix.FcntlInt(uintptr(master), unix.F_DUPFD_CLOEXEC, 0)
-	}
+func openTerminal(root root, size protocol.Size) (*terminal, error) {
+	master, slave, err := root.openTerminal()
 	if err != nil {
 		return nil, err
 	}
-	t.master = pollable(master)
+	t := &terminal{pollable(master), slave}
 	t.resize(size)
-	return &t, nil
+	return t, nil
 }
 
 func (t *terminal) resize(size protocol.Size) {
@@ -110,12 +96,9 @@ func (t *terminal) resize(size protocol.Size) {
 	}
 }
 
-// reapedTime returns the processor time of the children that have ended, and ownTime that of the guest.
-func reapedTime() time.Duration { return processorTime(syscall.RUSAGE_CHILDREN) }
-func ownTime() time.Duration    { return processorTime(syscall.RUSAGE_SELF) }
-
-func processorTime(who int) time.Duration {
+// childrensTime returns the processor time of the children that have ended.
+func childrensTime() time.Duration {
 	var usage syscall.Rusage
-	_ = syscall.Getrusage(who, &usage)
+	_ = syscall.Getrusage(syscall.RUSAGE_CHILDREN, &usage)
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }

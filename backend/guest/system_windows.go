@@ -39,10 +39,9 @@ func (c *child) signalGroup(syscall.Signal) { c.kill() }
 func (*child) killGroup()                   {}
 func (*child) largest() int64               { return 0 }
 
-func (*process) socketPair() *os.File               { return nil }
-func asConn(*os.File) (net.Conn, error)             { return nil, errors.ErrUnsupported }
-func readNow(*os.File, []byte) int                  { return 0 }
-func openTerminal(protocol.Size) (*terminal, error) { return nil, errors.ErrUnsupported }
-func (*terminal) resize(protocol.Size)              {}
-func reapedTime() time.Duration                     { return 0 }
-func ownTime() time.Duration                        { return 0 }
+func (*process) socketPair() *os.File                     { return nil }
+func asConn(*os.File) (net.Conn, error)                   { return nil, errors.ErrUnsupported }
+func readNow(*os.File, []byte) int                        { return 0 }
+func openTerminal(root, protocol.Size) (*terminal, error) { return nil, errors.ErrUnsupported }
+func (*terminal) resize(protocol.Size)                    {}
+func childrensTime() time.Duration                        { return 0 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,91 +12,99 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/glovebox-sh/glovebox/backend/guest/internal/tracer"
-	"github.com/glovebox-sh/glovebox/backend/guest/internal/trap"
 	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
+	"github.com/glovebox-sh/glovebox/backend/internal/filter"
 )
 
-// becomeTemplate replaces this process with the interpreter that sandboxes are forked from. The shim's gb_template.py
-// makes the first process of each a guest again, with an interpreter as its child.
-func (g *guest) becomeTemplate() error {
+// startTemplate starts the interpreter that sandboxes are forked from, and then becomes the guest of them all.
+func (g *guest) startTemplate() error {
 	if g.setEnvironment(""); g.python == "" {
 		return errors.New("there is no " + pythonName() + " to fork")
 	}
-	e, wanted := g.expected(g.Writes)
-	bare := !wanted || !e.IsZero()
 	c := g.aheadOfRequest(protocol.Environment{})
-	if bare {
-		g.Preload, c.env = nil, variables{}
+	if e, wanted := g.expected(g.Writes); !wanted || !e.IsZero() {
+		g.Preload, c.env = nil, variables{} // No program will run in this interpreter.
 	}
 	fields := settings(protocol.Environment{}, c.env, g.Preload)
 	fields.Add("template", os.Getenv(protocol.TemplateEnv))
-	fields.Flag("bare", bare)
 	fields.Add("seccomp", strconv.Itoa(unix.SYS_SECCOMP))
-	fields.Add("memfd_create", strconv.Itoa(unix.SYS_MEMFD_CREATE))
-	// Under a loader of its own, the process has other arguments than os.Args.
-	argv, err := os.ReadFile("/proc/self/cmdline")
-	fields.Add("guest", strings.Split(string(argv), "\x00")...)
-	fields.Add("guest_env", slices.DeleteFunc(os.Environ(), func(entry string) bool {
-		return strings.HasPrefix(entry, protocol.TemplateEnv+"=")
-	})...)
 
-	requests, err1 := unix.MemfdCreate("requests", 0)
+	requests, err1 := unix.MemfdCreate("requests", unix.MFD_CLOEXEC)
 	_, err2 := unix.Pwrite(requests, fields.Message(nil), 0)
-	reports, err3 := unix.Open(os.DevNull, unix.O_WRONLY, 0)
-	binary, err4 := unix.Open("/proc/self/exe", unix.O_PATH, 0)
-	if err := errors.Join(err, err1, err2, err3, err4); err != nil {
+	forks, err3 := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
+	// Under a loader of its own, this process has other arguments than os.Args.
+	cmdline, err4 := os.ReadFile("/proc/self/cmdline")
+	if err := errors.Join(err1, err2, err3, err4); err != nil {
 		return fmt.Errorf("cannot start a template: %w", err)
 	}
-	arguments := append(bootArguments(c.path), strconv.Itoa(requests), strconv.Itoa(reports), strconv.Itoa(binary))
-	return fmt.Errorf("cannot run %s: %w", c.path, syscall.Exec(c.path, arguments, c.env.list()))
+	if _, err := syscall.ForkExec(c.path, append(bootArguments(c.path), "3", "4"), &syscall.ProcAttr{
+		Env: c.env.list(), Files: []uintptr{0, 1, 2, uintptr(requests), uintptr(forks[1])},
+	}); err != nil {
+		return fmt.Errorf("cannot run %s: %w", c.path, err)
+	}
+
+	// A template may make mounts, and may have a capability. Only exec takes those from every thread.
+	runtime.LockOSThread()
+	var none [2]unix.CapUserData
+	err := errors.Join(unix.Dup3(forks[0], 0, 0), addFilter(filter.Forked()),
+		unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &none[0]))
+	if err == nil {
+		env := slices.DeleteFunc(os.Environ(), func(entry string) bool {
+			return strings.HasPrefix(entry, protocol.TemplateEnv+"=")
+		})
+		argv := strings.Split(strings.TrimSuffix(string(cmdline), "\x00"), "\x00")
+		err = syscall.Exec("/proc/self/exe", argv, append(env, protocol.ForksEnv+"=1"))
+	}
+	return fmt.Errorf("cannot start the guest of a template's forks: %w", err)
 }
 
-// adoptFork takes charge of the interpreter that a template has left as our child, if it has.
-func (s *system) adoptFork() (*process, error) {
-	var pid, stdin, stdout, stderr, requests, reports, input, channel int
-	if _, err := fmt.Sscan(os.Getenv(protocol.ForkEnv),
-		&pid, &stdin, &stdout, &stderr, &requests, &reports, &input, &channel); err != nil {
-		return nil, nil //nolint:nilerr // there is none
+// serveForks is the guest of each sandbox that the template makes, from outside, until the template has gone.
+// A process of its own for each would cost more than all the rest of a fork.
+func serveForks(options protocol.Options) error {
+	if err := shield(); err != nil {
+		return err
 	}
-	listener, err := s.confineFork(channel)
+	for forks := pollable(0); ; {
+		_, fds, _, err := receive(forks)
+		if err != nil {
+			return nil //nolint:nilerr // The template has said why, if it had a reason.
+		}
+		go func() {
+			const link, control, top, firstSocket = 0, 1, 2, 3
+			socket := pollable(fds[link])
+			defer socket.Close()
+			r := newReaper(pollable(fds[control]), fds[top], fds[firstSocket:], socket)
+			defer r.close()
+			g := newGuest(options, r.root)
+			g.link = protocol.NewGuest(nil, nil, socket)
+			g.system = newSystem(options, g.link, r)
+			defer g.system.close()
+			g.serve()
+		}()
+	}
+}
+
+// receive returns a socket's next message, the descriptors that came with it, and its sender's pid if that was asked for.
+func receive(socket *os.File) (message string, fds []int, pid int, err error) {
+	raw, err := socket.SyscallConn()
 	if err != nil {
-		return nil, fmt.Errorf("a fork could not confine itself: %w", err)
+		return "", nil, 0, err
 	}
-	follower := tracer.Follow(pid, listener >= 0)
-	if s.tracer.Store(follower); listener >= 0 {
-		go trap.Serve(listener, s.handle)
+	var data, control [128]byte
+	var n, size int
+	if closed := raw.Read(func(fd uintptr) bool {
+		n, size, _, _, err = unix.Recvmsg(int(fd), data[:], control[:], unix.MSG_CMSG_CLOEXEC)
+		return !errors.Is(err, unix.EAGAIN)
+	}); closed != nil || err != nil || n == 0 {
+		return "", nil, 0, errors.Join(errors.New("the sandbox has gone"), closed, err)
 	}
-	s.sacrifice(pid)
-	reserveThreads(protocol.Threads)
-	p := &process{
-		child: &child{pid, follower}, stdin: pollable(stdin), channel: os.NewFile(uintptr(channel), "channel"),
-		outputs: []*output{{file: pollable(stdout)}, {file: pollable(stderr), stderr: true}},
-		shim:    newShim(pollable(requests), pollable(reports)),
-	}
-	p.setInputFile(input)
-	return p, nil
-}
-
-// confineFork sends the interpreter the rules and the filter that a starter would have given it, and returns the
-// filter's listener, or -1 if there is no filter.
-func (s *system) confineFork(channel int) (listener int, err error) {
-	var rights []byte
-	if s.ruleset >= 0 {
-		rights = unix.UnixRights(s.ruleset)
-	}
-	if err := unix.Sendmsg(channel, append([]byte{'.'}, s.filter...), rights, nil, 0); err != nil {
-		return -1, err
-	}
-	control := make([]byte, unix.CmsgSpace(4))
-	n, size, _, _, err := unix.Recvmsg(channel, make([]byte, 1), control, unix.MSG_CMSG_CLOEXEC)
-	if messages, _ := unix.ParseSocketControlMessage(control[:size]); len(messages) > 0 {
-		if fds, _ := unix.ParseUnixRights(&messages[0]); len(fds) > 0 {
-			return fds[0], nil
+	parts, _ := unix.ParseSocketControlMessage(control[:size])
+	for _, part := range parts {
+		if sender, err := unix.ParseUnixCredentials(&part); err == nil {
+			pid = int(sender.Pid)
+		} else {
+			fds, _ = unix.ParseUnixRights(&part)
 		}
 	}
-	if n != 1 || s.filter != nil {
-		return -1, errors.Join(errors.New("it sent no listener"), err)
-	}
-	return -1, nil
+	return string(data[:n]), fds, pid, nil
 }

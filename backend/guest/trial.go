@@ -9,17 +9,16 @@ import (
 	"slices"
 	"time"
 
-	"github.com/glovebox-sh/glovebox/backend/guest/internal/procfs"
 	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
 )
 
 // setUpTrial makes the folder in which a Trial runs.
 func (r *run) setUpTrial() (err error) {
 	r.Workdir = filepath.Join(filepath.Dir(r.private.path), "submission")
-	if err := os.Mkdir(r.Workdir, 0o777); err != nil {
+	if err := os.Mkdir(r.root.at(r.Workdir), 0o777); err != nil {
 		return err
 	}
-	if r.folder, err = openFolder(r.Workdir); err != nil {
+	if r.folder, err = openFolder(r.root.at(r.Workdir)); err != nil {
 		return err
 	}
 	for name, content := range r.Trial.Files {
@@ -43,8 +42,8 @@ func (r *run) nextTimeCheck(used time.Duration) <-chan time.Time {
 }
 
 func (r *run) usedTime() time.Duration {
-	used := reapedTime() - r.process.timeBefore
-	for _, process := range procfs.Descendants() {
+	used := r.system.reapedTime() - r.process.timeBefore
+	for _, process := range r.root.processes().Descendants() {
 		used += process.CPU
 	}
 	return used

@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/glovebox-sh/glovebox/backend/guest/internal/procfs"
 	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
 )
 
@@ -15,20 +14,22 @@ const (
 	sampleInterval = 50 * time.Millisecond
 	// Samples are spaced so that they take at most one part in sampleShare of a processor.
 	sampleShare = 100
+	// maxSampleInterval is for a busy machine, where a sample seems dearer than it is.
+	maxSampleInterval = 500 * time.Millisecond
 )
 
 // sampleMemory measures the program's processes together. The kernel keeps the peak of each process, but not of their
 // sum; and a cgroup's peak counts the page cache.
 func (r *run) sampleMemory() (next <-chan time.Time) {
-	began := ownTime()
-	if processes := procfs.Descendants(); len(processes) > 1 {
+	began := time.Now()
+	if processes := r.root.processes().Descendants(); len(processes) > 1 {
 		var sum int64
 		for _, process := range processes {
 			sum += process.Memory()
 		}
 		r.exit.PeakMemory = max(r.exit.PeakMemory, sum)
 	}
-	return time.After(max(sampleInterval, (ownTime()-began)*sampleShare))
+	return time.After(max(sampleInterval, min(time.Since(began)*sampleShare, maxSampleInterval)))
 }
 
 // limitCounters has, by file, the line in which the sandbox's cgroup last counted memory kills or refused forks.
@@ -46,7 +47,7 @@ func counterFiles() []string {
 }
 
 // report sets the limits that were hit since the last report.
-func (c limitCounters) report(exit *protocol.Exit) {
+func (c limitCounters) report(root root, exit *protocol.Exit) {
 	for _, path := range counterFiles() {
 		key, hit := "oom_kill ", &exit.OutOfMemory
 		if strings.HasPrefix(filepath.Base(path), "pids") {
@@ -55,7 +56,7 @@ func (c limitCounters) report(exit *protocol.Exit) {
 				continue
 			}
 		}
-		counts, _ := os.ReadFile(path)
+		counts, _ := os.ReadFile(string(root) + path)
 		for line := range strings.Lines(string(counts)) {
 			if strings.HasPrefix(line, key) && line != key+"0\n" && line != c[path] {
 				c[path], *hit = line, true

@@ -34,7 +34,10 @@ func namespacedPlan(spec backend.Spec, h host) stage.Plan {
 		}
 	}
 	if layered {
-		steps = append(steps, root.landlockRules(spec, h.landlock)...)
+		steps = append(steps, root.landlockRules(h.landlock)...)
+		if len(spec.Argv) == 0 {
+			steps = append(steps, h.landlock.allow(self, false, accessRead))
+		}
 	}
 	steps = append(steps, become(spec, h)...)
 	if h.limitsByRlimit(spec) {
@@ -53,13 +56,10 @@ func namespacedPlan(spec backend.Spec, h host) stage.Plan {
 }
 
 // landlockRules repeat what the mounts enforce, as a second line of defence.
-func (t tree) landlockRules(spec backend.Spec, l landlock) []stage.Step {
+func (t tree) landlockRules(l landlock) []stage.Step {
 	steps := []stage.Step{
 		l.ruleset(),
 		l.allow("/", true, accessRead), l.allow("/dev", true, accessDevice), l.allow("/proc", true, accessDevice),
-	}
-	if len(spec.Argv) == 0 {
-		steps = append(steps, l.allow(self, false, accessRead))
 	}
 	for _, path := range slices.Sorted(maps.Keys(t)) {
 		// A rule covers the mounts below its folder too.

@@ -68,7 +68,7 @@ func forkInterior(spec backend.Spec, h host) fork.Interior {
 		inside.Processes = spec.Limits.Pids
 	}
 	if h.landlock >= landlockRename {
-		for _, step := range root.landlockRules(spec, h.landlock) {
+		for _, step := range root.landlockRules(h.landlock) {
 			if step.Op == stage.Ruleset {
 				inside.Landlock.Handled, inside.Landlock.Scopes = step.N, step.M
 			} else {

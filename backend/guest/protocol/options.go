@@ -36,11 +36,10 @@ const (
 	// TerminalEnv offers a terminal to a guest that cannot open one: the
 	// number of its master's descriptor, a space, and the path of its other end.
 	TerminalEnv = Prefix + "_TERMINAL"
-	// TemplateEnv holds Python source that returns many times, each in a new sandbox. The guest becomes an
-	// interpreter that runs it, and each of those sandboxes then starts a guest of its own.
+	// TemplateEnv holds Python source that returns many times, each in a new sandbox. The guest starts an
+	// interpreter that runs it, and then starts itself again with ForksEnv, to serve those sandboxes.
 	TemplateEnv = Prefix + "_TEMPLATE"
-	// ForkEnv tells such a guest of the interpreter that is its child: its pid, and the guest's ends of its descriptors.
-	ForkEnv = Prefix + "_FORK"
+	ForksEnv    = Prefix + "_FORKS"
 )
 
 // Threads is how many threads a guest has. A limit on processes must leave room for them.

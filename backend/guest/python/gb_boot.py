@@ -24,10 +24,10 @@ else:
             os.close(given)
 
 
-def read_exactly(size: int) -> bytes:
+def read_exactly(fd: int, size: int) -> bytes:
     parts = []
     while size:
-        parts.append(os.read(REQUESTS, min(size, 1 << 16)))
+        parts.append(os.read(fd, min(size, 1 << 16)))
         if not parts[-1]:
             os._exit(0)  # The guest has gone.
         size -= len(parts[-1])
@@ -37,8 +37,8 @@ def read_exactly(size: int) -> bytes:
 class Message:
     """The guest's next message."""
 
-    def __init__(self) -> None:
-        head, _, self.source = read_exactly(int(read_exactly(8), 16)).partition(b"\0\0")
+    def __init__(self, fd: int = REQUESTS) -> None:
+        head, _, self.source = read_exactly(fd, int(read_exactly(fd, 8), 16)).partition(b"\0\0")
         self.pairs = [field.split("=", 1) for field in os.fsdecode(head).split("\0")]
         self.fields = {key: value for key, value in self.pairs}
 

@@ -1,7 +1,8 @@
-// Package fork makes sandboxes by forking a template: a guest that has loaded its modules and stopped there.
+// Package fork makes sandboxes by forking a template: an interpreter that has loaded its modules and stopped there.
 //
-// A backend starts the template as it would any sandbox, with the changes that [Layout] lists. The guest then
-// runs template.py, which returns once in each fork, after it has made that fork a sandbox of its own.
+// A backend starts the template as it would any sandbox, with the changes that [Layout] lists. Its interpreter then
+// runs template.py, which returns once in each fork, after it has made that fork a sandbox of its own. The template's
+// guest serves them all.
 //
 // The template's stdin is a Unix stream socket. The host sends it 8 bytes of length and the settings in JSON,
 // and then one byte for each fork, with descriptors: stdin, stdout, stderr, a socket for the answer, and

@@ -17,8 +17,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    # The descriptor of the program that each fork is to become, which the shim provides.
-    GUEST_BINARY: int
+    # The descriptor on which each fork greets its guest, and which it then closes. The shim provides it.
+    GUEST: int
 
 NEWNS, NEWCGROUP, NEWUTS, NEWIPC = 0x20000, 0x2000000, 0x4000000, 0x8000000
 NEWUSER, NEWPID, NEWNET = 0x10000000, 0x20000000, 0x40000000
@@ -161,7 +161,7 @@ class Sandbox:
         if self.ruleset:
             ruleset = call("landlock_create_ruleset", self.ruleset, len(self.ruleset), 0)
             for path, access in self.rules:
-                fd = os.dup(GUEST_BINARY) if path == b"/proc/self/exe" else os.open(path, os.O_PATH | os.O_NOFOLLOW)
+                fd = os.open(path, os.O_PATH | os.O_NOFOLLOW)
                 call("landlock_add_rule", ruleset, LANDLOCK_RULE_PATH_BENEATH, struct.pack("=Qi", access, fd), 0)
                 os.close(fd)
             call("landlock_restrict_self", ruleset, 0)
@@ -186,7 +186,7 @@ def check_nothing_is_shared() -> None:
         if access.endswith("s") and ("w" in access or line.endswith("(deleted)")):
             sys.exit("a preloaded module has shared memory, through which forks could reach each other")
     for fd in os.listdir("/proc/self/fd"):
-        if int(fd) not in (0, 1, 2, GUEST_BINARY) and os.path.islink(link := "/proc/self/fd/" + fd):
+        if int(fd) not in (0, 1, 2, GUEST) and os.path.islink(link := "/proc/self/fd/" + fd):
             sys.exit(f"a preloaded module keeps {os.readlink(link)} open, which forks would share")
     if len(sys._current_frames()) > 1:
         sys.exit("a preloaded module has started a thread, which forks would lack")

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/glovebox-sh/glovebox/backend"
+	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
 	"github.com/glovebox-sh/glovebox/backend/internal/cgroup"
 	"github.com/glovebox-sh/glovebox/backend/internal/lifecycle"
 	"github.com/glovebox-sh/glovebox/internal/inert"
@@ -57,6 +58,9 @@ func newTemplate(ctx context.Context, spec backend.Spec, parent cgroup.Group,
 		return nil, err
 	}
 	t := &template{isGuest: len(spec.Argv) == 0, limits: spec.Limits, parent: parent, users: 1}
+	if t.isGuest && t.limits.Pids > 0 {
+		t.limits.Pids -= protocol.Threads - 1 // A fork has a reaper, and its guest is outside.
+	}
 	if t.control, layout.Stdin, err = socketPair(); err != nil {
 		return nil, err
 	}
@@ -64,6 +68,9 @@ func newTemplate(ctx context.Context, spec backend.Spec, parent cgroup.Group,
 	_ = layout.Stdin.Close()
 	if err != nil {
 		return nil, errors.Join(err, t.control.Close())
+	}
+	if t.Inside.Processes > 0 {
+		t.Inside.Processes = t.limits.Pids
 	}
 	if err := t.prove(ctx, newSettings(layout, t.Inside, parent, spec.Limits)); err != nil {
 		return nil, errors.Join(err, t.Close())

@@ -34,6 +34,6 @@ func (f forking) Start(ctx context.Context, spec backend.Spec) (backend.Process,
 func Forkable(spec backend.Spec) backend.Spec {
 	spec.Argv, spec.Forkable = slices.Clone(spec.Argv), true
 	source := &spec.Argv[slices.Index(spec.Argv, "-c")+1]
-	*source = fmt.Sprintf("import os; exec(os.environ.pop(%q, ''), {'GUEST_BINARY': 0})\n%s", protocol.TemplateEnv, *source)
+	*source = fmt.Sprintf("import os; exec(os.environ.pop(%q, ''), {'GUEST': 0})\n%s", protocol.TemplateEnv, *source)
 	return spec
 }

@@ -32,6 +32,8 @@ type Config struct {
 	// Root leads to the sandbox's root, if the guest is outside its namespaces. That must be the root of its mount
 	// namespace, users and groups must have the same numbers in both, and its process 1 is no program's.
 	Root string
+	// Bind is needed with Root. It binds a socket to an absolute path from inside, under the umask of this process.
+	Bind func(socket int, path string) error
 	// Writable are the mounts in which the broker makes the calls.
 	Writable []string
 	// Scratch are the folders in which the program may do as it likes.

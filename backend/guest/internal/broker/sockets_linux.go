@@ -69,12 +69,11 @@ func (r *request) bindAt(socket int, p *place, text string) error {
 	if !direct || strings.Contains(text, "..") {
 		text = p.path
 	}
-	if path.IsAbs(text) && r.config.Root != "" {
-		// An absolute path would start at the guest's root. This one means the same from the program's folder.
-		folder, text = r.slash, strings.Repeat("../", strings.Count(current, "/"))+p.path[1:]
-	}
 	if len(text) >= len(unix.RawSockaddrUnix{}.Path) {
 		folder, text = p.folder, p.name
+	}
+	if path.IsAbs(text) && r.config.Root != "" {
+		return r.config.Bind(socket, text)
 	}
 	if text[0] == '@' { // Go would take it for an abstract address.
 		text = "./" + text

@@ -2,7 +2,10 @@
 package procfs
 
 import (
+	"fmt"
 	"os"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,17 +15,29 @@ import (
 // tick is the unit of processor time in /proc, which is the same on every Linux.
 const tick = 10 * time.Millisecond
 
-// A Process is a descendant of this one.
+// A Table is a sandbox's /proc. It is the path of the sandbox's root, or empty if this process is inside.
+type Table string
+
+// top returns the pid of the process that all the others descend from.
+func (t Table) top() int {
+	if t == "" {
+		return os.Getpid()
+	}
+	return 1
+}
+
+// A Process is one of those.
 type Process struct {
-	Pid int
+	table Table
+	Pid   int
 	// CPU is its processor time, with that of the children that it has reaped.
 	CPU time.Duration
 }
 
 // Descendants lists them. A parent is read before its children, so that one which is reaped meanwhile is never
 // counted twice.
-func Descendants() (found []Process) {
-	entries, _ := os.ReadDir("/proc")
+func (t Table) Descendants() (found []Process) {
+	entries, _ := os.ReadDir(string(t) + "/proc")
 	var pids []int
 	for _, entry := range entries {
 		if pid, err := strconv.Atoi(entry.Name()); err == nil {
@@ -32,19 +47,10 @@ func Descendants() (found []Process) {
 	slices.Sort(pids)
 	children := map[int][]Process{}
 	for _, pid := range pids {
-		stat := read(pid, "stat")
-		const parent, firstTime, lastTime = 1, 11, 14 // among the fields after the name
-		fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
-		if len(fields) <= lastTime {
-			continue
-		}
-		p := Process{Pid: pid}
-		for _, ticks := range fields[firstTime : lastTime+1] {
-			p.CPU += time.Duration(number(ticks)) * tick
-		}
-		children[number(fields[parent])] = append(children[number(fields[parent])], p)
+		parent, own, reaped := t.stat(pid)
+		children[parent] = append(children[parent], Process{t, pid, own + reaped})
 	}
-	found = children[os.Getpid()]
+	found = children[t.top()]
 	for i := 0; i < len(found); i++ {
 		found = append(found, children[found[i].Pid]...)
 		delete(children, found[i].Pid)
@@ -54,10 +60,10 @@ func Descendants() (found []Process) {
 
 // InBackground names a descendant that was put in the background, or returns "". A shell gives such a one /dev/null as
 // its input, or is about to. A tool's own helper has a pipe, and would have ended by itself.
-func InBackground() string {
-	for _, p := range Descendants() {
-		name, command := strings.TrimSpace(read(p.Pid, "comm")), read(p.Pid, "cmdline")
-		input, _ := os.Readlink("/proc/" + strconv.Itoa(p.Pid) + "/fd/0")
+func (t Table) InBackground() string {
+	for _, p := range t.Descendants() {
+		name, command := strings.TrimSpace(t.read(p.Pid, "comm")), t.read(p.Pid, "cmdline")
+		input, _ := os.Readlink(t.path(p.Pid, "fd/0"))
 		isShell := slices.Contains([]string{"sh", "bash", "dash", "zsh"}, name)
 		// One that is exiting has no command, and go starts a daily report in the background.
 		if (input == os.DevNull || isShell) && command != "" && !strings.Contains(command, "** telemetry **") {
@@ -67,11 +73,41 @@ func InBackground() string {
 	return ""
 }
 
+// stat returns a process's parent, its processor time, and that of the children that it has reaped.
+func (t Table) stat(pid int) (parent int, own, reaped time.Duration) {
+	const parentField, firstTime = 1, 11 // among the fields after the name
+	stat := t.read(pid, "stat")
+	fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
+	if len(fields) < firstTime+4 {
+		return 0, 0, 0
+	}
+	sum := func(at int) time.Duration { return time.Duration(number(fields[at])+number(fields[at+1])) * tick }
+	return number(fields[parentField]), sum(firstTime), sum(firstTime + 2)
+}
+
+// Reaped returns the processor time of the descendants that have ended.
+func (t Table) Reaped() time.Duration {
+	_, _, reaped := t.stat(t.top())
+	return reaped
+}
+
+// Traced returns our number for the thread that tracer follows and that its own namespace calls pid, or 0.
+func Traced(tracer, pid int) int {
+	wanted := regexp.MustCompile(fmt.Sprintf(`(?s)\nTracerPid:\t%d\n.*\nNSpid:[\t\d]*\t%d\n`, tracer, pid))
+	threads, _ := filepath.Glob("/proc/[0-9]*/task/*")
+	for _, thread := range threads {
+		if status, _ := os.ReadFile(thread + "/status"); wanted.Match(status) {
+			return number(filepath.Base(thread))
+		}
+	}
+	return 0
+}
+
 // Memory returns the bytes that a process has in memory, with each shared page divided among its sharers.
 func (p Process) Memory() (bytes int64) {
-	sizes := read(p.Pid, "smaps_rollup")
+	sizes := p.table.read(p.Pid, "smaps_rollup")
 	if sizes == "" {
-		sizes = read(p.Pid, "smaps")
+		sizes = p.table.read(p.Pid, "smaps")
 	}
 	for line := range strings.Lines(sizes) {
 		if fields := strings.Fields(line); len(fields) > 1 && fields[0] == "Pss:" {
@@ -81,8 +117,12 @@ func (p Process) Memory() (bytes int64) {
 	return bytes
 }
 
-func read(pid int, name string) string {
-	data, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/" + name)
+func (t Table) path(pid int, name string) string {
+	return string(t) + "/proc/" + strconv.Itoa(pid) + "/" + name
+}
+
+func (t Table) read(pid int, name string) string {
+	data, _ := os.ReadFile(t.path(pid, name))
 	return string(data)
 }
 

@@ -110,7 +110,7 @@ func (r *Relay) staysInside(place netip.AddrPort, inode uint64) bool {
 	}
 	for _, address := range addresses {
 		ours := r.brief[netip.AddrPortFrom(address, place.Port())] != nil
-		if !ours && !named.Contains(address) && isInUse(address, place.Port()) {
+		if !ours && !named.Contains(address) && r.isInUse(address, place.Port()) {
 			r.noteOwn(place.Port())
 			return true
 		}
@@ -157,7 +157,7 @@ func (r *Relay) expect(place netip.AddrPort, accepted protocol.Message) error {
 		b.timer.Reset(patience)
 		return nil
 	}
-	l, err := listen(place, "")
+	l, err := r.listen(place, "")
 	if err != nil {
 		return err
 	}
@@ -206,20 +206,17 @@ func (r *Relay) replaceSocket(call *trap.Call) (net.Conn, error) {
 	octal, _, _ = strings.Cut(octal, "\n")
 	flags, _ := strconv.ParseInt(octal, 8, 64)
 
-	l, err := listen(netip.AddrPortFrom(localhost, 0), "")
+	l, err := r.listen(netip.AddrPortFrom(localhost, 0), "")
 	if err != nil {
 		return nil, err
 	}
 	defer l.close()
-	theirs, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	file, err := r.dial(l.place)
 	if err != nil {
 		return nil, err
 	}
-	defer unix.Close(theirs)
-	_, address := socketAddress(l.place)
-	if err := unix.Connect(theirs, address); err != nil {
-		return nil, err
-	}
+	defer file.Close()
+	theirs := int(file.Fd())
 	_ = unix.SetsockoptInt(theirs, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1)
 	_ = unix.SetNonblock(theirs, flags&unix.O_NONBLOCK != 0)
 	_, _ = unix.Poll([]unix.PollFd{{Fd: int32(l.fd), Events: unix.POLLIN}}, 1000)
@@ -235,5 +232,5 @@ func (r *Relay) replaceSocket(call *trap.Call) (net.Conn, error) {
 	_ = unix.Fstat(theirs, &stat)
 	r.remember(stat.Ino)
 	_ = call.Return(0)
-	return asConn(ours)
+	return asConn(os.NewFile(uintptr(ours), "socket"))
 }

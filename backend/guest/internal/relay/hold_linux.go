@@ -22,8 +22,8 @@ type heldListener struct {
 }
 
 // isShared reports whether the program has started a server here.
-func (l *heldListener) isShared() bool {
-	return l.shareable && (isInUse(l.place.Addr(), l.place.Port()) || isInUse(netip.IPv4Unspecified(), l.place.Port()))
+func (r *Relay) isShared(l *heldListener) bool {
+	return l.shareable && (r.isInUse(l.place.Addr(), l.place.Port()) || r.isInUse(netip.IPv4Unspecified(), l.place.Port()))
 }
 
 // hold listens on each of the ports that is free.
@@ -34,13 +34,13 @@ func (r *Relay) hold(address netip.Addr, ports []uint16) {
 			continue
 		}
 		// With a device, gVisor lets a server that sets SO_REUSEADDR have the port too, although connections come to us.
-		l, err := listen(place, "lo")
+		l, err := r.listen(place, "lo")
 		if err != nil {
 			continue
 		}
-		held := &heldListener{l, isLocalhost(address) && !isInUse(address, port)}
+		held := &heldListener{l, isLocalhost(address) && !r.isInUse(address, port)}
 		l.take = func(client net.Conn) {
-			shared := held.isShared()
+			shared := r.isShared(held)
 			r.arriving.Go(func() { r.passOn(client, place, shared) })
 		}
 		r.held[place] = held

@@ -20,7 +20,7 @@ const maxHead = 32 << 10
 // OfferProxy opens the proxy's port and returns its URL, or "" if the sandbox has no loopback.
 func (r *Relay) OfferProxy() string {
 	// On 127.0.0.1 the proxy would now and then have the very port that a rule opens to the host's localhost.
-	l, err := listen(netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 54}), 0), "")
+	l, err := r.listen(netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 54}), 0), "")
 	if err != nil {
 		return ""
 	}

@@ -22,7 +22,10 @@ const (
 
 // A Relay is a sandbox's network. It is safe for concurrent use.
 type Relay struct {
-	link *protocol.Peer
+	link   *protocol.Peer
+	socket func(family, kind int) (int, error)
+	// tables is the folder that lists the sandbox's sockets.
+	tables string
 	// begun is closed at the first run. Until then connections wait, since no call would answer for them.
 	begun chan struct{}
 	// direct says that the host serves connections that use no proxy.
@@ -30,8 +33,9 @@ type Relay struct {
 	// arriving counts the connections that have been accepted and not yet handed on.
 	arriving sync.WaitGroup
 
-	mu    sync.Mutex
-	proxy *listener
+	mu       sync.Mutex
+	proxy    *listener
+	resolver *os.File
 	// brief and held are the listeners for direct connections.
 	brief map[netip.AddrPort]*briefListener
 	held  map[netip.AddrPort]*heldListener
@@ -42,10 +46,16 @@ type Relay struct {
 	ownPorts []uint16
 }
 
-// New returns a Relay that listens nowhere yet.
-func New(link *protocol.Peer) *Relay {
+// New returns a Relay that listens nowhere yet. socket makes one of the sandbox's that does not block, and root leads
+// to the sandbox's root, or is empty if we are inside.
+func New(link *protocol.Peer, root string, socket func(family, kind int) (int, error)) *Relay {
+	tables := "/proc/net"
+	if root != "" {
+		tables = root + "/proc/1/net"
+	}
 	return &Relay{
-		link: link, begun: make(chan struct{}), brief: map[netip.AddrPort]*briefListener{},
+		link: link, socket: socket, tables: tables,
+		begun: make(chan struct{}), brief: map[netip.AddrPort]*briefListener{},
 		held: map[netip.AddrPort]*heldListener{}, released: map[netip.AddrPort]bool{},
 	}
 }
@@ -91,6 +101,27 @@ func (r *Relay) Drain(deliver bool) {
 	}
 }
 
+// Close stops listening.
+func (r *Relay) Close() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	select {
+	case <-r.begun:
+	default:
+		close(r.begun)
+	}
+	if r.proxy != nil {
+		r.proxy.close()
+	}
+	for _, l := range r.held {
+		l.close()
+	}
+	for _, l := range r.brief {
+		l.giveUp()
+	}
+	_ = r.resolver.Close()
+}
+
 // TakeOwnPorts returns the localhost ports on which the program has reached itself since the last call.
 func (r *Relay) TakeOwnPorts() (ports []uint16) {
 	r.mu.Lock()
@@ -119,7 +150,7 @@ func (r *Relay) dialInside(port uint16, addresses ...netip.Addr) net.Conn {
 	for _, address := range addresses {
 		place := netip.AddrPortFrom(address, port)
 		r.mu.Lock()
-		if l := r.held[place]; l != nil && l.isShared() {
+		if l := r.held[place]; l != nil && r.isShared(l) {
 			r.release(l)
 		}
 		ours := r.held[place] != nil || r.brief[place] != nil
@@ -127,7 +158,8 @@ func (r *Relay) dialInside(port uint16, addresses ...netip.Addr) net.Conn {
 		if ours {
 			continue
 		}
-		if conn, err := net.DialTimeout("tcp", place.String(), time.Second); err == nil {
+		if file, err := r.dial(place); err == nil {
+			conn, _ := asConn(file)
 			r.mu.Lock()
 			r.noteOwn(port)
 			r.mu.Unlock()
@@ -151,7 +183,7 @@ func (r *Relay) Ports() (ports []uint16) {
 	for _, l := range r.brief {
 		ours[l.inode()] = true
 	}
-	for _, name := range []string{"/proc/net/tcp", "/proc/net/tcp6"} {
+	for _, name := range []string{r.tables + "/tcp", r.tables + "/tcp6"} {
 		table, _ := os.ReadFile(name)
 		for line := range strings.Lines(string(table)) {
 			const local, state, inode, listening = 1, 3, 9, "0A"

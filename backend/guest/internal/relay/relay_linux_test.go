@@ -10,6 +10,8 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
 )
 
@@ -26,7 +28,8 @@ func TestTheProxyServesTheProgramsOwnPortAndSendsTheRestOn(t *testing.T) {
 		}()
 		return nil
 	})
-	r := New(guest)
+	r := New(guest, "", func(family, kind int) (int, error) { return unix.Socket(family, kind|unix.SOCK_NONBLOCK, 0) })
+	defer r.Close()
 	proxy, _ := url.Parse(r.OfferProxy())
 	r.Begin(protocol.Connected{})
 	own := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

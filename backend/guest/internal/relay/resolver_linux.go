@@ -17,13 +17,14 @@ const maxQueries = 256
 // serveQueries passes the programs' DNS queries to the host, which reads and answers them.
 func (r *Relay) serveQueries() {
 	// The sandbox's /etc/resolv.conf names this address.
-	fd, err := bind(unix.SOCK_DGRAM, netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 53}), 53), "")
+	fd, err := r.bind(unix.SOCK_DGRAM, netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 53}), 53), "")
 	if err != nil {
 		return // This backend keeps low ports for root, so no name resolves.
 	}
-	raw, _ := os.NewFile(uintptr(fd), "resolver").SyscallConn()
+	r.resolver = os.NewFile(uintptr(fd), "resolver")
+	raw, _ := r.resolver.SyscallConn()
 	slots := make(chan struct{}, maxQueries)
-	go raw.Read(func(uintptr) bool { //nolint:errcheck // it ends with the guest
+	go raw.Read(func(uintptr) bool { //nolint:errcheck // it ends with Close
 		for query := make([]byte, protocol.MaxQuery); ; {
 			n, client, err := unix.Recvfrom(fd, query, 0)
 			if err != nil {
@@ -33,7 +34,7 @@ func (r *Relay) serveQueries() {
 			case slots <- struct{}{}:
 				go func(query []byte) {
 					if answer := r.resolve(query); answer != nil {
-						_ = unix.Sendto(fd, answer, 0, client)
+						_ = raw.Control(func(uintptr) { _ = unix.Sendto(fd, answer, 0, client) })
 					}
 					<-slots
 				}(slices.Clone(query[:n]))

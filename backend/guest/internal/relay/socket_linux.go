@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"errors"
 	"net"
 	"net/netip"
 	"os"
@@ -26,9 +27,9 @@ func socketAddress(place netip.AddrPort) (family int, address unix.Sockaddr) {
 }
 
 // bind returns a new socket of this kind at place. device may be empty.
-func bind(kind int, place netip.AddrPort, device string) (int, error) {
+func (r *Relay) bind(kind int, place netip.AddrPort, device string) (int, error) {
 	family, address := socketAddress(place)
-	fd, err := unix.Socket(family, kind|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
+	fd, err := r.socket(family, kind)
 	if err != nil {
 		return -1, err
 	}
@@ -43,8 +44,8 @@ func bind(kind int, place netip.AddrPort, device string) (int, error) {
 	return fd, nil
 }
 
-func isInUse(address netip.Addr, port uint16) bool {
-	fd, err := bind(unix.SOCK_STREAM, netip.AddrPortFrom(address, port), "")
+func (r *Relay) isInUse(address netip.Addr, port uint16) bool {
+	fd, err := r.bind(unix.SOCK_STREAM, netip.AddrPortFrom(address, port), "")
 	if err == nil {
 		_ = unix.Close(fd)
 	}
@@ -61,8 +62,8 @@ type listener struct {
 	closed bool
 }
 
-func listen(place netip.AddrPort, device string) (*listener, error) {
-	fd, err := bind(unix.SOCK_STREAM, place, device)
+func (r *Relay) listen(place netip.AddrPort, device string) (*listener, error) {
+	fd, err := r.bind(unix.SOCK_STREAM, place, device)
 	if err != nil {
 		return nil, err
 	}
@@ -72,9 +73,7 @@ func listen(place netip.AddrPort, device string) (*listener, error) {
 	}
 	if place.Port() == 0 {
 		name, _ := unix.Getsockname(fd)
-		if name, ok := name.(*unix.SockaddrInet4); ok {
-			place = netip.AddrPortFrom(place.Addr(), uint16(name.Port))
-		}
+		place = netip.AddrPortFrom(place.Addr(), port(name))
 	}
 	return &listener{place: place, fd: fd, file: os.NewFile(uintptr(fd), "listener")}, nil
 }
@@ -106,15 +105,45 @@ func (l *listener) acceptAll() error {
 		if err != nil {
 			return err
 		}
-		if conn, err := asConn(fd); err == nil {
+		if conn, err := asConn(os.NewFile(uintptr(fd), "socket")); err == nil {
 			l.take(conn)
 		}
 	}
 	return nil
 }
 
-func asConn(fd int) (net.Conn, error) {
+// dial connects a new socket to a place in the sandbox.
+func (r *Relay) dial(place netip.AddrPort) (*os.File, error) {
+	family, address := socketAddress(place)
+	fd, err := r.socket(family, unix.SOCK_STREAM)
+	if err != nil {
+		return nil, err
+	}
 	file := os.NewFile(uintptr(fd), "socket")
+	_ = file.SetWriteDeadline(time.Now().Add(time.Second))
+	raw, _ := file.SyscallConn()
+	late := raw.Write(func(uintptr) bool {
+		err = unix.Connect(fd, address)
+		return !errors.Is(err, unix.EINPROGRESS) && !errors.Is(err, unix.EALREADY)
+	})
+	// A port that nobody listens on can be the one that the kernel picks for the client.
+	if own, _ := unix.Getsockname(fd); late != nil || err != nil && !errors.Is(err, unix.EISCONN) || port(own) == place.Port() {
+		return nil, errors.Join(unix.ECONNREFUSED, file.Close())
+	}
+	return file, nil
+}
+
+func port(address unix.Sockaddr) uint16 {
+	switch address := address.(type) {
+	case *unix.SockaddrInet4:
+		return uint16(address.Port)
+	case *unix.SockaddrInet6:
+		return uint16(address.Port)
+	}
+	return 0
+}
+
+func asConn(file *os.File) (net.Conn, error) {
 	defer file.Close()
 	return net.FileConn(file)
 }

@@ -46,11 +46,13 @@ func isFIFO(pid int, folder int32, address uint64) bool {
 	_, _ = unix.Pread(memory, text, int64(address))
 	name, _, _ := bytes.Cut(text, []byte{0})
 	path := string(name)
-	if !filepath.IsAbs(path) && folder == unix.AT_FDCWD {
-		path = fmt.Sprintf("/proc/%d/cwd/%s", pid, path)
-	} else if !filepath.IsAbs(path) {
-		path = fmt.Sprintf("/proc/%d/fd/%d/%s", pid, folder, path)
+	start := fmt.Sprint("fd/", folder)
+	if filepath.IsAbs(path) {
+		start = "root"
+	} else if folder == unix.AT_FDCWD {
+		start = "cwd"
 	}
 	var stat unix.Stat_t
-	return unix.Stat(path, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFIFO
+	err = unix.Stat(fmt.Sprintf("/proc/%d/%s/%s", pid, start, path), &stat)
+	return err == nil && stat.Mode&unix.S_IFMT == unix.S_IFIFO
 }

@@ -18,8 +18,8 @@ const WakeSignal = unix.SIGPWR
 // restartAlways is the kernel's ERESTARTNOINTR: the call is made again whatever the signal's handler.
 const restartAlways = 513
 
-// A Tracer follows one program. Only one may be at work at a time, since it takes every child's status.
-type Tracer struct {
+// An Ending is how a program ended.
+type Ending struct {
 	// Done is closed when the program has ended and all its descendants are dead. The other fields are then set.
 	Done   chan struct{}
 	Status unix.WaitStatus
@@ -27,7 +27,11 @@ type Tracer struct {
 	LargestProcess int64
 	// Left names a background process that outlived the program.
 	Left string
+}
 
+// A Tracer follows one program.
+type Tracer struct {
+	Ending
 	thread   int
 	requests chan *trap.Call
 	// wanted has each process that is to be let go at its next stop, and the call that waits for that, if any.
@@ -38,8 +42,14 @@ type Tracer struct {
 func CanTrace() bool { return canRestart && errors.Is(ptrace(unix.PTRACE_CONT, 0, 0), unix.ESRCH) }
 
 // Follow returns once pid is followed. Unless trace is set it only reaps, as it also does where tracing is denied.
-func Follow(pid int, trace bool) *Tracer {
-	t := &Tracer{Done: make(chan struct{}), requests: make(chan *trap.Call, 1), wanted: map[int]*trap.Call{}}
+// Only one may be at work at a time, since it takes every child's status.
+func Follow(pid int, trace bool) *Tracer { return follow(pid, trace, 0) }
+
+// Trace is Follow for a process that another reaps. Its Ending says only when nothing is left to trace.
+func Trace(pid int) *Tracer { return follow(pid, true, unix.WNOTHREAD) }
+
+func follow(pid int, trace bool, scope int) *Tracer {
+	t := &Tracer{Ending: Ending{Done: make(chan struct{})}, requests: make(chan *trap.Call, 1), wanted: map[int]*trap.Call{}}
 	attached := make(chan struct{})
 	go func() {
 		runtime.LockOSThread() // Only the thread that attached may resume a process.
@@ -51,13 +61,13 @@ func Follow(pid int, trace bool) *Tracer {
 			_ = ptrace(unix.PTRACE_SEIZE, pid, follow|unix.PTRACE_O_EXITKILL)
 		}
 		close(attached)
-		t.reap(pid)
+		t.reap(pid, scope)
 	}()
 	<-attached
 	return t
 }
 
-func (t *Tracer) reap(program int) {
+func (t *Tracer) reap(program, scope int) {
 	for ended, flags := false, 0; ; {
 		select {
 		case call := <-t.requests:
@@ -66,14 +76,14 @@ func (t *Tracer) reap(program int) {
 		}
 		var status unix.WaitStatus
 		var usage unix.Rusage
-		pid, err := unix.Wait4(-1, &status, unix.WALL|flags, &usage)
+		pid, err := unix.Wait4(-1, &status, unix.WALL|scope|flags, &usage)
 		switch {
 		case err == unix.EINTR: //nolint:errorlint // nothing here wraps
 		case err != nil:
 			return
 		case pid == 0:
 			if t.Left == "" {
-				t.Left = procfs.InBackground()
+				t.Left = procfs.Table("").InBackground()
 			}
 			killAll()
 			flags = 0
@@ -83,7 +93,7 @@ func (t *Tracer) reap(program int) {
 		default:
 			t.LargestProcess = max(t.LargestProcess, usage.Maxrss<<10)
 			t.released(pid)
-			if pid == program && !ended {
+			if pid == program && !ended && scope == 0 {
 				t.Status, ended = status, true
 			}
 		}
@@ -98,7 +108,7 @@ func killAll() {
 		_ = unix.Kill(-1, unix.SIGKILL)
 		return
 	}
-	for _, process := range procfs.Descendants() {
+	for _, process := range procfs.Table("").Descendants() {
 		_ = unix.Kill(process.Pid, unix.SIGKILL)
 	}
 }
@@ -132,6 +142,7 @@ func (t *Tracer) Yield(call *trap.Call) {
 		select {
 		case t.requests <- call:
 		case <-t.Done:
+			_ = call.Continue()
 		}
 		// A signal that comes just before the wait is lost.
 		for len(t.requests) > 0 {
@@ -139,6 +150,7 @@ func (t *Tracer) Yield(call *trap.Call) {
 			select {
 			case <-time.After(time.Millisecond):
 			case <-t.Done:
+				_ = call.Continue()
 				return
 			}
 		}
@@ -147,9 +159,9 @@ func (t *Tracer) Yield(call *trap.Call) {
 
 // interrupt stops the process that a call wants to trace, since only one that has stopped can be let go.
 func (t *Tracer) interrupt(call *trap.Call) {
-	target := int(int32(call.Args[1]))
-	if call.Args[0] == unix.PTRACE_TRACEME {
-		target = call.Pid
+	target := call.Pid
+	if call.Args[0] != unix.PTRACE_TRACEME {
+		target = procfs.Traced(t.thread, int(int32(call.Args[1])))
 	}
 	if _, taken := t.wanted[target]; taken || ptrace(unix.PTRACE_INTERRUPT, target, 0) != nil {
 		_ = call.Continue()
