@@ -109,8 +109,8 @@ func (s setting) confinement() string {
 		return fmt.Sprintf("Mode read-only: it can read the workspace (%s) and write only to a private /tmp, which is "+
 			"discarded. %s", s.workspace.Root, network)
 	}
-	return fmt.Sprintf("Mode workspace-write: it can read and write the workspace (%s), except git hooks and config; "+
-		"/tmp is private and discarded. %s", s.workspace.Root, network)
+	return fmt.Sprintf("Mode workspace-write: it can read and write the workspace (%s), except git hooks and "+
+		"agents' and editors' settings; /tmp is private and discarded. %s", s.workspace.Root, network)
 }
 
 func (s setting) timeouts() string {

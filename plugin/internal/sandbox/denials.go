@@ -28,7 +28,8 @@ func (s *Sandbox) fileDenials(exit Exit) (denials []result.Denial) {
 		}
 	}
 	for _, denial := range exit.denied {
-		add(denial.Path, inert.LineOf(denial.Reason, result.MaxNote))
+		reason := inert.LineOf(denial.Reason, result.MaxNote)
+		denials = append(denials, result.Denial{Kind: result.FileDenial, Target: denial.Path, Reason: reason})
 	}
 	for _, fault := range slices.Concat(exit.Faults, s.refusedWrites(exit)) {
 		if len(denials) >= maxDenials {

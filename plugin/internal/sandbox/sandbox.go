@@ -63,7 +63,11 @@ func (l *Launcher) Open(
 	if err == nil && view.Writable() && s.needsMounts() != byMounts {
 		view.RememberMountsNeeded(!byMounts)
 		s.Release()
-		return l.open(ctx, view, !byMounts, wrap, python)
+		s, err = l.open(ctx, view, !byMounts, wrap, python)
+	}
+	if err == nil && !s.Info().Guarantees.Mounts && s.View.NoteNoMounts() {
+		s.Release()
+		return l.open(ctx, view, false, wrap, python)
 	}
 	return s, err
 }

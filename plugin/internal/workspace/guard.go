@@ -92,7 +92,7 @@ func (g *Guard) release() {
 
 func (g *Guard) refused(err error) error {
 	denial, denied := errors.AsType[*policy.Denial](err)
-	known := func(old *policy.Denial) bool { return old.Path == denial.Path }
+	known := func(old *policy.Denial) bool { return *old == *denial }
 	if denied && len(g.denials) < maxDenials && !slices.ContainsFunc(g.denials, known) {
 		g.denials = append(g.denials, denial)
 	}

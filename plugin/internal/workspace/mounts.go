@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -11,6 +12,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/glovebox-sh/glovebox/backend"
+	"github.com/glovebox-sh/glovebox/internal/fileowner"
 	"github.com/glovebox-sh/glovebox/internal/hostpath"
 	"github.com/glovebox-sh/glovebox/policy"
 )
@@ -59,6 +61,16 @@ func (v View) RememberMountsNeeded(needed bool) {
 
 func (v View) mountsMarker() string { return filepath.Join(v.recordDir(), "needs-mounts") }
 
+// NoteNoMounts says that sandboxes have no mounts, and reports whether the View must be prepared again for that. A
+// program that runs as another user then cannot pass through the folders above the state folder.
+func (v View) NoteNoMounts() bool {
+	if v.Owner.UID == os.Getuid() || v.gitFiles == "" {
+		return false
+	}
+	v.workspace.stateUnreachable.Store(true)
+	return hostpath.Within(filepath.Join(v.workspace.StateDir, "git"), v.gitFiles)
+}
+
 // isMountable reports whether every engine can mount path. They take it as JSON, and put a prefix before it.
 func isMountable(path string) bool {
 	links, _, info := hostpath.Trace(path)
@@ -76,7 +88,14 @@ func (v *View) writeGitFiles() error {
 		}
 	}
 	user := v.git.User.Ignoring(ignored)
-	v.gitFiles = filepath.Join(v.workspace.StateDir, "git", digest(fmt.Sprint(user.Files(""))))
+	base := filepath.Join(v.workspace.StateDir, "git")
+	if v.workspace.stateUnreachable.Load() {
+		base, _ = hostpath.Resolve(filepath.Join(os.TempDir(), "glovebox-git"))
+		if _ = os.Mkdir(base, 0o755); filepath.Base(base) != "glovebox-git" || !fileowner.Ours(base) {
+			return errors.New("glovebox-git in the temporary folder belongs to someone else")
+		}
+	}
+	v.gitFiles = filepath.Join(base, digest(fmt.Sprint(user.Files(""))))
 	for name, text := range user.Files(hostpath.InGuest(v.gitFiles)) {
 		if path := filepath.Join(v.gitFiles, name); !hostpath.Exists(path) {
 			if err := writeWhole(path, []byte(text), 0o644); err != nil {

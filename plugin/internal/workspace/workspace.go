@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync/atomic"
 
 	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/plugin/internal/arguments"
@@ -44,6 +45,8 @@ type Workspace struct {
 	network policy.Network
 	scanner scanner
 	indexes indexCache
+	// stateUnreachable is set once a sandbox has shown that programs cannot get to the state folder.
+	stateUnreachable atomic.Bool
 }
 
 // New checks the operator's paths, fixes what they mean, and makes the state folder.
