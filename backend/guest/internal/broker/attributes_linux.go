@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"os"
+	"strconv"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -98,7 +99,8 @@ func (r *request) setTimes(l location, address uint64, unit time.Duration) error
 		return nil // Scripts touch /dev/null, which may be the host's.
 	}
 	return r.setAttr(p, protocol.Change{Attr: "times"}, func(name string) error {
-		return unix.UtimesNanoAt(r.descriptors, name, times, 0)
+		fd, _ := strconv.Atoi(name)
+		return unix.UtimesNanoAt(fd, "", times, unix.AT_EMPTY_PATH)
 	})
 }
 

@@ -83,6 +83,7 @@ type Broker struct {
 	run    *run
 	held   []*trap.Call
 	closed bool
+	caller caller
 	// landlocked says that a call which goes on meets the ruleset.
 	landlocked bool
 	// writing has the paths of the files that were opened for writing and are not known to be closed.
@@ -234,6 +235,7 @@ func (b *Broker) Close() {
 	for _, request := range b.unanswered {
 		request.release()
 	}
+	b.caller.become(0)
 	_, _ = unix.Close(b.slash), unix.Close(b.descriptors)
 	b.closed, b.run, b.held = true, nil, nil
 }
@@ -256,6 +258,9 @@ func (b *Broker) handle(call *trap.Call) {
 	if b.closed {
 		_ = call.Fail(unix.ECANCELED)
 		return
+	}
+	if b.caller.pid != call.Pid {
+		b.caller.become(call.Pid)
 	}
 	b.sendDrafts()
 	r := &request{Broker: b, call: call, result: -1}

@@ -201,12 +201,12 @@ func (r *request) reopen(p *place, flags int) error {
 
 // handedOut notes that the program can write to the file at p from now on.
 func (r *request) handedOut(p *place) {
-	if r.zoneOf(p.path) == writable {
-		r.writing[p.path] = true
-	}
 	var stat unix.Stat_t
-	if len(p.path) >= unix.PathMax && unix.Fstat(r.result, &stat) == nil {
+	if unix.Fstat(r.result, &stat) == nil && len(p.path) >= unix.PathMax {
 		r.alias(&stat, p.path)
+	}
+	if r.zoneOf(p.path) == writable {
+		r.writing[p.path], r.run.latest, r.run.latestPath = true, inodeOf(&stat), p.path
 	}
 }
 

@@ -90,6 +90,10 @@ func (r *request) described(fd int, err error) (*place, error) {
 	if err := unix.Fstat(fd, &p.stat); err != nil {
 		return nil, err
 	}
+	if run := r.run; run != nil && run.latest == inodeOf(&p.stat) && run.fresh[run.latestPath] {
+		p.path, p.nameless = run.latestPath, false // To move it would have taken a question.
+		return p, nil
+	}
 	if p.path, err = r.pathOf(fd); err != nil && p.is(unix.S_IFDIR) {
 		p.path, _ = r.folderPath(fd)
 	}

@@ -2,8 +2,6 @@ package broker
 
 import (
 	"errors"
-	"strconv"
-	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -105,35 +103,12 @@ func (r *request) keep(fd int, err error) (int, error) {
 	return fd, err
 }
 
-// proc returns the path of one of the calling thread's entries in /proc.
-func (r *request) proc(name string) string { return "/proc/" + strconv.Itoa(r.call.Pid) + "/" + name }
-
-// field returns the last number in a line of a file such as /proc/PID/status.
-func field(content, name string, base int) uint64 {
-	_, rest, _ := strings.Cut(content, "\n"+name+":\t")
-	values, _, _ := strings.Cut(rest, "\n")
-	number, _ := strconv.ParseUint(values[strings.LastIndexByte(values, '\t')+1:], base, 64)
-	return number
-}
-
-// readProc returns the start of one of the calling thread's files in /proc.
-func (r *request) readProc(name string) (string, error) {
-	fd, err := unix.Open(r.proc(name), unix.O_RDONLY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return "", err
-	}
-	defer unix.Close(fd)
-	var content [4096]byte
-	n, err := unix.Read(fd, content[:])
-	return string(content[:max(n, 0)]), err
-}
-
 // processWide guards the umask and the current folder, which all of a guest's Brokers share.
 var processWide sync.Mutex
 
 // withUmask calls create under the program's umask. The kernel has to apply it, since a default ACL overrides it.
 func (r *request) withUmask(create func() error) error {
-	status, err := r.readProc("status")
+	status, err := r.status()
 	if err != nil {
 		return err
 	}

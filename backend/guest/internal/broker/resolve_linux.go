@@ -101,12 +101,7 @@ func (r *request) file(l location) (*place, error) {
 		return nil, unix.EINVAL
 	}
 	if l.byDescriptor {
-		// A link in /proc has no permissions if its descriptor was opened with O_PATH.
-		var link unix.Stat_t
-		if unix.Lstat(r.proc("fd/"+strconv.Itoa(l.fd)), &link) != nil || link.Mode&0o700 == 0 {
-			return nil, unix.EBADF
-		}
-		return r.described(r.borrow(l.fd))
+		return r.described(r.borrowOpen(l.fd))
 	}
 	text, err := r.string(l.address)
 	if err != nil {
@@ -168,18 +163,6 @@ func (r *request) start(l location, text string) (int, error) {
 		return r.slash, nil
 	}
 	return r.borrow(l.fd)
-}
-
-// borrow opens what one of the program's descriptors is open on, or its current folder.
-func (r *request) borrow(fd int) (int, error) {
-	if fd == unix.AT_FDCWD {
-		return r.keep(openPath(unix.AT_FDCWD, r.proc("cwd"), 0))
-	}
-	own, err := r.keep(openPath(unix.AT_FDCWD, r.proc("fd/"+strconv.Itoa(fd)), 0))
-	if errors.Is(err, unix.ENOENT) {
-		err = unix.EBADF
-	}
-	return own, err
 }
 
 // split cuts a path into its folder, which is empty or ends in a slash, its last name, and a slash that ends it.
@@ -298,7 +281,7 @@ func (r *request) readLink(folder int, name string) (target string, magic bool, 
 	var system unix.Statfs_t
 	inProc := unix.Fstatfs(folder, &system) != nil || system.Type == unix.PROC_SUPER_MAGIC
 	if inProc && (name == "self" || name == "thread-self") {
-		status, err := r.readProc("status")
+		status, err := r.status()
 		return strconv.FormatUint(field(status, "NSpid", 10), 10), false, err
 	}
 	if target, err = readlink(folder, name); !inProc || err != nil && !errors.Is(err, unix.ENAMETOOLONG) {

@@ -28,8 +28,11 @@ type run struct {
 	rules protocol.Writes
 	free  map[string]bool
 	// fresh has the paths that were made with no question, and whose notices have not been sent.
-	fresh      map[string]bool
-	notices    protocol.Notices
+	fresh   map[string]bool
+	notices protocol.Notices
+	// latest is the last file that was opened, which is most often the next to have its attributes set.
+	latest     inode
+	latestPath string
 	lastChange time.Time
 	// timer, unless it is nil, calls report when that is due.
 	timer *time.Timer

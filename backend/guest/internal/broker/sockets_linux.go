@@ -43,7 +43,7 @@ func (r *request) bind(fd int, address uint64, size int) error {
 	change := protocol.Change{Op: protocol.Create, Path: p.path, Mode: unix.S_IFSOCK | 0o777}
 	return r.makeEntry(p, change, r.isShared(p), func() error {
 		bind := func(socket int) error { return r.bindAt(socket, p, text) }
-		socket, err := r.takeSocket(fd)
+		socket, err := r.duplicate(fd)
 		substituted := err != nil
 		if substituted {
 			err = r.substitute(fd, bind)
@@ -88,19 +88,6 @@ func (r *request) bindAt(socket int, p *place, text string) error {
 	}
 	defer unix.Fchdir(previous) //nolint:errcheck // The guest uses no relative path.
 	return unix.Bind(socket, &unix.SockaddrUnix{Name: text})
-}
-
-// takeSocket returns a copy of one of the program's descriptors. Container engines refuse it.
-func (r *request) takeSocket(fd int) (int, error) {
-	status, err := r.readProc("status")
-	if err != nil {
-		return -1, err
-	}
-	process, err := r.keep(unix.PidfdOpen(int(field(status, "Tgid", 10)), 0))
-	if err != nil {
-		return -1, err
-	}
-	return r.keep(unix.PidfdGetfd(process, fd, 0))
 }
 
 // substitute makes a Unix socket like the program's, has it prepared, and puts it in that one's place.
