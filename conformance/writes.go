@@ -6,18 +6,22 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/glovebox-sh/glovebox/internal/filecalls"
+	"github.com/glovebox-sh/glovebox/internal/testenv"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
 func init() {
 	addCases(cases{
-		"random file calls come out as they do outside": honestCallsAreUnchanged,
-		"no file gets a setuid bit":                     noSetuidBit,
-		"a socket that the host serves is refused":      hostSocketsAreRefused,
-		"modes and times outside the workspace stay":    attributesOutsideStay,
+		"random file calls come out as they do outside":  honestCallsAreUnchanged,
+		"CPython's tests of files pass in the workspace": cpythonsTestsPass,
+		"no file gets a setuid bit":                      noSetuidBit,
+		"a socket that the host serves is refused":       hostSocketsAreRefused,
+		"modes and times outside the workspace stay":     attributesOutsideStay,
 	})
 }
 
@@ -68,6 +72,40 @@ func honestCallsAreUnchanged(c *testCase) {
 	}
 }
 
+// runsCPythonsTests prints the name of each test that passes. It takes the folder of an installation that has them.
+const runsCPythonsTests = `
+import os, re, subprocess, sys
+python, tests = sys.argv[1] + "/bin/python3", ["test_os", "test_shutil", "test_posix", "test_tempfile"]
+os.mkdir("tmp")
+run = subprocess.run([python, "-B", "-m", "test", "-v", *tests], env={"TMPDIR": os.path.abspath("tmp"), "PATH": os.defpath},
+                     stdin=subprocess.DEVNULL, capture_output=True, text=True)
+print(*re.findall(r"^test\w+ \((\S+)\)(?:\n.*)? \.\.\. ok$", run.stdout, re.M))`
+
+func cpythonsTestsPass(c *testCase) {
+	testenv.Extended(c)
+	c.needDecidedWrites()
+	// A copy of Debian's Python runs in an image too.
+	library, _ := filepath.Glob("/usr/lib/python3.*/test/test_os.py")
+	if library == nil {
+		testenv.Absent(c, "Debian's libpython3-testsuite is not installed")
+	}
+	installation := c.ownFolder()
+	const install = `mkdir $0/bin $0/lib && cp /usr/bin/python3 $0/bin && cp -r ${1%/test/*} $0/lib`
+	c.must(exec.Command("sh", "-c", install, installation, library[0]).Run())
+	want := strings.Fields(c.outside(c.ownFolder(), nil, runsCPythonsTests, installation))
+	if len(want) < 500 {
+		c.Fatalf("outside a sandbox only %d tests pass", len(want))
+	}
+	c.policy.Read = []string{installation}
+	got := strings.Fields(c.ok(fmt.Sprintf("import sys; sys.argv[1:] = [%q]\n", installation) + runsCPythonsTests))
+	c.Logf("%d pass outside and %d inside", len(want), len(got))
+	for _, name := range want {
+		if !slices.Contains(got, name) {
+			c.Errorf("%s passes only outside", name)
+		}
+	}
+}
+
 func noSetuidBit(c *testCase) {
 	c.needDecidedWrites()
 	c.ok(`import os; os.umask(0o022); os.open("made", os.O_CREAT, 0o6755); os.mknod("set"); os.chmod("set", 0o6755)`)
@@ -98,9 +136,8 @@ connect("host")
 serve(os.environ.get("TMPDIR", "/tmp") + "/own")
 `
 	c.prints(connect+`serve("own")`, "EACCES\nconnected\nconnected")
-	if c.policy.Write = []string{path}; c.Mounts {
-		c.prints(connect, "connected\nconnected")
-	}
+	c.policy.Write = []string{path}
+	c.prints(connect, "connected\nconnected")
 	c.policy.Write, c.policy.Mode = nil, policy.ReadOnly
 	c.prints(connect, "EACCES\nconnected")
 }

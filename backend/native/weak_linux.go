@@ -52,8 +52,10 @@ func weakPlan(spec backend.Spec, h host, private string) stage.Plan {
 		case m.target != "":
 		case m.access == backend.ReadOnly:
 			steps = append(steps, l.allow(m.path, m.dir, accessRead))
+		case m.access == backend.ReadWrite && m.dir:
+			steps = append(steps, l.allow(m.path, true, accessAll&^accessConnect))
 		case m.access == backend.ReadWrite:
-			steps = append(steps, l.allow(m.path, m.dir, accessAll&^accessConnect))
+			steps = append(steps, l.allow(m.path, false, accessAll))
 		}
 	}
 	home, tmp := cmp.Or(spec.Home, private+"/home"), private+"/tmp"

@@ -129,7 +129,7 @@ func (v View) Mounts() []backend.Mount {
 			mount.StandIn = v.standIn(s)
 		}
 		// A writable folder is mounted even in a writable mount, so that it cannot be renamed.
-		if access != around || access == backend.ReadWrite && isFolder(path) || mount.StandIn != "" {
+		if access != around || access == backend.ReadWrite && isFolderOrSocket(path) || mount.StandIn != "" {
 			mounts = append(mounts, mount)
 			mounted.Add(path)
 			accessAt[path] = access
@@ -159,6 +159,12 @@ func (v View) boundaries() []string {
 	paths = append(paths, v.secretPaths()...)
 	slices.Sort(paths)
 	return slices.Compact(paths)
+}
+
+// isFolderOrSocket tells what is mounted even in a writable mount. A backend lets programs reach a socket only so.
+func isFolderOrSocket(path string) bool {
+	info, err := os.Lstat(path)
+	return err == nil && info.Mode()&(os.ModeDir|os.ModeSocket) != 0
 }
 
 func isFolder(path string) bool {

@@ -46,8 +46,6 @@ type Config struct {
 	// Mounts says that the sandbox has mounts of its own, so that the terminals in /dev/pts are not the host's.
 	Mounts bool
 	Host   Host
-	// Held, unless it is nil, is called when a change begins to wait for Begin. It must not call the Broker.
-	Held func()
 }
 
 // A zone says who writes in a part of the file system.
@@ -84,8 +82,8 @@ type Broker struct {
 	held   []*trap.Call
 	closed bool
 	caller caller
-	// landlocked says that a call which goes on meets the ruleset.
-	landlocked bool
+	// landlock is the version of the ruleset that a call meets if it goes on, or 0.
+	landlock int
 	// writing has the paths of the files that were opened for writing and are not known to be closed.
 	writing map[string]bool
 	// mayHaveUnnamed says that a file in a writable mount has been made with no name, or has lost one.
@@ -275,15 +273,14 @@ func (b *Broker) handle(call *trap.Call) {
 	switch {
 	case err == nil:
 		r.succeed()
+	case errors.Is(err, errContinue) && r.escapesLandlock:
+		_ = call.Fail(unix.EACCES)
 	case errors.Is(err, errContinue):
 		_ = call.Continue()
 	case errors.Is(err, errBlocked):
 		r.retry()
 	case errors.Is(err, errNoRun):
 		b.held = append(b.held, call)
-		if b.config.Held != nil {
-			b.config.Held()
-		}
 	default:
 		errors.As(err, &errno)
 		_ = call.Fail(errno)

@@ -219,11 +219,14 @@ except ZeroDivisionError: print("interrupted")`), "interrupted\n")
 }
 
 func TestChangesWaitForARun(t *testing.T) {
-	held := make(chan bool, 1)
-	s := newSandbox(t, func(_ *sandbox, config *Config) { config.Held = func() { held <- true } })
+	s := newSandbox(t)
 	s.End()
 	go func() {
-		<-held
+		for held := 0; held == 0; time.Sleep(time.Millisecond) {
+			s.mu.Lock()
+			held = len(s.held)
+			s.mu.Unlock()
+		}
 		found, _ := filepath.Glob(path.Dir(s.workspace) + "/*/*")
 		expect(t, "files before the run", found, []string{s.scratch + "/a"})
 		s.Begin(protocol.Writes{})
@@ -277,11 +280,17 @@ func TestAFolderThatAnotherMovedIsNoticed(t *testing.T) {
 
 func TestUnnamedFilesAndLongPaths(t *testing.T) {
 	s := newSandbox(t)
+	s.unnamed = func(bytes int64) {
+		if bytes >= 1<<20 {
+			_ = os.Mkdir(s.scratch+"/counted", 0o755)
+		}
+	}
 	expect(t, "output", s.python(`
-import os, time
+import os, signal, time
+signal.alarm(60)
 unnamed = os.open(".", os.O_TMPFILE | os.O_RDWR)
 os.write(unnamed, b"x" * (1 << 20))
-time.sleep(0.3)
+while not os.listdir(os.environ["TMPDIR"]): time.sleep(0.005)
 for _ in range(20):
     os.mkdir("n" * 250); os.chdir("n" * 250)
 os.fchmod(os.open("a", os.O_CREAT | os.O_RDWR), 0o600)
@@ -291,7 +300,6 @@ os.fchmod(unnamed, 0o604)`), "")
 	deep := strings.Repeat(strings.Repeat("n", 250)+"/", 20)
 	expect(t, "questions", strings.ReplaceAll(fmt.Sprint(s.asked[20:]), deep, ""),
 		"[create a setattr a mode link b setattr b mode]")
-	expect(t, "unnamed bytes", s.unnamed >= 1<<20, true)
 }
 
 func TestAProgramThatAsksNotToBeDumpableStillWrites(t *testing.T) {
@@ -309,7 +317,10 @@ func testLastWriter(t *testing.T, mode string) {
 	s := newSandbox(t)
 	s.decide = func(change protocol.Change) protocol.Verdict {
 		if change.Op == protocol.Mkdir {
-			go s.Begin(protocol.Writes{})
+			go func() {
+				s.Begin(protocol.Writes{})
+				_ = os.Mkdir(s.scratch+"/begun", 0o755)
+			}()
 		}
 		return protocol.Verdict{}
 	}
@@ -323,7 +334,7 @@ mapping = libc.mmap(None, 4, 3, 1, fd, 0)
 os.close(fd)
 os.rename("a", "b")
 os.mkdir("next")
-time.sleep(0.2)
+while not os.listdir(os.environ["TMPDIR"]): time.sleep(0.005)
 libc.munmap(ctypes.c_void_p(mapping), 4)
 os.chmod("b", 0o604)`), "")
 	s.End()
@@ -335,4 +346,19 @@ os.chmod("b", 0o604)`), "")
 		"create a false 0", "rename b a false 0", "mkdir next false 0", "write b true 0", "close b false 4",
 		"setattr b mode false 0",
 	})
+}
+
+func TestNoTruncationGoesOnWhereLandlockIgnoresIt(t *testing.T) {
+	const code = `
+import ctypes, os
+for name in ("a", os.environ["TMPDIR"] + "/a"):
+    with open(name, "w") as file: file.write("text")
+    os.truncate(name, 2)
+    print(os.path.getsize(name), os.fstat(os.open(name, os.O_TRUNC)).st_size, end=" ")
+libc = ctypes.CDLL(None)
+print(libc.open(b"/dev/null", os.O_TRUNC) > 0, libc.syscall(437, -100, b"a", bytes(24), 24) > 0)`
+	s := newSandbox(t)
+	expect(t, "since Linux 6.2", s.python(code), "2 0 2 0 True True\n")
+	s.version = landlockRename
+	expect(t, "before", s.python(code), "2 0 2 0 False False\n")
 }

@@ -38,7 +38,7 @@ func (r *request) makeEntry(p *place, change protocol.Change, insist bool, call 
 	if err != nil {
 		return err
 	}
-	if zone == scratch && !insist {
+	if zone == scratch && !insist && !r.escapesLandlock {
 		return errContinue
 	}
 	return r.change(p, zone, change, func() error { return r.withUmask(call) })

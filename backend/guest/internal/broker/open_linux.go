@@ -16,6 +16,9 @@ const setID = unix.S_ISUID | unix.S_ISGID
 
 // openHow is open for openat2, whose flags are in the program's memory.
 func (r *request) openHow(l location, address, size uint64) error {
+	if r.landlock == landlockRename {
+		return unix.ENOSYS // They could come to say O_TRUNC after the call has gone on.
+	}
 	if size < unix.SizeofOpenHow || size > 4096 {
 		return errContinue // It fails.
 	}
@@ -42,7 +45,7 @@ func (r *request) openHow(l location, address, size uint64) error {
 // unreadable lets a program that the guest may not read, because its file is only executable, open what Landlock
 // allows it.
 func (r *request) unreadable(err error) error {
-	if r.landlocked && errors.Is(err, unix.EACCES) {
+	if r.landlock != 0 && errors.Is(err, unix.EACCES) {
 		return errContinue
 	}
 	return err
@@ -58,6 +61,8 @@ func (r *request) open(l location, flags int, mode uint32) error {
 		}
 	}
 	r.openFlags = flags
+	writes := flags&unix.O_ACCMODE == unix.O_WRONLY || flags&unix.O_ACCMODE == unix.O_RDWR
+	r.escapesLandlock = r.landlock == landlockRename && flags&unix.O_TRUNC != 0 && !writes
 	creates := flags&unix.O_CREAT != 0
 	exclusive := creates && flags&unix.O_EXCL != 0
 	if exclusive || flags&unix.O_NOFOLLOW != 0 {
@@ -152,7 +157,7 @@ func (r *request) createUnnamed(p *place, flags int, mode uint32) error {
 func (r *request) write(p *place, truncates bool, call func() error) error {
 	zone := r.zoneOf(p.path)
 	switch {
-	case zone < enclosing && (p.unlinked() || within(p.path, "/proc")):
+	case zone < enclosing && (p.unlinked() || within(p.path, "/proc")) && !r.escapesLandlock:
 		return errContinue
 	case p.unlinked():
 		return call()
@@ -160,7 +165,7 @@ func (r *request) write(p *place, truncates bool, call func() error) error {
 	if err := r.admit(p, zone, unix.Faccessat(p.folder, p.name, unix.W_OK, 0)); err != nil {
 		return err
 	}
-	if zone == scratch {
+	if zone == scratch && !r.escapesLandlock {
 		return errContinue
 	}
 	err := r.change(p, zone, protocol.Change{Op: protocol.Write, Path: p.path, Truncates: truncates}, call)
@@ -214,6 +219,7 @@ func (r *request) truncate(l location, size int64) error {
 	if size < 0 {
 		return unix.EINVAL
 	}
+	r.escapesLandlock = r.landlock == landlockRename
 	p, err := r.file(l)
 	switch {
 	case err != nil:

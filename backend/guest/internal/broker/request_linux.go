@@ -19,6 +19,9 @@ type request struct {
 	texts []text
 	// temporary are the descriptors to close afterwards.
 	temporary []int
+	// escapesLandlock says that the call must not go on: it truncates with no descriptor for writing, which Landlock
+	// ignores before Linux 6.2.
+	escapesLandlock bool
 	// source is the file that a link or a rename starts from.
 	source *place
 	// openFlags are those of a call that opens a file, and result is the descriptor for it, or -1.

@@ -28,7 +28,9 @@ func landlockVersion() int {
 
 // Ruleset returns the program's Landlock ruleset, for the caller to enforce and close. It leaves reading alone.
 // Without one, a program can get past the broker by changing a path while its call is stopped.
-func (b *Broker) Ruleset() (fd int, err error) {
+func (b *Broker) Ruleset() (fd int, err error) { return b.ruleset(landlockVersion()) }
+
+func (b *Broker) ruleset(version int) (fd int, err error) {
 	const (
 		toFiles   = unix.LANDLOCK_ACCESS_FS_WRITE_FILE | unix.LANDLOCK_ACCESS_FS_TRUNCATE
 		toFolders = unix.LANDLOCK_ACCESS_FS_REMOVE_DIR | unix.LANDLOCK_ACCESS_FS_REMOVE_FILE |
@@ -36,7 +38,6 @@ func (b *Broker) Ruleset() (fd int, err error) {
 			unix.LANDLOCK_ACCESS_FS_MAKE_FIFO | unix.LANDLOCK_ACCESS_FS_MAKE_SYM | unix.LANDLOCK_ACCESS_FS_REFER
 		toDevices = unix.LANDLOCK_ACCESS_FS_MAKE_CHAR | unix.LANDLOCK_ACCESS_FS_MAKE_BLOCK
 	)
-	version := landlockVersion()
 	if version < landlockRename {
 		return -1, errors.New("it needs Landlock from Linux 5.19 or later")
 	}
@@ -79,7 +80,7 @@ func (b *Broker) Ruleset() (fd int, err error) {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.landlocked = true
+	b.landlock = version
 	return fd, nil
 }
 

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
@@ -40,6 +41,8 @@ type sandbox struct {
 	t                             *testing.T
 	workspace, scratch, elsewhere string
 	handler                       func(*trap.Call)
+	// version, unless it is zero, is an older one of Landlock.
+	version int
 	// decide gives the verdicts, unless it is nil.
 	decide                    func(protocol.Change) protocol.Verdict
 	noLandlock, interruptible bool
@@ -49,7 +52,7 @@ type sandbox struct {
 	notices  protocol.Notices
 	refusals []protocol.Refusal
 	drafts   []protocol.Draft
-	unnamed  int64
+	unnamed  func(bytes int64)
 }
 
 func newSandbox(t *testing.T, adjust ...func(*sandbox, *Config)) *sandbox {
@@ -69,7 +72,7 @@ func newSandbox(t *testing.T, adjust ...func(*sandbox, *Config)) *sandbox {
 	}
 	s.Broker, err = New(config)
 	must(t, err)
-	s.handler = s.Handle
+	s.handler, s.unnamed = s.Handle, func(int64) {}
 	s.Begin(protocol.Writes{Ask: []string{".git", "*.hook"}, CountUnnamed: true})
 	t.Cleanup(s.Close)
 	return s
@@ -107,7 +110,7 @@ func (s *sandbox) hear(record func()) {
 func (s *sandbox) Draft(d protocol.Draft)     { s.hear(func() { s.drafts = append(s.drafts, d) }) }
 func (s *sandbox) Notify(n protocol.Notices)  { s.hear(func() { s.notices = append(s.notices, n...) }) }
 func (s *sandbox) Refused(r protocol.Refusal) { s.hear(func() { s.refusals = append(s.refusals, r) }) }
-func (s *sandbox) Unnamed(u protocol.Unnamed) { s.hear(func() { s.unnamed = max(s.unnamed, u.Bytes) }) }
+func (s *sandbox) Unnamed(u protocol.Unnamed) { s.unnamed(u.Bytes) }
 
 func (s *sandbox) sh(script string) string { return s.exec("/bin/sh", "-c", script) }
 
@@ -156,7 +159,7 @@ func (s *sandbox) exec(program string, arguments ...string) string {
 func (s *sandbox) confineThread() (listener int, err error) {
 	_ = unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
 	if !s.noLandlock {
-		ruleset, err := s.Ruleset()
+		ruleset, err := s.ruleset(cmp.Or(s.version, landlockVersion()))
 		if err != nil {
 			return -1, err
 		}

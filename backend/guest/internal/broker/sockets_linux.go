@@ -142,7 +142,7 @@ func (r *request) connect(fd int, address uint64, size int) error {
 		return unix.ENOENT
 	case !p.is(unix.S_IFSOCK):
 		return unix.ECONNREFUSED
-	case substituted && landlockVersion() >= landlockSockets:
+	case substituted && r.landlock >= landlockSockets:
 		// Landlock takes a substitute for the guest's, and would refuse the program.
 		name, err := r.pin(p)
 		if err != nil {
