@@ -35,6 +35,12 @@ func (h *History) choose(request *Undo, own *Run) (chain Runs, err error) {
 		err = fmt.Errorf("%w, because the journal lacks some steps of run %s; name the others, which glovebox changes "+
 			"lists", ErrRefused, own.Undoes)
 	} else {
+		// An interrupted undo and the one that finished it are one, whichever is named.
+		for _, later := range h.read {
+			if len(chain) == 1 && slices.Contains(later.Resumes, chain[0].ID) && !later.Interrupted && !h.Undone(later) {
+				chain[0] = later
+			}
+		}
 		chain = slices.DeleteFunc(chain, h.Undone)
 	}
 	if err != nil {

@@ -377,7 +377,8 @@ func TestAnUndoCanBeKilledAnywhereAndFinishedAndRedone(t *testing.T) {
 		undone, err := p.apply(&fuse{t.Context(), changes, r}, r, placed, chain)
 		last := undone.ID
 		if finished = err == nil; !finished {
-			last = f.mustUndo("")
+			// Either id redoes all of it.
+			last = []string{f.mustUndo(""), r.header.ID}[changes%2]
 		}
 		f.expectTree(before)
 		f.mustUndo(last)
