@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/glovebox-sh/glovebox/internal/splice"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
@@ -55,7 +56,7 @@ func (g *Gate) ServeDirect(ctx context.Context, conn DirectConn, to policy.Endpo
 	if !early {
 		_ = conn.Accept()
 	}
-	Splice(ctx, conn, in, server)
+	splice.Join(ctx, conn, in, server)
 	return nil
 }
 

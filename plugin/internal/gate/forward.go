@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
+
+	"github.com/glovebox-sh/glovebox/internal/splice"
 )
 
 // forward relays one plain HTTP request and its response, and then whatever protocol the two agree to switch to.
@@ -34,7 +36,7 @@ func (g *Gate) forward(conn Conn, in io.Reader, req *http.Request, r *route) err
 		return failure(Connect, "%s switched protocols unasked", r.to)
 	}
 	writeHead(conn, resp)
-	Splice(req.Context(), conn, in, server)
+	splice.Join(req.Context(), conn, in, server)
 	return nil
 }
 
@@ -75,9 +77,9 @@ func respond(conn Conn, req *http.Request, resp *http.Response) {
 	if chunked {
 		body = httputil.NewChunkedWriter(conn)
 	}
-	switch readErr, writeErr := pump(body, resp.Body); {
+	switch readErr, writeErr := splice.Pump(body, resp.Body); {
 	case readErr != nil && !chunked && resp.ContentLength < 0:
-		_ = reset(conn) // Only the way that the connection ends can show that this body is cut.
+		_ = splice.Reset(conn) // Only the way that the connection ends can show that this body is cut.
 	case readErr == nil && writeErr == nil:
 		if chunked {
 			_, _ = io.WriteString(conn, "0\r\n\r\n")

@@ -15,6 +15,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/glovebox-sh/glovebox/internal/splice"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
@@ -156,7 +157,7 @@ func TestUpstreamProxy(t *testing.T) {
 				server, _ := net.Dial("tcp", origin)
 				conn, _, _ := http.NewResponseController(rw).Hijack()
 				fmt.Fprint(conn, "HTTP/1.1 200 OK\r\n\r\n")
-				Splice(context.Background(), conn.(Conn), conn, server)
+				splice.Join(context.Background(), conn.(Conn), conn, server)
 			}
 		})
 		proxy := scheme + "://u:hunter2@127.0.0.1:3128"

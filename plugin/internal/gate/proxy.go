@@ -12,14 +12,12 @@ import (
 	"sync"
 	"time"
 
+	"github.com/glovebox-sh/glovebox/internal/splice"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
 const (
-	maxHeader  = 64 << 10
-	copyBuffer = 256 << 10
-	// lingerTime is how long a program may go on sending after its answer.
-	lingerTime = time.Second
+	maxHeader = 64 << 10
 
 	established = "HTTP/1.1 200 Connection established\r\n\r\n"
 )
@@ -37,7 +35,7 @@ type onceConn struct {
 }
 
 func (c onceConn) Close() error { return c.close() }
-func (c onceConn) Reset() error { return reset(c.Conn) }
+func (c onceConn) Reset() error { return splice.Reset(c.Conn) }
 
 // ServeProxy serves one CONNECT or one plain HTTP request, and closes conn. It
 // calls observe, which may be nil, before the program can learn the decision.
@@ -89,7 +87,7 @@ func (g *Gate) serveHTTP(
 	}
 	// Closing while the program still sends would lose it the answer.
 	_ = conn.CloseWrite()
-	defer time.AfterFunc(lingerTime, cancel).Stop()
+	defer time.AfterFunc(splice.Linger, cancel).Stop()
 	_, _ = io.Copy(io.Discard, conn)
 }
 
@@ -120,7 +118,7 @@ func (g *Gate) serve(conn Conn, in *bufio.Reader, req *http.Request, observe fun
 		return err
 	}
 	_, _ = io.WriteString(conn, established) // A failure shows again later.
-	Splice(req.Context(), conn, in, server)
+	splice.Join(req.Context(), conn, in, server)
 	return nil
 }
 

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/glovebox-sh/glovebox/internal/splice"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
@@ -73,7 +74,7 @@ func (g *Gate) sendOnOpen(req *http.Request, r *route) (*http.Response, error) {
 // A runConn is enough of a net.Conn for net/http, which ends a request by closing it.
 type runConn struct{ Conn }
 
-func (c runConn) Reset() error                   { return reset(c.Conn) }
+func (c runConn) Reset() error                   { return splice.Reset(c.Conn) }
 func (runConn) LocalAddr() net.Addr              { return &net.TCPAddr{} }
 func (runConn) RemoteAddr() net.Addr             { return &net.TCPAddr{} }
 func (runConn) SetDeadline(time.Time) error      { return nil }

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/glovebox-sh/glovebox/internal/splice"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
@@ -86,7 +87,7 @@ func (g *Gate) tunnelSigned(
 	defer server.Close()
 	_, _ = io.WriteString(conn, established) // A failure shows again later.
 	if in = g.serveSigned(ctx, conn, in, to, observe); in != nil {
-		Splice(ctx, conn, in, server)
+		splice.Join(ctx, conn, in, server)
 	}
 	return nil
 }

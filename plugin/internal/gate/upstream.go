@@ -14,6 +14,7 @@ import (
 	"golang.org/x/net/http/httpproxy"
 	"golang.org/x/net/proxy"
 
+	"github.com/glovebox-sh/glovebox/internal/splice"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
@@ -146,8 +147,8 @@ type tunnelConn struct {
 }
 
 func (c *tunnelConn) Read(p []byte) (int, error) { return c.in.Read(p) }
-func (c *tunnelConn) CloseWrite() error          { return closeWrite(c.Conn) }
-func (c *tunnelConn) Reset() error               { return reset(c.Conn) }
+func (c *tunnelConn) CloseWrite() error          { return splice.CloseWrite(c.Conn) }
+func (c *tunnelConn) Reset() error               { return splice.Reset(c.Conn) }
 
 func askSOCKS(conn net.Conn, r *route) error {
 	var auth *proxy.Auth

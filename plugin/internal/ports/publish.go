@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/glovebox-sh/glovebox/plugin/internal/gate"
+	"github.com/glovebox-sh/glovebox/internal/splice"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
@@ -41,7 +41,7 @@ func (r *Registry) Publish(ctx context.Context, workspace string, host, inside u
 		serve(listener, func(client net.Conn) {
 			if found, _ := r.Find(ctx, person, inside); found != nil {
 				if program := found.Dial(ctx, inside); program != nil {
-					gate.Splice(ctx, client.(*net.TCPConn), client, program)
+					splice.Join(ctx, client.(*net.TCPConn), client, program)
 				}
 			}
 		})

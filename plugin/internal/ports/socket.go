@@ -17,6 +17,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/glovebox-sh/glovebox/internal/splice"
 	"github.com/glovebox-sh/glovebox/plugin/internal/gate"
 )
 
@@ -113,7 +114,7 @@ func answer(ctx context.Context, conn *net.UnixConn, run Run, server Server) {
 		_ = json.NewEncoder(conn).Encode(Listener{Run: run, Open: server.Ports(ctx)})
 	} else if program := server.Dial(ctx, port); program != nil {
 		_, _ = conn.Write([]byte{1})
-		gate.Splice(ctx, conn, conn, program)
+		splice.Join(ctx, conn, conn, program)
 	}
 }
 
