@@ -91,12 +91,24 @@ func (b *bench) glovebox(backend, command string, args ...string) []string {
 	return slices.Concat([]string{b.binary, command, "--backend", backend}, isolated, source[backend], args)
 }
 
-// engineRun returns the command line that runs Python in a new container with the workspace and no network.
+// engineRun returns the command line that runs a command in a new container with the workspace and no network.
 func (b *bench) engineRun(engine string, args ...string) []string {
 	return append([]string{
 		engine, "run", "--rm", "-i", "--pull=never", "--network=none", "-v", b.workspace + ":/w", "-w", "/w",
-		*image, "python3",
+		*image,
 	}, args...)
+}
+
+// bubblewrap and codex return the command lines that run a command in those sandboxes, with the workspace writable.
+func (b *bench) bubblewrap(argv ...string) []string {
+	return append([]string{
+		"bwrap", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp", "--bind", b.dir, b.dir,
+		"--unshare-all", "--die-with-parent",
+	}, argv...)
+}
+
+func (b *bench) codex(argv ...string) []string {
+	return append([]string{*codex, "sandbox", "-c", `sandbox_mode="workspace-write"`, "--"}, argv...)
 }
 
 func (b *bench) command(argv ...string) *exec.Cmd {

@@ -9,9 +9,17 @@ import (
 	"time"
 )
 
-// commands times exec: warm beside a warm python call, and one-shot beside a bare start of Python.
+// commands times exec: warm beside a warm python call, and one-shot beside other sandboxes.
 func (b *bench) commands() {
-	oneShot := []*way{{name: barePython, run: b.piped(oneLiner, b.python, "-"), rest: briefRest}}
+	start := func(argv ...string) func() error { return func() error { return b.command(argv...).Run() } }
+	oneShot := []*way{
+		{name: "bubblewrap", run: start(b.bubblewrap("true")...), rest: briefRest},
+		{name: "Codex's sandbox", run: start(b.codex("true")...), rest: briefRest},
+	}
+	if b.hasDocker {
+		run := start(b.engineRun("docker", "true")...)
+		oneShot = append(oneShot, &way{name: "`docker run --rm`", run: run, rest: 4 * briefRest, slow: true})
+	}
 	for _, backend := range b.backends {
 		s, rest, slow := b.serve(backend), restAfter[backend], backend == "docker"
 		runTrue := s.call("exec", object{"argv": []string{"true"}}, "")
@@ -20,12 +28,20 @@ func (b *bench) commands() {
 			&way{name: "`exec`, `true`", run: runTrue, rest: rest, slow: slow})
 		b.closeServers()
 
-		run := func() error { return b.command(b.glovebox(backend, "exec", "--", "true")...).Run() }
-		oneShot = append(oneShot, &way{name: label(backend, "`exec -- true`"), run: run, rest: rest, slow: slow})
+		run := start(b.glovebox(backend, "exec", "--", "true")...)
+		oneShot = append(oneShot, &way{name: label(backend, "`exec`"), run: run, rest: rest, slow: slow})
 	}
-	compare("A one-shot command", oneShot...)
+	compare("A one-shot `true`", oneShot...)
 
 	backend := b.backends[0]
+	through := func(argv ...string) func() error {
+		const pipeline = `test "$(head -c 500M /dev/zero | "$@" | wc -c)" = 524288000`
+		return start(append([]string{"sh", "-c", pipeline, "sh"}, argv...)...)
+	}
+	compare("500 MB piped through `cat`",
+		&way{name: "Outside", run: through("cat"), slow: true},
+		&way{name: label(backend, "`exec`"), run: through(b.glovebox(backend, "exec", "--", "cat")...), slow: true})
+
 	sum := b.serve(backend).call("repl", object{"code": "1 + 1"}, "2\n")
 	compare("A cell in an interpreter that is running",
 		&way{name: barePython, run: b.piped(oneLiner, b.python, "-"), rest: briefRest},

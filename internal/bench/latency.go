@@ -31,9 +31,9 @@ func (b *bench) oneCall() {
 			&way{name: label(backend, "MCP, no spare"), run: cold, rest: rest, slow: slow},
 			&way{name: label(backend, "one-shot command"), run: oneShot, rest: rest, slow: slow})
 	}
-	bubblewrap := b.piped(oneLiner, "bwrap", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc",
-		"--tmpfs", "/tmp", "--bind", b.dir, b.dir, "--unshare-all", "--die-with-parent", b.python, "-")
-	ways = append(ways, &way{name: "bubblewrap", run: bubblewrap, rest: briefRest})
+	ways = append(ways,
+		&way{name: "bubblewrap", run: b.piped(oneLiner, b.bubblewrap(b.python, "-")...), rest: briefRest},
+		&way{name: "Codex's sandbox", run: b.piped(oneLiner, b.codex(b.python, "-")...), rest: briefRest})
 
 	addSlow := func(name string, argv ...string) {
 		ways = append(ways, &way{name: name, run: b.piped(oneLiner, argv...), rest: 4 * briefRest, slow: true})
@@ -44,10 +44,10 @@ func (b *bench) oneCall() {
 		id := strings.TrimSpace(string(check(lasting.Output())))
 		defer func() { _ = exec.Command("docker", "kill", id).Run() }()
 		addSlow("`docker exec`, one container for every call", "docker", "exec", "-i", id, "python3", "-")
-		addSlow("`docker run --rm`", b.engineRun("docker", "-")...)
+		addSlow("`docker run --rm`", b.engineRun("docker", "python3", "-")...)
 		addSlow("`docker run --rm`, default network, no workspace",
 			"docker", "run", "--rm", "-i", *image, "python3", "-")
-		addSlow("`podman run --rm`", b.engineRun("podman", "-")...)
+		addSlow("`podman run --rm`", b.engineRun("podman", "python3", "-")...)
 	}
 
 	ways = compare("A one-line program", ways...)
@@ -85,7 +85,7 @@ func (b *bench) importingAhead() {
 		})
 	}
 	if b.hasDocker {
-		run := b.piped(pandas, b.engineRun("docker", "-")...)
+		run := b.piped(pandas, b.engineRun("docker", "python3", "-")...)
 		ways = append(ways, &way{name: "`docker run --rm`", run: run, rest: briefRest, slow: true})
 	}
 	compare("A pandas one-liner", ways...)

@@ -27,6 +27,7 @@ var (
 	suiteTime = flag.Duration("suite", 5*time.Second, "how long the test suite should take outside a sandbox")
 	lines     = flag.Int("lines", 2000, "lines in the longest batch")
 	python    = flag.String("python", "python3", "the host's interpreter")
+	codex     = flag.String("codex", "codex", "Codex's binary; npm's launcher would add a start of Node")
 	image     = flag.String("image", images.Default(), "the image, for Docker and Podman")
 	ociImage  = flag.String("oci-image", "", "the image for the oci backend (default: the same, saved from Docker)")
 	chart     = flag.String("chart", "", "write the latency chart to this SVG `file`")

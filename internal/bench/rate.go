@@ -66,7 +66,7 @@ func (b *bench) rate() {
 	cores := runtime.NumCPU()
 	row := rateTable("One-line programs", barePython, onEveryCore(10**runs, b.piped(oneLiner, b.python, "-")))
 	if b.hasDocker {
-		row("`docker run --rm`", onEveryCore(*runs/2+1, b.piped(oneLiner, b.engineRun("docker", "-")...)))
+		row("`docker run --rm`", onEveryCore(*runs/2+1, b.piped(oneLiner, b.engineRun("docker", "python3", "-")...)))
 	}
 	for _, backend := range b.backends {
 		count := cores * 10 * *runs
@@ -74,6 +74,12 @@ func (b *bench) rate() {
 			count /= 10
 		}
 		row(label(backend, "`batch`"), b.pythonBatch(backend, oneLiner, count).perSecond)
+	}
+
+	if peer := b.piped("", b.bubblewrap("echo", "42")...); works("bubblewrap", peer) {
+		row = rateTable("`echo`", "bubblewrap", onEveryCore(10**runs, peer))
+		call, count := object{"tool": "exec", "arguments": object{"argv": []string{"echo", "42"}}}, cores*20**runs
+		row(label(b.backends[0], "`batch`"), b.batch(b.backends[0], call, count, count).perSecond)
 	}
 
 	if bare := b.piped(pandas, b.fullPython, "-"); slices.Contains(b.backends, "oci") && works("pandas", bare) {
