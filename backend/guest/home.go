@@ -33,7 +33,8 @@ func (r *run) warnOfLostPackages() {
 // configureCargo gives Cargo the user's mirror. The file stays for later runs, because Cargo keeps what it has
 // downloaded under the mirror's name.
 func (g *guest) configureCargo() {
-	const name, mark = ".cargo/config.toml", "# Made by glovebox for --allow-net @cargo. Remove this line to keep your edits.\n"
+	const name = ".cargo/config.toml"
+	const mark = "# Made by glovebox for --allow-net @cargo. Remove this line to keep your edits.\n"
 	home, err := os.OpenRoot(g.root.follow(os.Getenv("HOME")))
 	if err == nil {
 		defer home.Close()

@@ -62,6 +62,9 @@ func TestTheHomeLasts(t *testing.T) {
 			echo edit > file; chmod 0 ~`).succeeds()
 		u.outcome(u.command("undo")).succeeds("file").lacks("tool")
 		u.sh("tool").is("installed\n")
+		// Test caches go by the variables that a test reads.
+		const variables = "env | grep -v ^HOSTNAME= | sort"
+		u.sh(variables).is(u.sh(variables).text)
 		u.cli(`import os, pwd; print(os.listdir(pwd.getpwuid(os.getuid()).pw_dir))`).succeeds(".local")
 		path := strings.TrimSpace(u.outcome(u.command("home")).succeeds().text)
 		if !strings.Contains(u.read(path+"/.local/bin/tool"), "installed") {

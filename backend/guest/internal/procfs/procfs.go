@@ -2,6 +2,7 @@
 package procfs
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -62,12 +63,14 @@ func (t Table) Descendants() (found []Process) {
 // its input, or is about to. A tool's own helper has a pipe, and would have ended by itself.
 func (t Table) InBackground() string {
 	for _, p := range t.Descendants() {
-		name, command := strings.TrimSpace(t.read(p.Pid, "comm")), t.read(p.Pid, "cmdline")
+		command := t.read(p.Pid, "cmdline")
+		name, _, _ := strings.Cut(command, "\x00")
+		name = name[strings.LastIndexByte(name, '/')+1:]
 		input, _ := os.Readlink(t.path(p.Pid, "fd/0"))
 		isShell := slices.Contains([]string{"sh", "bash", "dash", "zsh"}, name)
-		// One that is exiting has no command, and go starts a daily report in the background.
-		if (input == os.DevNull || isShell) && command != "" && !strings.Contains(command, "** telemetry **") {
-			return name
+		// go starts a daily report in the background. In the middle of an exec, a process has no command.
+		if (input == os.DevNull || isShell) && !strings.Contains(command, "** telemetry **") {
+			return cmp.Or(name, "just starting")
 		}
 	}
 	return ""

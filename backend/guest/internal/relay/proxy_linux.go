@@ -17,10 +17,13 @@ import (
 
 const maxHead = 32 << 10
 
+// proxyPort is the same in every sandbox, because test caches, such as Go's, go by the variables that name it.
+const proxyPort = 47128
+
 // OfferProxy opens the proxy's port and returns its URL, or "" if the sandbox has no loopback.
 func (r *Relay) OfferProxy() string {
 	// On 127.0.0.1 the proxy would now and then have the very port that a rule opens to the host's localhost.
-	l, err := r.listen(netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 54}), 0), "")
+	l, err := r.listen(netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 54}), proxyPort), "")
 	if err != nil {
 		return ""
 	}
