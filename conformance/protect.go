@@ -135,6 +135,10 @@ func userSavesDuringARun(c *testCase) {
 	if !c.Mounts {
 		return
 	}
+	if c.Changes {
+		r := c.sh("(echo A=1; sleep 2.5; echo KEY=own) >.env.slow; cp .env.slow t; mv t .env.moved; sleep 0.2")
+		c.expect(r, r.exited(0) && c.sh("cat .env.slow .env.moved").Text == "A=1\nKEY=own\nA=1\nKEY=own\n", "its own")
+	}
 	c.write(".env", "KEY=old")
 	c.write("hidden", "old")
 	c.policy.Hide = []string{"hidden"}

@@ -45,14 +45,14 @@ var (
 	publicName = regexp.MustCompile(`^(?:VITE_|NEXT_PUBLIC_|NUXT_PUBLIC_|EXPO_PUBLIC_|REACT_APP_|(?i:signingkey$))`)
 	noSecret   = regexp.MustCompile(`^(?:|true|false|# .*|\$\{\w+\??\}|\$[A-Z_]+)$`)
 
-	// Each of these has the secret as its first group.
-	netrcPassword = regexp.MustCompile(`(?i)\b(?:password|account)\s+("(?:[^"\\\n]|\\.)*"|\S+)`)
-	tokenAsUser   = regexp.MustCompile(`https?://([\w.~%=+-]{20,})(?::[^\s@/]*)?@`)
-	urlPassword   = regexp.MustCompile(`://[^\s:/@]*:([^\s@]+(?:@[^\s@/,"']*)*)@([^\s@/,"']*)`)
+	// Each of these has what comes before the secret as its first group, and the secret as its second.
+	netrcPassword = regexp.MustCompile(`(?i)(\b(?:password|account)\s+)("(?:[^"\\\n]|\\.)*"|\S+)`)
+	tokenAsUser   = regexp.MustCompile(`(https?://)([\w.~%=+-]{20,})(?::[^\s@/]*)?@`)
+	urlPassword   = regexp.MustCompile(`(://[^\s:/@]*:)([^\s@]+(?:@[^\s@/,"']*)*)@([^\s@/,"']*)`)
 	inAnyValue    = []*regexp.Regexp{
-		regexp.MustCompile(`-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----((?s:.*?))(?:-----END|\z)`),
-		regexp.MustCompile(`(?i)(?:[?&;]|echo +[\\"']*)\w*(?:password|secret|token)=([^\s&;"'\\]+)`),
-		regexp.MustCompile(`\b((?:gh[pousr]_|github_pat_|glpat-|sk-|[sr]k_(?:live|test)_|whsec_|xox[abprs]-|pypi-)` +
+		regexp.MustCompile(`(-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----)((?s:.*?))(?:-----END|\z)`),
+		regexp.MustCompile(`(?i)((?:[?&;]|echo +[\\"']*)\w*(?:password|secret|token)=)([^\s&;"'\\]+)`),
+		regexp.MustCompile(`\b()((?:gh[pousr]_|github_pat_|glpat-|sk-|[sr]k_(?:live|test)_|whsec_|xox[abprs]-|pypi-)` +
 			`[\w-]{16,}|(?:npm|hf)_[A-Za-z\d]{30,}|A[KS]IA[A-Z\d]{16})`),
 	}
 	loopbackHost = regexp.MustCompile(`^(?:localhost|127\.\d+\.\d+\.\d+|\[::1\])(?::\d+)?$`)
@@ -66,18 +66,17 @@ func Mask(name, text string) string {
 	decoded, _, _ := transform.String(unicode.BOMOverride(transform.Nop), text)
 	masked := replace(assignment, decoded, func(parts []string) string { return maskAssignment(name, parts) })
 	masked = replace(urlPassword, masked, func(parts []string) string {
-		if loopbackHost.MatchString(parts[2]) || portAndPath.MatchString(parts[1]) {
+		if loopbackHost.MatchString(parts[3]) || portAndPath.MatchString(parts[2]) {
 			return parts[0]
 		}
-		start := len(parts[0]) - len(parts[1]+"@"+parts[2])
-		return parts[0][:start] + hide(parts[1]) + "@" + parts[2]
+		return hideSecond(parts)
 	})
 	patterns := inAnyValue
 	if own := map[string]*regexp.Regexp{".netrc": netrcPassword, GitConfig: tokenAsUser}[Fold(name)]; own != nil {
 		patterns = append(slices.Clip(patterns), own)
 	}
 	for _, pattern := range patterns {
-		masked = hideGroup(pattern, masked)
+		masked = replace(pattern, masked, hideSecond)
 	}
 	if masked == decoded {
 		return text
@@ -96,6 +95,10 @@ func maskAssignment(file string, parts []string) string {
 		return head + value[:1] + hide(value[1:len(value)-1]) + value[:1] + parts[6]
 	}
 	return head + hide(parts[7])
+}
+
+func hideSecond(parts []string) string {
+	return parts[1] + hide(parts[2]) + parts[0][len(parts[1])+len(parts[2]):]
 }
 
 // hide replaces each line of a secret. A backslash that joins two lines stays.
@@ -117,16 +120,6 @@ func replace(pattern *regexp.Regexp, text string, with func(parts []string) stri
 		}
 		out.WriteString(text[end:match[0]] + with(parts))
 		end = match[1]
-	}
-	return out.String() + text[end:]
-}
-
-func hideGroup(pattern *regexp.Regexp, text string) string {
-	var out strings.Builder
-	end := 0
-	for _, match := range pattern.FindAllStringSubmatchIndex(text, -1) {
-		out.WriteString(text[end:match[2]] + hide(text[match[2]:match[3]]))
-		end = match[3]
 	}
 	return out.String() + text[end:]
 }

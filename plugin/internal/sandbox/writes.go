@@ -80,9 +80,7 @@ func (w watcher) Notify(notices protocol.Notices) {
 	if w.tracker != nil {
 		w.tracker.After(notices)
 	}
-	if slices.ContainsFunc(notices, func(notice protocol.Notice) bool { return notice.Asked }) {
-		w.guard.Made()
-	}
+	w.guard.Notify(notices)
 }
 
 func (w watcher) Unnamed(bytes int64) {

@@ -41,8 +41,10 @@ type Guard struct {
 	linked       map[string]fs.FileInfo
 	// drafts are the files whose content the guest is to send, each with whether the Guard made it.
 	drafts map[string]bool
-	// writing has the files with a secret's name that the run has written, each with when that stops counting.
-	writing map[string]time.Time
+	// writing has the files with a secret's name that the run is writing, each as it was once opened. Other processes
+	// were last told of them at renewed.
+	writing map[string]fs.FileInfo
+	renewed time.Time
 	staging staging
 	denials []*policy.Denial
 	notes   []string
@@ -56,11 +58,11 @@ type Before func(protocol.Change) error
 func (v View) Guard(network policy.Network) *Guard {
 	return &Guard{
 		view: v, git: git.NewGuard(v.gitOptions, v.git, v.made, v.files, network.ForPrograms()),
-		drafts: map[string]bool{}, writing: map[string]time.Time{},
+		drafts: map[string]bool{}, writing: map[string]fs.FileInfo{},
 	}
 }
 
-// Decide answers the guest. Its error is before's own, or says why the Verdict has an Errno. Made must follow a
+// Decide answers the guest. Its error is before's own, or says why the Verdict has an Errno. Notify must follow a
 // Verdict that lets the guest make the call.
 func (g *Guard) Decide(change protocol.Change, before Before) (protocol.Verdict, error) {
 	g.mu.Lock()
@@ -74,13 +76,6 @@ func (g *Guard) Decide(change protocol.Change, before Before) (protocol.Verdict,
 		return protocol.Verdict{Errno: linuxEACCES}, g.refused(err)
 	}
 	return verdict, nil
-}
-
-// Made says that the guest has made the call, or failed to.
-func (g *Guard) Made() {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.release()
 }
 
 func (g *Guard) release() {
@@ -295,7 +290,9 @@ func (g *Guard) Report() (denials []*policy.Denial, notes []string) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.release()
-	g.settleWriting(true)
+	for path := range g.writing {
+		g.finishWriting(path)
+	}
 	g.noteStaged()
 	denials, notes, g.denials, g.notes = g.denials, g.notes, nil, nil
 	return denials, notes

@@ -14,6 +14,8 @@ import (
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
+var made = protocol.Notices{{Asked: true}}
+
 func unrecorded(protocol.Change) error { return nil }
 
 func put(t testing.TB, path, text string) {
@@ -38,7 +40,7 @@ func TestTwoRunsCannotEachMakeHalfOfAGitFolder(t *testing.T) {
 	}()
 	time.Sleep(20 * time.Millisecond) // Without the lock, the second would have its answer by now.
 	_ = os.Mkdir(top+"/ws/g/refs", 0o755)
-	first.Made()
+	first.Notify(made)
 	if err := <-answer; err == nil {
 		t.Error("both halves were allowed")
 	}
@@ -51,7 +53,7 @@ func TestNoLinkCanLeadIntoAHome(t *testing.T) {
 		top + "/state/homes/0123abcd/home": false, "later/0123ABCD": false, top + "/state/homes": true, "/usr/bin": true,
 	} {
 		_, err := guard.Decide(protocol.Change{Op: protocol.Symlink, Path: top + "/ws/link", From: text}, unrecorded)
-		if guard.Made(); (err == nil) != allowed {
+		if guard.Notify(made); (err == nil) != allowed {
 			t.Errorf("%s: %v", text, err)
 		}
 	}
@@ -66,7 +68,7 @@ func TestOnlyFoldersWithNothingProtectedBelowAreFree(t *testing.T) {
 		".git/hooks": false,
 	} {
 		verdict, err := guard.Decide(protocol.Change{Op: protocol.Mkdir, Path: top + "/ws/" + name}, unrecorded)
-		if guard.Made(); err != nil || (verdict.Free != "") != free {
+		if guard.Notify(made); err != nil || (verdict.Free != "") != free {
 			t.Errorf("%s: %+v, %v", name, verdict, err)
 		}
 	}
@@ -190,7 +192,7 @@ func BenchmarkDecide(b *testing.B) {
 		b.Run(string(op), func(b *testing.B) {
 			for b.Loop() {
 				_, _ = guard.Decide(change, unrecorded)
-				guard.Made()
+				guard.Notify(made)
 			}
 		})
 	}

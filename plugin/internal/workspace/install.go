@@ -6,7 +6,6 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
@@ -18,7 +17,7 @@ import (
 )
 
 const (
-	// writingTime is how long after a run has opened a file with a secret's name its content counts as the run's.
+	// writingTime is how long other processes believe that a run is writing a file, unless it says so again.
 	writingTime = 2 * time.Second
 	regularFile = 0o100000 // as in st_mode
 )
@@ -143,28 +142,65 @@ func (g *Guard) remove(path string, before Before) error {
 
 // noteWriting keeps a file such as .env that the run writes itself from being taken for the user's.
 func (g *Guard) noteWriting(change protocol.Change) {
-	if change.Op == protocol.Rename || change.Op == protocol.Exchange {
-		for path := range g.writing {
-			if hostpath.Within(change.From, path) {
-				g.settleWriting(false)
-				break
-			}
+	for path := range g.writing {
+		if change.From != "" && change.Op != protocol.Symlink && hostpath.Within(change.From, path) {
+			g.finishWriting(path)
 		}
 	}
 	if change.Op == protocol.Remove || change.Op == protocol.SetAttr || len(g.writing) >= maxRecorded ||
 		!policy.MayHoldSecrets(filepath.Base(change.Path)) {
 		return
 	}
-	g.writing[change.Path] = time.Now().Add(writingTime)
-	g.view.credit(nil, g.writing)
+	g.writing[change.Path] = nil
+	g.renewWriting()
 }
 
-// settleWriting credits the run with what those files hold now.
-func (g *Guard) settleWriting(ended bool) {
-	paths := slices.Collect(maps.Keys(g.writing))
-	maps.DeleteFunc(g.writing, func(_ string, until time.Time) bool { return ended || time.Now().After(until) })
-	if len(paths) > 0 {
-		g.view.credit(paths, g.writing)
+// Notify takes in what came of the changes that the guest has made.
+func (g *Guard) Notify(notices protocol.Notices) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for _, notice := range notices {
+		if _, known := g.writing[notice.Path]; known {
+			if opened := notice.Op == protocol.Create || notice.Op == protocol.Write; opened && notice.Errno == 0 {
+				g.writing[notice.Path], _ = os.Lstat(notice.Path)
+			} else if notice.Op != protocol.SetAttr {
+				g.finishWriting(notice.Path)
+			}
+		}
+		if notice.Asked {
+			g.release()
+		}
+	}
+}
+
+// finishWriting credits the run with what a file holds, unless the user has put another in its place.
+func (g *Guard) finishWriting(path string) {
+	now, _ := os.Lstat(path)
+	g.view.credit(path, g.writing[path] == nil || os.SameFile(g.writing[path], now))
+	delete(g.writing, path)
+}
+
+func (g *Guard) renewWriting() {
+	g.renewed = time.Now()
+	g.view.updateRecord(func(r *record) {
+		maps.DeleteFunc(r.Writing, func(_ string, until time.Time) bool { return g.renewed.After(until) })
+		for path := range g.writing {
+			r.Writing[path] = g.renewed.Add(writingTime)
+		}
+	})
+}
+
+// keepWriting is called now and then while a run lasts.
+func (g *Guard) keepWriting() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for path, opened := range g.writing {
+		if now, _ := os.Lstat(path); opened != nil && !os.SameFile(opened, now) {
+			g.finishWriting(path)
+		}
+	}
+	if len(g.writing) > 0 && time.Since(g.renewed) > writingTime/4 {
+		g.renewWriting()
 	}
 }
 

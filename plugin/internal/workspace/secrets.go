@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -20,9 +19,10 @@ import (
 
 const (
 	holdsSecret = "it holds a secret, and programs see only a stand-in for it"
-	// maxCandidates bounds the files that are read for secrets before a call, other than those known to have one.
-	maxCandidates = 512
-	maxSecretFile = 1 << 20
+	// These bound what is read for secrets before a call, other than the files that are known to have one.
+	maxCandidates     = 512
+	maxCandidateBytes = 1 << 20
+	maxSecretFile     = 1 << 20
 )
 
 // A secret is a file that programs see a stand-in for.
@@ -39,12 +39,13 @@ func (v *View) findSecrets(found findings) {
 	r := v.record()
 	candidates := slices.Concat(v.git.Configs, found.candidates)
 	candidates = slices.DeleteFunc(candidates, func(path string) bool { return slices.Contains(r.Secrets, path) })
-	if found.incomplete || len(candidates) > maxCandidates {
+	candidates, all := smallest(candidates)
+	if found.incomplete || !all {
 		v.Notes = append(v.Notes, "sandbox: the top folders of the workspace have too many entries to search them all "+
 			"for files such as .env; name any that hold secrets with --hide")
 	}
 	var gone, added []string
-	for _, path := range slices.Concat(r.Secrets, candidates[:min(len(candidates), maxCandidates)]) {
+	for _, path := range slices.Concat(r.Secrets, candidates) {
 		known := slices.Contains(r.Secrets, path)
 		s, text, err := v.readSecret(path)
 		switch {
@@ -79,6 +80,25 @@ func (v *View) findSecrets(found findings) {
 			r.Secrets = slices.Compact(slices.Sorted(slices.Values(append(r.Secrets, added...))))
 		})
 	}
+}
+
+// smallest returns as many files as are to be read, and whether that is all of them.
+func smallest(paths []string) (_ []string, all bool) {
+	all, sizes := len(paths) <= maxCandidates, map[string]int64{}
+	paths = paths[:min(len(paths), maxCandidates)]
+	for _, path := range paths {
+		if info, err := os.Lstat(path); err == nil {
+			sizes[path] = info.Size()
+		}
+	}
+	slices.SortStableFunc(paths, func(a, b string) int { return cmp.Compare(sizes[a], sizes[b]) })
+	total := int64(0)
+	for i, path := range paths {
+		if total += sizes[path]; total > maxCandidateBytes {
+			return paths[:i], false
+		}
+	}
+	return paths, all
 }
 
 // readSecret reads the file that path leads to, which may turn out to hold no secret.
@@ -130,20 +150,15 @@ func (v View) isTracked(path, text string, known bool, r record) bool {
 	return false
 }
 
-// credit remembers that what some files hold is a run's own work, and so no secret of the user's. Those of them that
-// the run may go on writing are in writing.
-func (v View) credit(paths []string, writing map[string]time.Time) {
+// credit ends a run's writing of a file. If own is set, it remembers that the content is no secret of the user's.
+func (v View) credit(path string, own bool) {
+	s, text, err := v.readSecret(path)
 	v.updateRecord(func(r *record) {
-		for _, path := range paths {
-			s, text, err := v.readSecret(path)
-			if sum := digest(text); err == nil && s.masked != text && !slices.Contains(r.Made, sum) &&
-				!slices.Contains(r.Secrets, s.path) && !slices.Contains(r.Secrets, path) {
-				r.Made = append(r.Made, sum)
-			}
-			delete(r.Writing, path)
+		known := slices.Contains(r.Secrets, s.path) || slices.Contains(r.Secrets, path)
+		if own && err == nil && s.masked != text && !known && !slices.Contains(r.Made, digest(text)) {
+			r.Made = append(r.Made, digest(text))
 		}
-		maps.DeleteFunc(r.Writing, func(_ string, until time.Time) bool { return time.Now().After(until) })
-		maps.Copy(r.Writing, writing)
+		delete(r.Writing, path)
 	})
 }
 

@@ -77,9 +77,7 @@ func (w *Watch) run(decided bool) string {
 				return path
 			}
 		}
-		w.guard.mu.Lock()
-		w.guard.settleWriting(false)
-		w.guard.mu.Unlock()
+		w.guard.keepWriting()
 
 		began := time.Now()
 		nowTop, nowConfig := modified(v.Root), modified(v.git.GitDir+"/config")
