@@ -34,8 +34,8 @@ type shim struct {
 	ahead       bool
 	// lasts says that it takes turns.
 	lasts bool
-	// ready is its first report, once that has been read.
-	ready *python.Report
+	// about and ready are its reports from before and after it preloads, once they have been read.
+	about, ready *python.Report
 }
 
 func newShim(requests, reports *os.File) *shim {
@@ -145,10 +145,13 @@ func (g *guest) startAhead() {
 	}
 }
 
-// awaitReady returns what an interpreter says of itself once it has started.
+// awaitReady returns what an interpreter says of itself once it has started, or has got as far as it can without a
+// run: a module that writes in the workspace as it is preloaded waits for one.
 func (g *guest) awaitReady(p *process) (protocol.Python, error) {
-	for p.shim.ready == nil {
+	for held := false; p.shim.about == nil || p.shim.ready == nil && !held; {
 		select {
+		case <-g.system.heldWrites():
+			held = true
 		case report, open := <-p.shim.reports:
 			if !open {
 				return protocol.Python{}, g.diedStarting(p)
@@ -163,12 +166,14 @@ func (g *guest) awaitReady(p *process) (protocol.Python, error) {
 		return protocol.Python{}, g.diedStarting(p)
 	default:
 	}
-	const version, firstSite = 2, 3
-	values := p.shim.ready.Values
-	return protocol.Python{Version: p.shim.ready.Value(version), Sites: values[min(firstSite, len(values)):]}, nil
+	values := p.shim.about.Values
+	return protocol.Python{Version: p.shim.about.Value(0), Sites: values[min(1, len(values)):]}, nil
 }
 
 func (p *process) hearReady(report python.Report) {
+	if report.Kind == "about" {
+		p.shim.about = &report
+	}
 	if report.Kind == "ready" && p.shim.ready == nil {
 		p.shim.ready = &report
 		p.timeBefore += time.Duration(number(report.Value(0)))

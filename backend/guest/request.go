@@ -81,7 +81,7 @@ func (r *run) hear(report python.Report) (ended bool) {
 	case "":
 		// The main thread comes last.
 		r.stack = append(append(r.stack[max(len(r.stack)-maxStack, 0):], report.Value(0)...), '\n')
-	case "ready":
+	case "about", "ready":
 		p.hearReady(report)
 	case "again":
 		if p.shim.ahead {

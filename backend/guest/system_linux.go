@@ -114,6 +114,14 @@ func (s *system) prepareTraps() (err error) {
 
 func (s *system) trapsWrites() bool { return s.broker != nil }
 
+// heldWrites delivers a value once a write has had to wait for a run.
+func (s *system) heldWrites() <-chan struct{} {
+	if s.broker == nil {
+		return nil
+	}
+	return s.broker.Held
+}
+
 // handle answers a call that the filter has stopped.
 func (s *system) handle(call *trap.Call) {
 	if call.Number == unix.SYS_BIND {

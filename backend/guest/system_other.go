@@ -84,3 +84,5 @@ func (c *child) status() (code, signal int, largest int64) {
 	}
 	return c.state.ExitCode(), 0, c.largest()
 }
+
+func (*system) heldWrites() <-chan struct{} { return nil }

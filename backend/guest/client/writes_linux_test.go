@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
@@ -39,9 +40,10 @@ func TestAWriteWhilePreloadingIsPartOfTheRun(t *testing.T) {
 		t.Fatal("the workspace changed before any run")
 	}
 	request, watcher := python("import eager"), &listing{}
-	request.Watcher = watcher
+	var stderr strings.Builder
+	request.Watcher, request.Stderr, request.Workdir = watcher, &stderr, workspace
 	exit, err := sandbox.Run(t.Context(), request)
 	if err != nil || exit.Code != 0 || !slices.Equal(watcher.paths, []string{written}) {
-		t.Errorf("the run ended with %d, %v, and changed %q", exit.Code, err, watcher.paths)
+		t.Errorf("the run ended with %d, %v, and changed %q: %s", exit.Code, err, watcher.paths, &stderr)
 	}
 }

@@ -36,6 +36,7 @@ def clear_the_way() -> None:
 
 def get_ready() -> None:
     sites = [folder for folder in sys.path if folder.endswith("-packages")]
+    link.report("about", "{}.{}.{}".format(*sys.version_info), *sites)
     failure = ""
     if "packages" in boot.settings.fields:
         import gb_packages
@@ -46,7 +47,7 @@ def get_ready() -> None:
 
         failure = gb_preload.import_all()
     gb_python.after_preload()
-    link.report("ready", time.process_time_ns(), failure, "{}.{}.{}".format(*sys.version_info), *sites)
+    link.report("ready", time.process_time_ns(), failure)
 
 
 def start_again() -> None:

@@ -70,6 +70,9 @@ type root struct {
 
 // A Broker serves one sandbox, for any number of listeners and runs.
 type Broker struct {
+	// Held gets a value, if it has none, when a change begins to wait for a run.
+	Held chan struct{}
+
 	config Config
 	// roots has the longest path first.
 	roots []root
@@ -101,6 +104,7 @@ type Broker struct {
 func New(config Config) (*Broker, error) {
 	b := &Broker{
 		config: config, aliases: map[string]inode{}, sockets: map[inode]bool{},
+		Held:       make(chan struct{}, 1),
 		unanswered: map[int]*request{}, writing: map[string]bool{},
 	}
 	var err error
@@ -281,6 +285,10 @@ func (b *Broker) handle(call *trap.Call) {
 		r.retry()
 	case errors.Is(err, errNoRun):
 		b.held = append(b.held, call)
+		select {
+		case b.Held <- struct{}{}:
+		default:
+		}
 	default:
 		errors.As(err, &errno)
 		_ = call.Fail(errno)

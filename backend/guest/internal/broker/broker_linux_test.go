@@ -222,11 +222,7 @@ func TestChangesWaitForARun(t *testing.T) {
 	s := newSandbox(t)
 	s.End()
 	go func() {
-		for held := 0; held == 0; time.Sleep(time.Millisecond) {
-			s.mu.Lock()
-			held = len(s.held)
-			s.mu.Unlock()
-		}
+		<-s.Held
 		found, _ := filepath.Glob(path.Dir(s.workspace) + "/*/*")
 		expect(t, "files before the run", found, []string{s.scratch + "/a"})
 		s.Begin(protocol.Writes{})
