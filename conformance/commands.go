@@ -30,7 +30,7 @@ func init() {
 // command runs a shell command that is connected to a console.
 func (c *testCase) command(command string, console *plugin.Console) result {
 	c.Helper()
-	call := plugin.Call{Tool: "exec", Console: console}
+	call := plugin.Call{Tool: "exec", Caller: plugin.Caller{Console: console}}
 	r, err := c.send(c.Context(), c.newSession(), call, args{"command": command})
 	c.must(err)
 	return r

@@ -215,7 +215,8 @@ with socket.create_server(("", place[1])) as own:
 		session := c.newSession()
 		const wide, narrow = policy.WorkspaceWrite, policy.ReadOnly
 		as := func(mode policy.Mode, tool string, given args) result {
-			r, err := c.send(c.Context(), session, plugin.Call{Tool: tool, Scope: &plugin.Scope{Mode: mode}}, given)
+			from := plugin.Caller{Scope: &plugin.Scope{Mode: mode}}
+			r, err := c.send(c.Context(), session, plugin.Call{Tool: tool, Caller: from}, given)
 			c.must(err)
 			return r
 		}

@@ -95,8 +95,7 @@ var slowProcessCases = cases{
 		for _, size := range []int{10 << 20, 100 << 10} {
 			both.Go(func() {
 				got := 0
-				r, err := c.try(c.Context(), args{}, &plugin.Console{
-					Source: fmt.Appendf(nil, "print('x' * %d, end='')", size),
+				r, err := c.tryBytes(fmt.Sprintf("print('x' * %d, end='')", size), plugin.Console{
 					Stderr: io.Discard,
 					Stdout: writerFunc(func(p []byte) {
 						if got == 0 {
@@ -161,7 +160,7 @@ var processCases = cases{
 		literal := strings.NewReplacer("\x00", `\x00`, "\r", `\r`, `"`, `\"`, `\`, `\\`).Replace(string(all))
 		source := "# coding: latin-1\nimport os\n" +
 			"os.write(1, \"\"\"" + literal + "\x10\x11\"\"\".encode('latin-1'))\n#\x10"
-		r, err := c.try(c.Context(), args{}, &plugin.Console{Source: []byte(source), Stderr: io.Discard,
+		r, err := c.tryBytes(source, plugin.Console{Stderr: io.Discard,
 			Stdout: writerFunc(func(p []byte) { got = append(got, p...) })})
 		c.must(err)
 		c.expect(r, r.exited(0) && bytes.Equal(got, append(all, 0x10, 0x11)), fmt.Sprintf("all 256 bytes, not %q", got))

@@ -125,7 +125,7 @@ print(json.MINE, socket.MINE, "select" in sys.builtin_module_names or select.MIN
 			"\ufeffs = '''中\r\n文'''\r\nprint(s)\r\n",
 			"# coding: gbk\nprint('\xd6\xd0\\n\xce\xc4')",
 		} {
-			r, err := c.try(c.Context(), args{}, &plugin.Console{Source: []byte(source)})
+			r, err := c.tryBytes(source, plugin.Console{})
 			c.must(err)
 			c.expect(r, r.Text == "中\n文\n", "中 and 文")
 		}

@@ -55,7 +55,10 @@ func (c *testCase) send(ctx context.Context, session *plugin.Session, call plugi
 	var err error
 	call.Arguments, err = json.Marshal(given)
 	c.must(err)
-	answer, err := session.Call(ctx, call)
+	return resultOf(session.Call(ctx, call))
+}
+
+func resultOf[T any](answer *plugin.Answer[T], err error) (result, error) {
 	if err != nil {
 		return result{}, err
 	}
@@ -76,7 +79,13 @@ func (c *testCase) callTool(session *plugin.Session, tool string, arguments args
 
 // try makes one python call in a session of its own.
 func (c *testCase) try(ctx context.Context, arguments args, console *plugin.Console) (result, error) {
-	return c.send(ctx, c.newSession(), plugin.Call{Tool: "python", Console: console}, arguments)
+	return c.send(ctx, c.newSession(), plugin.Call{Tool: "python", Caller: plugin.Caller{Console: console}}, arguments)
+}
+
+// tryBytes runs source, which need not be UTF-8, on a console.
+func (c *testCase) tryBytes(source string, console plugin.Console) (result, error) {
+	from := plugin.Caller{Console: &console}
+	return resultOf(c.newSession().Python(c.Context(), from, plugin.PythonArgs{Code: source}))
 }
 
 func (c *testCase) call(arguments args) result {

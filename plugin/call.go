@@ -53,9 +53,6 @@ type Escalation struct {
 
 // A Console connects a python or exec call to a person's terminal.
 type Console struct {
-	// Source takes the place of the code argument.
-	Source []byte
-
 	// Stdin, if set, takes the place of the stdin argument, and is read only as fast as the program reads.
 	Stdin io.Reader
 	// Stdout and Stderr, if set, are given the program's output untouched, as it comes, and the result has none.

@@ -49,7 +49,7 @@ func TestSettingsMayNotGoThroughALinkInTheWorkspace(t *testing.T) {
 
 	elsewhere := newDesk(t, func(c *plugin.Config) { c.Policy.Read = []string{d.path("link")} })
 	elsewhere.do("python", object{"code": "pass"})
-	_, err := elsewhere.try(plugin.Call{Tool: "python", Scope: &plugin.Scope{Workspace: d.workspace}},
+	_, err := elsewhere.try(scoped("python", plugin.Scope{Workspace: d.workspace}),
 		object{"code": "pass"})
 	d.refuses(err, "denied", "symbolic link")
 }
@@ -88,7 +88,7 @@ func TestABrokenGitConfigStopsOnlyWhatItMust(t *testing.T) {
 	if r := d.do("python", object{"code": touch}); *r.ExitCode != 0 {
 		t.Error(r.Text)
 	}
-	_, err := d.try(plugin.Call{Tool: "python", Scope: &plugin.Scope{Mode: policy.ReadOnly}}, object{"code": "pass"})
+	_, err := d.try(scoped("python", plugin.Scope{Mode: policy.ReadOnly}), object{"code": "pass"})
 	if err != nil {
 		t.Error(err)
 	}
@@ -119,7 +119,7 @@ func TestVenvNeverRunsUnconfined(t *testing.T) {
 	put(t, d.path(".venv/bin/python"), "#!/bin/sh\necho planted")
 	for mode, want := range map[policy.Mode]string{policy.WorkspaceWrite: "planted\n",
 		policy.DangerFullAccess: "1\n[.venv was not used"} {
-		r, err := d.try(plugin.Call{Tool: "python", Scope: &plugin.Scope{Mode: mode}}, object{"code": "print(1)"})
+		r, err := d.try(scoped("python", plugin.Scope{Mode: mode}), object{"code": "print(1)"})
 		if !strings.HasPrefix(r.Text, want) {
 			t.Errorf("%s: %q, %v", mode, r.Text, err)
 		}
@@ -141,4 +141,9 @@ func TestFailuresGetTheRightExplanation(t *testing.T) {
 			t.Errorf("%s: %s", code, r.Text)
 		}
 	}
+}
+
+// scoped returns a call from a host application's session.
+func scoped(tool string, scope plugin.Scope) plugin.Call {
+	return plugin.Call{Tool: tool, Caller: plugin.Caller{Scope: &scope}}
 }

@@ -65,8 +65,8 @@ func TestNotebookHabits(t *testing.T) {
 		t.Errorf("a cell has the notes %q", notes)
 	}
 	for _, code := range []string{"1 + 1", "df"} {
-		console := plugin.Call{Tool: "python", Console: &plugin.Console{Source: []byte(code)}}
-		if notes := d.notes(console, ""); len(notes) > 0 {
+		console := plugin.Call{Tool: "python", Caller: plugin.Caller{Console: &plugin.Console{}}}
+		if notes := d.notes(console, code); len(notes) > 0 {
 			t.Errorf("a person is told %q", notes)
 		}
 	}

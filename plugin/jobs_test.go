@@ -99,7 +99,7 @@ func TestJobsBelongToTheirOwner(t *testing.T) {
 	// The kernel releases the lock only when the program has ended.
 	job := d.start("import fcntl, time; f = open('held', 'w'); fcntl.flock(f, 2); open('beat', 'w'); time.sleep(600)")
 	for _, tool := range []string{"job_output", "job_kill"} {
-		_, err := d.try(plugin.Call{Tool: tool, Scope: &plugin.Scope{Owner: "another"}}, job)
+		_, err := d.try(scoped(tool, plugin.Scope{Owner: "another"}), job)
 		d.refuses(err, "not_found", fmt.Sprint(job["job_id"]))
 	}
 	d.awaitFile("beat")

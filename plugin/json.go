@@ -1,7 +1,6 @@
 package plugin
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"slices"
@@ -16,17 +15,11 @@ type Call struct {
 	// Arguments is a JSON object.
 	Arguments json.RawMessage
 	Caller
-
-	// Console and Scope, if set, take the place of the Caller's.
-	Console *Console
-	Scope   *Scope
 }
 
 // Call decodes a call, and runs it as [Session.Do] does.
 func (s *Session) Call(ctx context.Context, call Call) (*Result, error) {
-	from := call.Caller
-	from.Console, from.Scope = cmp.Or(call.Console, from.Console), cmp.Or(call.Scope, from.Scope)
-	return s.Do(ctx, from, Decode(call.Tool, call.Arguments))
+	return s.Do(ctx, call.Caller, Decode(call.Tool, call.Arguments))
 }
 
 // Decoded is a call whose arguments are a Go value.

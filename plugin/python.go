@@ -60,9 +60,6 @@ func (s *Session) Python(ctx context.Context, from Caller, args PythonArgs) (*An
 
 func (c *invocation) python(ctx context.Context, args PythonArgs) (*Result, error) {
 	source := []byte(args.Code)
-	if c.Console != nil && c.Console.Source != nil {
-		source = c.Console.Source
-	}
 	if len(source) > maxSource {
 		c.faults.Add("%w", errLongSource)
 	}

@@ -191,7 +191,7 @@ func TestFullAccessNeedsTheHost(t *testing.T) {
 func TestScopeIsLoweredToTheCeiling(t *testing.T) {
 	t.Parallel()
 	d, other := newDesk(t, func(c *plugin.Config) { c.Policy.MaxMode = policy.WorkspaceWrite }), testenv.SharedDir(t)
-	call := plugin.Call{Tool: "python", Scope: &plugin.Scope{Workspace: other, Mode: policy.DangerFullAccess}}
+	call := scoped("python", plugin.Scope{Workspace: other, Mode: policy.DangerFullAccess})
 	r, err := d.try(call, object{"code": fmt.Sprintf("%s; import os; print(os.getcwd(), os.path.exists(%q))", touch,
 		d.workspace)})
 	if err != nil || r.Sandbox.Mode != "workspace-write" || r.Stdout.Text != other+" False\n" ||
@@ -223,9 +223,9 @@ func TestOnlyABackendThatNeverWorkedGivesWay(t *testing.T) {
 	t.Parallel()
 	engine := &stoppable{}
 	d := newDesk(t, func(c *plugin.Config) { engine.Backend, c.Backend = c.Backend, engine })
-	call := plugin.Call{Tool: "python", Scope: &plugin.Scope{
+	call := plugin.Call{Tool: "python", Caller: plugin.Caller{Scope: &plugin.Scope{
 		Confine: func(_ context.Context, argv []string, _ policy.Mode) ([]string, error) { return argv, nil },
-	}}
+	}}}
 	for _, engine.stopped = range []bool{true, false} {
 		r, err := d.try(call, object{"code": "pass"})
 		if err != nil || strings.Contains(r.Text, "only the host application's sandbox") != engine.stopped {

@@ -19,7 +19,7 @@ import (
 func (d *desk) cell(scope *plugin.Scope, arguments object, wanted ...string) *plugin.Cell {
 	d.Helper()
 	text, _ := json.Marshal(arguments)
-	answer, err := d.Call(d.Context(), plugin.Call{Tool: "repl", Arguments: text, Scope: scope})
+	answer, err := d.Call(d.Context(), plugin.Call{Tool: "repl", Arguments: text, Caller: plugin.Caller{Scope: scope}})
 	if err != nil {
 		d.Fatal(err)
 	}
@@ -82,7 +82,7 @@ func TestAnInterpreterTellsWhenItsStateIsLost(t *testing.T) {
 
 	scope := &plugin.Scope{Owner: "a", Mode: policy.WorkspaceWrite}
 	d.cell(scope, code("total = 41"))
-	_, err := d.try(plugin.Call{Tool: "job_list", Scope: &plugin.Scope{Owner: "a", Mode: policy.ReadOnly}}, nil)
+	_, err := d.try(scoped("job_list", plugin.Scope{Owner: "a", Mode: policy.ReadOnly}), nil)
 	if err != nil {
 		t.Fatal(err)
 	}

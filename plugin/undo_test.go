@@ -141,7 +141,7 @@ func TestUndoLeavesOtherWorkAlone(t *testing.T) {
 
 	_, err := newDesk(t, func(c *plugin.Config) { *c = config }).try(plugin.Call{Tool: "undo"}, object{})
 	d.refuses(err, "not_found")
-	_, err = d.try(plugin.Call{Tool: "undo", Scope: &plugin.Scope{Mode: policy.ReadOnly}}, object{})
+	_, err = d.try(scoped("undo", plugin.Scope{Mode: policy.ReadOnly}), object{})
 	d.refuses(err, "denied", "workspace-write")
 	_, err = d.try(plugin.Call{Tool: "undo"}, object{"run_id": ended.RunID, "paths": []string{"b"}})
 	d.refuses(err, "invalid", d.path("b"))

@@ -5,8 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/glovebox-sh/glovebox/internal/usertext"
 )
 
 // HiddenValue takes the place of each secret in a stand-in.
@@ -63,7 +62,7 @@ var (
 // Mask returns the text of a file with HiddenValue for each secret. It keeps every line and name, and returns a text
 // that has no secret as it is. name is one that MayHoldSecrets, or GitConfig.
 func Mask(name, text string) string {
-	decoded, _, _ := transform.String(unicode.BOMOverride(transform.Nop), text)
+	decoded := usertext.Decode(text)
 	masked := replace(assignment, decoded, func(parts []string) string { return maskAssignment(name, parts) })
 	masked = replace(urlPassword, masked, func(parts []string) string {
 		if loopbackHost.MatchString(parts[3]) || portAndPath.MatchString(parts[2]) {

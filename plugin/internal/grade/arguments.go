@@ -17,6 +17,7 @@ import (
 
 	"github.com/docker/go-units"
 
+	"github.com/glovebox-sh/glovebox/internal/usertext"
 	"github.com/glovebox-sh/glovebox/plugin/internal/arguments"
 	"github.com/glovebox-sh/glovebox/plugin/internal/schema"
 )
@@ -229,7 +230,7 @@ func readSource(whose string, given Validator, languages map[string]Language, fa
 		if _, taken := s.files[s.main]; taken {
 			faults.Add("%sfiles has %s, which is the name that code gets", whose, s.main)
 		}
-		s.files[s.main] = []byte(strings.TrimPrefix(s.code, "\ufeff"))
+		s.files[s.main] = []byte(usertext.Decode(s.code))
 	}
 	return s
 }

@@ -6,10 +6,8 @@ import (
 	"os"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"github.com/glovebox-sh/glovebox/internal/inert"
+	"github.com/glovebox-sh/glovebox/internal/usertext"
 	"github.com/glovebox-sh/glovebox/plugin/internal/refusal"
 )
 
@@ -59,7 +57,7 @@ func (d data) close() {
 func (d data) reader() io.Reader {
 	content := io.NewSectionReader(d.from, 0, d.size)
 	if d.isText {
-		return &unixLines{from: transform.NewReader(content, unicode.BOMOverride(transform.Nop))}
+		return &unixLines{from: usertext.Reader(content)}
 	}
 	return content
 }

@@ -15,10 +15,8 @@ import (
 	"path/filepath"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"github.com/glovebox-sh/glovebox/internal/plainjson"
+	"github.com/glovebox-sh/glovebox/internal/usertext"
 	"github.com/glovebox-sh/glovebox/plugin"
 )
 
@@ -56,7 +54,7 @@ type Calls iter.Seq2[line, error]
 // Lines reads a call from each line of in. Their files of cases lie in workspace.
 func Lines(in io.Reader, workspace string) Calls {
 	return func(yield func(line, error) bool) {
-		reader := bufio.NewReaderSize(asUTF8(in), 64<<10)
+		reader := bufio.NewReaderSize(usertext.Reader(in), 64<<10)
 		for number, last := 1, false; !last; number++ {
 			text, err := readLine(reader)
 			if last = errors.Is(err, io.EOF); err != nil && !last {
@@ -116,10 +114,6 @@ func (calls Calls) send(ctx context.Context, before *earlier, options Options, l
 		}
 	}
 	return nil
-}
-
-func asUTF8(in io.Reader) io.Reader {
-	return transform.NewReader(in, unicode.BOMOverride(transform.Nop))
 }
 
 // trimLine also drops a byte order mark, which files that were joined with cat keep.

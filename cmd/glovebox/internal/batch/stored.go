@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/glovebox-sh/glovebox/internal/usertext"
 	"github.com/glovebox-sh/glovebox/plugin"
 )
 
@@ -19,7 +20,7 @@ type span struct{ offset, size int64 }
 
 // Read reports each answer in a batch's output.
 func Read(in io.Reader, name string, report func(Outcome)) error {
-	_, err := scan(asUTF8(in), name, func(a answer, _ span) { report(a.outcome()) })
+	_, err := scan(usertext.Reader(in), name, func(a answer, _ span) { report(a.outcome()) })
 	return err
 }
 

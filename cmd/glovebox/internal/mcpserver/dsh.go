@@ -106,10 +106,10 @@ func (s scope) call(req *mcp.CallToolRequest) plugin.Call {
 		call.Approve = host.approve
 	}
 	if s.Can.Save {
-		call.Caller.Scope.Save = host.save
+		call.Scope.Save = host.save
 	}
 	if s.Can.Confine {
-		call.Caller.Scope.Confine = host.confine
+		call.Scope.Confine = host.confine
 	}
 	return call
 }

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"sigs.k8s.io/yaml"
+
+	"github.com/glovebox-sh/glovebox/internal/usertext"
 )
 
 // This file reads the Kattis problem package format: the versions legacy and 2025-09, with its draft.
@@ -102,7 +104,8 @@ func (p *Problem) readPackage(names []string) error {
 		}
 	}
 	if text, err := p.root.ReadFile(".timelimit"); err == nil && m.Limits.Seconds == 0 {
-		if m.Limits.Seconds, err = strconv.ParseFloat(strings.Trim(string(text), "\ufeff \t\r\n"), 64); err != nil {
+		seconds := strings.TrimSpace(usertext.Decode(string(text)))
+		if m.Limits.Seconds, err = strconv.ParseFloat(seconds, 64); err != nil {
 			return errors.New(".timelimit must hold a number of seconds")
 		}
 	}

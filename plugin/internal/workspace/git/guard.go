@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/glovebox-sh/glovebox/internal/hostpath"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
@@ -83,7 +84,7 @@ func (g *Guard) Check(c Change) (Ruling, error) {
 		return g.Check(c)
 	}
 	if c.Effect == policy.MoveAway {
-		maps.DeleteFunc(g.nested, func(dir string, _ *Layout) bool { return within(c.Path, dir) })
+		maps.DeleteFunc(g.nested, func(dir string, _ *Layout) bool { return hostpath.Within(c.Path, dir) })
 	}
 	return ruling, err
 }
@@ -93,7 +94,7 @@ func (g *Guard) check(c Change) (Ruling, error) {
 		for dir, why := range l.frozen {
 			// A folder's mode stays free, so that what one program has locked the next can open.
 			exempt := c.Attributes && isFolder(c.Path) || c.Effect == policy.Delete && top != ""
-			if within(dir, c.Path) && !exempt {
+			if hostpath.Within(dir, c.Path) && !exempt {
 				return Ruling{}, deny(c.Path, shown(dir)+" is read-only, because "+why)
 			}
 		}
