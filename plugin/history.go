@@ -34,7 +34,7 @@ var changesTool = tool{
 	name: "changes",
 	describe: func(setting) Tool {
 		return Tool{ReadOnly: true, Idempotent: true, Description: "List the last runs that changed files, " +
-			"with the ids that undo takes. With run_id or since, show a diff."}
+			"with their ids. With run_id or since, show a diff."}
 	},
 	results: []any{result.Changes{}},
 	handle:  taking((*invocation).changes),

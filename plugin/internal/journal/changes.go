@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
+	"github.com/glovebox-sh/glovebox/internal/hostpath"
 )
 
 // A question is a change that is being made.
@@ -47,8 +48,8 @@ func (s *step) before(ctx context.Context, change protocol.Change) bool {
 			source = s.tree.stat(change.From)
 			q.from = s.capture(change.From, source)
 		}
-		if source.isLinkedFile() && source.sameFile(present) || holds(change.From, change.Path) ||
-			holds(change.Path, change.From) {
+		if source.isLinkedFile() && source.sameFile(present) || hostpath.Within(change.From, change.Path) ||
+			hostpath.Within(change.Path, change.From) {
 			q.from = nil // The call does nothing, or fails.
 		} else if change.Op == protocol.Rename {
 			q.linked = s.keepContents(ctx, q.path, present, true)

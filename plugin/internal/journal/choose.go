@@ -37,7 +37,8 @@ func (h *History) choose(request *Undo, own *Run) (chain Runs, err error) {
 	} else {
 		// An interrupted undo and the one that finished it are one, whichever is named.
 		for _, later := range h.read {
-			if len(chain) == 1 && slices.Contains(later.Resumes, chain[0].ID) && !later.Interrupted && !h.Undone(later) {
+			finishes := len(chain) == 1 && slices.Contains(later.Resumes, chain[0].ID)
+			if finishes && !later.Interrupted && !h.Undone(later) {
 				chain[0] = later
 			}
 		}

@@ -13,6 +13,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/aymanbagabas/go-udiff"
+
+	"github.com/glovebox-sh/glovebox/internal/hostpath"
 )
 
 var errTooLarge = errors.New("it is too large to be read")
@@ -199,7 +201,7 @@ func (s state) gitMode() uint32 {
 
 // label names a path as git does: from the workspace, and in quotes if it has odd characters.
 func (j Journal) label(prefix, label string) string {
-	if relative, err := filepath.Rel(j.workspace, label); err == nil && holds(j.workspace, label) {
+	if relative, err := filepath.Rel(j.workspace, label); err == nil && hostpath.Within(j.workspace, label) {
 		label = relative
 	}
 	label = prefix + strings.TrimPrefix(filepath.ToSlash(label), "/")

@@ -8,6 +8,8 @@ import (
 	"os"
 	"path/filepath"
 	"time"
+
+	"github.com/glovebox-sh/glovebox/internal/hostpath"
 )
 
 func (s *state) addSystemFacts(info fs.FileInfo) {
@@ -55,7 +57,7 @@ func openListing(dir *os.Root) (*os.File, error) { return dir.Open(".") }
 // is never asked for a hard link.
 func rename(t, _ *tree, from, to string, _ bool) error {
 	top := topOf(t.roots, from)
-	if !holds(top, to) {
+	if !hostpath.Within(top, to) {
 		return errors.ErrUnsupported
 	}
 	t.close() // Windows renames no folder that is open.

@@ -10,9 +10,9 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"syscall"
 
+	"github.com/glovebox-sh/glovebox/internal/hostpath"
 	"github.com/glovebox-sh/glovebox/plugin/internal/workspace/hostfs"
 	"github.com/glovebox-sh/glovebox/policy"
 )
@@ -46,16 +46,10 @@ type openFolder struct {
 	own *fs.FileMode
 }
 
-// holds reports whether path is dir or lies below it. Both are clean.
-func holds(dir, path string) bool {
-	rest, found := strings.CutPrefix(path, dir)
-	return found && dir != "" && (rest == "" || os.IsPathSeparator(rest[0]) || os.IsPathSeparator(dir[len(dir)-1]))
-}
-
 // topOf returns the outermost root that holds path, or "". No program can change what is above it.
 func topOf(roots []string, path string) (top string) {
 	for _, root := range roots {
-		if holds(root, path) && (top == "" || len(root) < len(top)) {
+		if hostpath.Within(root, path) && (top == "" || len(root) < len(top)) {
 			top = root
 		}
 	}
@@ -122,7 +116,7 @@ func (t *tree) parent(path string) (*os.Root, string, error) {
 // folder opens a folder, which stays valid until the next call. A link or a file on the way counts as nothing there.
 func (t *tree) folder(path string) (*os.Root, error) {
 	t.dropStale()
-	for len(t.open) > 0 && !holds(t.open[len(t.open)-1].path, path) {
+	for len(t.open) > 0 && !hostpath.Within(t.open[len(t.open)-1].path, path) {
 		t.leave()
 	}
 	if len(t.open) > 0 && t.open[len(t.open)-1].path == path {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"github.com/glovebox-sh/glovebox/internal/hostpath"
 	"github.com/glovebox-sh/glovebox/internal/inert"
 	"github.com/glovebox-sh/glovebox/policy"
 )
@@ -136,7 +137,7 @@ func (p *plan) rewindAll(chain Runs, only []string, own *Run) error {
 			partial = partial || countMatters(entries) < countMatters(run.Entries)
 			unused = slices.DeleteFunc(unused, func(path string) bool {
 				return slices.ContainsFunc(entries, func(e entry) bool {
-					return e.changed() && (holds(path, string(e.Path)) || holds(path, e.end()))
+					return e.changed() && (hostpath.Within(path, string(e.Path)) || hostpath.Within(path, e.end()))
 				})
 			})
 		}
@@ -200,7 +201,7 @@ func (p *plan) check() ([]*node, error) {
 		if n.Type == folder && n.moves() {
 			// What is hidden or read-only by its path would no longer be so at another.
 			paths = append(paths, slices.DeleteFunc(slices.Concat(files.Hidden, files.Private, files.Read),
-				func(path string) bool { return !holds(n.origin, path) })...)
+				func(path string) bool { return !hostpath.Within(n.origin, path) })...)
 		}
 		for _, path := range paths {
 			if verdict := p.checkWrite(path); !verdict.Allowed {

@@ -132,7 +132,8 @@ func (s *step) handOver(next *step) {
 	for at := range s.writing {
 		path := at.path()
 		present := s.tree.stat(path)
-		if at.origin != path && at.Before.Type != absent || at.Before.isLinkedFile() || s.linked[present.inode()] != nil {
+		moved := at.origin != path && at.Before.Type != absent
+		if moved || at.Before.isLinkedFile() || s.linked[present.inode()] != nil {
 			continue
 		}
 		if at.spare {
