@@ -37,6 +37,8 @@ type run struct {
 	// killed is the host's request, if it has made one. At the deadline, the gentler ways have failed.
 	killed   *protocol.Kill
 	deadline <-chan time.Time
+	// signalled says that the host has sent a signal, so that what is left may only be slower to obey it.
+	signalled bool
 	// started says that a cell has begun. Before that, an interrupt would be lost or would end the interpreter.
 	started bool
 }
@@ -231,6 +233,7 @@ func (r *run) wait() (alive bool) {
 func (r *run) obey(body any) (ended bool) {
 	switch body := body.(type) {
 	case protocol.Signal:
+		r.signalled = true
 		r.process.signalGroup(syscall.Signal(body.Number))
 	case protocol.Size:
 		if r.process.terminal != nil {
@@ -284,7 +287,9 @@ func (r *run) account() {
 	}
 	var largest int64
 	r.exit.Code, r.exit.Signal, largest = p.status()
-	r.exit.Left = p.left()
+	if !r.signalled && r.killed == nil {
+		r.exit.Left = p.left()
+	}
 	if r.killed != nil && r.exit.Signal == int(lastWords) {
 		r.exit.Signal = int(syscall.SIGKILL)
 	}

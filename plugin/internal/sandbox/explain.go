@@ -102,7 +102,7 @@ func (s *Sandbox) advice(exit Exit, hostsDenied bool) (notes []string) {
 		notes = append(notes, "sandbox: "+inert.Line(path)+" cannot be opened, because the operator hid it (--hide); "+
 			"if git tracks it, git update-index --skip-worktree has git pass over it")
 	}
-	if exit.Left != "" && !exit.Stopped {
+	if exit.Left != "" {
 		notes = append(notes, fmt.Sprintf("a background process (%s) was ended with the program; to keep a server "+
 			"running, start it without & as a job (run_in_background), or in a glovebox exec of its own",
 			inert.LineOf(exit.Left, 50)))
