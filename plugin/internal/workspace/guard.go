@@ -258,8 +258,8 @@ func (g *Guard) protectedName(path string) string {
 			obeyed, _ := policy.ObeyedAtTop(filepath.Base(top))
 			walkProtected(top, obeyed.Inert, &left, func(path string, entry fs.DirEntry) {
 				info, err := entry.Info()
-				if err == nil && info.Mode().IsRegular() && hasOtherNames(info) && !strings.HasSuffix(path, ".sample") &&
-					len(g.view.files.WritableRoot(path)) < len(top) {
+				if err == nil && info.Mode().IsRegular() && hasOtherNames(info) &&
+					!strings.HasSuffix(path, ".sample") && len(g.view.files.WritableRoot(path)) < len(top) {
 					g.linked[path] = info
 				}
 			})

@@ -142,9 +142,9 @@ func (v View) Mounts() []backend.Mount {
 // such a folder could be renamed, the next call would guard the old name while the file lay open under the new one.
 func (v View) boundaries() []string {
 	files := v.files
-	paths := slices.Concat(files.Write, files.Read, files.Hidden, files.Private, slices.Collect(maps.Values(v.readOnly)))
+	paths := slices.Concat(files.Write, files.Read, files.Hidden, files.Private)
 	if v.readOnly != nil {
-		paths = append(paths, v.secretPaths()...)
+		paths = slices.AppendSeq(append(paths, v.secretPaths()...), maps.Values(v.readOnly))
 	}
 	paths = slices.DeleteFunc(paths, func(path string) bool { return !hostpath.Exists(path) })
 	seen := map[string]bool{}
