@@ -61,6 +61,7 @@ func follow(pid int, trace bool, scope int) *Tracer {
 			_ = ptrace(unix.PTRACE_SEIZE, pid, follow|unix.PTRACE_O_EXITKILL)
 		}
 		close(attached)
+		runtime.Gosched() // The caller might otherwise wait for Go to notice that this thread has blocked.
 		t.reap(pid, scope)
 	}()
 	<-attached
