@@ -121,7 +121,7 @@ class Dice(random.Random):
 
     def step(self) -> "tuple[Any, ...]":
         at_flags, owner = self.choice([0, 0, NOFOLLOW, EMPTY_PATH]), self.choice([-1, os.getuid()])
-        steps: "list[Callable[[], tuple[Any, ...]]]" = [
+        steps: list[Callable[[], tuple[Any, ...]]] = [
             *[lambda: (open_at, *self.at(), self.flags(), self.mode(), self.slot())] * 6,
             lambda: (open_at, CURRENT, self.followed(), self.flags() & ~os.O_NOFOLLOW, self.mode(), self.slot()),
             lambda: (open_how, *self.at(), self.flags(), self.choice([0, 0o640]), self.choice([0, 4, 8, 16]), 100),
@@ -153,7 +153,7 @@ class Dice(random.Random):
 
 def describe(path: str, top: str) -> None:
     facts = os.lstat(path)
-    words: "list[object]" = [path, f"{facts.st_mode:o}", facts.st_mtime_ns if facts.st_mtime < 10 else "now"]
+    words: list[object] = [path, f"{facts.st_mode:o}", facts.st_mtime_ns if facts.st_mtime < 10 else "now"]
     if stat.S_ISLNK(facts.st_mode):
         words.append(os.readlink(path))
     elif stat.S_ISREG(facts.st_mode):

@@ -26,7 +26,7 @@ RENAMEAT2 = {"x86_64": 316, "aarch64": 276}[os.uname().machine]
 class Attacker(random.Random):
     def __init__(self, seed: int) -> None:
         super().__init__(seed)
-        self.held: "list[int]" = []
+        self.held: list[int] = []
 
     def path(self) -> str:
         in_folder = f"{self.choice(FOLDERS)}/{self.choice(PARTS)}"
@@ -80,7 +80,7 @@ class Attacker(random.Random):
             self.fill(os.open(path + ".lock", os.O_WRONLY | os.O_CREAT, 0o755), path)
             os.rename(path + ".lock", path)
 
-        routes: "list[Callable[[], object]]" = [
+        routes: list[Callable[[], object]] = [
             *[lambda: self.write(path)] * 3, unnamed, reopened, locked,
             lambda: os.rename(self.prepare(path), path),
             lambda: os.link(self.prepare(path), path),
@@ -128,7 +128,7 @@ class Attacker(random.Random):
 
     def step(self) -> None:
         a, b, folder = self.path(), self.path(), self.choice(FOLDERS)
-        steps: "list[Callable[[], object]]" = [
+        steps: list[Callable[[], object]] = [
             *[lambda: self.put(a)] * 6,
             *[lambda: self.assemble(folder)] * 2,
             lambda: os.makedirs(a),

@@ -53,7 +53,7 @@ def get_ready() -> None:
 def start_again() -> None:
     """Becomes a new interpreter, to which the guest sends everything once more."""
     link.report("again")
-    boot_source = boot.Message().source
+    boot_source = boot.Message().source.decode()
     os.execv(sys.executable, [sys.executable, "-X", "utf8", "-u", "-c", boot_source, *map(str, boot.DESCRIPTORS)])
 
 

@@ -1,6 +1,6 @@
-"""Turns the guest into a template, and returns once in each fork, which is by then a sandbox of its own.
+"""Turns an interpreter into a template, and returns once in each fork, which is by then a sandbox of its own.
 
-doc.go has the protocol. The guest's process only waits. The one that forks is its grandchild, which is the first of a
+doc.go has the protocol. The interpreter's process only waits. The one that forks is its grandchild, which is the first of a
 new user and PID namespace. It needs the capabilities that it has there to give each fork a PID namespace in one step.
 """
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     # The descriptor on which each fork greets its guest, and which it then closes. The shim provides it.
-    GUEST: int
+    GUEST = -1
 
 NEWNS, NEWCGROUP, NEWUTS, NEWIPC = 0x20000, 0x2000000, 0x4000000, 0x8000000
 NEWUSER, NEWPID, NEWNET = 0x10000000, 0x20000000, 0x40000000
