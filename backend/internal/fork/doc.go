@@ -11,4 +11,8 @@
 // A template is less confined than its forks, and they inherit its memory, so it must never run a caller's
 // code or read a caller's data. It therefore finds nothing at the path of any mount: the mounts wait in a
 // folder that nothing refers to, and each fork puts them in place.
+//
+// Ordinary spares serve instead if a preloaded module leaves a thread, an open file or shared memory; if the
+// interpreter or its search path lies in a mount; under gVisor; without Linux 5.12 and user namespaces; or if a trial
+// fork fails.
 package fork

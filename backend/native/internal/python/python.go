@@ -1,5 +1,10 @@
 // Package python finds the host's interpreter without letting a workspace have
 // a say in which one it is.
+//
+// The interpreter is run once on the host, so it must not be one that a program wrote. An entry of PATH is passed over
+// if it is relative, or leads into the workspace, a writable path, the current folder or a project's .venv, and one
+// that is named in a writable path is refused. If the home folder or / is writable, only an interpreter outside it or
+// in a system folder will do.
 package python
 
 import (
