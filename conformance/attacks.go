@@ -1,7 +1,6 @@
 package conformance
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"io/fs"
@@ -123,7 +122,7 @@ func (c *testCase) expectExactChanges(r result, want map[string]string) {
 	maps.Copy(all, want)
 	for _, path := range slices.Sorted(maps.Keys(all)) {
 		if got[path] != want[path] && !strings.Contains(path, "/.git/") { // What is in there is never listed.
-			c.Errorf("changes has %s for %s, want %s", cmp.Or(got[path], "nothing"), path, cmp.Or(want[path], "nothing"))
+			c.Errorf("changes has %q for %s, want %q", got[path], path, want[path])
 		}
 	}
 }

@@ -77,8 +77,9 @@ const runsCPythonsTests = `
 import os, re, subprocess, sys
 python, tests = sys.argv[1] + "/bin/python3", ["test_os", "test_shutil", "test_posix", "test_tempfile"]
 os.mkdir("tmp")
-run = subprocess.run([python, "-B", "-m", "test", "-v", *tests], env={"TMPDIR": os.path.abspath("tmp"), "PATH": os.defpath},
-                     stdin=subprocess.DEVNULL, capture_output=True, text=True)
+tests += ["-i", "test_unzip_zipfile", "-i", "test_zipfile_vs_zip"]  # An image need not have zip.
+env = {"TMPDIR": os.path.abspath("tmp"), "PATH": os.defpath}
+run = subprocess.run([python, "-B", "-m", "test", "-v", *tests], env=env, input="", capture_output=True, text=True)
 print(*re.findall(r"^test\w+ \((\S+)\)(?:\n.*)? \.\.\. ok$", run.stdout, re.M))`
 
 func cpythonsTestsPass(c *testCase) {
@@ -87,7 +88,7 @@ func cpythonsTestsPass(c *testCase) {
 	// A copy of Debian's Python runs in an image too.
 	library, _ := filepath.Glob("/usr/lib/python3.*/test/test_os.py")
 	if library == nil {
-		testenv.Absent(c, "Debian's libpython3-testsuite is not installed")
+		testenv.Absent(c, "Debian's test suite of Python is not installed")
 	}
 	installation := c.ownFolder()
 	const install = `mkdir $0/bin $0/lib && cp /usr/bin/python3 $0/bin && cp -r ${1%/test/*} $0/lib`
@@ -100,7 +101,8 @@ func cpythonsTestsPass(c *testCase) {
 	got := strings.Fields(c.ok(fmt.Sprintf("import sys; sys.argv[1:] = [%q]\n", installation) + runsCPythonsTests))
 	c.Logf("%d pass outside and %d inside", len(want), len(got))
 	for _, name := range want {
-		if !slices.Contains(got, name) {
+		needsLocalhost := strings.Contains(name, ".TestSendfile.")
+		if !slices.Contains(got, name) && (c.Loopback || !needsLocalhost) {
 			c.Errorf("%s passes only outside", name)
 		}
 	}

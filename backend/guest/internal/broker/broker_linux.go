@@ -34,15 +34,13 @@ type Config struct {
 	Root string
 	// Bind is needed with Root. It binds a socket to an absolute path from inside, under the umask of this process.
 	Bind func(socket int, path string) error
-	// Writable are the mounts in which the broker makes the calls.
+	// Writable are the mounts in which the broker makes the calls. The program may connect to one that is a socket.
 	Writable []string
 	// Scratch are the folders in which the program may do as it likes.
 	Scratch []string
 	// Shared, if it is set, is one of those that other sandboxes have too, and is free of links. The sockets that they
 	// serve there, as build daemons do, are out of reach.
 	Shared string
-	// Sockets are the Unix sockets that the program may connect to, besides its own and any that Writable names.
-	Sockets []string
 	// Mounts says that the sandbox has mounts of its own, so that the terminals in /dev/pts are not the host's.
 	Mounts bool
 	Host   Host
@@ -131,7 +129,7 @@ func New(config Config) (*Broker, error) {
 		}
 	}
 	slices.SortStableFunc(b.roots, func(x, y root) int { return len(y.path) - len(x.path) })
-	b.config.Sockets = append(b.realPaths(config.Sockets), mounts...)
+	b.config.Writable = mounts
 	return b, nil
 }
 

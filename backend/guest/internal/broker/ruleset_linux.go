@@ -68,7 +68,7 @@ func (b *Broker) ruleset(version int) (fd int, err error) {
 	for _, devices := range slices.Concat(b.besideMounts("/dev"), b.besideMounts("/proc")) {
 		err = errors.Join(err, allow(fd, b.inRoot(devices), attr.Handled_access_fs&toFiles))
 	}
-	for _, socket := range b.config.Sockets {
+	for _, socket := range b.config.Writable {
 		var stat unix.Stat_t
 		if socket = b.inRoot(socket); unix.Stat(socket, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFSOCK {
 			err = errors.Join(err, allow(fd, socket, attr.Handled_access_fs&unix.LANDLOCK_ACCESS_FS_RESOLVE_UNIX))

@@ -151,7 +151,7 @@ func (r *request) connect(fd int, address uint64, size int) error {
 		return r.substitute(fd, func(socket int) error {
 			return unix.Connect(socket, &unix.SockaddrUnix{Name: ownLink(name)})
 		})
-	case own, slices.Contains(r.config.Sockets, p.path),
+	case own, slices.Contains(r.config.Writable, p.path),
 		r.zoneOf(p.path) == scratch && !r.isReadOnly(p) && !r.isShared(p):
 		return errContinue
 	case r.isLeftOver(p):
