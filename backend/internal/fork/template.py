@@ -1,6 +1,6 @@
 """Turns an interpreter into a template, and returns once in each fork, which is by then a sandbox of its own.
 
-doc.go has the protocol. The interpreter's process only waits. The one that forks is its grandchild, which is the first of a
+doc.go has the protocol. The first process only waits. The one that forks is its grandchild, which is the first of a
 new user and PID namespace. It needs the capabilities that it has there to give each fork a PID namespace in one step.
 """
 
