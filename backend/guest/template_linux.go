@@ -21,6 +21,7 @@ func (g *guest) startTemplate() error {
 	if g.setEnvironment(""); g.python == "" {
 		return errors.New("there is no " + pythonName() + " to fork")
 	}
+	setSignals()
 	c := g.aheadOfRequest(protocol.Environment{})
 	if e, wanted := g.expected(g.Writes); !wanted || !e.IsZero() {
 		g.Preload, c.env = nil, variables{} // No program will run in this interpreter.
