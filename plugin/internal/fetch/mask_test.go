@@ -8,6 +8,7 @@ import (
 	"html"
 	"math/rand/v2"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -57,4 +58,32 @@ func TestMaskingUTF16(t *testing.T) {
 	if got := client.Mask("\x00h\x00u\x00n\x00t\x00e\x00r\x002"); got != "\x00"+interleaveNUL("[secret:k]") {
 		t.Errorf("got %q", got)
 	}
+}
+
+// Whatever surrounds a secret, it is replaced, and a stream is masked as the whole is wherever it is divided.
+func FuzzMasker(f *testing.F) {
+	f.Add([]byte("hunter2"), "hunt", "%68unter2", uint8(2))
+	f.Add([]byte("aabaab"), "aab", "aab", uint8(0))
+	f.Fuzz(func(t *testing.T, seed []byte, before, after string, size uint8) {
+		// No letter of the marker is in the secret, so the marker cannot spell it.
+		const alphabet = `abXY019/+=%\"&<`
+		value := "ab"
+		for _, b := range seed[:min(len(seed), 16)] {
+			value += string(alphabet[int(b)%len(alphabet)])
+		}
+		m := newMasker(map[string]Secret{"k": {Value: value}})
+		text := []byte(before + value + after)
+		whole, held := m.mask(nil, text, true)
+		if len(held) > 0 || bytes.Contains(whole, []byte(value)) || !bytes.Contains(whole, []byte("[secret:k]")) {
+			t.Fatalf("%q in %q became %q, with %q held back", value, text, whole, held)
+		}
+		var streamed bytes.Buffer
+		w := &maskWriter{masker: m, to: &streamed}
+		for part := range slices.Chunk(text, 1+int(size)) {
+			_, _ = w.Write(part)
+		}
+		if err := w.end(); err != nil || !bytes.Equal(streamed.Bytes(), whole) {
+			t.Errorf("%q in %q: streamed %q, whole %q, error %v", value, text, streamed.Bytes(), whole, err)
+		}
+	})
 }
