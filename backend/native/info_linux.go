@@ -7,14 +7,13 @@ import (
 
 	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/backend/internal/cgroup"
-	"github.com/glovebox-sh/glovebox/backend/internal/cgroupfs"
 	"github.com/glovebox-sh/glovebox/backend/internal/kernel"
 )
 
 // namespaceFix tells how to allow user namespaces on this machine.
 func namespaceFix() string {
 	binary, err := os.Executable()
-	if err == nil && cgroupfs.Read("/proc/sys/kernel/apparmor_restrict_unprivileged_userns") == "1" {
+	if err == nil && kernel.Setting("apparmor_restrict_unprivileged_userns") == "1" {
 		return appArmorFix(binary)
 	}
 	return "Allow user namespaces (the sysctl user.max_user_namespaces, or a container's seccomp profile), " +
@@ -83,7 +82,7 @@ func withLimits(info backend.Info, limits backend.Limits, group cgroup.Group) ba
 	}
 	if len(missing) > 0 {
 		info.Advice = append(info.Advice, "There is no "+strings.Join(missing, " or ")+" limit, "+
-			"because this user cannot make a cgroup for it. Use --backend docker; or, "+cgroupfs.Fix+".")
+			"because this user cannot make a cgroup for it. Use --backend docker; or, "+cgroup.Fix+".")
 	}
 	return info
 }

@@ -3,6 +3,7 @@ package native
 import (
 	"golang.org/x/sys/unix"
 
+	"github.com/glovebox-sh/glovebox/backend/internal/kernel"
 	"github.com/glovebox-sh/glovebox/backend/native/internal/stage"
 )
 
@@ -30,13 +31,7 @@ const (
 	accessOfFiles = accessDevice&^unix.LANDLOCK_ACCESS_FS_READ_DIR | accessConnect
 )
 
-func landlockVersion() landlock {
-	version, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION)
-	if errno != 0 {
-		return 0
-	}
-	return landlock(version)
-}
+func landlockVersion() landlock { return landlock(kernel.Landlock()) }
 
 // handled returns the kinds of access that this version can deny.
 func (l landlock) handled() uint64 {

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/glovebox-sh/glovebox/backend/internal/cgroup"
-	"github.com/glovebox-sh/glovebox/backend/internal/cgroupfs"
 	"github.com/glovebox-sh/glovebox/backend/internal/lifecycle"
 	"github.com/glovebox-sh/glovebox/internal/lockedtree"
 	"github.com/glovebox-sh/glovebox/internal/ownedname"
@@ -87,7 +86,7 @@ func (b bundle) remove() error {
 	c := b.host.cgroups
 	c.parent, _ = os.Readlink(b.path(cgroupFile))
 	for _, dir := range c.dirs(b.name) {
-		if err := cgroupfs.Remove(dir); err != nil {
+		if err := cgroup.Remove(dir); err != nil {
 			return err
 		}
 	}

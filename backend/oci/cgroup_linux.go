@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/glovebox-sh/glovebox/backend"
-	"github.com/glovebox-sh/glovebox/backend/internal/cgroupfs"
+	"github.com/glovebox-sh/glovebox/backend/internal/cgroup"
 	"github.com/glovebox-sh/glovebox/internal/hostpath"
 )
 
@@ -35,7 +35,7 @@ func findCgroups(mount string, rootless bool) cgroups {
 		c.findV2(rootless, ownCgroup(""))
 	case !rootless: // v1 cannot be delegated safely
 		c.swap = exists(mount, "memory", "memory.memsw.limit_in_bytes")
-		c.memory = writable(mount, "memory") && (c.swap || !cgroupfs.HostSwaps())
+		c.memory = writable(mount, "memory") && (c.swap || !cgroup.HostSwaps())
 		c.cpu = writable(mount, "cpu") && exists(mount, "cpu", "cpu.cfs_quota_us")
 		c.pids = writable(mount, "pids")
 		if c.memory || c.cpu || c.pids {
@@ -54,7 +54,7 @@ func (c *cgroups) findV2(rootless bool, own string) {
 	} else if rootless && own != c.mount {
 		fallback = filepath.Dir(own)
 	}
-	dir, offered := cgroupfs.Place(own, fallback)
+	dir, offered := cgroup.Place(own, fallback)
 	if dir == "" {
 		return
 	}
@@ -66,7 +66,7 @@ func (c *cgroups) findV2(rootless bool, own string) {
 
 // ownCgroup returns our folder in a v1 controller's hierarchy, or for "" in v2's.
 func ownCgroup(controller string) string {
-	dir, _ := cgroupfs.Own(readText("/proc/self/cgroup"), readText("/proc/self/mountinfo"), controller)
+	dir, _ := cgroup.Own(readText("/proc/self/cgroup"), readText("/proc/self/mountinfo"), controller)
 	return dir
 }
 
@@ -79,7 +79,7 @@ func (c cgroups) prime() {
 	}
 	own, self := ownCgroup("pids"), strconv.Itoa(os.Getpid())
 	if own != "" && slices.Contains(strings.Fields(readText(own, "cgroup.procs")), self) {
-		_ = cgroupfs.Write(own, "cgroup.procs", self)
+		_ = cgroup.Write(own, "cgroup.procs", self)
 	}
 }
 
@@ -115,11 +115,11 @@ func (c cgroups) confirm(name string, limits backend.Limits) cgroups {
 		}
 		swapHeld := atMost(c.file(name, "memory", "memory.memsw.limit_in_bytes", "memory.swap.max"), swap)
 		c.memory = atMost(c.file(name, "memory", "memory.limit_in_bytes", "memory.max"), limits.Memory) &&
-			(swapHeld || !cgroupfs.HostSwaps())
+			(swapHeld || !cgroup.HostSwaps())
 	}
 	if c.cpu && limits.CPUs > 0 {
-		held := !c.v2 || cgroupfs.HoldCPU(c.file(name, "cpu", "", "")) == nil
-		c.cpu = held && atMost(c.file(name, "cpu", "cpu.cfs_quota_us", "cpu.max"), cgroupfs.Quota(limits.CPUs))
+		held := !c.v2 || cgroup.HoldCPU(c.file(name, "cpu", "", "")) == nil
+		c.cpu = held && atMost(c.file(name, "cpu", "cpu.cfs_quota_us", "cpu.max"), cgroup.Quota(limits.CPUs))
 	}
 	if c.pids && limits.Pids > 0 {
 		c.pids = atMost(c.file(name, "pids", "pids.max", "pids.max"), int64(limits.Pids))
@@ -129,7 +129,7 @@ func (c cgroups) confirm(name string, limits backend.Limits) cgroups {
 
 // memoryKilled reports whether the memory limit has killed anything in the cgroup.
 func (c cgroups) memoryKilled(name string) bool {
-	return c.parent != "" && cgroupfs.MemoryKilled(c.file(name, "memory", "memory.oom_control", "memory.events"))
+	return c.parent != "" && cgroup.MemoryKilled(c.file(name, "memory", "memory.oom_control", "memory.events"))
 }
 
 // dirs returns every folder that a runtime may make for the cgroup called name.
@@ -153,4 +153,4 @@ func exists(path ...string) bool { return unix.Access(filepath.Join(path...), un
 
 func writable(path ...string) bool { return unix.Access(filepath.Join(path...), unix.W_OK) == nil }
 
-func readText(path ...string) string { return cgroupfs.Read(path...) }
+func readText(path ...string) string { return cgroup.Read(path...) }

@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 
 	"github.com/glovebox-sh/glovebox/backend"
-	"github.com/glovebox-sh/glovebox/backend/internal/cgroupfs"
+	"github.com/glovebox-sh/glovebox/backend/internal/cgroup"
 	"github.com/glovebox-sh/glovebox/backend/internal/kernel"
 )
 
@@ -74,7 +74,7 @@ func (h *host) describe(r runtime, c cgroups) backend.Info {
 	fix := "enable that controller (for memory, with swap accounting) and mount " + cgroupMount + " writable"
 	if h.rootless {
 		info.Detail += ", rootless"
-		fix = cgroupfs.Fix + "; or run it as root"
+		fix = cgroup.Fix + "; or run it as root"
 		if r.kind == runsc {
 			fix = "run glovebox as root, which gVisor needs for one"
 		}

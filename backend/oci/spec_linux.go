@@ -10,7 +10,7 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/glovebox-sh/glovebox/backend"
-	"github.com/glovebox-sh/glovebox/backend/internal/cgroupfs"
+	"github.com/glovebox-sh/glovebox/backend/internal/cgroup"
 	"github.com/glovebox-sh/glovebox/internal/environ"
 	"github.com/glovebox-sh/glovebox/internal/interior"
 )
@@ -168,7 +168,7 @@ func resources(p plan) *specs.LinuxResources {
 		}
 	}
 	if p.Limits.CPUs > 0 && p.cgroups.cpu {
-		r.CPU = &specs.LinuxCPU{Quota: new(cgroupfs.Quota(p.Limits.CPUs)), Period: new(uint64(cgroupfs.Period))}
+		r.CPU = &specs.LinuxCPU{Quota: new(cgroup.Quota(p.Limits.CPUs)), Period: new(uint64(cgroup.Period))}
 	}
 	if p.Limits.Pids > 0 && p.cgroups.pids {
 		r.Pids = &specs.LinuxPids{Limit: new(int64(p.Limits.Pids))}

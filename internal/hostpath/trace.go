@@ -77,6 +77,12 @@ func Exists(path string) bool {
 	return err == nil
 }
 
+// IsFolder reports whether a folder is at path, and not a link to one.
+func IsFolder(path string) bool {
+	info, err := os.Lstat(path)
+	return err == nil && info.IsDir()
+}
+
 // ErrDangling means that a path goes through a symbolic link whose target does not exist.
 var ErrDangling = errors.New("it is a symbolic link that leads nowhere")
 

@@ -1,4 +1,4 @@
-// Package cgroup makes a control group for one sandbox, on v1 or v2.
+// Package cgroup finds where Linux's control groups can be made, on v1 or v2, and makes, reads and removes them.
 package cgroup
 
 import (
@@ -11,7 +11,6 @@ import (
 	"syscall"
 
 	"github.com/glovebox-sh/glovebox/backend"
-	"github.com/glovebox-sh/glovebox/backend/internal/cgroupfs"
 	"github.com/glovebox-sh/glovebox/internal/ownedname"
 )
 
@@ -68,18 +67,17 @@ func (g Group) Make(limits backend.Limits) Group {
 
 func (g Group) limit(dir, controller string, limits backend.Limits) error {
 	bytes := strconv.FormatInt(limits.Memory, 10)
-	quota := cgroupfs.Quota(limits.CPUs)
+	quota := Quota(limits.CPUs)
 	switch {
 	case controller == CPU && g.V2:
-		return errors.Join(cgroupfs.HoldCPU(dir), cgroupfs.Write(dir, "cpu.max", fmt.Sprint(quota, cgroupfs.Period)))
+		return errors.Join(HoldCPU(dir), Write(dir, "cpu.max", fmt.Sprint(quota, Period)))
 	case controller == CPU:
-		return cgroupfs.Write(dir, "cpu.cfs_quota_us", fmt.Sprint(quota))
+		return Write(dir, "cpu.cfs_quota_us", fmt.Sprint(quota))
 	case controller == Memory && g.V2:
-		return errors.Join(cgroupfs.Write(dir, "memory.max", bytes),
-			orNoSwap(cgroupfs.Write(dir, "memory.swap.max", "0")))
+		return errors.Join(Write(dir, "memory.max", bytes), orNoSwap(Write(dir, "memory.swap.max", "0")))
 	case controller == Memory:
-		return errors.Join(cgroupfs.Write(dir, "memory.limit_in_bytes", bytes),
-			orNoSwap(cgroupfs.Write(dir, "memory.memsw.limit_in_bytes", bytes)))
+		return errors.Join(Write(dir, "memory.limit_in_bytes", bytes),
+			orNoSwap(Write(dir, "memory.memsw.limit_in_bytes", bytes)))
 	}
 	return nil
 }
@@ -105,14 +103,14 @@ func (g Group) OpenEntrances(limits backend.Limits) (files []*os.File, err error
 		files = append(files, os.NewFile(uintptr(fd), name))
 	}
 	if dir := g.Dirs[Pids]; dir != "" {
-		err = cgroupfs.Write(dir, "pids.max", PidsMax(limits))
+		err = Write(dir, "pids.max", PidsMax(limits))
 	}
 	return files, err
 }
 
 // orNoSwap forgives a failure to limit swap on a machine that has none.
 func orNoSwap(err error) error {
-	if err != nil && !cgroupfs.HostSwaps() {
+	if err != nil && !HostSwaps() {
 		return nil
 	}
 	return err
@@ -139,14 +137,14 @@ func (g Group) Counters() []string {
 
 // OutOfMemory reports whether the memory limit has killed a process.
 func (g Group) OutOfMemory() bool {
-	return g.Dirs[Memory] != "" && cgroupfs.MemoryKilled(filepath.Join(g.Dirs[Memory], g.memoryEvents()))
+	return g.Dirs[Memory] != "" && MemoryKilled(filepath.Join(g.Dirs[Memory], g.memoryEvents()))
 }
 
 // Remove kills what is left in the group and removes it.
 func (g Group) Remove() error {
 	var errs []error
 	for _, dir := range g.Folders() {
-		errs = append(errs, cgroupfs.Remove(dir))
+		errs = append(errs, Remove(dir))
 	}
 	return errors.Join(errs...)
 }
@@ -157,7 +155,7 @@ func (g Group) Sweep() {
 		entries, _ := os.ReadDir(parent)
 		for _, entry := range entries {
 			if ownedname.Orphaned(entry.Name()) {
-				_ = cgroupfs.Remove(filepath.Join(parent, entry.Name()))
+				_ = Remove(filepath.Join(parent, entry.Name()))
 			}
 		}
 	}

@@ -8,7 +8,6 @@ import (
 
 	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/backend/internal/cgroup"
-	"github.com/glovebox-sh/glovebox/backend/internal/cgroupfs"
 	"github.com/glovebox-sh/glovebox/backend/internal/filter"
 )
 
@@ -71,7 +70,7 @@ func (s settings) encode() ([]byte, error) {
 
 func newSettings(l *Layout, inside Interior, parent cgroup.Group, limits backend.Limits) settings {
 	s := settings{Interior: inside, Mounts: l.outermost, Filter: hexString(filter.Forked())}
-	membership := cgroupfs.Read("/proc/self/cgroup")
+	membership := cgroup.Read("/proc/self/cgroup")
 	for _, controller := range parent.Controllers(limits) {
 		if parent.V2 {
 			s.Cgroups = []cgroupMount{{Path: "/sys/fs/cgroup", Kind: "cgroup2"}}

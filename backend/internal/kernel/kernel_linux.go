@@ -2,11 +2,11 @@ package kernel
 
 import (
 	"fmt"
+	"os"
+	"strings"
 	"sync"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/glovebox-sh/glovebox/backend/internal/cgroupfs"
 )
 
 // Release returns the kernel's release, as uname -r gives it, or "" if that cannot be had.
@@ -23,9 +23,24 @@ func AtLeast(major, minor int) bool {
 	return hasMajor > major || hasMajor == major && hasMinor >= minor
 }
 
+// Setting returns the text of a file in /proc/sys/kernel, or "" if there is none.
+func Setting(name string) string {
+	text, _ := os.ReadFile("/proc/sys/kernel/" + name)
+	return strings.TrimSpace(string(text))
+}
+
+// Landlock returns the version of Landlock's ABI, or 0 if there is no Landlock.
+func Landlock() int {
+	version, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION)
+	if errno != 0 {
+		return 0
+	}
+	return int(version)
+}
+
 // CanWatchWrites reports whether sandboxes can have the guarantee Changes. A seccomp listener must be able to hand
 // over a descriptor, as it can since Linux 5.9, and Yama must let a process read the memory of its descendants.
 var CanWatchWrites = sync.OnceValue(func() bool {
-	scope := cgroupfs.Read("/proc/sys/kernel/yama/ptrace_scope")
+	scope := Setting("yama/ptrace_scope")
 	return AtLeast(5, 9) && scope != "2" && scope != "3"
 })

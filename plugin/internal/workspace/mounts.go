@@ -167,11 +167,6 @@ func isFolderOrSocket(path string) bool {
 	return err == nil && info.Mode()&(os.ModeDir|os.ModeSocket) != 0
 }
 
-func isFolder(path string) bool {
-	info, err := os.Lstat(path)
-	return err == nil && info.IsDir()
-}
-
 func (v View) access(path string) backend.Access {
 	switch {
 	case v.CheckWrite(path).Allowed:

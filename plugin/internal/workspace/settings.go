@@ -42,7 +42,7 @@ func (v View) protectSettings() *policy.Protected {
 	}
 	home, _ := os.UserHomeDir()
 	for _, root := range v.files.Write {
-		if !isFolder(root) {
+		if !hostpath.IsFolder(root) {
 			continue
 		}
 		for _, name := range slices.Concat(policy.ObeyedNames(), v.workspace.scanner.names(root)) {

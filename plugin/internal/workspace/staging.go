@@ -139,7 +139,7 @@ func (g *Guard) isCheckout(change protocol.Change, refusal error) bool {
 		return !slices.Contains(git.Names(), names[len(names)-1])
 	}
 	byGit := []protocol.Op{protocol.Remove, protocol.Create, protocol.Write, protocol.Symlink}
-	return slices.Contains(byGit, change.Op) && !isFolder(change.Path)
+	return slices.Contains(byGit, change.Op) && !hostpath.IsFolder(change.Path)
 }
 
 // passOver lets git believe that it has changed a protected file, and remembers that the file is stale.

@@ -8,6 +8,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/glovebox-sh/glovebox/backend/internal/kernel"
 )
 
 // The first versions of Landlock that can do each thing.
@@ -18,17 +20,9 @@ const (
 	landlockSockets  = 9 // Unix sockets that were made outside the domain
 )
 
-func landlockVersion() int {
-	version, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION)
-	if errno != 0 {
-		return 0
-	}
-	return int(version)
-}
-
 // Ruleset returns the program's Landlock ruleset, for the caller to enforce and close. It leaves reading alone.
 // Without one, a program can get past the broker by changing a path while its call is stopped.
-func (b *Broker) Ruleset() (fd int, err error) { return b.ruleset(landlockVersion()) }
+func (b *Broker) Ruleset() (fd int, err error) { return b.ruleset(kernel.Landlock()) }
 
 func (b *Broker) ruleset(version int) (fd int, err error) {
 	const (

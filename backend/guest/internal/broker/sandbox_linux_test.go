@@ -16,6 +16,7 @@ import (
 
 	"github.com/glovebox-sh/glovebox/backend/guest/internal/trap"
 	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
+	"github.com/glovebox-sh/glovebox/backend/internal/kernel"
 )
 
 // The main thread never exits, so it must not be the one that gets confined.
@@ -57,7 +58,7 @@ type sandbox struct {
 
 func newSandbox(t *testing.T, adjust ...func(*sandbox, *Config)) *sandbox {
 	t.Helper()
-	if landlockVersion() < landlockTruncate {
+	if kernel.Landlock() < landlockTruncate {
 		t.Skip("this needs Landlock from Linux 6.2 or later")
 	}
 	top, err := filepath.EvalSymlinks(t.TempDir())
@@ -159,7 +160,7 @@ func (s *sandbox) exec(program string, arguments ...string) string {
 func (s *sandbox) confineThread() (listener int, err error) {
 	_ = unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
 	if !s.noLandlock {
-		ruleset, err := s.ruleset(cmp.Or(s.version, landlockVersion()))
+		ruleset, err := s.ruleset(cmp.Or(s.version, kernel.Landlock()))
 		if err != nil {
 			return -1, err
 		}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/glovebox-sh/glovebox/internal/hostpath"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
@@ -112,7 +113,7 @@ func (g *Guard) role(in *inspector, path string) role {
 // checkFolder keeps every git folder free of configs and hooks that a program chose.
 func (g *Guard) checkFolder(c Change) (Ruling, error) {
 	name := policy.Fold(filepath.Base(c.Path))
-	movesFolder := c.Effect == policy.MoveAway && isFolder(c.Path)
+	movesFolder := c.Effect == policy.MoveAway && hostpath.IsFolder(c.Path)
 	if !movesFolder && !slices.Contains(names, name) && !isDotGit(c.Path) && hooksAbove(c.Path) == nil {
 		return Ruling{}, nil
 	}

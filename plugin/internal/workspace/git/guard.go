@@ -93,7 +93,7 @@ func (g *Guard) check(c Change) (Ruling, error) {
 	for top, l := range g.layoutsAbove(c.Path) {
 		for dir, why := range l.frozen {
 			// A folder's mode stays free, so that what one program has locked the next can open.
-			exempt := c.Attributes && isFolder(c.Path) || c.Effect == policy.Delete && top != ""
+			exempt := c.Attributes && hostpath.IsFolder(c.Path) || c.Effect == policy.Delete && top != ""
 			if hostpath.Within(dir, c.Path) && !exempt {
 				return Ruling{}, deny(c.Path, shown(dir)+" is read-only, because "+why)
 			}
@@ -104,7 +104,7 @@ func (g *Guard) check(c Change) (Ruling, error) {
 		}
 		// Husky rewrites its own hooks unchanged, and a new worktree gets the hooks that the workspace has.
 		if twin := g.twin(c.Path); twin != "" && !c.Attributes && c.Effect <= policy.MakeFolder {
-			if isFolder(twin) == (c.Effect == policy.MakeFolder) {
+			if hostpath.IsFolder(twin) == (c.Effect == policy.MakeFolder) {
 				return Ruling{ByContent: c.Effect != policy.MakeFolder}, nil
 			}
 		}
@@ -197,11 +197,6 @@ func deny(path, reason string) error { return &policy.Denial{Path: path, Reason:
 func isMissing(path string) bool {
 	_, err := os.Lstat(path)
 	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
-}
-
-func isFolder(path string) bool {
-	info, err := os.Lstat(path)
-	return err == nil && info.IsDir()
 }
 
 func isEmptyFile(path string) bool {

@@ -1,4 +1,4 @@
-package cgroupfs
+package cgroup
 
 import (
 	"os"
