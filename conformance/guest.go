@@ -85,7 +85,8 @@ func guestIsOutOfReach(c *testCase) {
 	r := c.run(reachFor)
 	c.expect(r, r.exited(7), "the program's own status")
 	control, guest, _ := strings.Cut(r.Stdout.Text, "\n")
-	c.expect(r, strings.Contains(control, "variables") && guest == "[]\n", "a way into a child, and none into the guest")
+	c.expect(r, strings.Contains(control, "variables") && guest == "[]\n",
+		"a way into a child, and none into the guest")
 	c.expect(r, strings.Contains(control, "trace") || !c.Mounts, "that a debugger can attach to a child")
 }
 

@@ -1,15 +1,13 @@
 package conformance
 
 import (
-	"context"
-
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
 func init() { addCases(homeCases) }
 
 func (c *testCase) keepHome() {
-	c.policy.Mode, c.config.Home = policy.WorkspaceWrite, func(context.Context) string { return "" }
+	c.policy.Mode, c.config.Home = policy.WorkspaceWrite, "home"
 }
 
 var homeCases = cases{

@@ -41,9 +41,11 @@ type Config struct {
 	// ShareOutputs lets programs read the spill files and figures of earlier calls.
 	ShareOutputs bool
 
-	// Home, if it is set, makes programs' HOME last under workspace-write. A workspace has one for each name that it
-	// returns, which must differ between systems whose programs are not alike.
-	Home func(context.Context) string
+	// Home, if it is set, makes programs' HOME last under workspace-write. A workspace has one for each name, which
+	// must differ between systems whose programs are not alike.
+	Home string
+	// ChooseHome, if it is set, returns the name in place of Home. It is for a Backend that is chosen when first used.
+	ChooseHome func(context.Context) string
 	// Apart keeps runs from reaching each other's ports.
 	Apart bool
 	// Registries are names such as @npm. Each allows the registry that this user's own tool is set to use.

@@ -11,13 +11,17 @@ import (
 )
 
 func (s *Session) homeOf(ctx context.Context, root string) home.Home {
-	return home.For(s.workspace.StateDir, root, s.config.Home(ctx), fileowner.For(root))
+	name := s.config.Home
+	if s.config.ChooseHome != nil {
+		name = s.config.ChooseHome(ctx)
+	}
+	return home.For(s.workspace.StateDir, root, name, fileowner.For(root))
 }
 
 // useHome returns the lasting home of a sandbox for view, or "" if it is to have an empty one. Only one mode has it, so
 // that what a program leaves there never runs in a wider one.
 func (s *Session) useHome(ctx context.Context, view workspace.View) (string, error) {
-	if s.config.Home == nil || view.Mode != policy.WorkspaceWrite {
+	if s.config.Home == "" || view.Mode != policy.WorkspaceWrite {
 		return "", nil
 	}
 	h := s.homeOf(ctx, view.Root)
@@ -31,7 +35,7 @@ func (s *Session) useHome(ctx context.Context, view workspace.View) (string, err
 
 // Home returns the folder that is programs' HOME in the session's workspace, and with reset empties it first.
 func (s *Session) Home(ctx context.Context, reset bool) (string, error) {
-	if s.config.Home == nil {
+	if s.config.Home == "" {
 		return "", errors.New("this session keeps no home; set Config.Home")
 	}
 	h := s.homeOf(ctx, s.workspace.Root)

@@ -1,7 +1,6 @@
 package plugin_test
 
 import (
-	"context"
 	"testing"
 
 	"github.com/glovebox-sh/glovebox/plugin"
@@ -10,7 +9,7 @@ import (
 func TestATenantsHomeIsWithinItsDisk(t *testing.T) {
 	t.Parallel()
 	d := newDesk(t, func(c *plugin.Config) {
-		c.Policy.Disk, c.Tenant, c.Home = 1<<20, "team", func(context.Context) string { return "" }
+		c.Policy.Disk, c.Tenant, c.Home = 1<<20, "team", "home"
 	})
 	for _, step := range []struct{ command, limit string }{
 		{"head -c 400000 /dev/zero > ~/a", ""},

@@ -58,7 +58,8 @@ func firstReachable(targets []string) string {
 	for round := range quietRounds {
 		for i, target := range targets {
 			go func() {
-				if conn, err := net.DialTimeout("tcp", target, time.Duration(quietRounds-round)*proofRound); err == nil {
+				conn, err := net.DialTimeout("tcp", target, time.Duration(quietRounds-round)*proofRound)
+				if err == nil {
 					_ = conn.Close()
 					reached[i].Store(true)
 				}

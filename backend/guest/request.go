@@ -24,7 +24,7 @@ var lateVariables = slices.Concat(
 // canUse reports whether a process that is there already can run the program.
 func (r *run) canUse(p *process) bool {
 	return p.shim != nil && !r.IsCommand() && r.Connected.Terminal == nil && p.shim.environment.Equal(r.Environment) &&
-		!(r.HomeLasts && r.hasUserPackages())
+		(!r.HomeLasts || !r.hasUserPackages())
 }
 
 // startPython hands the program to an interpreter, which it first starts if there is none.

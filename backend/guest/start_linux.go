@@ -120,9 +120,12 @@ func (s *system) start(c command) (_ *child, err error) {
 
 // limitStack sets the limit that a child inherits.
 func limitStack(bytes int64) error {
-	var limit unix.Rlimit
-	if bytes == 0 || unix.Getrlimit(unix.RLIMIT_STACK, &limit) != nil {
+	if bytes == 0 {
 		return nil
+	}
+	var limit unix.Rlimit
+	if err := unix.Getrlimit(unix.RLIMIT_STACK, &limit); err != nil {
+		return os.NewSyscallError("getrlimit", err)
 	}
 	limit.Cur = min(uint64(bytes), limit.Max)
 	return os.NewSyscallError("setrlimit", unix.Setrlimit(unix.RLIMIT_STACK, &limit))

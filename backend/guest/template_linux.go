@@ -85,7 +85,7 @@ func serveForks(options protocol.Options) error {
 	}
 }
 
-// receive returns a socket's next message, the descriptors that came with it, and its sender's pid if that was asked for.
+// receive returns a socket's next message, its descriptors, and its sender's pid if that was asked for.
 func receive(socket *os.File) (message string, fds []int, pid int, err error) {
 	raw, err := socket.SyscallConn()
 	if err != nil {

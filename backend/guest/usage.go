@@ -43,7 +43,9 @@ func counterFiles() []string {
 		return nil // These would be the host's.
 	}
 	const root = "/sys/fs/cgroup/"
-	return []string{root + "memory.events", root + "memory/memory.oom_control", root + "pids.events", root + "pids/pids.events"}
+	return []string{
+		root + "memory.events", root + "memory/memory.oom_control", root + "pids.events", root + "pids/pids.events",
+	}
 }
 
 // report sets the limits that were hit since the last report.

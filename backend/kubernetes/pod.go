@@ -67,7 +67,8 @@ func newPod(name string, common setup, spec backend.Spec, isFile map[string]bool
 	scratch, env := interior.Scratch(spec)
 	env = append(env, spec.Env...)
 	if common.networkPolicy {
-		if slices.ContainsFunc(spec.Env, func(entry string) bool { return strings.HasPrefix(entry, "KUBERNETES_SERVICE_") }) {
+		namesService := func(entry string) bool { return strings.HasPrefix(entry, "KUBERNETES_SERVICE_") }
+		if slices.ContainsFunc(spec.Env, namesService) {
 			return nil, errors.New("a sandbox's KUBERNETES_SERVICE_ variables cannot be set under network_policy, " +
 				"since they say where its isolation is tested")
 		}
@@ -102,7 +103,9 @@ func newPod(name string, common setup, spec backend.Spec, isFile map[string]bool
 			Hostname:                      interior.Hostname,
 			DNSPolicy:                     corev1.DNSNone,
 			DNSConfig:                     &corev1.PodDNSConfig{Nameservers: []string{"127.0.0.53"}},
-			NodeSelector:                  map[string]string{corev1.LabelOSStable: "linux", corev1.LabelArchStable: runtime.GOARCH},
+			NodeSelector: map[string]string{
+				corev1.LabelOSStable: "linux", corev1.LabelArchStable: runtime.GOARCH,
+			},
 			TopologySpreadConstraints: []corev1.TopologySpreadConstraint{{
 				MaxSkew:           1,
 				TopologyKey:       corev1.LabelHostname,

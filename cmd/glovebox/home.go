@@ -57,18 +57,13 @@ AGENT of glovebox agent has its own.`,
 	return cmd
 }
 
-// apartOnHost returns a [plugin.Config.Home] that is home, unless b turns out to be native. What was built for an
-// image may not run on the host's system.
-func apartOnHost(
-	home func(context.Context) string, b backend.Backend, s *config.Settings,
-) func(context.Context) string {
-	if home == nil {
-		return nil
-	}
+// apartOnHost returns a [plugin.Config.ChooseHome] that gives home, unless b turns out to be native. What was built
+// for an image may not run on the host's system.
+func apartOnHost(home string, b backend.Backend, s *config.Settings) func(context.Context) string {
 	return func(ctx context.Context) string {
 		if auto, ok := b.(*chooser); ok {
 			if chosen, _ := auto.choice(ctx); !chosen.isNative {
-				return home(ctx)
+				return home
 			}
 		}
 		return s.HomeName + " on the host"

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+
 	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/backend/native"
 	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/config"
@@ -15,7 +16,7 @@ func sessionConfig(s *config.Settings) (plugin.Config, error) {
 	c.Private = append(c.Private, engine.Sockets()...)
 	c.Backend = newBackend(s.Backend, s)
 	if mayUseHost(s) {
-		c.Home = apartOnHost(c.Home, c.Backend, s)
+		c.ChooseHome = apartOnHost(c.Home, c.Backend, s)
 		c.Unconfined = native.Unconfined(native.Options{Python: s.Python, StateDir: s.StateDir})
 	}
 	return c, err
@@ -57,7 +58,7 @@ func pooled(s *config.Settings, oneUser bool) (*plugin.Session, func(), error) {
 	pool := backend.NewPool(c.Backend, backend.PoolOptions{Size: s.Pool, Fork: s.Fork})
 	c.Backend, c.ShareOutputs, c.HostZone = pool, oneUser, oneUser
 	if !oneUser {
-		c.Home, c.Apart = nil, true
+		c.Home, c.Apart = "", true
 	}
 	session, err := plugin.New(c)
 	if err != nil {

@@ -98,7 +98,7 @@ func trialRecord(s *config.Settings, info backend.Info) string {
 func trialConfig(s *config.Settings, b backend.Backend) (c plugin.Config, cleanUp func(), err error) {
 	c, _ = sessionConfig(s)
 	c.Backend, c.Audit, c.Tools, c.Preload, c.Packages = b, nil, nil, nil, plugin.Packages{}
-	c.NoUndo, c.Home, c.Registries = false, nil, nil
+	c.NoUndo, c.Home, c.Registries = false, "", nil
 	if c.Policy.Mode = c.Policy.Lower(""); c.Policy.Mode == policy.DangerFullAccess {
 		c.Policy.Mode = policy.WorkspaceWrite
 	}

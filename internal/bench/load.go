@@ -105,6 +105,7 @@ assert sum(map(len, iter(lambda: source.read(1 << 20), b""))) == 1 << 30`
 	measure("The same bytes piped through `exec` on `"+first+"`", payload(),
 		b.glovebox(first, "exec", "--", "python3", "-c", readStdin)...)
 	if b.hasDocker {
-		measure("The same bytes piped through `docker run -i`", payload(), b.engineRun("docker", "python3", "-c", readStdin)...)
+		measure("The same bytes piped through `docker run -i`", payload(),
+			b.engineRun("docker", "python3", "-c", readStdin)...)
 	}
 }

@@ -21,7 +21,8 @@ import (
 )
 
 var (
-	only      = flag.String("only", "latency,exec,suite,day,undo,protect,rate,grade,scale,idle,transfer,network,agent", "the parts to run")
+	only = flag.String("only", "latency,exec,suite,day,undo,protect,rate,grade,scale,idle,transfer,network,agent",
+		"the parts to run")
 	backends  = flag.String("backends", "native,oci,docker", "the backends to measure; some parts use only the first")
 	runs      = flag.Int("runs", 15, "timings for each way; slow ways get a third of them")
 	suiteTime = flag.Duration("suite", 5*time.Second, "how long the test suite should take outside a sandbox")

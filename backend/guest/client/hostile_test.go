@@ -81,7 +81,8 @@ func play(lines string, manner manner) (exit Exit, stdout string, err error) {
 		s.failure = s.link.Serve(s.handle)
 	}()
 	exit, err = s.Run(ctx, Program{
-		Start: protocol.Start{Shell: "true", Source: []byte("\x1b[2J\n"), Trial: &protocol.Trial{Collect: []string{"a"}}},
+		Start: protocol.Start{Shell: "true", Source: []byte("\x1b[2J\n"),
+			Trial: &protocol.Trial{Collect: []string{"a"}}},
 		Stdin: strings.NewReader("input"), Stdout: &output, Terminal: &protocol.Size{}, Figure: func(int, []byte) {},
 		Proxy: func(_ context.Context, conn *Conn) { _, _ = io.Copy(conn, conn) },
 	})
@@ -106,8 +107,9 @@ func TestAGuestThatBreaksTheRulesIsEnded(t *testing.T) {
 			"a descriptor with none":  said(protocol.Descriptor{}),
 			"a proxy with no socket":  said(protocol.Proxied{}),
 			"too many figures":        said(protocol.Figure{Number: protocol.MaxFigures}),
-			"too large a figure":      strings.Repeat(said(protocol.Figure{Data: data}), protocol.MaxFigureBytes/len(data)+1),
-			"a file not asked for":    said(protocol.Collected{Name: "b"}),
+			"too large a figure": strings.Repeat(said(protocol.Figure{Data: data}),
+				protocol.MaxFigureBytes/len(data)+1),
+			"a file not asked for": said(protocol.Collected{Name: "b"}),
 			"too large a file": strings.Repeat(said(protocol.Collected{Name: "a", Data: data}),
 				protocol.MaxCollected/len(data)+1),
 		} {
@@ -143,13 +145,15 @@ func hostileLines(random *rand.Rand) string {
 	for range random.IntN(30) {
 		bodies = append(bodies, []any{
 			protocol.Output{Data: []byte(text())}, protocol.Note{Text: text()}, protocol.Figure{Data: []byte(text())},
-			protocol.Refusal{Errno: text(), Path: text()}, protocol.Change{Path: text()}, protocol.Connect{Address: text()},
+			protocol.Refusal{Errno: text(), Path: text()}, protocol.Change{Path: text()},
+			protocol.Connect{Address: text()},
 			protocol.Query{Message: []byte(text())}, protocol.Unnamed{Bytes: int64(number())}, protocol.Notices{{}},
 		}[random.IntN(9)])
 	}
 	exit := protocol.Exit{
-		Code: number(), CPU: time.Duration(number()), PeakMemory: int64(number()), OwnPorts: make([]uint16, random.IntN(99)),
-		Stack: text(), Module: text(), NotFound: text(), Habit: text(), Conflict: text(),
+		Code: number(), CPU: time.Duration(number()), PeakMemory: int64(number()),
+		OwnPorts: make([]uint16, random.IntN(99)),
+		Stack:    text(), Module: text(), NotFound: text(), Habit: text(), Conflict: text(),
 	}
 	for range random.IntN(30) {
 		exit.Faults = append(exit.Faults, protocol.Fault{Errno: text(), Paths: []protocol.FaultPath{{Path: text()}}})
@@ -182,7 +186,8 @@ func FuzzFrames(f *testing.F) {
 				len(exit.Notes) > maxNotes || len(exit.Faults) > maxFaults || len(exit.OwnPorts) > maxOwnPorts {
 				t.Errorf("out of bounds: %+v", exit)
 			}
-			shown := slices.Concat(exit.Notes, []string{exit.Habit, exit.Conflict, exit.Stack, exit.Module, exit.NotFound})
+			shown := slices.Concat(exit.Notes,
+				[]string{exit.Habit, exit.Conflict, exit.Stack, exit.Module, exit.NotFound})
 			for _, fault := range exit.Faults {
 				shown = append(shown, fault.Errno)
 			}

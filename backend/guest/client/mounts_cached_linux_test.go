@@ -85,7 +85,8 @@ func TestCachingSharedFolder(t *testing.T) {
 		}}
 		spec.Workspace = work
 		script := fmt.Sprintf("mount --bind %s %s; mount --bind %s %[2]s/inner", share+outer, work, share+inner)
-		sandbox, err := client.Open(t.Context(), binder{r.backend, script}, client.Spec(spec, protocol.Options{}, nil), false)
+		sandbox, err := client.Open(t.Context(), binder{r.backend, script},
+			client.Spec(spec, protocol.Options{}, nil), false)
 		if err == nil {
 			_ = sandbox.Close()
 		}

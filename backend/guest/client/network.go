@@ -122,7 +122,8 @@ func (c *connections) handle(m protocol.Message) (handled bool) {
 	}
 	if len(c.out) >= protocol.MaxConnections {
 		if p := c.sandbox.running.Load(); p != nil {
-			p.exit.addNote("sandbox: a program can have " + strconv.Itoa(protocol.MaxConnections) + " connections out at once")
+			p.exit.addNote("sandbox: a program can have " + strconv.Itoa(protocol.MaxConnections) +
+				" connections out at once")
 		}
 		conn.answer(protocol.Refused{Busy: true})
 		serve = nil

@@ -98,7 +98,8 @@ func inspect(binary string) (build, error) {
 		return build{}, fmt.Errorf("%s is not a program for Linux; install glovebox again: %w", binary, err)
 	}
 	defer file.Close()
-	if machine := map[string]elf.Machine{"amd64": elf.EM_X86_64, "arm64": elf.EM_AARCH64}[runtime.GOARCH]; file.Machine != machine {
+	machines := map[string]elf.Machine{"amd64": elf.EM_X86_64, "arm64": elf.EM_AARCH64}
+	if file.Machine != machines[runtime.GOARCH] {
 		return build{}, fmt.Errorf("%s is for another architecture (%v) than this glovebox (%s); "+
 			"use the one from the same release archive", binary, file.Machine, runtime.GOARCH)
 	}
@@ -178,8 +179,8 @@ func (b build) copyTo(folder string) error {
 func Env(image []string) (env []string) {
 	for _, entry := range image {
 		name, _, _ := strings.Cut(entry, "=")
-		if slices.ContainsFunc([]string{"LD_", "GLIBC_", "GODEBUG", "GOMAXPROCS", "GOGC", "GOMEMLIMIT", protocol.Prefix},
-			func(prefix string) bool { return strings.HasPrefix(name, prefix) }) {
+		prefixes := []string{"LD_", "GLIBC_", "GODEBUG", "GOMAXPROCS", "GOGC", "GOMEMLIMIT", protocol.Prefix}
+		if slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) }) {
 			env = append(env, name+"=", protocol.ImagePrefix+entry)
 		}
 	}

@@ -86,7 +86,8 @@ func (p *protection) end() {
 		p.sweep.Finish()
 		late, _ := p.guard.Report()
 		for _, denial := range late {
-			slog.Warn("a protected file changed after a run's end was reported", "path", denial.Path, "why", denial.Reason)
+			slog.Warn("a protected file changed after a run's end was reported",
+				"path", denial.Path, "why", denial.Reason)
 		}
 	}
 }

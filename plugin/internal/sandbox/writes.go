@@ -108,7 +108,8 @@ func (s *Sandbox) refusedWrites(exit Exit) (faults []protocol.Fault) {
 			!s.View.CheckWrite(filepath.Dir(path)).Allowed {
 			refusal.Errno = "EBUSY" // However it was refused, a path that is shared by itself cannot be removed.
 		}
-		fault := protocol.Fault{Errno: refusal.Errno, Paths: []protocol.FaultPath{{Path: refusal.Path, Missing: refusal.Missing}}}
+		paths := []protocol.FaultPath{{Path: refusal.Path, Missing: refusal.Missing}}
+		fault := protocol.Fault{Errno: refusal.Errno, Paths: paths}
 		switch {
 		case !exit.failed() && refusal.Probe:
 		case hostpath.Within(s.View.Root, path):

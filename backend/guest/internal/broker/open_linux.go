@@ -76,7 +76,7 @@ func (r *request) open(l location, flags int, mode uint32) error {
 	switch {
 	case err != nil:
 		return r.unresolved(err)
-	case creates && p.slash != "" && !(exclusive && p.isDots()):
+	case creates && p.slash != "" && (!exclusive || !p.isDots()):
 		return unix.EISDIR
 	case !p.exists() && !creates:
 		return unix.ENOENT

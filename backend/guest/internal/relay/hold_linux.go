@@ -23,7 +23,8 @@ type heldListener struct {
 
 // isShared reports whether the program has started a server here.
 func (r *Relay) isShared(l *heldListener) bool {
-	return l.shareable && (r.isInUse(l.place.Addr(), l.place.Port()) || r.isInUse(netip.IPv4Unspecified(), l.place.Port()))
+	return l.shareable &&
+		(r.isInUse(l.place.Addr(), l.place.Port()) || r.isInUse(netip.IPv4Unspecified(), l.place.Port()))
 }
 
 // hold listens on each of the ports that is free.

@@ -83,13 +83,13 @@ func (r *Relay) Begin(c protocol.Connected) {
 func (r *Relay) Drain(deliver bool) {
 	r.mu.Lock()
 	if r.proxy != nil {
-		r.proxy.acceptAll()
+		_ = r.proxy.acceptAll()
 	}
 	for _, l := range r.held {
-		l.acceptAll()
+		_ = l.acceptAll()
 	}
 	for _, l := range r.brief {
-		l.acceptAll()
+		_ = l.acceptAll()
 		l.giveUp()
 	}
 	r.mu.Unlock()

@@ -127,7 +127,8 @@ func (r *Relay) dial(place netip.AddrPort) (*os.File, error) {
 		return !errors.Is(err, unix.EINPROGRESS) && !errors.Is(err, unix.EALREADY)
 	})
 	// A port that nobody listens on can be the one that the kernel picks for the client.
-	if own, _ := unix.Getsockname(fd); late != nil || err != nil && !errors.Is(err, unix.EISCONN) || port(own) == place.Port() {
+	own, _ := unix.Getsockname(fd)
+	if late != nil || err != nil && !errors.Is(err, unix.EISCONN) || port(own) == place.Port() {
 		return nil, errors.Join(unix.ECONNREFUSED, file.Close())
 	}
 	return file, nil

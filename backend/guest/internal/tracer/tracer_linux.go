@@ -49,7 +49,8 @@ func Follow(pid int, trace bool) *Tracer { return follow(pid, trace, 0) }
 func Trace(pid int) *Tracer { return follow(pid, true, unix.WNOTHREAD) }
 
 func follow(pid int, trace bool, scope int) *Tracer {
-	t := &Tracer{Ending: Ending{Done: make(chan struct{})}, requests: make(chan *trap.Call, 1), wanted: map[int]*trap.Call{}}
+	t := &Tracer{requests: make(chan *trap.Call, 1), wanted: map[int]*trap.Call{}}
+	t.Done = make(chan struct{})
 	attached := make(chan struct{})
 	go func() {
 		runtime.LockOSThread() // Only the thread that attached may resume a process.
@@ -183,7 +184,8 @@ func (t *Tracer) released(pid int) {
 }
 
 func ptrace(request, pid, data int) error {
-	if _, _, errno := unix.RawSyscall6(unix.SYS_PTRACE, uintptr(request), uintptr(pid), 0, uintptr(data), 0, 0); errno != 0 {
+	_, _, errno := unix.RawSyscall6(unix.SYS_PTRACE, uintptr(request), uintptr(pid), 0, uintptr(data), 0, 0)
+	if errno != 0 {
 		return errno
 	}
 	return nil

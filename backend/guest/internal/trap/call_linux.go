@@ -2,6 +2,7 @@ package trap
 
 import (
 	"bytes"
+	"errors"
 	"runtime"
 	"strconv"
 	"syscall"
@@ -40,7 +41,7 @@ func (c *Call) Return(value int64) error { return c.respond(value, 0, 0) }
 // ReturnFD ends the call with a copy of fd as its result. If the process can take none, the call fails.
 func (c *Call) ReturnFD(fd int, cloexec bool) error {
 	_, err := c.addFD(unix.SECCOMP_ADDFD_FLAG_SEND, 0, fd, cloexec)
-	if err == unix.EINVAL { // Before Linux 5.14 it takes two steps.
+	if errors.Is(err, unix.EINVAL) { // Before Linux 5.14 it takes two steps.
 		var number int
 		if number, err = c.addFD(0, 0, fd, cloexec); err == nil {
 			return c.Return(int64(number))

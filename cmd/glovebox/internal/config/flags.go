@@ -102,7 +102,8 @@ func (fl *Flags) Register(to *pflag.FlagSet) {
 	f.BoolVar(&s.PackageBuilds, "package-builds", false, "let the installer build packages that have no wheel")
 	f.StringVar(&s.Requirements, "requirements", "", "a workspace `FILE` of requirements for every program")
 	f.BoolVar(&s.Project, "project", false, "build the project's environment from its lock file or pyproject.toml")
-	f.StringArrayVar(&s.ProjectGroup, "project-group", nil, "like --project, with the dependency group `NAME` (repeatable)")
+	f.StringArrayVar(&s.ProjectGroup, "project-group", nil,
+		"like --project, with the dependency group `NAME` (repeatable)")
 
 	f = fl.group("Glovebox's own files", everyone)
 	f.StringVar(&s.File, "config", "",

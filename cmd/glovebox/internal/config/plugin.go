@@ -3,7 +3,6 @@ package config
 import (
 	"bytes"
 	"cmp"
-	"context"
 	"encoding/pem"
 	"errors"
 	"fmt"
@@ -60,7 +59,7 @@ func (s *Settings) runConfig() (plugin.Config, error) {
 	c.Listed = s.listed
 	_, c.Registries = s.allowed()
 	if s.KeepHome {
-		c.Home = func(context.Context) string { return s.HomeName + " in " + s.Image }
+		c.Home = s.HomeName + " in " + s.Image
 	}
 	var policyErr, caErr error
 	c.Policy, policyErr = s.policy()
