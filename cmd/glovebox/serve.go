@@ -21,7 +21,7 @@ func serveCommand(flags *config.Flags) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Serve the tools to agents over MCP",
-		Long:  "Serve the tools over MCP on stdin and stdout or, with --listen, to a team\nover HTTP, from containers.",
+		Long:  "Serve the tools over MCP on stdin and stdout or, with --listen, to a team\nover HTTP.",
 		Example: `  glovebox serve --workspace ~/project --preload pandas
   glovebox serve --listen 127.0.0.1:8080 --backend docker --config team.toml
   glovebox serve --check --config team.toml`,

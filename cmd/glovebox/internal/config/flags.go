@@ -39,7 +39,7 @@ func (fl *Flags) Register(to *pflag.FlagSet) {
 	f := fl.group("Where programs run", starters+" pull home")
 	f.StringVar(&s.Backend, "backend", "auto", "`NAME`: auto, container, native, docker, oci or kubernetes")
 	f = fl.group("Where programs run", starters+" home")
-	f.StringVar(&s.Image, "image", "", "any container `IMAGE` with python3 (default: the one that 'image build' makes)")
+	f.StringVar(&s.Image, "image", "", "any container `IMAGE` (default: the one that 'image build' makes)")
 	f.StringVar(&s.Runtime, "runtime", "", "container runtime `NAME`, such as runsc or crun")
 	f.StringVar(&s.Python, "python", "", "the interpreter's `PATH` or name (default python3)")
 
