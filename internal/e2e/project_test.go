@@ -100,7 +100,7 @@ func TestAFailedCommandGetsAdviceThatApplies(t *testing.T) {
 	u := newUser(t, "native")
 	u.write("crlf.sh", "#!/bin/sh\r\necho hi\r\n")
 	u.write(".env", "")
-	c := u.serve("--hide", ".env", "--program-net=false", "--allow-net", "localhost:9")
+	c := u.serve("--hide", ".env", "--program-net=false", "--allow-net", "localhost:9", "--keep-home=false")
 	for command, advice := range map[string]string{
 		"./crlf.sh": "not CRLF", "./absent": "check the path", "ls -la": "separate words", "absent": "--with",
 	} {

@@ -23,7 +23,8 @@ func TestProgramsHaveTheHostsZone(t *testing.T) {
 func TestAFontIsFoundOnceItIsInstalled(t *testing.T) {
 	on(t, func(u *user) {
 		u.needs("matplotlib")
-		c := u.serve("--env", "XDG_DATA_HOME="+u.path("share"))
+		// In a home that lasts, matplotlib keeps its list of fonts as it does outside.
+		c := u.serve("--keep-home=false", "--env", "XDG_DATA_HOME="+u.path("share"))
 		const listAndInstall = `import os, shutil, matplotlib.font_manager as fonts
 print(any(font.fname.endswith("/new.ttf") for font in fonts.fontManager.ttflist))
 os.makedirs("share/fonts", exist_ok=True)

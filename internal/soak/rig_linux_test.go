@@ -84,7 +84,7 @@ func (r *rig) serve(args ...string) server {
 func (r *rig) processes() []int { return testenv.Marked(r.mark) }
 
 // templateProcesses is how many processes a server's template has, on a backend that forks.
-const templateProcesses = 3
+const templateProcesses = 4
 
 // unlessRunning lists the rig's processes, unless there are just that many apart from some templates.
 func (r *rig) unlessRunning(count, mostTemplates int) []string {
