@@ -42,7 +42,7 @@ type Submission struct {
 
 // Args are the arguments of grade.
 type Args struct {
-	Language string          `json:"language" help:"python (default), c, cpp, go, rust, java, javascript or bash."`
+	Language string          `json:"language" help:"Python (default), c, cpp, go, rust, java, javascript or bash."`
 	Code     *string         `json:"code" help:"The source."`
 	Argv     []string        `json:"argv" help:"In place of code: a command."`
 	Files    map[string]File `json:"files" help:"The folder's files, by path."`
