@@ -44,10 +44,11 @@ func (u *unconfined) Start(ctx context.Context, spec backend.Spec) (backend.Proc
 		return nil, err
 	}
 	if len(spec.Argv) == 0 {
-		spec.Argv = []string{self}
-		if runtime.GOOS != "linux" {
-			spec.Argv[0], _ = os.Executable()
+		guest, err := protocol.Binary()
+		if err != nil {
+			return nil, err
 		}
+		spec.Argv = []string{guest}
 	}
 	program := spec.Argv[0]
 	if program == "python3" {
@@ -56,6 +57,14 @@ func (u *unconfined) Start(ctx context.Context, spec backend.Spec) (backend.Proc
 	cmd := exec.Command(program, spec.Argv[1:]...)
 	cmd.Dir = string(filepath.Separator)
 	cmd.Env = slices.Concat(hostEnv(), []string{protocol.PythonEnv + "=" + info.Python}, spec.Env)
+	if runtime.GOOS == "linux" {
+		binary, err := os.Open(self)
+		if err != nil {
+			return nil, err
+		}
+		defer binary.Close()
+		cmd.ExtraFiles = []*os.File{binary}
+	}
 	p := &process{}
 	p.Description = info
 	if err := p.spawnGroup(cmd); err != nil {

@@ -52,6 +52,7 @@ func TestPackedTarballs(t *testing.T) {
 	h.write(dist+"/artifacts.json", string(text))
 	h.write(dist+"/metadata.json", `{"version": "1.2.3"}`)
 	h.write(dist+"/windows/glovebox.exe", "only packed, never run")
+	h.write(dist+"/windows/glovebox-guest", "only packed, never run")
 	// It has no run bit, as after a download. The next test packs the binary itself, which is slow.
 	h.write(dist+"/linux/glovebox", fmt.Sprintf("#!/bin/sh\nexec %q \"$@\"\n", testenv.Binary(t)))
 	tarballs := strings.Fields(h.run("node", abs(t, "pack.js"), h.home+"/out", dist))

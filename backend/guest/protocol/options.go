@@ -2,6 +2,8 @@ package protocol
 
 import (
 	"encoding/base64"
+	"os"
+	"runtime"
 	"slices"
 )
 
@@ -41,6 +43,15 @@ const (
 	TemplateEnv = Prefix + "_TEMPLATE"
 	ForksEnv    = Prefix + "_FORKS"
 )
+
+// Binary returns the path by which a process that runs on the host, or a wrapper of it, can start a guest. On Linux
+// that is a descriptor which the backend provides, since the file may have been replaced, or a wrapper may hide it.
+func Binary() (string, error) {
+	if runtime.GOOS == "linux" {
+		return "/proc/self/fd/3", nil
+	}
+	return os.Executable()
+}
 
 // Threads is how many threads a guest has. A limit on processes must leave room for them.
 const Threads = 9

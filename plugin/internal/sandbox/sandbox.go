@@ -8,7 +8,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"os"
 	"sync"
 	"sync/atomic"
 
@@ -120,7 +119,7 @@ func (l *Launcher) neverWorks(ctx context.Context) bool {
 
 func (s *Sandbox) openWrapped(ctx context.Context, wrap Wrapper) error {
 	s.backend, s.wrapped = s.launcher.config.Unconfined, true
-	self, err := os.Executable()
+	self, err := protocol.Binary()
 	if err != nil {
 		return err
 	}
