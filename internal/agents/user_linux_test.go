@@ -190,6 +190,9 @@ func (u *user) open(columns, rows string, argv ...string) {
 			u.Log(u.screen())
 		}
 		u.tmux("kill-server")
+		for _, pid := range testenv.Marked("HOME=" + u.home + "\x00") { // Codex leaves a daemon.
+			_ = syscall.Kill(pid, syscall.SIGKILL)
+		}
 	})
 }
 
