@@ -25,11 +25,10 @@ type mountTable struct {
 const deviceField, rootField, pointField, optionsField = 2, 3, 4, 5
 
 func readMounts(root root) mountTable {
-	name := "/proc/self/mountinfo"
 	if root != "" {
-		name = string(root) + "/proc/1/mountinfo"
+		return mountTable{root: root} // The table is dear to read, and a kernel that forks sandboxes needs none.
 	}
-	text, _ := os.ReadFile(name)
+	text, _ := os.ReadFile("/proc/self/mountinfo")
 	m := mountTable{root, string(text), map[string][]string{}}
 	for line := range strings.Lines(m.text) {
 		if fields := strings.SplitN(line, " ", optionsField+1); len(fields) > optionsField {
@@ -82,7 +81,7 @@ func (m mountTable) look(path protocol.Path) protocol.File {
 	access := m.access(path.Name)
 	file := protocol.File{
 		Device: stat.Dev, Inode: stat.Ino, ModTime: stat.Mtim.Nano(),
-		Mounted: access != "", Writable: isWritable(own, access), Share: m.share(path.Name),
+		Mounted: access != "" || isMountPoint(own), Writable: isWritable(own, access), Share: m.share(path.Name),
 	}
 	if path.Hidden && stat.Mode&unix.S_IFMT == unix.S_IFDIR {
 		entries, _ := os.ReadDir(own)
@@ -91,6 +90,12 @@ func (m mountTable) look(path protocol.Path) protocol.File {
 		file.Content = stat.Size
 	}
 	return file
+}
+
+func isMountPoint(path string) bool {
+	var stat unix.Statx_t
+	return unix.Statx(unix.AT_FDCWD, path, unix.AT_SYMLINK_NOFOLLOW, 0, &stat) == nil &&
+		stat.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0
 }
 
 // isWritable asks the mount that the path really leads to.

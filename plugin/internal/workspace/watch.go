@@ -64,8 +64,12 @@ func (w *Watch) run(decided bool) string {
 	v := w.guard.view
 	ticker := time.NewTicker(coverInterval)
 	defer ticker.Stop()
-	var top, config time.Time
-	earliest, latest := time.Now(), time.Now()
+	// The first look can wait, unless something was changed while the View was made, or just before.
+	top, config := modified(v.Root), modified(v.git.GitDir+"/config")
+	earliest, latest := time.Now(), v.made.Add(rescanInterval)
+	if recently := v.made.Add(-rescanInterval); top.After(recently) || config.After(recently) {
+		top = time.Time{}
+	}
 	for {
 		select {
 		case <-w.stop:
