@@ -161,7 +161,8 @@ func (c *cluster) start(ctx context.Context, spec backend.Spec, pull corev1.Pull
 func (c *cluster) deliverGuest(root string) (delivery.Guest, error) {
 	dir, err := hostpath.Resolve(c.opts.StateDir)
 	if err != nil || !hostpath.Within(root, dir) {
-		return delivery.Guest{}, fmt.Errorf("a Pod cannot see the state folder %s, which has its guest and is not on the "+
+		return delivery.Guest{}, fmt.Errorf("a Pod cannot see the state folder %s, which has its guest and is "+
+			"not on the "+
 			"claim %q: set state_dir to a folder under %s", inert.Line(c.opts.StateDir), c.opts.Claim, root)
 	}
 	return delivery.Deliver(dir)

@@ -98,7 +98,8 @@ func TestProofTargetsAreOpenWithoutAPolicy(t *testing.T) {
 	must(api.launch(t.Context(), server))
 	testenv.Await(t, "the server listens", func() bool { return len(api.log(t.Context(), server.Name)) > 0 })
 
-	p := f.start(f.bare(attempts + "while True: print(attempt(lambda: socket.create_connection(input().split(':'), 9)))"))
+	p := f.start(f.bare(attempts +
+		"while True: print(attempt(lambda: socket.create_connection(input().split(':'), 9)))"))
 	pod := f.pod(p.name)
 	pod.OwnerReferences = owners("glovebox/"+server.Name+"/uid", "glovebox")
 	targets := must(api.proofTargets(t.Context(), pod))

@@ -28,7 +28,8 @@ func TestWhatCannotBeAGuestIsNamed(t *testing.T) {
 	}
 	const machineAt, riscv = 18, 243
 	self[machineAt] = riscv
-	for want, content := range map[string][]byte{"another architecture": self, "not a program for Linux": []byte("MZ")} {
+	files := map[string][]byte{"another architecture": self, "not a program for Linux": []byte("MZ")}
+	for want, content := range files {
 		path := filepath.Join(t.TempDir(), Name)
 		if err := os.WriteFile(path, content, 0o755); err != nil {
 			t.Fatal(err)

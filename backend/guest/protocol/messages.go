@@ -230,7 +230,7 @@ type Exit struct {
 
 	// Stack is what Python's faulthandler wrote, if a Kill asked for it.
 	Stack string `cbor:",omitempty"`
-	// Conflict, if set, is a module that is in use and that the Environment would have replaced, so the Cell was not run.
+	// Conflict, if set, is a module in use that the Environment would have replaced, so the Cell was not run.
 	Conflict string  `cbor:",omitempty"`
 	Faults   []Fault `cbor:",omitempty"`
 	// Module is one that the program failed to import.

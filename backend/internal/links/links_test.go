@@ -16,8 +16,9 @@ func TestMountsRepeatTheTargetsAccess(t *testing.T) {
 		{Path: "/d/w/ro"},
 	}
 	for link, want := range map[backend.Link]string{
-		{Path: "/l", Target: "/d/w"}:         "[{{/l 1 } /d/w} {{/l/a/.env 2 } /d/w/a/.env} {{/l/ro 0 } /d/w/ro}]",
-		{Path: "/l", Target: "/d"}:           "[{{/l/w 1 } /d/w} {{/l/w/a/.env 2 } /d/w/a/.env} {{/l/w/ro 0 } /d/w/ro}]",
+		{Path: "/l", Target: "/d/w"}: "[{{/l 1 } /d/w} {{/l/a/.env 2 } /d/w/a/.env} {{/l/ro 0 } /d/w/ro}]",
+		{Path: "/l", Target: "/d"}: "[{{/l/w 1 } /d/w} {{/l/w/a/.env 2 } /d/w/a/.env} " +
+			"{{/l/w/ro 0 } /d/w/ro}]",
 		{Path: "/tmp/l", Target: "/d/w/a"}:   "[{{/tmp/l 1 } /d/w/a} {{/tmp/l/.env 2 } /d/w/a/.env}]",
 		{Path: "/l", Target: "/d/w/ro/x"}:    "[{{/l 0 } /d/w/ro/x}]",
 		{Path: "/l", Target: "/d/w/a/.env"}:  "[]",

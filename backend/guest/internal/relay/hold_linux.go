@@ -34,7 +34,7 @@ func (r *Relay) hold(address netip.Addr, ports []uint16) {
 		if r.held[place] != nil || len(r.held) == maxHeld {
 			continue
 		}
-		// With a device, gVisor lets a server that sets SO_REUSEADDR have the port too, although connections come to us.
+		// With a device, gVisor lets a server that sets SO_REUSEADDR have the port too, though connections come to us.
 		l, err := r.listen(place, "lo")
 		if err != nil {
 			continue

@@ -53,7 +53,8 @@ func (r *Relay) route(client net.Conn) {
 		_, _ = io.WriteString(client, "HTTP/1.1 200 OK\r\n\r\n")
 	default:
 		headers[0] = method + " /" + path + " " + version
-		body, server = strings.Join(oneRequest(headers), "\r\n")+"\r\n\r\n"+body, &lastAnswer{TCPConn: server.(*net.TCPConn)}
+		body = strings.Join(oneRequest(headers), "\r\n") + "\r\n\r\n" + body
+		server = &lastAnswer{TCPConn: server.(*net.TCPConn)}
 	}
 	go func() {
 		defer client.Close()
