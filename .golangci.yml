@@ -8,3 +8,7 @@ linters:
     presets: [std-error-handling]
 formatters:
   enable: [gofmt]
+
+issues:
+  max-same-issues: 0
+  max-issues-per-linter: 0

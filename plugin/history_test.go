@@ -146,7 +146,8 @@ db.executemany("insert into t values (randomblob(1000000))", [()] * 20); None`),
 	}
 	d.do("undo", object{})
 	d.do("undo", object{})
-	d.cell(nil, code(`db.execute("select count(*) from t").fetchone(), db.execute("pragma integrity_check").fetchone()`),
+	d.cell(nil,
+		code(`db.execute("select count(*) from t").fetchone(), db.execute("pragma integrity_check").fetchone()`),
 		"((22,), ('ok',))")
 }
 

@@ -62,7 +62,7 @@ nothing is touched. To redo, give an undo's own id. The start of an id will do.`
 	return cmd
 }
 
-// runNamed returns the id that is given as an argument or with a flag. An empty one, as from a variable that is not set,
+// runNamed returns the id that is given as an argument or with a flag. An empty one, as from an unset variable,
 // must not come to mean the latest run.
 func runNamed(cmd *cobra.Command, args []string, flag, value string) (string, error) {
 	if cmd.Flags().Changed(flag) {

@@ -50,7 +50,8 @@ func TestNoLinkCanLeadIntoAHome(t *testing.T) {
 	top := makeTree(t, "ws/", "state/homes/0123abcd/home/")
 	guard := viewOf(t, top, policy.Policy{}).Guard(policy.Network{})
 	for text, allowed := range map[string]bool{
-		top + "/state/homes/0123abcd/home": false, "later/0123ABCD": false, top + "/state/homes": true, "/usr/bin": true,
+		top + "/state/homes/0123abcd/home": false, "later/0123ABCD": false,
+		top + "/state/homes": true, "/usr/bin": true,
 	} {
 		_, err := guard.Decide(protocol.Change{Op: protocol.Symlink, Path: top + "/ws/link", From: text}, unrecorded)
 		if guard.Notify(made); (err == nil) != allowed {
@@ -78,7 +79,9 @@ func TestAWritableHomeKeepsItsStartUpFiles(t *testing.T) {
 	top := makeTree(t, "ws/.bashrc")
 	t.Setenv("HOME", top+"/ws")
 	view := viewOf(t, top, policy.Policy{})
-	for name, allowed := range map[string]bool{"notes": true, ".bashrc": false, ".zshenv": false, ".config/a/b": false} {
+	for name, allowed := range map[string]bool{
+		"notes": true, ".bashrc": false, ".zshenv": false, ".config/a/b": false,
+	} {
 		if _, err := view.CheckCreate(name); (err == nil) != allowed {
 			t.Errorf("%s: %v", name, err)
 		}

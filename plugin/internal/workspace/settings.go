@@ -73,7 +73,8 @@ func protectionFor(obeyed policy.Obeyed) policy.Protection {
 // holdByName protects the entry at the top of its writable root that path lies in, if its name is obeyed.
 func (v View) holdByName(protected *policy.Protected, path string) {
 	root := v.files.WritableRoot(path)
-	name, _, _ := strings.Cut(strings.TrimLeft(path[len(root):], string(filepath.Separator)), string(filepath.Separator))
+	const slash = string(filepath.Separator)
+	name, _, _ := strings.Cut(strings.TrimLeft(path[len(root):], slash), slash)
 	if obeyed, ok := policy.ObeyedAtTop(name); ok && root != "" {
 		protected.Hold(filepath.Join(root, name), protectionFor(obeyed))
 	}

@@ -52,8 +52,8 @@ func (g *Guard) Watch(decided bool, exposed func(note string)) *Watch {
 	}
 	go func() {
 		if path := w.run(decided); path != "" {
-			exposed(inert.Line("sandbox: the run was ended, because " + path + " is hidden or holds a secret, and was " +
-				"replaced or created on the host, which a running sandbox cannot cover; start it again"))
+			exposed(inert.Line("sandbox: the run was ended, because " + path + " is hidden or holds a secret, and " +
+				"was replaced or created on the host, which a running sandbox cannot cover; start it again"))
 		}
 	}()
 	return w

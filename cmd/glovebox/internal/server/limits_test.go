@@ -82,7 +82,8 @@ func TestSandboxesThatComeAndGoHoldTheirPlace(t *testing.T) {
 		most := 0
 		for i := range 12 {
 			// Some calls are dropped while their sandbox starts, and others end by themselves.
-			patience := []time.Duration{30 * time.Millisecond, 30 * time.Millisecond, 30 * time.Millisecond, time.Minute}
+			const short = 30 * time.Millisecond
+			patience := []time.Duration{short, short, short, time.Minute}
 			ctx, drop := context.WithTimeout(t.Context(), patience[i%len(patience)])
 			call := s.request("alice", "POST", "/v1/tools/python", strings.NewReader(`{"code": "pass"}`))
 			if a := s.do(call.WithContext(ctx)); ctx.Err() == nil {
