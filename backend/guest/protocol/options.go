@@ -53,8 +53,9 @@ func Binary() (string, error) {
 	return os.Executable()
 }
 
-// Threads is how many threads a guest has. A limit on processes must leave room for them.
-const Threads = 9
+// Threads is how many threads a guest has. A limit on processes must leave room for them. A guest needs
+// about eight, and more on a busy machine, where Go makes one for each goroutine that is held up in a system call.
+const Threads = 16
 
 // Options are what a guest is told as it starts. They are the same for every program that it might be given.
 // Paths are the sandbox's.
