@@ -102,7 +102,8 @@ func TestAnImagesVariablesReachProgramsAndNotTheGuest(t *testing.T) {
 
 func TestShellsLoseNoFileToASignal(t *testing.T) {
 	on(t, func(u *user) {
-		const loop = `i=0; while [ $i -lt 300 ]; do /bin/true & echo $i > $0$i; i=$((i + 1)); done; set -- $0*; echo $#`
+		const loop = `i=0; while [ $i -lt 300 ]; do /bin/true & echo $i > $0$i; i=$((i + 1)); done
+			wait; set -- $0*; echo $#`
 		u.execute(testenv.Tool(u, "mksh"), "-c", loop, "m").is("300\n")
 		u.execute(testenv.Tool(u, "busybox"), "sh", "-c", loop, "b").is("300\n")
 	}, "native")
