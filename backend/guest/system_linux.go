@@ -1,7 +1,6 @@
 package guest
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -90,7 +89,7 @@ func (s *system) prepareTraps() (err error) {
 	if s.filter = trap.Filter(s.options.Writes); !s.options.Writes {
 		return nil
 	}
-	config := broker.Config{Root: string(s.root), Writable: s.options.Writable, Host: host{s.link}}
+	config := broker.Config{Root: string(s.root), Writable: s.options.Writable, Host: &host{link: s.link}}
 	config.Scratch = []string{os.Getenv("HOME"), os.Getenv("TMPDIR")}
 	if config.Mounts = os.Getenv(protocol.PrivateEnv) == ""; config.Mounts {
 		config.Scratch = slices.DeleteFunc(interior.ScratchFolders(), func(folder string) bool {
@@ -201,23 +200,6 @@ func (s *system) end(exit *protocol.Exit) {
 		s.relay.Drain(exit.Signal == 0)
 	}
 	exit.OwnPorts = s.relay.TakeOwnPorts()
-}
-
-// host is the broker's way to the host.
-type host struct{ link *protocol.Peer }
-
-func (h host) Ask(change protocol.Change) protocol.Verdict { return h.ask(change) }
-func (h host) Draft(draft protocol.Draft)                  { h.ask(draft) }
-func (h host) Notify(notices protocol.Notices)             { _ = h.link.Send(notices) }
-func (h host) Refused(refusal protocol.Refusal)            { _ = h.link.Send(refusal) }
-func (h host) Unnamed(unnamed protocol.Unnamed)            { _ = h.link.Send(unnamed) }
-
-func (h host) ask(question any) protocol.Verdict {
-	verdict, answered := h.link.Ask(context.Background(), protocol.Message{Body: question}).Body.(protocol.Verdict)
-	if !answered {
-		verdict.Errno = int(unix.EIO)
-	}
-	return verdict
 }
 
 // reapedTime returns the processor time of the processes that have ended.

@@ -145,7 +145,8 @@ func hostileLines(random *rand.Rand) string {
 	for range random.IntN(30) {
 		bodies = append(bodies, []any{
 			protocol.Output{Data: []byte(text())}, protocol.Note{Text: text()}, protocol.Figure{Data: []byte(text())},
-			protocol.Refusal{Errno: text(), Path: text()}, protocol.Change{Path: text()},
+			protocol.Refusal{Errno: text(), Path: text()},
+			protocol.Question{Change: protocol.Change{Path: text()}},
 			protocol.Connect{Address: text()},
 			protocol.Query{Message: []byte(text())}, protocol.Unnamed{Bytes: int64(number())}, protocol.Notices{{}},
 		}[random.IntN(9)])

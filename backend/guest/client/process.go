@@ -44,6 +44,12 @@ type Process struct {
 	collectedBytes          int
 	hasStdin, hasOwnChannel bool
 
+	// direct is the run's second link, if it has one, and directEnded is closed when all on it has been handled.
+	direct      *protocol.Direct
+	directEnded chan struct{}
+	// watching is held while the Watcher is called.
+	watching sync.Mutex
+
 	// bulk is the copy from a pipe that the guest has handed over.
 	bulk sync.WaitGroup
 	// mu is held while output is written.
@@ -146,6 +152,7 @@ func (p *Process) Wait() (Exit, error) {
 		_ = s.Process.Close()
 	}
 	p.bulk.Wait()
+	p.endDirect()
 	if p.exit.Alive {
 		s.killing.Lock()
 		s.killing.Unlock() //nolint:staticcheck // this only waits for a Kill that is being sent
@@ -200,8 +207,10 @@ func (p *Process) handle(m protocol.Message) error {
 		}
 		p.sandbox.running.Store(nil)
 		close(p.exited)
+	case protocol.Refusal:
+		p.addRefusal(body)
 	default:
-		return p.handleWrite(m)
+		return p.handleWrite(p.sandbox.link, m)
 	}
 	return nil
 }
@@ -234,6 +243,8 @@ func (p *Process) connect(number int, conn io.ReadWriteCloser) error {
 	switch {
 	case conn == nil:
 		return unexpected(protocol.Descriptor{})
+	case number == protocol.DirectLink && p.direct == nil:
+		return p.serveDirect(conn)
 	case number == protocol.Stdin && !p.hasStdin:
 		p.hasStdin = true
 		go p.feed(conn)

@@ -2,6 +2,8 @@ package client
 
 import (
 	"context"
+	"errors"
+	"io"
 	"strings"
 
 	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
@@ -20,38 +22,32 @@ type Watcher interface {
 	Unnamed(bytes int64)
 }
 
-// handleWrite deals with a message about the program's writes.
-func (p *Process) handleWrite(m protocol.Message) error {
+// handleWrite deals with a message about the program's writes, which came over link.
+func (p *Process) handleWrite(link *protocol.Peer, m protocol.Message) error {
+	p.watching.Lock()
+	defer p.watching.Unlock()
 	watcher := p.program.Watcher
 	if watcher == nil {
 		watcher = indifferent{}
 	}
 	var verdict protocol.Verdict
 	switch body := m.Body.(type) {
-	case protocol.Change:
-		change := p.onHost(body)
+	case protocol.Question:
+		p.notify(watcher, body.Earlier)
+		change := p.onHost(body.Change)
 		verdict = watcher.Ask(p.doomed, change)
 		// The guest knows the folder by its own name for it.
 		if rest, found := strings.CutPrefix(change.Path, verdict.Free); verdict.Free != "" && found {
-			verdict.Free = body.Path[:max(len(body.Path)-len(rest), 0)]
+			verdict.Free = body.Change.Path[:max(len(body.Change.Path)-len(rest), 0)]
 		}
 	case protocol.Draft:
 		body.Path = p.hostPath(body.Path)
 		watcher.Draft(p.doomed, body)
 	case protocol.Notices:
-		for i := range body {
-			body[i].Change = p.onHost(body[i].Change)
-		}
-		watcher.Notify(body)
+		p.notify(watcher, body)
 		return nil
 	case protocol.Unnamed:
 		watcher.Unnamed(max(body.Bytes, 0))
-		return nil
-	case protocol.Refusal:
-		if len(p.exit.Refusals) < maxRefusals && len(body.Path)+len(body.Missing) <= 2*maxFactBytes {
-			body.Errno = inert.Line(body.Errno)
-			p.exit.Refusals = append(p.exit.Refusals, body)
-		}
 		return nil
 	default:
 		return unexpected(body)
@@ -60,8 +56,50 @@ func (p *Process) handleWrite(m protocol.Message) error {
 	if p.doomed.Err() != nil && !verdict.Done {
 		verdict = protocol.Verdict{Errno: canceled}
 	}
-	_ = p.sandbox.link.Post(m.Answer(verdict))
+	_ = link.Post(m.Answer(verdict))
 	return nil
+}
+
+func (p *Process) notify(watcher Watcher, notices protocol.Notices) {
+	for i := range notices {
+		notices[i].Change = p.onHost(notices[i].Change)
+	}
+	if len(notices) > 0 {
+		watcher.Notify(notices)
+	}
+}
+
+func (p *Process) addRefusal(refusal protocol.Refusal) {
+	if len(p.exit.Refusals) < maxRefusals && len(refusal.Path)+len(refusal.Missing) <= 2*maxFactBytes {
+		refusal.Errno = inert.Line(refusal.Errno)
+		p.exit.Refusals = append(p.exit.Refusals, refusal)
+	}
+}
+
+// serveDirect handles the rest of the run's questions and notices as they come over conn.
+func (p *Process) serveDirect(conn io.Closer) error {
+	direct, err := protocol.AcceptDirect(conn)
+	if err != nil {
+		return err
+	}
+	p.direct, p.directEnded = direct, make(chan struct{})
+	go func() {
+		defer close(p.directEnded)
+		defer direct.Close()
+		err := direct.Serve(func(m protocol.Message) error { return p.handleWrite(direct.Peer, m) })
+		if errors.Is(err, protocol.ErrCorrupt) {
+			_ = p.sandbox.Process.Close()
+		}
+	}()
+	return nil
+}
+
+// endDirect returns when the last notices of a run that has ended have been handled.
+func (p *Process) endDirect() {
+	if p.direct != nil {
+		p.direct.Shutdown()
+		<-p.directEnded
+	}
 }
 
 // canceled is Linux's ECANCELED.

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
@@ -24,6 +25,47 @@ func (l *listing) Ask(_ context.Context, change protocol.Change) protocol.Verdic
 func (*listing) Draft(context.Context, protocol.Draft) {}
 func (*listing) Notify(protocol.Notices)               {}
 func (*listing) Unnamed(int64)                         {}
+
+// A transcript is a Watcher that refuses to remove anything, and keeps all that it is told in order.
+type transcript struct {
+	listing
+	lines []string
+}
+
+func (w *transcript) Ask(_ context.Context, change protocol.Change) (verdict protocol.Verdict) {
+	if w.lines = append(w.lines, "may "+string(change.Op)); change.Op == protocol.Remove {
+		verdict.Errno = int(syscall.EACCES)
+	}
+	return verdict
+}
+
+func (w *transcript) Notify(notices protocol.Notices) {
+	for _, notice := range notices {
+		w.lines = append(w.lines, "did "+string(notice.Op))
+	}
+}
+
+// Part way through, the guest moves its questions to a direct link.
+func TestManyQuestionsAndTheirNoticesArriveInOrderBeforeTheRunEnds(t *testing.T) {
+	const many = 50
+	r := newRig(t)
+	r.dir = t.TempDir()
+	r.options = protocol.Options{Writes: true, Writable: []string{r.dir}}
+	request := python(fmt.Sprintf(`import contextlib, os
+for i in range(%d):
+    with contextlib.suppress(PermissionError, FileNotFoundError): os.rmdir("0")
+    os.mkdir(str(i))`, many))
+	watcher := &transcript{}
+	request.Watcher, request.Workdir = watcher, r.dir
+	exit, err := r.open().Run(t.Context(), request)
+	want := slices.Repeat([]string{"may remove", "may mkdir", "did mkdir"}, many)[1:]
+	if made, _ := os.ReadDir(r.dir); err != nil || exit.Code != 0 || len(made) != many {
+		t.Errorf("the run ended with %d, %v, and left %d folders", exit.Code, err, len(made))
+	}
+	if !slices.Equal(watcher.lines, want) {
+		t.Errorf("the watcher was told %q", watcher.lines)
+	}
+}
 
 func TestAWriteWhilePreloadingIsPartOfTheRun(t *testing.T) {
 	r := newRig(t)

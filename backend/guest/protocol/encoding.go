@@ -14,7 +14,7 @@ var bodies = []any{
 	Hello{}, Welcome{}, Start{}, Size{}, Signal{}, Kill{},
 	Output{}, Descriptor{}, Note{}, Figure{}, Collected{}, Asleep{}, Exit{},
 	Proxied{}, Connect{}, Unroutable{}, Dial{}, Accepted{}, Refused{}, Query{}, Resolution{}, Ports{},
-	Change{}, Verdict{}, Draft{}, Notices{}, Unnamed{}, Refusal{},
+	Question{}, Verdict{}, Draft{}, Notices{}, Unnamed{}, Refusal{},
 }
 
 // Bodies are CBOR. Strings go as bytes, since a path or an argument need not be UTF-8.

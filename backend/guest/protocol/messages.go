@@ -179,6 +179,8 @@ const (
 	Stdin   = 0
 	Stdout  = 1
 	Channel = 3
+	// DirectLink is none of the program's: it is the socket of a [Direct].
+	DirectLink = -1
 )
 
 // A Note is for the result.

@@ -1,6 +1,9 @@
 // Package protocol has the messages that glovebox and its guest exchange, and the link that carries them.
 package protocol
 
+// positional marks the messages that each change sends. They go without their field names, which is twice as fast.
+type positional struct{}
+
 // An Op is a kind of change to a file.
 type Op string
 
@@ -31,6 +34,7 @@ const (
 // A Change is one call that the guest makes for the program in a writable mount.
 // Its paths are the sandbox's, absolute and clean, with no link before the last name.
 type Change struct {
+	_    positional `cbor:",toarray"`
 	Op   Op
 	Path string
 	From string
@@ -57,8 +61,16 @@ type Writes struct {
 	CountUnnamed bool
 }
 
-// A Verdict is the host's answer to a Change that has not been made yet.
+// A Question is about a Change that has not been made yet. It brings along the notices that are due before it.
+type Question struct {
+	_       positional `cbor:",toarray"`
+	Earlier Notices
+	Change  Change
+}
+
+// A Verdict is the host's answer to a Question.
 type Verdict struct {
+	_ positional `cbor:",toarray"`
 	// Errno, unless it is zero, is Linux's number of the error with which the call fails.
 	Errno int
 	// Done says that the host has made the change itself, as it does to install a copy that it has judged.
@@ -80,6 +92,7 @@ type Verdict struct {
 
 // A Notice says what came of a Change. Every Change that the guest goes on to make has one, whether or not it asked.
 type Notice struct {
+	_ positional `cbor:",toarray"`
 	Change
 	// Asked says that this is the outcome of the last question.
 	Asked bool
@@ -91,6 +104,7 @@ type Notice struct {
 
 // A Stamp tells one state of a file from another. Its times are in nanoseconds since 1970.
 type Stamp struct {
+	_                 positional `cbor:",toarray"`
 	Inode             uint64
 	Size              int64
 	Modified, Changed int64

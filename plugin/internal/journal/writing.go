@@ -68,11 +68,16 @@ func (s *step) noteFile(at *slot, present state) {
 
 // tendOpenFiles looks for other writers of the files that have stayed open for a whole tick. Most are closed sooner.
 func (s *step) tendOpenFiles() {
+	open := map[string]*slot{}
 	for at := range s.writing {
+		open[at.path()] = at
+	}
+	for _, path := range sortedKeys(open) { // In this order each folder is opened once.
+		at := open[path]
 		if slices.ContainsFunc(s.asked, func(q *question) bool { return q.swaps || q.path == at || q.from == at }) {
 			continue
 		}
-		path, known, stayed := at.path(), *at.record, at.seen != (inode{})
+		known, stayed := *at.record, at.seen != (inode{})
 		present := s.tree.stat(path)
 		if s.noteFile(at, present); stayed && at.watch == nil {
 			s.watch(at, path)

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -17,14 +18,17 @@ import (
 )
 
 // A Host decides on changes and hears of them. Its messages must arrive in the order in which they were given.
+// Its methods are called one at a time.
 type Host interface {
 	// Ask waits for the verdict.
-	Ask(protocol.Change) protocol.Verdict
+	Ask(protocol.Question) protocol.Verdict
 	// Draft waits until the host has dealt with it.
 	Draft(protocol.Draft)
 	Notify(protocol.Notices)
 	Refused(protocol.Refusal)
 	Unnamed(protocol.Unnamed)
+	// EndRun says that nothing more comes until the next run.
+	EndRun()
 }
 
 // A Config describes a sandbox. Its paths are absolute, and those that do not exist are passed over.
@@ -214,7 +218,9 @@ func (b *Broker) End() {
 func (b *Broker) end() {
 	if b.run != nil {
 		b.sendDrafts()
+		b.run.lastSweep = time.Time{}
 		b.report()
+		b.config.Host.EndRun()
 		b.run = nil
 	}
 }
@@ -235,6 +241,7 @@ func (b *Broker) Close() {
 	for _, request := range b.unanswered {
 		request.release()
 	}
+	b.config.Host.EndRun()
 	b.caller.become(0)
 	_, _ = unix.Close(b.slash), unix.Close(b.descriptors)
 	b.closed, b.run, b.held = true, nil, nil

@@ -34,6 +34,8 @@ type run struct {
 	latest     inode
 	latestPath string
 	lastChange time.Time
+	// lastSweep is when all open files were last checked.
+	lastSweep time.Time
 	// timer, unless it is nil, calls report when that is due.
 	timer *time.Timer
 	due   time.Time
@@ -128,8 +130,11 @@ func (b *Broker) decide(change protocol.Change) (verdict protocol.Verdict, asked
 		}
 	}
 	b.checkClosed(change.Path, change.From)
-	b.flush()
-	return b.config.Host.Ask(change), true
+	return b.ask(change), true
+}
+
+func (b *Broker) ask(change protocol.Change) protocol.Verdict {
+	return b.config.Host.Ask(protocol.Question{Earlier: b.run.takeNotices(), Change: change})
 }
 
 // isOrdinary reports whether a name is none of those that the host must be asked about, on any file system. Some
@@ -186,40 +191,54 @@ func (b *Broker) reportAfter(delay time.Duration) {
 		defer b.mu.Unlock()
 		if run.timer = nil; b.run == run {
 			if b.report(); len(b.writing) > 0 {
-				b.reportAfter(closeInterval)
+				b.reportAfter(closeInterval - time.Since(run.lastSweep))
 			}
 		}
 	})
 }
 
-// report tells the host all that it does not know yet.
+// report sends the notices, with those of the files that have been closed. A program such as npm has thousands open at
+// once, so all but the newest are checked only every closeInterval.
 func (b *Broker) report() {
-	b.checkClosed(slices.Collect(maps.Keys(b.writing))...)
-	b.flush()
-}
-
-// afterChange returns a map whose keys are the paths that those of files have once a change has been made.
-func afterChange[V any](files map[string]V, change protocol.Change) map[string]V {
-	if change.Op != protocol.Remove && change.Op != protocol.Rename && change.Op != protocol.Exchange {
-		return files
-	}
-	moved := make(map[string]V, len(files))
-	for file, value := range files {
-		switch {
-		case change.From != "" && within(file, change.From):
-			moved[change.Path+file[len(change.From):]] = value
-		case !within(file, change.Path):
-			moved[file] = value
-		case change.Op == protocol.Exchange:
-			moved[change.From+file[len(change.Path):]] = value
+	var files []string
+	if run := b.run; time.Since(run.lastSweep) >= closeInterval {
+		run.lastSweep, files = time.Now(), slices.Sorted(maps.Keys(b.writing))
+	} else {
+		for _, notice := range run.notices {
+			files = append(files, notice.Path)
 		}
 	}
-	return moved
+	b.checkClosed(slices.Compact(files)...)
+	b.flush()
 }
 
 // follow brings what the broker knows of paths up to date with a change that has been made.
 func (b *Broker) follow(change protocol.Change) {
-	b.aliases, b.writing = afterChange(b.aliases, change), afterChange(b.writing, change)
+	rekey(b.aliases, change)
+	rekey(b.writing, change)
+}
+
+// rekey gives files the paths that they have once a change has been made.
+func rekey[V any](files map[string]V, change protocol.Change) {
+	if change.Op == protocol.Remove {
+		delete(files, change.Path)
+	}
+	if change.Op != protocol.Rename && change.Op != protocol.Exchange {
+		return
+	}
+	moved := map[string]V{}
+	for file, value := range files {
+		switch {
+		case within(file, change.From):
+			moved[change.Path+file[len(change.From):]] = value
+		case !within(file, change.Path):
+			continue
+		case change.Op == protocol.Exchange:
+			moved[change.From+file[len(change.Path):]] = value
+		}
+		delete(files, file)
+	}
+	maps.Copy(files, moved)
 }
 
 // alias remembers a path of a file. Few descriptors outlive many later files, so it need not keep many.
@@ -244,8 +263,14 @@ func (b *Broker) vacate(p *place) {
 
 func (b *Broker) flush() {
 	if len(b.run.notices) > 0 {
-		b.config.Host.Notify(b.run.notices)
-		b.run.notices = nil
-		clear(b.run.fresh)
+		b.config.Host.Notify(b.run.takeNotices())
 	}
+}
+
+// takeNotices returns the notices that are yet to be sent, which the caller must send.
+func (run *run) takeNotices() protocol.Notices {
+	notices := run.notices
+	run.notices = nil
+	clear(run.fresh)
+	return notices
 }

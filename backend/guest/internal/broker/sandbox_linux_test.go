@@ -90,7 +90,9 @@ func (s *sandbox) short(text string) string {
 	return strings.NewReplacer(s.workspace+"/", "", s.elsewhere, "ELSE").Replace(text)
 }
 
-func (s *sandbox) Ask(change protocol.Change) protocol.Verdict {
+func (s *sandbox) Ask(question protocol.Question) protocol.Verdict {
+	change := question.Change
+	s.Notify(question.Earlier)
 	s.hear(func() { s.asked = append(s.asked, s.describe(change)) })
 	if s.decide == nil {
 		return protocol.Verdict{}
@@ -111,6 +113,7 @@ func (s *sandbox) hear(record func()) {
 func (s *sandbox) Draft(d protocol.Draft)     { s.hear(func() { s.drafts = append(s.drafts, d) }) }
 func (s *sandbox) Notify(n protocol.Notices)  { s.hear(func() { s.notices = append(s.notices, n...) }) }
 func (s *sandbox) Refused(r protocol.Refusal) { s.hear(func() { s.refusals = append(s.refusals, r) }) }
+func (*sandbox) EndRun()                      {}
 func (s *sandbox) Unnamed(u protocol.Unnamed) { s.unnamed(u.Bytes) }
 
 func (s *sandbox) sh(script string) string { return s.exec("/bin/sh", "-c", script) }

@@ -103,8 +103,7 @@ func (b *Broker) openLong(file string, flags int) (int, error) {
 func (b *Broker) askAboutOpenFiles() {
 	for _, file := range slices.Sorted(maps.Keys(b.writing)) {
 		change := protocol.Change{Op: protocol.Write, Path: file, Held: true}
-		b.flush()
-		b.record(change, b.config.Host.Ask(change), true, nil)
+		b.record(change, b.ask(change), true, nil)
 	}
 }
 

@@ -10,9 +10,12 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// linger is how long Serve waits in the kernel for one more call before it leaves the waiting to Go's poller.
-// Calls come in bursts, and only a thread that waits on the listener itself is switched to directly.
-const linger = 200 * time.Microsecond
+// linger returns how long Serve waits in the kernel for one more call before it leaves the waiting to Go's poller.
+// Only a thread that waits on the listener itself is switched to directly, and a program that has made many calls is
+// likely to make more.
+func linger(calls int) time.Duration {
+	return min(200*time.Microsecond+time.Duration(calls)*5*time.Microsecond, turn)
+}
 
 // turn is how long a burst of calls keeps the guest's other goroutines waiting.
 const turn = 2 * time.Millisecond
@@ -50,12 +53,13 @@ func Serve(listener int, handle func(*Call)) {
 	if err != nil {
 		return
 	}
-	operation := unix.EPOLL_CTL_ADD
+	operation, calls := unix.EPOLL_CTL_ADD, 0
 	_ = waiter.Read(func(uintptr) (ended bool) {
 		_, _ = unix.EpollWait(epoll, make([]unix.EpollEvent, 1), 0)
 		events := poll(listener, 0)
-		for yielded := time.Now(); events&unix.POLLIN != 0; events = poll(listener, linger) {
+		for yielded := time.Now(); events&unix.POLLIN != 0; events = poll(listener, linger(calls)) {
 			if call := receive(conn); call != nil {
+				calls++
 				handle(call)
 			}
 			if time.Since(yielded) > turn {
