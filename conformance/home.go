@@ -1,13 +1,15 @@
 package conformance
 
 import (
+	"context"
+
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
 func init() { addCases(homeCases) }
 
 func (c *testCase) keepHome() {
-	c.policy.Mode, c.config.Home = policy.WorkspaceWrite, "home"
+	c.policy.Mode, c.config.Home = policy.WorkspaceWrite, func(context.Context) string { return "home" }
 }
 
 var homeCases = cases{

@@ -18,7 +18,7 @@ type stopReason string
 
 func (r stopReason) Error() string { return "the run was stopped, because " + string(r) }
 
-// admit waits for a place for one of the call's programs. lasting says that the program will outlive the call.
+// admit waits until the caller lets one of the call's programs start. lasting says that it will outlive the call.
 func (c *invocation) admit(ctx context.Context, lasting bool) (leave func(), err error) {
 	if c.Admit == nil {
 		return func() {}, nil

@@ -104,7 +104,7 @@ type invocation struct {
 	Caller
 	Tool    string
 	session *Session
-	// faults has what is wrong with the arguments. A handler adds its own, and calls checked before it does anything.
+	// faults has what is wrong with the arguments. A handler adds its own, and checks argumentError before it acts.
 	faults *arguments.Faults
 	record *audit.Record
 	// runID names what the call runs, if it runs anything.
@@ -123,7 +123,7 @@ func (s *Session) Do(ctx context.Context, from Caller, call Decoded) (*Result, e
 	}
 	defer leave()
 
-	s.follow(from.Scope)
+	s.endStaleInterpreters(from.Scope)
 	t := s.toolNamed(call.Tool)
 	record := s.audit.NewRecord(from.Origin, audit.Line{Tool: t.name})
 	c := &invocation{Caller: from, Tool: t.name, session: s, faults: &call.faults, record: record, runID: newRunID()}
@@ -149,7 +149,7 @@ func do[T any](ctx context.Context, s *Session, from Caller, tool string, args a
 	return &Answer[T]{Value: r.Value.(T), JSON: r.JSON, Text: r.Text, Markers: r.Markers, Figures: r.Figures}, nil
 }
 
-// owner says whose jobs the call may see.
+// owner says whose jobs and interpreters the call may see.
 func (c *invocation) owner() string {
 	if c.Scope == nil {
 		return ""
@@ -157,8 +157,8 @@ func (c *invocation) owner() string {
 	return c.Scope.Owner
 }
 
-// checked returns what is wrong with the arguments.
-func (c *invocation) checked() error {
+// argumentError returns what is wrong with the arguments.
+func (c *invocation) argumentError() error {
 	if errors.Is(c.faults.Err(), arguments.ErrTooMany) {
 		return refusal.TooLarge.Wrap(c.faults.Err())
 	}

@@ -41,16 +41,16 @@ type Config struct {
 	// ShareOutputs lets programs read the spill files and figures of earlier calls.
 	ShareOutputs bool
 
-	// Home, if it is set, makes programs' HOME last under workspace-write. A workspace has one for each name, which
-	// must differ between systems whose programs are not alike.
-	Home string
-	// ChooseHome, if it is set, returns the name in place of Home. It is for a Backend that is chosen when first used.
-	ChooseHome func(context.Context) string
-	// Apart keeps runs from reaching each other's ports.
+	// Home, if it is set, makes programs' HOME last under workspace-write, and returns its name. A workspace has one
+	// home for each name, which must differ between systems whose programs are not alike. It is a function because a
+	// Backend may choose its system when it is first used.
+	Home func(context.Context) string
+	// Apart keeps runs from reaching each other's ports, as the lines of a batch must.
 	Apart bool
 	// Registries are names such as @npm. Each allows the registry that this user's own tool is set to use.
 	Registries []string
-	// Listed names the flags, such as allow-net, that advice is to give with a + before the value.
+	// Listed names the flags, such as allow-net, that would replace a list in the operator's config file. Advice to
+	// add one then has a + before the value, which adds to the list.
 	Listed []string
 
 	// CA holds PEM certificates that programs and http_request trust beside the system's.
@@ -74,7 +74,7 @@ type Config struct {
 	// AuditPath is the file behind Audit, if it has one. A file in Private can be hidden only while it exists, so this
 	// one is made again if it has gone, as after a rotation.
 	AuditPath string
-	// Observe, if set, is given the same lines as values, from any goroutine. It must not block.
+	// Observe, if set, is given the same lines as values, less their time, from any goroutine. It must not block.
 	Observe func(Event)
 }
 

@@ -13,8 +13,8 @@ import (
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
-// A setting is what a tool's description depends on.
-type setting struct {
+// A describer writes the sentences of tools' descriptions, for one session's configuration.
+type describer struct {
 	*Session
 	// scoped says that each call's Scope will set the mode and the workspace.
 	scoped bool
@@ -22,8 +22,10 @@ type setting struct {
 	version string
 }
 
-func (s *Session) pythonVersion(ctx context.Context, scoped bool) string {
-	if version := s.sandboxes.Version(); version != "" || s.config.Tenant != "" || ctx.Err() != nil {
+// PythonVersion returns the version for [Session.Tools], and starts a sandbox to learn it if no call has told it. It
+// returns "" if that fails, or for a tenant, who starts no sandbox without being admitted.
+func (s *Session) PythonVersion(ctx context.Context, scoped bool) string {
+	if version := s.sandboxes.Version(); version != "" || s.config.Tenant != "" {
 		return version
 	}
 	ctx, leave, err := s.enter(ctx)
@@ -47,20 +49,20 @@ func (s *Session) pythonVersion(ctx context.Context, scoped bool) string {
 }
 
 // unconfined reports whether every program runs on the host.
-func (s setting) unconfined() bool {
+func (s describer) unconfined() bool {
 	return !s.scoped && s.config.Policy.Lower("") == policy.DangerFullAccess
 }
 
 // where says where a program runs.
-func (s setting) where() string {
+func (s describer) where() string {
 	if s.unconfined() {
 		return "on the host, unconfined,"
 	}
 	return "in a fresh sandbox"
 }
 
-// runner returns a Tool that runs programs, with these sentences as its description.
-func (s setting) runner(sentences ...string) Tool {
+// programTool returns a Tool that runs programs, with these sentences as its description.
+func (s describer) programTool(sentences ...string) Tool {
 	p := s.config.Policy
 	sealed := sandbox.Network(p).ForPrograms().Closed()
 	sentences = slices.DeleteFunc(sentences, func(sentence string) bool { return sentence == "" })
@@ -71,33 +73,33 @@ func (s setting) runner(sentences ...string) Tool {
 	}
 }
 
-// pointTo returns text, which sends a model to another tool, if the model is sure to have that tool by that name.
+// referTo returns text, which sends a model to another tool, if the model is sure to have that tool by that name.
 // A host application may rename tools, or leave some out.
-func (s setting) pointTo(tool, text string) string {
+func (s describer) referTo(tool, text string) string {
 	if s.scoped {
 		return ""
 	}
 	return s.ifOffered(tool, text)
 }
 
-// surroundings says what a program can reach and install, and how long it may take.
-func (s setting) surroundings() string {
+// limits says what a program can reach and install, and how long it may take.
+func (s describer) limits() string {
 	return s.confinement() + " " + s.environments.Describe() + " " + s.timeouts()
 }
 
-// sharedSurroundings spares a model from reading them again, if python's description has them.
-func (s setting) sharedSurroundings() string {
-	return cmp.Or(s.pointTo("python", "Files, network, packages and timeouts are as for python."), s.surroundings())
+// limitsOnce is limits, or a reference to python's description if that has them, so that a model reads them once.
+func (s describer) limitsOnce() string {
+	return cmp.Or(s.referTo("python", "Files, network, packages and timeouts are as for python."), s.limits())
 }
 
 // confinement says which files and hosts a program can reach.
-func (s setting) confinement() string {
+func (s describer) confinement() string {
 	network := "It has no network."
 	if !s.config.Policy.Network.Closed() {
 		network = "It has no network" + s.ifOffered("http_request", "; use http_request") + "."
 	}
 	if rules := sandbox.Network(s.config.Policy).ForPrograms(); !rules.Closed() {
-		network = "Its TCP clients can reach " + reach(rules) + "."
+		network = "Its TCP clients can reach " + describeNetwork(rules) + "."
 	}
 	switch {
 	case s.unconfined():
@@ -113,13 +115,14 @@ func (s setting) confinement() string {
 		"agents' and editors' settings; /tmp is private and discarded. %s", s.workspace.Root, network)
 }
 
-func (s setting) timeouts() string {
+func (s describer) timeouts() string {
 	p := s.config.Policy
 	return fmt.Sprintf("Timeout %dms by default, %dms at most.",
 		p.TimeoutFor(0).Milliseconds(), p.TimeoutFor(math.MaxInt64).Milliseconds())
 }
 
-func reach(network policy.Network) string {
+// describeNetwork names the hosts that a network policy allows.
+func describeNetwork(network policy.Network) string {
 	switch {
 	case network.Public == policy.PublicNone:
 		return "only " + ruleList(network.Allow)

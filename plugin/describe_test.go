@@ -1,7 +1,6 @@
 package plugin_test
 
 import (
-	"context"
 	"regexp"
 	"strings"
 	"testing"
@@ -11,11 +10,9 @@ import (
 
 func TestNoDescriptionLeansOnAnAbsentTool(t *testing.T) {
 	t.Parallel()
-	noProbe, cancel := context.WithCancel(t.Context())
-	cancel()
 	for _, name := range plugin.ToolNames() {
 		d := newDesk(t, func(c *plugin.Config) { c.Tools = []string{name} })
-		tool := d.Tools(noProbe, false)[0]
+		tool := d.Tools("", false)[0]
 		for _, other := range plugin.ToolNames() {
 			if other != name && regexp.MustCompile(`\b`+other+`\b`).MatchString(tool.Description+string(tool.Input)) {
 				t.Errorf("%s, offered alone, names %s: %s %s", name, other, tool.Description, tool.Input)

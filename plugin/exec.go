@@ -8,19 +8,19 @@ import (
 
 var execTool = tool{
 	name: "exec",
-	describe: func(s setting) Tool {
+	describe: func(s describer) Tool {
 		lost := "cd, variables, /tmp and processes"
 		if s.unconfined() {
 			lost = "cd, variables and processes"
 		}
-		return s.runner(
+		return s.programTool(
 			"Run a shell command (tests, a build, git, grep, a server) "+s.where()+" and return its output.",
 			lost+" end with the call, even after &.",
 			"Start a server with run_in_background; later calls reach it at localhost:PORT.",
-			s.sharedSurroundings())
+			s.limitsOnce())
 	},
 	results: runResults,
-	handle:  taking((*invocation).exec),
+	handle:  handlerFor((*invocation).exec),
 }
 
 // ExecArgs are the arguments of exec. Those from Go need not be UTF-8.
@@ -49,7 +49,7 @@ func (c *invocation) exec(ctx context.Context, args ExecArgs) (*Result, error) {
 	checkWords(c.faults, "argv", argv)
 
 	req := c.readRequest(args.RunArgs)
-	if err := c.checked(); err != nil {
+	if err := c.argumentError(); err != nil {
 		return nil, err
 	}
 	req.program.Shell, req.program.Argv = command, argv

@@ -97,7 +97,7 @@ func TestOnlyTheChosenToolsAreOffered(t *testing.T) {
 		c.Tenant = "nothing-may-start"
 		c.Backend = nowhere{}
 	})
-	if tools := d.Tools(t.Context(), false); len(tools) != 2 || tools[0].Name != "exec" {
+	if tools := d.Tools("", false); len(tools) != 2 || tools[0].Name != "exec" {
 		t.Errorf("got %+v", tools)
 	}
 	_, err := d.try(python, object{"code": touch})

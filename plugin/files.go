@@ -68,11 +68,11 @@ func (s *Session) WriteFile(
 	return saved, operation, err
 }
 
-// A mover moves the file at an absolute path, and returns how many bytes it moved.
-type mover func(ctx context.Context, view workspace.View, path string, record *audit.Record) (int64, error)
+// A fileOperation moves the file at an absolute path, and returns how many bytes it moved.
+type fileOperation func(ctx context.Context, view workspace.View, path string, record *audit.Record) (int64, error)
 
 // transfer does what all work on a file shares: the audit log, and the policy for the path.
-func (s *Session) transfer(ctx context.Context, from Origin, tool, path string, move mover) error {
+func (s *Session) transfer(ctx context.Context, from Origin, tool, path string, move fileOperation) error {
 	ctx, leave, err := s.enter(ctx)
 	if err != nil {
 		return err

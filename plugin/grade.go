@@ -23,13 +23,13 @@ import (
 
 var gradeTool = tool{
 	name: "grade",
-	describe: func(setting) Tool {
+	describe: func(describer) Tool {
 		const text = "Judge a submission. Each case runs in a fresh sandbox that has only files, " +
 			"with no workspace and no network, and gets a verdict."
 		return Tool{Description: text, ReadOnly: true}
 	},
 	results:  []any{result.Grade{}},
-	handle:   taking((*invocation).grade),
+	handle:   handlerFor((*invocation).grade),
 	tooLarge: fmt.Errorf("the call %w of 16 MiB; give large cases as stdin_file and stdout_file", arguments.ErrTooMany),
 	maxJSON:  16 << 20,
 }
@@ -61,7 +61,7 @@ func (c *invocation) grade(ctx context.Context, args GradeArgs) (*Result, error)
 	for _, each := range submission.Cases {
 		checkWords(c.faults, "argv with a case's args", slices.Concat(args.Argv, each.Args))
 	}
-	if err := c.checked(); err != nil {
+	if err := c.argumentError(); err != nil {
 		return nil, err
 	}
 	c.record.SetSource(append(submission.Text(), commandLine(args.Argv)...))

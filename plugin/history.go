@@ -32,12 +32,12 @@ const (
 
 var changesTool = tool{
 	name: "changes",
-	describe: func(setting) Tool {
+	describe: func(describer) Tool {
 		return Tool{ReadOnly: true, Idempotent: true, Description: "List the last runs that changed files, " +
 			"with their ids. With run_id or since, show a diff."}
 	},
 	results: []any{result.Changes{}},
-	handle:  taking((*invocation).changes),
+	handle:  handlerFor((*invocation).changes),
 }
 
 // ChangesArgs are the arguments of the changes tool.
@@ -51,7 +51,7 @@ func (c *invocation) changes(_ context.Context, args ChangesArgs) (*Result, erro
 	if id != "" && since != "" {
 		c.faults.Add("give either run_id or since, not both")
 	}
-	if err := c.checked(); err != nil {
+	if err := c.argumentError(); err != nil {
 		return nil, err
 	}
 	h, err := c.session.history(c.Scope)
@@ -86,7 +86,7 @@ func (h *History) describeDiff(answer *result.Changes, prefix string, since bool
 	}
 	answer.RunID, answer.Changes, answer.ChangesOmitted = run.RunID, run.Changes, run.ChangesOmitted
 	answer.Notes = run.Notes
-	diff := &cutWriter{room: result.OutputBudget}
+	diff := &limitedWriter{room: result.OutputBudget}
 	if err = difference().Write(diff, h.shown); errors.Is(err, io.ErrShortWrite) {
 		answer.Truncated, err = true, nil
 	}
@@ -94,15 +94,15 @@ func (h *History) describeDiff(answer *result.Changes, prefix string, since bool
 	return err
 }
 
-// A cutWriter keeps as many whole lines as it has room for, and then fails.
-type cutWriter struct {
+// A limitedWriter keeps as many whole lines as it has room for, and then fails.
+type limitedWriter struct {
 	bytes.Buffer
 	room int
 }
 
-func (w *cutWriter) WriteString(text string) (int, error) { return w.Write([]byte(text)) }
+func (w *limitedWriter) WriteString(text string) (int, error) { return w.Write([]byte(text)) }
 
-func (w *cutWriter) Write(p []byte) (int, error) {
+func (w *limitedWriter) Write(p []byte) (int, error) {
 	if left := w.room - w.Len(); len(p) > left {
 		n, _ := w.Buffer.Write(p[:bytes.LastIndexByte(p[:left], '\n')+1])
 		return n, io.ErrShortWrite

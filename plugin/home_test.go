@@ -1,6 +1,7 @@
 package plugin_test
 
 import (
+	"context"
 	"testing"
 
 	"github.com/glovebox-sh/glovebox/plugin"
@@ -9,7 +10,7 @@ import (
 func TestATenantsHomeIsWithinItsDisk(t *testing.T) {
 	t.Parallel()
 	d := newDesk(t, func(c *plugin.Config) {
-		c.Policy.Disk, c.Tenant, c.Home = 1<<20, "team", "home"
+		c.Policy.Disk, c.Tenant, c.Home = 1<<20, "team", func(context.Context) string { return "home" }
 	})
 	for _, step := range []struct{ command, limit string }{
 		{"head -c 400000 /dev/zero > ~/a", ""},

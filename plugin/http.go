@@ -18,7 +18,7 @@ var httpTool = tool{
 	name:     "http_request",
 	describe: describeHTTP,
 	results:  []any{fetch.Result{}},
-	handle:   taking((*invocation).httpRequest),
+	handle:   handlerFor((*invocation).httpRequest),
 	tooLarge: fmt.Errorf("the call %w of 16 MiB", arguments.ErrTooMany),
 	maxJSON:  16 << 20,
 }
@@ -35,13 +35,13 @@ func (s *Session) HTTP(ctx context.Context, from Caller, args HTTPArgs) (*Answer
 	return do[*HTTPResult](ctx, s, from, "http_request", &args)
 }
 
-func describeHTTP(s setting) Tool {
+func describeHTTP(s describer) Tool {
 	text := "Send one HTTP request, as curl would, and return its status, headers and body. " +
 		"Any response, 404 included, is ok:true. "
 	if network := s.config.Policy.Network; network.Closed() {
 		text += "No host is allowed in this configuration."
 	} else {
-		text += "It can reach " + reach(network) + "."
+		text += "It can reach " + describeNetwork(network) + "."
 	}
 	text += " Your running programs are at localhost:PORT, with no rule."
 	for _, name := range slices.Sorted(maps.Keys(s.config.Secrets)) {

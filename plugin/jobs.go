@@ -22,22 +22,22 @@ const (
 
 var jobListTool = tool{
 	name: "job_list",
-	describe: func(setting) Tool {
+	describe: func(describer) Tool {
 		return Tool{Description: "List background jobs and their status.", ReadOnly: true, Idempotent: true}
 	},
 	results: []any{result.JobList{}},
-	handle:  taking(audited((*invocation).listJobs)),
+	handle:  handlerFor(audited((*invocation).listJobs)),
 }
 
 var jobOutputTool = tool{
 	name: "job_output",
-	describe: func(setting) Tool {
+	describe: func(describer) Tool {
 		const text = "Read a background job's output since the last read, and how it ended once it has. " +
 			"Do not poll: use wait for its end, or until for a line such as a server's first."
 		return Tool{Description: text, ReadOnly: true}
 	},
 	results: []any{result.JobOutput{}},
-	handle: taking(func(c *invocation, ctx context.Context, args JobOutputArgs) (*Result, error) {
+	handle: handlerFor(func(c *invocation, ctx context.Context, args JobOutputArgs) (*Result, error) {
 		if c.Scope != nil {
 			c.record.Discard() // A host application polls several times a second.
 		}
@@ -57,11 +57,11 @@ type JobOutputArgs struct {
 
 var jobKillTool = tool{
 	name: "job_kill",
-	describe: func(setting) Tool {
+	describe: func(describer) Tool {
 		return Tool{Description: "Stop a background job and everything it started.", Idempotent: true}
 	},
 	results: []any{result.Job{}},
-	handle:  taking(audited((*invocation).killJob)),
+	handle:  handlerFor(audited((*invocation).killJob)),
 }
 
 // JobKillArgs are the arguments of job_kill.
@@ -85,7 +85,7 @@ func audited[A any](handle handlerOf[A]) handlerOf[A] {
 }
 
 func (c *invocation) listJobs(context.Context, struct{}) (*Result, error) {
-	if err := c.checked(); err != nil {
+	if err := c.argumentError(); err != nil {
 		return nil, err
 	}
 	list := &result.JobList{Jobs: []result.Job{}}
@@ -97,9 +97,8 @@ func (c *invocation) listJobs(context.Context, struct{}) (*Result, error) {
 
 func (c *invocation) readJob(ctx context.Context, args JobOutputArgs) (*Result, error) {
 	how := jobs.Reading{Until: readUntil(args.Until, c.faults), FromStart: args.FromStart, NameSpills: c.Scope != nil}
-	patience := min(cmp.Or(args.Timeout, defaultJobWait), maxJobWait)
 	if args.Wait || how.Until != nil {
-		how.Wait = patience
+		how.Wait = min(cmp.Or(args.Timeout, defaultJobWait), maxJobWait)
 	}
 	job, err := c.findJob(args.JobID)
 	if err != nil {
@@ -161,8 +160,14 @@ func (c *invocation) findJob(id string) (*jobs.Job, error) {
 	if id == "" {
 		c.faults.Add("job_id is missing; job_list shows the ids")
 	}
-	if err := c.checked(); err != nil {
+	if err := c.argumentError(); err != nil {
 		return nil, err
 	}
 	return c.session.jobs.Find(c.owner(), id)
+}
+
+// HasJob reports whether a caller with no [Scope] could read the job.
+func (s *Session) HasJob(id string) bool {
+	_, err := s.jobs.Find("", id)
+	return err == nil
 }

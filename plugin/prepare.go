@@ -45,7 +45,7 @@ func (c *invocation) prepare(ctx context.Context, p plan) (prepared, error) {
 	if err != nil {
 		return prepared{}, err
 	}
-	ready, err := c.furnish(ctx, box, p)
+	ready, err := c.prepareIn(ctx, box, p)
 	if err != nil {
 		release()
 		return prepared{}, err
@@ -54,9 +54,9 @@ func (c *invocation) prepare(ctx context.Context, p plan) (prepared, error) {
 	return ready, nil
 }
 
-// furnish gets an open sandbox ready for one program. Saving comes last, so that a call that cannot run changes no
+// prepareIn gets an open sandbox ready for one program. Saving comes last, so that a call that cannot run changes no
 // file.
-func (c *invocation) furnish(ctx context.Context, box *sandbox.Sandbox, p plan) (prepared, error) {
+func (c *invocation) prepareIn(ctx context.Context, box *sandbox.Sandbox, p plan) (prepared, error) {
 	runID, info := c.runID, box.Info()
 	c.record.Update(func(line *audit.Line) { line.RunID, line.Backend, line.Image = runID, info.Name, info.ImageID })
 	if err := c.record.Start(); err != nil {
@@ -89,7 +89,7 @@ func (c *invocation) furnish(ctx context.Context, box *sandbox.Sandbox, p plan) 
 	return prepared{
 		runID: runID, box: box, program: program, needs: p.needs, terms: terms, saved: saved,
 		tracker: tracker, net: p.allow.Net,
-		notes: slices.Concat(p.notes, env.Notes, c.firstTime(box.View.UnseenRepository())),
+		notes: slices.Concat(p.notes, env.Notes, c.noteOnce(box.View.UnseenRepository())),
 	}, nil
 }
 
@@ -170,10 +170,10 @@ func (c *invocation) progress() func(string) {
 	}
 }
 
-// firstTime returns a note unless this caller has had it. Each command at a console is a session of its own, so there
+// noteOnce returns a note unless this caller has had it. Each command at a console is a session of its own, so there
 // the state folder remembers.
-func (c *invocation) firstTime(note string) []string {
-	if _, said := c.session.said.LoadOrStore([2]string{c.owner(), note}, true); said || note == "" {
+func (c *invocation) noteOnce(note string) []string {
+	if _, given := c.session.notesGiven.LoadOrStore([2]string{c.owner(), note}, true); given || note == "" {
 		return nil
 	}
 	if c.Console != nil {

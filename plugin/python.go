@@ -22,20 +22,20 @@ var errLongSource = fmt.Errorf(
 
 var pythonTool = tool{
 	name: "python",
-	describe: func(s setting) Tool {
+	describe: func(s describer) Tool {
 		figures := "matplotlib figures are returned as images."
 		if s.scoped {
 			figures = "matplotlib figures are saved as PNG files, and their paths returned."
 		}
-		return s.runner(
+		return s.programTool(
 			"Run a "+strings.TrimSpace("Python "+s.version)+" program "+s.where()+" and return its output.",
 			"Only what it prints is shown, and no variable carries over to the next call.",
-			s.pointTo("repl", "To explore data over several calls, use repl."),
-			s.pointTo("exec", "For tests, scripts on disk and shell commands, use exec."),
-			figures, s.surroundings())
+			s.referTo("repl", "To explore data over several calls, use repl."),
+			s.referTo("exec", "For tests, scripts on disk and shell commands, use exec."),
+			figures, s.limits())
 	},
 	results:  runResults,
-	handle:   taking((*invocation).python),
+	handle:   handlerFor((*invocation).python),
 	tooLarge: errLongSource,
 	maxJSON:  maxSourceJSON,
 }
@@ -78,7 +78,7 @@ func (c *invocation) python(ctx context.Context, args PythonArgs) (*Result, erro
 		c.faults.Add("save_to cannot be used with a module, which has no source to save")
 	}
 	req := c.readRequest(args.RunArgs)
-	if err := c.checked(); err != nil {
+	if err := c.argumentError(); err != nil {
 		return nil, err
 	}
 	req.program.Source, req.program.Module, req.program.Args = source, args.Module, args.Args

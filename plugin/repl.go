@@ -25,15 +25,15 @@ type Cell = result.Cell
 
 var replTool = tool{
 	name: "repl",
-	describe: func(s setting) Tool {
-		return s.runner(
+	describe: func(s describer) Tool {
+		return s.programTool(
 			"Run Python in an interpreter that keeps its variables and /tmp between calls, like a notebook:",
 			"load data once, then ask it questions. A last expression's value is shown, and await works.",
 			"A timeout keeps the variables; the result says if they are ever lost.",
-			s.sharedSurroundings())
+			s.limitsOnce())
 	},
 	results:  []any{result.Cell{}},
-	handle:   taking((*invocation).repl),
+	handle:   handlerFor((*invocation).repl),
 	tooLarge: errLongSource,
 	maxJSON:  maxSourceJSON,
 }
@@ -75,7 +75,7 @@ func (c *invocation) readCell(args ReplArgs) (cell, error) {
 			packages: args.Packages, timeout: args.Timeout,
 		},
 		name: args.Interpreter(), reset: args.Reset,
-	}, c.checked()
+	}, c.argumentError()
 }
 
 func (c *invocation) repl(ctx context.Context, args ReplArgs) (*Result, error) {
@@ -135,7 +135,7 @@ func (c *invocation) startInterpreter(
 	}
 
 	s := c.session
-	it := slot.Start(s.life, interpreters.Config{
+	it := slot.Start(s.lifetime, interpreters.Config{
 		Box: ready.box, Workspace: c.Scope.workspace(), Release: ready.release, Idle: c.idle,
 	})
 	context.AfterFunc(c.stopped, func() { it.End(context.Cause(c.stopped)) })
@@ -191,3 +191,6 @@ func (c *invocation) runCell(
 	c.record.End(audit.OutcomeOf(run.Ending))
 	return runResult(&result.Cell{Run: *run, Repl: state}, run, ready.terms), nil
 }
+
+// HasInterpreter reports whether a caller with no [Scope] has used the interpreter, which may since have ended.
+func (s *Session) HasInterpreter(name string) bool { return s.interpreters.Has("", name) }

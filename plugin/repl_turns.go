@@ -16,7 +16,7 @@ import (
 	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox"
 )
 
-// prepareNext is prepare for a cell whose sandbox is there already.
+// prepareNext is prepare for a later cell, whose sandbox is there already.
 func (c *invocation) prepareNext(ctx context.Context, it *interpreters.Interpreter, req request) (prepared, error) {
 	view := it.Box.View
 	c.record.Update(func(line *audit.Line) { line.Mode = view.Mode })
@@ -24,7 +24,7 @@ func (c *invocation) prepareNext(ctx context.Context, it *interpreters.Interpret
 	if err != nil {
 		return prepared{}, err
 	}
-	return c.furnish(ctx, it.Box, plan{request: req, view: view, needs: needs})
+	return c.prepareIn(ctx, it.Box, plan{request: req, view: view, needs: needs})
 }
 
 // captureFor returns where the output of an interpreter's next cell goes, after any that has come since the last.
@@ -77,8 +77,8 @@ func (c *invocation) idle(ctx context.Context, it *interpreters.Interpreter) {
 	})
 }
 
-// follow ends the interpreters that a host application's session started in another mode or workspace.
-func (s *Session) follow(scope *Scope) {
+// endStaleInterpreters ends the interpreters that a host application's session started in another mode or workspace.
+func (s *Session) endStaleInterpreters(scope *Scope) {
 	if scope == nil || scope.Mode == "" {
 		return
 	}

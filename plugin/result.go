@@ -45,8 +45,13 @@ type (
 	Job = result.Job
 )
 
-// An Event is one line of the audit log. Its fields are those that docs/audit.md describes.
-type Event = audit.Line
+// The fields of these types are those that docs/audit.md describes.
+type (
+	// An Event is one line of the audit log.
+	Event = audit.Line
+	// An Outcome is how an Event's call ended.
+	Outcome = audit.Outcome
+)
 
 func newResult(value any, text string, markers ...string) *Result {
 	return &Result{JSON: plainjson.Must(value), Text: text, Markers: markers, Value: value}
@@ -54,6 +59,20 @@ func newResult(value any, text string, markers ...string) *Result {
 
 // An Error means that glovebox refused a call or failed at it. Its Code is one of those in docs/tools.md.
 type Error = refusal.Error
+
+// A Code is the kind of an Error.
+type Code = refusal.Code
+
+// The codes that front ends give too, or act on.
+const (
+	Invalid     = refusal.Invalid
+	TooLarge    = refusal.TooLarge
+	NotFound    = refusal.NotFound
+	Denied      = refusal.Denied
+	Busy        = refusal.Busy
+	Cancelled   = refusal.Cancelled
+	Unavailable = refusal.Unavailable
+)
 
 // failed ends the record of a call that got no result, and returns the error for its caller.
 func failed(ctx context.Context, record *audit.Record, err error) *Error {

@@ -17,7 +17,7 @@ import (
 // maxOutput stops a foreground program that would print for its whole timeout.
 const maxOutput = 1 << 30
 
-// run is the one path of a call that runs a program. Each step makes a value from the last, and changes none:
+// run is the path of python and exec; repl and grade join it at prepare. Each step makes a value from the last:
 //
 //	request ─> plan ─> prepared ─> sandbox.Exit ─> result.Ending ─> Result
 func (c *invocation) run(ctx context.Context, req request) (*Result, error) {
@@ -98,7 +98,7 @@ func (c *invocation) runAsJob(ctx context.Context, plan plan) (*Result, error) {
 		return nil, err
 	}
 	capture := s.outputs.NewCapture(ready.box.View.Owner)
-	id := s.jobs.Start(s.life, job, jobs.Program{
+	id := s.jobs.Start(s.lifetime, job, jobs.Program{
 		Source: plan.text, Terms: ready.terms, Output: capture,
 		Run: func(ctx context.Context, signals <-chan int) (result.Ending, error) {
 			ctx, release := c.untilStopped(ctx)

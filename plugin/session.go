@@ -49,14 +49,14 @@ type Session struct {
 	listed       hint.Listed
 	// pruning drops unused homes, once.
 	pruning sync.Once
-	// said holds the notes that are given only once.
-	said sync.Map
+	// notesGiven holds the notes that are given only once.
+	notesGiven sync.Map
 
-	// life ends with Close. The lock keeps a call from being counted in calls after that.
-	life  context.Context
-	end   context.CancelFunc
-	mu    sync.Mutex
-	calls sync.WaitGroup
+	// lifetime ends with Close. mu keeps enter from adding to calls once Close is waiting for them.
+	lifetime context.Context
+	end      context.CancelFunc
+	mu       sync.Mutex
+	calls    sync.WaitGroup
 }
 
 // New checks config and returns a Session. It starts no sandbox.
@@ -109,19 +109,19 @@ func New(config Config) (_ *Session, err error) {
 	s.web = fetch.New(s.webGate, secrets)
 	s.sandboxes = sandbox.NewLauncher(sandbox.Config{
 		Policy: config.Policy, Backend: config.Backend, Unconfined: config.Unconfined, Image: config.Image,
-		Preload: config.Preload, HostZone: config.HostZone, CA: config.CA, Prepare: s.makeOwnFiles,
+		Preload: config.Preload, HostZone: config.HostZone, CA: config.CA, Prepare: s.makeStateFiles,
 		Publish: config.Publish, Secrets: s.web.ForPrograms(), SecretNames: config.programSecrets(),
 		Env: registries.Env, CargoConfig: registries.CargoConfig, Home: s.useHome,
-		Runs: s.newRuns(), Apart: config.Apart, Listed: s.listed,
+		Runs: s.newPortRegistry(), Apart: config.Apart, Listed: s.listed,
 	})
 
 	s.audit = audit.Log{Writer: config.Audit, Observe: config.Observe, Tenant: config.Tenant, Mask: s.web.Mask}
-	s.life, s.end = context.WithCancel(context.Background())
+	s.lifetime, s.end = context.WithCancel(context.Background())
 	return s, nil
 }
 
-// makeOwnFiles makes what sandboxes mount or hide of glovebox's own. A user may remove any of it at any time.
-func (s *Session) makeOwnFiles() error {
+// makeStateFiles makes what sandboxes mount or hide of glovebox's own. A user may remove any of it at any time.
+func (s *Session) makeStateFiles() error {
 	if s.config.Audit != nil && s.config.AuditPath != "" {
 		// If this fails for any reason but that the file exists, so will the call's first line.
 		if file, err := os.OpenFile(s.config.AuditPath, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600); err == nil {
@@ -166,7 +166,7 @@ func (s *Session) view(scope *Scope, mode policy.Mode) (workspace.View, error) {
 // Warm has a backend that is [backend.Pooled] start spares for the calls to come, and returns at once. scope may be
 // nil. The first call will report whatever is wrong.
 func (s *Session) Warm(scope *Scope) {
-	s.follow(scope)
+	s.endStaleInterpreters(scope)
 	mode, _, err := s.mode(scope)
 	if err != nil {
 		return
@@ -181,12 +181,12 @@ func (s *Session) Warm(scope *Scope) {
 func (s *Session) enter(ctx context.Context) (_ context.Context, leave func(), err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.life.Err() != nil {
+	if s.lifetime.Err() != nil {
 		return nil, nil, refusal.Unavailable.Errorf("glovebox is shutting down")
 	}
 	s.calls.Add(1)
 	ctx, cancel := context.WithCancel(ctx)
-	stop := context.AfterFunc(s.life, cancel)
+	stop := context.AfterFunc(s.lifetime, cancel)
 	return ctx, func() {
 		stop()
 		cancel()

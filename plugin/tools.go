@@ -23,7 +23,7 @@ var allTools = []tool{
 type tool struct {
 	name string
 	// describe returns the Description and the hints. The rest of a Tool is filled in from the other fields.
-	describe func(setting) Tool
+	describe func(describer) Tool
 	// results has a zero value of each type that the tool returns.
 	results []any
 	handle  handler
@@ -40,8 +40,8 @@ type handler struct {
 
 type handlerOf[A any] = func(*invocation, context.Context, A) (*Result, error)
 
-// taking returns the handler of a tool whose arguments are the fields of A, with the tags of package arguments.
-func taking[A any](handle handlerOf[A]) handler {
+// handlerFor returns the handler of a tool whose arguments are the fields of A, with the tags of package arguments.
+func handlerFor[A any](handle handlerOf[A]) handler {
 	return handler{
 		newArgs: func() any { return new(A) },
 		call: func(c *invocation, ctx context.Context, args any) (*Result, error) {
@@ -60,12 +60,9 @@ type Tool struct {
 }
 
 // Tools describes the tools as they behave in this configuration. With scoped, it leaves out the mode and the
-// workspace, which each call's [Scope] will set.
-//
-// If no call has yet told Python's version, Tools starts a sandbox to learn it. It leaves the version out if that
-// fails, if ctx ends, or for a tenant, who starts nothing without being admitted.
-func (s *Session) Tools(ctx context.Context, scoped bool) []Tool {
-	here := setting{Session: s, scoped: scoped, version: s.pythonVersion(ctx, scoped)}
+// workspace, which each call's [Scope] will set. pythonVersion may be "", since learning it takes a sandbox.
+func (s *Session) Tools(pythonVersion string, scoped bool) []Tool {
+	here := describer{Session: s, scoped: scoped, version: pythonVersion}
 	var described []Tool
 	for _, t := range s.tools {
 		input, output := arguments.Schema(t.handle.newArgs()), schema.Of(t.results[0], t.results[1:]...)

@@ -21,13 +21,13 @@ type Undone = result.Undone
 
 var undoTool = tool{
 	name: "undo",
-	describe: func(setting) Tool {
+	describe: func(describer) Tool {
 		return Tool{Description: "Take back a bad edit or deletion: put back the files that a run changed, git's " +
 			"included. It knows only runs of this server's tools. If a file has changed since, nothing is touched. " +
 			"Each call with no id goes one run further back; an undo's own id redoes."}
 	},
 	results: []any{result.Undone{}},
-	handle:  taking((*invocation).undo),
+	handle:  handlerFor((*invocation).undo),
 }
 
 // UndoArgs are the arguments of undo.
@@ -47,7 +47,7 @@ func (c *invocation) undo(ctx context.Context, args UndoArgs) (*Result, error) {
 	if id != "" && to != "" {
 		c.faults.Add("give either run_id or to, not both")
 	}
-	if err := c.checked(); err != nil {
+	if err := c.argumentError(); err != nil {
 		return nil, err
 	}
 	view, err := c.undoView()

@@ -90,7 +90,7 @@ func runAgent(s *config.Settings, preset *agent.Preset, console *plugin.Console,
 // placeAgent chooses an agent's home and its backend. The user's own installation is on the host, so a container is
 // used only if they asked for one.
 func placeAgent(s *config.Settings, preset *agent.Preset) {
-	s.HomeName, s.Listen = preset.Name, ""
+	s.Agent, s.Listen = preset.Name, ""
 	if mayUseHost(s) && runtime.GOOS == "linux" {
 		s.Backend = "native"
 	}
@@ -136,6 +136,7 @@ func summarizeAgent(run *plugin.Run) {
 	}
 }
 
+// firstFew lists the first few items on one line, and counts the rest.
 func firstFew(items []string) string {
 	var shown []string
 	for _, item := range items[:min(len(items), 6)] {

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"os"
 	"slices"
 
@@ -40,7 +41,7 @@ func newBackend(name string, s *config.Settings) backend.Backend {
 			NetworkPolicy: k.NetworkPolicy,
 		})
 	default:
-		return &chooser{settings: s, turn: make(chan struct{}, 1)}
+		return &autoBackend{settings: s, lock: make(chan struct{}, 1)}
 	}
 	if s.Python != "" {
 		return withPython{b, s.Python}
@@ -66,4 +67,17 @@ func (w withPython) Start(ctx context.Context, spec backend.Spec) (backend.Proce
 func (w withPython) command(spec backend.Spec) backend.Spec {
 	spec.Env = append(slices.Clip(spec.Env), protocol.PythonEnv+"="+w.python)
 	return spec
+}
+
+func (w withPython) Template(ctx context.Context, spec backend.Spec) (backend.Template, error) {
+	return templateOf(ctx, w.Backend, w.command(spec))
+}
+
+// templateOf starts a template on b, if b is a backend that can fork.
+func templateOf(ctx context.Context, b backend.Backend, spec backend.Spec) (backend.Template, error) {
+	forker, canFork := b.(backend.Forker)
+	if !canFork {
+		return nil, errors.ErrUnsupported
+	}
+	return forker.Template(ctx, spec)
 }

@@ -9,14 +9,10 @@ import (
 	"runtime"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	"github.com/vbauerster/mpb/v8"
-	"github.com/vbauerster/mpb/v8/decor"
-	"golang.org/x/term"
 
 	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/batch"
 	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/config"
@@ -64,7 +60,7 @@ func (f *batchFlags) validate() error {
 }
 
 func (f *batchFlags) setShard(text string) error {
-	_, _ = fmt.Sscanf(text, "%d/%d", &f.shard.Index, &f.shard.Of) // Printing it again shows any slip.
+	_, _ = fmt.Sscanf(text, "%d/%d", &f.shard.Index, &f.shard.Of) // Printing it again shows any mistake.
 	if s := f.shard; fmt.Sprintf("%d/%d", s.Index, s.Of) != text || s.Index < 0 || s.Index >= s.Of {
 		return errors.New("it must be I/N with I from 0 to N-1, such as 0/4")
 	}
@@ -101,7 +97,7 @@ or with --check 2 if a program failed or a verdict is not passed.`,
 			if err != nil {
 				return err
 			}
-			return own.run(s, batch.Lines(in, s.Workspace), own.shard.Count(in), in)
+			return own.run(s, batch.Lines(in, s.Workspace), func() int64 { return own.shard.Count(in) }, in)
 		},
 	}
 	f := cmd.Flags()
@@ -124,9 +120,9 @@ func toolsForBatch(allowed []string) ([]string, error) {
 	return tools, nil
 }
 
-// run runs the calls, of which there are about total, and which are read from the files in.
-func (f batchFlags) run(s *config.Settings, calls batch.Calls, total int64, in ...*os.File) error {
-	session, end, err := pooled(s, false)
+// run runs the calls, which are read from the files in. total counts them, if there is progress to show.
+func (f batchFlags) run(s *config.Settings, calls batch.Calls, total func() int64, in ...*os.File) error {
+	session, end, err := pooledSession(s, false)
 	if err != nil {
 		return err
 	}
@@ -138,7 +134,7 @@ func (f batchFlags) run(s *config.Settings, calls batch.Calls, total int64, in .
 
 	ctx, began := interruptible(), time.Now()
 	var summary batch.Summary
-	advance, removeBar := showProgress(total, out.File())
+	advance, endProgress := showProgress(total, out.File())
 	count := func(o batch.Outcome) {
 		summary.Add(o)
 		reports.add(o)
@@ -154,7 +150,7 @@ func (f batchFlags) run(s *config.Settings, calls batch.Calls, total int64, in .
 			advance(o.Status() != "passed")
 		},
 	})
-	removeBar()
+	endProgress()
 	fresh := summary.Lines
 	err = errors.Join(err, out.Close(count), reports.close(), f.table.print())
 
@@ -204,42 +200,4 @@ func (f batchFlags) openOutputs(in []*os.File) (out *batch.Output, reports repor
 		return nil, nil, errors.Join(err, out.Close(func(batch.Outcome) {}))
 	}
 	return out, reports, nil
-}
-
-// showProgress draws a bar if stderr is a terminal, unless the results go to one
-// too and so show the progress themselves.
-func showProgress(total int64, out *os.File) (advance func(failed bool), finish func()) {
-	if !term.IsTerminal(int(os.Stderr.Fd())) || term.IsTerminal(int(out.Fd())) {
-		return func(bool) {}, func() {}
-	}
-	var failed atomic.Int64
-	display := mpb.New(mpb.WithOutput(os.Stderr))
-	options := []mpb.BarOption{
-		mpb.BarWidth(40),
-		// The terminal's echo of Ctrl-C moves the cursor, so each line returns it.
-		mpb.PrependDecorators(decor.Name("\r")),
-		mpb.AppendDecorators(decor.Any(func(s decor.Statistics) string {
-			if total > 0 {
-				return fmt.Sprintf("%d of %d lines, %d failed", s.Current, total, failed.Load())
-			}
-			return fmt.Sprintf("%d lines, %d failed", s.Current, failed.Load())
-		})),
-	}
-	var bar *mpb.Bar
-	if total > 0 {
-		bar = display.AddBar(total+1, options...) // a bar that has finished cannot be removed
-	} else {
-		bar = display.AddSpinner(0, append(options, mpb.BarWidth(1))...)
-	}
-	advance = func(hasFailed bool) {
-		if hasFailed {
-			failed.Add(1)
-		}
-		bar.Increment()
-	}
-	return advance, func() {
-		bar.Abort(true)
-		display.Wait()
-		fmt.Fprint(os.Stderr, "\r")
-	}
 }

@@ -29,7 +29,7 @@ With --diff and no RUN, the last run is shown. The start of an id will do.`,
 		Example: "  glovebox changes\n  glovebox changes 7f3a\n  glovebox changes --since 7f3a --diff",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			id, err := runNamed(cmd, args, "since", since)
+			id, err := runIDFrom(cmd, args, "since", since)
 			switch {
 			case err != nil:
 				return err
@@ -114,7 +114,7 @@ func printRun(history *plugin.History, id string, since, asDiff, asJSON bool) er
 		note("run " + run.RunID + " changed " + plugin.Unlisted + ", so it has no diff")
 		return nil
 	case asDiff && term.IsTerminal(int(os.Stdout.Fd())):
-		return history.WriteDiff(harmlessOutput{}, id, since)
+		return history.WriteDiff(inertStdout{}, id, since)
 	case asDiff:
 		return history.WriteDiff(os.Stdout, id, since)
 	}
@@ -135,10 +135,10 @@ func printRun(history *plugin.History, id string, since, asDiff, asJSON bool) er
 	return err
 }
 
-// harmlessOutput is stdout for what programs wrote, which must not drive the terminal or hide a line of the diff.
-type harmlessOutput struct{}
+// inertStdout is stdout for what programs wrote, which must not drive the terminal or hide a line of the diff.
+type inertStdout struct{}
 
-func (harmlessOutput) Write(p []byte) (int, error) {
+func (inertStdout) Write(p []byte) (int, error) {
 	_, err := os.Stdout.WriteString(strings.Map(func(r rune) rune {
 		if r != '\n' && r != '\t' && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)) {
 			return unicode.ReplacementChar

@@ -59,12 +59,12 @@ type (
 func runOnce(ctx context.Context, s *config.Settings, call runCall) (runAnswer, error) {
 	// A short call then ends before the first collection, and a long one keeps too little alive for this to matter.
 	debug.SetGCPercent(300)
-	session, err := oneShot(s)
+	session, err := oneShotSession(s)
 	if err != nil {
 		return nil, err
 	}
 	defer session.Close()
-	refuseToSuspend()
+	ignoreSuspend()
 	result, err := call(session)
 	if err != nil && ctx.Err() != nil {
 		return nil, context.Cause(ctx)

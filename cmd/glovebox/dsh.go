@@ -22,7 +22,7 @@ import (
 func serveDSH(s *config.Settings) error {
 	s.Listen = "" // The same config may serve a team too.
 	ctx := interruptible()
-	session, end, err := pooled(s, true)
+	session, end, err := pooledSession(s, true)
 	if err != nil {
 		return err
 	}

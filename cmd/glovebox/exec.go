@@ -63,16 +63,12 @@ func (r *runFlags) passThrough(s *config.Settings, from plugin.Caller, argv []st
 	from.Console.Stdin = cmp.Or(from.Console.Stdin, ourStdin())
 	from.Console.Started = func() {
 		running.Store(true)
-		if outer != nil {
-			outer.makeRaw()
-		}
+		outer.makeRaw()
 	}
 	result, err := runOnce(ctx, s, func(session *plugin.Session) (runAnswer, error) {
 		return session.Exec(ctx, from, plugin.ExecArgs{Argv: argv, RunArgs: r.RunArgs})
 	})
-	if outer != nil {
-		outer.restore()
-	}
+	outer.restore()
 	if err != nil {
 		return err
 	}

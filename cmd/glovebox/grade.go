@@ -82,7 +82,8 @@ func (f gradeFlags) run(flags *config.Flags, folder string, submissions []string
 			return errors.New(inert.Line(output) + " is both a submission and a file to write; name another")
 		}
 	}
-	return f.batchFlags.run(s, batch.Submissions(submissions, p.Submit), int64(len(submissions)))
+	total := func() int64 { return int64(len(submissions)) }
+	return f.batchFlags.run(s, batch.Submissions(submissions, p.Submit), total)
 }
 
 // A table has a row for each submission.

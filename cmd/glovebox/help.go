@@ -12,7 +12,7 @@ import (
 
 const helpWidth = 80
 
-// addHelp groups the flags in each command's help, completes their values, and rewords slips in them.
+// addHelp groups the flags in each command's help, completes their values, and explains mistakes in them.
 func addHelp(root *cobra.Command, flags *config.Flags) {
 	root.SetUsageFunc(func(cmd *cobra.Command) error {
 		_, err := fmt.Fprint(cmd.OutOrStderr(), usage(cmd, flags))

@@ -57,15 +57,20 @@ AGENT of glovebox agent has its own.`,
 	return cmd
 }
 
-// apartOnHost returns a [plugin.Config.ChooseHome] that gives home, unless b turns out to be native. What was built
+// separateHostHome changes a [plugin.Config.Home] to give another name if b turns out to be native. What was built
 // for an image may not run on the host's system.
-func apartOnHost(home string, b backend.Backend, s *config.Settings) func(context.Context) string {
+func separateHostHome(
+	inImage func(context.Context) string, b backend.Backend, s *config.Settings,
+) func(context.Context) string {
+	if inImage == nil {
+		return nil
+	}
 	return func(ctx context.Context) string {
-		if auto, ok := b.(*chooser); ok {
+		if auto, ok := b.(*autoBackend); ok {
 			if chosen, _ := auto.choice(ctx); !chosen.isNative {
-				return home
+				return inImage(ctx)
 			}
 		}
-		return s.HomeName + " on the host"
+		return s.Agent + " on the host"
 	}
 }

@@ -66,7 +66,7 @@ The exit status is 0 for any response, 404 included, and otherwise 1.`,
 			if err != nil {
 				return err
 			}
-			session, err := oneShot(s)
+			session, err := oneShotSession(s)
 			if err != nil {
 				return err
 			}

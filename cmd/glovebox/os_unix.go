@@ -11,8 +11,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// refuseToSuspend makes Ctrl-Z harmless. It would stop glovebox, which keeps the deadlines, and not the sandboxes.
-func refuseToSuspend() {
+// ignoreSuspend makes Ctrl-Z harmless. It would stop glovebox, which keeps the deadlines, and not the sandboxes.
+func ignoreSuspend() {
 	suspensions := make(chan os.Signal, 1)
 	signal.Notify(suspensions, syscall.SIGTSTP)
 	go func() {

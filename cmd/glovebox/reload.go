@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,11 +20,10 @@ const watchInterval = 500 * time.Millisecond
 func (h *teamHost) reload(ctx context.Context) {
 	// The files are looked at before they are read, so that a change in between leads to another reload.
 	h.watcher.watch(h.watcher.paths())
-	// Revoking comes first, so that neither a mistake elsewhere in the file nor a slow image keeps a token alive.
-	credentials, unreadable := h.current.Load().settings.CurrentCredentials()
-	h.server.Keep(credentials)
-
 	s, err := h.flags.Load()
+	// Revoking comes first, so that neither a mistake elsewhere in the file nor a slow image keeps a token alive.
+	// If the file cannot be read at all, the files of tokens that it used to name may still have changed.
+	h.server.RevokeExcept(cmp.Or(s, h.current.Load().settings).Credentials())
 	if s != nil {
 		h.watcher.follow(s.Sources())
 	}
@@ -36,7 +36,7 @@ func (h *teamHost) reload(ctx context.Context) {
 	}
 	h.server.NoteFailedReload()
 	kept := "except for tokens that were removed or changed"
-	if unreadable != nil {
+	if s == nil {
 		kept = "and so does any token that was removed from the config"
 	}
 	slog.Error("the reload failed, so the old settings stay, "+kept, "error", err)
@@ -59,7 +59,7 @@ func (h *teamHost) apply(ctx context.Context, s *config.Settings) error {
 		return err
 	}
 	h.install(setup)
-	limitGarbage(setup.team)
+	setMemoryLimit(setup.team)
 	return nil
 }
 

@@ -65,19 +65,19 @@ func serveStdio(s *config.Settings) error {
 		return serveInRoot(s, options, refused)
 	}
 	ctx := interruptible()
-	session, end, err := pooled(s, true)
+	session, end, err := pooledSession(s, true)
 	if err != nil {
 		return err
 	}
 	defer end()
 	go session.Warm(nil) // It waits until a backend has been chosen.
-	tellConfig(s)
+	logConfig(s)
 	return mcpserver.ServeStdio(ctx, mcpserver.New(session, options))
 }
 
-// tellConfig puts in the client's log which config is in force, and which of its variables are missing. Some clients
+// logConfig puts in the client's log which config is in force, and which of its variables are missing. Some clients
 // start a server with few of the user's.
-func tellConfig(s *config.Settings) {
+func logConfig(s *config.Settings) {
 	if _, err := os.Stat(s.File); err != nil {
 		fmt.Fprintf(os.Stderr, "glovebox: no config file was read (looked for %q)\n", s.File)
 	} else {
@@ -104,13 +104,11 @@ func serveInRoot(s *config.Settings, options mcpserver.Options, refused error) e
 	ctx, giveUp := context.WithCancel(interruptible())
 	defer giveUp()
 	// This session runs nothing. It checks the settings, and describes the tools without naming a workspace.
-	unplaced, end, err := pooled(s, true)
+	describing, end, err := pooledSession(s, true)
 	if err != nil {
 		return err
 	}
-	noProbe, cancel := context.WithCancel(ctx)
-	cancel()
-	tools := unplaced.Tools(noProbe, true)
+	tools := describing.Tools("", true)
 	end()
 
 	opened := make(chan func(), 1)
@@ -118,15 +116,15 @@ func serveInRoot(s *config.Settings, options mcpserver.Options, refused error) e
 		if err := config.CheckFolder("the client's root", folder); err != nil {
 			return nil, err
 		}
-		placed := *s
-		placed.Workspace = folder
-		session, end, err := pooled(&placed, true)
+		inRoot := *s
+		inRoot.Workspace = folder
+		session, end, err := pooledSession(&inRoot, true)
 		if err != nil {
 			return nil, err
 		}
 		opened <- end
 		session.Warm(nil)
-		tellConfig(s)
+		logConfig(s)
 		fmt.Fprintf(os.Stderr, "glovebox: the workspace is the client's root, %q\n", folder)
 		return session, nil
 	}

@@ -16,14 +16,14 @@ func sessionConfig(s *config.Settings) (plugin.Config, error) {
 	c.Private = append(c.Private, engine.Sockets()...)
 	c.Backend = newBackend(s.Backend, s)
 	if mayUseHost(s) {
-		c.ChooseHome = apartOnHost(c.Home, c.Backend, s)
+		c.Home = separateHostHome(c.Home, c.Backend, s)
 		c.Unconfined = native.Unconfined(native.Options{Python: s.Python, StateDir: s.StateDir})
 	}
 	return c, err
 }
 
-// oneShot returns a session for a single call.
-func oneShot(s *config.Settings) (*plugin.Session, error) {
+// oneShotSession returns a session for a single call.
+func oneShotSession(s *config.Settings) (*plugin.Session, error) {
 	c, err := sessionConfig(s)
 	if err != nil {
 		return nil, err
@@ -36,9 +36,9 @@ func oneShot(s *config.Settings) (*plugin.Session, error) {
 	return plugin.New(c)
 }
 
-// pooled returns a session for many calls, and the function that ends it. With oneUser, the calls are one person's
+// pooledSession returns a session for many calls, and the function that ends it. With oneUser, the calls are one person's
 // work: each can read the outputs of the others, and has the host's time zone.
-func pooled(s *config.Settings, oneUser bool) (*plugin.Session, func(), error) {
+func pooledSession(s *config.Settings, oneUser bool) (*plugin.Session, func(), error) {
 	if s.Timeout.None() {
 		return nil, nil, config.ErrNoTimeout
 	}
@@ -54,11 +54,11 @@ func pooled(s *config.Settings, oneUser bool) (*plugin.Session, func(), error) {
 			return nil, nil, err
 		}
 	}
-	refuseToSuspend()
+	ignoreSuspend()
 	pool := backend.NewPool(c.Backend, backend.PoolOptions{Size: s.Pool, Fork: s.Fork})
 	c.Backend, c.ShareOutputs, c.HostZone = pool, oneUser, oneUser
 	if !oneUser {
-		c.Home, c.Apart = "", true
+		c.Home, c.Apart = nil, true
 	}
 	session, err := plugin.New(c)
 	if err != nil {

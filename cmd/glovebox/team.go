@@ -45,6 +45,7 @@ type teamSetup struct {
 
 func newTeamHost(flags *config.Flags, s *config.Settings) (*teamHost, error) {
 	h := &teamHost{flags: flags, backends: map[config.BackendKey]backend.Backend{}}
+	flags.PinFile(s.File) // To a reload, a config that has gone is then an error, and not one with no tenants.
 	h.watcher.watch(s.Sources())
 	setup, err := h.read(s)
 	if err != nil {
@@ -66,14 +67,14 @@ func serveTeam(flags *config.Flags, s *config.Settings) error {
 	stops, reloads := make(chan os.Signal, 2), make(chan os.Signal, 1)
 	signal.Notify(stops, os.Interrupt, syscall.SIGTERM)
 	signal.Notify(reloads, syscall.SIGHUP)
-	refuseToSuspend()
+	ignoreSuspend()
 	stopped, stop := context.WithCancel(context.Background())
-	hurried, hurry := context.WithCancel(context.Background())
+	forced, force := context.WithCancel(context.Background())
 	go func() {
 		<-stops
 		stop()
 		<-stops
-		hurry()
+		force()
 	}()
 
 	h, err := newTeamHost(flags, s)
@@ -106,7 +107,7 @@ func serveTeam(flags *config.Flags, s *config.Settings) error {
 	}
 	limit := h.current.Load().settings.DrainTime.Duration
 	slog.Info("draining; a second signal ends the runs at once", "limit", limit)
-	ctx, cancel := context.WithTimeout(hurried, limit)
+	ctx, cancel := context.WithTimeout(forced, limit)
 	defer cancel()
 	h.server.Close(ctx)
 	return err
@@ -127,7 +128,7 @@ func (h *teamHost) start(ctx context.Context) error {
 		Fork:        setup.settings.Fork,
 		Peers:       h.peers(),
 	})
-	limitGarbage(setup.team)
+	setMemoryLimit(setup.team)
 	return h.server.Apply(setup.team)
 }
 
@@ -164,9 +165,9 @@ func (h *teamHost) read(s *config.Settings) (setup *teamSetup, err error) {
 	return setup, checkWorkspaces(setup, h.current.Load())
 }
 
-// limitGarbage keeps the copies that large calls leave behind from doubling the
+// setMemoryLimit keeps the copies that large calls leave behind from doubling the
 // heap. The limit is soft: past it the collector works harder, and nothing fails.
-func limitGarbage(team server.Team) {
+func setMemoryLimit(team server.Team) {
 	if os.Getenv("GOMEMLIMIT") != "" {
 		return
 	}

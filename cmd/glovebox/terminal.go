@@ -4,7 +4,6 @@ import (
 	"io"
 	"os"
 	"strings"
-	"sync"
 
 	"golang.org/x/term"
 
@@ -20,11 +19,7 @@ func ourStdin() io.Reader {
 }
 
 // A terminal is the one that we run on. A program never gets it, only the bytes that pass to and from its own.
-type terminal struct {
-	mu       sync.Mutex
-	before   *term.State
-	restored bool
-}
+type terminal struct{ before *term.State }
 
 // ourTerminal returns nil if a stream is redirected, since a terminal inside would mix the streams and alter them.
 func ourTerminal() *terminal {
@@ -54,20 +49,15 @@ func (*terminal) inner() *plugin.Terminal {
 	return &plugin.Terminal{Size: size(), Resized: resized}
 }
 
-// makeRaw leaves echoing, editing and Ctrl-C to the program's terminal. It does nothing after restore.
+// makeRaw leaves echoing, editing and Ctrl-C to the program's terminal. It and restore do nothing if t is nil.
 func (t *terminal) makeRaw() {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if !t.restored {
+	if t != nil {
 		t.before, _ = term.MakeRaw(int(os.Stdin.Fd()))
 	}
 }
 
 func (t *terminal) restore() {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.restored = true
-	if t.before != nil {
+	if t != nil && t.before != nil {
 		_ = term.Restore(int(os.Stdin.Fd()), t.before)
 	}
 }

@@ -46,17 +46,12 @@ func runTrial(ctx context.Context, s *config.Settings, b backend.Backend, info b
 	record := trialRecord(s, info)
 	_ = os.Remove(record)
 
-	c, cleanUp, err := trialConfig(s, b)
+	session, end, err := trialSession(s, b, nil)
 	if err != nil {
 		return trial{}, err
 	}
-	defer cleanUp()
-	session, err := plugin.New(c)
-	if err != nil {
-		return trial{}, err
-	}
-	defer session.Close()
-	program := plugin.PythonArgs{Code: trialProgram, Args: []string{string(c.Policy.Mode)}}
+	defer end()
+	program := plugin.PythonArgs{Code: trialProgram, Args: []string{string(trialMode(s))}}
 	answer, err := session.Python(ctx, plugin.Caller{}, program)
 	if err != nil {
 		return trial{}, err
@@ -78,8 +73,8 @@ func runTrial(ctx context.Context, s *config.Settings, b backend.Backend, info b
 	}, nil
 }
 
-// proveWorks is runTrial, unless the same one has passed lately.
-func proveWorks(ctx context.Context, s *config.Settings, b backend.Backend, info backend.Info) error {
+// ensureTrial is runTrial, unless the same one has passed lately.
+func ensureTrial(ctx context.Context, s *config.Settings, b backend.Backend, info backend.Info) error {
 	if passed, err := os.Stat(trialRecord(s, info)); err == nil && time.Since(passed.ModTime()).Abs() < trialLifetime {
 		return nil
 	}
@@ -94,21 +89,35 @@ func trialRecord(s *config.Settings, info backend.Info) string {
 	return filepath.Join(s.StateDir, "trials", fmt.Sprintf("%.12x", sha256.Sum256(key)))
 }
 
-// trialConfig returns the config for a trial of b, with a temporary workspace if the settings give none.
-func trialConfig(s *config.Settings, b backend.Backend) (c plugin.Config, cleanUp func(), err error) {
-	c, _ = sessionConfig(s)
-	c.Backend, c.Audit, c.Tools, c.Preload, c.Packages = b, nil, nil, nil, plugin.Packages{}
-	c.NoUndo, c.Home, c.Registries = false, "", nil
-	if c.Policy.Mode = c.Policy.Lower(""); c.Policy.Mode == policy.DangerFullAccess {
-		c.Policy.Mode = policy.WorkspaceWrite
+// trialMode returns the settings' mode, or the widest that still confines.
+func trialMode(s *config.Settings) policy.Mode {
+	mode, _ := policy.ParseMode(s.Mode) // Both have been checked, and may be empty.
+	ceiling, _ := policy.ParseMode(s.MaxMode)
+	if mode == policy.ReadOnly || ceiling == policy.ReadOnly {
+		return policy.ReadOnly
 	}
+	return policy.WorkspaceWrite
+}
+
+// trialSession returns a session that tries b, with a temporary workspace if the settings give none.
+func trialSession(s *config.Settings, b backend.Backend, preload []string) (_ *plugin.Session, end func(), err error) {
+	c, _ := sessionConfig(s)
+	c.Backend, c.Audit, c.Tools, c.Preload, c.Packages = b, nil, nil, preload, plugin.Packages{}
+	c.Policy.Mode, c.NoUndo, c.Home, c.Registries = trialMode(s), false, nil, nil
+	removeWorkspace := func() {}
 	if s.CheckWorkspace() != nil {
-		dir, err := os.MkdirTemp("", "glovebox-doctor")
-		if err != nil {
-			return c, nil, err
+		if c.Policy.Workspace, err = os.MkdirTemp("", "glovebox-doctor"); err != nil {
+			return nil, nil, err
 		}
-		c.Policy.Workspace = dir
-		return c, func() { _ = os.Remove(dir) }, nil
+		removeWorkspace = func() { _ = os.Remove(c.Policy.Workspace) }
 	}
-	return c, func() {}, nil
+	session, err := plugin.New(c)
+	if err != nil {
+		removeWorkspace()
+		return nil, nil, err
+	}
+	return session, func() {
+		_ = session.Close()
+		removeWorkspace()
+	}, nil
 }

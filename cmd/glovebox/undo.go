@@ -26,7 +26,7 @@ nothing is touched. To redo, give an undo's own id. The start of an id will do.`
 		Example: "  glovebox undo\n  glovebox undo --to 7f3a\n  glovebox undo 7f3a9c01d2e4 --path notes.txt",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			id, err := runNamed(cmd, args, "to", to)
+			id, err := runIDFrom(cmd, args, "to", to)
 			if err != nil {
 				return err
 			}
@@ -62,9 +62,9 @@ nothing is touched. To redo, give an undo's own id. The start of an id will do.`
 	return cmd
 }
 
-// runNamed returns the id that is given as an argument or with a flag. An empty one, as from an unset variable,
+// runIDFrom returns the id that is given as an argument or with a flag. An empty one, as from an unset variable,
 // must not come to mean the latest run.
-func runNamed(cmd *cobra.Command, args []string, flag, value string) (string, error) {
+func runIDFrom(cmd *cobra.Command, args []string, flag, value string) (string, error) {
 	if cmd.Flags().Changed(flag) {
 		args = append(args, value)
 	}

@@ -21,7 +21,7 @@ import (
 )
 
 var (
-	only = flag.String("only", "latency,exec,suite,day,undo,protect,rate,grade,scale,idle,transfer,network,agent",
+	only = flag.String("only", "latency,exec,suite,day,undo,protect,rate,team,grade,scale,idle,transfer,network,agent",
 		"the parts to run")
 	backends  = flag.String("backends", "native,oci,docker", "the backends to measure; some parts use only the first")
 	runs      = flag.Int("runs", 15, "timings for each way; slow ways get a third of them")
@@ -42,6 +42,7 @@ var parts = map[string]func(*bench){
 	"undo":     (*bench).undo,
 	"protect":  (*bench).protect,
 	"rate":     (*bench).rate,
+	"team":     (*bench).team,
 	"grade":    (*bench).grading,
 	"scale":    (*bench).scale,
 	"idle":     (*bench).idle,

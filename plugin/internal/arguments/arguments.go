@@ -82,7 +82,7 @@ func (d decoder) value(path string, text json.RawMessage, into reflect.Value, li
 	case into.Type() == reflect.TypeFor[time.Duration]():
 		d.milliseconds(path, text, into)
 	case json.Unmarshal(text, into.Addr().Interface()) != nil:
-		d.Add("%s must be %s", path, inWords(into.Type()))
+		d.Add("%s must be %s", path, typeName(into.Type()))
 	}
 }
 
@@ -101,7 +101,7 @@ func unquoted(text json.RawMessage) json.RawMessage {
 	return text
 }
 
-func inWords(t reflect.Type) string {
+func typeName(t reflect.Type) string {
 	if t.Kind() == reflect.Slice && t.Elem().Kind() == reflect.String {
 		return "a list of strings"
 	}
@@ -183,7 +183,7 @@ func (d decoder) dictionary(path string, text json.RawMessage, into reflect.Valu
 // members splits an object, whose syntax it checks. It stops as soon as there are too many.
 func (d decoder) members(path string, text json.RawMessage) map[string]json.RawMessage {
 	if path == "" {
-		path = whole
+		path = allArguments
 	}
 	members := map[string]json.RawMessage{}
 	stream := json.NewDecoder(bytes.NewReader(text))

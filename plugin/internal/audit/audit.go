@@ -15,7 +15,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/glovebox-sh/glovebox/internal/plainjson"
 	"github.com/glovebox-sh/glovebox/plugin/internal/gate"
 	"github.com/glovebox-sh/glovebox/plugin/internal/refusal"
 	"github.com/glovebox-sh/glovebox/plugin/internal/result"
@@ -58,7 +57,7 @@ type Record struct {
 
 // NewRecord begins the record of a call from what is known of it at once. Nothing is written yet.
 func (l Log) NewRecord(from Origin, known Line) *Record {
-	known.Version, known.Tenant = version, l.Tenant
+	known.Tenant = l.Tenant
 	known.ID, known.Client, known.Token = cmp.Or(from.ID, rand.Text()), from.Client, from.Token
 	return &Record{began: time.Now(), log: l, line: known, seen: map[Decision]bool{}}
 }
@@ -148,13 +147,12 @@ func (r *Record) End(outcome Outcome) {
 func (r *Record) Fail(code refusal.Code) { r.End(Outcome{Status: "error", Code: string(code)}) }
 
 func (r *Record) write(event string) error {
-	r.line.Event, r.line.Time = event, time.Now().UTC()
+	r.line.Event = event
 	if r.log.Observe != nil {
 		r.log.Observe(r.line)
 	}
 	if r.log.Writer == nil {
 		return nil
 	}
-	_, err := r.log.Writer.Write(append(plainjson.Must(r.line), '\n'))
-	return err
+	return r.line.Append(r.log.Writer)
 }

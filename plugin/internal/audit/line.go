@@ -1,8 +1,10 @@
 package audit
 
 import (
+	"io"
 	"time"
 
+	"github.com/glovebox-sh/glovebox/internal/plainjson"
 	"github.com/glovebox-sh/glovebox/plugin/internal/result"
 	"github.com/glovebox-sh/glovebox/policy"
 )
@@ -14,14 +16,14 @@ const version = 1
 type Line struct {
 	Version int       `json:"v"`
 	Time    time.Time `json:"time"`
-	// Event is "start" or "end". The two lines of a call have the same ID.
+	// Event is "start" or "end" for the two lines of a call, which have the same ID. The team server has others.
 	Event    string      `json:"event"`
 	ID       string      `json:"id"`
 	RunID    string      `json:"runId,omitempty"`
 	Tenant   string      `json:"tenant,omitempty"`
 	Client   string      `json:"client,omitempty"`
 	Token    string      `json:"token,omitempty"`
-	Tool     string      `json:"tool"`
+	Tool     string      `json:"tool,omitempty"`
 	Source   string      `json:"sourceSha256,omitempty"`
 	Path     string      `json:"path,omitempty"`
 	Mode     policy.Mode `json:"mode,omitempty"`
@@ -33,6 +35,15 @@ type Line struct {
 	NetworkOmitted int        `json:"networkOmitted,omitempty"`
 	// Outcome is set on the last line.
 	Outcome *Outcome `json:"outcome,omitempty"`
+	// RefusalsOmitted counts the unauthorized requests since the last that got a line.
+	RefusalsOmitted int64 `json:"refusalsOmitted,omitempty"`
+}
+
+// Append writes the line to a log in one Write, with the format's version and the present time.
+func (l Line) Append(log io.Writer) error {
+	l.Version, l.Time = version, time.Now().UTC()
+	_, err := log.Write(append(plainjson.Must(l), '\n'))
+	return err
 }
 
 // An Approval is the answer to an escalation.

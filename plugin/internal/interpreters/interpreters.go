@@ -76,6 +76,14 @@ func (r *Registry) slot(k key) *Slot {
 	return r.slots[k]
 }
 
+// Has reports whether an interpreter of that name is starting, alive, or remembered as having ended.
+func (r *Registry) Has(owner, name string) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	slot := r.slots[key{owner, name}]
+	return slot != nil && (slot.starting || slot.current != nil)
+}
+
 func (s *Slot) running() bool { return s.starting || s.current != nil && s.current.Ended() == nil }
 
 // Release lets the interpreter idle, and the next call have the slot.

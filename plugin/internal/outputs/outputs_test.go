@@ -60,9 +60,9 @@ func TestFilesExpire(t *testing.T) {
 		t.Fatal(err)
 	}
 	file.finish(true)
-	for _, age := range []time.Duration{fileLife - time.Minute, fileLife + time.Minute} {
+	for _, age := range []time.Duration{retention - time.Minute, retention + time.Minute} {
 		removeExpired(filepath.Dir(store.Dir), time.Now().Add(age))
-		if _, err := os.Stat(file.path()); (err == nil) != (age < fileLife) {
+		if _, err := os.Stat(file.path()); (err == nil) != (age < retention) {
 			t.Errorf("after %v: %v", age, err)
 		}
 	}

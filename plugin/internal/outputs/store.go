@@ -17,7 +17,7 @@ import (
 
 // Files expire after a day, or sooner when a session has too many bytes of them.
 const (
-	fileLife     = 24 * time.Hour
+	retention    = 24 * time.Hour
 	defaultQuota = 2 << 30
 )
 
@@ -72,7 +72,7 @@ func removeExpired(parent string, now time.Time) {
 		dir := filepath.Join(parent, session.Name())
 		entries, _ := os.ReadDir(dir)
 		for _, entry := range entries {
-			if info, err := entry.Info(); err == nil && now.Sub(info.ModTime()) > fileLife {
+			if info, err := entry.Info(); err == nil && now.Sub(info.ModTime()) > retention {
 				_ = os.Remove(filepath.Join(dir, entry.Name()))
 			}
 		}

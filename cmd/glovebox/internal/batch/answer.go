@@ -24,8 +24,8 @@ type answer struct {
 }
 
 type failure struct {
-	Code    string `json:"code"`
-	Message string `json:"message"`
+	Code    plugin.Code `json:"code"`
+	Message string      `json:"message"`
 	// cause is the message without the line's number.
 	cause string
 }
@@ -96,7 +96,7 @@ func (o Outcome) Count() (passed, total int) {
 func (o Outcome) Detail() string {
 	for _, c := range o.checks {
 		if c.problem != "" {
-			return c.name + ": " + c.problem + c.lastWords()
+			return c.name + ": " + c.problem + c.likelyCause()
 		}
 	}
 	return o.Error
@@ -106,14 +106,14 @@ func (o Outcome) Detail() string {
 func (o Outcome) Brief() Outcome {
 	o.checks = slices.Clone(o.checks)
 	for i, c := range o.checks {
-		o.checks[i].stdout, o.checks[i].stderr = "", strings.Clone(strings.TrimPrefix(c.lastWords(), "; "))
+		o.checks[i].stdout, o.checks[i].stderr = "", strings.Clone(strings.TrimPrefix(c.likelyCause(), "; "))
 	}
 	return o
 }
 
-// lastWords returns the line of stderr that is most likely to name the cause: a compiler's first error, or a program's
+// likelyCause returns the line of stderr that is most likely to name the cause: a compiler's first error, or a program's
 // last.
-func (c check) lastWords() string {
+func (c check) likelyCause() string {
 	if strings.TrimSpace(c.stderr) == "" || c.kind == "wrong_output" {
 		return ""
 	}

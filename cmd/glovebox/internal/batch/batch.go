@@ -26,13 +26,15 @@ type Options struct {
 	Report func(Outcome)
 }
 
-// hopeless is how many lines may meet the same failure of ours, with no other answer, before the batch stops.
-const hopeless = 20
+// maxSameErrors is how many lines may fail for the same cause of ours, with no other answer, before the batch stops.
+const maxSameErrors = 20
 
 // A numbered answer is that of the nth line to be run.
 type numbered struct {
 	number int
 	answer
+	// text is the answer as a line of the output.
+	text []byte
 }
 
 // Run answers each of the calls on out. When ctx ends it stops the lines that are running, and still writes every
@@ -41,7 +43,7 @@ func Run(ctx context.Context, session *plugin.Session, calls Calls, out *Output,
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	// The reader is not waited for, since it may wait on a terminal for ever.
-	lines := make(chan line)
+	lines := make(chan pending)
 	var readErr error
 	go func() {
 		defer close(lines)
@@ -49,7 +51,7 @@ func Run(ctx context.Context, session *plugin.Session, calls Calls, out *Output,
 	}()
 
 	answers := make(chan numbered)
-	from := plugin.Caller{NoJobs: true, Admit: atMost(options.Jobs)}
+	from := plugin.Caller{NoJobs: true, Admit: limitPrograms(options.Jobs)}
 	var workers sync.WaitGroup
 	for range options.Jobs {
 		workers.Go(func() { work(ctx, session, from, lines, answers) })
@@ -59,12 +61,12 @@ func Run(ctx context.Context, session *plugin.Session, calls Calls, out *Output,
 		close(answers)
 	}()
 
-	output := &sequence{out: out}
+	output := &reorderBuffer{out: out}
 	var streak streak
 	streak.broken = out.earlier != nil && out.earlier.hasResults
 	for next := range answers {
-		if streak.add(next.answer) == hopeless {
-			stop(fmt.Errorf("stopped, since the first %d lines all met the same error: %s", hopeless, streak.cause))
+		if streak.add(next.answer) == maxSameErrors {
+			stop(fmt.Errorf("stopped, since the first %d lines all met the same error: %s", maxSameErrors, streak.cause))
 		}
 		if next.Error == nil {
 			if err := out.replaceOld(); err != nil {
@@ -74,7 +76,7 @@ func Run(ctx context.Context, session *plugin.Session, calls Calls, out *Output,
 		if options.Unordered {
 			next.number = output.next
 		}
-		if err := output.put(next.number, append(plainjson.Must(next.answer), '\n')); err != nil {
+		if err := output.put(next.number, next.text); err != nil {
 			stop(fmt.Errorf("cannot write a result: %w", err))
 		} else {
 			out.earlier.supersede(next.ID)
@@ -101,7 +103,7 @@ type streak struct {
 }
 
 func (s *streak) add(a answer) (length int) {
-	if s.broken = s.broken || a.Error == nil || a.Error.Code != "unavailable"; s.broken {
+	if s.broken = s.broken || a.Error == nil || a.Error.Code != plugin.Unavailable; s.broken {
 		return 0
 	}
 	if s.broken = s.length > 0 && a.Error.cause != s.cause; s.broken {
@@ -112,8 +114,8 @@ func (s *streak) add(a answer) (length int) {
 	return s.length
 }
 
-// atMost admits so many programs at a time, however many cases a line has.
-func atMost(programs int) func(context.Context, plugin.Admission) (func(), error) {
+// limitPrograms admits so many programs at a time, however many cases a line has.
+func limitPrograms(programs int) func(context.Context, plugin.Admission) (func(), error) {
 	places := semaphore.NewWeighted(int64(programs))
 	return func(ctx context.Context, _ plugin.Admission) (func(), error) {
 		return func() { places.Release(1) }, places.Acquire(ctx, 1)
@@ -121,7 +123,7 @@ func atMost(programs int) func(context.Context, plugin.Admission) (func(), error
 }
 
 func work(
-	ctx context.Context, session *plugin.Session, from plugin.Caller, lines <-chan line, answers chan<- numbered,
+	ctx context.Context, session *plugin.Session, from plugin.Caller, lines <-chan pending, answers chan<- numbered,
 ) {
 	for ctx.Err() == nil {
 		select {
@@ -131,14 +133,14 @@ func work(
 				return
 			}
 			// A line that was cut short gets no answer, so that --resume runs it.
-			if a := serve(ctx, session, from, next); ctx.Err() == nil || a.finished() {
-				answers <- numbered{next.order, a}
+			if a := answerLine(ctx, session, from, next.decode()); ctx.Err() == nil || a.finished() {
+				answers <- numbered{next.order, a, append(plainjson.Must(a), '\n')}
 			}
 		}
 	}
 }
 
-func serve(ctx context.Context, session *plugin.Session, from plugin.Caller, l line) answer {
+func answerLine(ctx context.Context, session *plugin.Session, from plugin.Caller, l line) answer {
 	a, err := answer{ID: l.ID, Task: l.Task, Digest: l.digest}, l.err
 	var result *plugin.Result
 	if err == nil && l.grade != nil {
@@ -147,10 +149,10 @@ func serve(ctx context.Context, session *plugin.Session, from plugin.Caller, l l
 		result, err = session.Call(ctx, plugin.Call{Tool: l.Tool, Arguments: l.Arguments, Caller: from})
 	}
 	if refused, ok := errors.AsType[*plugin.Error](err); ok {
-		if refused.Code == "not_found" { // The line names no tool that is offered.
-			refused.Code = "invalid"
+		if refused.Code == plugin.NotFound { // The line names no tool that is offered.
+			refused.Code = plugin.Invalid
 		}
-		a.Error = &failure{string(refused.Code), l.place + refused.Error(), refused.Error()}
+		a.Error = &failure{refused.Code, l.place + refused.Error(), refused.Error()}
 	} else {
 		a.Result, a.value = result.JSON, result.Value
 	}

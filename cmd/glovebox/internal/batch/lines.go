@@ -31,16 +31,10 @@ type line struct {
 
 	// place begins the message of an error.
 	place, digest string
-	// order counts the lines that are run, from 0.
-	order int
 	// grade, if set, takes the place of Tool and Arguments.
 	grade *plugin.GradeArgs
 	// err is a *plugin.Error if the line is no call.
 	err error
-}
-
-func invalid(format string, args ...any) error {
-	return &plugin.Error{Code: "invalid", Err: fmt.Errorf(format, args...)}
 }
 
 // A Shard is every Of'th call, from the call Index, counting from 0. The zero value is every call.
@@ -48,25 +42,32 @@ type Shard struct{ Index, Of int }
 
 func (s Shard) has(call int) bool { return call%max(s.Of, 1) == s.Index }
 
-// Calls are what a batch runs. An error ends it.
-type Calls iter.Seq2[line, error]
+// Calls are what a batch runs. Each is a function that decodes one line, so that workers share that work, and nobody
+// does it for another shard's lines. An error ends the batch.
+type Calls iter.Seq2[func() line, error]
+
+// A pending line waits for a worker. order counts the lines that are run, from 0.
+type pending struct {
+	order  int
+	decode func() line
+}
 
 // Lines reads a call from each line of in. Their files of cases lie in workspace.
 func Lines(in io.Reader, workspace string) Calls {
-	return func(yield func(line, error) bool) {
+	return func(yield func(func() line, error) bool) {
 		reader := bufio.NewReaderSize(usertext.Reader(in), 64<<10)
 		for number, last := 1, false; !last; number++ {
 			text, err := readLine(reader)
 			if last = errors.Is(err, io.EOF); err != nil && !last {
-				yield(line{}, fmt.Errorf("cannot read line %d: %w", number, err))
+				yield(nil, fmt.Errorf("cannot read line %d: %w", number, err))
 				return
 			}
-			if len(text) == 0 {
-				continue
+			decode := func() line {
+				l := parseLine(text)
+				l.place, l.digest = fmt.Sprintf("line %d: ", number), l.digestOfCall(workspace)
+				return l
 			}
-			next := parseLine(text)
-			next.place, next.digest = fmt.Sprintf("line %d: ", number), next.digestOfCall(workspace)
-			if !yield(next, nil) {
+			if len(text) > 0 && !yield(decode, nil) {
 				return
 			}
 		}
@@ -75,38 +76,42 @@ func Lines(in io.Reader, workspace string) Calls {
 
 // Submissions makes a call of grade for each path, which is its id. The files of cases have absolute paths.
 func Submissions(paths []string, read func(path string) (plugin.GradeArgs, error)) Calls {
-	return func(yield func(line, error) bool) {
+	return func(yield func(func() line, error) bool) {
 		for _, path := range paths {
-			args, err := read(path)
-			next := line{ID: plainjson.Must(path), Tool: "grade", Arguments: plainjson.Must(args), grade: &args}
-			if next.digest = next.digestOfCall(""); err != nil {
-				next.err = invalid("%w", err)
+			decode := func() line {
+				args, err := read(path)
+				l := line{ID: plainjson.Must(path), Tool: "grade", Arguments: plainjson.Must(args), grade: &args}
+				l.digest, l.err = l.digestOfCall(""), plugin.Invalid.Wrap(err)
+				return l
 			}
-			if !yield(next, nil) {
+			if !yield(decode, nil) {
 				return
 			}
 		}
 	}
 }
 
-// send sends each call that is to be run, until they or ctx end.
-func (calls Calls) send(ctx context.Context, before *earlier, options Options, lines chan<- line) error {
+// send sends each call that is to be run, until they or ctx end. before is nil unless the batch resumes.
+func (calls Calls) send(ctx context.Context, before *resumeState, options Options, lines chan<- pending) error {
 	count, order := 0, 0
-	for next, err := range calls {
+	for decode, err := range calls {
 		if err != nil {
 			return err
 		}
-		ours := options.Shard.has(count)
-		count, next.order = count+1, order
-		if before != nil && next.err == nil && !hasID(next.ID) {
-			next.err = invalid("it has no id, by which --resume could tell whether it has been answered")
+		ours, answered := options.Shard.has(count), false
+		if count++; before != nil {
+			// Lines claim answers in their order. Another shard's does too, since its answer may be in the same file.
+			l := decode()
+			if l.err == nil && !hasID(l.ID) {
+				l.err = plugin.Invalid.Errorf("it has no id, by which --resume could tell whether it has been answered")
+			}
+			answered, decode = before.claim(l), func() line { return l }
 		}
-		// Another shard's line claims its answer too, which may be in the same file.
-		if answered := before.claim(next); ours && answered {
+		if ours && answered {
 			options.Skipped()
 		} else if ours {
 			select {
-			case lines <- next:
+			case lines <- pending{order, decode}:
 				order++
 			case <-ctx.Done():
 				return ctx.Err()
@@ -137,23 +142,22 @@ func readLine(r *bufio.Reader) (text []byte, err error) {
 func parseLine(text []byte) (l line) {
 	const shape = `each line is one object such as {"id": 1, "tool": "python", "arguments": {"code": "print(1)"}}`
 	if len(text) > maxLine {
-		tooLong := errors.New("it is over the limit of 16 MiB; keep data in workspace files, which a case of grade " +
-			"names as stdin_file and stdout_file")
-		return line{ID: leadingID(text), err: &plugin.Error{Code: "too_large", Err: tooLong}}
+		return line{ID: leadingID(text), err: plugin.TooLarge.Errorf("it is over the limit of 16 MiB; keep data in " +
+			"workspace files, which a case of grade names as stdin_file and stdout_file")}
 	}
 	if !utf8.Valid(text) {
-		return line{err: invalid("it is not UTF-8; save the file as UTF-8")}
+		return line{err: plugin.Invalid.Errorf("it is not UTF-8; save the file as UTF-8")}
 	}
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.DisallowUnknownFields()
 	var wrongType *json.UnmarshalTypeError
 	switch err := decoder.Decode(&l); {
 	case errors.As(err, &wrongType):
-		l.err = invalid("it has a JSON %s in the wrong place; %s", wrongType.Value, shape)
+		l.err = plugin.Invalid.Errorf("it has a JSON %s in the wrong place; %s", wrongType.Value, shape)
 	case err != nil:
-		l.err = invalid("%.200v; %s", err, shape)
+		l.err = plugin.Invalid.Errorf("%.200v; %s", err, shape)
 	case decoder.InputOffset() < int64(len(text)):
-		l.err = invalid("something follows the object; %s", shape)
+		l.err = plugin.Invalid.Errorf("something follows the object; %s", shape)
 	}
 	return l
 }

@@ -14,7 +14,7 @@ type Output struct {
 	// errorsOnly holds the answers while all are errors, if file still has an earlier batch's.
 	errorsOnly *os.File
 	// earlier is set for a batch that resumes.
-	earlier *earlier
+	earlier *resumeState
 }
 
 // Stream returns an Output that only writes to file, such as stdout.
@@ -45,7 +45,7 @@ func OpenOutput(path string, resume bool) (o *Output, err error) {
 	case inUse || !os.SameFile(opened, current):
 		err = fmt.Errorf("another batch is writing %s; wait for it, or name another --output", path)
 	case resume:
-		o.earlier, err = readEarlier(file)
+		o.earlier, err = readResumeState(file)
 	case current.Size() > 0:
 		o.errorsOnly, err = os.CreateTemp("", "glovebox-batch-")
 	}

@@ -13,9 +13,9 @@ import (
 	"sync"
 )
 
-// earlier holds what a resumed batch found in its output. New answers are appended, so a crash loses nothing, and those
-// that they replace are removed at the end.
-type earlier struct {
+// A resumeState holds the answers that a resumed batch found in its output. New answers are appended, so a crash loses
+// nothing, and those that they replace are removed at the end.
+type resumeState struct {
 	size       int64
 	hasResults bool
 
@@ -36,15 +36,15 @@ type stored struct {
 	isError bool
 }
 
-// readEarlier leaves file ready for more to be appended. A last line that was cut short is removed.
-func readEarlier(file *os.File) (*earlier, error) {
-	e := &earlier{unclaimed: map[idDigest][]stored{}, seen: map[idDigest]bool{}}
+// readResumeState leaves file ready for more to be appended. A last line that was cut short is removed.
+func readResumeState(file *os.File) (*resumeState, error) {
+	e := &resumeState{unclaimed: map[idDigest][]stored{}, seen: map[idDigest]bool{}}
 	end, err := scan(file, file.Name(), func(a answer, at span) {
-		id := digestOf(a.ID)
+		id := digestOfID(a.ID)
 		e.unclaimed[id] = append(e.unclaimed[id], stored{at, a.Digest, a.Error != nil})
 		e.hasResults = e.hasResults || a.Error == nil
 	})
-	if errors.Is(err, errTorn) {
+	if errors.Is(err, errTruncated) {
 		err = file.Truncate(end)
 	}
 	if err != nil {
@@ -60,14 +60,14 @@ func readEarlier(file *os.File) (*earlier, error) {
 	return e, err
 }
 
-// claim reports whether a line, as it is now, has a result already. e may be nil.
-func (e *earlier) claim(l line) bool {
-	if e == nil || l.err != nil {
+// claim reports whether a line, as it is now, has a result already.
+func (e *resumeState) claim(l line) bool {
+	if l.err != nil {
 		return false
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	id := digestOf(l.ID)
+	id := digestOfID(l.ID)
 	// An older file has no digests, so its results are taken on trust.
 	i := slices.IndexFunc(e.unclaimed[id], func(s stored) bool {
 		return !s.isError && (s.digest == l.digest || s.digest == "")
@@ -79,13 +79,13 @@ func (e *earlier) claim(l line) bool {
 }
 
 // supersede drops the answer, if there is one, that a new one with this id takes the place of. e may be nil.
-func (e *earlier) supersede(rawID json.RawMessage) {
+func (e *resumeState) supersede(rawID json.RawMessage) {
 	if e == nil {
 		return
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	id := digestOf(rawID)
+	id := digestOfID(rawID)
 	old := e.unclaimed[id]
 	// Of several results, a later line may yet claim any, so those wait for the end of the input.
 	i := slices.IndexFunc(old, func(s stored) bool { return s.isError || len(old) == 1 && !e.seen[id] })
@@ -96,7 +96,7 @@ func (e *earlier) supersede(rawID json.RawMessage) {
 }
 
 // dropStale is for when every line has its answer: any other with one of their ids is out of date. e may be nil.
-func (e *earlier) dropStale() {
+func (e *resumeState) dropStale() {
 	if e == nil {
 		return
 	}
@@ -108,7 +108,7 @@ func (e *earlier) dropStale() {
 }
 
 // finish reports the earlier answers that stand, rewrites the file without the others, and closes it.
-func (e *earlier) finish(file *os.File, report func(Outcome)) error {
+func (e *resumeState) finish(file *os.File, report func(Outcome)) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	gone := map[int64]bool{}
@@ -152,7 +152,7 @@ func rewrite(file *os.File, content io.Reader) error {
 
 func hasID(id json.RawMessage) bool { return len(id) > 0 && string(id) != "null" }
 
-func digestOf(id json.RawMessage) idDigest {
+func digestOfID(id json.RawMessage) idDigest {
 	var compact bytes.Buffer
 	if hasID(id) {
 		_ = json.Compact(&compact, id) // It came from a decoder.

@@ -12,8 +12,8 @@ import (
 	"github.com/glovebox-sh/glovebox/plugin"
 )
 
-// errTorn says that the last line is only the start of an answer, as after a crash.
-var errTorn = errors.New("is cut short; finish its batch with --resume")
+// errTruncated says that the last line is only the start of an answer, as after a crash.
+var errTruncated = errors.New("is cut short; finish its batch with --resume")
 
 // A span is where a line lies in a file.
 type span struct{ offset, size int64 }
@@ -35,7 +35,7 @@ func scan(in io.Reader, name string, visit func(answer, span)) (offset int64, er
 		if trimmed := trimLine(text); len(trimmed) > 0 {
 			a, ok := decodeAnswer(trimmed)
 			if !ok && last && beginsAnAnswer(trimmed) {
-				return offset, fmt.Errorf("line %d of %s %w", number, name, errTorn)
+				return offset, fmt.Errorf("line %d of %s %w", number, name, errTruncated)
 			} else if !ok {
 				return offset, fmt.Errorf("line %d of %s is no answer of glovebox batch in UTF-8; name a batch's "+
 					"--output, or remove that line", number, name)

@@ -49,30 +49,32 @@ type Credential struct {
 	Expires time.Time
 }
 
-// CurrentCredentials returns each tenant's usable credentials as the files are now, whatever else is wrong in them.
-// If even that part of the config cannot be read, it goes by the tables in s, and returns an error too.
-func (s *Settings) CurrentCredentials() (map[string][]Credential, error) {
-	var file struct{ Tenants map[string]Access }
-	text, err := readText(s.File)
-	if err == nil {
-		err = toml.Unmarshal(text, &file)
+// Credentials returns each tenant's usable credentials, whatever else is wrong in the settings.
+func (s *Settings) Credentials() map[string][]Credential {
+	usable := map[string][]Credential{}
+	for name, tenant := range s.Tenants {
+		usable[name] = tenant.credentials(nil, &errorList{locate: func(key string) string { return key }})
 	}
-	if err != nil {
-		file.Tenants = map[string]Access{}
-		for name, tenant := range s.Tenants {
-			file.Tenants[name] = tenant.Access
-		}
-	}
-	current := map[string][]Credential{}
-	for name, access := range file.Tenants {
-		anchorPaths(filepath.Dir(s.File), &access.TokenFile)
-		current[name] = access.credentials(nil, &complaints{locate: func(key string) string { return key }})
-	}
-	return current, err
+	return usable
 }
 
-// credentials leaves out each one of which it complains. env is what programs are given.
-func (a Access) credentials(env []string, found *complaints) (valid []Credential) {
+// accessOnly returns settings with no more than the tenants' Access, from a config that is wrong elsewhere. It returns
+// nil if even that part cannot be read.
+func accessOnly(path string, text []byte) *Settings {
+	var file struct{ Tenants map[string]Access }
+	if toml.Unmarshal(text, &file) != nil {
+		return nil
+	}
+	s := &Settings{File: path, Tenants: map[string]Tenant{}}
+	for name, access := range file.Tenants {
+		s.Tenants[name] = Tenant{Access: access}
+	}
+	s.makeAbsolute(filepath.Dir(path))
+	return s
+}
+
+// credentials returns those that are valid, and adds an error to found for each other. env is what programs are given.
+func (a Access) credentials(env []string, found *errorList) (valid []Credential) {
 	keep := func(key string, credential Credential, err error) {
 		if found.add(key, err); err == nil {
 			valid = append(valid, credential)

@@ -17,41 +17,41 @@ var Backends = []string{"auto", "container", "native", "docker", "oci", "kuberne
 
 const needsContainer = "needs a container backend; drop it or use --backend container"
 
-// complaints gathers all that is wrong with some settings, so that one attempt shows it all.
-type complaints struct {
+// An errorList gathers all that is wrong with some settings, so that one attempt shows it all.
+type errorList struct {
 	// locate names a key as the operator gave it: as a flag, or with its file and line.
 	locate func(key string) string
 	all    []error
 }
 
-func (c *complaints) addIf(wrong bool, key, format string, args ...any) {
+func (c *errorList) addIf(wrong bool, key, format string, args ...any) {
 	if wrong {
 		c.all = append(c.all, fmt.Errorf("%s %s", c.locate(key), fmt.Sprintf(format, args...)))
 	}
 }
 
 // add records err, which may be nil.
-func (c *complaints) add(key string, err error) { c.addIf(err != nil, key, "%v", err) }
+func (c *errorList) add(key string, err error) { c.addIf(err != nil, key, "%v", err) }
 
 // check finds bad values. It serves the top level, and each tenant's view of it.
-func (s *Settings) check(c *complaints) {
+func (s *Settings) check(c *errorList) {
 	c.addIf(!slices.Contains(Backends, s.Backend), "backend",
 		"%q is not a backend; use auto, container, native, docker (which is also for Podman), oci or kubernetes",
 		s.Backend)
 	c.addIf(s.Backend == "native" && s.Runtime != "", "runtime", needsContainer)
-	c.add("mode", parses(policy.ParseMode, s.Mode))
-	c.add("max_mode", parses(policy.ParseMode, s.MaxMode))
-	c.add("public_net", parses(policy.ParsePublic, s.PublicNet))
+	c.add("mode", parseError(policy.ParseMode, s.Mode))
+	c.add("max_mode", parseError(policy.ParseMode, s.MaxMode))
+	c.add("public_net", parseError(policy.ParsePublic, s.PublicNet))
 	allowed, registries := s.allowed()
 	for _, rule := range allowed {
-		c.add("allow_net", parses(policy.ParseRule, rule))
+		c.add("allow_net", parseError(policy.ParseRule, rule))
 	}
 	for _, name := range registries {
 		c.addIf(!slices.Contains(plugin.RegistryNames(), name), "allow_net",
 			"%.40q names no registry; use %s", name, strings.Join(plugin.RegistryNames(), ", "))
 	}
 	for _, rule := range s.DenyNet {
-		c.add("deny_net", parses(policy.ParseRule, rule))
+		c.add("deny_net", parseError(policy.ParseRule, rule))
 	}
 	_, err := s.PublishedPorts()
 	c.add("publish", err)
@@ -83,8 +83,8 @@ func (s *Settings) check(c *complaints) {
 	}
 }
 
-// parses returns the error of parsing text, unless it is empty.
-func parses[T any](parse func(string) (T, error), text string) (err error) {
+// parseError returns the error of parsing text, unless it is empty.
+func parseError[T any](parse func(string) (T, error), text string) (err error) {
 	if text != "" {
 		_, err = parse(text)
 	}

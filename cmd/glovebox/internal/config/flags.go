@@ -176,6 +176,9 @@ func (fl *Flags) Lookup(name string) *pflag.Flag {
 	return nil
 }
 
+// PinFile makes each later Load read the config at path, as --config would.
+func (fl *Flags) PinFile(path string) { fl.given.File = path }
+
 // has reports whether the command line gave a key's flag.
 func (fl *Flags) has(key string) bool {
 	flag := fl.Lookup(flagName(key))

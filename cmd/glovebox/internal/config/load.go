@@ -18,24 +18,28 @@ import (
 
 const maxFileSize = 1 << 20
 
-// Load reads the config file, and lays the flags over it. If only their values are wrong, it returns the settings too.
+// Load reads the config file, and lays the flags over it. With an error it still returns what it could read, if that
+// includes the tenants' credentials, so that a mistake elsewhere in the file does not keep a revoked token alive.
 func (fl *Flags) Load() (*Settings, error) {
 	s := &Settings{Backend: "auto", Fork: true, Run: Run{ProgramNet: true, Packages: true, Undo: true, Pool: 2}}
 	s.KeepHome = os.Getenv("CI") == ""
 	s.DrainTime.Duration = 30 * time.Second
-	if err := s.readFile(cmp.Or(fl.given.File, os.Getenv("GLOVEBOX_CONFIG"))); err != nil {
+	text, err := s.readFile(cmp.Or(fl.given.File, os.Getenv("GLOVEBOX_CONFIG")))
+	if err != nil {
 		return nil, err
 	}
-	s.anchor(filepath.Dir(s.File))
+	if err := s.parse(text); err != nil {
+		return accessOnly(s.File, text), err
+	}
+	s.makeAbsolute(filepath.Dir(s.File))
 	// A flag adds to the lists that restrict, so that it never lifts a restriction by accident.
-	given, added := fl.additions(s)
+	given, added := fl.stripPluses(s)
 	overlay(s, &given, fl.has, append(added, "hide", "deny_net")...)
-	s.anchor(".")
+	s.makeAbsolute(".")
 	s.Backend = strings.ToLower(strings.TrimSpace(s.Backend))
 	if s.StateDir == "" {
-		var err error
 		if s.StateDir, err = s.defaultStateDir(); err != nil {
-			return nil, err
+			return s, err
 		}
 	}
 	s.NoHints = fl.NoHints
@@ -45,7 +49,7 @@ func (fl *Flags) Load() (*Settings, error) {
 				"write one path, such as .env, with no list, variable or !\n", pattern)
 		}
 	}
-	found := complaints{locate: func(key string) string {
+	found := errorList{locate: func(key string) string {
 		if fl.has(key) {
 			return "--" + flagName(key)
 		}
@@ -56,9 +60,9 @@ func (fl *Flags) Load() (*Settings, error) {
 	return s, errors.Join(found.all...)
 }
 
-// additions returns the flags' values without the + that may begin one, and the keys whose flags had that: they add to
+// stripPluses returns the flags' values without the + that may begin one, and the keys whose flags had that: they add to
 // the config's list, where others replace it. It also sets s.listed.
-func (fl *Flags) additions(s *Settings) (given Settings, keys []string) {
+func (fl *Flags) stripPluses(s *Settings) (given Settings, keys []string) {
 	given = fl.given
 	for key, lists := range map[string][2]*[]string{
 		"read": {&s.Read, &given.Read}, "write": {&s.Write, &given.Write}, "env": {&s.Env, &given.Env},
@@ -98,25 +102,22 @@ func (s *Settings) isMistakenHide(pattern string, isFlag bool) bool {
 	return strings.HasPrefix(pattern, "/") && absent(pattern) && !absent("."+pattern)
 }
 
-// readFile reads the named config or, with no name, the user's if there is one.
-func (s *Settings) readFile(named string) error {
+// readFile sets s.File and returns its text: the named config or, with no name, the user's if there is one.
+func (s *Settings) readFile(named string) ([]byte, error) {
 	path := named
 	if path == "" {
 		dir, err := os.UserConfigDir()
 		if err != nil {
-			return nil //nolint:nilerr // A user with no home has no config.
+			return nil, nil //nolint:nilerr // A user with no home has no config.
 		}
 		path = filepath.Join(dir, "glovebox", "config.toml")
 	}
 	s.File = absolute(".", path)
 	text, err := readText(s.File)
-	switch {
-	case err == nil:
-		return s.parse(text)
-	case named == "" && errors.Is(err, fs.ErrNotExist):
-		return nil
+	if err == nil || named == "" && errors.Is(err, fs.ErrNotExist) {
+		return text, nil
 	}
-	return fmt.Errorf("cannot read the config: %w; correct --config or GLOVEBOX_CONFIG", err)
+	return nil, fmt.Errorf("cannot read the config: %w; correct --config or GLOVEBOX_CONFIG", err)
 }
 
 // readText reads a small file that an editor may have given a byte order mark.
@@ -148,26 +149,26 @@ func overlay[T any](to, from *T, given func(key string) bool, additive ...string
 	}
 }
 
-// anchor makes every path on the host absolute, from dir.
-func (s *Settings) anchor(dir string) {
-	s.Run.anchor(dir)
-	anchorPaths(dir, &s.StateDir, &s.AuditLog, &s.TLSCert, &s.TLSKey, &s.Kubernetes.Kubeconfig)
+// makeAbsolute makes every path on the host absolute, from dir.
+func (s *Settings) makeAbsolute(dir string) {
+	s.Run.makeAbsolute(dir)
+	makePathsAbsolute(dir, &s.StateDir, &s.AuditLog, &s.TLSCert, &s.TLSKey, &s.Kubernetes.Kubeconfig)
 	for name, secret := range s.Secrets {
-		anchorPaths(dir, &secret.File)
+		makePathsAbsolute(dir, &secret.File)
 		s.Secrets[name] = secret
 	}
 	for name, tenant := range s.Tenants {
-		tenant.anchor(dir)
-		anchorPaths(dir, &tenant.TokenFile)
+		tenant.makeAbsolute(dir)
+		makePathsAbsolute(dir, &tenant.TokenFile)
 		s.Tenants[name] = tenant
 	}
 }
 
-func (r *Run) anchor(dir string) {
-	anchorPaths(dir, &r.Workspace, &r.CAFile)
+func (r *Run) makeAbsolute(dir string) {
+	makePathsAbsolute(dir, &r.Workspace, &r.CAFile)
 	for _, list := range [][]string{r.Read, r.Write} {
 		for i := range list {
-			anchorPaths(dir, &list[i])
+			makePathsAbsolute(dir, &list[i])
 		}
 	}
 	for i, path := range r.Hide {
@@ -179,7 +180,7 @@ func (r *Run) anchor(dir string) {
 	}
 }
 
-func anchorPaths(dir string, paths ...*string) {
+func makePathsAbsolute(dir string, paths ...*string) {
 	for _, path := range paths {
 		if *path != "" && *path != "-" {
 			*path = absolute(dir, *path)

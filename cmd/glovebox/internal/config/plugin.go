@@ -3,6 +3,7 @@ package config
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"encoding/pem"
 	"errors"
 	"fmt"
@@ -59,11 +60,11 @@ func (s *Settings) runConfig() (plugin.Config, error) {
 	c.Listed = s.listed
 	_, c.Registries = s.allowed()
 	if s.KeepHome {
-		c.Home = s.HomeName + " in " + s.Image
+		c.Home = func(context.Context) string { return s.Agent + " in " + s.Image }
 	}
 	var policyErr, caErr error
 	c.Policy, policyErr = s.policy()
-	c.CA, caErr = s.authority()
+	c.CA, caErr = s.caCertificates()
 	return c, errors.Join(policyErr, caErr)
 }
 
@@ -99,7 +100,7 @@ func (s *Settings) policy() (policy.Policy, error) {
 		Memory:           s.Memory.bytes,
 		CPUs:             s.CPUs,
 		Pids:             s.Pids,
-		WholeAgent:       s.HomeName != "",
+		WholeAgent:       s.Agent != "",
 		Disk:             s.Disk.bytes,
 		Timeout:          s.Timeout.Duration,
 		MaxTimeout:       s.MaxTimeout.Duration,
@@ -198,8 +199,8 @@ func (r *Run) trustedFiles() []string {
 	return []string{r.CAFile, strings.TrimPrefix(r.Image, "docker-archive:")}
 }
 
-// authority keeps only the certificates of the CA file, since programs get a copy.
-func (s *Settings) authority() (certificates []byte, err error) {
+// caCertificates keeps only the certificates of the CA file, since programs get a copy.
+func (s *Settings) caCertificates() (certificates []byte, err error) {
 	if s.CAFile == "" {
 		return nil, nil
 	}

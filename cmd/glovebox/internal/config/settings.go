@@ -89,10 +89,10 @@ type Settings struct {
 
 	// File is the config file, whether or not it exists.
 	File string `toml:"-"`
-	// NoHints is that of the Flags.
+	// NoHints is copied from [Flags.NoHints].
 	NoHints bool `toml:"-"`
-	// HomeName, if set, names the agent that is run whole. It gets a lasting home of its own, and higher limits.
-	HomeName string `toml:"-"`
+	// Agent, if set, names the agent that is run whole. It gets a lasting home of its own, and higher limits.
+	Agent string `toml:"-"`
 	// listed names the flags that would replace a list of the config's, if they were added with no + before the value.
 	listed []string
 	// lines says which keys the file has, and where.
@@ -148,7 +148,8 @@ func (s *size) UnmarshalText(text []byte) error { return s.Set(string(text)) }
 func (s *size) String() string                  { return "" }
 func (s *size) Type() string                    { return "SIZE" }
 
-// TakeMemory returns the limit on memory, and leaves the default in its place unless that is lower.
+// TakeMemory returns the limit on memory, for use as a submission's. It raises the setting itself to at least the
+// default, so that compilers and judges are not held to the submission's limit.
 func (s *Settings) TakeMemory() string {
 	limit := s.Memory.bytes
 	usual, _ := policy.Policy{}.Limits()

@@ -54,7 +54,7 @@ func (s *Settings) Team(base plugin.Config) ([]Member, error) {
 	validName := regexp.MustCompile(`^[\pL\pN]([\pL\pN_.@-]{0,61}[\pL\pN_@-])?$`)
 	tokenOwners := map[[sha256.Size]byte]string{}
 	for _, name := range slices.Sorted(maps.Keys(s.Tenants)) {
-		found := complaints{locate: func(key string) string { return s.TenantPosition(name, key) + " " + key }}
+		found := errorList{locate: func(key string) string { return s.TenantPosition(name, key) + " " + key }}
 		m := s.member(name, base.Secrets, &found)
 		found.addIf(!validName.MatchString(name), "name",
 			"is also a folder's; use up to 63 letters and digits, with _ . @ or - between them")
@@ -97,7 +97,7 @@ func (s *Settings) forTenant(name string) *Settings {
 	return &own
 }
 
-func (s *Settings) member(name string, secrets map[string]plugin.Secret, found *complaints) Member {
+func (s *Settings) member(name string, secrets map[string]plugin.Secret, found *errorList) Member {
 	table, own := s.Tenants[name], s.forTenant(name)
 	own.check(found)
 	own.checkCeilings(s, found)
@@ -134,7 +134,7 @@ func (s *Settings) member(name string, secrets map[string]plugin.Secret, found *
 	}
 }
 
-func (s *Settings) tenantMode(found *complaints) policy.Mode {
+func (s *Settings) tenantMode(found *errorList) policy.Mode {
 	usual := policy.WorkspaceWrite
 	if ceiling, _ := policy.ParseMode(s.MaxMode); ceiling == policy.ReadOnly {
 		usual = ceiling
@@ -148,7 +148,7 @@ func (s *Settings) tenantMode(found *complaints) policy.Mode {
 }
 
 // checkCeilings finds where a tenant's settings exceed a limit that the top level sets.
-func (s *Settings) checkCeilings(top *Settings, found *complaints) {
+func (s *Settings) checkCeilings(top *Settings, found *errorList) {
 	for key, exceeded := range map[string]bool{
 		"memory":        exceeds(s.Memory.bytes, top.Memory.bytes),
 		"cpus":          exceeds(s.CPUs, top.CPUs),

@@ -23,10 +23,10 @@ import (
 const (
 	// maxReviewed is the longest program that is shown. It is never shown in part.
 	maxReviewed  = 64 << 10
-	questionLife = 30 * time.Minute
+	questionTTL  = 30 * time.Minute
 	maxQuestions = 100
-	// quickestPerson is less than anyone takes to read a question and answer it.
-	quickestPerson = time.Second
+	// minAnswerTime is less than anyone takes to read a question and answer it.
+	minAnswerTime = time.Second
 )
 
 // approvals remembers the questions that are out. The protocol has the client
@@ -79,7 +79,7 @@ func (a *approvals) decide(
 
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	maps.DeleteFunc(a.asked, func(_ string, q question) bool { return time.Since(q.at) > questionLife })
+	maps.DeleteFunc(a.asked, func(_ string, q question) bool { return time.Since(q.at) > questionTTL })
 	if state := req.Params.RequestState; state != "" {
 		asked, known := a.asked[state]
 		delete(a.asked, state)
@@ -88,7 +88,7 @@ func (a *approvals) decide(
 			return nil, errors.New("the answer is for another call, was already used or has expired")
 		}
 		accepted := answer != nil && answer.Action == "accept"
-		a.unattended.Store(!accepted && time.Since(asked.at) < quickestPerson)
+		a.unattended.Store(!accepted && time.Since(asked.at) < minAnswerTime)
 		switch {
 		case a.unattended.Load():
 			return nil, errors.New("the client declined at once, as it does with nobody to ask; do not ask again")

@@ -10,11 +10,11 @@ import (
 // schedulingArgument is what Gemini CLI adds to every tool's arguments for its own use, and then passes on.
 const schedulingArgument = "wait_for_previous"
 
-// mendArguments undoes what clients do to a model's arguments, and returns markers for what the model should know of.
+// normalizeArguments undoes what clients do to a model's arguments, and returns markers for what the model should know of.
 // Whatever else is wrong with them is left for the tool to refuse.
-func mendArguments(tool string, arguments json.RawMessage) (mended json.RawMessage, markers []string) {
-	isRequest := tool == "http_request"
-	if !isRequest && !bytes.Contains(arguments, []byte(schedulingArgument)) {
+func normalizeArguments(tool string, arguments json.RawMessage) (normalized json.RawMessage, markers []string) {
+	hasJSON := tool == "http_request" && bytes.Contains(arguments, []byte(`"json"`))
+	if !hasJSON && !bytes.Contains(arguments, []byte(schedulingArgument)) {
 		return arguments, nil
 	}
 	var members map[string]json.RawMessage
@@ -22,15 +22,15 @@ func mendArguments(tool string, arguments json.RawMessage) (mended json.RawMessa
 		return arguments, nil
 	}
 	delete(members, schedulingArgument)
-	if value := unquote(members["json"]); isRequest && value != nil {
+	if value := unquote(members["json"]); hasJSON && value != nil {
 		members["json"] = value
 		markers = []string{"[json was a string of JSON, so it was decoded; to send such a string itself, use body]"}
 	}
-	mended, err := plainjson.Marshal(members)
+	normalized, err := plainjson.Marshal(members)
 	if err != nil {
 		return arguments, nil
 	}
-	return mended, markers
+	return normalized, markers
 }
 
 // unquote returns the object or array whose JSON is in a string, or nil if quoted is anything else.

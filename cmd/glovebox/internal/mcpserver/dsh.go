@@ -67,9 +67,8 @@ func NewDSH(session *plugin.Session, version string, maxMode policy.Mode) *mcp.S
 		return answer, nil
 	}
 	// DSH's boot waits for the list, so Python's version follows as a change to it.
-	addTools(srv, session.Tools(ended(), true), handler)
-	go func() { addTools(srv, session.Tools(context.Background(), true), handler) }()
-
+	addTools(srv, session.Tools("", true), handler)
+	go func() { addTools(srv, session.Tools(session.PythonVersion(context.Background(), true), true), handler) }()
 	addDSHMethods(srv, session, maxMode)
 	return srv
 }
@@ -92,7 +91,7 @@ func scopeOf(meta mcp.Meta) (from scope, err error) {
 	return from, nil
 }
 
-func (s scope) plain() *plugin.Scope {
+func (s scope) pluginScope() *plugin.Scope {
 	return &plugin.Scope{
 		Owner: s.Owner, Workspace: s.Workspace, Folder: s.Folder, Mode: s.Mode, Read: s.Read, Write: s.Write,
 	}
@@ -100,7 +99,7 @@ func (s scope) plain() *plugin.Scope {
 
 func (s scope) call(req *mcp.CallToolRequest) plugin.Call {
 	call := plugin.Call{Tool: req.Params.Name, Arguments: req.Params.Arguments}
-	call.Caller = plugin.Caller{Scope: s.plain(), NoJobs: !s.Can.Jobs}
+	call.Caller = plugin.Caller{Scope: s.pluginScope(), NoJobs: !s.Can.Jobs}
 	host := host{req.Session, s.Call}
 	if s.Can.Approve {
 		call.Approve = host.approve

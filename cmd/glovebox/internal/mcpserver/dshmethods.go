@@ -35,7 +35,7 @@ func addDSHMethods(srv *mcp.Server, session *plugin.Session, maxMode policy.Mode
 			if err != nil {
 				return nil, err
 			}
-			refusals, err := answer(from.plain(), question)
+			refusals, err := answer(from.pluginScope(), question)
 			return &dshAnswer{Refusals: refusals}, err
 		}
 		_ = mcp.AddReceivingCustomMethod(srv, name, handler) // This fails only for a name that MCP has taken.
@@ -48,17 +48,7 @@ func addDSHMethods(srv *mcp.Server, session *plugin.Session, maxMode policy.Mode
 	})
 	// One of DSH's file tools is about to open these paths, or has found them.
 	add("glovebox/open", func(from *plugin.Scope, question *dshQuestion) ([]string, error) {
-		hidden, err := session.Hidden(from, question.Paths)
-		if err != nil {
-			return nil, err
-		}
-		refusals, err := session.Protected(from, question.Paths, question.Writing)
-		for i := range refusals {
-			if hidden[i] {
-				refusals[i] = "it is hidden by glovebox's config; the user has put it out of bounds"
-			}
-		}
-		return refusals, err
+		return session.Refusals(from, question.Paths, question.Writing)
 	})
 	// DSH is about to run a command on the host. That is between it and its user, unless the operator set a ceiling.
 	add("glovebox/unconfined", func(*plugin.Scope, *dshQuestion) ([]string, error) {

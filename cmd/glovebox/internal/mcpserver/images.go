@@ -30,8 +30,8 @@ func roomForImages(text string) int {
 	return room / 4 * 3 // Base64 makes 4 bytes of 3.
 }
 
-// inline returns figures as images of room bytes in all, and markers for those that could not go as they are.
-func inline(paths []string, room int) (images []mcp.Content, markers []string) {
+// inlineFigures returns figures as images of room bytes in all, and markers for those that could not go as they are.
+func inlineFigures(paths []string, room int) (images []mcp.Content, markers []string) {
 	pictures, order := make([][]byte, len(paths)), make([]int, len(paths))
 	for i, path := range paths {
 		pictures[i], _ = os.ReadFile(path)

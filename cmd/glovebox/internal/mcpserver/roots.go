@@ -120,7 +120,7 @@ func (s *rootedServer) open(
 	if err != nil {
 		return nil, err
 	}
-	s.describe = offer(s.srv, session, s.options)
+	s.describe = addSessionTools(s.srv, session, s.options)
 	return s.describe, nil
 }
 

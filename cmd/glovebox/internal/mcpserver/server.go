@@ -24,8 +24,8 @@ const instructions = "glovebox runs Python, shell commands and HTTP requests in 
 	"did not write. A run reports the files that it changed, and undo takes it back. For a server or a long task, " +
 	"pass run_in_background and read it with job_output."
 
-// mostLines is how many of a result's first lines opencode shows its model.
-const mostLines = 2000
+// maxShownLines is how many of a result's first lines opencode shows its model.
+const maxShownLines = 2000
 
 // Options adjusts a server.
 type Options struct {
@@ -42,7 +42,7 @@ type server struct {
 // New returns a server for session.
 func New(session *plugin.Session, opts Options) *mcp.Server {
 	srv := newServer(opts.Version, false)
-	describe := offer(srv, session, opts)
+	describe := addSessionTools(srv, session, opts)
 	before(srv, "tools/list", func(ctx context.Context, _ mcp.Request) error {
 		describe(ctx)
 		return nil
@@ -50,20 +50,20 @@ func New(session *plugin.Session, opts Options) *mcp.Server {
 	return srv
 }
 
-// offer gives srv the tools of session. Calls need not wait for a sandbox to say Python's version, so it is added to
+// addSessionTools gives srv the tools of session. Calls need not wait for a sandbox to say Python's version, so it is added to
 // the descriptions later, by describe.
-func offer(srv *mcp.Server, session *plugin.Session, opts Options) (describe func(context.Context)) {
+func addSessionTools(srv *mcp.Server, session *plugin.Session, opts Options) (describe func(context.Context)) {
 	if opts.Call == nil {
 		opts.Call = session.Call
 	}
 	s := &server{Options: opts}
-	describe = func(ctx context.Context) {
-		probe, cancel := context.WithTimeout(ctx, describeTimeout)
+	list := func(version string) { addTools(srv, declareMarkers(session.Tools(version, false)), s.call) }
+	list("")
+	return func(ctx context.Context) {
+		ctx, cancel := context.WithTimeout(ctx, describeTimeout)
 		defer cancel()
-		addTools(srv, declareMarkers(session.Tools(probe, false)), s.call)
+		list(session.PythonVersion(ctx, false))
 	}
-	describe(ended())
-	return describe
 }
 
 // before has srv take a step ahead of each request of this method. The step's error is the request's.
@@ -91,13 +91,6 @@ func newServer(version string, listChanges bool) *mcp.Server {
 // keepPrivate keeps lists out of shared caches, since the tools' descriptions tell a caller's own paths and hosts.
 func keepPrivate(_ context.Context, _ mcp.Request, c *mcp.Cacheable) { c.CacheScope = "private" }
 
-// ended returns a context that has ended.
-func ended() context.Context {
-	ctx, cancel := context.WithCancel(context.Background())
-	cancel()
-	return ctx
-}
-
 func addTools(srv *mcp.Server, tools []plugin.Tool, handler mcp.ToolHandler) {
 	for _, tool := range tools {
 		srv.AddTool(&mcp.Tool{
@@ -111,7 +104,7 @@ func addTools(srv *mcp.Server, tools []plugin.Tool, handler mcp.ToolHandler) {
 }
 
 func (s *server) call(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-	arguments, mended := mendArguments(req.Params.Name, req.Params.Arguments)
+	arguments, normalized := normalizeArguments(req.Params.Name, req.Params.Arguments)
 	call := plugin.Call{Tool: req.Params.Name, Arguments: arguments}
 	var question *mcp.CallToolResult
 	if s.approvals.available(req) {
@@ -132,15 +125,15 @@ func (s *server) call(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallT
 	case err != nil:
 		return reply(nil, err), nil
 	}
-	return present(result, mended, req.ClientInfo()), nil
+	return present(result, normalized, req.ClientInfo()), nil
 }
 
 // present makes a reply from which the model learns all that it must, whichever part of it the client passes on.
 func present(result *plugin.Result, markers []string, client *mcp.Implementation) *mcp.CallToolResult {
-	images, aboutImages := inline(result.Figures, roomForImages(result.Text))
+	images, aboutImages := inlineFigures(result.Figures, roomForImages(result.Text))
 	markers = append(markers, aboutImages...)
 	text := result.Text
-	if own := result.Markers; len(own) > 0 && strings.Count(text, "\n")+len(markers) >= mostLines {
+	if own := result.Markers; len(own) > 0 && strings.Count(text, "\n")+len(markers) >= maxShownLines {
 		// They move to the top, and the last, which says how the program ended, stays at the end too.
 		all := strings.Join(own, "\n")
 		text = all + "\n" + strings.TrimSuffix(text, all) + own[len(own)-1]

@@ -181,8 +181,8 @@ func TestOnlyTheDSHServerHonoursAScope(t *testing.T) {
 	code := object{"code": "import os\nprint(os.getcwd())\nopen('a', 'w')"}
 	scope := object{"owner": "one", "workspace": other, "mode": "workspace-write", "can": object{"jobs": true}}
 
-	plain := connect(t, serve(t, "native", "--mode", "read-only"), "2025-11-25", nil)
-	contains(t, call(plain, "python", code, scope).text, plain.dir+"\n", "denied under read-only")
+	pluginScope := connect(t, serve(t, "native", "--mode", "read-only"), "2025-11-25", nil)
+	contains(t, call(pluginScope, "python", code, scope).text, pluginScope.dir+"\n", "denied under read-only")
 
 	cmd := serve(t, "native", "--mode", "read-only", "--dsh")
 	cmd.Dir = "/"

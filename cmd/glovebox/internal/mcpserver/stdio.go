@@ -16,7 +16,7 @@ import (
 // be read. It does not wait for calls, which may be stuck on a client that has
 // stopped reading or answering: closing their session ends them.
 func ServeStdio(ctx context.Context, srv *mcp.Server) error {
-	in := &watched{ReadCloser: os.Stdin, closed: make(chan struct{}, 1)}
+	in := &eofReader{ReadCloser: os.Stdin, closed: make(chan struct{}, 1)}
 	done := make(chan error, 1)
 	transport := &orderedTransport{Transport: &mcp.IOTransport{Reader: in, Writer: os.Stdout}}
 	before(srv, "tools/call", transport.awaitEarlier)
@@ -29,7 +29,7 @@ func ServeStdio(ctx context.Context, srv *mcp.Server) error {
 		select {
 		case err = <-done:
 		case <-ctx.Done():
-		case <-time.After(lastWords):
+		case <-time.After(eofGrace):
 		}
 	}
 	if err == nil || ctx.Err() != nil || errors.Is(err, io.EOF) || errors.Is(err, syscall.EPIPE) {
@@ -39,16 +39,16 @@ func ServeStdio(ctx context.Context, srv *mcp.Server) error {
 		"(each must be one line of JSON-RPC, of at most 16 MiB): %w", err)
 }
 
-// lastWords is how long the SDK gets, after the end of input, to say whether it was cut short.
-const lastWords = time.Second
+// eofGrace is how long the SDK gets, after the end of input, to say whether it was cut short.
+const eofGrace = time.Second
 
-// A watched reader tells when it has ended.
-type watched struct {
+// An eofReader signals on closed when its reader has ended.
+type eofReader struct {
 	io.ReadCloser
 	closed chan struct{}
 }
 
-func (w *watched) Read(p []byte) (int, error) {
+func (w *eofReader) Read(p []byte) (int, error) {
 	n, err := w.ReadCloser.Read(p)
 	if err != nil && len(w.closed) == 0 {
 		w.closed <- struct{}{}

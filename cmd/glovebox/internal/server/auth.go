@@ -13,18 +13,14 @@ import (
 	"github.com/glovebox-sh/glovebox/plugin"
 )
 
-// A grant is what one credential gives its holder. A reload makes each anew, and passes its life on.
+// A grant is what one credential gives its holder. A reload makes each anew, and passes its context on.
 type grant struct {
 	config.Credential
 	tenant            *tenant
 	admin, allMetrics bool
-	life              *life
-}
-
-// A life ends when its credential is removed or its tenant ends. All that was started with the credential ends too.
-type life struct {
-	ctx context.Context
-	end context.CancelCauseFunc
+	// valid ends when the credential is revoked or its tenant ends. All that was started with it ends too.
+	valid  context.Context
+	revoke context.CancelCauseFunc
 }
 
 // A caller is who sent a request. Its grant is nil unless it has been authenticated.
@@ -80,9 +76,8 @@ func parseAddress(text string) (string, bool) {
 	return address.Unmap().WithZone("").String(), err == nil
 }
 
-var errUnknownToken = problem{
-	"unauthorized", "the token is missing, wrong or revoked; send a tenant's as Authorization: Bearer TOKEN",
-}
+var errUnknownToken = unauthorized.Errorf(
+	"the token is missing, wrong or revoked; send a tenant's as Authorization: Bearer TOKEN")
 
 // tokenOf returns the token that a request shows, or "".
 func tokenOf(r *http.Request, to route) string {
@@ -112,7 +107,7 @@ func (s *Server) authenticate(x *exchange, token string) error {
 	}
 	x.caller.origin.Token, x.caller.claimed = found.Name, found.tenant.name
 	if !found.Expires.IsZero() && time.Now().After(found.Expires) {
-		return problem{"unauthorized", "the token has expired; ask the server's operator for a new one"}
+		return unauthorized.Errorf("the token has expired; ask the server's operator for a new one")
 	}
 	x.caller.grant = found
 	return nil

@@ -16,7 +16,7 @@ import (
 	"github.com/glovebox-sh/glovebox/plugin"
 )
 
-// sharedBudget is for the large calls of all tenants, each of which may hold
+// sharedBudget bounds the bytes of large bodies that all tenants together have in memory. Each tenant may have
 // maxRequest. On its way to a sandbox a call is copied about six times.
 const sharedBudget = maxRequest + 4<<20
 
@@ -27,24 +27,24 @@ func (s *Server) readBody(x *exchange) (body []byte, err error) {
 	case size > maxRequest:
 		return nil, errTooLarge
 	case size >= 0:
-		body, err = s.readSized(x, x.hurried(), size)
+		body, err = s.readKnownLength(x, x.bodyWithDeadline(), size)
 	default:
-		if body, err = io.ReadAll(io.LimitReader(x, stride+1)); len(body) > stride {
-			body, err = s.readUnsized(x, body)
+		if body, err = io.ReadAll(io.LimitReader(x, chunkSize+1)); len(body) > chunkSize {
+			body, err = s.readChunked(x, body)
 		}
 	}
-	if errors.As(err, new(problem)) || errors.As(err, new(*plugin.Error)) {
+	if errors.As(err, new(*plugin.Error)) {
 		return nil, err
 	} else if errors.As(err, new(*fs.PathError)) {
 		return nil, fmt.Errorf("the request's body could not be stored: %w", errors.Unwrap(err))
 	} else if err != nil {
-		return nil, problem{"invalid", "the request's body did not arrive whole: " + err.Error()}
+		return nil, plugin.Invalid.Errorf("the request's body did not arrive whole: %w", err)
 	}
 	return usertext.Decode(body), nil
 }
 
-func (s *Server) readSized(x *exchange, from io.Reader, size int64) ([]byte, error) {
-	if size > stride {
+func (s *Server) readKnownLength(x *exchange, from io.Reader, size int64) ([]byte, error) {
+	if size > chunkSize {
 		if err := s.reserve(x.request.Context(), x.caller, size); err != nil {
 			return nil, err
 		}
@@ -55,8 +55,8 @@ func (s *Server) readSized(x *exchange, from io.Reader, size int64) ([]byte, err
 	return body.Bytes(), err
 }
 
-// readUnsized reads a chunked body to a file first, so that it asks the budgets for no more than it needs.
-func (s *Server) readUnsized(x *exchange, start []byte) ([]byte, error) {
+// readChunked reads a chunked body to a file first, so that it asks the budgets for no more than it needs.
+func (s *Server) readChunked(x *exchange, start []byte) ([]byte, error) {
 	t := x.caller.tenant
 	if err := s.acquire(x.request.Context(), x.caller, t.spool, 1); err != nil {
 		return nil, err
@@ -73,18 +73,18 @@ func (s *Server) readUnsized(x *exchange, start []byte) ([]byte, error) {
 		defer os.Remove(file.Name())
 	}
 	defer file.Close()
-	size, err := io.Copy(file, io.LimitReader(io.MultiReader(bytes.NewReader(start), x.hurried()), maxRequest+1))
+	size, err := io.Copy(file, io.LimitReader(io.MultiReader(bytes.NewReader(start), x.bodyWithDeadline()), maxRequest+1))
 	if err != nil {
 		return nil, err
 	} else if size > maxRequest {
 		return nil, errTooLarge
 	}
-	return s.readSized(x, io.NewSectionReader(file, 0, size), size)
+	return s.readKnownLength(x, io.NewSectionReader(file, 0, size), size)
 }
 
-// hurried returns the request's body, with a limit on how long all of it may take from the first read. The budgets are
+// bodyWithDeadline returns the request's body, with a limit on how long all of it may take from the first read. The budgets are
 // shared, so even a steady trickle may not hold them for long.
-func (x *exchange) hurried() io.Reader {
+func (x *exchange) bodyWithDeadline() io.Reader {
 	var deadline time.Time
 	return readerFunc(func(p []byte) (int, error) {
 		if deadline.IsZero() {
@@ -102,7 +102,7 @@ func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
 
 // reserve holds size more of the tenant's and the server's budget, until c has been answered.
 func (s *Server) reserve(ctx context.Context, c *caller, size int64) error {
-	if size <= stride {
+	if size <= chunkSize {
 		return nil
 	}
 	for _, budget := range []*semaphore.Weighted{c.tenant.bodies, s.bodies} {

@@ -16,9 +16,9 @@ import (
 
 const (
 	maxRequest = 16 << 20
-	// A client has the server's clientTimeout anew for each stride that it moves.
-	// A body within one stride is not worth budgeting.
-	stride = 64 << 10
+	// chunkSize is how much a client must send or read within each clientTimeout. A body of no more than that is too
+	// small to count against the memory budgets.
+	chunkSize = 64 << 10
 )
 
 // statuses holds every error code, those of [plugin.Error] among them.
@@ -28,18 +28,26 @@ func statuses() map[string]int {
 		"cancelled": 503, "unavailable": 503}
 }
 
-// A problem is the body of an error response.
-type problem struct {
-	Code    string `json:"code"`
-	Message string `json:"message"`
+// These codes belong to HTTP, so no session gives them.
+const (
+	unauthorized plugin.Code = "unauthorized"
+	wrongMethod  plugin.Code = "method"
+	timedOut     plugin.Code = "timeout"
+	badRange     plugin.Code = "range"
+)
+
+// codeOf returns the code under which a client is told of err.
+func codeOf(err error) plugin.Code {
+	if coded, ok := errors.AsType[*plugin.Error](err); ok {
+		return coded.Code
+	}
+	return plugin.Unavailable
 }
 
-func (p problem) Error() string { return p.Message }
-
 var (
-	errTooLarge = problem{"too_large", "the request is over the limit of 16 MiB; " +
-		"send data with PUT /v1/files/ and read it from the workspace"}
-	errSlow = problem{"timeout", "the request's body came too slowly, so nothing was done"}
+	errTooLarge = plugin.TooLarge.Errorf("the request is over the limit of 16 MiB; " +
+		"send data with PUT /v1/files/ and read it from the workspace")
+	errSlow = timedOut.Errorf("the request's body came too slowly, so nothing was done")
 )
 
 // An exchange is one request and its response. It is the Reader of the one and the
@@ -74,7 +82,7 @@ func (x *exchange) Read(p []byte) (int, error) {
 		return 0, io.EOF // A deadline set now would cancel the call.
 	}
 	if x.credit <= 0 {
-		x.credit = stride
+		x.credit = chunkSize
 		_ = x.control.SetReadDeadline(time.Now().Add(x.timeout))
 	}
 	n, err := x.body.Read(p)
@@ -99,7 +107,7 @@ func (x *exchange) WriteHeader(status int) {
 
 func (x *exchange) Write(p []byte) (written int, err error) {
 	x.WriteHeader(http.StatusOK)
-	for part := range slices.Chunk(p, stride) {
+	for part := range slices.Chunk(p, chunkSize) {
 		_ = x.control.SetWriteDeadline(time.Now().Add(x.timeout))
 		n, err := x.ResponseWriter.Write(part)
 		if written += n; err != nil {
@@ -143,19 +151,16 @@ func (x *exchange) reply(status int, value any) error {
 }
 
 func (x *exchange) fail(err error) {
-	p, ours := errors.AsType[problem](err)
-	if !ours {
-		p = problem{"unavailable", err.Error()}
-		if coded, ok := errors.AsType[*plugin.Error](err); ok {
-			p.Code = string(coded.Code)
-		}
+	if errors.Is(err, errSlow) { // A session takes it for any other failure to read an upload.
+		err = errSlow
 	}
-	status := cmp.Or(statuses()[p.Code], http.StatusServiceUnavailable)
+	code := string(codeOf(err))
+	status := cmp.Or(statuses()[code], http.StatusServiceUnavailable)
 	if status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable {
 		x.Header().Set("Retry-After", "1")
 		if x.retriesOnly504 {
 			status = http.StatusGatewayTimeout
 		}
 	}
-	_ = x.reply(status, map[string]problem{"error": p})
+	_ = x.reply(status, map[string]any{"error": map[string]string{"code": code, "message": err.Error()}})
 }

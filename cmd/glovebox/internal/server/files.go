@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"strings"
 	"time"
+
+	"github.com/glovebox-sh/glovebox/plugin"
 )
 
 // maxUpload is the session's limit, known here to refuse a file before it is sent.
@@ -69,7 +71,7 @@ type rangeErrors struct{ *exchange }
 
 func (r rangeErrors) WriteHeader(status int) {
 	if status == http.StatusRequestedRangeNotSatisfiable {
-		r.fail(problem{"range", "the Range is malformed or lies outside the file; HEAD gives the file's size"})
+		r.fail(badRange.Errorf("the Range is malformed or lies outside the file; HEAD gives the file's size"))
 	}
 	r.exchange.WriteHeader(status)
 }
@@ -84,9 +86,9 @@ func (r rangeErrors) Write(p []byte) (int, error) {
 func (*Server) putFile(x *exchange) error {
 	switch {
 	case x.request.ContentLength > maxUpload:
-		return problem{"too_large", "the file is over the limit of 1 GiB; send it in parts"}
+		return plugin.TooLarge.Errorf("the file is over the limit of 1 GiB; send it in parts")
 	case x.request.Header.Get("Content-Range") != "":
-		return problem{"invalid", "an upload cannot be resumed; send the whole file, without Content-Range"}
+		return plugin.Invalid.Errorf("an upload cannot be resumed; send the whole file, without Content-Range")
 	}
 	path, operation, err := x.caller.tenant.session.WriteFile(x.request.Context(), x.caller.origin, x.parameter, x)
 	if err != nil {

@@ -8,18 +8,19 @@ import (
 	"time"
 
 	"github.com/glovebox-sh/glovebox/internal/inert"
+	"github.com/glovebox-sh/glovebox/plugin"
 )
 
 const (
-	// verdictLife bounds the work that callers of /readyz, who need no token, can cause.
-	verdictLife  = time.Second
+	// readinessTTL bounds the work that callers of /readyz, who need no token, can cause.
+	readinessTTL = time.Second
 	probeTimeout = 4 * time.Second
 )
 
-// readiness remembers the last verdict of the probes.
+// readiness remembers the last result of the probes.
 type readiness struct {
-	mu      sync.Mutex
-	reached time.Time
+	mu        sync.Mutex
+	checkedAt time.Time
 	// failing names a part that does not work, or is empty.
 	failing string
 }
@@ -34,7 +35,7 @@ func (s *Server) ready(x *exchange) error {
 		return errDraining
 	}
 	if failing := s.readiness.check(s.options.Probes); failing != "" {
-		return problem{"unavailable", failing + " does not work; the server's log says why"}
+		return plugin.Unavailable.Errorf("%s does not work; the server's log says why", failing)
 	}
 	return s.alive(x)
 }
@@ -42,7 +43,7 @@ func (s *Server) ready(x *exchange) error {
 func (r *readiness) check(probes map[string]func(context.Context) error) (failing string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if time.Since(r.reached) < verdictLife {
+	if time.Since(r.checkedAt) < readinessTTL {
 		return r.failing
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), probeTimeout)
@@ -58,6 +59,6 @@ func (r *readiness) check(probes map[string]func(context.Context) error) (failin
 	if failing == "" && r.failing != "" {
 		slog.Info("ready again")
 	}
-	r.failing, r.reached = failing, time.Now()
+	r.failing, r.checkedAt = failing, time.Now()
 	return failing
 }

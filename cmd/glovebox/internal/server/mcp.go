@@ -21,13 +21,13 @@ const (
 	maxSessions = 256 // for each tenant
 	sessionIdle = time.Hour
 	// maxHandshake bounds what a session keeps of its client.
-	maxHandshake = stride
+	maxHandshake = chunkSize
 	// sessionless is the first version of the protocol that has no sessions.
 	sessionless = "2026-07-28"
 )
 
-// An mcpFront serves one tenant, so another's session id means nothing to it.
-type mcpFront struct {
+// An mcpHandler serves one tenant, so another's session id means nothing to it.
+type mcpHandler struct {
 	server              *mcp.Server
 	stateful, stateless http.Handler
 
@@ -40,10 +40,10 @@ type sessionUse struct {
 	last time.Time
 }
 
-func newMCPFront(
+func newMCPHandler(
 	session *plugin.Session, options Options, call func(context.Context, plugin.Call) (*plugin.Result, error),
-) *mcpFront {
-	f := &mcpFront{
+) *mcpHandler {
+	f := &mcpHandler{
 		server: mcpserver.New(session, mcpserver.Options{Version: options.Version, Call: call}),
 		uses:   map[string]sessionUse{},
 	}
@@ -86,7 +86,7 @@ func (s *Server) serveMCP(x *exchange) error {
 	switch id := r.Header.Get("Mcp-Session-Id"); {
 	// One request is one call, or a batch would get round the limit on open requests.
 	case bytes.HasPrefix(bytes.TrimSpace(body), []byte("[")):
-		return problem{"invalid", "JSON-RPC batches are not supported; send one message in each request"}
+		return plugin.Invalid.Errorf("JSON-RPC batches are not supported; send one message in each request")
 	case s.options.Peers != nil:
 		return s.serveMCPAsReplica(x, body)
 	case r.Header.Get("Mcp-Protocol-Version") >= sessionless:
@@ -96,7 +96,7 @@ func (s *Server) serveMCP(x *exchange) error {
 		defer f.countRequest(id, -1)
 		f.stateful.ServeHTTP(x, r)
 	case len(body) > maxHandshake:
-		return problem{"invalid", "Mcp-Session-Id is missing; send initialize first, in under 64 KiB"}
+		return plugin.Invalid.Errorf("Mcp-Session-Id is missing; send initialize first, in under 64 KiB")
 	default:
 		f.stateful.ServeHTTP(x, r)
 		f.trim(x.Header().Get("Mcp-Session-Id"))
@@ -105,6 +105,7 @@ func (s *Server) serveMCP(x *exchange) error {
 }
 
 // serveMCPAsReplica keeps no session for any version of the protocol, so that a client can go on with any replica.
+// It must look into the message before the SDK does, since the SDK cannot hand a request on once it is answering it.
 func (s *Server) serveMCPAsReplica(x *exchange, body []byte) error {
 	var message struct {
 		Params struct {
@@ -113,15 +114,15 @@ func (s *Server) serveMCPAsReplica(x *exchange, body []byte) error {
 		}
 	}
 	_ = json.Unmarshal(body, &message) // The SDK says what is wrong.
-	subject := subjectOf(plugin.Decode(message.Params.Name, message.Params.Arguments))
-	if holder := s.holderOf(x.request.Context(), subject); holder != "" {
+	subject := routingKey(plugin.Decode(message.Params.Name, message.Params.Arguments))
+	if holder := s.replicaFor(x.request.Context(), subject); holder != "" {
 		return s.options.Peers.relay(x, holder, body)
 	}
 	x.caller.tenant.mcp.stateless.ServeHTTP(x, x.request)
 	return nil
 }
 
-func (f *mcpFront) countRequest(id string, change int) {
+func (f *mcpHandler) countRequest(id string, change int) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if use, known := f.uses[id]; known {
@@ -131,7 +132,7 @@ func (f *mcpFront) countRequest(id string, change int) {
 
 // trim notes a new session, and ends those unused for longest if there are too
 // many. Few clients end their own, so refusing the new one would lock a tenant out.
-func (f *mcpFront) trim(added string) {
+func (f *mcpHandler) trim(added string) {
 	f.mu.Lock()
 	old := f.uses
 	old[added], f.uses = sessionUse{last: time.Now()}, map[string]sessionUse{}
@@ -151,7 +152,7 @@ func (f *mcpFront) trim(added string) {
 	}
 }
 
-func (f *mcpFront) count() (sessions int) {
+func (f *mcpHandler) count() (sessions int) {
 	for session := range f.server.Sessions() {
 		if session.ID() != "" {
 			sessions++
@@ -160,7 +161,7 @@ func (f *mcpFront) count() (sessions int) {
 	return sessions
 }
 
-func (f *mcpFront) close() {
+func (f *mcpHandler) close() {
 	for session := range f.server.Sessions() {
 		_ = session.Close()
 	}

@@ -24,23 +24,24 @@ import (
 
 	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/config"
 	"github.com/glovebox-sh/glovebox/internal/inert"
+	"github.com/glovebox-sh/glovebox/plugin"
 )
 
 const (
-	// keyLife is how long a key that its issuer has withdrawn may still be trusted, while the issuer is up.
-	keyLife           = 10 * time.Minute
+	// keyTTL is how long a key that its issuer has withdrawn may still be trusted, while the issuer is up.
+	keyTTL            = 10 * time.Minute
 	issuerTimeout     = 5 * time.Second
 	maxIssuerDocument = 1 << 20
 )
 
-var errIssuerDown = problem{"unavailable", "the token's issuer cannot be reached; try again shortly"}
+var errIssuerDown = plugin.Unavailable.Errorf("the token's issuer cannot be reached; try again shortly")
 
 // An issuer verifies one OpenID provider's tokens. It fetches nothing until it is shown one.
 type issuer struct {
-	url       string
-	ca        []byte
-	documents *documents
-	discovery singleflight.Group
+	url         string
+	ca          []byte
+	issuerCache *issuerCache
+	discovery   singleflight.Group
 
 	mu         sync.Mutex
 	verifier   *oidc.IDTokenVerifier
@@ -52,7 +53,7 @@ func newIssuer(url string, ca []byte) *issuer {
 	if roots, err := x509.SystemCertPool(); err == nil && roots.AppendCertsFromPEM(ca) {
 		transport.TLSClientConfig = &tls.Config{RootCAs: roots}
 	}
-	return &issuer{url: url, ca: ca, documents: &documents{next: transport, pace: rate.NewLimiter(1, 10)}}
+	return &issuer{url: url, ca: ca, issuerCache: &issuerCache{next: transport, pace: rate.NewLimiter(1, 10)}}
 }
 
 // identify returns the one grant that accepts an OIDC token, and a name for the token in the audit log.
@@ -70,8 +71,8 @@ func (r *roster) identify(ctx context.Context, token string) (*grant, string, er
 	}
 	verified, err := verifier.Verify(ctx, token)
 	if _, expired := errors.AsType[*oidc.TokenExpiredError](err); expired {
-		return nil, "", problem{"unauthorized", "the token has expired; get a new one from its issuer"}
-	} else if err != nil && from.documents.down.Load() {
+		return nil, "", unauthorized.Errorf("the token has expired; get a new one from its issuer")
+	} else if err != nil && from.issuerCache.down.Load() {
 		return nil, "", errIssuerDown // The token may be signed with a key that could not be fetched.
 	} else if err != nil {
 		return nil, "", errUnknownToken
@@ -85,13 +86,13 @@ func (r *roster) identify(ctx context.Context, token string) (*grant, string, er
 	}
 	switch len(matching) {
 	case 0:
-		return nil, name, problem{"unauthorized", "the token's audience and claims match no tenant"}
+		return nil, name, unauthorized.Errorf("the token's audience and claims match no tenant")
 	case 1:
 		return matching[0], name, nil
 	}
 	slog.Warn("a token was refused because it matches two tenants; narrow their claims",
 		"one", matching[0].tenant.name, "other", matching[1].tenant.name)
-	return nil, name, problem{"unauthorized", "the token matches two tenants; the operator must narrow their claims"}
+	return nil, name, unauthorized.Errorf("the token matches two tenants; the operator must narrow their claims")
 }
 
 // claimsOf decodes the payload of a JSON Web Token, or returns nil.
@@ -122,13 +123,13 @@ func hasClaims(claims, wanted map[string]any) bool {
 // currentVerifier starts afresh from time to time. A verifier learns new keys by itself, but forgets none till then.
 func (i *issuer) currentVerifier() (*oidc.IDTokenVerifier, error) {
 	i.mu.Lock()
-	verifier, fresh := i.verifier, time.Since(i.discovered) < keyLife
+	verifier, fresh := i.verifier, time.Since(i.discovered) < keyTTL
 	i.mu.Unlock()
 	if fresh {
 		return verifier, nil
 	}
 	result, err, _ := i.discovery.Do("", func() (any, error) {
-		client := &http.Client{Transport: i.documents}
+		client := &http.Client{Transport: i.issuerCache}
 		provider, err := oidc.NewProvider(oidc.ClientContext(context.Background(), client), i.url)
 		if err != nil {
 			slog.Warn("an OIDC issuer cannot be used", "issuer", i.url, "error", inert.Line(err.Error()))
@@ -144,16 +145,16 @@ func (i *issuer) currentVerifier() (*oidc.IDTokenVerifier, error) {
 	return verifier, err
 }
 
-// documents fetches an issuer's description and keys. Any stranger can cause a fetch, with a token that names a new
+// issuerCache fetches an issuer's description and keys. Anyone can cause a fetch, with a token that names a new
 // key, so they are paced. While the issuer is down, it gives the last good copy.
-type documents struct {
+type issuerCache struct {
 	next http.RoundTripper
 	pace *rate.Limiter
 	good sync.Map    // of bodies, by URL
 	down atomic.Bool // whether the last fetch failed
 }
 
-func (d *documents) RoundTrip(r *http.Request) (*http.Response, error) {
+func (d *issuerCache) RoundTrip(r *http.Request) (*http.Response, error) {
 	body, err := d.fetch(r)
 	if err == nil {
 		d.good.Store(r.URL.String(), body)
@@ -165,7 +166,7 @@ func (d *documents) RoundTrip(r *http.Request) (*http.Response, error) {
 	return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(bytes.NewReader(body)), Request: r}, nil
 }
 
-func (d *documents) fetch(r *http.Request) (body []byte, err error) {
+func (d *issuerCache) fetch(r *http.Request) (body []byte, err error) {
 	ctx, cancel := context.WithTimeout(r.Context(), issuerTimeout)
 	defer cancel()
 	if err := d.pace.Wait(ctx); err != nil {
@@ -177,7 +178,7 @@ func (d *documents) fetch(r *http.Request) (body []byte, err error) {
 				"url", inert.Line(r.URL.String()), "error", inert.Line(err.Error()))
 		}
 	}()
-	client := http.Client{Transport: onlySafe{d.next}}
+	client := http.Client{Transport: httpsOnly{d.next}}
 	response, err := client.Do(r.WithContext(ctx))
 	if err != nil {
 		return nil, err
@@ -190,10 +191,10 @@ func (d *documents) fetch(r *http.Request) (body []byte, err error) {
 	return body, err
 }
 
-// onlySafe keeps a description or a redirect from leading to keys that anyone on the way could replace.
-type onlySafe struct{ next http.RoundTripper }
+// httpsOnly keeps a description or a redirect from leading to keys that anyone on the way could replace.
+type httpsOnly struct{ next http.RoundTripper }
 
-func (o onlySafe) RoundTrip(r *http.Request) (*http.Response, error) {
+func (o httpsOnly) RoundTrip(r *http.Request) (*http.Response, error) {
 	if !config.SafeForKeys(r.URL) {
 		return nil, errors.New("keys are fetched over https only")
 	}

@@ -25,7 +25,8 @@ func (s *Server) describe(x *exchange) error {
 		return err
 	}
 	delete(paths, "/v1/tools/{name}")
-	for _, tool := range x.caller.tenant.session.Tools(x.request.Context(), false) {
+	session := x.caller.tenant.session
+	for _, tool := range session.Tools(session.PythonVersion(x.request.Context(), false), false) {
 		var path map[string]map[string]any
 		if err := json.Unmarshal(bytes.ReplaceAll(template, []byte("{name}"), []byte(tool.Name)), &path); err != nil {
 			return err

@@ -16,6 +16,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/glovebox-sh/glovebox/plugin"
 )
 
 const (
@@ -23,8 +25,8 @@ const (
 	// carries its caller's own token and is answered from this replica alone, so the header gives nobody any right.
 	forwardedHeader = "Glovebox-Forwarded"
 	peerTimeout     = 3 * time.Second
-	// listLife is less than a new replica takes to become ready, and so to hold anything.
-	listLife      = time.Second
+	// peerListTTL is less than a new replica takes to become ready, and so to hold anything.
+	peerListTTL   = time.Second
 	maxPeerAnswer = 8 << 20
 )
 
@@ -60,7 +62,7 @@ func NewPeers(find func(context.Context) ([]string, error), secure *tls.Config) 
 func (p *Peers) addresses() []string {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if time.Since(p.listed) < listLife {
+	if time.Since(p.listed) < peerListTTL {
 		return p.known
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), peerTimeout)
@@ -151,7 +153,7 @@ func (p *Peers) relay(x *exchange, address string, body []byte) (err error) {
 			return nil
 		},
 		ErrorHandler: func(http.ResponseWriter, *http.Request, error) {
-			err = problem{"unavailable", "the replica that holds this job, run or interpreter has stopped answering"}
+			err = plugin.Unavailable.Errorf("the replica that holds this job, run or interpreter has stopped answering")
 		},
 	}
 	proxy.ServeHTTP(x, x.request)

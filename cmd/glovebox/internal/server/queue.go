@@ -67,11 +67,8 @@ type waiter struct {
 }
 
 func busy(format string, args ...any) error {
-	reason := fmt.Sprintf(format, args...)
-	return &plugin.Error{
-		Code: "busy",
-		Err:  fmt.Errorf("the server is busy: %s; nothing was run, so try again shortly", reason),
-	}
+	const text = "the server is busy: %s; nothing was run, so try again shortly"
+	return plugin.Busy.Errorf(text, fmt.Sprintf(format, args...))
 }
 
 // admit waits for a place, and returns the function that gives it back.

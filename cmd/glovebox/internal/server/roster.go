@@ -69,11 +69,11 @@ func (r *roster) add(g *grant) {
 	}
 }
 
-// continuing returns the tenant that m still describes, if it has the same settings and one of the same credentials.
-func (r *roster) continuing(m config.Member) *tenant {
+// reusable returns the tenant that m still describes, if it has the same settings and one of the same credentials.
+func (r *roster) reusable(m config.Member) *tenant {
 	t := r.tenants[m.Config.Tenant]
 	known := func(c config.Credential) bool { return r.grants[grantKey{t, c.Hash}] != nil }
-	if t != nil && t.runsAs(m) && slices.ContainsFunc(m.Credentials, known) {
+	if t != nil && t.matches(m) && slices.ContainsFunc(m.Credentials, known) {
 		return t
 	}
 	return nil
@@ -85,7 +85,7 @@ func (s *Server) Apply(team Team) error {
 	old, next := s.team.Load(), newRoster()
 	var fresh []*tenant
 	for _, m := range team.Members {
-		t := old.continuing(m)
+		t := old.reusable(m)
 		if t == nil {
 			var err error
 			if t, err = s.newTenant(m); err != nil {
@@ -97,11 +97,11 @@ func (s *Server) Apply(team Team) error {
 			fresh = append(fresh, t)
 		}
 		for _, credential := range m.Credentials {
-			g := &grant{Credential: credential, tenant: t, admin: m.Admin, allMetrics: m.AllMetrics, life: &life{}}
+			g := &grant{Credential: credential, tenant: t, admin: m.Admin, allMetrics: m.AllMetrics}
 			if before := old.grants[grantKey{t, g.Hash}]; before != nil {
-				g.life = before.life
+				g.valid, g.revoke = before.valid, before.revoke
 			} else {
-				g.life.ctx, g.life.end = context.WithCancelCause(t.ctx)
+				g.valid, g.revoke = context.WithCancelCause(t.ctx)
 			}
 			next.add(g)
 		}
@@ -142,8 +142,8 @@ func (s *Server) setLimits(team Team, next *roster) {
 	})
 }
 
-// Keep revokes each credential that current does not have for its tenant, and leaves all else as it is.
-func (s *Server) Keep(current map[string][]config.Credential) {
+// RevokeExcept revokes each credential that current does not list for its tenant, and leaves all else as it is.
+func (s *Server) RevokeExcept(current map[string][]config.Credential) {
 	old, next := s.team.Load(), newRoster()
 	next.issuers = old.issuers
 	for name, t := range old.tenants {
@@ -181,7 +181,7 @@ func (s *Server) replace(next *roster) {
 	}
 	for key, g := range old.grants {
 		if next.grants[key] == nil {
-			g.life.end(errors.New("the token that started it was revoked"))
+			g.revoke(errors.New("the token that started it was revoked"))
 		}
 	}
 }

@@ -63,29 +63,29 @@ func (s *Server) runCode(x *exchange) error {
 	var request fusionRequest
 	err = json.Unmarshal(body, &request)
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && wrong.Field != "" {
-		return problem{"invalid", fmt.Sprintf("%.100s cannot be a JSON %.20s", wrong.Field, wrong.Value)}
+		return plugin.Invalid.Errorf("%.100s cannot be a JSON %.20s", wrong.Field, wrong.Value)
 	}
 	if _, ok := errors.AsType[base64.CorruptInputError](err); ok {
-		return problem{"invalid", "one of files is not standard base64: " + err.Error()}
+		return plugin.Invalid.Errorf("one of files is not standard base64: %w", err)
 	}
 	if err != nil || request.Code == nil || request.Language == "" {
-		return problem{"invalid", `the body must be a JSON object such as {"code": "print(1)", "language": "python"}`}
+		return plugin.Invalid.Errorf(`the body must be a JSON object such as {"code": "print(1)", "language": "python"}`)
 	}
 	if max(len(request.Files), len(request.FetchFiles)) > maxFusionFiles {
-		return problem{"too_large", fmt.Sprintf("files and fetch_files may each name %d files", maxFusionFiles)}
+		return plugin.TooLarge.Errorf("files and fetch_files may each name %d files", maxFusionFiles)
 	}
 	var stdout, stderr bytes.Buffer
 	args := request.asGrade()
-	from, asleep := s.patiently(x, body, seconds(request.CompileTimeout)+clientSlack)
+	from, asleep := s.fusionCaller(x, body, seconds(request.CompileTimeout)+clientSlack)
 	args.Stdout, args.Stderr, args.Asleep = &stdout, &stderr, asleep
 	result, err := x.caller.tenant.session.Grade(x.request.Context(), from, args)
 	response := fusionResponse{Status: "SandboxError", Files: map[string][]byte{}}
 	if refused, failed := errors.AsType[*plugin.Error](err); failed {
-		if x.request.Context().Err() != nil && x.caller.life.ctx.Err() == nil {
+		if x.request.Context().Err() != nil && x.caller.valid.Err() == nil {
 			slog.Warn("a client of /run_code gave up, and may score its program as failed",
 				"tenant", x.caller.tenant.name, "request", x.caller.origin.ID, "waited", time.Since(x.caller.since))
 		}
-		if refused.Code == "busy" || refused.Code == "cancelled" || x.request.Context().Err() != nil {
+		if refused.Code == plugin.Busy || refused.Code == plugin.Cancelled || x.request.Context().Err() != nil {
 			return err
 		}
 		response.Message = err.Error()

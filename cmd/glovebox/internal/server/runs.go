@@ -55,10 +55,6 @@ func (rs *runs) list() []*run {
 	return slices.AppendSeq([]*run{}, maps.Keys(rs.all))
 }
 
-func (rs *runs) startedBy(requestID string) bool {
-	return slices.ContainsFunc(rs.list(), func(r *run) bool { return r.RequestID == requestID })
-}
-
 // admit is a call's [plugin.Caller.Admit]. It waits for a place, and then keeps the run where it can be ended.
 func (s *Server) admit(ctx context.Context, c *caller, asked plugin.Admission) (release func(), err error) {
 	t, began := c.tenant, time.Now()
@@ -72,15 +68,15 @@ func (s *Server) admit(ctx context.Context, c *caller, asked plugin.Admission) (
 		RequestID: c.origin.ID, Token: c.origin.Token, Client: c.origin.Client,
 		stop: asked.Stop, ended: make(chan struct{}),
 	})
-	revoke := func() { asked.Stop(context.Cause(c.life.ctx).Error()) }
-	unwatch := context.AfterFunc(c.life.ctx, revoke)
+	revoke := func() { asked.Stop(context.Cause(c.valid).Error()) }
+	unwatch := context.AfterFunc(c.valid, revoke)
 	disarm := func() bool { return false }
 	if limit := time.Duration(t.maxJobTime.Load()); asked.Lasting && limit > 0 {
 		reason := fmt.Sprintf("it reached the server's max_job_time of %v", limit)
 		disarm = time.AfterFunc(limit, func() { asked.Stop(reason) }).Stop
 	}
 	return sync.OnceFunc(func() {
-		if unwatch(); c.life.ctx.Err() != nil {
+		if unwatch(); c.valid.Err() != nil {
 			revoke() // The request's own end may have come first, and gives no reason.
 		}
 		disarm()
@@ -112,12 +108,12 @@ func (s *Server) listRuns(x *exchange) error {
 
 // endRun answers once the run has ended. Another tenant's run gets the same answer as one that does not exist.
 func (s *Server) endRun(x *exchange) error {
-	if holder := s.holderOf(x.request.Context(), "run:"+x.parameter); holder != "" {
+	if holder := s.replicaFor(x.request.Context(), "run:"+x.parameter); holder != "" {
 		return s.options.Peers.relay(x, holder, nil)
 	}
 	matching := slices.DeleteFunc(s.visibleRuns(x.caller), func(r *run) bool { return r.RunID != x.parameter })
 	if len(matching) == 0 {
-		return problem{"not_found", "no such run is running; GET /v1/runs lists those that are"}
+		return plugin.NotFound.Errorf("no such run is running; GET /v1/runs lists those that are")
 	}
 	slog.Info("a run is ended on request", "run", x.parameter, "tenant", matching[0].Tenant,
 		"by", x.caller.tenant.name, "token", x.caller.origin.Token, "request", x.caller.origin.ID)

@@ -18,6 +18,8 @@ import (
 
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
+
+	"github.com/glovebox-sh/glovebox/plugin"
 )
 
 // Options is what lasts as long as a server.
@@ -36,11 +38,11 @@ type Options struct {
 	// Peers, if set, leads to the other replicas.
 	Peers *Peers
 
-	// clientTimeout is how long a client may take over its headers, and over each stride of a body.
+	// clientTimeout is how long a client may take over its headers, and over each chunk of a body.
 	clientTimeout time.Duration
 }
 
-// A Server has no tenants until Apply. Apply, Keep and Close must not overlap.
+// A Server has no tenants until Apply. Apply, RevokeExcept and Close must not overlap.
 type Server struct {
 	options   Options
 	http      *http.Server
@@ -52,11 +54,11 @@ type Server struct {
 	readiness readiness
 	closing   sync.WaitGroup // the tenants that are being closed
 
-	requests, strangers    atomic.Int64
-	refusalRate            *rate.Limiter
-	refusalsOmitted        atomic.Int64
-	turnedAway             turnedAway
-	draining, reloadFailed atomic.Bool
+	requests, unauthorizedRequests atomic.Int64
+	refusalRate                    *rate.Limiter
+	refusalsOmitted                atomic.Int64
+	firstAttempts                  firstAttempts
+	draining, reloadFailed         atomic.Bool
 }
 
 // New returns a server.
@@ -118,8 +120,8 @@ const (
 	// fusion routes are working routes for SandboxFusion's clients, which can put a token only in a URL, and take a
 	// 429 for a failure of the program.
 	fusion
-	// watching routes need a token, and stay open under load and during a drain, when an operator needs them most.
-	watching
+	// monitoring routes need a token, and stay open under load and during a drain, when an operator needs them most.
+	monitoring
 	public
 )
 
@@ -134,10 +136,10 @@ func routes() []route {
 		{"GET", "/v1/openapi.json", working, (*Server).describe},
 		{"POST", "/run_code", fusion, (*Server).runCode},
 		{"GET", "/v1/ping", fusion, (*Server).ping},
-		{"GET", "/v1/replica", watching, (*Server).describeReplica},
-		{"GET", "/v1/runs", watching, (*Server).listRuns},
-		{"DELETE", "/v1/runs/{id}", watching, (*Server).endRun},
-		{"GET", "/metrics", watching, (*Server).metrics},
+		{"GET", "/v1/replica", monitoring, (*Server).describeReplica},
+		{"GET", "/v1/runs", monitoring, (*Server).listRuns},
+		{"DELETE", "/v1/runs/{id}", monitoring, (*Server).endRun},
+		{"GET", "/metrics", monitoring, (*Server).metrics},
 		{"GET", "/healthz", public, (*Server).alive},
 		{"GET", "/readyz", public, (*Server).ready},
 	}
@@ -159,7 +161,7 @@ func findRoute(r *http.Request) (found route, parameter string, methods []string
 	return route{}, "", methods
 }
 
-var errDraining = problem{"unavailable", "the server is shutting down; try again shortly"}
+var errDraining = plugin.Unavailable.Errorf("the server is shutting down; try again shortly")
 
 func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 	x := newExchange(w, r, s.newCaller(r), s.options.clientTimeout)
@@ -182,37 +184,36 @@ func (s *Server) dispatch(x *exchange) error {
 	defer s.requests.Add(-1)
 	// The last step of a drain revokes every token, which must not look like a refusal.
 	err := s.authenticate(x, tokenOf(x.request, to))
-	refused, _ := errors.AsType[problem](err)
 	switch {
 	case x.caller.forwarded && x.request.Header.Get(forwardedHeader) == s.options.Peers.id:
-		return problem{"not_found", "this replica has asked itself"}
+		return plugin.NotFound.Errorf("this replica has asked itself")
 		// During a drain, other replicas still pass on calls about this one's jobs.
-	case s.draining.Load() && (err != nil || to.access != watching && !x.caller.forwarded):
+	case s.draining.Load() && (err != nil || to.access != monitoring && !x.caller.forwarded):
 		x.Header().Set("Connection", "close") // A new connection can lead to another replica.
 		return errDraining
-	case refused.Code == "unauthorized":
+	case codeOf(err) == unauthorized:
 		s.logRefusal(x.caller)
 		x.Header().Set("WWW-Authenticate", `Bearer realm="glovebox"`)
 		return err
 	case err != nil:
 		return err
 	case s.origins.Check(x.request) != nil:
-		return problem{"denied", "a web page from another origin may not call this server"}
+		return plugin.Denied.Errorf("a web page from another origin may not call this server")
 	case len(methods) > 0:
 		x.Header().Set("Allow", strings.Join(methods, ", "))
-		return problem{"method", "this path takes " + strings.Join(methods, " or ")}
+		return wrongMethod.Errorf("this path takes %s", strings.Join(methods, " or "))
 	case to.handle == nil:
-		return problem{"not_found", "there is no such route; /v1/openapi.json lists them"}
+		return plugin.NotFound.Errorf("there is no such route; /v1/openapi.json lists them")
 	}
 	return s.handle(to, x)
 }
 
-// handle serves an authenticated request, within its tenant's limits and its credential's life.
+// handle serves an authenticated request, within its tenant's limits and for as long as its credential is valid.
 func (s *Server) handle(to route, x *exchange) error {
-	t, life := x.caller.tenant, x.caller.life.ctx
+	t, valid := x.caller.tenant, x.caller.valid
 	limit := t.maxRequests.Load()
 	switch to.access {
-	case watching:
+	case monitoring:
 		limit += spareRequests
 	case fusion:
 		limit += patientRequests
@@ -224,13 +225,13 @@ func (s *Server) handle(to route, x *exchange) error {
 	}
 	ctx, cancel := context.WithCancel(x.caller.attach(x.request.Context()))
 	defer cancel()
-	defer context.AfterFunc(life, cancel)()
+	defer context.AfterFunc(valid, cancel)()
 	x.request = x.request.WithContext(ctx)
 	answered, done := context.WithCancel(context.Background())
 	defer done()
 	x.caller.answered = answered
 	err := to.handle(s, x)
-	if err != nil && life.Err() != nil {
+	if err != nil && valid.Err() != nil {
 		return errors.New("the server is shutting down, or this tenant's token or settings have changed")
 	}
 	return err

@@ -20,11 +20,10 @@ type tenant struct {
 	spares  int
 	session *plugin.Session
 	pool    *backend.Pool
-	mcp     *mcpFront
+	mcp     *mcpHandler
 	meter   *meter
 	lane    lane
 	bodies  *semaphore.Weighted
-	held    holdings
 	// spool is held while a large body of unknown length is read.
 	spool *semaphore.Weighted
 
@@ -55,16 +54,18 @@ func (s *Server) newTenant(m config.Member) (*tenant, error) {
 	if t.session, err = plugin.New(c); err != nil {
 		return nil, err
 	}
-	t.mcp = newMCPFront(t.session, s.options, s.callFromMCP)
+	t.mcp = newMCPHandler(t.session, s.options, s.callFromMCP)
 	t.ctx, t.cancel = context.WithCancelCause(context.Background())
 	return t, nil
 }
 
-// runsAs reports whether programs run as m says.
-func (t *tenant) runsAs(m config.Member) bool {
+// matches reports whether programs run as m says.
+func (t *tenant) matches(m config.Member) bool {
 	own, wanted := t.config, m.Config
-	own.Backend, wanted.Backend = nil, nil // A backend is in use and keeps changing, so its key is compared.
-	return t.backend == m.BackendKey && t.spares == m.Pool && reflect.DeepEqual(own, wanted)
+	sameHome := (own.Home == nil) == (wanted.Home == nil)
+	// A backend keeps changing while it is in use, so its key is compared. Functions cannot be compared at all.
+	own.Backend, wanted.Backend, own.Home, wanted.Home = nil, nil, nil, nil
+	return sameHome && t.backend == m.BackendKey && t.spares == m.Pool && reflect.DeepEqual(own, wanted)
 }
 
 func (t *tenant) close() {

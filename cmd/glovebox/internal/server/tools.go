@@ -13,7 +13,7 @@ func (s *Server) callTool(x *exchange) error {
 		return err
 	}
 	call := plugin.Decode(x.parameter, body)
-	if holder := s.holderOf(x.request.Context(), subjectOf(call)); holder != "" {
+	if holder := s.replicaFor(x.request.Context(), routingKey(call)); holder != "" {
 		return s.options.Peers.relay(x, holder, body)
 	}
 	result, err := s.call(x.request.Context(), plugin.Caller{}, call)
@@ -37,8 +37,8 @@ func (s *Server) call(ctx context.Context, from plugin.Caller, call plugin.Decod
 		}
 	}
 	result, err := c.tenant.session.Do(ctx, s.onBehalfOf(c, from), call)
-	if err == nil && s.options.Peers != nil {
-		s.joinReplicas(ctx, call, result)
+	if err == nil {
+		s.addPeersJobs(ctx, result)
 	}
 	return result, err
 }

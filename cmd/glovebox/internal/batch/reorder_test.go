@@ -14,7 +14,7 @@ func TestSequenceProperty(t *testing.T) {
 	for round := range 20 {
 		answers := make([][]byte, 60)
 		var got bytes.Buffer
-		s := &sequence{out: &got}
+		s := &reorderBuffer{out: &got}
 		for _, number := range random.Perm(len(answers))[round%3:] {
 			answers[number] = fmt.Appendf(nil, "%*d\n", random.IntN(100_000), number)
 			if err := s.put(number, answers[number]); err != nil || s.held > maxHeld {

@@ -17,32 +17,32 @@ const (
 	clientSlack = 7 * time.Second
 	// sleepersPerPlace bounds the programs that are alive and hold no place.
 	sleepersPerPlace = 16
-	// retryTime is how long a call that was turned away keeps its turn.
-	retryTime = 30 * time.Second
+	// firstAttemptTTL is how long a call that was turned away keeps its turn.
+	firstAttemptTTL = 30 * time.Second
 )
 
-// turnedAway remembers when each call that could not start had first come, by a digest of its tenant and body. Without
+// firstAttempts remembers when each call that could not start had first come, by a digest of its tenant and body. Without
 // that, a busy server would send the same calls to the back of the queue until their clients gave up.
-type turnedAway struct{ since sync.Map }
+type firstAttempts struct{ since sync.Map }
 
-func (t *turnedAway) firstCame(key [sha256.Size]byte) time.Time {
+func (t *firstAttempts) timeOf(key [sha256.Size]byte) time.Time {
 	if since, found := t.since.Load(key); found {
 		return *since.(*time.Time)
 	}
 	return time.Now()
 }
 
-func (t *turnedAway) note(key [sha256.Size]byte, since time.Time) {
+func (t *firstAttempts) note(key [sha256.Size]byte, since time.Time) {
 	t.since.Store(key, &since)
-	time.AfterFunc(retryTime, func() { t.since.CompareAndDelete(key, &since) })
+	time.AfterFunc(firstAttemptTTL, func() { t.since.CompareAndDelete(key, &since) })
 }
 
-// patiently returns a caller whose programs start within wait or not at all, and the function by which one gives up its
+// fusionCaller returns a caller whose programs start within wait or not at all, and the function by which one gives up its
 // place while it sleeps. The call has one program at a time.
-func (s *Server) patiently(x *exchange, body []byte, wait time.Duration) (from plugin.Caller, asleep func(bool)) {
+func (s *Server) fusionCaller(x *exchange, body []byte, wait time.Duration) (from plugin.Caller, asleep func(bool)) {
 	c, l := x.caller, &x.caller.tenant.lane
 	key := sha256.Sum256(append([]byte(c.tenant.name+"\x00"), body...))
-	c.since = s.turnedAway.firstCame(key)
+	c.since = s.firstAttempts.timeOf(key)
 	deadline, isAsleep := time.Now().Add(wait), false
 	asleep = func(now bool) {
 		s.queue.change(func() {
@@ -66,7 +66,7 @@ func (s *Server) patiently(x *exchange, body []byte, wait time.Duration) (from p
 		defer cancel()
 		release, err := admit(waiting, asked)
 		if err != nil && ctx.Err() == nil {
-			s.turnedAway.note(key, c.since)
+			s.firstAttempts.note(key, c.since)
 			return nil, busy("no place for a program came free while its client would wait")
 		}
 		return func() {

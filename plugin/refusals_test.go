@@ -38,7 +38,7 @@ func TestHiddenCoversTheWholeDiskInEveryMode(t *testing.T) {
 	defer session.Close()
 	scope := &plugin.Scope{Workspace: in("ws"), Mode: policy.DangerFullAccess}
 	for name, hidden := range want {
-		if got, err := session.Hidden(scope, []string{in(name)}); err != nil || got[0] != hidden {
+		if got, err := session.Refusals(scope, []string{in(name)}, false); err != nil || (got[0] != "") != hidden {
 			t.Errorf("%s: got %v, %v; want %v", name, got, err, hidden)
 		}
 	}

@@ -25,16 +25,11 @@ done`
 
 // differingTools returns a line for each folder that has tools which the user's shell finds and programs on b do not.
 func differingTools(ctx context.Context, s *config.Settings, b backend.Backend) (lines []string) {
-	c, cleanUp, err := trialConfig(s, b)
+	session, end, err := trialSession(s, b, nil)
 	if err != nil {
 		return nil
 	}
-	defer cleanUp()
-	session, err := plugin.New(c)
-	if err != nil {
-		return nil
-	}
-	defer session.Close()
+	defer end()
 	outside := toolsOnPath()
 	var input, output strings.Builder
 	for _, name := range slices.Sorted(maps.Keys(outside)) {
@@ -53,11 +48,7 @@ func differingTools(ctx context.Context, s *config.Settings, b backend.Backend) 
 		}
 	}
 	for _, folder := range slices.Sorted(maps.Keys(byFolder)) {
-		names := byFolder[folder]
-		if len(names) > 8 {
-			names = append(names[:7], fmt.Sprintf("and %d more", len(names)-7))
-		}
-		lines = append(lines, fmt.Sprintf("%s (in %s)", strings.Join(names, ", "), folder))
+		lines = append(lines, fmt.Sprintf("%s (in %s)", firstFew(byFolder[folder]), folder))
 	}
 	return lines
 }

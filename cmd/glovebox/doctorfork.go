@@ -6,43 +6,15 @@ import (
 
 	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/config"
-	"github.com/glovebox-sh/glovebox/plugin"
 )
-
-// templateOf starts a template on b, if b is a backend that can fork.
-func templateOf(ctx context.Context, b backend.Backend, spec backend.Spec) (backend.Template, error) {
-	forker, canFork := b.(backend.Forker)
-	if !canFork {
-		return nil, errors.ErrUnsupported
-	}
-	return forker.Template(ctx, spec)
-}
-
-func (w withPython) Template(ctx context.Context, spec backend.Spec) (backend.Template, error) {
-	return templateOf(ctx, w.Backend, w.command(spec))
-}
-
-func (c *chooser) Template(ctx context.Context, spec backend.Spec) (backend.Template, error) {
-	b, err := c.backend(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return templateOf(ctx, b, spec)
-}
 
 // forkingFinding tells doctor's reader whether batch and serve would fork their sandboxes on b.
 // It says nothing of a backend that never does.
 func forkingFinding(ctx context.Context, s *config.Settings, b backend.Backend) string {
 	trial := &templateTrial{Backend: b, ctx: ctx, err: errors.ErrUnsupported}
-	c, cleanUp, err := trialConfig(s, trial)
-	if err != nil {
-		return ""
-	}
-	defer cleanUp()
-	c.Preload = s.Preload
-	if session, err := plugin.New(c); err == nil {
+	if session, end, err := trialSession(s, trial, s.Preload); err == nil {
 		session.Warm(nil)
-		_ = session.Close()
+		end()
 	}
 	switch {
 	case trial.err == nil:

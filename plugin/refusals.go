@@ -8,21 +8,28 @@ import (
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
-// Hidden says for each absolute path whether the operator hid it, or it is glovebox's own. It is for a host application
-// whose own tools open files, and so covers the whole disk and holds in every mode. scope may be nil.
-func (s *Session) Hidden(scope *Scope, paths []string) ([]bool, error) {
-	root := ""
-	if scope != nil {
-		root = scope.Workspace
-	}
+// Refusals serves a host application whose own tools open files. For each absolute path it says why such a tool may
+// not read it or, with writing, change it, or else "". What the operator hid, and glovebox's own files, are refused on
+// the whole disk and in every mode. Short of danger-full-access, so are the files of the workspace whose secrets
+// programs do not see, and those that the host obeys.
+func (s *Session) Refusals(scope *Scope, paths []string, writing bool) ([]string, error) {
 	// Results name spill files, figures and installed packages, so that the caller can read them.
 	shared := []string{filepath.Dir(s.outputs.Dir), s.environments.CacheDir()}
-	return s.workspace.Hidden(root, shared, paths)
+	hidden, err := s.workspace.Hidden(scope.workspace(), shared, paths)
+	if err != nil {
+		return nil, err
+	}
+	reasons, err := s.protections(scope, paths, writing)
+	for i := range reasons {
+		if hidden[i] {
+			reasons[i] = "it is hidden by glovebox's config; the user has put it out of bounds"
+		}
+	}
+	return reasons, err
 }
 
-// Protected says for each absolute path why such a tool may not read it or, with writing, change it, or else "". These
-// are the files of the workspace whose secrets programs do not see, and those that the host obeys.
-func (s *Session) Protected(scope *Scope, paths []string, writing bool) ([]string, error) {
+// protections is Refusals for the workspace's secrets and protected files.
+func (s *Session) protections(scope *Scope, paths []string, writing bool) ([]string, error) {
 	reasons := make([]string, len(paths))
 	mode, _, err := s.mode(scope)
 	if err != nil || mode == policy.DangerFullAccess {

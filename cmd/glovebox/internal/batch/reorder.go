@@ -10,9 +10,9 @@ import (
 // maxHeld bounds the bytes of the answers that wait in memory. More wait in a temporary file.
 const maxHeld = 1 << 20
 
-// A sequence writes numbered answers in their order, however they arrive. So a slow line holds up only the writing of
+// A reorderBuffer writes numbered answers in their order, however they arrive. So a slow line holds up only the writing of
 // those after it, and not their running.
-type sequence struct {
+type reorderBuffer struct {
 	out io.Writer
 	// next is the number whose turn it is.
 	next    int
@@ -29,7 +29,7 @@ type waiting struct {
 	offset, size int64
 }
 
-func (s *sequence) put(number int, text []byte) error {
+func (s *reorderBuffer) put(number int, text []byte) error {
 	if number != s.next {
 		return s.hold(number, text)
 	}
@@ -43,12 +43,12 @@ func (s *sequence) put(number int, text []byte) error {
 	return err
 }
 
-func (s *sequence) isWaiting(number int) bool {
+func (s *reorderBuffer) isWaiting(number int) bool {
 	_, found := s.waiting[number]
 	return found
 }
 
-func (s *sequence) hold(number int, text []byte) error {
+func (s *reorderBuffer) hold(number int, text []byte) error {
 	if s.waiting == nil {
 		s.waiting = map[int]waiting{}
 	}
@@ -64,7 +64,7 @@ func (s *sequence) hold(number int, text []byte) error {
 	return err
 }
 
-func (s *sequence) spill(number int, text []byte) (err error) {
+func (s *reorderBuffer) spill(number int, text []byte) (err error) {
 	if s.overflow == nil {
 		if s.overflow, err = os.CreateTemp("", "glovebox-batch-"); err != nil {
 			return err
@@ -78,7 +78,7 @@ func (s *sequence) spill(number int, text []byte) (err error) {
 	return nil
 }
 
-func (s *sequence) release(number int) error {
+func (s *reorderBuffer) release(number int) error {
 	answer := s.waiting[number]
 	delete(s.waiting, number)
 	s.held -= len(answer.text)
@@ -93,7 +93,7 @@ func (s *sequence) release(number int) error {
 }
 
 // close writes what still waits, as after an interrupt, in order but with gaps.
-func (s *sequence) close() error {
+func (s *reorderBuffer) close() error {
 	if s.overflow != nil {
 		defer discard(s.overflow)
 	}

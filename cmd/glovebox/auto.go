@@ -12,11 +12,12 @@ import (
 	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/config"
 )
 
-// A chooser is auto or container. It chooses once, when it is first needed.
-type chooser struct {
+// An autoBackend is the backend "auto" or "container". It picks a real backend once, when it is first needed.
+type autoBackend struct {
 	settings *config.Settings
-	turn     chan struct{} // a lock that a cancelled call need not wait for
-	chosen   choice
+	// lock is a lock that a cancelled call need not wait for.
+	lock   chan struct{}
+	chosen choice
 }
 
 // A choice is a backend, with a line for the user if it is a second best.
@@ -26,7 +27,7 @@ type choice struct {
 	hint     string
 }
 
-func (c *chooser) Check(ctx context.Context, image string) (backend.Info, error) {
+func (c *autoBackend) Check(ctx context.Context, image string) (backend.Info, error) {
 	b, err := c.backend(ctx)
 	if err != nil {
 		return backend.Info{}, err
@@ -34,7 +35,7 @@ func (c *chooser) Check(ctx context.Context, image string) (backend.Info, error)
 	return b.Check(ctx, image)
 }
 
-func (c *chooser) Start(ctx context.Context, spec backend.Spec) (backend.Process, error) {
+func (c *autoBackend) Start(ctx context.Context, spec backend.Spec) (backend.Process, error) {
 	b, err := c.backend(ctx)
 	if err != nil {
 		return nil, err
@@ -42,15 +43,23 @@ func (c *chooser) Start(ctx context.Context, spec backend.Spec) (backend.Process
 	return b.Start(ctx, spec)
 }
 
-func (c *chooser) backend(ctx context.Context) (backend.Backend, error) {
+func (c *autoBackend) Template(ctx context.Context, spec backend.Spec) (backend.Template, error) {
+	b, err := c.backend(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return templateOf(ctx, b, spec)
+}
+
+func (c *autoBackend) backend(ctx context.Context) (backend.Backend, error) {
 	chosen, err := c.choice(ctx)
 	return chosen.Backend, err
 }
 
-func (c *chooser) choice(ctx context.Context) (choice, error) {
+func (c *autoBackend) choice(ctx context.Context) (choice, error) {
 	select {
-	case c.turn <- struct{}{}:
-		defer func() { <-c.turn }()
+	case c.lock <- struct{}{}:
+		defer func() { <-c.lock }()
 	case <-ctx.Done():
 		return choice{}, ctx.Err()
 	}
@@ -87,7 +96,7 @@ func choose(ctx context.Context, s *config.Settings) (choice, error) {
 		info, err := b.Check(ctx, s.Image)
 		// An engine can answer and still be unable to run a program in this workspace.
 		if err == nil && hasNative {
-			if err = proveWorks(ctx, s, b, info); err != nil {
+			if err = ensureTrial(ctx, s, b, info); err != nil {
 				hint = name + " cannot run programs in this workspace, so the native backend is used; " +
 					"glovebox doctor says why, and --backend native drops this line"
 			}
