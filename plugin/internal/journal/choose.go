@@ -110,7 +110,7 @@ func (h *History) netOfUndos(runs Runs, caller string) (Runs, error) {
 	return runs, nil
 }
 
-func countMatters(entries []entry) (n int) {
+func countMatters(entries []*entry) (n int) {
 	for _, e := range entries {
 		if e.matters() {
 			n++
@@ -121,12 +121,12 @@ func countMatters(entries []entry) (n int) {
 
 // choose returns the entries at or below some paths, with the folders that must come back to hold them. A folder that
 // moved comes back whole.
-func (r Run) choose(only []string) []entry {
+func (r Run) choose(only []string) []*entry {
 	chosen := map[string]bool{}
 	for _, path := range only {
 		chosen[path] = true
 	}
-	isChosen := func(e entry) bool { return within(chosen, string(e.Path)) || within(chosen, e.end()) }
+	isChosen := func(e *entry) bool { return within(chosen, string(e.Path)) || within(chosen, e.end()) }
 	for grew := true; grew; {
 		grew = false
 		for _, e := range r.Entries {
@@ -136,7 +136,7 @@ func (r Run) choose(only []string) []entry {
 		}
 	}
 	above := map[name]bool{}
-	var entries []entry
+	var entries []*entry
 	for _, e := range slices.Backward(r.Entries) {
 		if isChosen(e) || above[e.Path] && e.After.Type != folder {
 			entries = append(entries, e)

@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
-	"time"
 
 	"github.com/docker/go-units"
 )
@@ -108,50 +107,4 @@ func (s *store) take(path string, of state) int {
 		return 0
 	}
 	return s.count(of)
-}
-
-// A spare is a whole copy of a file that is still open, such as an interpreter's database. It is named after the
-// file's state, so whoever finds it under that name knows that it is up to date.
-type spare struct {
-	number int
-	path   string
-	state  state
-	// stale is where the copy still has the earlier contents.
-	stale []span
-}
-
-func (j Journal) sparePath(of state) string {
-	return filepath.Join(j.dir, spareFolderName, fmt.Sprintf("%d-%d-%d-%d", of.Device, of.Inode, of.Size, of.touched))
-}
-
-// hasSpare also renews the spare's time, which keeps it from being pruned.
-func (j Journal) hasSpare(of state) bool {
-	return j.dir != "" && os.Chtimes(j.sparePath(of), time.Time{}, time.Now()) == nil
-}
-
-// takeSpare returns 0 if there is none.
-func (s *store) takeSpare(of state) int { return s.take(s.journal.sparePath(of), of) }
-
-// leaveSpares brings the spares up to date. That must wait until no recovery could need them as they were.
-func (s *store) leaveSpares() {
-	t := &tree{roots: s.roots, need: toRead}
-	defer t.close()
-	for _, each := range s.spares {
-		live, liveErr := t.openFile(each.path, os.O_RDONLY)
-		kept, err := os.OpenFile(copyPath(s.dir, each.number), os.O_WRONLY, 0)
-		if err = errors.Join(err, liveErr); err == nil {
-			err = copySpans(context.Background(), kept, live, each.stale, each.state.Size)
-		}
-		if errors.Join(err, kept.Close(), live.Close()) != nil || !t.stat(each.path).untouchedSince(each.state) {
-			continue
-		}
-		dir := filepath.Join(s.journal.dir, spareFolderName)
-		outdated, _ := filepath.Glob(filepath.Join(dir, fmt.Sprintf("%d-%d-*", each.state.Device, each.state.Inode)))
-		for _, path := range outdated {
-			_ = os.Remove(path)
-		}
-		_ = os.MkdirAll(dir, 0o700)
-		_ = os.Rename(kept.Name(), s.journal.sparePath(each.state))
-	}
-	s.spares = nil
 }

@@ -140,6 +140,7 @@ func load(dir string) (Run, error) {
 	if err == nil {
 		err = json.Unmarshal(data, &run)
 	}
+	run.Entries = slices.DeleteFunc(run.Entries, func(e *entry) bool { return e == nil })
 	switch {
 	case run.Version > version:
 		return run, fmt.Errorf("the run in %s was recorded by a newer glovebox; use that one", dir)

@@ -7,9 +7,9 @@ import (
 
 // A Change is what happened to one file or link.
 type Change struct {
-	Path string `json:"path"`
+	Path string
 	// Operation is create, update or delete.
-	Operation string `json:"operation"`
+	Operation string
 }
 
 // A net is what some runs did to each path, taken together.
@@ -176,7 +176,7 @@ func (runs Runs) Changes() iter.Seq[Change] {
 			} else if shared[e.Path] {
 				together.Entries = append(together.Entries, e)
 			} else {
-				going = Runs{{dir: run.dir, Entries: []entry{e}}}.net().changes(yield)
+				going = Runs{{dir: run.dir, Entries: []*entry{e}}}.net().changes(yield)
 			}
 			if !going {
 				return
@@ -194,7 +194,7 @@ func (r Run) movesAreApart() bool {
 			sources[string(e.Path)], targets[e.end()] = true, true
 		}
 	}
-	return !slices.ContainsFunc(r.Entries, func(e entry) bool {
+	return !slices.ContainsFunc(r.Entries, func(e *entry) bool {
 		return e.Before.Type != absent && within(targets, string(e.Path)) ||
 			e.After.Type != absent && within(sources, e.end())
 	})

@@ -125,7 +125,7 @@ func (m *monkey) expectListed(runs Runs, before, after testenv.Tree) {
 		got[change.Path] = change.Operation
 	}
 	movedFolder := slices.ContainsFunc(runs, func(run Run) bool {
-		return slices.ContainsFunc(run.Entries, func(e entry) bool { return e.To != "" })
+		return slices.ContainsFunc(run.Entries, func(e *entry) bool { return e.To != "" })
 	})
 	maps.DeleteFunc(got, func(path, operation string) bool {
 		return movedFolder && operation == "update" && want[path] == ""

@@ -9,9 +9,9 @@ import (
 
 // rewind takes back some entries of a run. Each moved path is described as it was before or after all of them, so what
 // the run left is first taken out, from the leaves up, and then what it found is put in, from the top down.
-func (p *plan) rewind(run Run, entries []entry) {
+func (p *plan) rewind(run Run, entries []*entry) {
 	p.started, p.rewound[run.ID] = run.Started, true
-	entries = slices.DeleteFunc(slices.Clone(entries), func(e entry) bool { return !p.concerns(run, e) })
+	entries = slices.DeleteFunc(slices.Clone(entries), func(e *entry) bool { return !p.concerns(run, e) })
 	// A folder that the run made must stay if someone else's file is to come back into it.
 	needed := map[string]bool{}
 	for _, e := range entries {
@@ -28,9 +28,9 @@ func (p *plan) rewind(run Run, entries []entry) {
 		}
 	}
 
-	slices.SortStableFunc(entries, func(a, b entry) int { return cmp.Compare(b.end(), a.end()) })
+	slices.SortStableFunc(entries, func(a, b *entry) int { return cmp.Compare(b.end(), a.end()) })
 	type arrival struct {
-		entry
+		*entry
 		node *node
 	}
 	var arrivals []arrival
@@ -77,14 +77,14 @@ func (p *plan) isEmpty(dir *node) bool {
 	return err == nil && len(names) == 0
 }
 
-func (p *plan) conflict(e entry, path string) {
+func (p *plan) conflict(e *entry, path string) {
 	if !e.incidental() {
 		p.conflicts = append(p.conflicts, path)
 	}
 }
 
 // concerns reports whether there is anything to take back of an entry, and notes a conflict if that cannot be done.
-func (p *plan) concerns(run Run, e entry) bool {
+func (p *plan) concerns(run Run, e *entry) bool {
 	if !e.matters() && (!p.checkWrite(string(e.Path)).Allowed || e.lost()) {
 		return false
 	}
@@ -116,7 +116,7 @@ func (p *plan) concerns(run Run, e entry) bool {
 
 // isBack reports whether a path is as it was before a run already, after an undo of some paths or by someone's own
 // hand. It is not if another run made it so, since undoing that one would then bring this one's work back.
-func (p *plan) isBack(run Run, e entry) bool {
+func (p *plan) isBack(run Run, e *entry) bool {
 	path := string(e.Path)
 	if !p.matches(p.lookup(path), path, e.Before) {
 		return false
@@ -157,7 +157,7 @@ func (p *plan) leftByOthers(run Run) leftovers {
 }
 
 // revert returns what an entry's path held before the run. left is what the run left of it, if anything.
-func (p *plan) revert(run Run, e entry, left *node) *node {
+func (p *plan) revert(run Run, e *entry, left *node) *node {
 	n := left
 	// Writing into the file that the run wrote into also mends its other names, and keeps its extended attributes.
 	inPlace := e.Before.sameFile(e.After) && left != nil && left.present.Links <= max(e.Before.Links, e.After.Links)
@@ -192,7 +192,7 @@ func (p *plan) revert(run Run, e entry, left *node) *node {
 }
 
 // hasCopy reports whether an entry's copy is there and whole, which after a power cut it may not be.
-func (r Run) hasCopy(e entry) bool {
+func (r Run) hasCopy(e *entry) bool {
 	path := copyPath(r.dir, e.Copy)
 	if info, err := os.Stat(path); err != nil || info.Size() != e.Before.Size {
 		return false

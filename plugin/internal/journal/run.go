@@ -48,8 +48,8 @@ type Run struct {
 	// Missed, if set, says why the run may have changed more than Entries holds.
 	Missed string `json:"missed,omitempty"`
 	// Irreversible, if set, says why the run cannot be undone as a whole.
-	Irreversible string  `json:"irreversible,omitempty"`
-	Entries      []entry `json:"entries,omitempty"`
+	Irreversible string   `json:"irreversible,omitempty"`
+	Entries      []*entry `json:"entries,omitempty"`
 
 	dir string // where its copies are
 }
@@ -82,79 +82,10 @@ type entry struct {
 }
 
 // end returns the path that After describes.
-func (e entry) end() string { return string(cmp.Or(e.To, e.Path)) }
-
-// The types of a state.
-const (
-	absent  = ""
-	file    = "file"
-	folder  = "folder"
-	link    = "link"
-	special = "special" // a pipe, socket or device, which is never put back
-	unknown = "unknown" // it equals nothing, so it is never overwritten
-)
-
-// A state is what is at a path.
-type state struct {
-	Type string `json:"type,omitempty"`
-	// Mode holds the permission bits as chmod takes them.
-	Mode uint32 `json:"mode,omitempty"`
-	UID  int    `json:"uid,omitempty"`
-	GID  int    `json:"gid,omitempty"`
-	// Modified is in nanoseconds since 1970.
-	Modified int64 `json:"modified,omitempty"`
-	// Was is the time that these contents had before an undo gave them a new one.
-	Was    int64 `json:"was,omitempty"`
-	Size   int64 `json:"size,omitempty"`
-	Target name  `json:"target,omitempty"`
-	// SHA256 is left out for a file that is large or did not have to be read. That is known by its size and time.
-	SHA256 string `json:"sha256,omitempty"`
-	// Staged is set for git's index. See stagedDigest.
-	Staged string `json:"staged,omitempty"`
-	Device uint64 `json:"device,omitempty"`
-	Inode  uint64 `json:"inode,omitempty"`
-	Links  uint64 `json:"links,omitempty"`
-
-	touched   int64 // when anything about it last changed, which no program can set
-	allocated int64 // its bytes on the disk
-}
-
-type inode struct{ device, number uint64 }
-
-func (s state) inode() inode { return inode{s.Device, s.Inode} }
-
-func (s state) isLinkedFile() bool { return s.Type == file && s.Links > 1 }
-
-// sameFile reports whether two states are of one regular file, whatever has been written to it.
-func (s state) sameFile(other state) bool {
-	return s.Type == file && other.Type == file && s.inode() == other.inode()
-}
-
-// untouchedSince tells without reading a file that nothing has happened to it.
-func (s state) untouchedSince(earlier state) bool {
-	return s.Type == earlier.Type && s.inode() == earlier.inode() && s.Size == earlier.Size &&
-		s.Modified == earlier.Modified && s.touched == earlier.touched
-}
-
-func (s state) sameContents(other state) bool {
-	switch {
-	case s.Type != other.Type || s.Type == unknown:
-		return false
-	case s.Type != file:
-		return s.Target == other.Target
-	case s.SHA256 != "" && other.SHA256 != "":
-		return s.SHA256 == other.SHA256
-	}
-	return s.Size == other.Size && s.Modified == other.Modified
-}
-
-// equivalent reports whether one state can take the other's place with nobody's work lost.
-func (s state) equivalent(other state) bool {
-	return s.Mode == other.Mode && (s.sameContents(other) || s.Staged != "" && s.Staged == other.Staged)
-}
+func (e *entry) end() string { return string(cmp.Or(e.To, e.Path)) }
 
 // changed reports whether more than the time differs.
-func (e entry) changed() bool {
+func (e *entry) changed() bool {
 	before, after := e.Before, e.After
 	return e.To != "" || e.Overtaken || before.Type != after.Type || before.Mode != after.Mode ||
 		before.GID != after.GID || before.Target != after.Target || before.Type == unknown ||
@@ -162,42 +93,21 @@ func (e entry) changed() bool {
 }
 
 // lost reports whether the journal lacks what it would take to put the path back.
-func (e entry) lost() bool {
+func (e *entry) lost() bool {
 	return e.Before.Type == unknown || e.Before.Type == file && e.Copy == 0 && !e.Intact && !e.Unfinished
 }
 
 // incidental reports whether the change is only to a cache, which reading is enough to cause.
-func (e entry) incidental() bool {
+func (e *entry) incidental() bool {
 	return Bytecode(string(e.Path)) && Bytecode(e.end()) ||
 		e.To == "" && e.Before.Staged != "" && e.Before.equivalent(e.After)
 }
 
 // matters reports whether the entry is of more than a time or a cache.
-func (e entry) matters() bool { return e.changed() && !e.incidental() }
+func (e *entry) matters() bool { return e.changed() && !e.incidental() }
 
 // ChangedAnything reports whether the run changed more than times and caches.
-func (r Run) ChangedAnything() bool { return slices.ContainsFunc(r.Entries, entry.matters) }
-
-func (r Run) touchedHistory() bool {
-	return slices.ContainsFunc(r.Entries, func(e entry) bool {
-		parts, inGit := gitPath(string(e.Path))
-		if !inGit || !e.changed() || e.Before.Type != file && e.After.Type != file {
-			return false
-		}
-		last := parts[len(parts)-1]
-		return last == "HEAD" || last == "packed-refs" || slices.Contains(parts, "refs") ||
-			slices.Contains(parts, "reftable") || slices.Contains(parts, "objects") && e.Before.Type == file
-	})
-}
-
-// gitPath returns the parts of a path that follow .git.
-func gitPath(path string) (parts []string, inGit bool) {
-	_, rest, inGit := strings.Cut(filepath.ToSlash(path), "/.git/")
-	if !inGit {
-		return nil, false
-	}
-	return strings.Split(rest, "/"), true
-}
+func (r Run) ChangedAnything() bool { return slices.ContainsFunc(r.Entries, (*entry).matters) }
 
 // Bytecode reports whether path is, or lies in, a folder where Python caches compiled modules.
 func Bytecode(path string) bool {

@@ -1,7 +1,9 @@
 package journal
 
 import (
+	"maps"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -109,3 +111,5 @@ func (f *forest) find(path string) *slot {
 	}
 	return s
 }
+
+func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }

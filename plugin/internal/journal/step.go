@@ -32,7 +32,7 @@ type step struct {
 	// in place of the one that it was asked about.
 	asked []*question
 	// unfinished holds the entries of the files that were handed over to the next step.
-	unfinished []entry
+	unfinished []*entry
 	// cut says that word of some new paths may never have come.
 	cut bool
 }

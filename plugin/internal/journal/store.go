@@ -197,7 +197,7 @@ func writeRun(path string, run Run) error {
 		if i > 0 {
 			_ = w.WriteByte(',')
 		}
-		err = lines.Encode(&entries[i])
+		err = lines.Encode(entries[i])
 	}
 	fmt.Fprintln(w, "]}")
 	return errors.Join(err, w.Flush(), f.Close())

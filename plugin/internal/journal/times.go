@@ -9,6 +9,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/glovebox-sh/glovebox/plugin/internal/workspace/git"
 )
 
 // chooseTimes gives each restored file the time that makes the next build right. Build tools compare times, so a source
@@ -22,7 +24,7 @@ import (
 func (p *plan) chooseTimes(placed []*node) {
 	started := p.started.UnixNano()
 	newest := sync.OnceValue(func() int64 { return p.newestOther(started) })
-	staged := map[string]map[string]bool{}
+	staged := map[string]map[string]git.Entry{}
 	var sources []*node
 	for _, n := range placed {
 		if n.Type != file || !n.restored || !n.changes() && n.path == n.origin {
@@ -88,18 +90,18 @@ func (p *plan) newestOther(enough int64) (newest int64) {
 }
 
 // isTracked reports whether the nearest repository stages a file. staged remembers each one's paths.
-func (p *plan) isTracked(n *node, staged map[string]map[string]bool) bool {
+func (p *plan) isTracked(n *node, staged map[string]map[string]git.Entry) bool {
 	for dir := n.parent; dir.path != ""; dir = dir.parent {
 		index := p.child(p.child(dir, ".git"), "index")
 		if index == nil {
 			continue
 		}
-		if staged[dir.path] == nil {
-			staged[dir.path] = map[string]bool{}
+		if _, known := staged[dir.path]; !known {
 			data, _ := p.read(index)
-			readIndex(data, func(path, _, _ []byte) { staged[dir.path][string(path)] = true })
+			staged[dir.path] = git.ParseIndex(data, func([]byte) bool { return true })
 		}
-		return staged[dir.path][filepath.ToSlash(n.path[len(dir.path)+1:])]
+		_, tracked := staged[dir.path][filepath.ToSlash(n.path[len(dir.path)+1:])]
+		return tracked
 	}
 	return false
 }

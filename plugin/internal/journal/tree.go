@@ -2,8 +2,6 @@ package journal
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"io"
 	"io/fs"
@@ -180,24 +178,6 @@ func (t *tree) stat(path string) state {
 	return s
 }
 
-func stateOf(info fs.FileInfo) state {
-	s := state{Type: special, Mode: chmodBits(info.Mode()), Modified: info.ModTime().UnixNano()}
-	s.addSystemFacts(info)
-	switch info.Mode().Type() {
-	case 0:
-		s.Type, s.Size = file, info.Size()
-	case fs.ModeDir:
-		s.Type = folder
-	case fs.ModeSymlink:
-		s.Type = link
-	}
-	return s
-}
-
-func (s state) typeBits() fs.FileMode {
-	return map[string]fs.FileMode{folder: fs.ModeDir, link: fs.ModeSymlink, special: fs.ModeIrregular}[s.Type]
-}
-
 // examine returns the state of path, with digests if it is a small file that can be read.
 func (t *tree) examine(path string) state {
 	s := t.stat(path)
@@ -222,15 +202,6 @@ func (t *tree) isWritten(path string) bool {
 	defer f.Close()
 	written, _ := hasWriter(f)
 	return written
-}
-
-func (s *state) addDigests(path string, data []byte) {
-	s.SHA256, s.Staged = digestOf(data), stagedDigest(path, data)
-}
-
-func digestOf(data []byte) string {
-	sum := sha256.Sum256(data)
-	return hex.EncodeToString(sum[:])
 }
 
 // read returns the first size bytes of a file.
@@ -309,26 +280,4 @@ func (t *tree) walk(path string, visit func(path string) bool) error {
 		return nil
 	}
 	return err
-}
-
-var specialBits = map[fs.FileMode]uint32{fs.ModeSetuid: 0o4000, fs.ModeSetgid: 0o2000, fs.ModeSticky: 0o1000}
-
-func chmodBits(mode fs.FileMode) uint32 {
-	bits := uint32(mode.Perm())
-	for flag, bit := range specialBits {
-		if mode&flag != 0 {
-			bits |= bit
-		}
-	}
-	return bits
-}
-
-func (s state) fileMode() fs.FileMode {
-	mode := fs.FileMode(s.Mode).Perm()
-	for flag, bit := range specialBits {
-		if s.Mode&bit != 0 {
-			mode |= flag
-		}
-	}
-	return mode
 }

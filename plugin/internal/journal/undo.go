@@ -136,7 +136,7 @@ func (p *plan) rewindAll(chain Runs, only []string, own *Run) error {
 			entries = run.choose(only)
 			partial = partial || countMatters(entries) < countMatters(run.Entries)
 			unused = slices.DeleteFunc(unused, func(path string) bool {
-				return slices.ContainsFunc(entries, func(e entry) bool {
+				return slices.ContainsFunc(entries, func(e *entry) bool {
 					return e.changed() && (hostpath.Within(path, string(e.Path)) || hostpath.Within(path, e.end()))
 				})
 			})

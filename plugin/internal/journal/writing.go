@@ -145,7 +145,7 @@ func (s *step) handOver(next *step) {
 			s.claimSpare(at)
 		}
 		if (!at.Held || at.origin != path) && !present.untouchedSince(at.Before) {
-			e := entry{Path: name(path), Before: at.Before, After: present, Unfinished: true}
+			e := &entry{Path: name(path), Before: at.Before, After: present, Unfinished: true}
 			s.unfinished = append(s.unfinished, e)
 		}
 		to := next.at(path)

@@ -5,6 +5,7 @@ import (
 	"crypto/sha1" //nolint:gosec // Git names its objects so.
 	"crypto/sha256"
 	"encoding/binary"
+	"encoding/hex"
 	"fmt"
 	"time"
 )
@@ -29,26 +30,56 @@ func (e Entry) Same(other Entry) bool { return e.id == other.id }
 // ParseIndex returns the entries of an index whose paths are wanted, in the format of gitformat-index(5). It returns
 // none for what it does not understand.
 func ParseIndex(data []byte, wanted func(path []byte) bool) map[string]Entry {
-	// Only the config says how long an object's name is, but with the wrong length the paths' lengths do not fit.
-	for _, idSize := range []int{sha1.Size, sha256.Size} {
-		if entries, ok := parseIndex(data, idSize, wanted); ok {
+	for _, idSize := range idSizes {
+		entries := map[string]Entry{}
+		_, ok := walkIndex(data, idSize, func(path, entry []byte) {
+			if number := binary.BigEndian.Uint32; len(path) <= maxPath && wanted(path) {
+				modified := time.Unix(int64(number(entry[8:])), int64(number(entry[12:])))
+				entries[string(path)] = Entry{string(entry[statSize : statSize+idSize]), modified}
+			}
+		})
+		if ok {
 			return entries
 		}
 	}
 	return nil
 }
 
-func parseIndex(data []byte, idSize int, wanted func(path []byte) bool) (map[string]Entry, bool) {
-	const header, stat, extendedFlag, lengthMask = 12, 40, 0x4000, 0xfff
+// StagedDigest returns a digest of an index's entries without what they cache from the disk, or "" if it cannot read
+// them all. Journals store it, so it must not change.
+func StagedDigest(data []byte) string {
+	for _, idSize := range idSizes {
+		digest := sha256.New()
+		extensions, ok := walkIndex(data, idSize, func(_, entry []byte) {
+			digest.Write(entry[modeAt : modeAt+4])
+			digest.Write(entry[statSize:])
+		})
+		// A split index keeps most of its entries in another file.
+		if ok && !bytes.HasPrefix(extensions, []byte("link")) {
+			return hex.EncodeToString(digest.Sum(nil))
+		}
+	}
+	return ""
+}
+
+// An entry begins with the file's stat, of which only the mode is staged.
+const statSize, modeAt = 40, 24
+
+// Only the config says how long an object's name is, but with the wrong length the paths' lengths do not fit.
+var idSizes = []int{sha1.Size, sha256.Size}
+
+// walkIndex visits the path and the bytes of each entry, and returns what follows them.
+func walkIndex(data []byte, idSize int, visit func(path, entry []byte)) (extensions []byte, ok bool) {
+	const header, extendedFlag, lengthMask = 12, 0x4000, 0xfff
 	if len(data) < header || string(data[:4]) != "DIRC" {
 		return nil, false
 	}
 	number := binary.BigEndian.Uint32
 	version, count := number(data[4:]), number(data[8:])
-	entries, rest := map[string]Entry{}, data[header:]
+	rest := data[header:]
 	var path []byte
 	for range count {
-		at := stat + idSize + 2
+		at := statSize + idSize + 2
 		if len(rest) < at+3 {
 			return nil, false
 		}
@@ -72,14 +103,12 @@ func parseIndex(data []byte, idSize int, wanted func(path []byte) bool) (map[str
 		if min(len(path), lengthMask) != int(flags&lengthMask) {
 			return nil, false
 		}
-		if len(path) <= maxPath && wanted(path) {
-			modified := time.Unix(int64(number(rest[8:])), int64(number(rest[12:])))
-			entries[string(path)] = Entry{string(rest[stat : stat+idSize]), modified}
-		}
 		if at += end + 1; version != 4 {
 			at = (at + 7) &^ 7
 		}
-		rest = rest[min(at, len(rest)):]
+		at = min(at, len(rest))
+		visit(path, rest[:at])
+		rest = rest[at:]
 	}
-	return entries, true
+	return rest, true
 }

@@ -46,6 +46,18 @@ func TestParseIndexAgreesWithGit(t *testing.T) {
 	}
 }
 
+func TestStagedDigestIgnoresOnlyWhatIsCached(t *testing.T) {
+	for _, format := range []string{"sha1", "sha256"} {
+		for _, version := range []string{"3", "4"} {
+			// Each index is of new files, with other inodes and times.
+			digest := func(names ...string) string { return StagedDigest(realIndex(t, format, version, names)) }
+			if got := digest("a/b", "c"); got == "" || got != digest("a/b", "c") || got == digest("a/b", "d") {
+				t.Errorf("%s, version %s: the digest %q does not follow what is staged", format, version, got)
+			}
+		}
+	}
+}
+
 func FuzzParseIndex(f *testing.F) {
 	f.Add(realIndex(f, "sha1", "4", []string{"a/b", "a/c"}))
 	f.Fuzz(func(t *testing.T, data []byte) {

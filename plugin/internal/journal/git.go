@@ -1,7 +1,6 @@
 package journal
 
 import (
-	"cmp"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -9,44 +8,32 @@ import (
 	"sync"
 )
 
-// Some files mean something only together with others. Later work on those others is a conflict too, though the run
-// never touched them.
-
-// laterThan reports whether a node is someone's work from after a time, which the plan leaves as it is.
-func (n *node) laterThan(time int64) bool {
-	return n != nil && n.origin != "" && !n.rewritten() && !n.restored && n.Modified > time
+// gitPath returns the parts of a path that follow .git.
+func gitPath(path string) (parts []string, inGit bool) {
+	_, rest, inGit := strings.Cut(filepath.ToSlash(path), "/.git/")
+	if !inGit {
+		return nil, false
+	}
+	return strings.Split(rest, "/"), true
 }
 
-// checkCompanions looks at what goes with a file that the plan replaces or removes.
-func (p *plan) checkCompanions(n *node) {
-	var companions []string
-	path, since := cmp.Or(n.path, n.origin), p.started.UnixNano()
-	// SQLite and DuckDB replay a log into whatever database they find beside it.
-	for _, suffix := range []string{"-wal", "-journal", ".wal"} {
-		companions = append(companions, path+suffix)
-		if database, isLog := strings.CutSuffix(path, suffix); isLog {
-			companions = append(companions, database)
-		}
-	}
-	if since, restaged := p.restaged[path]; restaged {
-		// With the index from before a commit, the next commit would revert that one.
-		repository := filepath.Dir(path)
-		companions = nil
-		for _, relative := range []string{"HEAD", "logs/HEAD", "reftable/tables.list", p.branchOf(repository)} {
-			companions = append(companions, filepath.Join(repository, relative))
-		}
-		p.checkUnchanged(companions, since)
-		return
-	}
-	p.checkUnchanged(companions, since)
+// isIndex reports whether a path is that of git's index.
+func isIndex(path string) bool {
+	_, inGit := gitPath(path)
+	return inGit && filepath.Base(path) == "index"
 }
 
-func (p *plan) checkUnchanged(paths []string, since int64) {
-	for _, companion := range paths {
-		if n := p.lookup(companion); n.laterThan(since) && n.Type == file && n.Size > 0 {
-			p.conflicts = append(p.conflicts, companion)
+// touchedHistory reports whether the run moved a branch, tag or HEAD, or removed objects.
+func (r Run) touchedHistory() bool {
+	return slices.ContainsFunc(r.Entries, func(e *entry) bool {
+		parts, inGit := gitPath(string(e.Path))
+		if !inGit || !e.changed() || e.Before.Type != file && e.After.Type != file {
+			return false
 		}
-	}
+		last := parts[len(parts)-1]
+		return last == "HEAD" || last == "packed-refs" || slices.Contains(parts, "refs") ||
+			slices.Contains(parts, "reftable") || slices.Contains(parts, "objects") && e.Before.Type == file
+	})
 }
 
 // branchOf returns the name of the branch that a git folder has checked out, or "".
