@@ -55,13 +55,7 @@ func (c *invocation) undo(ctx context.Context, args UndoArgs) (*Result, error) {
 		return nil, err
 	}
 	request := journal.Undo{Header: c.header(newRunID(), ""), Run: id + to, Onward: to != ""}
-	request.Check = func(steps []journal.Restore) error {
-		restores := make([]workspace.Restore, len(steps))
-		for i, step := range steps {
-			restores[i] = workspace.Restore(step)
-		}
-		return view.CheckRestore(restores)
-	}
+	request.Check = view.CheckRestore
 	for _, path := range args.Paths {
 		if path == "" {
 			return nil, refusal.Invalid.Errorf("paths has an empty path; leave paths out to undo the whole run")

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"strings"
 
@@ -57,8 +58,10 @@ type (
 
 // runOnce makes one call that runs a program, in a session of its own.
 func runOnce(ctx context.Context, s *config.Settings, call runCall) (runAnswer, error) {
-	// A short call then ends before the first collection, and a long one keeps too little alive for this to matter.
-	debug.SetGCPercent(300)
+	// A short call then ends before the first collection. After that the usual rate applies, since the journal of a
+	// large run would otherwise take four times its size.
+	usual := debug.SetGCPercent(300)
+	runtime.AddCleanup(new(*int), func(percent int) { debug.SetGCPercent(percent) }, usual)
 	session, err := oneShotSession(s)
 	if err != nil {
 		return nil, err

@@ -311,7 +311,7 @@ func (r *Recorder) retimed(path string, was int64) {
 	r.record(func(s *step) {
 		if at := s.find(path); at != nil {
 			at.After.Was = was
-			s.leave(at, at.After)
+			s.setResult(at, at.After)
 		}
 	})
 }

@@ -15,7 +15,7 @@ func (h *History) choose(request *Undo, own *Run) (chain Runs, err error) {
 		if request.Run, interrupted, err = h.latest(request.Caller); err != nil {
 			return nil, err
 		} else if interrupted != nil {
-			request.Onward = slices.ContainsFunc(h.shelf, func(each shelved) bool {
+			request.Onward = slices.ContainsFunc(h.done, func(each doneRun) bool {
 				named := each.id == request.Run || each.of == request.Run
 				return !named && slices.Contains(interrupted.targets(), each.id)
 			})
@@ -54,7 +54,7 @@ func (h *History) choose(request *Undo, own *Run) (chain Runs, err error) {
 	for _, run := range chain {
 		ids[run.ID], finished = true, append(finished, run.Resumes...)
 	}
-	for place := range h.shelf {
+	for place := range h.done {
 		if len(finished) == 0 && place >= len(h.read) {
 			break
 		}
@@ -82,7 +82,7 @@ func (h *History) choose(request *Undo, own *Run) (chain Runs, err error) {
 
 // netOfUndos leaves out the undos among some runs together with what they took back, if that is among them too.
 func (h *History) netOfUndos(runs Runs, caller string) (Runs, error) {
-	if id := h.atWork(runs[0].Started, ""); id != "" {
+	if id := h.liveRunSince(runs[0].Started, ""); id != "" {
 		return nil, h.notEnded(id)
 	}
 	inForce := map[string]bool{}

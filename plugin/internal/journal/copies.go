@@ -47,7 +47,7 @@ func (s *store) keep(ctx context.Context, f *os.File, path string, present *stat
 		return 0, err
 	}
 	if present.Size > maxDigested {
-		if number = s.takeSpare(*present); number != 0 {
+		if number = s.takeSnapshot(*present); number != 0 {
 			return number, nil
 		}
 	}

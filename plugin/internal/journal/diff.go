@@ -22,7 +22,7 @@ var errTooLarge = errors.New("it is too large to be read")
 // A Difference is the net change of some runs.
 type Difference struct {
 	history *History
-	net     net
+	net     netChange
 	// later holds the runs since, which may have kept what these wrote.
 	later Runs
 }
@@ -42,7 +42,7 @@ func (h *History) UntilNow(runs Runs) Difference {
 			continue
 		}
 		after, present := &d.net[path].after, t.stat(path)
-		if after.state == wentAlong && present.Type != absent {
+		if after.state == movedWithFolder && present.Type != absent {
 			continue
 		}
 		if t.digest(path, &present); !present.sameContents(after.state) {
@@ -64,7 +64,7 @@ func (d Difference) Write(w io.Writer, shown func(path string, data []byte) []by
 	t := &tree{roots: d.history.files.Write, need: toRead}
 	defer t.close()
 	// The journal keeps only what a run replaced. What it wrote is still in place, or a later run has kept or moved it.
-	followed := net{}
+	followed := netChange{}
 	for path, each := range d.net {
 		followed[path] = &pair{after: each.after}
 	}
@@ -121,7 +121,8 @@ func (s side) read(t *tree, readable func(path string) bool) ([]byte, error) {
 		return []byte(s.Target), nil
 	}
 	fits := func(data []byte) bool {
-		return s.state == wentAlong || int64(len(data)) == s.Size && (s.SHA256 == "" || digestOf(data) == s.SHA256)
+		return s.state == movedWithFolder ||
+			int64(len(data)) == s.Size && (s.SHA256 == "" || digestOf(data) == s.SHA256)
 	}
 	if !readable(s.first) {
 		return nil, os.ErrPermission
@@ -131,7 +132,7 @@ func (s side) read(t *tree, readable func(path string) bool) ([]byte, error) {
 	}
 	for _, path := range []string{s.last, s.first} {
 		present := t.stat(path)
-		unreplaced := s.state == wentAlong && s.copy == "" && path == s.last
+		unreplaced := s.state == movedWithFolder && s.copy == "" && path == s.last
 		known := s.SHA256 != "" || present.Modified == s.Modified || unreplaced
 		if known && readable(path) && present.Size <= maxDigested {
 			if data, err := t.read(path, present.Size); err == nil && fits(data) {
@@ -189,7 +190,7 @@ func isText(data []byte) bool { return utf8.Valid(data) && bytes.IndexByte(data,
 // gitMode returns 0 for what git does not track.
 func (s state) gitMode() uint32 {
 	switch {
-	case s == wentAlong:
+	case s == movedWithFolder:
 		return 0o100644
 	case s.Type == file:
 		return 0o100000 | s.Mode

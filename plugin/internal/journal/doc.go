@@ -2,9 +2,12 @@
 // back exactly what its runs did, or it refuses and touches nothing.
 //
 // A [Recorder] hears of each change just before it is made, and keeps what it would destroy. It hears again when the
-// change has been made, or the file has been closed, and takes the path's state then as the run's last word on it.
+// change has been made, or the file has been closed, and takes the path's state then as the run's result.
 // So the size of the workspace costs nothing, and what others do meanwhile is not blamed on the run. A recorder knows
-// nothing of sandboxes: a program, an upload and an undo are all runs. A run that lasts is filed in steps.
+// nothing of sandboxes: a program, an upload and an undo are all runs. A run that lasts is stored in steps.
+//
+// While a step lasts, each path that it has touched has a slot, and every change to a slot is logged first, so that a
+// step can be recovered after a crash. When the step ends, its slots become the entries of a [Run].
 //
 // An undo first takes its runs back in a plan, which is a tree in memory over the disk. It then takes all the space
 // that it needs, and only then changes the user's files.
@@ -21,7 +24,7 @@
 //	  unrecorded              its time is when a run that could write last left no record
 //	  open/ID/                a run that has not ended: lock, log.jsonl and copies
 //	  done/ENDED-BYTES-ID/    one that has: run.json and copies. ENDED is 20 digits of nanoseconds since 1970
-//	  spare/DEVICE-INODE-SIZE-CTIME   a whole copy of a file that a program still has open
+//	  snapshots/              whole copies of files that programs still have open, named DEVICE-INODE-SIZE-CTIME
 //
 // A step's ID is its own id, a dot and its run's. A copy is named by a number. It is a file's earlier contents with
 // their holes, or only the spans that its entry's patch names, or the removed file itself. For a moved folder it is the

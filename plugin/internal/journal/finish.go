@@ -9,13 +9,13 @@ import (
 	"time"
 )
 
-// finish files the step, if it changed anything. What was touched after a deadline that is set is not its work.
+// finish stores the step, if it changed anything. If there is a deadline, what changed after it is not the step's work.
 func (s *step) finish(deadline time.Time) Run {
 	defer s.tree.close()
 	s.tree.refresh()
 	s.store.flush()
-	if s.cut {
-		s.findUnannounced(deadline)
+	if s.aborted {
+		s.findUnreported(deadline)
 	}
 	s.findOtherNames()
 	open := map[string]bool{}
@@ -43,11 +43,11 @@ func (s *step) finish(deadline time.Time) Run {
 		}
 		s.run.Entries = append(s.run.Entries, e)
 	}
-	s.store.file(&s.run)
+	s.store.commit(&s.run)
 	return s.run
 }
 
-// observe settles a slot at which the run was still at work, and reports whether its file is still open for writing.
+// observe settles a slot that the run was still changing, and reports whether its file is still open for writing.
 func (s *step) observe(at *slot, deadline time.Time) (open bool) {
 	path := at.path()
 	present := s.tree.stat(path)
@@ -59,31 +59,32 @@ func (s *step) observe(at *slot, deadline time.Time) (open bool) {
 		}
 		s.stopWriting(at)
 	}
-	if at.spare && open && present.untouchedSince(at.Before) {
+	if at.onlySnapshot && open && present.untouchedSince(at.Before) {
 		at.After, at.Unread = present, true
 		return true
-	} else if at.spare {
-		s.claimSpare(at)
+	} else if at.onlySnapshot {
+		s.claimSnapshot(at)
 	}
 	if !at.Unread || !present.sameFile(at.Before) {
 		s.tree.digest(path, &present)
 	}
 	// Anyone's work in a folder touches it, and a file that is as it was holds nobody's.
-	if late(present, deadline) && present.Type != folder && !present.equivalent(at.Before) {
+	if changedAfter(present, deadline) && present.Type != folder && !present.equivalent(at.Before) {
 		present = state{Type: unknown}
 	}
 	at.After = present
 	return open
 }
 
-func late(s state, deadline time.Time) bool {
-	return !deadline.IsZero() && s.touched > deadline.UnixNano()
+// changedAfter reports whether a state is newer than a deadline, if there is one.
+func changedAfter(s state, deadline time.Time) bool {
+	return !deadline.IsZero() && s.ctime > deadline.UnixNano()
 }
 
-// findUnannounced records the new paths of which word was still on its way. They can lie only in or below folders
-// that the run was filling, and are no older than its last word by much.
-func (s *step) findUnannounced(deadline time.Time) {
-	since := s.store.lastWord().Add(-time.Second).UnixNano()
+// findUnreported records the new paths whose notices never came. They can lie only in or below folders that the run
+// was filling, and are at most a little older than its last activity.
+func (s *step) findUnreported(deadline time.Time) {
+	since := s.store.lastActivity().Add(-time.Second).UnixNano()
 	for dir, earlier := range s.filling {
 		slices.Sort(earlier)
 		top := dir.path()
@@ -94,10 +95,10 @@ func (s *step) findUnannounced(deadline time.Time) {
 			} else if at := s.find(path); at != nil {
 				return at.Before.Type == absent && at.origin == path
 			}
-			if present := s.tree.stat(path); present.touched < since || late(present, deadline) {
+			if present := s.tree.stat(path); present.ctime < since || changedAfter(present, deadline) {
 				return false
 			}
-			s.add(s.at(path), state{})
+			s.add(s.slotAt(path), state{})
 			return true
 		})
 	}

@@ -37,7 +37,7 @@ func fixtureIn(t *testing.T, workspace, stateDir string) *fixture {
 	}
 	f := &fixture{T: t, Journal: In(stateDir, workspace)}
 	f.files = policy.Files{Mode: policy.WorkspaceWrite, Write: []string{workspace}}
-	f.linger, f.quiet = 0, time.Hour
+	f.grace, f.quiet = 0, time.Hour
 	return f
 }
 

@@ -3,19 +3,19 @@ package journal
 // Growth returns how many bytes of the disk the run has added so far, less those that it has freed.
 func (r *Recorder) Growth() int64 {
 	r.mu.Lock()
-	grown, measured := r.grown, r.step.extent()
+	grown, measured := r.grown, r.step.footprint()
 	r.mu.Unlock()
 	return grown + growth(r.files.Write, measured)
 }
 
-// An extent is what a step knows of the space that its paths take.
-type extent struct {
-	before, after tally
+// A footprint is what a step knows of the space that its paths take.
+type footprint struct {
+	before, after byteCounter
 	// unsettled are the paths that have to be looked at.
 	unsettled []string
 }
 
-func (s *step) extent() (e extent) {
+func (s *step) footprint() (e footprint) {
 	for _, at := range s.recorded {
 		if e.before.add(at.Before); at.Settled && at.After.Type != folder {
 			e.after.add(at.After)
@@ -26,7 +26,7 @@ func (s *step) extent() (e extent) {
 	return e
 }
 
-func growth(roots []string, e extent) int64 {
+func growth(roots []string, e footprint) int64 {
 	t := &tree{roots: roots}
 	defer t.close()
 	for _, path := range e.unsettled {
@@ -39,7 +39,7 @@ func growth(roots []string, e extent) int64 {
 func Usage(workspace string) int64 {
 	t := &tree{roots: []string{workspace}, need: toRead}
 	defer t.close()
-	total := tally{}
+	total := byteCounter{}
 	_ = t.walk(workspace, func(path string) bool {
 		s := t.stat(path)
 		total.add(s)
@@ -48,13 +48,13 @@ func Usage(workspace string) int64 {
 	return total.bytes
 }
 
-// A tally adds up the space that files take, each once however many names it has.
-type tally struct {
+// A byteCounter adds up the space that files take, each once however many names it has.
+type byteCounter struct {
 	bytes int64
 	seen  map[inode]bool
 }
 
-func (t *tally) add(s state) {
+func (t *byteCounter) add(s state) {
 	if s.isLinkedFile() {
 		if t.seen[s.inode()] {
 			return

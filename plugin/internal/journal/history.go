@@ -27,9 +27,9 @@ func (runs Runs) TouchedHistory() bool { return slices.ContainsFunc(runs, Run.to
 type History struct {
 	journal Journal
 	files   policy.Files
-	// shelf has the runs that have ended, the last first, and read those of them that have been read.
-	shelf []shelved
-	read  []Run
+	// done has the runs that have ended, the last first, and read those of them that have been read.
+	done []doneRun
+	read []Run
 	// faults says why some of those could not be read.
 	faults map[int]error
 	// undone holds the ids that an undo among them has taken back, unless that was taken back in its turn.
@@ -38,7 +38,7 @@ type History struct {
 	live map[string]string
 }
 
-// History returns the journal as it is now, once it has filed the runs whose glovebox was killed.
+// History returns the journal as it is now, once it has recovered the runs whose glovebox was killed.
 func (j Journal) History(files policy.Files) (*History, error) {
 	j.recover(files)
 	h := &History{
@@ -53,17 +53,17 @@ func (j Journal) History(files policy.Files) (*History, error) {
 		}
 	}
 	var err error
-	h.shelf, err = j.shelf()
+	h.done, err = j.listDone()
 	return h, err
 }
 
 // Len returns the number of runs and steps that have ended.
-func (h *History) Len() int { return len(h.shelf) }
+func (h *History) Len() int { return len(h.done) }
 
 // At returns a run by its place. The last to end is at 0.
 func (h *History) At(place int) (Run, error) {
 	for len(h.read) <= place {
-		run, err := load(h.shelf[len(h.read)].dir)
+		run, err := load(h.done[len(h.read)].dir)
 		if err != nil {
 			h.faults[len(h.read)] = err
 		}
@@ -77,6 +77,7 @@ func (h *History) At(place int) (Run, error) {
 	return h.read[place], h.faults[place]
 }
 
+// tookBackAll reports whether a run is an undo that finished, and left no path out.
 func (r Run) tookBackAll() bool { return r.Undoes != "" && !r.Interrupted && len(r.UndoesPaths) == 0 }
 
 // targets returns what an undo takes back. In version 1 that is always the one run that it names.
@@ -95,8 +96,8 @@ func (h *History) Live(run Run) bool { return run.StepOf != "" && h.live[run.Ste
 
 // Alone reports whether a step is all that its run recorded, so that the run's own id can stand for it.
 func (h *History) Alone(run Run) bool {
-	other := func(each shelved) bool { return each.of == run.StepOf && each.id != run.ID }
-	return run.StepOf != "" && !h.Live(run) && !slices.ContainsFunc(h.shelf, other)
+	other := func(each doneRun) bool { return each.of == run.StepOf && each.id != run.ID }
+	return run.StepOf != "" && !h.Live(run) && !slices.ContainsFunc(h.done, other)
 }
 
 // resolve returns the one id that starts with prefix, and the places of that run's steps, or of that step.
@@ -107,7 +108,7 @@ func (h *History) resolve(prefix string) (id string, places []int, err error) {
 			found[id] = append(found[id], places...)
 		}
 	}
-	for place, each := range h.shelf {
+	for place, each := range h.done {
 		note(each.id, place)
 		note(each.of, place)
 	}
@@ -169,7 +170,7 @@ func (h *History) Since(prefix string) (id string, runs Runs, err error) {
 
 // after returns the runs that ended after a time, and can be read.
 func (h *History) after(since time.Time) (runs Runs) {
-	for place := 0; place < len(h.shelf) && h.shelf[place].ended.After(since); place++ {
+	for place := 0; place < len(h.done) && h.done[place].ended.After(since); place++ {
 		if run, err := h.At(place); err == nil {
 			runs = append(runs, run)
 		}
@@ -178,10 +179,11 @@ func (h *History) after(since time.Time) (runs Runs) {
 	return runs
 }
 
-// atWork returns a live run that has changed something since a time and has not filed it yet, or "".
-func (h *History) atWork(since time.Time, caller string) string {
+// liveRunSince returns a live run that has changed something since a time and has not stored it yet, or "".
+func (h *History) liveRunSince(since time.Time, caller string) string {
 	for id, dir := range h.live {
-		if info, err := os.Stat(filepath.Join(dir, logName)); err != nil || info.ModTime().Before(since.Add(-coarse)) {
+		info, err := os.Stat(filepath.Join(dir, logName))
+		if err != nil || info.ModTime().Before(since.Add(-clockLag)) {
 			continue
 		}
 		for line := range readLog(dir) {
@@ -196,14 +198,14 @@ func (h *History) atWork(since time.Time, caller string) string {
 	return ""
 }
 
-// coarse is how far a file's time can lag behind the clock.
-const coarse = 10 * time.Millisecond
+// clockLag is how far a file's time can lag behind the clock.
+const clockLag = 10 * time.Millisecond
 
 // latest returns the id that an undo without one means: the caller's last change that is still in force. If that is
 // an undo which was interrupted, it returns that undo too.
 func (h *History) latest(caller string) (id string, interrupted *Run, err error) {
 	var last Run
-	for place := range h.shelf {
+	for place := range h.done {
 		if last, err = h.At(place); err != nil {
 			return "", nil, err
 		} else if h.isChoice(last, caller) {
@@ -213,7 +215,7 @@ func (h *History) latest(caller string) (id string, interrupted *Run, err error)
 		last = Run{}
 	}
 	var doubt string
-	switch live := h.atWork(last.Ended, caller); {
+	switch live := h.liveRunSince(last.Ended, caller); {
 	case h.journal.unrecorded().After(last.Ended):
 		doubt = "the latest run that could write has no record"
 	case live != "" || h.Live(last):
@@ -231,6 +233,7 @@ func (h *History) latest(caller string) (id string, interrupted *Run, err error)
 	return "", nil, &Conflict{Reason: "nothing was undone, because " + doubt + h.choices(caller)}
 }
 
+// isChoice reports whether an undo without an id could mean a run.
 func (h *History) isChoice(run Run, caller string) bool {
 	return !h.undone[run.ID] && (caller == "" || run.Caller == caller) &&
 		(run.Undoes == "" && run.ChangedAnything() || run.Undoes != "" && run.Interrupted)
@@ -240,7 +243,7 @@ func (h *History) isChoice(run Run, caller string) bool {
 func (h *History) choices(caller string) string {
 	const most = 5
 	var lines []string
-	for place := 0; place < len(h.shelf) && len(lines) < most; place++ {
+	for place := 0; place < len(h.done) && len(lines) < most; place++ {
 		if run, err := h.At(place); err == nil && run.Undoes == "" && h.isChoice(run, caller) {
 			id := run.ID
 			if h.Alone(run) {

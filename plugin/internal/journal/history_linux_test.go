@@ -76,7 +76,7 @@ func TestAnUndoWithNoIDRefusesInDoubt(t *testing.T) {
 			}
 			before.Expect(t, f.workspace)
 			f.expectChanges(f.mustUndo(bad), "delete a")
-			time.Sleep(2 * coarse)
+			time.Sleep(2 * clockLag)
 			f.write("c", "c")
 			f.expectChanges(f.mustUndo(""), "delete c")
 		})

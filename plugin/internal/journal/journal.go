@@ -26,14 +26,14 @@ const (
 
 // The names in a journal's folder, and in a run's.
 const (
-	openFolderName  = "open"
-	doneFolderName  = "done"
-	spareFolderName = "spare"
-	unrecordedName  = "unrecorded"
-	lockName        = "lock"
-	prunedName      = "pruned"
-	logName         = "log.jsonl"
-	runName         = "run.json"
+	openFolderName     = "open"
+	doneFolderName     = "done"
+	snapshotFolderName = "snapshots"
+	unrecordedName     = "unrecorded"
+	lockName           = "lock"
+	prunedName         = "pruned"
+	logName            = "log.jsonl"
+	runName            = "run.json"
 )
 
 var (
@@ -47,8 +47,8 @@ var (
 type Journal struct {
 	dir, workspace string
 	limit          int64
-	// linger is how long a sandbox may go on writing after its glovebox was last known to be alive.
-	linger time.Duration
+	// grace is how long a sandbox may go on writing after its glovebox was last known to be alive.
+	grace time.Duration
 	// quiet is how long a run must change nothing for a step to end.
 	quiet time.Duration
 }
@@ -57,19 +57,19 @@ type Journal struct {
 func In(stateDir, workspace string) Journal {
 	dir := filepath.Join(stateDir, "journal", digestOf([]byte(workspace))[:32])
 	return Journal{
-		dir: dir, workspace: workspace, limit: maxBytes, linger: 1500 * time.Millisecond, quiet: 2 * time.Second,
+		dir: dir, workspace: workspace, limit: maxBytes, grace: 1500 * time.Millisecond, quiet: 2 * time.Second,
 	}
 }
 
 // Recorded reports whether the journal has any run.
 func (j Journal) Recorded() bool {
 	open, _ := os.ReadDir(filepath.Join(j.dir, openFolderName))
-	shelf, _ := j.shelf()
-	return len(open)+len(shelf) > 0
+	done, _ := j.listDone()
+	return len(open)+len(done) > 0
 }
 
-// A shelved run has ended. Its folder's name says all that finding and pruning it need.
-type shelved struct {
+// A doneRun is the folder of a run that has ended. Its name says all that finding and pruning it need.
+type doneRun struct {
 	dir   string
 	ended time.Time
 	size  int64
@@ -77,9 +77,9 @@ type shelved struct {
 	id, of string
 }
 
-// shelve drops what an ended run does not need from its open folder, and moves that among the others.
+// moveToDone drops what an ended run does not need from its open folder, and moves that to done.
 // Two processes may do so at once.
-func (j Journal) shelve(dir string, run *Run) (size int64, err error) {
+func (j Journal) moveToDone(dir string, run *Run) (size int64, err error) {
 	needed := map[string]bool{runName: true}
 	size = 2*blockSize + 512*int64(len(run.Entries))
 	for _, e := range run.Entries {
@@ -111,14 +111,14 @@ func (j Journal) shelve(dir string, run *Run) (size int64, err error) {
 	return size, nil
 }
 
-// shelf lists the runs that have ended, the last first.
-func (j Journal) shelf() ([]shelved, error) {
+// listDone lists the runs that have ended, the last first.
+func (j Journal) listDone() ([]doneRun, error) {
 	done := filepath.Join(j.dir, doneFolderName)
 	folders, err := os.ReadDir(done)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("cannot read the journal: %w", err)
 	}
-	var runs []shelved
+	var runs []doneRun
 	for _, each := range slices.Backward(folders) {
 		parts := strings.SplitN(each.Name(), "-", 3)
 		if len(parts) != 3 {
@@ -128,12 +128,13 @@ func (j Journal) shelf() ([]shelved, error) {
 		size, sizeErr := strconv.ParseInt(parts[1], 10, 64)
 		if endedErr == nil && sizeErr == nil {
 			id, of, _ := strings.Cut(parts[2], ".")
-			runs = append(runs, shelved{filepath.Join(done, each.Name()), time.Unix(0, ended), size, id, of})
+			runs = append(runs, doneRun{filepath.Join(done, each.Name()), time.Unix(0, ended), size, id, of})
 		}
 	}
 	return runs, nil
 }
 
+// load reads the run in a folder.
 func load(dir string) (Run, error) {
 	run := Run{dir: dir}
 	data, err := os.ReadFile(filepath.Join(dir, runName))

@@ -22,8 +22,8 @@ func (s *step) namesOf(at *slot, present state) []*slot {
 	return append(slices.Clone(known.names), at)
 }
 
-// join notes the state of a file at a slot, if it has or had other names.
-func (s *step) join(at *slot, present state) {
+// noteLinked notes the state of a file at a slot, if it has or had other names.
+func (s *step) noteLinked(at *slot, present state) {
 	if present.isLinkedFile() && s.linked[present.inode()] == nil {
 		s.linked[present.inode()] = &linkedFile{}
 	}
@@ -50,12 +50,12 @@ func (f *linkedFile) original(id inode) *slot {
 	return first
 }
 
-// adopt gives a slot that has just been recorded the earlier state of its file, if that is known under another name.
-func (s *step) adopt(at *slot, path string) {
+// inheritState gives a new slot the earlier state of its file, if that is known under another name.
+func (s *step) inheritState(at *slot, path string) {
 	present := at.Before
 	known := s.linked[present.inode()]
 	if known == nil || present.Type != file {
-		s.join(at, present)
+		s.noteLinked(at, present)
 		return
 	}
 	first := known.original(present.inode())
@@ -88,7 +88,7 @@ func (s *step) findOtherNames() {
 		_ = s.tree.walk(root, func(path string) bool {
 			present := s.tree.stat(path)
 			if first := changed[present.inode()]; first != nil && s.find(path) == nil && s.accepts(path) {
-				at, last := s.at(path), s.linked[present.inode()].last
+				at, last := s.slotAt(path), s.linked[present.inode()].last
 				s.add(at, first.Before)
 				at.Copy, at.Unread, at.Shared = first.Copy, first.Unread, first.Shared
 				at.After, at.Settled = last, last.Type != absent

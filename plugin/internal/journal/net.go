@@ -12,12 +12,13 @@ type Change struct {
 	Operation string
 }
 
-// A net is what some runs did to each path, taken together.
-type net map[string]*pair
+// A netChange is what some runs did to each path, taken together.
+type netChange map[string]*pair
 
 // A pair is a path before the first of some runs and after the last.
 type pair struct{ before, after side }
 
+// A side is what a path held at one end of a pair.
 type side struct {
 	state
 	// Sides with the same contents have one of these. It is nil where there is no file or link.
@@ -40,7 +41,7 @@ func newSide(path string, s state) side {
 }
 
 // add folds in a run that came later.
-func (n net) add(run Run) {
+func (n netChange) add(run Run) {
 	arrived := map[string]side{}
 	leave := func(path string, before state) side {
 		known := n[path]
@@ -53,7 +54,7 @@ func (n net) add(run Run) {
 			return newSide(path, before)
 		}
 		// Of a file that only went along with its folder, nothing was known but that it is there.
-		if known.before.contents == found.contents && known.before.state == wentAlong {
+		if known.before.contents == found.contents && known.before.state == movedWithFolder {
 			known.before.state = before
 		}
 		return found
@@ -76,7 +77,7 @@ func (n net) add(run Run) {
 			arrived[e.end()] = after
 		}
 		run.moved(e, func(from, to string) bool {
-			arrived[to] = leave(from, wentAlong)
+			arrived[to] = leave(from, movedWithFolder)
 			arrived[to].last = to
 			return true
 		})
@@ -89,10 +90,11 @@ func (n net) add(run Run) {
 	}
 }
 
-var wentAlong = state{Type: file, Size: -1}
+// movedWithFolder stands for the state of a file of which it is only known that it moved with its folder.
+var movedWithFolder = state{Type: file, Size: -1}
 
-func (runs Runs) net() net {
-	n := net{}
+func (runs Runs) net() netChange {
+	n := netChange{}
 	for _, run := range runs {
 		n.add(run)
 	}
@@ -137,10 +139,10 @@ func (p *pair) sameContents() bool {
 			before.SHA256 = digestOf(data)
 		}
 	}
-	return before != wentAlong && (before.Type != file || before.SHA256 != "") && before.sameContents(after)
+	return before != movedWithFolder && (before.Type != file || before.SHA256 != "") && before.sameContents(after)
 }
 
-func (n net) changes(yield func(Change) bool) bool {
+func (n netChange) changes(yield func(Change) bool) bool {
 	for _, path := range sortedKeys(n) {
 		if operation := n[path].operation(); operation != "" && isListed(path) && !yield(Change{path, operation}) {
 			return false

@@ -14,7 +14,7 @@ func (s *state) addSystemFacts(info fs.FileInfo) {
 	stat := info.Sys().(*syscall.Stat_t)
 	s.UID, s.GID = int(stat.Uid), int(stat.Gid)
 	s.Device, s.Inode, s.Links = uint64(stat.Dev), stat.Ino, uint64(stat.Nlink) //nolint:unconvert // by architecture
-	s.touched, s.allocated = stat.Ctim.Nano(), stat.Blocks*512
+	s.ctime, s.allocated = stat.Ctim.Nano(), stat.Blocks*512
 }
 
 // procPath names an open file, whatever has become of its path.

@@ -13,7 +13,7 @@ import (
 )
 
 func (s *state) addSystemFacts(info fs.FileInfo) {
-	s.touched, s.allocated = info.ModTime().UnixNano(), info.Size()
+	s.ctime, s.allocated = info.ModTime().UnixNano(), info.Size()
 }
 
 func chmod(dir *os.Root, base string, _ fs.FileInfo, mode fs.FileMode) error {

@@ -7,8 +7,8 @@ import (
 	"github.com/glovebox-sh/glovebox/internal/hostpath"
 )
 
-// A question is a change that is being made.
-type question struct {
+// A pendingChange has been announced, and its outcome is not known yet.
+type pendingChange struct {
 	change     protocol.Change
 	path, from *slot
 	// present is what was at the change's path.
@@ -29,44 +29,44 @@ func (s *step) before(ctx context.Context, change protocol.Change) bool {
 		return false
 	}
 	if change.Held {
-		return s.hold(ctx, change.Path, present)
+		return s.recordHeld(ctx, change.Path, present)
 	}
 	s.open()
-	q := &question{change: change, present: present, path: s.capture(change.Path, present)}
-	s.asked = append(s.asked, q)
+	c := &pendingChange{change: change, present: present, path: s.capture(change.Path, present)}
+	s.pending = append(s.pending, c)
 	switch change.Op {
 	case protocol.Write:
-		s.keepContents(ctx, q.path, present, false)
-		s.opening(q.path, present)
+		s.keepContents(ctx, c.path, present, false)
+		s.startWriting(c.path, present)
 	case protocol.Create:
-		s.opening(q.path, present)
+		s.startWriting(c.path, present)
 	case protocol.Remove:
-		q.linked = s.keepContents(ctx, q.path, present, true)
+		c.linked = s.keepContents(ctx, c.path, present, true)
 	case protocol.Link, protocol.Rename, protocol.Exchange:
 		var source state
 		if s.accepts(change.From) {
 			source = s.tree.stat(change.From)
-			q.from = s.capture(change.From, source)
+			c.from = s.capture(change.From, source)
 		}
 		if source.isLinkedFile() && source.sameFile(present) || hostpath.Within(change.From, change.Path) ||
 			hostpath.Within(change.Path, change.From) {
-			q.from = nil // The call does nothing, or fails.
+			c.from = nil // The call does nothing, or fails.
 		} else if change.Op == protocol.Rename {
-			q.linked = s.keepContents(ctx, q.path, present, true)
+			c.linked = s.keepContents(ctx, c.path, present, true)
 		}
 		// A file that the run made need not be followed, since an undo only removes it.
-		q.swaps = q.from != nil && q.from.parent != nil && q.path.parent != nil && change.Op != protocol.Link &&
-			(change.Op == protocol.Exchange || source.Type == folder || source.sameFile(q.from.Before))
-		if q.from != nil {
-			s.unsettle(q.from)
+		c.swaps = c.from != nil && c.from.parent != nil && c.path.parent != nil && change.Op != protocol.Link &&
+			(change.Op == protocol.Exchange || source.Type == folder || source.sameFile(c.from.Before))
+		if c.from != nil {
+			s.unsettle(c.from)
 		}
-		s.unsettle(q.path)
-		if q.swaps {
+		s.unsettle(c.path)
+		if c.swaps {
 			s.store.log(logLine{Swap: []name{name(change.From), name(change.Path)}, Moved: &source})
 		}
 		return true
 	}
-	s.unsettle(q.path)
+	s.unsettle(c.path)
 	return true
 }
 
@@ -76,60 +76,61 @@ func (s *step) after(notice protocol.Notice) bool {
 	case notice.Op == protocol.Close:
 		return s.closed(notice.Path, notice.Stamp)
 	case !notice.Asked:
-		return s.unasked(notice.Change)
+		return s.recordUnasked(notice.Change)
 	}
-	asked := s.asked
-	s.asked = nil
-	for _, q := range asked {
-		if q.change == notice.Change {
-			s.conclude(q, notice.Errno == 0)
+	pending := s.pending
+	s.pending = nil
+	for _, c := range pending {
+		if c.change == notice.Change {
+			s.conclude(c, notice.Errno == 0)
 			continue
 		}
-		s.conclude(q, s.wasMade(q))
-		s.closed(q.change.Path, protocol.Stamp{})
+		s.conclude(c, s.wasMade(c))
+		s.closed(c.change.Path, protocol.Stamp{})
 	}
-	return len(asked) > 0
+	return len(pending) > 0
 }
 
 // wasMade finds out from the disk what came of a change.
-func (s *step) wasMade(q *question) bool {
-	if q.change.Op == protocol.Write || q.change.Op == protocol.Create {
+func (s *step) wasMade(c *pendingChange) bool {
+	if c.change.Op == protocol.Write || c.change.Op == protocol.Create {
 		return true // It may have got some of the way.
 	}
-	present := s.tree.stat(q.change.Path)
-	return present.Type != q.present.Type || present.inode() != q.present.inode() ||
-		present.inode() == inode{} && !present.untouchedSince(q.present) || q.change.Op == protocol.SetAttr
+	present := s.tree.stat(c.change.Path)
+	return present.Type != c.present.Type || present.inode() != c.present.inode() ||
+		present.inode() == inode{} && !present.untouchedSince(c.present) || c.change.Op == protocol.SetAttr
 }
 
-func (s *step) conclude(q *question, made bool) {
-	switch op := q.change.Op; {
+// conclude updates the slots of a change once it is known whether it was made.
+func (s *step) conclude(c *pendingChange, made bool) {
+	switch op := c.change.Op; {
 	case !made:
-		s.failed(q)
+		s.failed(c)
 	case op == protocol.Remove:
-		s.vacate(q.path)
+		s.vacate(c.path)
 		return
-	case q.swaps:
-		swap(q.from, q.path)
+	case c.swaps:
+		swap(c.from, c.path)
 		if op == protocol.Rename {
-			s.vacate(q.path)
-			q.path = nil
+			s.vacate(c.path)
+			c.path = nil
 		}
-	case op == protocol.Rename && q.from != nil:
-		s.transfer(q.from, q.path)
-		q.from = nil
-	case op == protocol.Create && s.tree.stat(q.change.Path).Type != file:
-		s.stopWriting(q.path)
-	case op == protocol.Link && (q.change.From == "" || s.writing[q.from]):
-		present := s.tree.stat(q.change.Path)
-		for _, each := range []*slot{q.from, q.path} {
+	case op == protocol.Rename && c.from != nil:
+		s.transfer(c.from, c.path)
+		c.from = nil
+	case op == protocol.Create && s.tree.stat(c.change.Path).Type != file:
+		s.stopWriting(c.path)
+	case op == protocol.Link && (c.change.From == "" || s.writing[c.from]):
+		present := s.tree.stat(c.change.Path)
+		for _, each := range []*slot{c.from, c.path} {
 			if each != nil {
 				each.After = present
-				s.join(each, present)
+				s.noteLinked(each, present)
 			}
 		}
-		s.opening(q.path, present)
+		s.startWriting(c.path, present)
 	}
-	for _, each := range []*slot{q.from, q.path} {
+	for _, each := range []*slot{c.from, c.path} {
 		if each != nil {
 			s.settle(each)
 		}
@@ -137,24 +138,24 @@ func (s *step) conclude(q *question, made bool) {
 }
 
 // failed takes back what before did for a change that was not made.
-func (s *step) failed(q *question) {
-	change := q.change
-	if q.swaps {
+func (s *step) failed(c *pendingChange) {
+	change := c.change
+	if c.swaps {
 		s.store.log(logLine{Swap: []name{name(change.From), name(change.Path)}})
 	}
-	if q.linked {
-		s.store.drop(q.path.Copy, q.path.Before)
-		q.path.Copy, q.path.Unread = 0, true
+	if c.linked {
+		s.store.drop(c.path.Copy, c.path.Before)
+		c.path.Copy, c.path.Unread = 0, true
 	}
 	if change.Op == protocol.Write || change.Op == protocol.Create {
-		if q.path.opens--; q.path.opens == 0 {
-			s.stopWriting(q.path)
+		if c.path.opens--; c.path.opens == 0 {
+			s.stopWriting(c.path)
 		}
 	}
 }
 
-// unasked records a change to something new, which has been made already.
-func (s *step) unasked(change protocol.Change) bool {
+// recordUnasked records a change to something new, which the guest has made without asking.
+func (s *step) recordUnasked(change protocol.Change) bool {
 	made := s.find(change.Path)
 	if change.Op == protocol.Create || change.Op == protocol.Mkdir {
 		if !s.accepts(change.Path) {
@@ -168,7 +169,7 @@ func (s *step) unasked(change protocol.Change) bool {
 	}
 	const typeBits, regular = 0o170000, 0o100000
 	if change.Op == protocol.Create && change.Mode&typeBits|regular == regular {
-		s.opening(made, state{})
+		s.startWriting(made, state{})
 		s.unsettle(made)
 	} else {
 		s.settle(made)

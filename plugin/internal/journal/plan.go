@@ -30,9 +30,9 @@ type plan struct {
 	// restaged holds the git indexes that get other entries, and when the earliest of the runs wrote each.
 	restaged map[string]int64
 
-	// rewound holds the ids of the runs so far, and leftovers what others have done since each began.
+	// rewound holds the ids of the runs so far, and otherWork what others have done since each began.
 	rewound   map[string]bool
-	leftovers map[string]leftovers
+	otherWork map[string]otherWork
 
 	conflicts []string
 	// busy holds the files that a program has open for writing.
@@ -45,6 +45,7 @@ type plan struct {
 	keptObjects []string
 }
 
+// A stamp identifies the contents of a file that has no digest.
 type stamp struct{ size, modified int64 }
 
 // A node is a file, folder or link of a plan.
@@ -84,7 +85,7 @@ func newPlan(h *History) *plan {
 	p := &plan{
 		tree: &tree{roots: h.files.Write, need: toRead}, history: h, above: map[string]*node{},
 		unhidden: h.files, index: hostfs.NewIndex(h.files),
-		restaged: map[string]int64{}, rewound: map[string]bool{}, leftovers: map[string]leftovers{},
+		restaged: map[string]int64{}, rewound: map[string]bool{}, otherWork: map[string]otherWork{},
 	}
 	p.unhidden.Hidden = nil
 	return p

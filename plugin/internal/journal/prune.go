@@ -50,25 +50,25 @@ func (j Journal) trim() {
 		return
 	}
 	defer lock.Close()
-	shelf, _ := j.shelf()
+	done, _ := j.listDone()
 	var total int64
-	for i, each := range shelf {
+	for i, each := range done {
 		if total += each.size; time.Since(each.ended) > maxAge || i > 0 && total > j.limit {
 			// Without this file nobody takes what is left for a run.
 			_ = os.Remove(filepath.Join(each.dir, runName))
 			_ = os.RemoveAll(each.dir)
 		}
 	}
-	spares, _ := os.ReadDir(filepath.Join(j.dir, spareFolderName))
-	for _, each := range spares {
-		if path := filepath.Join(j.dir, spareFolderName, each.Name()); olderThan(path, 24*time.Hour) {
+	snapshots, _ := os.ReadDir(filepath.Join(j.dir, snapshotFolderName))
+	for _, each := range snapshots {
+		if path := filepath.Join(j.dir, snapshotFolderName, each.Name()); olderThan(path, 24*time.Hour) {
 			_ = os.Remove(path)
 		}
 	}
 	open, _ := os.ReadDir(filepath.Join(j.dir, openFolderName))
 	for _, each := range open {
 		dir := filepath.Join(j.dir, openFolderName, each.Name())
-		if olderThan(dir, maxAge) && time.Since((&store{dir: dir}).lastWord()) > maxAge {
+		if olderThan(dir, maxAge) && time.Since((&store{dir: dir}).lastActivity()) > maxAge {
 			_ = os.RemoveAll(dir)
 		}
 	}

@@ -76,8 +76,8 @@ func (r *Recorder) Before(ctx context.Context, change protocol.Change) error {
 	return ctx.Err()
 }
 
-// After hears what came of changes, and of files being closed. The state in which it then finds a path is the run's
-// last word on it, so what someone else does to it afterwards is later work, though the run goes on.
+// After hears what came of changes, and of files being closed. It records each path's state at that moment as the
+// run's result, so what someone else does to it afterwards is later work, though the run goes on.
 func (r *Recorder) After(notices protocol.Notices) {
 	r.record(func(s *step) {
 		for _, notice := range notices {
@@ -105,8 +105,8 @@ func (r *Recorder) Do(ctx context.Context, change protocol.Change, do func() err
 	return err
 }
 
-// Filling prepares for word of new paths in a folder to come only afterwards. Should the run be interrupted before it
-// comes, the names kept here tell which are new.
+// Filling says that new paths in a folder will be reported only after they are made. It keeps the folder's names, which
+// tell what is new if the run is interrupted before such a report.
 func (r *Recorder) Filling(dir string) {
 	r.record(func(s *step) {
 		s.fill(dir)
@@ -121,14 +121,14 @@ func (r *Recorder) Missed(reason string) {
 	r.step.miss(reason)
 }
 
-// Cut records that the run ended so abruptly that its last notices may be missing.
-func (r *Recorder) Cut() {
+// Aborted records that the run ended so abruptly that its last notices may be missing.
+func (r *Recorder) Aborted() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.step.cut = true
+	r.step.aborted = true
 }
 
-// Finish files the run, and returns its steps. There is at least one, which may be empty.
+// Finish stores the run, and returns its steps. There is at least one, which may be empty.
 func (r *Recorder) Finish() Runs {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -143,6 +143,7 @@ func (r *Recorder) Finish() Runs {
 	return r.steps
 }
 
+// record does some work on the current step, unless the run has finished.
 func (r *Recorder) record(work func(*step)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -158,12 +159,13 @@ func (r *Recorder) record(work func(*step)) {
 	s.tree.giveBack()
 }
 
+// tick checks the open files, and ends the step if the run has been quiet.
 func (r *Recorder) tick() {
 	r.record(func(s *step) {
-		s.store.beat()
-		s.tendOpenFiles()
+		s.store.renewLock()
+		s.checkOpenFiles()
 		s.store.flush()
-		quiet := !r.lastChange.IsZero() && time.Since(r.lastChange) > r.journal.quiet && len(s.asked) == 0
+		quiet := !r.lastChange.IsZero() && time.Since(r.lastChange) > r.journal.quiet && len(s.pending) == 0
 		if quiet && r.header.Stepped && s.store.logFile != nil && len(s.recorded) > len(s.writing) {
 			r.nextStep()
 		}
@@ -172,7 +174,7 @@ func (r *Recorder) tick() {
 	})
 }
 
-// nextStep files what the run has done so far. The files that it has open go on into the next step.
+// nextStep stores what the run has done so far. The files that it has open go on into the next step.
 func (r *Recorder) nextStep() {
 	ended, next := r.step, r.newStep()
 	ended.run.Ended = cmp.Or(r.lastChange, next.run.Started).UTC()
@@ -185,7 +187,7 @@ func (r *Recorder) nextStep() {
 	// The next step's folder shows other processes that the run is alive.
 	next.open()
 	ended.handOver(next)
-	r.grown += growth(r.files.Write, ended.extent())
+	r.grown += growth(r.files.Write, ended.footprint())
 	open := ended.openFiles()
 	run := ended.finish(time.Time{})
 	if len(run.Entries) == 0 {

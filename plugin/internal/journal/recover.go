@@ -15,7 +15,7 @@ import (
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
-// recover files the runs whose glovebox was killed. A run that is alive holds its lock.
+// recover finishes and stores the runs whose glovebox was killed. A run that is alive holds its lock.
 func (j Journal) recover(files policy.Files) {
 	open, _ := os.ReadDir(filepath.Join(j.dir, openFolderName))
 	for _, each := range open {
@@ -25,7 +25,7 @@ func (j Journal) recover(files policy.Files) {
 			continue
 		}
 		s := &store{journal: j, opened: true, dir: dir, uncopied: map[string]error{}}
-		ended := s.lastWord()
+		ended := s.lastActivity()
 		s.lock = flock.New(filepath.Join(dir, lockName))
 		if locked, _ := s.lock.TryLock(); !locked {
 			continue
@@ -34,7 +34,7 @@ func (j Journal) recover(files policy.Files) {
 			j.replay(s, ended, files)
 		} else if run, err := load(dir); err == nil {
 			s.release()
-			_, _ = j.shelve(dir, &run)
+			_, _ = j.moveToDone(dir, &run)
 		}
 		s.release()
 	}
@@ -90,14 +90,14 @@ func (j Journal) replay(store *store, ended time.Time, files policy.Files) {
 	if s == nil {
 		return
 	}
-	s.run.Interrupted, s.run.Ended, s.cut = true, ended.UTC(), true
+	s.run.Interrupted, s.run.Ended, s.aborted = true, ended.UTC(), true
 	if info, err := os.Stat(filepath.Join(store.dir, logName)); err == nil && info.Mode()&0o200 == 0 {
 		s.run.Irreversible = "the disk was too full for all of its record"
 	}
 	deadline := ended.Add(heartbeat)
 	if s.run.Undoes == "" {
-		deadline = deadline.Add(j.linger)
-		time.Sleep(min(time.Until(deadline), j.linger))
+		deadline = deadline.Add(j.grace)
+		time.Sleep(min(time.Until(deadline), j.grace))
 	}
 	if moved := unconfirmed.Moved; moved != nil && len(unconfirmed.Swap) == 2 {
 		if present := s.tree.stat(string(unconfirmed.Swap[0])); present.Type == moved.Type &&
@@ -107,8 +107,8 @@ func (j Journal) replay(store *store, ended time.Time, files policy.Files) {
 	}
 	for _, top := range whole {
 		_ = s.tree.walk(top, func(path string) bool {
-			if s.find(path) == nil && s.accepts(path) && !late(s.tree.stat(path), deadline) {
-				s.add(s.at(path), state{})
+			if s.find(path) == nil && s.accepts(path) && !changedAfter(s.tree.stat(path), deadline) {
+				s.add(s.slotAt(path), state{})
 			}
 			return s.find(path) != nil
 		})
@@ -116,7 +116,7 @@ func (j Journal) replay(store *store, ended time.Time, files policy.Files) {
 	for _, at := range s.recorded {
 		// The run's own programs are gone by now.
 		at.Shared = at.Shared || !at.Settled && !at.Unread && s.tree.isWritten(at.path())
-		if s.join(at, at.Before); s.linked[at.Before.inode()] != nil {
+		if s.noteLinked(at, at.Before); s.linked[at.Before.inode()] != nil {
 			s.linked[at.Before.inode()].last = state{}
 		}
 	}
@@ -140,14 +140,14 @@ func (s *step) redo(line logLine) {
 	case line.Run != nil:
 		s.run.Earlier = line.Run.Earlier
 	case line.Entry != nil && inRoots(line.Entry.Path):
-		at := s.at(string(line.Entry.Path))
+		at := s.slotAt(string(line.Entry.Path))
 		if at.record == nil {
 			s.add(at, state{})
 		}
 		*at.record = line.Entry.record
 	case len(line.Swap) == 2 && inRoots(line.Swap[0]) && inRoots(line.Swap[1]):
-		swap(s.at(string(line.Swap[0])), s.at(string(line.Swap[1])))
+		swap(s.slotAt(string(line.Swap[0])), s.slotAt(string(line.Swap[1])))
 	case inRoots(line.Filling):
-		s.filling[s.at(string(line.Filling))] = line.Names
+		s.filling[s.slotAt(string(line.Filling))] = line.Names
 	}
 }

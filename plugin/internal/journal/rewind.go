@@ -11,7 +11,7 @@ import (
 // the run left is first taken out, from the leaves up, and then what it found is put in, from the top down.
 func (p *plan) rewind(run Run, entries []*entry) {
 	p.started, p.rewound[run.ID] = run.Started, true
-	entries = slices.DeleteFunc(slices.Clone(entries), func(e *entry) bool { return !p.concerns(run, e) })
+	entries = slices.DeleteFunc(slices.Clone(entries), func(e *entry) bool { return !p.needsRewind(run, e) })
 	// A folder that the run made must stay if someone else's file is to come back into it.
 	needed := map[string]bool{}
 	for _, e := range entries {
@@ -66,7 +66,7 @@ func (p *plan) rewind(run Run, entries []*entry) {
 			n := p.revert(run, each.entry, each.node)
 			n.restored, n.deleted = true, each.After.Type == absent || each.To != ""
 			dir.put(base, n)
-		case each.To != "" || !p.isBack(run, each.entry):
+		case each.To != "" || !p.isAsBefore(run, each.entry):
 			p.conflict(each.entry, path)
 		}
 	}
@@ -83,8 +83,8 @@ func (p *plan) conflict(e *entry, path string) {
 	}
 }
 
-// concerns reports whether there is anything to take back of an entry, and notes a conflict if that cannot be done.
-func (p *plan) concerns(run Run, e *entry) bool {
+// needsRewind reports whether there is anything to take back of an entry, and notes a conflict if that cannot be done.
+func (p *plan) needsRewind(run Run, e *entry) bool {
 	if !e.matters() && (!p.checkWrite(string(e.Path)).Allowed || e.lost()) {
 		return false
 	}
@@ -108,35 +108,35 @@ func (p *plan) concerns(run Run, e *entry) bool {
 	if !e.Shared && (e.After.Type == absent || p.matches(left, e.end(), e.After)) {
 		return true
 	}
-	if !p.isBack(run, e) || e.To != "" && left != nil {
+	if !p.isAsBefore(run, e) || e.To != "" && left != nil {
 		p.conflict(e, e.end())
 	}
 	return false
 }
 
-// isBack reports whether a path is as it was before a run already, after an undo of some paths or by someone's own
+// isAsBefore reports whether a path is as it was before a run already, after an undo of some paths or by someone's own
 // hand. It is not if another run made it so, since undoing that one would then bring this one's work back.
-func (p *plan) isBack(run Run, e *entry) bool {
+func (p *plan) isAsBefore(run Run, e *entry) bool {
 	path := string(e.Path)
 	if !p.matches(p.lookup(path), path, e.Before) {
 		return false
 	}
-	left := p.leftByOthers(run)
+	left := p.workOfOthers(run)
 	return !slices.Contains(left.types[path], e.Before.Type) && !within(left.moved, filepath.Dir(e.end()))
 }
 
-// leftovers says what other runs have left at each path, and which folders they have moved.
-type leftovers struct {
+// otherWork says what other runs have left at each path, and which folders they have moved.
+type otherWork struct {
 	types map[string][]string
 	moved map[string]bool
 }
 
-func (p *plan) leftByOthers(run Run) leftovers {
-	left, known := p.leftovers[run.ID]
+func (p *plan) workOfOthers(run Run) otherWork {
+	left, known := p.otherWork[run.ID]
 	if known {
 		return left
 	}
-	left = leftovers{map[string][]string{}, map[string]bool{}}
+	left = otherWork{map[string][]string{}, map[string]bool{}}
 	for _, other := range p.history.after(run.Started) {
 		if p.history.Undone(other) || p.rewound[other.ID] || slices.Contains(other.targets(), run.ID) ||
 			other.whole() == run.whole() {
@@ -152,7 +152,7 @@ func (p *plan) leftByOthers(run Run) leftovers {
 			}
 		}
 	}
-	p.leftovers[run.ID] = left
+	p.otherWork[run.ID] = left
 	return left
 }
 

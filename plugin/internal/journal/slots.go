@@ -15,7 +15,7 @@ type slot struct {
 	children map[string]*slot
 	// origin is the slot's path when the step began.
 	origin string
-	// It is nil for a folder that is only on the way to others.
+	// The record is nil for a folder that is only on the way to others.
 	*record
 }
 
@@ -26,7 +26,7 @@ type record struct {
 	Copy      int   `json:"copy,omitempty"`
 	Shared    bool  `json:"shared,omitempty"`
 	Overtaken bool  `json:"overtaken,omitempty"`
-	// Settled says that After is as the run left it. Otherwise the run is still at work on it.
+	// Settled says that After is as the run left it. Otherwise the run is still changing it.
 	Settled bool `json:"settled,omitempty"`
 	// Unread says that the run has had no way to change or remove the file's contents, so they need no copy.
 	Unread bool `json:"unread,omitempty"`
@@ -38,8 +38,8 @@ type record struct {
 	watch *watch
 	// seen is the open file as it was at the last tick.
 	seen inode
-	// spare says that the copy is still among the spares.
-	spare bool
+	// onlySnapshot says that the copy is still a snapshot, and not the step's own.
+	onlySnapshot bool
 }
 
 func (s *slot) path() string {
@@ -73,8 +73,8 @@ func swap(a, b *slot) {
 	a.parent, b.parent, a.base, b.base = b.parent, a.parent, b.base, a.base
 }
 
-// A forest has a tree of slots for each outermost writable path.
-type forest struct {
+// A slotTree has a top slot for each outermost writable path.
+type slotTree struct {
 	roots []string
 	tops  map[string]*slot
 }
@@ -84,8 +84,8 @@ func below(top, path string) []string {
 	return strings.FieldsFunc(path[len(top):], func(r rune) bool { return r == filepath.Separator })
 }
 
-// at returns the slot of a path in one of the roots.
-func (f *forest) at(path string) *slot {
+// slotAt returns the slot of a path in one of the roots.
+func (f *slotTree) slotAt(path string) *slot {
 	top := topOf(f.roots, path)
 	if f.tops[top] == nil {
 		f.tops[top] = &slot{base: top, origin: top}
@@ -98,7 +98,7 @@ func (f *forest) at(path string) *slot {
 }
 
 // find returns the slot of a path that has been recorded, or nil.
-func (f *forest) find(path string) *slot {
+func (f *slotTree) find(path string) *slot {
 	top := topOf(f.roots, path)
 	s := f.tops[top]
 	for _, base := range below(top, path) {

@@ -10,7 +10,7 @@ import (
 )
 
 // shrink cuts the copy of a large file down to the blocks that changed. If the file is still open, the whole copy is
-// brought up to date and becomes a spare, so that the next run or step need not make another.
+// brought up to date and becomes a snapshot, so that the next run or step need not make another.
 func (s *step) shrink(e *entry) {
 	large, idle := min(e.Before.Size, e.After.Size) > maxDigested, e.Open && e.Intact
 	if e.Before.Type != file || e.After.Type != file || e.Copy == 0 || !large && !idle {
@@ -57,13 +57,13 @@ func (s *step) shrink(e *entry) {
 		e.Patch = patch
 	}
 	if e.Open {
-		s.store.spares = append(s.store.spares, spare{whole, e.end(), e.After, changed})
+		s.store.snapshots = append(s.store.snapshots, snapshot{whole, e.end(), e.After, changed})
 	}
 }
 
-// A spare is a whole copy of a file that is still open, such as an interpreter's database. It is named after the
+// A snapshot is a whole copy of a file that is still open, such as an interpreter's database. It is named after the
 // file's state, so whoever finds it under that name knows that it is up to date.
-type spare struct {
+type snapshot struct {
 	number int
 	path   string
 	state  state
@@ -71,23 +71,23 @@ type spare struct {
 	stale []span
 }
 
-func (j Journal) sparePath(of state) string {
-	return filepath.Join(j.dir, spareFolderName, fmt.Sprintf("%d-%d-%d-%d", of.Device, of.Inode, of.Size, of.touched))
+func (j Journal) snapshotPath(of state) string {
+	return filepath.Join(j.dir, snapshotFolderName, fmt.Sprintf("%d-%d-%d-%d", of.Device, of.Inode, of.Size, of.ctime))
 }
 
-// hasSpare also renews the spare's time, which keeps it from being pruned.
-func (j Journal) hasSpare(of state) bool {
-	return j.dir != "" && os.Chtimes(j.sparePath(of), time.Time{}, time.Now()) == nil
+// hasSnapshot also renews the snapshot's time, which keeps it from being pruned.
+func (j Journal) hasSnapshot(of state) bool {
+	return j.dir != "" && os.Chtimes(j.snapshotPath(of), time.Time{}, time.Now()) == nil
 }
 
-// takeSpare returns 0 if there is none.
-func (s *store) takeSpare(of state) int { return s.take(s.journal.sparePath(of), of) }
+// takeSnapshot returns 0 if there is none.
+func (s *store) takeSnapshot(of state) int { return s.take(s.journal.snapshotPath(of), of) }
 
-// leaveSpares brings the spares up to date. That must wait until no recovery could need them as they were.
-func (s *store) leaveSpares() {
+// leaveSnapshots brings the snapshots up to date. That must wait until no recovery could need them as they were.
+func (s *store) leaveSnapshots() {
 	t := &tree{roots: s.roots, need: toRead}
 	defer t.close()
-	for _, each := range s.spares {
+	for _, each := range s.snapshots {
 		live, liveErr := t.openFile(each.path, os.O_RDONLY)
 		kept, err := os.OpenFile(copyPath(s.dir, each.number), os.O_WRONLY, 0)
 		if err = errors.Join(err, liveErr); err == nil {
@@ -96,13 +96,13 @@ func (s *store) leaveSpares() {
 		if errors.Join(err, kept.Close(), live.Close()) != nil || !t.stat(each.path).untouchedSince(each.state) {
 			continue
 		}
-		dir := filepath.Join(s.journal.dir, spareFolderName)
+		dir := filepath.Join(s.journal.dir, snapshotFolderName)
 		outdated, _ := filepath.Glob(filepath.Join(dir, fmt.Sprintf("%d-%d-*", each.state.Device, each.state.Inode)))
 		for _, path := range outdated {
 			_ = os.Remove(path)
 		}
 		_ = os.MkdirAll(dir, 0o700)
-		_ = os.Rename(kept.Name(), s.journal.sparePath(each.state))
+		_ = os.Rename(kept.Name(), s.journal.snapshotPath(each.state))
 	}
-	s.spares = nil
+	s.snapshots = nil
 }

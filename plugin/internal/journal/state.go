@@ -40,7 +40,7 @@ type state struct {
 	Inode  uint64 `json:"inode,omitempty"`
 	Links  uint64 `json:"links,omitempty"`
 
-	touched   int64 // when anything about it last changed, which no program can set
+	ctime     int64 // when anything about it last changed, which no program can set
 	allocated int64 // its bytes on the disk
 }
 
@@ -58,7 +58,7 @@ func (s state) sameFile(other state) bool {
 // untouchedSince tells without reading a file that nothing has happened to it.
 func (s state) untouchedSince(earlier state) bool {
 	return s.Type == earlier.Type && s.inode() == earlier.inode() && s.Size == earlier.Size &&
-		s.Modified == earlier.Modified && s.touched == earlier.touched
+		s.Modified == earlier.Modified && s.ctime == earlier.ctime
 }
 
 func (s state) sameContents(other state) bool {

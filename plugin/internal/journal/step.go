@@ -21,39 +21,45 @@ type step struct {
 	tree  *tree
 	store *store
 
-	forest
+	slotTree
 	// recorded holds the slots that have a record, and writing those whose file the run has open.
 	recorded []*slot
 	writing  map[*slot]bool
 	linked   map[inode]*linkedFile
-	// filling holds the folders that the run is filling, with the names that they had before.
+	// filling holds the folders in which new paths are reported only afterwards, with the names that they had before.
 	filling map[*slot][]name
-	// asked holds the changes whose outcome has not been heard yet. There are several if the host makes some of its own
+	// pending holds the changes whose outcome is not known yet. There are several if the host makes some of its own
 	// in place of the one that it was asked about.
-	asked []*question
+	pending []*pendingChange
 	// unfinished holds the entries of the files that were handed over to the next step.
 	unfinished []*entry
-	// cut says that word of some new paths may never have come.
-	cut bool
+	// aborted says that the notices of some new paths may never have come.
+	aborted bool
 }
 
 func (r *Recorder) newStep() *step {
 	run := Run{Version: version, Header: r.header, Workspace: name(r.journal.workspace), Started: time.Now().UTC()}
 	return &step{
-		run:     run,
-		files:   r.files,
-		index:   r.index,
-		tree:    &tree{roots: r.files.Write, need: toRead},
-		store:   &store{journal: r.journal},
-		forest:  forest{roots: r.files.Write, tops: map[string]*slot{}},
-		writing: map[*slot]bool{},
-		linked:  map[inode]*linkedFile{},
-		filling: map[*slot][]name{},
+		run:      run,
+		files:    r.files,
+		index:    r.index,
+		tree:     &tree{roots: r.files.Write, need: toRead},
+		store:    &store{journal: r.journal},
+		slotTree: slotTree{roots: r.files.Write, tops: map[string]*slot{}},
+		writing:  map[*slot]bool{},
+		linked:   map[inode]*linkedFile{},
+		filling:  map[*slot][]name{},
 	}
 }
 
-func (s *step) open() { s.store.open(s.run, s.files) }
+// open makes the step's folder, unless that has been tried.
+func (s *step) open() {
+	if !s.store.opened {
+		s.store.open(s.run, s.files)
+	}
+}
 
+// miss notes the first reason why the record is incomplete.
 func (s *step) miss(reason string) {
 	if s.run.Missed == "" {
 		s.run.Missed = reason
@@ -73,13 +79,13 @@ func (s *step) accepts(path string) bool {
 	return true
 }
 
-// capture returns the slot of a path that is about to change, with its earlier state. It is here that someone else's
-// work on a path that the run comes back to is found.
+// capture returns the slot of a path that is about to change, with its earlier state. If the run has changed the path
+// before, it finds out whether someone else has done so in between.
 func (s *step) capture(path string, present state) *slot {
-	at := s.at(path)
+	at := s.slotAt(path)
 	if at.record == nil {
 		s.add(at, present)
-		s.adopt(at, path)
+		s.inheritState(at, path)
 		return at
 	}
 	if !at.Settled || present.untouchedSince(at.After) {
@@ -110,22 +116,22 @@ func (s *step) add(at *slot, before state) {
 	s.recorded = append(s.recorded, at)
 }
 
-// keepContents copies the file at a slot, if it is one that the step began with and has no copy yet. A file that is
-// going can be kept without a copy, by giving it a name in the journal; the result says whether it was.
-func (s *step) keepContents(ctx context.Context, at *slot, present state, going bool) (linked bool) {
+// keepContents copies the file at a slot, if it was there when the step began and has no copy yet. A file that is being
+// removed can be kept as a hard link instead, and the result says whether it was.
+func (s *step) keepContents(ctx context.Context, at *slot, present state, removing bool) (linked bool) {
 	var lacking []*slot
 	for _, each := range s.namesOf(at, present) {
 		if each.Unread && each.Before.sameFile(present) {
 			lacking = append(lacking, each)
 		}
 	}
-	checksWriters := !going && at.opens == 0
+	checksWriters := !removing && at.opens == 0
 	if present.Type != file || len(lacking) == 0 && !checksWriters {
 		return false
 	}
 	path, number := at.path(), 0
 	// Git's index has to be read, to tell whether it is only being refreshed.
-	if going && !isIndex(path) && len(lacking) == 1 && lacking[0] == at {
+	if removing && !isIndex(path) && len(lacking) == 1 && lacking[0] == at {
 		if number = s.store.link(s.tree, path, present); number != 0 {
 			at.Copy, at.Unread = number, false
 			return true
@@ -166,7 +172,7 @@ func (s *step) log(at *slot) {
 	s.store.log(logLine{Entry: &line})
 }
 
-// unsettle notes that the run is at work on a slot.
+// unsettle logs that the run is changing a slot, so that its After is not final.
 func (s *step) unsettle(at *slot) {
 	at.Settled = false
 	s.log(at)
@@ -185,13 +191,13 @@ func (s *step) settle(at *slot) {
 	} else if !at.Unread || !present.sameFile(at.Before) {
 		s.tree.digest(path, &present)
 	}
-	s.leave(at, present)
+	s.setResult(at, present)
 }
 
-// leave records the state in which the run leaves a slot, and the file's other names.
-func (s *step) leave(at *slot, present state) {
+// setResult records the state in which the run leaves a slot, and the file's other names.
+func (s *step) setResult(at *slot, present state) {
 	at.After = present
-	s.join(at, present)
+	s.noteLinked(at, present)
 	for _, each := range s.namesOf(at, present) {
 		if each == at || each.After.sameFile(present) {
 			each.After, each.Settled, each.Shared = present, true, each.Shared || at.Shared
@@ -223,7 +229,7 @@ func (s *step) fill(dir string) {
 	if !s.accepts(dir) {
 		return
 	}
-	at := s.at(dir)
+	at := s.slotAt(dir)
 	if _, again := s.filling[at]; again {
 		return
 	}

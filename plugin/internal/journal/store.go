@@ -50,24 +50,22 @@ type store struct {
 	dir  string
 	lock *flock.Flock
 
-	logFile  *os.File
-	behind   bool
-	pending  bytes.Buffer
-	lastBeat time.Time
+	logFile *os.File
+	// logged holds the lines that are not in logFile yet, and behind says that the disk had no room for them.
+	behind      bool
+	logged      bytes.Buffer
+	lastRenewal time.Time
 
 	copies      int
 	copiedBytes int64
 	// uncopied says for each file that has no copy why not.
 	uncopied map[string]error
-	// spares are the copies that outlive the step.
-	spares []spare
+	// snapshots are the copies that outlive the step.
+	snapshots []snapshot
 }
 
-// open makes the step's folder, the first time that it is called.
+// open makes the step's folder and starts its log.
 func (s *store) open(run Run, files policy.Files) {
-	if s.opened {
-		return
-	}
 	s.opened, s.roots, s.uncopied = true, files.Write, map[string]error{}
 	first := logLine{Run: &run}
 	for _, root := range files.Write {
@@ -75,7 +73,7 @@ func (s *store) open(run Run, files policy.Files) {
 	}
 	if s.err = s.makeFolder(run, files); s.err == nil {
 		s.log(first)
-		_, s.err = s.pending.WriteTo(s.logFile)
+		_, s.err = s.logged.WriteTo(s.logFile)
 	}
 	if s.err != nil {
 		s.discard()
@@ -93,7 +91,7 @@ func (s *store) makeFolder(run Run, files policy.Files) (err error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
-	s.dir, s.lock, s.lastBeat = dir, flock.New(filepath.Join(dir, lockName)), time.Now()
+	s.dir, s.lock, s.lastRenewal = dir, flock.New(filepath.Join(dir, lockName)), time.Now()
 	if err := s.lock.Lock(); err != nil {
 		return err
 	}
@@ -101,16 +99,16 @@ func (s *store) makeFolder(run Run, files policy.Files) (err error) {
 	return err
 }
 
-// beat shows that the run is alive.
-func (s *store) beat() {
-	if s.logFile != nil && time.Since(s.lastBeat) >= heartbeat-tickInterval {
-		s.lastBeat = time.Now()
-		_ = os.Chtimes(s.lock.Path(), time.Time{}, s.lastBeat)
+// renewLock shows that the run is alive.
+func (s *store) renewLock() {
+	if s.logFile != nil && time.Since(s.lastRenewal) >= heartbeat-tickInterval {
+		s.lastRenewal = time.Now()
+		_ = os.Chtimes(s.lock.Path(), time.Time{}, s.lastRenewal)
 	}
 }
 
-// lastWord returns when the run last logged anything, or was known to be alive if that is later.
-func (s *store) lastWord() time.Time {
+// lastActivity returns when the run last logged anything, or was known to be alive if that is later.
+func (s *store) lastActivity() time.Time {
 	var last time.Time
 	for _, base := range []string{logName, lockName} {
 		if info, err := os.Stat(filepath.Join(s.dir, base)); err == nil && info.ModTime().After(last) {
@@ -122,7 +120,7 @@ func (s *store) lastWord() time.Time {
 
 func (s *store) log(line logLine) {
 	if s.logFile != nil {
-		_ = json.NewEncoder(&s.pending).Encode(line)
+		_ = json.NewEncoder(&s.logged).Encode(line)
 	}
 }
 
@@ -132,7 +130,7 @@ func (s *store) flush() {
 	if s.logFile == nil {
 		return
 	}
-	if _, err := s.pending.WriteTo(s.logFile); s.behind != (err != nil) {
+	if _, err := s.logged.WriteTo(s.logFile); s.behind != (err != nil) {
 		mode := fs.FileMode(0o600)
 		if s.behind = err != nil; s.behind {
 			mode = 0o400
@@ -141,8 +139,8 @@ func (s *store) flush() {
 	}
 }
 
-// file turns the folder into that of a run that has ended. If it cannot, the run says so.
-func (s *store) file(run *Run) {
+// commit turns the folder into that of a run that has ended. If it cannot, the run says so.
+func (s *store) commit(run *Run) {
 	if !s.opened {
 		return
 	}
@@ -154,7 +152,7 @@ func (s *store) file(run *Run) {
 		s.err = s.seal(run)
 	}
 	if s.err != nil {
-		// The copies and the log stay, from which a later process may yet file the run.
+		// The copies and the log stay, from which a later process may yet recover the run.
 		s.release()
 		run.Irreversible = fmt.Sprintf("the journal could not be written: %v", s.err)
 		if !run.Interrupted && run.ChangedAnything() {
@@ -163,6 +161,7 @@ func (s *store) file(run *Run) {
 	}
 }
 
+// seal writes run.json, which takes the log's place.
 func (s *store) seal(run *Run) error {
 	partial := filepath.Join(s.dir, runName+".partial")
 	if err := writeRun(partial, *run); err != nil {
@@ -172,9 +171,9 @@ func (s *store) seal(run *Run) error {
 	if err := os.Rename(partial, filepath.Join(s.dir, runName)); err != nil {
 		return err
 	}
-	s.leaveSpares()
+	s.leaveSnapshots()
 	s.release()
-	size, err := s.journal.shelve(s.dir, run)
+	size, err := s.journal.moveToDone(s.dir, run)
 	if err == nil {
 		s.journal.prune(size)
 	}
@@ -219,7 +218,7 @@ func (s *store) discard() {
 	}
 	// Without its log, nobody takes the folder for an interrupted run's.
 	_ = os.Remove(filepath.Join(s.dir, logName))
-	s.leaveSpares()
+	s.leaveSnapshots()
 	s.release()
 	_ = os.RemoveAll(s.dir)
 }

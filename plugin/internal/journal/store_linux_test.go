@@ -184,28 +184,28 @@ func TestAFileThatStaysOpenIsCopiedOnce(t *testing.T) {
 		f.must(err)
 	})
 	defer db.Close()
-	spare := func() fs.FileInfo {
-		paths, _ := filepath.Glob(filepath.Join(f.dir, spareFolderName, "*"))
+	snapshot := func() fs.FileInfo {
+		paths, _ := filepath.Glob(filepath.Join(f.dir, snapshotFolderName, "*"))
 		if len(paths) != 1 {
-			t.Fatalf("the spares are %q", paths)
+			t.Fatalf("the snapshots are %q", paths)
 		}
 		info, err := os.Stat(paths[0])
 		f.must(err)
 		return info
 	}
-	first := spare()
+	first := snapshot()
 	for _, text := range []string{"", "1", "", "22"} {
 		f.run(func(p *program) {
 			held := protocol.Change{Op: protocol.Write, Path: f.path("db"), Held: true}
 			f.must(p.call(held, func() error { return nil }))
-			time.Sleep(coarse)
+			time.Sleep(clockLag)
 			_, err := db.WriteAt([]byte(text), 4096)
 			if f.must(err); text == "" && p.step.store.opened {
 				t.Error("a run that only holds the file touched the disk")
 			}
 		})
 	}
-	if !os.SameFile(first, spare()) || f.stored() > 64<<10 {
+	if !os.SameFile(first, snapshot()) || f.stored() > 64<<10 {
 		t.Errorf("the file was copied again, or its changes took %d bytes", f.stored())
 	}
 	f.mustUndo("")

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -16,6 +15,7 @@ import (
 
 	"github.com/glovebox-sh/glovebox/internal/hostpath"
 	"github.com/glovebox-sh/glovebox/internal/inert"
+	"github.com/glovebox-sh/glovebox/plugin/internal/workspace"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
@@ -31,19 +31,7 @@ type Undo struct {
 	// Paths, if any, are the only files and folders to put back.
 	Paths []string
 	// Check, if set, can refuse the undo before it touches anything.
-	Check func([]Restore) error
-}
-
-// A Restore is one change that an undo is about to make.
-type Restore struct {
-	Path string
-	// From is set for what is moved back.
-	From string
-	// Mode has the type of what is put at Path.
-	Mode   fs.FileMode
-	Absent bool
-	// Content returns a small file's bytes, or a link's text.
-	Content func() ([]byte, error)
+	Check func([]workspace.Restore) error
 }
 
 // An Undone is the outcome of an undo, which is a run in its turn.
@@ -213,14 +201,14 @@ func (p *plan) check() ([]*node, error) {
 }
 
 // restores describes a plan for whoever judges it.
-func (p *plan) restores(placed []*node) (all []Restore) {
+func (p *plan) restores(placed []*node) (all []workspace.Restore) {
 	for _, n := range p.found {
 		if n.path == "" && p.checkWrite(n.origin).Allowed && (!n.isOverwritten() || n.home.path != n.home.origin) {
-			all = append(all, Restore{Path: n.origin, Mode: n.present.typeBits(), Absent: true})
+			all = append(all, workspace.Restore{Path: n.origin, Mode: n.present.typeBits(), Absent: true})
 		}
 	}
 	for _, n := range placed {
-		restore := Restore{Path: n.path, Mode: n.typeBits(), Content: func() ([]byte, error) {
+		restore := workspace.Restore{Path: n.path, Mode: n.typeBits(), Content: func() ([]byte, error) {
 			if n.Type == link {
 				return []byte(n.Target), nil
 			}

@@ -13,6 +13,7 @@ import (
 	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
 	"github.com/glovebox-sh/glovebox/internal/hostpath"
 	"github.com/glovebox-sh/glovebox/internal/testenv"
+	"github.com/glovebox-sh/glovebox/plugin/internal/workspace"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
@@ -164,7 +165,7 @@ func TestUndoObeysThePolicy(t *testing.T) {
 	}
 	f.files = open
 	var seen string
-	_, err := f.Undo(t.Context(), Undo{Header: f.header(), Run: run, Check: func(all []Restore) error {
+	_, err := f.Undo(t.Context(), Undo{Header: f.header(), Run: run, Check: func(all []workspace.Restore) error {
 		data, err := all[0].Content()
 		seen = all[0].Path + " " + string(data)
 		return errors.Join(err, fs.ErrPermission)
@@ -276,7 +277,7 @@ func TestADatabaseGoesWithItsLog(t *testing.T) {
 	f := newFixture(t)
 	f.put("db", "old")
 	first := f.write("db", "first")
-	time.Sleep(coarse)
+	time.Sleep(clockLag)
 	second := f.write("db-wal", "second")
 	f.expectConflict(first, "db-wal")
 	f.mustUndo(second)
@@ -293,8 +294,8 @@ func TestTimesMakeTheNextBuildRight(t *testing.T) {
 	const object = "\x7fELF"
 	// build does what make does, and reports whether it had to.
 	build := func(p *program, source, target, prefix string) bool {
-		time.Sleep(coarse)
-		defer time.Sleep(coarse)
+		time.Sleep(clockLag)
+		defer time.Sleep(clockLag)
 		from, err := os.Stat(p.f.path(source))
 		p.f.must(err)
 		if to, err := os.Stat(p.f.path(target)); err == nil && !from.ModTime().After(to.ModTime()) {

@@ -10,8 +10,8 @@ import (
 
 // This file follows the files that a run has open for writing. It hears of no write to them, only of their close.
 
-// opening notes that the run gets a descriptor for writing. What is written under one name shows under all.
-func (s *step) opening(at *slot, present state) {
+// startWriting notes that the run gets a descriptor for writing. What is written under one name shows under all.
+func (s *step) startWriting(at *slot, present state) {
 	for _, each := range s.namesOf(at, present) {
 		if each == at || each.After.sameFile(present) {
 			each.opens++
@@ -51,10 +51,10 @@ func (s *step) closed(path string, stamp protocol.Stamp) bool {
 	if stamp != (protocol.Stamp{}) && (present.Size != stamp.Size || present.Modified != stamp.Modified) {
 		present = state{Type: file, Mode: present.Mode, Size: stamp.Size, Modified: stamp.Modified}
 	}
-	if at.spare {
-		s.claimSpare(at)
+	if at.onlySnapshot {
+		s.claimSnapshot(at)
 	}
-	s.leave(at, present)
+	s.setResult(at, present)
 	return true
 }
 
@@ -66,15 +66,16 @@ func (s *step) noteFile(at *slot, present state) {
 	at.seen = present.inode()
 }
 
-// tendOpenFiles looks for other writers of the files that have stayed open for a whole tick. Most are closed sooner.
-func (s *step) tendOpenFiles() {
+// checkOpenFiles looks for other writers of the files that have stayed open for a whole tick. Most are closed sooner.
+func (s *step) checkOpenFiles() {
 	open := map[string]*slot{}
 	for at := range s.writing {
 		open[at.path()] = at
 	}
 	for _, path := range sortedKeys(open) { // In this order each folder is opened once.
 		at := open[path]
-		if slices.ContainsFunc(s.asked, func(q *question) bool { return q.swaps || q.path == at || q.from == at }) {
+		affects := func(c *pendingChange) bool { return c.swaps || c.path == at || c.from == at }
+		if slices.ContainsFunc(s.pending, affects) {
 			continue
 		}
 		known, stayed := *at.record, at.seen != (inode{})
@@ -86,8 +87,8 @@ func (s *step) tendOpenFiles() {
 		if closes := at.watch.closes(); closes > at.opens || closes == at.opens && s.tree.isWritten(path) {
 			at.Shared = true
 		}
-		if at.spare && !present.untouchedSince(at.Before) {
-			s.claimSpare(at)
+		if at.onlySnapshot && !present.untouchedSince(at.Before) {
+			s.claimSnapshot(at)
 		} else if at.Shared != known.Shared || at.Overtaken != known.Overtaken {
 			s.log(at)
 		}
@@ -101,20 +102,20 @@ func (s *step) watch(at *slot, path string) {
 	}
 }
 
-// hold records a file that was open before the step began. If there is a spare of it, that touches no disk.
-func (s *step) hold(ctx context.Context, path string, present state) bool {
+// recordHeld records a file that was open before the step began. If there is a snapshot of it, that touches no disk.
+func (s *step) recordHeld(ctx context.Context, path string, present state) bool {
 	if present.Type != file || s.find(path) != nil && s.writing[s.find(path)] {
 		return false
 	}
 	at := s.capture(path, present)
 	at.Held = true
-	s.opening(at, present)
+	s.startWriting(at, present)
 	s.noteFile(at, present)
 	if s.run.Idle {
 		s.watch(at, path) // An undo of the last cell may come at once.
 	}
-	if at.Unread && present.Links == 1 && s.store.journal.hasSpare(present) {
-		at.Unread, at.spare = false, true
+	if at.Unread && present.Links == 1 && s.store.journal.hasSnapshot(present) {
+		at.Unread, at.onlySnapshot = false, true
 		return true
 	}
 	s.open()
@@ -123,10 +124,10 @@ func (s *step) hold(ctx context.Context, path string, present state) bool {
 	return true
 }
 
-// claimSpare makes the spare of a held file the step's own copy.
-func (s *step) claimSpare(at *slot) {
+// claimSnapshot makes the snapshot of a held file the step's own copy.
+func (s *step) claimSnapshot(at *slot) {
 	s.open()
-	at.spare, at.Copy = false, s.store.takeSpare(at.Before)
+	at.onlySnapshot, at.Copy = false, s.store.takeSnapshot(at.Before)
 	s.log(at)
 }
 
@@ -141,14 +142,14 @@ func (s *step) handOver(next *step) {
 		if moved || at.Before.isLinkedFile() || s.linked[present.inode()] != nil {
 			continue
 		}
-		if at.spare {
-			s.claimSpare(at)
+		if at.onlySnapshot {
+			s.claimSnapshot(at)
 		}
 		if (!at.Held || at.origin != path) && !present.untouchedSince(at.Before) {
 			e := &entry{Path: name(path), Before: at.Before, After: present, Unfinished: true}
 			s.unfinished = append(s.unfinished, e)
 		}
-		to := next.at(path)
+		to := next.slotAt(path)
 		next.add(to, at.Before)
 		*to.record, next.writing[to] = *at.record, true
 		to.Held, to.Copy = true, next.store.takeCopy(s.store, at.Copy, at.Before)

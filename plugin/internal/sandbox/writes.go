@@ -92,7 +92,7 @@ func (w watcher) Unnamed(bytes int64) {
 // settle adds what a run that has ended changed to its Exit.
 func (e *Exit) settle(tracker *changes.Tracker) {
 	if !e.Reported {
-		tracker.Cut()
+		tracker.Aborted()
 	}
 	e.diskFull = tracker.Exceeded()
 	e.effects, e.effectNotes = tracker.Finish()

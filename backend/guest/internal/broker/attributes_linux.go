@@ -21,7 +21,7 @@ func (r *request) existing(l location) (*place, error) {
 	return p, err
 }
 
-// setAttr changes an attribute of p. call gets a name in r.descriptors that leads to it, even if it is a link.
+// setAttr changes an attribute of p. call gets a name in r.procSelfFD that leads to it, even if it is a link.
 func (r *request) setAttr(p *place, change protocol.Change, call func(name string) error) error {
 	name, err := r.pin(p)
 	if err != nil {
@@ -37,9 +37,9 @@ func (r *request) setAttr(p *place, change protocol.Change, call func(name strin
 	return r.change(p, zone, change, func() error { return call(name) })
 }
 
-// mayAlter reports whether p is the program's own file in a writable mount. To set what that has already, as chmod -R
-// and tar mostly do, then succeeds with no question.
-func (r *request) mayAlter(p *place) bool {
+// isOwnWritable reports whether p is the program's own file in a writable mount. To set what that has already, as
+// chmod -R and tar mostly do, then succeeds with no question.
+func (r *request) isOwnWritable(p *place) bool {
 	return int(p.stat.Uid) == os.Geteuid() && r.zoneOf(p.path) == writable
 }
 
@@ -55,11 +55,11 @@ func (r *request) chmod(l location, mode uint32) error {
 	default:
 		mode &^= setID
 	}
-	if mode == p.stat.Mode&0o7777 && r.mayAlter(p) {
+	if mode == p.stat.Mode&0o7777 && r.isOwnWritable(p) {
 		return nil
 	}
 	return r.setAttr(p, protocol.Change{Attr: "mode", Mode: mode}, func(name string) error {
-		return unix.Fchmodat(r.descriptors, name, mode, 0)
+		return unix.Fchmodat(r.procSelfFD, name, mode, 0)
 	})
 }
 
@@ -69,11 +69,11 @@ func (r *request) chown(l location, uid, gid uint64) error {
 		return err
 	}
 	keeps := func(id uint64, now uint32) bool { return int32(id) == -1 || uint32(id) == now }
-	if keeps(uid, p.stat.Uid) && keeps(gid, p.stat.Gid) && p.stat.Mode&setID == 0 && r.mayAlter(p) {
+	if keeps(uid, p.stat.Uid) && keeps(gid, p.stat.Gid) && p.stat.Mode&setID == 0 && r.isOwnWritable(p) {
 		return nil
 	}
 	return r.setAttr(p, protocol.Change{Attr: "owner"}, func(name string) error {
-		return unix.Fchownat(r.descriptors, name, int(int32(uid)), int(int32(gid)), 0)
+		return unix.Fchownat(r.procSelfFD, name, int(int32(uid)), int(int32(gid)), 0)
 	})
 }
 

@@ -65,6 +65,7 @@ const (
 	writable
 )
 
+// A root is the top of a zone.
 type root struct {
 	path string
 	zone zone
@@ -78,8 +79,8 @@ type Broker struct {
 	config Config
 	// roots has the longest path first.
 	roots []root
-	// slash and descriptors are open on the sandbox's root and on the guest's /proc/self/fd.
-	slash, descriptors int
+	// rootFD and procSelfFD are open on the sandbox's root and on the guest's /proc/self/fd.
+	rootFD, procSelfFD int
 
 	mu sync.Mutex
 	// run is nil between runs, when changes wait in held.
@@ -98,26 +99,26 @@ type Broker struct {
 	aliases map[string]inode
 	// sockets has the socket files that the broker made, and whether each belongs to a substitute.
 	sockets map[inode]bool
-	// unanswered has, by thread, a call that was made but interrupted before it got its result.
-	unanswered map[int]*request
+	// interrupted has, by thread, a call that was made but was interrupted before it got its result.
+	interrupted map[int]*request
 }
 
 // New returns a Broker that is between runs.
 func New(config Config) (*Broker, error) {
 	b := &Broker{
 		config: config, aliases: map[string]inode{}, sockets: map[inode]bool{},
-		Held:       make(chan struct{}, 1),
-		unanswered: map[int]*request{}, writing: map[string]bool{},
+		Held:        make(chan struct{}, 1),
+		interrupted: map[int]*request{}, writing: map[string]bool{},
 	}
 	var err error
-	if b.slash, err = openPath(unix.AT_FDCWD, cmp.Or(config.Root, "/"), 0); err != nil {
+	if b.rootFD, err = openPath(unix.AT_FDCWD, cmp.Or(config.Root, "/"), 0); err != nil {
 		return nil, fmt.Errorf("open the sandbox's root: %w", err)
 	}
-	if b.descriptors, err = openPath(unix.AT_FDCWD, "/proc/self/fd", 0); err != nil {
-		_ = unix.Close(b.slash)
+	if b.procSelfFD, err = openPath(unix.AT_FDCWD, "/proc/self/fd", 0); err != nil {
+		_ = unix.Close(b.rootFD)
 		return nil, fmt.Errorf("open /proc/self/fd: %w", err)
 	}
-	if top, err := b.pathOf(b.slash); top != "/" {
+	if top, err := b.pathOf(b.rootFD); top != "/" {
 		b.Close()
 		return nil, errors.Join(err, fmt.Errorf("the sandbox's root is at %q in its namespace, and not at /", top))
 	}
@@ -156,7 +157,7 @@ func (b *Broker) openInRoot(file string) (int, error) {
 	how := unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_IN_ROOT}
 	for {
 		// The kernel gives up if anything anywhere was renamed or mounted while it followed a "..".
-		if fd, err := unix.Openat2(b.slash, file, &how); !errors.Is(err, unix.EAGAIN) {
+		if fd, err := unix.Openat2(b.rootFD, file, &how); !errors.Is(err, unix.EAGAIN) {
 			return fd, err
 		}
 	}
@@ -167,7 +168,7 @@ func (b *Broker) inRoot(file string) string {
 	if b.config.Root == "" {
 		return file
 	}
-	return ownLink(strconv.Itoa(b.slash)) + file
+	return ownLink(strconv.Itoa(b.rootFD)) + file
 }
 
 func (b *Broker) zoneOf(file string) zone {
@@ -238,12 +239,12 @@ func (b *Broker) Close() {
 	for _, draft := range b.drafts {
 		_ = unix.Close(draft.fd)
 	}
-	for _, request := range b.unanswered {
+	for _, request := range b.interrupted {
 		request.release()
 	}
 	b.config.Host.EndRun()
-	b.caller.become(0)
-	_, _ = unix.Close(b.slash), unix.Close(b.descriptors)
+	b.caller.reset(0)
+	_, _ = unix.Close(b.rootFD), unix.Close(b.procSelfFD)
 	b.closed, b.run, b.held = true, nil, nil
 }
 
@@ -267,7 +268,7 @@ func (b *Broker) handle(call *trap.Call) {
 		return
 	}
 	if b.caller.pid != call.Pid {
-		b.caller.become(call.Pid)
+		b.caller.reset(call.Pid)
 	}
 	b.sendDrafts()
 	r := &request{Broker: b, call: call, result: -1}

@@ -12,7 +12,8 @@ import (
 // Each is 0 until it is needed. They go stale if the thread ends, even if another gets its number.
 type caller struct{ pid, status, pidfd int }
 
-func (c *caller) become(pid int) {
+// reset closes the descriptors, and makes c stand for another thread.
+func (c *caller) reset(pid int) {
 	for _, fd := range []int{c.status, c.pidfd} {
 		if fd > 0 {
 			_ = unix.Close(fd)
@@ -46,7 +47,7 @@ func (r *request) status() (string, error) {
 		if content, err := readStart(r.caller.status); err == nil {
 			return content, nil
 		}
-		r.caller.become(r.call.Pid)
+		r.caller.reset(r.call.Pid)
 	}
 	var err error
 	if r.caller.status, err = unix.Open(r.proc("status"), unix.O_RDONLY|unix.O_CLOEXEC, 0); err != nil {
@@ -77,7 +78,7 @@ func (r *request) duplicate(fd int) (int, error) {
 	}
 	own, err := r.keep(unix.PidfdGetfd(r.caller.pidfd, fd, 0))
 	if errors.Is(err, unix.ESRCH) {
-		r.caller.become(r.call.Pid)
+		r.caller.reset(r.call.Pid)
 	}
 	return own, err
 }

@@ -29,7 +29,7 @@ func (r *request) startDraft(file string) error {
 	if err != nil {
 		return err
 	}
-	reader, err := unix.Openat(r.descriptors, strconv.Itoa(memory), unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	reader, err := unix.Openat(r.procSelfFD, strconv.Itoa(memory), unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return err
 	}
@@ -39,7 +39,7 @@ func (r *request) startDraft(file string) error {
 	}
 	r.drafts = append(r.drafts, &draft{fd: reader, sent: protocol.Draft{Path: file}})
 	const kept = unix.O_ACCMODE | unix.O_APPEND
-	r.result, err = unix.Openat(r.descriptors, strconv.Itoa(memory), r.openFlags&kept|unix.O_CLOEXEC, 0)
+	r.result, err = unix.Openat(r.procSelfFD, strconv.Itoa(memory), r.openFlags&kept|unix.O_CLOEXEC, 0)
 	return err
 }
 

@@ -9,8 +9,8 @@ import (
 	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
 )
 
-// vacant resolves a name that is to be made.
-func (r *request) vacant(l location, isFolder bool) (*place, error) {
+// newEntry resolves a name that is to be made.
+func (r *request) newEntry(l location, isFolder bool) (*place, error) {
 	p, err := r.entry(l)
 	switch {
 	case err != nil:
@@ -32,20 +32,20 @@ func (r *request) admitEntry(p *place) (zone, error) {
 	return zone, r.admit(folder, zone, unix.Faccessat(p.folder, ".", unix.W_OK|unix.X_OK, 0))
 }
 
-// makeEntry makes something new at p. In a scratch folder it leaves that to the kernel, unless told to insist.
-func (r *request) makeEntry(p *place, change protocol.Change, insist bool, call func() error) error {
+// makeEntry makes something new at p. In a scratch folder it leaves that to the kernel, unless always is set.
+func (r *request) makeEntry(p *place, change protocol.Change, always bool, call func() error) error {
 	zone, err := r.admitEntry(p)
 	if err != nil {
 		return err
 	}
-	if zone == scratch && !insist && !r.escapesLandlock {
+	if zone == scratch && !always && !r.escapesLandlock {
 		return errContinue
 	}
 	return r.change(p, zone, change, func() error { return r.withUmask(call) })
 }
 
 func (r *request) mkdir(l location, mode uint32) error {
-	p, err := r.vacant(l, true)
+	p, err := r.newEntry(l, true)
 	if err != nil {
 		return err
 	}
@@ -63,7 +63,7 @@ func (r *request) mknod(l location, mode uint32) error {
 	default:
 		return unix.EINVAL
 	}
-	p, err := r.vacant(l, false)
+	p, err := r.newEntry(l, false)
 	if err != nil {
 		return err
 	}
@@ -80,7 +80,7 @@ func (r *request) symlink(address uint64, l location) error {
 	if target == "" {
 		return unix.ENOENT
 	}
-	p, err := r.vacant(l, false)
+	p, err := r.newEntry(l, false)
 	if err != nil {
 		return err
 	}
@@ -102,7 +102,7 @@ func (r *request) link(source, l location, flags uint32) error {
 	if !from.exists() {
 		return unix.ENOENT
 	}
-	p, err := r.vacant(l, false)
+	p, err := r.newEntry(l, false)
 	if err != nil {
 		return err
 	}
@@ -129,7 +129,7 @@ func (r *request) link(source, l location, flags uint32) error {
 	}
 	r.source = from
 	return r.change(p, zone, change, func() error {
-		err := unix.Linkat(r.descriptors, name, p.folder, p.name, unix.AT_SYMLINK_FOLLOW)
+		err := unix.Linkat(r.procSelfFD, name, p.folder, p.name, unix.AT_SYMLINK_FOLLOW)
 		if err == nil {
 			r.alias(&from.stat, from.path)
 			r.alias(&from.stat, p.path)
@@ -152,7 +152,7 @@ func (r *request) remove(l location, flags uint32) error {
 	call := func() error { return unix.Unlinkat(p.folder, p.name+p.slash, int(flags)) }
 	wantsFolder := flags != 0
 	// These fail in any case. git, for one, tries to remove the folders above each file that it removes.
-	var futile error
+	var failure error
 	switch {
 	case p.isDots():
 		return call()
@@ -163,14 +163,14 @@ func (r *request) remove(l location, flags uint32) error {
 	case p.slash != "" && !wantsFolder:
 		return unix.ENOTDIR
 	case wantsFolder && !p.is(unix.S_IFDIR):
-		futile = unix.ENOTDIR
+		failure = unix.ENOTDIR
 	case !wantsFolder && p.is(unix.S_IFDIR):
-		futile = unix.EISDIR
+		failure = unix.EISDIR
 	case wantsFolder && p.hasEntries():
-		futile = unix.ENOTEMPTY
+		failure = unix.ENOTEMPTY
 	}
-	if futile != nil {
-		return p.unlessForbidden(futile)
+	if failure != nil {
+		return p.unlessForbidden(failure)
 	}
 	zone, err := r.admitEntry(p)
 	switch {
@@ -181,7 +181,7 @@ func (r *request) remove(l location, flags uint32) error {
 	case zone == scratch:
 		return errContinue
 	}
-	r.vacate(p)
+	r.noteRemoval(p)
 	return r.change(p, zone, protocol.Change{Op: protocol.Remove, Path: p.path}, call)
 }
 
@@ -223,7 +223,7 @@ func (r *request) rename(source, l location, flags uint32) error {
 	case err != nil && from.exists():
 		return err
 	}
-	if err := futileRename(from, p, flags); err != nil {
+	if err := renameFailure(from, p, flags); err != nil {
 		return err
 	}
 	// Renaming a file to another of its names does nothing, unless a file system that ignores case has only the one.
@@ -252,8 +252,8 @@ func (r *request) rename(source, l location, flags uint32) error {
 		change.Op = protocol.Exchange
 	}
 	r.source = from
-	r.vacate(from)
-	r.vacate(p)
+	r.noteRemoval(from)
+	r.noteRemoval(p)
 	return r.change(p, zone, change, call)
 }
 
@@ -263,10 +263,10 @@ func mountOf(folder int) uint64 {
 	return stat.Mnt_id
 }
 
-// futileRename returns why a rename fails in any case, if it does, in the kernel's order.
-func futileRename(from, to *place, flags uint32) error {
+// renameFailure returns why a rename fails in any case, if it does, in the kernel's order.
+func renameFailure(from, to *place, flags uint32) error {
 	exchange, movesFolder := flags == unix.RENAME_EXCHANGE, from.is(unix.S_IFDIR)
-	var futile error
+	var failure error
 	switch {
 	case !from.exists(), exchange && !to.exists():
 		return unix.ENOENT
@@ -282,13 +282,13 @@ func futileRename(from, to *place, flags uint32) error {
 	case exchange, !to.exists(), inodeOf(&from.stat) == inodeOf(&to.stat):
 		return nil
 	case movesFolder && !to.is(unix.S_IFDIR):
-		futile = unix.ENOTDIR
+		failure = unix.ENOTDIR
 	case !movesFolder && to.is(unix.S_IFDIR):
-		futile = unix.EISDIR
+		failure = unix.EISDIR
 	case movesFolder && to.hasEntries():
-		futile = unix.ENOTEMPTY
+		failure = unix.ENOTEMPTY
 	default:
 		return nil
 	}
-	return from.unlessForbidden(to.unlessForbidden(futile))
+	return from.unlessForbidden(to.unlessForbidden(failure))
 }

@@ -138,7 +138,7 @@ func (r *request) createUnnamed(p *place, flags int, mode uint32) error {
 	if err != nil {
 		return err
 	}
-	if err := r.admit(p, zone, unix.Faccessat(r.descriptors, folder, unix.W_OK|unix.X_OK, 0)); err != nil {
+	if err := r.admit(p, zone, unix.Faccessat(r.procSelfFD, folder, unix.W_OK|unix.X_OK, 0)); err != nil {
 		return err
 	}
 	if zone == scratch && mode&setID == 0 {
@@ -148,7 +148,7 @@ func (r *request) createUnnamed(p *place, flags int, mode uint32) error {
 		r.countUnnamed()
 	}
 	return r.withUmask(func() (err error) {
-		r.result, err = unix.Openat(r.descriptors, folder, flags&^unix.O_NOFOLLOW|unix.O_CLOEXEC, mode&^setID)
+		r.result, err = unix.Openat(r.procSelfFD, folder, flags&^unix.O_NOFOLLOW|unix.O_CLOEXEC, mode&^setID)
 		return err
 	})
 }
@@ -182,7 +182,7 @@ func (r *request) reopen(p *place, flags int) error {
 		return err
 	}
 	const done = unix.O_CREAT | unix.O_NOFOLLOW
-	fd, err := unix.Openat(r.descriptors, name, flags&^done|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
+	fd, err := unix.Openat(r.procSelfFD, name, flags&^done|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
 	if flags&unix.O_NONBLOCK == 0 {
 		// Someone holds a lease on the file, or the FIFO has no reader yet.
 		if errors.Is(err, unix.EWOULDBLOCK) || errors.Is(err, unix.ENXIO) && p.is(unix.S_IFIFO) {

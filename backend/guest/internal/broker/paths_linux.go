@@ -20,7 +20,7 @@ func readlink(folder int, name string) (string, error) {
 }
 
 // pathOf returns the path that the kernel has for one of the broker's descriptors.
-func (b *Broker) pathOf(fd int) (string, error) { return readlink(b.descriptors, strconv.Itoa(fd)) }
+func (b *Broker) pathOf(fd int) (string, error) { return readlink(b.procSelfFD, strconv.Itoa(fd)) }
 
 // folderPath is pathOf for a folder, however deep. It fails if the folder has been removed.
 func (b *Broker) folderPath(fd int) (string, error) {
@@ -36,11 +36,12 @@ func (b *Broker) folderPath(fd int) (string, error) {
 		return found, err
 	}
 	// The kernel tells no path that is longer than PATH_MAX, so look for the folder in its parent.
-	parent, names, err := list(fd, "..")
+	parent, err := openFolder(fd, "..")
 	if err != nil {
 		return "", err
 	}
 	defer parent.Close()
+	names, _ := parent.Readdirnames(0)
 	for _, name := range names {
 		var entry unix.Stat_t
 		if unix.Fstatat(int(parent.Fd()), name, &entry, unix.AT_SYMLINK_NOFOLLOW) == nil &&
@@ -60,16 +61,6 @@ func openFolder(folder int, name string) (*os.File, error) {
 	return os.NewFile(uintptr(fd), name), nil
 }
 
-// list returns a folder, which the caller must close, and the names in it.
-func list(folder int, name string) (*os.File, []string, error) {
-	file, err := openFolder(folder, name)
-	if err != nil {
-		return nil, nil, err
-	}
-	names, _ := file.Readdirnames(0)
-	return file, names, nil
-}
-
 // hasEntries reports whether p is a folder that is known not to be empty.
 func (p *place) hasEntries() bool {
 	file, err := openFolder(p.folder, p.name)
@@ -81,12 +72,12 @@ func (p *place) hasEntries() bool {
 	return len(names) > 0
 }
 
-// described returns the place of the file that fd is open on.
-func (r *request) described(fd int, err error) (*place, error) {
+// placeOf returns the place of the file that fd is open on.
+func (r *request) placeOf(fd int, err error) (*place, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &place{folder: r.descriptors, name: strconv.Itoa(fd), nameless: true}
+	p := &place{folder: r.procSelfFD, name: strconv.Itoa(fd), nameless: true}
 	if err := unix.Fstat(fd, &p.stat); err != nil {
 		return nil, err
 	}
@@ -130,10 +121,10 @@ func (r *request) isAt(file string, stat *unix.Stat_t) bool {
 	}
 	if len(file) < unix.PathMax-1 {
 		// A program can hold a file below a folder that it may no longer search.
-		err := unix.Fstatat(r.slash, "."+file, &found, unix.AT_SYMLINK_NOFOLLOW)
+		err := unix.Fstatat(r.rootFD, "."+file, &found, unix.AT_SYMLINK_NOFOLLOW)
 		return err == nil && inodeOf(&found) == inodeOf(stat) ||
 			errors.Is(err, unix.EACCES) && !strings.HasSuffix(file, deleted) && r.zoneOf(file) != outside
 	}
-	p, err := r.lookup(r.slash, file, 0)
+	p, err := r.lookup(r.rootFD, file, 0)
 	return err == nil && p.path == file && inodeOf(&p.stat) == inodeOf(stat)
 }

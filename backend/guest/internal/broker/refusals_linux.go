@@ -61,6 +61,7 @@ func (r *request) unresolved(err error) error {
 	return err
 }
 
+// tell reports a refusal once, unless it is only of a cache.
 func (r *request) tell(refusal protocol.Refusal) {
 	if r.run == nil {
 		return

@@ -133,14 +133,14 @@ func (r *request) succeed() {
 	} else {
 		err = r.call.ReturnFD(r.result, r.openFlags&unix.O_CLOEXEC != 0)
 	}
-	for pid, earlier := range r.unanswered {
+	for pid, earlier := range r.interrupted {
 		if pid == r.call.Pid && err != nil || !earlier.alive() {
 			earlier.release()
-			delete(r.unanswered, pid)
+			delete(r.interrupted, pid)
 		}
 	}
 	if errors.Is(err, unix.ENOENT) && r.alive() {
-		r.unanswered[r.call.Pid] = r
+		r.interrupted[r.call.Pid] = r
 	} else {
 		r.release()
 	}
@@ -156,7 +156,7 @@ func (r *request) release() {
 
 // resume reports whether this call was made already, and if so takes over its result.
 func (r *request) resume() bool {
-	earlier := r.unanswered[r.call.Pid]
+	earlier := r.interrupted[r.call.Pid]
 	if earlier == nil || earlier.call.Number != r.call.Number || earlier.call.Args != r.call.Args {
 		return false
 	}
@@ -165,7 +165,7 @@ func (r *request) resume() bool {
 			return false
 		}
 	}
-	delete(r.unanswered, r.call.Pid)
+	delete(r.interrupted, r.call.Pid)
 	r.texts, r.openFlags, r.result = earlier.texts, earlier.openFlags, earlier.result
 	return true
 }

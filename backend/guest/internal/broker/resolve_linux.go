@@ -69,9 +69,9 @@ func openPath(folder int, name string, flags int) (int, error) {
 	return unix.Openat(folder, name, unix.O_PATH|unix.O_CLOEXEC|flags, 0)
 }
 
-// pin opens what is at p, and returns the name in r.descriptors that leads to it and no further.
+// pin opens what is at p, and returns the name in r.procSelfFD that leads to it and no further.
 func (r *request) pin(p *place) (string, error) {
-	if p.folder == r.descriptors {
+	if p.folder == r.procSelfFD {
 		return p.name, nil
 	}
 	fd, err := r.keep(openPath(p.folder, p.name, unix.O_NOFOLLOW))
@@ -101,14 +101,14 @@ func (r *request) file(l location) (*place, error) {
 		return nil, unix.EINVAL
 	}
 	if l.byDescriptor {
-		return r.described(r.borrowOpen(l.fd))
+		return r.placeOf(r.borrowOpen(l.fd))
 	}
 	text, err := r.string(l.address)
 	if err != nil {
 		return nil, err
 	}
 	if text == "" && l.flags&unix.AT_EMPTY_PATH != 0 {
-		return r.described(r.borrow(l.fd))
+		return r.placeOf(r.borrow(l.fd))
 	}
 	return r.fileAt(l, text)
 }
@@ -141,7 +141,7 @@ func (r *request) fileAt(l location, text string) (*place, error) {
 				continue
 			}
 			slash := p.slash
-			if p, err = r.described(r.keep(openPath(p.folder, p.name, 0))); err != nil {
+			if p, err = r.placeOf(r.keep(openPath(p.folder, p.name, 0))); err != nil {
 				return nil, err
 			}
 			p.slash = slash
@@ -160,7 +160,7 @@ func (r *request) start(l location, text string) (int, error) {
 	case text == "":
 		return -1, unix.ENOENT
 	case path.IsAbs(text) && l.resolve&unix.RESOLVE_IN_ROOT == 0:
-		return r.slash, nil
+		return r.rootFD, nil
 	}
 	return r.borrow(l.fd)
 }
@@ -193,7 +193,7 @@ func (r *request) lookup(start int, text string, resolve uint64) (*place, error)
 		return nil, err
 	}
 	if p.isDots() { // Even a folder that has been removed has these.
-		found, err := r.described(r.keep(openPath(p.folder, p.name, 0)))
+		found, err := r.placeOf(r.keep(openPath(p.folder, p.name, 0)))
 		if err == nil {
 			p.path, p.nameless = found.path, found.nameless
 		}
@@ -216,7 +216,7 @@ func (r *request) openFolderOf(start int, folder, name string, resolve uint64) (
 	how.Resolve |= unix.RESOLVE_NO_SYMLINKS
 	from, relative := start, folder
 	if path.IsAbs(folder) {
-		from, relative = r.slash, "."+folder
+		from, relative = r.rootFD, "."+folder
 	}
 	fd, err := r.keep(unix.Openat2(from, relative, &how))
 	if err == nil || errors.Is(err, unix.EXDEV) || resolve&unix.RESOLVE_NO_SYMLINKS != 0 {
@@ -245,7 +245,7 @@ func (r *request) walk(start int, text string) (int, error) {
 		}
 		from := folder
 		if text = strings.TrimLeft(rest, "/"); name == "" {
-			from, name = r.slash, "."
+			from, name = r.rootFD, "."
 		}
 		next, err := openPath(from, name, unix.O_DIRECTORY|unix.O_NOFOLLOW)
 		if errors.Is(err, unix.ENOTDIR) {

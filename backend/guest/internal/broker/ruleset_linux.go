@@ -3,6 +3,7 @@ package broker
 import (
 	"errors"
 	"fmt"
+	"os"
 	"path"
 	"slices"
 	"unsafe"
@@ -87,8 +88,9 @@ func (b *Broker) besideMounts(folder string) []string {
 		return []string{folder}
 	}
 	var files []string
-	for _, name := range namesIn(b.inRoot(folder)) {
-		files = append(files, path.Join(folder, name))
+	entries, _ := os.ReadDir(b.inRoot(folder))
+	for _, entry := range entries {
+		files = append(files, path.Join(folder, entry.Name()))
 	}
 	return slices.DeleteFunc(files, covers)
 }

@@ -19,14 +19,15 @@ const (
 	// closeInterval is how often the files that stay open are checked.
 	closeInterval = 50 * time.Millisecond
 	maxAliases    = 64
-	// freedomLapse is how long a run may change nothing before its folders are no longer free.
-	freedomLapse = time.Second
+	// freeTimeout is how long a run may change nothing before its folders are no longer free.
+	freeTimeout = time.Second
 )
 
 // A run is what the broker knows between Begin and End. protocol.Writes has the rules for when it asks.
 type run struct {
 	rules protocol.Writes
-	free  map[string]bool
+	// free has the folders in which new names need no question.
+	free map[string]bool
 	// fresh has the paths that were made with no question, and whose notices have not been sent.
 	fresh   map[string]bool
 	notices protocol.Notices
@@ -40,7 +41,8 @@ type run struct {
 	timer *time.Timer
 	due   time.Time
 	// refused has the paths that were reported, by error.
-	refused  map[string][]string
+	refused map[string][]string
+	// counting says that countUnnamed is at work.
 	counting bool
 	// kept is the file of the last change, if the host answered its removal with Done.
 	kept string
@@ -50,7 +52,7 @@ func newRun(rules protocol.Writes) *run {
 	return &run{rules: rules, free: map[string]bool{}, fresh: map[string]bool{}, refused: map[string][]string{}}
 }
 
-// change is the one way by which the broker changes what has a name. In a writable mount, the host has its say.
+// change is the one way by which the broker changes what has a name. In a writable mount, the host decides first.
 func (r *request) change(p *place, zone zone, change protocol.Change, call func() error) error {
 	var err error
 	switch {
@@ -98,7 +100,7 @@ func (r *request) change(p *place, zone zone, change protocol.Change, call func(
 
 // hasMoved reports whether p is no longer at the path that it was resolved to.
 func (r *request) hasMoved(p *place) bool {
-	if p.folder == r.descriptors {
+	if p.folder == r.procSelfFD {
 		return !p.nameless && !r.isAt(p.path, &p.stat)
 	}
 	folder, err := r.folderPath(p.folder)
@@ -111,9 +113,10 @@ func (b *Broker) isMountPoint(file string) bool {
 		stat.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0
 }
 
+// decide returns the verdict on a change, for which it asks the host unless the rules let it go ahead.
 func (b *Broker) decide(change protocol.Change) (verdict protocol.Verdict, asked bool) {
 	run := b.run
-	if time.Since(run.lastChange) > freedomLapse {
+	if time.Since(run.lastChange) > freeTimeout {
 		clear(run.free)
 	}
 	switch change.Op {
@@ -249,8 +252,8 @@ func (b *Broker) alias(stat *unix.Stat_t, file string) {
 	b.aliases[file] = inodeOf(stat)
 }
 
-// vacate notes that what is at p is about to be moved, replaced or removed.
-func (b *Broker) vacate(p *place) {
+// noteRemoval notes that what is at p is about to be moved, replaced or removed.
+func (b *Broker) noteRemoval(p *place) {
 	if b.run == nil || b.zoneOf(p.path) != writable {
 		return
 	}
@@ -261,6 +264,7 @@ func (b *Broker) vacate(p *place) {
 	}
 }
 
+// flush sends the notices that have gathered.
 func (b *Broker) flush() {
 	if len(b.run.notices) > 0 {
 		b.config.Host.Notify(b.run.takeNotices())

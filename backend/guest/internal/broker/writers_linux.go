@@ -4,6 +4,7 @@ import (
 	"errors"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -85,7 +86,7 @@ func (b *Broker) visibleWriters() map[uint64]bool {
 
 // openLong opens a clean, absolute path of any length.
 func (b *Broker) openLong(file string, flags int) (int, error) {
-	folder := b.slash
+	folder := b.rootFD
 	file = "." + file
 	for len(file) >= unix.PathMax {
 		cut := strings.LastIndexByte(file[:unix.PathMax-1], '/')
@@ -151,14 +152,9 @@ func (b *Broker) unnamedBytes() (total int64) {
 
 // processes returns the folders in /proc of all processes but the guest. With no PID namespace the host's are among
 // them, but Landlock keeps their descriptors out of sight.
-func (b *Broker) processes() (folders []string) {
-	guest := b.guestPid()
-	for _, name := range namesIn(b.inRoot("/proc")) {
-		if name[0] >= '1' && name[0] <= '9' && name != guest {
-			folders = append(folders, b.inRoot("/proc/"+name))
-		}
-	}
-	return folders
+func (b *Broker) processes() []string {
+	folders, _ := filepath.Glob(b.inRoot("/proc/[1-9]*"))
+	return slices.DeleteFunc(folders, func(folder string) bool { return filepath.Base(folder) == b.guestPid() })
 }
 
 // guestPid returns the name, in the sandbox's /proc, of the guest or of the process that stands in for it.
@@ -169,17 +165,7 @@ func (b *Broker) guestPid() string {
 	return strconv.Itoa(os.Getpid())
 }
 
-func descriptorsOf(process string) (links []string) {
-	for _, name := range namesIn(process + "/fd") {
-		links = append(links, process+"/fd/"+name)
-	}
+func descriptorsOf(process string) []string {
+	links, _ := filepath.Glob(process + "/fd/*")
 	return links
-}
-
-func namesIn(folder string) []string {
-	file, names, err := list(unix.AT_FDCWD, folder)
-	if err == nil {
-		_ = file.Close()
-	}
-	return names
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/glovebox-sh/glovebox/backend/internal/filter"
 )
 
-// always lists the calls that every filter stops. A debugger's ptrace tells the guest to let go of a process.
-func always() []uint32 { return []uint32{unix.SYS_CONNECT, unix.SYS_BIND, unix.SYS_PTRACE} }
+// alwaysStopped lists the calls that every filter stops. A debugger's ptrace tells the guest to let go of a process.
+func alwaysStopped() []uint32 { return []uint32{unix.SYS_CONNECT, unix.SYS_BIND, unix.SYS_PTRACE} }
 
 // writes lists the calls that change files. Those like write and ftruncate are not among them, since they need a
 // descriptor that was opened for writing. The flags of openat2 are in memory, which a filter cannot read.
@@ -35,15 +35,15 @@ func opens() map[uint32]uint32 {
 // also stops every call that can change a file.
 func Filter(withWrites bool) []byte {
 	if !withWrites {
-		return filter.Stopping(always(), nil)
+		return filter.Stopping(alwaysStopped(), nil)
 	}
-	return filter.Stopping(append(writes(), always()...), opens())
+	return filter.Stopping(append(writes(), alwaysStopped()...), opens())
 }
 
 // Stops reports whether a filter may stop the call with this number.
 func Stops(number int) bool {
 	_, isOpen := opens()[uint32(number)]
-	return isOpen || slices.Contains(append(writes(), always()...), uint32(number))
+	return isOpen || slices.Contains(append(writes(), alwaysStopped()...), uint32(number))
 }
 
 // Install puts the calling thread, and all that it starts, under a filter. The thread must be locked, and have

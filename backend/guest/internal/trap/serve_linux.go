@@ -14,11 +14,11 @@ import (
 // Only a thread that waits on the listener itself is switched to directly, and a program that has made many calls is
 // likely to make more.
 func linger(calls int) time.Duration {
-	return min(200*time.Microsecond+time.Duration(calls)*5*time.Microsecond, turn)
+	return min(200*time.Microsecond+time.Duration(calls)*5*time.Microsecond, timeSlice)
 }
 
-// turn is how long a burst of calls keeps the guest's other goroutines waiting.
-const turn = 2 * time.Millisecond
+// timeSlice is how long a burst of calls keeps the guest's other goroutines waiting.
+const timeSlice = 2 * time.Millisecond
 
 // notification is the kernel's struct seccomp_notif.
 type notification struct {
@@ -47,9 +47,9 @@ func Serve(listener int, handle func(*Call)) {
 		return
 	}
 	_ = unix.SetNonblock(epoll, true)
-	bell := os.NewFile(uintptr(epoll), "epoll")
-	defer bell.Close()
-	waiter, err := bell.SyscallConn()
+	pollable := os.NewFile(uintptr(epoll), "epoll")
+	defer pollable.Close()
+	waiter, err := pollable.SyscallConn()
 	if err != nil {
 		return
 	}
@@ -62,7 +62,7 @@ func Serve(listener int, handle func(*Call)) {
 				calls++
 				handle(call)
 			}
-			if time.Since(yielded) > turn {
+			if time.Since(yielded) > timeSlice {
 				runtime.Gosched()
 				yielded = time.Now()
 			}
