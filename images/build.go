@@ -8,17 +8,17 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"net/netip"
 	"net/url"
 	"os"
 	"regexp"
 	"strings"
 
-	"github.com/docker/docker/api/types/build"
-
 	"github.com/glovebox-sh/glovebox"
 	"github.com/glovebox-sh/glovebox/internal/engine"
 	"github.com/glovebox-sh/glovebox/internal/inert"
+	"github.com/glovebox-sh/glovebox/internal/plainjson"
 	"github.com/glovebox-sh/glovebox/internal/tail"
 )
 
@@ -62,12 +62,6 @@ func buildFrom(ctx context.Context, client *engine.Client, dockerfile string, ta
 	if err != nil {
 		return err
 	}
-	request := build.ImageBuildOptions{
-		Tags: tags, BuildArgs: arguments, Remove: true, ForceRemove: true, Version: build.BuilderV1,
-	}
-	if opts.HostNetwork {
-		request.NetworkMode = "host"
-	}
 	if opts.Base != "" {
 		// Left to the build, the pull would lack the user's credentials.
 		if _, err = client.Image(ctx, opts.Base); errors.Is(err, engine.ErrNoImage) {
@@ -82,11 +76,13 @@ func buildFrom(ctx context.Context, client *engine.Client, dockerfile string, ta
 	if opts.Progress == nil {
 		opts.Progress = &log
 	}
-	response, err := client.API.ImageBuild(ctx, archiveOf(dockerfile), request)
-	if err == nil {
-		err = showProgress(response.Body, opts.Progress)
+	// Version 1 is the classic builder, which needs no BuildKit session.
+	query := url.Values{"t": tags, "buildargs": {string(plainjson.Must(arguments))}, "forcerm": {"1"}, "version": {"1"}}
+	if opts.HostNetwork {
+		query.Set("networkmode", "host")
 	}
-	if err == nil {
+	header := http.Header{"Content-Type": {"application/x-tar"}}
+	if err = post(ctx, client, "/build?"+query.Encode(), header, archiveOf(dockerfile), opts.Progress); err == nil {
 		return nil
 	}
 	// The engine's error names the step that failed; only the log says why.

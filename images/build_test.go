@@ -9,8 +9,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/docker/docker/api/types/image"
-
 	"github.com/glovebox-sh/glovebox"
 	"github.com/glovebox-sh/glovebox/internal/engine"
 	"github.com/glovebox-sh/glovebox/internal/testenv"
@@ -63,8 +61,7 @@ func TestBuildFrom(t *testing.T) {
 				if !slices.Contains(built.Env, "MADE=yes") || strings.Contains(strings.Join(built.Env, ""), "proxy") {
 					t.Errorf("%s: %+v, %v", tag, built, err)
 				}
-				_, err = client.API.ImageRemove(t.Context(), tag, image.RemoveOptions{PruneChildren: true})
-				must(t, err)
+				must(t, client.Call(t.Context(), "DELETE", "/images/"+tag, nil, nil))
 			}
 
 			options.Progress = nil

@@ -1,12 +1,13 @@
 package images
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
+	"net/http"
+	"net/url"
 
-	"github.com/distribution/reference"
-	"github.com/docker/docker/api/types/image"
 	"github.com/docker/docker/api/types/registry"
 	"github.com/docker/docker/pkg/jsonmessage"
 	"github.com/google/go-containerregistry/pkg/authn"
@@ -38,32 +39,30 @@ func Pull(ctx context.Context, ref string, options PullOptions) error {
 }
 
 func pull(ctx context.Context, client *engine.Client, ref string, progress io.Writer) error {
-	named, err := reference.ParseNormalizedNamed(ref)
+	parsed, err := engine.ParseReference(ref)
 	if err != nil {
-		return engine.BadReference(ref, err)
+		return err
 	}
-	auth, err := credentials(ctx, named)
+	repo, host := parsed.Context(), parsed.Context().RegistryStr()
+	if host == name.DefaultRegistry {
+		host = "docker.io" // Engines know Docker Hub by this name.
+	}
+	auth, err := credentials(ctx, repo)
 	if err != nil {
 		return fmt.Errorf("cannot read your credentials for %s: %w; check %s",
-			reference.Domain(named), inert.Error(err), engine.ConfigPath())
+			host, inert.Error(err), engine.ConfigPath())
 	}
-	body, err := client.API.ImagePull(ctx, ref, image.PullOptions{RegistryAuth: auth})
-	if err == nil {
-		err = showProgress(body, progress)
-	}
-	if err != nil {
+	query := url.Values{"fromImage": {host + "/" + repo.RepositoryStr()}, "tag": {parsed.Identifier()}}
+	header := http.Header{registry.AuthHeader: {auth}}
+	if err := post(ctx, client, "/images/create?"+query.Encode(), header, nil, progress); err != nil {
 		return fmt.Errorf("cannot pull %s: %w; check the name and, if the image is private, run `docker login %s`",
-			ref, inert.Error(err), reference.Domain(named))
+			ref, inert.Error(err), host)
 	}
 	return nil
 }
 
 // credentials asks the Docker config, and any helper that it names, and encodes the answer for an engine.
-func credentials(ctx context.Context, named reference.Named) (string, error) {
-	repo, err := name.NewRepository(named.Name())
-	if err != nil {
-		return "", err
-	}
+func credentials(ctx context.Context, repo name.Repository) (string, error) {
 	authenticator, err := authn.Resolve(ctx, authn.DefaultKeychain, repo)
 	if err != nil {
 		return "", err
@@ -83,13 +82,16 @@ func credentials(ctx context.Context, named reference.Named) (string, error) {
 	})
 }
 
-// showProgress shows a pull's or a build's messages, with bars on a terminal, and returns
-// any failure among them: the engine sends those after a status of 200.
-func showProgress(messages io.ReadCloser, progress io.Writer) error {
-	defer messages.Close()
-	if progress == nil {
-		progress = io.Discard
+// post asks for a pull or a build and shows its messages, with bars on a terminal. It returns any failure among them,
+// which the engine sends after a status of 200.
+func post(
+	ctx context.Context, client *engine.Client, path string, header http.Header, body io.Reader, progress io.Writer,
+) error {
+	resp, err := client.Send(ctx, http.MethodPost, path, header, body)
+	if err != nil {
+		return err
 	}
+	defer resp.Body.Close()
 	fd, terminal := term.GetFdInfo(progress)
-	return jsonmessage.DisplayJSONMessagesStream(messages, progress, fd, terminal, nil)
+	return jsonmessage.DisplayJSONMessagesStream(resp.Body, cmp.Or(progress, io.Discard), fd, terminal, nil)
 }

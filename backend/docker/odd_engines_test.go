@@ -212,7 +212,7 @@ func TestOneShotAsksLittle(t *testing.T) {
 	}
 	mu.Lock()
 	defer mu.Unlock()
-	want := strings.Fields("_ping info json create attach start wait _ping json create attach start wait")
+	want := strings.Fields("_ping info json create attach start json _ping json create attach start json")
 	if !slices.Equal(asked, want) {
 		t.Errorf("two calls asked for %v, want %v", asked, want)
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 	"time"
 
@@ -32,6 +33,7 @@ type process struct {
 	name           string
 	created        time.Time
 	started        bool
+	init           *os.Process // nil if it is not known
 	hasMemoryLimit bool
 }
 
@@ -86,7 +88,9 @@ func (p *process) launch(ctx context.Context, settings containers.Settings) erro
 		return ctx.Err()
 	}
 	err = errors.Join(p.engine.Start(request, p.name), ctx.Err())
-	p.started = err == nil
+	if p.started = err == nil; p.started {
+		p.init = p.engine.Init(request, p.name)
+	}
 	return err
 }
 
@@ -131,7 +135,10 @@ func (p *process) Cause() error {
 func (p *process) remove() error {
 	ctx, cancel := context.WithTimeout(context.Background(), engineTimeout)
 	defer cancel()
-	if p.started && p.engine.Ends(ctx, p.name, exitGrace) {
+	if p.init != nil {
+		defer p.init.Release() //nolint:errcheck // It only closes a descriptor.
+	}
+	if p.started && p.engine.Ends(ctx, p.name, p.init, exitGrace) {
 		return nil
 	}
 	if err := p.engine.Remove(ctx, p.name); err != nil {

@@ -120,3 +120,16 @@ func TestContextWithTLS(t *testing.T) {
 	must(t, err)
 	c.Close()
 }
+
+func TestAReferenceCannotLeadToAnotherPath(t *testing.T) {
+	digest := "sha256:" + strings.Repeat("0f", 32)
+	for ref, valid := range map[string]bool{
+		"python": true, "localhost:5000/a/b:1.0": true, "a/b:1@" + digest: true, digest: true, digest[7:]: true,
+		"": false, "../containers/x": false, "a/../../info": false, "a//b": false, "a?b": false, "a#b": false,
+		"a b": false, "a%2Fb": false, "Python": false, "a?.b/c": false, "a#.b/c": false, "%2e%2e:1/c": false,
+	} {
+		if _, err := ParseReference(ref); (err == nil) != valid {
+			t.Errorf("%q: %v", ref, err)
+		}
+	}
+}

@@ -1,10 +1,11 @@
 // Package engine finds Docker or Podman and connects to it, for the docker backend and for package images.
+//
+// It uses Docker's types but not its client, whose imports would add a millisecond to every start of glovebox.
 package engine
 
 import (
-	"bytes"
+	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -17,30 +18,29 @@ import (
 	"time"
 
 	"github.com/docker/cli/cli/connhelper"
-	"github.com/docker/docker/api/types"
 	"github.com/docker/docker/api/types/versions"
-	"github.com/docker/docker/client"
+	"github.com/docker/go-connections/sockets"
 	"github.com/docker/go-connections/tlsconfig"
 
 	"github.com/glovebox-sh/glovebox/internal/inert"
 )
 
 const (
-	oldestAPI = "1.41"
+	oldestAPI, newestAPI = "1.41", "1.51"
 	// Socket activation starts an engine on the first request.
 	pingTimeout = 15 * time.Second
 )
 
 // A Client talks to one engine. It is safe for concurrent use.
 type Client struct {
-	// API is Docker's client, set to the newest version that the engine speaks too.
-	API *client.Client
-	// URL is what the engine's URLs start with.
-	URL string
+	// APIVersion is the newest version of Docker's API that both we and the engine speak.
+	APIVersion string
 	// PodmanVersion is empty unless Podman is what answers.
 	PodmanVersion string
 
-	endpoint endpoint
+	endpoint  endpoint
+	baseURL   string
+	transport *http.Transport
 }
 
 // Connect reaches the engine at host. If host is empty it takes the one that
@@ -65,7 +65,7 @@ func (c *Client) Reconnect(ctx context.Context) (*Client, error) {
 }
 
 // Close drops idle connections. Containers and their streams are unaffected.
-func (c *Client) Close() { _ = c.API.Close() }
+func (c *Client) Close() { c.transport.CloseIdleConnections() }
 
 // Host returns the engine's address.
 func (c *Client) Host() string { return c.endpoint.host }
@@ -109,8 +109,13 @@ func dial(ctx context.Context, e endpoint) (*Client, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, pingTimeout)
 	defer cancel()
-	// The client's own Ping hides the header that tells Podman apart.
-	header, err := c.Call(ctx, http.MethodGet, "/_ping", nil, nil)
+	var header http.Header
+	resp, err := c.Send(ctx, http.MethodGet, "/_ping", nil, nil)
+	if err == nil {
+		header = resp.Header
+		_, err = io.Copy(io.Discard, io.LimitReader(resp.Body, maxResponse)) // This frees the connection for reuse.
+		resp.Body.Close()
+	}
 	version := header.Get("Api-Version")
 	switch {
 	case errors.Is(err, fs.ErrPermission):
@@ -132,21 +137,20 @@ func dial(ctx context.Context, e endpoint) (*Client, error) {
 		c.Close()
 		return nil, err
 	}
-	c.API.NegotiateAPIVersionPing(types.Ping{APIVersion: version})
-	c.PodmanVersion = header.Get("Libpod-Api-Version")
+	c.APIVersion, c.PodmanVersion = version, header.Get("Libpod-Api-Version")
+	if versions.GreaterThan(version, newestAPI) {
+		c.APIVersion = newestAPI
+	}
 	return c, nil
 }
 
 func newClient(e endpoint) (*Client, error) {
-	c := &Client{endpoint: e, URL: "http://" + client.DummyHost}
 	transport := &http.Transport{MaxIdleConnsPerHost: 8, IdleConnTimeout: 30 * time.Second}
-	options := []client.Opt{
-		client.WithHTTPClient(&http.Client{Transport: transport, CheckRedirect: client.CheckRedirect}),
-		client.WithAPIVersionNegotiation(),
-	}
-	switch scheme, _, _ := strings.Cut(e.host, "://"); scheme {
+	// An engine behind a socket or ssh ignores the host's name.
+	c := &Client{endpoint: e, baseURL: "http://engine.localhost", transport: transport}
+	switch scheme, address, _ := strings.Cut(e.host, "://"); scheme {
 	case "unix", "npipe":
-		options = append(options, client.WithHost(e.host))
+		return c, sockets.ConfigureTransport(transport, scheme, address)
 	case "tcp":
 		u, err := url.Parse(e.host)
 		if err != nil {
@@ -155,57 +159,17 @@ func newClient(e endpoint) (*Client, error) {
 		web, port := "http://", "2375"
 		if e.tls != nil {
 			web, port = "https://", "2376"
-			if transport.TLSClientConfig, err = tlsconfig.Client(*e.tls); err != nil {
-				return nil, err
-			}
+			transport.TLSClientConfig, err = tlsconfig.Client(*e.tls)
 		}
-		if u.Port() == "" {
-			u.Host = net.JoinHostPort(u.Hostname(), port)
-		}
-		c.URL = web + u.Host + strings.TrimSuffix(u.Path, "/")
-		options = append(options, client.WithHost(u.String()))
+		c.baseURL = web + net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), port)) + strings.TrimSuffix(u.Path, "/")
+		return c, err
 	case "ssh":
 		helper, err := connhelper.GetConnectionHelper(e.host)
 		if err != nil {
 			return nil, err
 		}
-		options = append(options, client.WithHost(c.URL), client.WithDialContext(helper.Dialer))
-	default:
-		return nil, errors.New("an address must start with unix://, npipe://, tcp:// or ssh://")
+		transport.DialContext = helper.Dialer
+		return c, nil
 	}
-	var err error
-	c.API, err = client.NewClientWithOpts(options...)
-	transport.Proxy = nil // attaching cannot use a proxy, so nothing does
-	return c, err
-}
-
-// Call makes a request for which API has no method. in and out are its bodies, as JSON, and may be nil.
-func (c *Client) Call(ctx context.Context, method, path string, in, out any) (http.Header, error) {
-	var body bytes.Buffer
-	if in != nil {
-		if err := json.NewEncoder(&body).Encode(in); err != nil {
-			return nil, err
-		}
-	}
-	req, err := http.NewRequestWithContext(ctx, method, c.URL+path, &body)
-	if err != nil {
-		return nil, err
-	}
-	req.Header.Set("Content-Type", "application/json")
-	resp, err := c.API.HTTPClient().Do(req)
-	if err != nil {
-		return nil, errors.Unwrap(err) // without the made-up URL
-	}
-	defer resp.Body.Close()
-	data, err := io.ReadAll(io.LimitReader(resp.Body, 1<<20))
-	switch {
-	case err != nil:
-	case resp.StatusCode >= 300:
-		failure := struct{ Message string }{resp.Status}
-		_ = json.Unmarshal(data, &failure)
-		err = errors.New(failure.Message)
-	case out != nil:
-		err = json.Unmarshal(data, out)
-	}
-	return resp.Header, err
+	return nil, errors.New("an address must start with unix://, npipe://, tcp:// or ssh://")
 }

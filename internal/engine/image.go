@@ -4,12 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
+	"net/http"
 	"slices"
 	"time"
 
-	"github.com/containerd/errdefs"
-	"github.com/distribution/reference"
+	"github.com/google/go-containerregistry/pkg/name"
 
 	"github.com/glovebox-sh/glovebox/internal/inert"
 )
@@ -26,26 +27,34 @@ type Image struct {
 
 // Image looks an image up, and returns ErrNoImage if the engine lacks it.
 func (c *Client) Image(ctx context.Context, ref string) (Image, error) {
-	// The reference becomes part of a URL's path.
-	if _, err := reference.ParseAnyReference(ref); err != nil {
-		return Image{}, BadReference(ref, err)
+	if _, err := ParseReference(ref); err != nil {
+		return Image{}, err
 	}
-	found, err := c.API.ImageInspect(ctx, ref)
+	var found struct {
+		ID     string
+		Config struct {
+			Env     []string
+			Volumes map[string]any
+		}
+	}
+	inspect := func() error { return c.Call(ctx, http.MethodGet, "/images/"+ref+"/json", nil, &found) }
+	err := inspect()
 	// Podman reads every image to describe one, and fails if another goes meanwhile.
-	for try := 0; try < 5 && errdefs.IsInternal(err); try++ {
+	for try := 0; try < 5 && Status(err) == http.StatusInternalServerError; try++ {
 		time.Sleep(50 * time.Millisecond)
-		found, err = c.API.ImageInspect(ctx, ref)
+		err = inspect()
 	}
-	if errdefs.IsNotFound(err) {
+	if Status(err) == http.StatusNotFound {
 		return Image{}, ErrNoImage
 	}
-	if err != nil || found.Config == nil {
-		return Image{ID: found.ID}, inert.Error(err)
-	}
-	return Image{ID: found.ID, Env: found.Config.Env, Volumes: slices.Sorted(maps.Keys(found.Config.Volumes))}, nil
+	return Image{found.ID, found.Config.Env, slices.Sorted(maps.Keys(found.Config.Volumes))}, inert.Error(err)
 }
 
-// BadReference returns the error for an image's name that failed to parse with err.
-func BadReference(ref string, err error) error {
-	return fmt.Errorf("%q does not name an image (%w); write it like python:3.13-slim", ref, inert.Error(err))
+// ParseReference reads an image's name. One that it accepts is safe in a URL's path.
+func ParseReference(ref string) (name.Reference, error) {
+	parsed, err := name.ParseReference(ref)
+	if err != nil || !fs.ValidPath(ref) {
+		return nil, fmt.Errorf("%.300q does not name an image; write it like python:3.13-slim", ref)
+	}
+	return parsed, nil
 }

@@ -12,6 +12,8 @@ import (
 
 	"github.com/docker/docker/api/types/system"
 	"github.com/docker/docker/api/types/versions"
+
+	"github.com/glovebox-sh/glovebox/internal/engine"
 )
 
 // Facts are what an engine says of itself.
@@ -40,11 +42,11 @@ type Facts struct {
 func (c Client) ask(ctx context.Context, runtimeName string) (Facts, error) {
 	if c.PodmanVersion != "" {
 		var info podmanInfo
-		_, err := c.Call(ctx, http.MethodGet, libpod+"/info", nil, &info)
+		err := c.Call(ctx, http.MethodGet, engine.Libpod+"/info", nil, &info)
 		return info.facts(c.PodmanVersion, runtimeName), err
 	}
-	info, err := c.API.Info(ctx)
-	if err != nil {
+	var info system.Info
+	if err := c.Call(ctx, http.MethodGet, "/info", nil, &info); err != nil {
 		return Facts{}, err
 	}
 	// A name with dots is a containerd shim, which needs no registering.
@@ -52,7 +54,7 @@ func (c Client) ask(ctx context.Context, runtimeName string) (Facts, error) {
 		return Facts{}, fmt.Errorf("the engine has no runtime named %q; add it under \"runtimes\" in daemon.json "+
 			"(for gVisor, `runsc install` does) and restart the engine", runtimeName)
 	}
-	return dockerFacts(info, c.API.ClientVersion(), cmp.Or(runtimeName, info.DefaultRuntime)), nil
+	return dockerFacts(info, c.APIVersion, cmp.Or(runtimeName, info.DefaultRuntime)), nil
 }
 
 func dockerFacts(info system.Info, api, runtimeName string) Facts {

@@ -30,7 +30,7 @@ func (c Client) Facts(ctx context.Context, runtimeName, dir string) (Facts, erro
 		Asked time.Time
 		Facts Facts
 	}
-	key := fmt.Sprintf("%q %q %d %q", c.API.ClientVersion(), c.PodmanVersion, socket.ModTime().UnixNano(), runtimeName)
+	key := fmt.Sprintf("%q %q %d %q", c.APIVersion, c.PodmanVersion, socket.ModTime().UnixNano(), runtimeName)
 	data, _ := os.ReadFile(c.factsFile(dir))
 	if json.Unmarshal(data, &stored) == nil && stored.Key == key && time.Since(stored.Asked).Abs() < life {
 		return stored.Facts, nil

@@ -12,7 +12,6 @@ import (
 )
 
 const (
-	libpod = "/v4.0.0/libpod"
 	// label marks our containers, so that listing them is cheap.
 	label = "sh.glovebox.sandbox"
 	// cpuPeriod is the scheduler's accounting period in microseconds.

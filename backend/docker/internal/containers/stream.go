@@ -7,12 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
+	"net/http"
 )
 
-// A Stream is a container's stdin and stdout.
+// A Stream is a container's stdin and stdout. Close closes stdin, and unblocks Read and Write.
 type Stream struct {
-	conn   net.Conn
+	io.WriteCloser
 	frames *bufio.Reader
 	stderr io.Writer
 	left   int // bytes of the current stdout frame
@@ -21,32 +21,17 @@ type Stream struct {
 // Attach connects to a container. Reading the Stream also copies the
 // container's stderr to stderr.
 func (c Client) Attach(ctx context.Context, name string, stderr io.Writer) (*Stream, error) {
-	// Podman watches stdin for its detach keys even with no terminal. Only an
-	// empty list stops it, which the client's own attach cannot send.
-	url := fmt.Sprintf("%s/v%s/containers/%s/attach?stream=1&stdin=1&stdout=1&stderr=1&detachKeys=",
-		c.URL, c.API.ClientVersion(), name)
-	var conn net.Conn
-	done := make(chan error, 1)
-	// The client ignores ctx once it has dialled.
-	go func() {
-		var err error
-		conn, err = c.API.DialHijack(ctx, url, "tcp", nil)
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		if err != nil {
-			return nil, err
-		}
-		return &Stream{conn: conn, frames: bufio.NewReaderSize(conn, 64<<10), stderr: stderr}, nil
-	case <-ctx.Done():
-		go func() {
-			if <-done == nil {
-				conn.Close()
-			}
-		}()
-		return nil, ctx.Err()
+	// Podman watches stdin for its detach keys even with no terminal, unless their list is empty.
+	path := "/containers/" + name + "/attach?stream=1&stdin=1&stdout=1&stderr=1&detachKeys="
+	resp, err := c.Send(ctx, http.MethodPost, path, http.Header{"Connection": {"Upgrade"}, "Upgrade": {"tcp"}}, nil)
+	if err != nil {
+		return nil, err
 	}
+	conn, upgraded := resp.Body.(io.ReadWriteCloser)
+	if !upgraded {
+		return nil, errors.Join(fmt.Errorf("it answered %s to an attach", resp.Status), resp.Body.Close())
+	}
+	return &Stream{WriteCloser: conn, frames: bufio.NewReaderSize(conn, 64<<10), stderr: stderr}, nil
 }
 
 // Read undoes the engine's framing: a byte that names the stream, three zeros,
@@ -64,7 +49,7 @@ func (s *Stream) Read(p []byte) (int, error) {
 			s.left = int(size)
 		case 2, 3: // 3 is the engine's own complaint
 			if _, err := io.CopyN(s.stderr, s.frames, int64(size)); err != nil {
-				return 0, cut(err)
+				return 0, truncated(err)
 			}
 		default:
 			return 0, fmt.Errorf("the engine sent %q in place of a frame", header)
@@ -72,18 +57,13 @@ func (s *Stream) Read(p []byte) (int, error) {
 	}
 	n, err := s.frames.Read(p[:min(len(p), s.left)])
 	s.left -= n
-	return n, cut(err)
+	return n, truncated(err)
 }
 
-// cut marks an end that came in the middle of a frame.
-func cut(err error) error {
+// truncated marks an end that came in the middle of a frame.
+func truncated(err error) error {
 	if errors.Is(err, io.EOF) {
 		return io.ErrUnexpectedEOF
 	}
 	return err
 }
-
-func (s *Stream) Write(p []byte) (int, error) { return s.conn.Write(p) }
-
-// Close closes the container's stdin, and unblocks Read and Write.
-func (s *Stream) Close() error { return s.conn.Close() }
