@@ -1,35 +1,28 @@
 package unpacked
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime"
-	"strings"
-	"time"
-
-	"github.com/gofrs/flock"
 
 	"github.com/glovebox-sh/glovebox/backend"
+	"github.com/glovebox-sh/glovebox/internal/foldercache"
+	"github.com/glovebox-sh/glovebox/internal/ownedname"
+	"github.com/glovebox-sh/glovebox/internal/plainjson"
 )
 
-// The cache's folders. An entry enters and leaves roots by one rename from or
-// to work, so whatever is in roots is whole.
 const (
-	rootsDir = "roots" // <config digest>/rootfs and <config digest>/image.json
-	refsDir  = "refs"  // <hash of a reference>: the image that it last meant
-	workDir  = "work"  // entries being unpacked or removed
-
-	rootfsDir = "rootfs"
-	// Users of an entry hold a shared lock on its factsFile, whose modification
-	// time is that of the last use, to the hour.
-	factsFile = "image.json"
+	// An entry, which the digest of the image's config names, is a folder that holds these two.
+	rootfsDir, infoFile = "rootfs", "image.json"
+	// refsDir has a refRecord for each reference, under its hash.
+	refsDir = "refs"
 )
 
 var errNotLinux = errors.New("unpacked images need Linux; use --backend docker")
@@ -55,20 +48,34 @@ type Image struct {
 	// Env holds the NAME=value pairs that the image sets.
 	Env []string
 
-	hold *flock.Flock
+	release func() error
 }
 
 // Close lets the image be pruned.
-func (i *Image) Close() error { return i.hold.Close() }
+func (i *Image) Close() error { return i.release() }
 
-type facts struct {
+// imageInfo is what infoFile holds.
+type imageInfo struct {
 	Name string   `json:"name"`
 	Env  []string `json:"env"`
 }
 
+// A refRecord says which image a reference last meant.
 type refRecord struct {
 	Hex   string `json:"image"`
 	Stamp string `json:"stamp,omitempty"`
+}
+
+func (c Cache) path(parts ...string) string {
+	return filepath.Join(c.StateDir, "images", filepath.Join(parts...))
+}
+
+func (c Cache) roots() foldercache.Cache {
+	return foldercache.Cache{Dir: c.path("roots"), Work: c.path("work"), Locks: c.path("in-use"), Content: infoFile}
+}
+
+func (c Cache) refPath(src source) string {
+	return c.path(refsDir, fmt.Sprintf("%x", sha256.Sum256([]byte(src.name))))
 }
 
 // Lookup returns the image if it is in the cache, and otherwise an error that
@@ -78,7 +85,12 @@ func (c Cache) Lookup(ref string) (*Image, error) {
 	if err != nil {
 		return nil, err
 	}
-	return c.lookup(src)
+	missing := fmt.Errorf("%s: %w", src.name, backend.ErrNoImage)
+	var record refRecord
+	if readJSON(c.refPath(src), &record) != nil || record.Hex == "" || record.Stamp != src.stamp {
+		return nil, missing
+	}
+	return c.open(record.Hex, func() error { return missing })
 }
 
 // Get is Lookup, but fetches and unpacks an image that is missing.
@@ -86,55 +98,11 @@ func (c Cache) Get(ctx context.Context, ref string) (*Image, error) {
 	if image, err := c.Lookup(ref); !errors.Is(err, backend.ErrNoImage) {
 		return image, err
 	}
-	return c.fetch(ctx, ref, false)
+	return c.Pull(ctx, ref)
 }
 
 // Pull is Get, but always asks what the reference means now.
 func (c Cache) Pull(ctx context.Context, ref string) (*Image, error) {
-	return c.fetch(ctx, ref, true)
-}
-
-func (c Cache) path(parts ...string) string {
-	return filepath.Join(c.StateDir, "images", filepath.Join(parts...))
-}
-
-func refName(src source) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(src.name))) }
-
-func (c Cache) readRef(name string) (record refRecord) {
-	if readJSON(c.path(refsDir, name), &record) != nil {
-		return refRecord{}
-	}
-	return record
-}
-
-func (c Cache) lookup(src source) (*Image, error) {
-	if record := c.readRef(refName(src)); record.Hex != "" && record.Stamp == src.stamp {
-		if image, err := c.open(record.Hex); !errors.Is(err, fs.ErrNotExist) {
-			return image, err
-		}
-	}
-	return nil, fmt.Errorf("%s: %w", src.name, backend.ErrNoImage)
-}
-
-// open takes hold of an entry. It returns fs.ErrNotExist if there is none.
-func (c Cache) open(hex string) (*Image, error) {
-	path := c.path(rootsDir, hex, factsFile)
-	hold, err := lock(path, shared)
-	if err != nil {
-		return nil, err
-	}
-	var f facts
-	if err := readJSON(path, &f); err != nil {
-		hold.Close()
-		return nil, fmt.Errorf("the image cache is damaged (%s: %w); remove %s", path, err, filepath.Dir(path))
-	}
-	if info, err := hold.Stat(); err == nil && time.Since(info.ModTime()) > time.Hour {
-		_ = os.Chtimes(path, time.Time{}, time.Now())
-	}
-	return &Image{ID: "sha256:" + hex, Root: c.path(rootsDir, hex, rootfsDir), Env: f.Env, hold: hold}, nil
-}
-
-func (c Cache) fetch(ctx context.Context, ref string, refresh bool) (*Image, error) {
 	if runtime.GOOS != "linux" {
 		return nil, errNotLinux
 	}
@@ -142,67 +110,52 @@ func (c Cache) fetch(ctx context.Context, ref string, refresh bool) (*Image, err
 	if err != nil {
 		return nil, err
 	}
-	// Whoever holds the work folder is the only one to fetch this reference.
-	work, err := c.claim(ctx, refName(src), src.name)
+	loaded, err := src.load(ctx)
 	if err != nil {
-		return nil, err
+		return nil, cmp.Or(ctx.Err(), src.explain(err))
 	}
-	defer work.release()
-	if !refresh {
-		if image, err := c.lookup(src); !errors.Is(err, backend.ErrNoImage) {
-			return image, err
-		}
-	}
-	image, err := c.store(ctx, src, work.dir)
-	if ctx.Err() != nil && err != nil {
-		return nil, ctx.Err()
-	} else if err != nil {
-		return nil, src.explain(err)
-	}
-	record := filepath.Join(work.dir, "ref")
-	err = writeJSON(record, refRecord{Hex: strings.TrimPrefix(image.ID, "sha256:"), Stamp: src.stamp})
-	if err == nil {
-		err = os.Rename(record, c.path(refsDir, refName(src)))
-	}
+	image, err := c.open(loaded.hex, func() error { return c.store(ctx, src.name, loaded) })
 	if err != nil {
+		return nil, cmp.Or(ctx.Err(), src.explain(err))
+	}
+	if err := c.writeJSON(c.refPath(src), refRecord{loaded.hex, src.stamp}); err != nil {
 		image.Close()
-		return nil, stateError(err)
+		return nil, err
 	}
 	return image, nil
 }
 
-// store unpacks the source's image unless the cache has it under another name.
-func (c Cache) store(ctx context.Context, src source, work string) (*Image, error) {
-	image, err := src.load(ctx)
+// open takes hold of an entry. If there is none it calls ifMissing, which must make it or fail.
+func (c Cache) open(hex string, ifMissing func() error) (*Image, error) {
+	release, err := c.roots().Hold(hex)
+	if err == nil && !c.roots().Use(hex) {
+		err = ifMissing()
+	}
+	var info imageInfo
+	entry := filepath.Join(c.roots().Dir, hex)
+	if err == nil && readJSON(filepath.Join(entry, infoFile), &info) != nil {
+		err = fmt.Errorf("the image cache is damaged; remove %s", entry)
+	}
 	if err != nil {
+		_ = release()
 		return nil, err
 	}
-	if have, err := c.open(image.hex); !errors.Is(err, fs.ErrNotExist) {
-		return have, err
+	return &Image{ID: "sha256:" + hex, Root: filepath.Join(entry, rootfsDir), Env: info.Env, release: release}, nil
+}
+
+// store unpacks an image into a new entry, or waits for another process that does.
+func (c Cache) store(ctx context.Context, name string, image *sourceImage) error {
+	if c.Progress == nil {
+		c.Progress = io.Discard
 	}
-	entry := filepath.Join(work, "entry")
-	if err := os.Mkdir(entry, 0o700); err != nil {
-		return nil, err
-	}
-	if err := c.unpack(ctx, src.name, image, filepath.Join(entry, rootfsDir)); err != nil {
-		return nil, err
-	}
-	if err := writeJSON(filepath.Join(entry, factsFile), facts{Name: src.name, Env: image.env}); err != nil {
-		return nil, err
-	}
-	// Held from before it is published, so that no prune can come between.
-	hold, err := lock(filepath.Join(entry, factsFile), shared)
-	if err != nil {
-		return nil, err
-	}
-	defer hold.Close()
-	if err := flush(entry); err != nil {
-		return nil, err
-	}
-	if err := os.Rename(entry, c.path(rootsDir, image.hex)); err != nil && !errors.Is(err, fs.ErrExist) {
-		return nil, err
-	}
-	return c.open(image.hex)
+	waiting := func() { fmt.Fprintln(c.Progress, "Waiting for another pull of", name) }
+	return c.roots().Ensure(ctx, image.hex, waiting, func(entry string) error {
+		fmt.Fprintln(c.Progress, "Fetching", name)
+		if err := unpack(ctx, image, filepath.Join(entry, rootfsDir), c.Progress); err != nil {
+			return err
+		}
+		return cmp.Or(c.writeJSON(filepath.Join(entry, infoFile), imageInfo{name, image.env}), flush(entry))
+	})
 }
 
 func readJSON(path string, value any) error {
@@ -213,12 +166,14 @@ func readJSON(path string, value any) error {
 	return json.Unmarshal(data, value)
 }
 
-func writeJSON(path string, value any) error {
-	data, err := json.Marshal(value)
-	if err != nil {
-		return err
+// writeJSON replaces a file by a rename, so that nobody reads half of it.
+func (c Cache) writeJSON(path string, value any) error {
+	draft := filepath.Join(c.roots().Work, ownedname.New())
+	// If a folder cannot be made, the write or the rename fails too.
+	_, _ = os.MkdirAll(filepath.Dir(draft), 0o700), os.MkdirAll(filepath.Dir(path), 0o700)
+	err := os.WriteFile(draft, plainjson.Must(value), 0o600)
+	if err == nil {
+		err = os.Rename(draft, path)
 	}
-	return os.WriteFile(path, data, 0o600)
+	return foldercache.WriteError(err)
 }
-
-func stateError(err error) error { return fmt.Errorf("cannot write to the image cache: %w", err) }

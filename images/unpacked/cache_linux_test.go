@@ -99,7 +99,7 @@ func (f *cacheFixture) expectFailure(ref, text string) {
 	if _, err := f.Get(f.t.Context(), ref); err == nil || !strings.Contains(err.Error(), text) {
 		f.t.Errorf("%s: got %v, want an error with %q", ref, err, text)
 	}
-	if left, _ := filepath.Glob(f.path("*", "*")); len(left) > 0 {
+	if left, _ := filepath.Glob(f.path("[rw]*", "*")); len(left) > 0 {
 		f.t.Errorf("%s left %v", ref, left)
 	}
 }
@@ -227,7 +227,7 @@ func TestCacheAcrossProcesses(t *testing.T) {
 	<-stalled
 	_, err := f.Prune(t.Context(), 0)
 	noError(t, err)
-	if half, _ := filepath.Glob(f.path(workDir, "*", "entry")); len(half) != 1 {
+	if half, _ := filepath.Glob(f.path("work", "*", rootfsDir)); len(half) != 1 {
 		t.Error("pruning took a pull in progress")
 	}
 	waiting, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
@@ -247,7 +247,7 @@ func TestCacheAcrossProcesses(t *testing.T) {
 		})
 	}
 	group.Wait()
-	if left, _ := filepath.Glob(f.path(workDir, "*")); len(left) > 0 || downloads.Load() != 2 {
+	if left, _ := filepath.Glob(f.path("work", "*")); len(left) > 0 || downloads.Load() != 2 {
 		t.Errorf("left %v after %d downloads; want nothing after the killed one and one more", left, downloads.Load())
 	}
 }

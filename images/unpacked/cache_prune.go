@@ -2,12 +2,13 @@ package unpacked
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"time"
+
+	"github.com/glovebox-sh/glovebox/internal/foldercache"
 )
 
 // Pruned says what [Cache.Prune] did.
@@ -23,94 +24,46 @@ type Pruned struct {
 // Prune removes what interrupted pulls left, images that no reference means any
 // more, and images not used for the length of keep; zero keeps none. It never
 // removes an image that is held, by this process or another.
-func (c Cache) Prune(ctx context.Context, keep time.Duration) (Pruned, error) {
-	var pruned Pruned
-	entries, err := os.ReadDir(c.path(rootsDir))
-	if errors.Is(err, fs.ErrNotExist) {
-		return pruned, nil
-	} else if err != nil {
-		return pruned, err
-	}
-	for _, entry := range entries {
+func (c Cache) Prune(ctx context.Context, keep time.Duration) (pruned Pruned, _ error) {
+	roots, refs := c.roots(), c.refs()
+	unfinished := treeSize(roots.Work)
+	roots.Sweep()
+	pruned.Bytes = max(0, unfinished-treeSize(roots.Work))
+	for _, entry := range roots.Entries() {
 		if err := ctx.Err(); err != nil {
 			return pruned, err
 		}
-		if err := c.retire(entry.Name(), keep, &pruned); err != nil {
-			return pruned, stateError(err)
+		if keep > 0 && entry.Idle < keep && len(refs[entry.Key]) > 0 {
+			continue
 		}
-	}
-	if pruned.Bytes, err = c.clearWork(); err != nil {
-		return pruned, stateError(err)
-	}
-	for hex, names := range c.refs() {
-		if _, err := os.Stat(c.path(rootsDir, hex)); errors.Is(err, fs.ErrNotExist) {
-			for _, name := range names {
-				_ = os.Remove(c.path(refsDir, name)) // a stale record is only a miss
-			}
+		dir, info := filepath.Join(roots.Dir, entry.Key), imageInfo{Name: "sha256:" + entry.Key}
+		_ = readJSON(filepath.Join(dir, infoFile), &info) // A damaged entry goes by its digest.
+		size := treeSize(dir)
+		if err := roots.Evict(entry.Key); errors.Is(err, foldercache.ErrHeld) {
+			pruned.InUse++
+			continue
+		} else if err != nil {
+			return pruned, err
+		}
+		pruned.Removed, pruned.Bytes = append(pruned.Removed, info.Name), pruned.Bytes+size
+		for _, path := range refs[entry.Key] {
+			_ = os.Remove(path) // A record that stays is only a miss.
 		}
 	}
 	return pruned, nil
 }
 
-// refs returns the names of the records that point to each image.
+// refs returns the paths of the records that point to each image.
 func (c Cache) refs() map[string][]string {
 	refs := map[string][]string{}
 	entries, _ := os.ReadDir(c.path(refsDir))
 	for _, entry := range entries {
-		hex := c.readRef(entry.Name()).Hex
-		refs[hex] = append(refs[hex], entry.Name())
+		var record refRecord
+		if path := c.path(refsDir, entry.Name()); readJSON(path, &record) == nil {
+			refs[record.Hex] = append(refs[record.Hex], path)
+		}
 	}
 	return refs
-}
-
-// retire moves an entry to the work folder if it is due and nobody holds it.
-func (c Cache) retire(hex string, keep time.Duration, pruned *Pruned) error {
-	hold, err := lock(c.path(rootsDir, hex, factsFile), exclusive)
-	switch {
-	case errors.Is(err, errLocked):
-		pruned.InUse++
-		return nil
-	case errors.Is(err, fs.ErrNotExist):
-		return nil
-	case err != nil:
-		return err
-	}
-	defer hold.Close()
-	info, err := hold.Stat()
-	if err != nil {
-		return err
-	}
-	if keep > 0 && time.Since(info.ModTime()) < keep && len(c.refs()[hex]) > 0 {
-		return nil
-	}
-	f := facts{Name: "sha256:" + hex}
-	_ = readJSON(hold.Path(), &f) // a damaged entry goes by its digest
-	if err := os.Rename(c.path(rootsDir, hex), c.path(workDir, rand.Text())); err != nil {
-		return err
-	}
-	pruned.Removed = append(pruned.Removed, f.Name)
-	return nil
-}
-
-// clearWork removes the work folders that nobody holds, and returns their size.
-func (c Cache) clearWork() (int64, error) {
-	entries, err := os.ReadDir(c.path(workDir))
-	var freed int64
-	for _, entry := range entries {
-		dir := c.path(workDir, entry.Name())
-		hold, lockErr := lock(dir, exclusive)
-		if lockErr != nil {
-			continue
-		}
-		size := treeSize(dir)
-		if removeErr := os.RemoveAll(dir); removeErr != nil {
-			err = removeErr
-		} else {
-			freed += size
-		}
-		hold.Close()
-	}
-	return freed, err
 }
 
 func treeSize(dir string) (size int64) {

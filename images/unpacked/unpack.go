@@ -38,17 +38,14 @@ func (b *budget) spend(bytes, entries int64) error {
 }
 
 // unpack applies the image's layers to a new folder, dir.
-func (c Cache) unpack(ctx context.Context, title string, image *sourceImage, dir string) error {
+func unpack(ctx context.Context, image *sourceImage, dir string, progress io.Writer) error {
 	t, err := newTree(dir, budget{maxBytes, maxEntries})
 	if err != nil {
 		return err
 	}
 	defer t.root.Close()
-	if c.Progress != nil {
-		fmt.Fprintln(c.Progress, "Fetching", title)
-	}
 	for i, layer := range image.layers {
-		stream, err := openLayer(layer, fmt.Sprintf("Layer %d of %d", i+1, len(image.layers)), c.Progress)
+		stream, err := openLayer(layer, fmt.Sprintf("Layer %d of %d", i+1, len(image.layers)), progress)
 		if err == nil {
 			err = t.apply(ctx, stream, layer.diffID.String())
 			stream.Close()

@@ -49,16 +49,16 @@ type Provider struct {
 	// provided has what Expect returns.
 	provided map[string]protocol.Environment
 	// held has, for each sandbox and the key of each cache entry that it uses, the function that lets go of it.
-	held map[*sandbox.Sandbox]map[string]func()
+	held map[*sandbox.Sandbox]map[string]func() error
 }
 
 // New checks the settings. network and ca are the operator's, and stateDir holds the cache.
 func New(settings Settings, stateDir string, network policy.Network, ca []byte) (*Provider, error) {
 	p := &Provider{
-		cache: packages.Cache{StateDir: stateDir}, builds: settings.Builds, file: settings.Requirements,
+		cache: packages.NewCache(stateDir), builds: settings.Builds, file: settings.Requirements,
 		project: settings.Project || len(settings.Groups) > 0, groups: settings.Groups, network: network, ca: ca,
 		background: newBackground(),
-		provided:   map[string]protocol.Environment{}, held: map[*sandbox.Sandbox]map[string]func(){},
+		provided:   map[string]protocol.Environment{}, held: map[*sandbox.Sandbox]map[string]func() error{},
 	}
 	var faults arguments.Faults
 	var err error
@@ -87,10 +87,10 @@ func (p *Provider) Close() { p.background.close() }
 
 // CacheDir returns the folder that every confined sandbox mounts. It is one folder for all entries, so that a spare
 // serves whichever a program turns out to need.
-func (p *Provider) CacheDir() string { return p.cache.Dir() }
+func (p *Provider) CacheDir() string { return p.cache.Dir }
 
 // MakeCacheDir makes that folder.
-func (p *Provider) MakeCacheDir() error { return p.cache.Prepare() }
+func (p *Provider) MakeCacheDir() error { return p.cache.MakeDir() }
 
 // Describe tells a model how to get libraries.
 func (p *Provider) Describe() string {

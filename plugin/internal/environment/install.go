@@ -74,10 +74,10 @@ func (p *Provider) hold(box *sandbox.Sandbox, key string) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.held[box] == nil {
-		p.held[box] = map[string]func(){}
+		p.held[box] = map[string]func() error{}
 	}
 	if earlier := p.held[box][key]; earlier != nil {
-		earlier()
+		_ = earlier()
 	}
 	p.held[box][key] = release
 	return err
@@ -88,7 +88,7 @@ func (p *Provider) Release(box *sandbox.Sandbox) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, release := range p.held[box] {
-		release()
+		_ = release()
 	}
 	delete(p.held, box)
 }

@@ -1,141 +1,110 @@
 package packages
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strconv"
 	"time"
 
-	"github.com/gofrs/flock"
+	"github.com/docker/go-units"
 
-	"github.com/glovebox-sh/glovebox/internal/lockedtree"
-	"github.com/glovebox-sh/glovebox/internal/ownedname"
+	"github.com/glovebox-sh/glovebox/internal/foldercache"
 )
 
-// An entry is a folder that holds these two.
 const (
-	filesName = "files"
-	sizeName  = "size"
+	// An entry is a folder that holds these two.
+	filesName, sizeName = "files", "size"
+
+	quota   = 10 << 30
+	maxIdle = 30 * 24 * time.Hour
+	// minEntry makes the quota bound the number of entries too.
+	minEntry = 1 << 20
 )
 
-// A Cache keeps folders that are made once and then only read. Any number of
-// processes may share one: an entry appears whole, by a rename, or not at all.
-type Cache struct{ StateDir string }
+// A Cache keeps installed packages, within a quota.
+type Cache struct{ foldercache.Cache }
+
+// NewCache returns the cache in a state folder. It does no I/O.
+func NewCache(stateDir string) Cache {
+	return Cache{foldercache.Cache{
+		Dir: filepath.Join(stateDir, "packages"), Content: filesName,
+		Work: filepath.Join(stateDir, "installing"), Locks: filepath.Join(stateDir, "packages-in-use"),
+	}}
+}
 
 // Key names the entry that depends on parts.
 func Key(parts ...any) string {
 	return fmt.Sprintf("%.16x", sha256.Sum256(fmt.Appendf(nil, "%#v", parts)))
 }
 
-// Dir returns the folder of all entries, which programs may read.
-func (c Cache) Dir() string { return filepath.Join(c.StateDir, "packages") }
-
-// workDir is out of programs' sight.
-func (c Cache) workDir() string { return filepath.Join(c.StateDir, "installing") }
-
 // Path returns the folder of an entry's files.
-func (c Cache) Path(key string) string { return filepath.Join(c.Dir(), key, filesName) }
+func (c Cache) Path(key string) string { return filepath.Join(c.Dir, key, filesName) }
 
-// Prepare makes Dir.
-func (c Cache) Prepare() error {
-	if _, err := os.Lstat(c.Dir()); err == nil {
+// MakeDir makes Dir, so that it can be mounted.
+func (c Cache) MakeDir() error {
+	if _, err := os.Lstat(c.Dir); err == nil {
 		return nil
 	}
-	return stateError(makeShared(c.Dir()))
+	return makeShared(c.Dir)
 }
 
-// makeShared makes a folder that programs can enter as any user. The state
-// folder around it keeps everyone else out.
+// makeShared makes a folder that programs can enter as any user. The state folder around it keeps everyone else out.
 func makeShared(dir string) error {
-	if err := os.MkdirAll(dir, 0o700); err != nil || os.Getuid() > 0 {
-		return err
+	err := os.MkdirAll(dir, 0o700)
+	if err == nil && os.Getuid() <= 0 {
+		err = os.Chmod(dir, 0o755)
 	}
-	return os.Chmod(dir, 0o755)
+	return foldercache.WriteError(err)
 }
 
-func stateError(err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("cannot write to the state folder: %w; free some space or use --state-dir", err)
-}
-
-// Use reports whether an entry is there, and marks it as used.
-func (c Cache) Use(key string) bool {
-	if _, err := os.Lstat(c.Path(key)); err != nil {
-		return false
-	}
-	_ = os.Chtimes(filepath.Join(c.Dir(), key), time.Time{}, time.Now())
-	return true
-}
-
-// Hold keeps an entry from being pruned, by any process, until release is called. The entry need not be there yet.
-func (c Cache) Hold(key string) (release func(), err error) {
-	lock := c.useLock(key)
-	return func() { _ = lock.Close() }, stateError(lock.RLock())
-}
-
-// useLock is shared by the keys that start alike. So there are few such files, and none is ever removed, which could
-// leave a lock on a file that nobody else can find.
-func (c Cache) useLock(key string) *flock.Flock {
-	dir := filepath.Join(c.StateDir, "packages-in-use")
-	_ = os.MkdirAll(dir, 0o700) // Failing that, so does the lock.
-	return flock.New(filepath.Join(dir, fmt.Sprintf("%.3s", key)), flock.SetFlag(os.O_CREATE|os.O_RDWR))
-}
-
-// Ensure makes an entry unless it is there. fill is given an empty folder. If
-// another call is making the entry, Ensure calls waiting once and waits.
+// Ensure is that of [foldercache.Cache], but first makes room for a new entry, and then records its size.
 func (c Cache) Ensure(ctx context.Context, key string, waiting func(), fill func(dir string) error) error {
-	if c.Use(key) {
-		return nil
-	}
-	if err := os.MkdirAll(c.workDir(), 0o700); err != nil {
-		return stateError(err)
-	}
-	lock := flock.New(filepath.Join(c.workDir(), key), flock.SetFlag(os.O_CREATE|os.O_RDWR))
-	locked, err := lock.TryLock()
-	if err == nil && !locked {
-		waiting()
-		_, err = lock.TryLockContext(ctx, 50*time.Millisecond)
-	}
-	if err != nil {
-		return cmp.Or(ctx.Err(), stateError(err))
-	}
-	defer lock.Close()
-	// Removing the file can let two callers each hold a lock. That only repeats work, since entries appear by a rename.
-	defer os.Remove(lock.Path())
-	if c.Use(key) {
-		return nil
-	}
-	return c.create(key, fill)
+	return c.Cache.Ensure(ctx, key, waiting, func(entry string) error {
+		files := filepath.Join(entry, filesName)
+		if err := errors.Join(c.prune(quota), makeShared(c.Dir), makeShared(entry), makeShared(files)); err != nil {
+			return err
+		}
+		if err := fill(files); err != nil {
+			return err
+		}
+		size := strconv.AppendInt(nil, measure(files), 10)
+		return foldercache.WriteError(os.WriteFile(filepath.Join(entry, sizeName), size, 0o600))
+	})
 }
 
-func (c Cache) create(key string, fill func(dir string) error) error {
-	c.sweep()
-	if err := c.prune(quota); err != nil {
-		return err
+// prune removes old entries, and then the least recently used until the rest fit in limit. It spares those held.
+func (c Cache) prune(limit int64) error {
+	entries, sizes, total := c.Entries(), map[string]int64{}, int64(0)
+	for _, e := range entries {
+		text, _ := os.ReadFile(filepath.Join(c.Dir, e.Key, sizeName))
+		sizes[e.Key], _ = strconv.ParseInt(string(text), 10, 64)
+		total += sizes[e.Key]
 	}
-	work := filepath.Join(c.workDir(), ownedname.New())
-	defer func() { _ = lockedtree.Remove(work) }() // Failing that, a later sweep does it.
-	files := filepath.Join(work, filesName)
-	if err := errors.Join(c.Prepare(), stateError(makeShared(work)), stateError(makeShared(files))); err != nil {
-		return err
+	for _, e := range entries {
+		if (e.Idle > maxIdle || total > limit) && c.Evict(e.Key) == nil {
+			total -= sizes[e.Key]
+		}
 	}
-	if err := fill(files); err != nil {
-		return err
+	if total > limit {
+		return fmt.Errorf("the package cache holds over %s that running programs use; try again when some have ended",
+			units.BytesSize(float64(limit)))
 	}
-	err := os.WriteFile(filepath.Join(work, sizeName), strconv.AppendInt(nil, measure(files), 10), 0o600)
-	if entry := filepath.Join(c.Dir(), key); err == nil && os.Rename(work, entry) != nil && !c.Use(key) {
-		c.evict(key) // Somebody has deleted part of an earlier entry, and the rest is in the way.
-		err = os.Rename(work, entry)
-	}
-	if c.Use(key) {
+	return nil
+}
+
+func measure(dir string) (size int64) {
+	_ = filepath.WalkDir(dir, func(_ string, each fs.DirEntry, _ error) error {
+		if each != nil {
+			if info, err := each.Info(); err == nil {
+				size += min(info.Size(), quota)
+			}
+		}
 		return nil
-	}
-	return stateError(err)
+	})
+	return max(size, minEntry)
 }
