@@ -14,6 +14,7 @@ import (
 
 	"github.com/glovebox-sh/glovebox/internal/inert"
 	"github.com/glovebox-sh/glovebox/internal/usertext"
+	"github.com/glovebox-sh/glovebox/policy"
 )
 
 const (
@@ -22,6 +23,15 @@ const (
 	// headStart is how long one address is tried alone (RFC 8305).
 	headStart = 250 * time.Millisecond
 )
+
+// open checks a destination, and opens a byte stream to it.
+func (g *Gate) open(ctx context.Context, to policy.Endpoint, observe func(Decision)) (net.Conn, error) {
+	r, err := g.route(ctx, "https", to, observe)
+	if err != nil {
+		return nil, err
+	}
+	return g.connect(ctx, r)
+}
 
 // connect opens a byte stream to the route's destination.
 func (g *Gate) connect(ctx context.Context, r *route) (net.Conn, error) {

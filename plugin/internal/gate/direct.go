@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"bufio"
 	"context"
 	"io"
 	"slices"
@@ -39,16 +40,13 @@ func (g *Gate) ServeDirect(ctx context.Context, conn DirectConn, to policy.Endpo
 	}
 	var in io.Reader = conn
 	if signed {
-		if in = g.serveSigned(ctx, conn, conn, to, observe); in == nil {
+		buffered := bufio.NewReader(conn)
+		if in = buffered; !startsTLS(buffered) {
+			g.serveHTTP(ctx, conn, in, &to, observe)
 			return nil
 		}
 	}
-	r, err := g.route(ctx, "https", to, observe)
-	if err != nil {
-		_ = conn.Reset()
-		return err
-	}
-	server, err := g.connect(ctx, r)
+	server, err := g.open(ctx, to, observe)
 	if err != nil {
 		_ = conn.Reset()
 		return err

@@ -9,10 +9,15 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/glovebox-sh/glovebox/internal/splice"
+	"github.com/glovebox-sh/glovebox/policy"
 )
 
 // forward relays one plain HTTP request and its response, and then whatever protocol the two agree to switch to.
-func (g *Gate) forward(conn Conn, in io.Reader, req *http.Request, r *route) error {
+func (g *Gate) forward(conn Conn, in io.Reader, req *http.Request, to policy.Endpoint, observe func(Decision)) error {
+	r, err := g.route(req.Context(), "http", to, observe)
+	if err != nil {
+		return err
+	}
 	upgrade := req.Header.Get("Upgrade")
 	if !httpguts.HeaderValuesContainsToken(req.Header["Connection"], "upgrade") {
 		upgrade = ""

@@ -97,28 +97,27 @@ func (g *Gate) serve(conn Conn, in *bufio.Reader, req *http.Request, observe fun
 	if err != nil {
 		return err
 	}
-	scheme := "http"
-	if req.Method == http.MethodConnect {
-		scheme = "https"
-	}
-	if secure, signed := g.signedFor(to); signed && req.Method == http.MethodConnect {
-		return g.tunnelSigned(req.Context(), conn, in, to, observe)
-	} else if signed {
+	ctx := req.Context()
+	secure, signed := g.signedFor(to)
+	switch {
+	case req.Method == http.MethodConnect:
+	case signed:
 		return g.forwardSigned(conn, req, secure, observe)
+	default:
+		return g.forward(conn, in, req, to, observe)
 	}
-	r, err := g.route(req.Context(), scheme, to, observe)
+	server, err := g.open(ctx, secure, observe)
 	if err != nil {
 		return err
 	}
-	if req.Method != http.MethodConnect {
-		return g.forward(conn, in, req, r)
-	}
-	server, err := g.connect(req.Context(), r)
-	if err != nil {
-		return err
-	}
+	defer server.Close()
 	_, _ = io.WriteString(conn, established) // A failure shows again later.
-	splice.Join(req.Context(), conn, in, server)
+	// Some clients tunnel even plain HTTP.
+	if signed && !startsTLS(in) {
+		g.serveHTTP(ctx, conn, in, &to, observe)
+	} else {
+		splice.Join(ctx, conn, in, server)
+	}
 	return nil
 }
 

@@ -2,13 +2,10 @@ package gate
 
 import (
 	"bufio"
-	"context"
 	"errors"
-	"io"
 	"net/http"
 	"strings"
 
-	"github.com/glovebox-sh/glovebox/internal/splice"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
@@ -24,18 +21,15 @@ type Secrets interface {
 // A Sender sends one request.
 type Sender func(*http.Request) (*http.Response, error)
 
-// tlsHandshake is the first byte that a TLS client sends.
-const tlsHandshake = 0x16
-
-// signedFor returns where a program's plain request for to is sent with a credential, if there is one.
-func (g *Gate) signedFor(to policy.Endpoint) (_ policy.Endpoint, signed bool) {
-	if g.config.Secrets == nil || to.Host() == "" {
+// signedFor returns where a program's plain request for to is sent with a credential. If there is none, it returns to.
+func (g *Gate) signedFor(to policy.Endpoint) (secure policy.Endpoint, signed bool) {
+	if secure = to; to.Port() == 80 && !to.Loopback() {
+		secure, _ = policy.ParseEndpoint(to.Host(), "443")
+	}
+	if g.config.Secrets == nil || to.Host() == "" || !g.config.Secrets.Serve(secure) {
 		return to, false
 	}
-	if to.Port() == 80 && !to.Loopback() {
-		to, _ = policy.ParseEndpoint(to.Host(), "443")
-	}
-	return to, g.config.Secrets.Serve(to)
+	return secure, true
 }
 
 // forwardSigned relays one request over HTTPS, with its credential.
@@ -71,36 +65,9 @@ func (g *Gate) forwardSigned(conn Conn, req *http.Request, to policy.Endpoint, o
 	return nil
 }
 
-// tunnelSigned serves a CONNECT to a host that has a credential. Some clients tunnel even plain HTTP.
-func (g *Gate) tunnelSigned(
-	ctx context.Context, conn Conn, in io.Reader, to policy.Endpoint, observe func(Decision),
-) error {
-	secure, _ := g.signedFor(to)
-	r, err := g.route(ctx, "https", secure, observe)
-	if err != nil {
-		return err
-	}
-	server, err := g.connect(ctx, r)
-	if err != nil {
-		return err
-	}
-	defer server.Close()
-	_, _ = io.WriteString(conn, established) // A failure shows again later.
-	if in = g.serveSigned(ctx, conn, in, to, observe); in != nil {
-		splice.Join(ctx, conn, in, server)
-	}
-	return nil
-}
-
-// serveSigned serves a connection to a host that has a credential, unless the program starts TLS on it. In that
-// case it returns what the program has sent and will send.
-func (g *Gate) serveSigned(
-	ctx context.Context, conn Conn, source io.Reader, to policy.Endpoint, observe func(Decision),
-) io.Reader {
-	in := bufio.NewReader(source)
-	if first, err := in.Peek(1); err == nil && first[0] == tlsHandshake {
-		return in
-	}
-	g.serveHTTP(ctx, conn, in, &to, observe)
-	return nil
+// startsTLS reports whether a program's first byte is that of a TLS handshake, into which no credential can be put.
+func startsTLS(in *bufio.Reader) bool {
+	const handshake = 0x16
+	first, err := in.Peek(1)
+	return err == nil && first[0] == handshake
 }

@@ -15,6 +15,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/glovebox-sh/glovebox/internal/usertext"
 	"github.com/glovebox-sh/glovebox/plugin/internal/refusal"
 )
 
@@ -109,19 +110,11 @@ func (c comparison) asItComes(expected io.Reader) (output io.Writer, difference 
 
 func (c comparison) scanner(text io.Reader) *bufio.Scanner {
 	if !c.exact {
-		text = withoutMark(text)
+		text = usertext.Reader(text)
 	}
 	scanner := bufio.NewScanner(text)
 	scanner.Buffer(nil, math.MaxInt32)
 	return scanner
-}
-
-func withoutMark(text io.Reader) io.Reader {
-	reader := bufio.NewReader(text)
-	if start, _ := reader.Peek(3); string(start) == "\ufeff" {
-		_, _ = reader.Discard(3)
-	}
-	return reader
 }
 
 func identical(expected, got string) bool { return expected == got }
