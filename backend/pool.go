@@ -7,8 +7,6 @@ import (
 	"slices"
 	"sync"
 	"time"
-
-	"github.com/glovebox-sh/glovebox/backend/internal/ahead"
 )
 
 // refillDelay keeps the start of a new spare from competing with a short call.
@@ -122,7 +120,7 @@ func (p *Pool) Warm(spec Spec) {
 		p.spares = append(p.spares, s)
 		p.pending.Go(func() {
 			s.mounts = pinMounts(spec)
-			process, err := p.start(ahead.Mark(p.ctx), spec, true)
+			process, err := p.start(p.ctx, spec, true)
 			if err == nil {
 				s.Process = process
 			}

@@ -34,6 +34,8 @@ type Spec struct {
 	// Forkable says that the command knows how to be a [Template], as the guest does.
 	// Any other would run as one with less confinement than a sandbox has.
 	Forkable bool
+	// Spare says that no call is waiting for the sandbox. Only a [Pool] sets it.
+	Spare bool
 }
 
 // clone returns a Spec that later changes to spec's slices do not reach.
@@ -47,7 +49,7 @@ func (spec Spec) clone() Spec {
 func (spec Spec) equal(other Spec) bool {
 	return spec.Image == other.Image && spec.Workspace == other.Workspace && spec.Home == other.Home &&
 		spec.UID == other.UID && spec.GID == other.GID &&
-		spec.Limits == other.Limits && spec.Forkable == other.Forkable &&
+		spec.Limits == other.Limits && spec.Forkable == other.Forkable && spec.Spare == other.Spare &&
 		slices.Equal(spec.Mounts, other.Mounts) && slices.Equal(spec.Links, other.Links) &&
 		slices.Equal(spec.Argv, other.Argv) && slices.Equal(spec.Env, other.Env)
 }

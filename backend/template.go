@@ -46,6 +46,7 @@ func (p *Pool) start(ctx context.Context, spec Spec, ahead bool) (Process, error
 			p.retire(t) // It is out of date or dead, and the next spare starts another.
 		}
 	}
+	spec.Spare = ahead
 	return p.inner.Start(ctx, spec)
 }
 

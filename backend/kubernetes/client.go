@@ -133,7 +133,6 @@ func (c *client) setLabel(ctx context.Context, name, label, value string, reply 
 }
 
 // sandboxes returns the metadata of every sandbox's Pod, or nothing if that cannot be had.
-// A whole Pod is large, since it holds the guest's source.
 func (c *client) sandboxes(ctx context.Context) []corev1.Pod {
 	var list corev1.PodList
 	_ = do(ctx, c.pods("GET").Param("labelSelector", sandboxSelector).

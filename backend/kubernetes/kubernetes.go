@@ -27,7 +27,6 @@ import (
 	guest "github.com/glovebox-sh/glovebox/backend/guest/client"
 	"github.com/glovebox-sh/glovebox/backend/guest/delivery"
 	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
-	"github.com/glovebox-sh/glovebox/backend/internal/ahead"
 	"github.com/glovebox-sh/glovebox/backend/internal/links"
 	"github.com/glovebox-sh/glovebox/internal/hostpath"
 	"github.com/glovebox-sh/glovebox/internal/inert"
@@ -89,22 +88,14 @@ func (c *cluster) Check(ctx context.Context, image string) (backend.Info, error)
 type neverPulling struct{ *cluster }
 
 func (c neverPulling) Start(ctx context.Context, spec backend.Spec) (backend.Process, error) {
-	p, err := c.start(ctx, spec, corev1.PullNever)
-	if err != nil {
-		return nil, err
-	}
-	return p, nil
+	return c.start(ctx, spec, corev1.PullNever)
 }
 
 func (c *cluster) Start(ctx context.Context, spec backend.Spec) (backend.Process, error) {
-	p, err := c.start(ctx, spec, corev1.PullIfNotPresent)
-	if err != nil {
-		return nil, err
-	}
-	return p, nil
+	return c.start(ctx, spec, corev1.PullIfNotPresent)
 }
 
-func (c *cluster) start(ctx context.Context, spec backend.Spec, pull corev1.PullPolicy) (*process, error) {
+func (c *cluster) start(ctx context.Context, spec backend.Spec, pull corev1.PullPolicy) (backend.Process, error) {
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	api, common, err := c.connect()
@@ -138,7 +129,7 @@ func (c *cluster) start(ctx context.Context, spec backend.Spec, pull corev1.Pull
 		defer sweeping.Wait()
 	}
 	launch := c.launchForCall
-	if ahead.Marked(ctx) {
+	if spec.Spare {
 		launch = c.launchSpare
 	}
 	if pod, err = launch(ctx, api, pod); err != nil {
@@ -154,7 +145,7 @@ func (c *cluster) start(ctx context.Context, spec backend.Spec, pull corev1.Pull
 			return nil, p.Abandon(err)
 		}
 	}
-	p.Description, p.spare = describe(pod, common.networkPolicy), ahead.Marked(ctx)
+	p.Description, p.spare = describe(pod, common.networkPolicy), spec.Spare
 	return p, nil
 }
 
@@ -162,8 +153,8 @@ func (c *cluster) deliverGuest(root string) (delivery.Guest, error) {
 	dir, err := hostpath.Resolve(c.opts.StateDir)
 	if err != nil || !hostpath.Within(root, dir) {
 		return delivery.Guest{}, fmt.Errorf("a Pod cannot see the state folder %s, which has its guest and is "+
-			"not on the "+
-			"claim %q: set state_dir to a folder under %s", inert.Line(c.opts.StateDir), c.opts.Claim, root)
+			"not on the claim %q: set state_dir to a folder under %s",
+			inert.Line(c.opts.StateDir), c.opts.Claim, root)
 	}
 	return delivery.Deliver(dir)
 }

@@ -40,11 +40,11 @@ func (c *client) launch(ctx context.Context, pod *corev1.Pod) (_ *corev1.Pod, er
 	defer stop(nil)
 	go func(uid string) { stop(c.awaitWarning(starting, uid)) }(string(pod.UID))
 
-	pod, err = c.await(starting, pod, func(p *corev1.Pod) bool { return started(p) || obstacle(p) != nil })
+	pod, err = c.await(starting, pod, func(p *corev1.Pod) bool { return started(p) || startFailure(p) != nil })
 	if err != nil {
 		return nil, fmt.Errorf("the Pod did not start: %w", err)
 	}
-	if err := obstacle(pod); err != nil {
+	if err := startFailure(pod); err != nil {
 		return nil, err
 	}
 	return pod, nil
@@ -87,8 +87,8 @@ func (c *client) awaitWarning(ctx context.Context, uid string) error {
 	}
 }
 
-// obstacle says why a Pod's process will not start, if that is known.
-func obstacle(pod *corev1.Pod) error {
+// startFailure says why a Pod's process will not start, if that is known.
+func startFailure(pod *corev1.Pod) error {
 	if pod == nil || pod.DeletionTimestamp != nil {
 		return errors.New("the Pod was deleted while it started")
 	}

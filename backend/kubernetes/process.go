@@ -30,9 +30,9 @@ type process struct {
 	// spare is set while the Pod has spareLabel.
 	spare bool
 
-	stdin  *io.PipeWriter
-	stdout *io.PipeReader
-	spoke  atomic.Bool // whether anything came from stdout
+	stdin     *io.PipeWriter
+	stdout    *io.PipeReader
+	gotOutput atomic.Bool // whether anything came from stdout
 
 	detach    context.CancelFunc
 	detached  chan struct{}
@@ -101,7 +101,7 @@ func (p *process) Write(b []byte) (int, error) {
 func (p *process) Read(b []byte) (int, error) {
 	n, err := p.stdout.Read(b)
 	if n > 0 {
-		p.spoke.Store(true)
+		p.gotOutput.Store(true)
 	}
 	return n, err
 }
@@ -135,7 +135,7 @@ func (p *process) Cause() error {
 		return p.Explain(lifecycle.Ending{Status: lost})
 	}
 	// What came before we attached is only in the log, where it is mixed with stdout.
-	if p.LastWords() == "" && !p.spoke.Load() {
+	if p.LastWords() == "" && !p.gotOutput.Load() {
 		_, _ = p.Stderr.Write(p.api.log(ctx, p.name))
 	}
 	return p.Explain(ending(pod))
@@ -161,17 +161,17 @@ func (p *process) end() error {
 	defer cancel()
 	pod, err := p.api.remove(ctx, p.name)
 	if err == nil && pod != nil && !ended(pod) {
-		proof := make(chan error, 2)
+		gone := make(chan error, 2)
 		go func() {
 			_, err := p.api.await(ctx, pod, ended)
-			proof <- err
+			gone <- err
 		}()
 		go func() {
 			if p.stopped(ctx) {
-				proof <- nil
+				gone <- nil
 			}
 		}()
-		err = <-proof
+		err = <-gone
 	}
 	if err != nil {
 		return fmt.Errorf("cannot confirm that the Pod %s has ended: %w", p.name, inert.Error(err))

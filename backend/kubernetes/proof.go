@@ -33,7 +33,7 @@ func (p *process) proveIsolation(ctx context.Context, pod *corev1.Pod) error {
 	return nil
 }
 
-// proofTargets returns, a Pod's own kubelet and the ports of glovebox's Pod, if there is one.
+// proofTargets returns the address of a Pod's own kubelet and the ports of glovebox's Pod, if there is one.
 func (c *client) proofTargets(ctx context.Context, pod *corev1.Pod) ([]string, error) {
 	targets := []string{net.JoinHostPort(pod.Status.HostIP, kubeletPort)}
 	if len(pod.OwnerReferences) == 0 {

@@ -48,10 +48,10 @@ func (c *cluster) launchForCall(ctx context.Context, api *client, pod *corev1.Po
 	}
 	c.waitingForRoom.Add(1)
 	defer c.waitingForRoom.Add(-1)
-	began, lastHope := time.Now(), time.Now()
-	for overQuota(err) && time.Since(began) < roomTimeout && time.Since(lastHope) < quotaLag {
+	began, lastProgress := time.Now(), time.Now()
+	for overQuota(err) && time.Since(began) < roomTimeout && time.Since(lastProgress) < quotaLag {
 		if api.makeRoom(ctx, int(c.waitingForRoom.Load())) {
-			lastHope = time.Now()
+			lastProgress = time.Now()
 		}
 		select {
 		case <-ctx.Done():
