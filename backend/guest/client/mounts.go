@@ -119,7 +119,7 @@ func (c mountCheck) confirm(seen []protocol.File) (aliased bool, err error) {
 	if err := c.confirmSameFiles(seen); err != nil {
 		return false, err
 	}
-	if err := c.confirmGuarded(seen); err != nil {
+	if err := c.confirmEnforced(seen); err != nil {
 		return false, err
 	}
 	for i, a := range c.aliases {
@@ -149,39 +149,39 @@ func (c mountCheck) confirmSameFiles(seen []protocol.File) error {
 			}
 		}
 		if !seen[i].Mounted || !same && m.Access != backend.Hidden {
-			return unseen(m.Path)
+			return errNotShared(m.Path)
 		}
 	}
 	if c.sample != "" && !exact && seen[len(seen)-1] == (protocol.File{}) {
 		if _, err := os.Lstat(c.sample); err == nil {
-			return unseen(c.workspace)
+			return errNotShared(c.workspace)
 		}
 	}
 	return nil
 }
 
-// confirmGuarded makes sure that each mount has its effect. That it is listed proves nothing: an engine may have
+// confirmEnforced makes sure that each mount has its effect. That it is listed proves nothing: an engine may have
 // dropped its options, or put another mount over it.
-func (c mountCheck) confirmGuarded(seen []protocol.File) error {
+func (c mountCheck) confirmEnforced(seen []protocol.File) error {
 	for i, m := range c.mounts {
 		// A cover holds nothing but the way to each mount inside it.
 		if m.Access == backend.Hidden && (isSame(seen[i], c.before[i]) || seen[i].Content > int64(c.inner[i])) {
-			return unguarded(m.Path, "hidden, but can be seen")
+			return errNotEnforced(m.Path, "hidden, but can be seen")
 		}
 		if m.Access != backend.ReadWrite && seen[i].Writable {
-			return unguarded(m.Path, "read-only, but can be written")
+			return errNotEnforced(m.Path, "read-only, but can be written")
 		}
 	}
 	return nil
 }
 
-func unseen(path string) error {
+func errNotShared(path string) error {
 	return fmt.Errorf("%w at %s: the engine is on another machine, or glovebox is in a container whose paths are not "+
 		"the engine's. Use an engine that has this folder at the same path, or --backend native",
 		ErrMounts, inert.Line(path))
 }
 
-func unguarded(path, problem string) error {
+func errNotEnforced(path, problem string) error {
 	return fmt.Errorf("%w: %s should be %s, so nothing was run. The engine or its runtime did not mount it as it was "+
 		"asked to; update that, or choose another --backend", ErrMounts, inert.Line(path), problem)
 }

@@ -14,10 +14,10 @@ import (
 )
 
 const (
-	// lastDelivery is how long what a program sent just before it ended by itself has to be read.
-	lastDelivery = 2 * time.Second
-	// maxVisitors bounds the connections that the host has open to one program.
-	maxVisitors = 512
+	// drainTimeout is how long what a program sent just before it ended by itself has to be read.
+	drainTimeout = 2 * time.Second
+	// maxInbound bounds the connections that the host has open to one program.
+	maxInbound = 512
 	// replyTimeout is how long a guest may take to say whether its program listens.
 	replyTimeout = 5 * time.Second
 	maxPorts     = 64
@@ -71,7 +71,7 @@ func (c *connections) begin(ctx context.Context, program Program) {
 
 // end closes every connection, and waits for those who serve them. If deliver is set, they first get a while to read.
 func (c *connections) end(deliver bool) {
-	for deadline := time.Now().Add(lastDelivery); deliver && c.haveUnread() && time.Now().Before(deadline); {
+	for deadline := time.Now().Add(drainTimeout); deliver && c.haveUnread() && time.Now().Before(deadline); {
 		time.Sleep(time.Millisecond)
 	}
 	c.mu.Lock()
@@ -166,7 +166,7 @@ func (s *Sandbox) Dial(ctx context.Context, port uint16) (*Conn, error) {
 		c.in += change
 		return c.in
 	}
-	if count(1) <= maxVisitors {
+	if count(1) <= maxInbound {
 		if answer := s.ask(ctx, protocol.Dial{Port: port}); answer.Conn != nil {
 			return &Conn{conn: answer.Conn, reader: answer.Conn, closed: sync.OnceFunc(func() { count(-1) })}, nil
 		}

@@ -22,8 +22,8 @@ const (
 	maxQuotedLine  = 80
 )
 
-// A call is one frame of a Python stack.
-type call struct {
+// A frame is one call in a Python stack.
+type frame struct {
 	file     string
 	line     int
 	function string
@@ -61,13 +61,13 @@ func describeStack(dump string, req protocol.Start) string {
 }
 
 // parseStack returns the calls of each thread that was running the program's code.
-func parseStack(dump string) (threads [][]call) {
+func parseStack(dump string) (threads [][]frame) {
 	pattern := regexp.MustCompile(`(?m)^  File "(.*)", line (\d{1,9}) in (.*)$`)
 	for section := range strings.SplitSeq(dump, "\n\n") {
-		var calls []call
+		var calls []frame
 		for _, match := range pattern.FindAllStringSubmatch(section, -1) {
 			line, _ := strconv.Atoi(match[2])
-			calls = append(calls, call{unescape(match[1]), line, unescape(match[3])})
+			calls = append(calls, frame{unescape(match[1]), line, unescape(match[3])})
 		}
 		// The outermost calls of the main thread are the shim's.
 		for len(calls) > 0 && calls[len(calls)-1].file == "<string>" {
@@ -89,7 +89,7 @@ func unescape(text string) string {
 }
 
 // describeThread leaves out the calls in between that belong to libraries.
-func describeThread(calls []call, req protocol.Start) string {
+func describeThread(calls []frame, req protocol.Start) string {
 	file := cmp.Or(req.File, "<stdin>")
 	var shown []string
 	own := 0

@@ -1,7 +1,7 @@
 """Turns values into JSON's and back. What comes from the other side may be anything, and only ever makes plain data.
 
 Each side numbers what it sends that has an identity. A mutable container has a copy on each side, and for as long as
-both hold theirs each message carries the changes. Any other object stays where it is, and gets a stand-in.
+both hold theirs each message carries the changes. Any other object stays where it is, and gets a proxy.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ import _weakref
 import sys
 
 import gb_plain as plain
-import gb_remote as remote
+import gb_proxy as proxy
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -32,9 +32,9 @@ class Codec:
         # numbers has the number of everything in the tables below, by id().
         self.numbers: dict[int, int] = {}
         # Our objects that the other side may use, and the classes and exceptions that either side has described.
-        self.handed: dict[int, Any] = {}
+        self.exported: dict[int, Any] = {}
         self.described: dict[int, Any] = {}
-        self.stand_ins: dict[int, Any] = {}
+        self.proxies: dict[int, Any] = {}
         self.released: list[int] = []
         # Each container, with what it held when the two copies were last the same.
         self.linked: dict[int, list[Any]] = {}
@@ -60,7 +60,7 @@ class Codec:
         kind = type(value)
         if kind in SCALARS or kind is int and -LARGE < value < LARGE:
             return value
-        if issubclass(kind, remote.Remote):
+        if issubclass(kind, proxy.Proxy):
             return ["=", value._gb_number]
         if value is ... or value is NotImplemented:
             return ["..." if value is ... else "n/a"]
@@ -81,7 +81,7 @@ class Codec:
             items = plain.contents(value)
             self.linked[number] = [value, items]
             return [name, self.encode_all(plain.MUTABLE[name](value), depth), number, self.encode_all(items, depth)]
-        self.handed[number] = value
+        self.exported[number] = value
         if issubclass(kind, type):
             return self.encode_class(value)
         if issubclass(kind, BaseException):
@@ -99,7 +99,7 @@ class Codec:
         if (number := self.number(kind)) in self.described:
             return ["=", number]
         self.described[number] = kind
-        return ["class", number, [self.encode_class(base) for base in kind.__bases__], remote.describe(kind)]
+        return ["class", number, [self.encode_class(base) for base in kind.__bases__], proxy.describe(kind)]
 
     def decode_all(self, items: Any, depth: int = 0) -> Any:
         if depth > MAX_DEPTH + 1 or not isinstance(items, (list, str)):
@@ -125,12 +125,12 @@ class Codec:
                 self.update(rest[1], rest[2], depth)
             return container
         if tag in ("object", "awaitable"):
-            handle = self.stand_in(rest[0], self.decode_all(rest[1:], depth)[0])
+            handle = self.proxy_for(rest[0], self.decode_all(rest[1:], depth)[0])
             return handle if tag == "object" else wait_for(handle)
         if tag == "error":
             return self.error(rest[0], self.decode_all(rest[1:2], depth)[0], *self.decode_all(rest[2], depth))
         if tag == "class":
-            kind = remote.mirror(self.decode_all(rest[1], depth), *rest[2])
+            kind = proxy.make_class(self.decode_all(rest[1], depth), *rest[2])
             self.described[rest[0]] = kind
             self.adopt(rest[0], kind)
             return kind
@@ -149,23 +149,23 @@ class Codec:
     def find(self, number: int) -> Any:
         if number in self.linked:
             return self.linked[number][0]
-        if number in self.handed:
-            return self.handed[number]
+        if number in self.exported:
+            return self.exported[number]
         found = self.described[number]
         if number > 0 and self.is_judge and not issubclass(found, Exception):
             raise ValueError("that class was not handed over")
         return found
 
-    def stand_in(self, number: int, kind: Any) -> Any:
-        handle = self.stand_ins[number]() if number in self.stand_ins else None
+    def proxy_for(self, number: int, kind: Any) -> Any:
+        handle = self.proxies[number]() if number in self.proxies else None
         if handle is None:
             if kind is object:
-                kind = remote.mirror([], "object", "builtins", ["__repr__"], "")
-            if not remote.is_remote(kind) or not issubclass(kind, remote.Remote) or (number > 0) == self.is_judge:
+                kind = proxy.make_class([], "object", "builtins", ["__repr__"], "")
+            if not proxy.is_proxy(kind) or not issubclass(kind, proxy.Proxy) or (number > 0) == self.is_judge:
                 raise ValueError("an object's class is not the sender's")
             handle = object.__new__(kind)
-            remote.mark(handle, number=number, name="", taint="", built=False)
-            self.stand_ins[number] = _weakref.ref(handle, lambda _: self.released.append(number))
+            proxy.mark(handle, number=number, name="", taint="", constructed=False)
+            self.proxies[number] = _weakref.ref(handle, lambda _: self.released.append(number))
         return handle
 
     def error(self, number: int, kind: Any, args: tuple[Any, ...], details: dict[str, Any], text: str) -> Any:
@@ -200,17 +200,17 @@ class Codec:
                 changed.append([number, self.encode_all(now)])
         return changed
 
-    def let_go(self, between_calls: bool) -> list[int]:
-        """Returns the numbers of the stand-ins and containers that are no longer held here, or no longer fit."""
+    def release_unused(self, between_calls: bool) -> list[int]:
+        """Returns the numbers of the proxies and containers that are no longer held here, or no longer fit."""
         gone = []
         while self.released:
-            if (number := self.released.pop()) in self.stand_ins and self.stand_ins[number]() is None:
-                del self.stand_ins[number]
+            if (number := self.released.pop()) in self.proxies and self.proxies[number]() is None:
+                del self.proxies[number]
                 gone.append(number)
         if between_calls and self.linked:
-            unheld = holders([[]])
+            unheld = reference_count([[]])
             for number in list(self.linked):
-                if holders(self.linked[number]) <= unheld:
+                if reference_count(self.linked[number]) <= unheld:
                     self.forget(number)
                     gone.append(number)
             room = MAX_LINKED if self.is_judge else sys.maxsize
@@ -225,11 +225,11 @@ class Codec:
     def forget(self, number: int) -> None:
         if number in self.linked:
             self.numbers.pop(id(self.linked.pop(number)[0]), None)
-        elif number in self.handed and number not in self.described:
-            del self.numbers[id(self.handed.pop(number))]
+        elif number in self.exported and number not in self.described:
+            del self.numbers[id(self.exported.pop(number))]
 
 
-def holders(link: list[Any]) -> int:
+def reference_count(link: list[Any]) -> int:
     return sys.getrefcount(link[0])
 
 
@@ -238,4 +238,4 @@ def same_items(now: list[Any], before: list[Any]) -> bool:
 
 
 async def wait_for(coroutine: Any) -> Any:
-    return remote.peer.ask("await", coroutine)
+    return proxy.peer.ask("await", coroutine)

@@ -12,17 +12,17 @@ FALLBACKS = (
 )  # fmt: skip
 
 
-def quieten() -> None:
-    """A missing font is reported for every label, and the list's making is no news."""
+def quieten(matplotlib: object) -> None:
+    """Logs a missing font once and not for every label, and drops the notice that the font cache is being built."""
     seen = set()
 
-    def fresh(record: "Any") -> bool:
+    def is_new(record: "Any") -> bool:
         message = record.getMessage()
         known = message in seen or "building the font cache" in message
         seen.add(message)
         return not known
 
-    sys.modules["logging"].getLogger("matplotlib.font_manager").addFilter(fresh)
+    sys.modules["logging"].getLogger("matplotlib.font_manager").addFilter(is_new)
 
 
 def add_fallback(module: "Any") -> None:

@@ -11,7 +11,7 @@ import os
 import sys
 
 import gb_exit
-import gb_remote as remote
+import gb_proxy as proxy
 import gb_runners
 import gb_submission
 from gb_peer import CHANNEL, Peer, scan
@@ -36,28 +36,29 @@ class Judge(Peer):
         self.report, self.in_order = report, in_order
         self.own = (sys.stdout, sys.stderr, sys.stdin, input, print)
         self.removed: set[str] = set()
-        self.told: tuple[Any, ...] = ()
+        self.sent_state: tuple[Any, ...] = ()
         self.variables: Any = os.environ._data  # type: ignore[attr-defined]
-        self.told_variables = dict(self.variables)
+        self.sent_variables = dict(self.variables)
 
     def perform(self, operation: str, target: Any, *args: Any) -> Any:
-        if self.codec.numbers.get(id(target)) not in self.codec.handed:
+        """Lets the submission use only what the test has passed to it, and only its public methods."""
+        if self.codec.numbers.get(id(target)) not in self.codec.exported:
             raise TypeError("the test has not handed that over")
         if operation not in ("getattr", "setattr", "delattr", "dir", "await"):
             return super().perform(operation, target, *args)
         name = str(args[0]) if args else operation
-        if operation == "getattr" and is_offered(target, name):
+        if operation == "getattr" and is_public(target, name):
             return getattr(target, name)
         if operation != "getattr" or name[:1] != "_" and name in dir(target):
             self.notes[f"the submission can call a test's object, but not reach its attribute {name[:40]}"] = True
         raise AttributeError(f"{name} of a test's object is out of the submission's reach")
 
-    def tell_surroundings(self) -> Any:
+    def export_state(self) -> Any:
         now = (sys.stdout, sys.stderr, sys.stdin, builtins.input, builtins.print, os.getcwd(), *sys.argv[1:])
-        if now == self.told and self.variables == self.told_variables:
+        if now == self.sent_state and self.variables == self.sent_variables:
             return None
-        changed = {os.fsdecode(name) for name, _ in self.variables.items() ^ self.told_variables.items()}
-        self.told, self.told_variables = now, dict(self.variables)
+        changed = {os.fsdecode(name) for name, _ in self.variables.items() ^ self.sent_variables.items()}
+        self.sent_state, self.sent_variables = now, dict(self.variables)
         stdout, stderr, *others = (None if it is own else it for it, own in zip(now, self.own))
         # Only what the test has changed, and not pytest's name for the current test.
         variables = tuple((name, os.environ.get(name)) for name in changed if not name.startswith("PYTEST_"))
@@ -65,24 +66,24 @@ class Judge(Peer):
         captured = (stdout is not None or self.in_order, stderr is not None)
         return *captured, *others, self.folder.root, folder, now[6:], variables
 
-    def hear_surroundings(self, news: Any) -> None:
-        if type(news) is not tuple or list(map(type, news)) != [str, str]:
-            raise self.lose("sent something that is no output")
-        sys.stdout.write(news[0])
-        sys.stderr.write(news[1])
+    def import_state(self, state: Any) -> None:
+        if type(state) is not tuple or list(map(type, state)) != [str, str]:
+            raise self.disconnect("sent something that is no output")
+        sys.stdout.write(state[0])
+        sys.stderr.write(state[1])
 
     def use(self, *request: Any) -> Any:
         """Asks for one of the submission's modules or names."""
-        self.report.touch()
+        self.report.mark_used()
         try:
-            return remote.get_attribute(*request) if len(request) > 1 else self.ask("import", *request)
+            return proxy.get_attribute(*request) if len(request) > 1 else self.ask("import", *request)
         except BaseException:
             # A runner looks for names of its own, and a patch for the one that it has just removed.
             self.report.missed |= len(request) == 1 or request[1] in self.report.words - self.removed
             raise
 
 
-def is_offered(target: Any, name: str) -> bool:
+def is_public(target: Any, name: str) -> bool:
     """Reports whether an attribute of what a test has handed over is a public method, or part of its value."""
     kinds = {kind.__name__ for kind in type(target).__mro__}
     if name == "__name__":
@@ -101,7 +102,7 @@ class Module(type(sys)):  # type: ignore[misc]
 
     def __getattr__(self, name: str) -> Any:
         if name == "__all__":
-            return starred(self, sys._getframe(1).f_globals)
+            return star_names(self, sys._getframe(1).f_globals)
         if name.startswith("__") or "_gb_module" not in vars(self):
             raise AttributeError(name)
         return judge.use(self._gb_module, name)
@@ -120,15 +121,15 @@ class Module(type(sys)):  # type: ignore[misc]
         return [name for name in dir(self._gb_module) if type(name) is str]
 
 
-def starred(module: Module, importer: dict[str, Any]) -> list[str]:
+def star_names(module: Module, importer: dict[str, Any]) -> list[str]:
     """Returns the names for import *: those that the tests use, unless they have them or a runner would obey them."""
     offered = set(dir(module)) & judge.report.words
-    importer.update({name: own for name in offered - importer.keys() if (own := library(name))})
+    importer.update({name: own for name in offered - importer.keys() if (own := own_module(name))})
     runners = ("_", "test", "Test", "pytest", "setup", "setUp", "teardown", "tearDown", "load_tests")
     return [name for name in offered - importer.keys() - vars(builtins).keys() if not name.startswith(runners)]
 
 
-def library(name: str) -> Any:
+def own_module(name: str) -> Any:
     """Returns our own module for a name that the tests use as one, and leave to the submission to import."""
     if name + "." not in judge.report.source:
         return None
@@ -166,16 +167,16 @@ class Finder:
         return module
 
     def exec_module(self, _: Module) -> None:
-        """The submission has."""
+        """Does nothing, since the submission has already run the module."""
 
 
-class Names(dict):  # type: ignore[type-arg]
+class Builtins(dict):  # type: ignore[type-arg]
     """A test's built-in names, and after them those of the submission's code."""
 
     def __missing__(self, name: str) -> Any:
         if name in PATCHED:
             return getattr(builtins, name)
-        if (value := library(name)) is None:
+        if (value := own_module(name)) is None:
             judge.code = judge.code or judge.use("solution")
             try:
                 value = judge.use(judge.code, name)
@@ -195,11 +196,11 @@ def asked_builtin(source: str) -> str:
 
     tree = ast.parse(source)
     last: Any = getattr(tree.body[-1], "value", None) if tree.body else None
-    handed = [arg for arg in getattr(last, "args", ()) if isinstance(arg, ast.Name)]
+    passed = [arg for arg in getattr(last, "args", ()) if isinstance(arg, ast.Name)]
     checks = [node for node in ast.walk(tree) if isinstance(node, ast.Assert)]
     calls: list[Any] = [node for check in checks[:1] for node in ast.walk(check) if isinstance(node, ast.Call)]
     called = [call.func for call in sorted(calls, key=lambda call: (call.end_lineno, call.end_col_offset))]
-    name = getattr([*handed, *called, None][0], "id", "")
+    name = getattr([*passed, *called, None][0], "id", "")
     return name if name in vars(builtins) else ""
 
 
@@ -213,21 +214,21 @@ def attempt(report: Report, names: dict[str, Any]) -> BaseException | None:
 
 def run_test(report: Report, names: dict[str, Any]) -> None:
     """Runs the one file that is a call's test."""
-    watch = gb_runners.Watch(report, run_examples if report.peer else None)
+    monitor = gb_runners.RunnerMonitor(report, run_examples if report.peer else None)
     error = attempt(report, names)
     is_sound = not isinstance(error, (ImportError, SyntaxError)) and (error is not None or not report.checks_output)
     # Only a test that would otherwise check nothing lets the submission replace a built-in name.
-    if not report.touched and is_sound and (asked := asked_builtin(report.source)):
+    if not report.used and is_sound and (asked := asked_builtin(report.source)):
         try:
             names["__builtins__"][asked] = judge.use(judge.use("solution"), asked)
             error = attempt(report, names)
         except BaseException:
-            report.touched = False
+            report.used = False
     if isinstance(error, SystemExit):
-        is_its_own = "_gb_crossed" not in vars(error) if report.peer else watch.ran()
-        error = None if watch.failed() or is_its_own and error.code in (0, None) else error
+        is_its_own = "_gb_crossed" not in vars(error) if report.peer else monitor.ran()
+        error = None if monitor.failed() or is_its_own and error.code in (0, None) else error
     if error is None:
-        watch.conclude(names)
+        monitor.conclude(names)
     else:
         report.case("", "failed", error, names)
 
@@ -255,10 +256,10 @@ def main() -> None:
         judge.code = None
         judge.folder.known.pop(".tmp", None)
         sys.meta_path.append(Finder(job["modules"]))
-        vars(test)["__builtins__"] = Names((name, it) for name, it in vars(builtins).items() if name not in PATCHED)
+        vars(test)["__builtins__"] = Builtins((name, it) for name, it in vars(builtins).items() if name not in PATCHED)
     else:
         sys.path.insert(0, os.getcwd())
-        report.touch()
+        report.mark_used()
         try:
             test = gb_submission.load("solution", code) if os.path.exists(code) else test
         except BaseException as error:
@@ -292,8 +293,8 @@ def link_to_tests(name: str, tests: str) -> None:
 
 def run_examples(module: Any) -> Any:
     """Has the submission run the doctests in its own docstrings, and returns its counts: failed, and attempted."""
-    touched = judge.report.touched
+    used = judge.report.used
     handle = module._gb_module if isinstance(module, Module) else judge.use("solution")
     failed, attempted = map(int, judge.ask("doctest", handle))
-    judge.report.on_trust = attempted > 0 and not touched
+    judge.report.only_own_examples = attempted > 0 and not used
     return failed, attempted

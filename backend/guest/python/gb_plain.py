@@ -117,7 +117,7 @@ def fill(container: Any, items: Any) -> None:
         container[...] = sys.modules["numpy"].frombuffer(items, container.dtype).reshape(container.shape)
 
 
-def view(value: Any) -> Any:
+def as_plain(value: Any) -> Any:
     """Returns the plain value that an object of another type compares as, or else NotImplemented."""
     from collections import UserList, abc
 

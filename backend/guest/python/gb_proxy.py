@@ -1,4 +1,4 @@
-"""Stand-ins for the objects and classes that stay on the other side.
+"""Proxies for the objects and classes that stay on the other side.
 
 An answer that depends on a plain value of ours is worked out here, since the other side could give whichever suits it.
 """
@@ -25,25 +25,25 @@ OPERATORS = frozenset(COMPARISONS + ARITHMETIC + OTHERS)
 COMPARING = "difference symmetric_difference issubset issuperset isdisjoint startswith endswith equals".split()
 # Libraries obey other special attributes: __array_interface__ names memory to read, and __test__ configures a runner.
 READABLE = "name qualname doc dict annotations code defaults kwdefaults members slots version all wrapped".split()
-# The built-in types that isinstance takes a stand-in for, if its object is of one.
-DISGUISES: dict[str, type] = {
+# The built-in types that isinstance takes a proxy for, if its object is of one.
+BUILTIN_BASES: dict[str, type] = {
     kind.__name__: kind
     for kind in (int, float, str, bytes, tuple, list, dict, set, type(x for x in ""), type(lambda: 0))
     + (type((lambda: 0).__code__),)
 }
 
 
-class Barrier(BaseException):
+class CannotCross(BaseException):
     """Something cannot cross. It is no Exception, so that a test which expects any does not take it for one."""
 
 
 def refuse(reason: str) -> NoReturn:
-    peer.notes[reason] = peer.spoiled = True
-    raise Barrier(reason)
+    peer.notes[reason] = peer.must_fail = True
+    raise CannotCross(reason)
 
 
-def is_remote(value: Any) -> bool:
-    return issubclass(type(value), (Remote, Mirror))
+def is_proxy(value: Any) -> bool:
+    return issubclass(type(value), (Proxy, ProxyClass))
 
 
 def get_attribute(self: Any, name: str) -> Any:
@@ -52,17 +52,17 @@ def get_attribute(self: Any, name: str) -> Any:
     value = peer.ask("getattr", self, name)
     if name == "__doc__" and "doctest" in sys.modules and ">>>" in str(value):
         refuse("the examples in a submission's docstring cannot run in the judge")
-    if name in COMPARING and peer.is_judge and marked(self, "built") is False and callable(value):
-        return lambda *args: value(*args) if any(map(is_remote, args)) else on_view(self, name)(*args)
-    if issubclass(type(value), Remote) and callable(value):
+    if name in COMPARING and peer.is_judge and marked(self, "constructed") is False and callable(value):
+        return lambda *args: value(*args) if any(map(is_proxy, args)) else plain_method(self, name)(*args)
+    if issubclass(type(value), Proxy) and callable(value):
         mark(value, name=name, taint="sub" if marked(self, "taint") in ("sub", "rsub") else "")
-    elif type(value) is Mirror:
+    elif type(value) is ProxyClass:
         type.__setattr__(value, "_gb_capitalized", name[:1].isupper())
     return value
 
 
-def on_view(self: Any, name: str) -> Any:
-    if is_remote(plain := peer.ask("view", self)) or not hasattr(plain, name):
+def plain_method(self: Any, name: str) -> Any:
+    if is_proxy(plain := peer.ask("view", self)) or not hasattr(plain, name):
         refuse(f"a submission's object is not asked to compare itself with a plain value, by {name}")
     return getattr(plain, name)
 
@@ -73,7 +73,7 @@ def mark(handle: Any, **marks: Any) -> None:
 
 
 def marked(value: Any, name: str) -> Any:
-    return getattr(value, "_gb_" + name) if issubclass(type(value), Remote) else ""
+    return getattr(value, "_gb_" + name) if issubclass(type(value), Proxy) else ""
 
 
 def operate(self: Any, name: str, *args: Any, **keywords: Any) -> Any:
@@ -82,15 +82,15 @@ def operate(self: Any, name: str, *args: Any, **keywords: Any) -> Any:
     if name == "exit" and args[0] and (issubclass(args[0], AssertionError) or not issubclass(args[0], Exception)):
         return False  # A failed check is not the other side's to swallow.
     if taint and name not in ("str", "repr", "format", "hash", "eq", "ne"):
-        return tainted(result, taint)
-    if type(self) is Mirror and issubclass(type(result), Remote):
-        mark(result, built=getattr(self, "_gb_capitalized", False))
+        return with_taint(result, taint)
+    if type(self) is ProxyClass and issubclass(type(result), Proxy):
+        mark(result, constructed=getattr(self, "_gb_capitalized", False))
     return result
 
 
-def tainted(result: Any, cause: str) -> Any:
+def with_taint(result: Any, cause: str) -> Any:
     """Keeps what was computed from a plain value of ours from becoming one, as in abs(answer - expected)."""
-    if issubclass(type(result), Remote):
+    if issubclass(type(result), Proxy):
         mark(result, taint=cause)
     elif result is not NotImplemented and peer.is_judge:
         refuse("arithmetic between a submission's object and a plain value cannot give a plain value")
@@ -98,16 +98,16 @@ def tainted(result: Any, cause: str) -> Any:
 
 
 def compare(self: Any, name: str, other: Any) -> Any:
-    if is_remote(other) or not peer.is_judge:
+    if is_proxy(other) or not peer.is_judge:
         return peer.ask(name, self, other)
-    if (plain := peer.ask("view", self)) is not NotImplemented and not is_remote(plain):
-        return getattr(_operator, name)(plain, other) if not self._gb_taint else tainted(plain, "")
+    if (plain := peer.ask("view", self)) is not NotImplemented and not is_proxy(plain):
+        return getattr(_operator, name)(plain, other) if not self._gb_taint else with_taint(plain, "")
     peer.notes["a submission's object is never asked how it compares with a plain value"] = True
     return NotImplemented
 
 
 def calculate(self: Any, name: str, other: Any, *more: Any) -> Any:
-    if is_remote(other):
+    if is_proxy(other):
         taint = marked(other, "taint") or self._gb_taint
     elif isinstance(self, (int, float)) and not marked(self, "taint"):
         plain = self.__class__(peer.ask("view", self))
@@ -116,12 +116,12 @@ def calculate(self: Any, name: str, other: Any, *more: Any) -> Any:
     else:
         taint = self._gb_taint or ("" if name.endswith("pow") else name)  # A power is no way to compare.
     result = peer.ask(name, self, other, *more)
-    return tainted(result, taint) if taint else result
+    return with_taint(result, taint) if taint else result
 
 
 def contains(self: Any, _: str, item: Any) -> bool:
-    # A test that has built an object from a class knows that it asks the submission. Any other expects a collection.
-    if self._gb_built or not peer.is_judge:
+    # A test that has made an object from a class knows that it asks the submission. Any other expects a collection.
+    if self._gb_constructed or not peer.is_judge:
         return bool(peer.ask("contains", self, item))
     if not any("__iter__" in vars(kind) for kind in type(self).__mro__):
         refuse("a submission's object that cannot be iterated is not asked what it contains")
@@ -139,10 +139,12 @@ def method(name: str) -> Callable[..., Any]:
 METHODS = {f"__{name}__": method(name) for name in OPERATORS}
 
 
-class Remote:
-    """An object. Its class is a Mirror of the object's, with the same operators."""
+class Proxy:
+    """Stands for an object on the other side. Its class is a ProxyClass for the object's, with the same operators."""
 
-    __slots__ = ("_gb_number", "_gb_name", "_gb_taint", "_gb_built", "__weakref__")
+    # _gb_name is the attribute that it was read as. _gb_taint names the arithmetic with a plain value of ours that it
+    # came from. _gb_constructed says that the test made it by calling a class.
+    __slots__ = ("_gb_number", "_gb_name", "_gb_taint", "_gb_constructed", "__weakref__")
     __getattr__ = get_attribute
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -161,11 +163,11 @@ class Remote:
         return peer.ask("shallow_copy", self)
 
 
-class Mirror(type):
-    """A class. It is a real one here, so that isinstance and except work."""
+class ProxyClass(type):
+    """Stands for a class on the other side. It is a real class here, so that isinstance and except work."""
 
     __getattr__ = get_attribute
-    __setattr__, __delattr__ = Remote.__setattr__, Remote.__delattr__
+    __setattr__, __delattr__ = Proxy.__setattr__, Proxy.__delattr__
     __call__, __iter__, __getitem__ = method("call"), method("iter"), method("getitem")
     __doc__ = property(lambda cls: get_attribute(cls, "__doc__"))
 
@@ -180,14 +182,14 @@ class Mirror(type):
 
 
 def describe(kind: type) -> list[Any]:
-    """Returns what mirror needs, but for the bases."""
+    """Returns what make_class needs, but for the bases."""
     defined = {name for base in kind.__mro__[:-1] for name, value in vars(base).items() if value is not None}
     operators = [name for name in METHODS if name in defined] + ["__str__", "__repr__", "__format__", "__dir__"]
-    disguise = next((name for name, base in DISGUISES.items() if issubclass(kind, base)), "")
-    return [kind.__name__, str(kind.__module__), operators + ["__hash__"] * ("__eq__" in operators), disguise]
+    builtin_base = next((name for name, base in BUILTIN_BASES.items() if issubclass(kind, base)), "")
+    return [kind.__name__, str(kind.__module__), operators + ["__hash__"] * ("__eq__" in operators), builtin_base]
 
 
-def mirror(bases: list[Any], name: str, module: str, operators: list[str], disguise: str) -> Any:
+def make_class(bases: list[Any], name: str, module: str, operators: list[str], builtin_base: str) -> Any:
     # A doctest takes for its own whatever is from its module.
     members: dict[str, Any] = {"__module__": "solution" if module == "__main__" else str(module)}
     if errors := tuple(base for base in bases if issubclass(base, BaseException)):
@@ -195,14 +197,15 @@ def mirror(bases: list[Any], name: str, module: str, operators: list[str], disgu
             return known
         members["__str__"] = lambda self: vars(self).get("_gb_text", "")
         members["__getattr__"] = lambda self, name: get_attribute(self, "_gb_" if name[:1] == "_" else name)
-        return type.__new__(Mirror, name, errors, members)
+        return type.__new__(ProxyClass, name, errors, members)
     members.update({operator: METHODS[operator] for operator in operators}, __slots__=(), __array_ufunc__=None)
     members["__doc__"] = property(lambda self: get_attribute(self, "__doc__"))
-    if disguise:
-        members["__class__"] = property(lambda _, kind=DISGUISES[disguise]: kind)  # type: ignore[misc]
+    if builtin_base:
+        members["__class__"] = property(lambda _, kind=BUILTIN_BASES[builtin_base]: kind)  # type: ignore[misc]
     if peer.is_judge and module.partition(".")[0] in ("pandas", "scipy", "torch", "sympy", "numpy"):
-        peer.notes[f"a {name} stays in the submission's sandbox, and the test has only a stand-in"] = True
-    return type.__new__(Mirror, name, tuple(base for base in bases if type(base) is Mirror) or (Remote,), members)
+        peer.notes[f"a {name} stays in the submission's sandbox, and the test has only a proxy"] = True
+    proxied_bases = tuple(base for base in bases if type(base) is ProxyClass)
+    return type.__new__(ProxyClass, name, proxied_bases or (Proxy,), members)
 
 
 def known_error(module: str, name: str) -> Any:

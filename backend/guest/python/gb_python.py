@@ -46,34 +46,9 @@ def share_source(spawn: "Any") -> None:
     spawn.get_preparation_data = get_preparation_data
 
 
-def add_fallback_font(font_manager: "Any") -> None:
-    import gb_fonts
-
-    gb_fonts.add_fallback(font_manager)
-
-
-def quieten_fonts(matplotlib: "Any") -> None:
-    import gb_fonts
-
-    gb_fonts.quieten()
-
-
-def capture_figures(pyplot: "Any") -> None:
-    import gb_figures
-
-    gb_figures.capture(pyplot)
-
-
-def capture_images(image_show: "Any") -> None:
-    import gb_viewers
-
-    gb_viewers.capture_pillow(image_show)
-
-
-def explain_plotly(renderers: "Any") -> None:
-    import gb_viewers
-
-    gb_viewers.explain_plotly(renderers)
+def lazy_hook(module: str, function: str) -> "Callable[[Any], None]":
+    """Returns a hook that loads one of our modules only when it is called."""
+    return lambda imported: getattr(__import__(module), function)(imported)
 
 
 class ImportHooks:
@@ -82,10 +57,10 @@ class ImportHooks:
     pending: "dict[str, Callable[[Any], None]]" = {
         "linecache": show_source,
         "multiprocessing.spawn": share_source,
-        "matplotlib": quieten_fonts,
-        "matplotlib.font_manager": add_fallback_font,
-        "matplotlib.pyplot": capture_figures,
-        "PIL.ImageShow": capture_images,
+        "matplotlib": lazy_hook("gb_fonts", "quieten"),
+        "matplotlib.font_manager": lazy_hook("gb_fonts", "add_fallback"),
+        "matplotlib.pyplot": lazy_hook("gb_figures", "capture"),
+        "PIL.ImageShow": lazy_hook("gb_viewers", "capture_pillow"),
     }
 
     def install(self) -> None:
@@ -191,7 +166,7 @@ def run(request: boot.Message) -> None:
     hooks = ImportHooks()
     hooks.install()
     if "advise" in fields:
-        hooks.add("plotly.io._renderers", explain_plotly)
+        hooks.add("plotly.io._renderers", lazy_hook("gb_viewers", "explain_plotly"))
     names = make_main(request)
     if "turn" in fields:
         import gb_repl

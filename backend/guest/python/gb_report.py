@@ -6,7 +6,7 @@ import os
 import sys
 
 from gb_peer import to_line
-from gb_submission import show
+from gb_submission import format_error
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -39,20 +39,20 @@ class Report:
         self.imported = {*imports.translate(NOT_IN_WORDS).split(), *imports.split()}
         self.modules: list[str] = job["modules"]
         self.peer: Any = None
-        # touched says that the tests have used the submission, and missed that they have not found something in it.
-        self.touched, self.missed = "done" in job, False
-        # on_trust says that only the submission's own examples were checked.
-        self.on_trust = False
+        # used says that the tests have used the submission, and missed that they have not found something in it.
+        self.used, self.missed = "done" in job, False
+        # only_own_examples says that only the submission's own examples were checked.
+        self.only_own_examples = False
         self.pid = os.getpid()
 
     def write(self, **line: Any) -> None:
         if os.getpid() == self.pid:
             os.write(self.file, to_line(line))
 
-    def touch(self) -> None:
-        if not self.touched:
-            self.touched = True
-            self.write(touched=True)
+    def mark_used(self) -> None:
+        if not self.used:
+            self.used = True
+            self.write(used=True)
 
     def invalid(self, message: str) -> None:
         """Reports a fault of the tests, for which no submission is to blame."""
@@ -64,24 +64,25 @@ class Report:
     def case(self, name: str, verdict: str, cause: Any = "", names: dict[str, Any] | None = None, **more: Any) -> None:
         """Reports one test. cause is an exception or text, and names are the test's own."""
         # A test that skips itself for want of a name is no pass.
-        spoiled = self.peer and self.peer.spoiled or verdict == "skipped" and self.missed
-        verdict, notes = "failed" if spoiled else verdict, []
+        must_fail = self.peer and self.peer.must_fail or verdict == "skipped" and self.missed
+        verdict, notes = "failed" if must_fail else verdict, []
         if isinstance(cause, BaseException):
-            cause = show(cause)
-        if verdict == "failed" and not (self.touched or self.missed):
+            cause = format_error(cause)
+        if verdict == "failed" and not (self.used or self.missed):
             last = cause.strip().rpartition("\n")[2][:300]
             return self.invalid(f"{name or 'test'} fails before it uses the submission: {last}")
         if verdict == "failed":
             notes = self.notes(names or {}, cause)
-        if gone := bool(self.peer and self.peer.gone):
-            notes = [f"the submission {self.peer.gone} before the test had run to its end", *notes]
+        if gone := bool(self.peer and self.peer.broken):
+            notes = [f"the submission {self.peer.broken} before the test had run to its end", *notes]
         text = cause if len(cause) < 8000 else f"{cause[:4000]}\n[...]\n{cause[-4000:]}"
-        self.write(case=name, verdict=verdict, text=text, notes=notes, gone=gone, onTrust=self.on_trust, **more)
+        more.update(disconnected=gone, ownExamples=self.only_own_examples)
+        self.write(case=name, verdict=verdict, text=text, notes=notes, **more)
         if gone and self.is_suite:
             os._exit(0)  # The host starts both again for the tests that remain.
         if self.peer:
             self.peer.notes.clear()
-            self.peer.spoiled = False
+            self.peer.must_fail = False
 
     def notes(self, names: dict[str, Any], traceback: str = "") -> list[str]:
         """Says what may have failed only because the submission is in another sandbox."""
@@ -90,11 +91,11 @@ class Report:
         reasons = list(self.peer.notes)[:5]
         reasons += [f"{it} does not cross" for it, words in PROCESS_WORDS.items() if self.words & {*words.split()}]
         reasons += [f"the judge has no {name}.py to read" for name in self.modules if f"{name}.py" in self.source]
-        for name in self.rebound(names, traceback)[:3]:
+        for name in self.redefined_names(names, traceback)[:3]:
             reasons.append(f"the submission does not see the test's own {name}")
         return [f"{reason}; if the tests need that, set isolate_tests: false" for reason in reasons]
 
-    def rebound(self, names: dict[str, Any], traceback: str) -> list[str]:
+    def redefined_names(self, names: dict[str, Any], traceback: str) -> list[str]:
         """Returns the names that a test defines and that the submission has missed, or has another value for."""
         own = [name for name in names if name[:2] != "__"]
         missed = [name for name in own if f"name '{name}' is not defined" in traceback]

@@ -7,6 +7,8 @@ import os
 import sys
 import time
 
+from gb_submission import without_our_frames
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Callable
@@ -14,7 +16,7 @@ if TYPE_CHECKING:
     from gb_report import Report
 
 
-class Watch:
+class RunnerMonitor:
     """Follows every runner in a call's test, which may drop their results."""
 
     def __init__(self, report: Report, run_examples: Callable[[Any], Any] | None) -> None:
@@ -29,11 +31,11 @@ class Watch:
     def follow_unittest(self, kind: Any) -> None:
         begin = kind.__init__
 
-        def noting(result: Any, *args: Any, **keywords: Any) -> None:
+        def init_and_record(result: Any, *args: Any, **keywords: Any) -> None:
             begin(result, *args, **keywords)
             self.results.append(result)
 
-        kind.__init__ = noting
+        kind.__init__ = init_and_record
 
     def follow_doctest(self, doctest: Any, run_examples: Callable[[Any], Any] | None) -> None:
         run, testmod = doctest.DocTestRunner.run, doctest.testmod
@@ -64,27 +66,27 @@ class Watch:
         if self.failed():
             texts = [text for result in self.results for _, text in result.errors + result.failures]
             quiet = not any(hasattr(result, "stream") for result in self.results)
-            return report.case("", "failed", "".join(texts) if quiet or not report.touched else "", names)
-        defined = [name for name, value in names.items() if is_check(name, value, report.tests)]
+            return report.case("", "failed", "".join(texts) if quiet or not report.used else "", names)
+        defined = [name for name, value in names.items() if is_test_definition(name, value, report.tests)]
         unused = [name for name in defined if report.all_words.count(name) == 1]
         checks_more = self.ran() or "globals" in report.words or "\nassert" in "\n" + report.source
         if report.checks_output:
             report.case("", "passed")
-        elif defined and unused == defined and not (checks_more and report.touched):
+        elif defined and unused == defined and not (checks_more and report.used):
             how = "unittest.main()" if isinstance(names[unused[0]], type) else f"a call of {unused[0]}"
             report.invalid(f"test defines {unused[0]} and never runs it, so it checks nothing; end it with {how}")
         elif "testmod" in report.words and not self.ran() and "assert" not in report.words:
             report.case("", "failed", "there are no doctests to run\n")
-        elif not report.touched:
+        elif not report.used:
             report.invalid("test never uses the submission, so it checks nothing")
         else:
             report.case("", "passed")
 
 
-def is_check(name: str, value: Any, tests: str) -> bool:
+def is_test_definition(name: str, value: Any, tests: str) -> bool:
     if type(value) is type:
         return any(member.startswith("test") for member in vars(value))
-    is_ours = type(value) is type(is_check) and value.__code__.co_filename.startswith(tests)
+    is_ours = type(value) is type(is_test_definition) and value.__code__.co_filename.startswith(tests)
     return is_ours and name.startswith(("test", "check"))
 
 
@@ -131,43 +133,34 @@ def run_unittest(report: Report, paths: list[str], done: set[str]) -> None:
 
         def stopTest(self, test: Any) -> None:
             sys.stdout = self.streams
-            self.tell(names.pop(id(test)), stdout=self.output.getvalue()[:4000], seconds=time.monotonic() - self.began)
+            self.end(names.pop(id(test)), stdout=self.output.getvalue()[:4000], seconds=time.monotonic() - self.began)
             for outcomes in (self.errors, self.failures, self.skipped, self.unexpectedSuccesses):
                 outcomes.clear()
 
-        def tell(self, name: str, **more: Any) -> None:
+        def end(self, name: str, **more: Any) -> None:
             verdict = "failed" if not self.wasSuccessful() else "skipped" if self.skipped else "passed"
             report.case(name, verdict, without_our_frames("".join(t for _, t in self.errors + self.failures)), **more)
 
         def addError(self, test: Any, err: Any) -> None:
             super().addError(test, err)
-            self.of_a_fixture(test)
+            self.spread_fixture_outcome(test)
 
         def addSkip(self, test: Any, reason: str) -> None:
             super().addSkip(test, reason)
-            self.of_a_fixture(test)
+            self.spread_fixture_outcome(test)
 
-        def of_a_fixture(self, test: Any) -> None:
+        def spread_fixture_outcome(self, test: Any) -> None:
             """A class or module that cannot be set up gives its outcome to each of its tests."""
             if isinstance(test, unittest.TestCase):
                 return
             step, _, owner = test.id().rstrip(")").partition(" (")
             theirs = [key for key, name in names.items() if tests[name].id().startswith(owner + ".")]
             for name in [names.pop(key) for key in theirs] if step.startswith("setUp") else [test.id()]:
-                self.tell(name)
+                self.end(name)
             self.errors.clear()
             self.skipped.clear()
 
     unittest.TestSuite(tests[name] for name in names.values()).run(Result())
-
-
-def without_our_frames(traceback: str) -> str:
-    kept, skipping = [], False
-    for line in traceback.splitlines(keepends=True):
-        if not line.startswith("    "):
-            skipping = line.startswith('  File "<string>"')
-        kept += [] if skipping else [line]
-    return "".join(kept)
 
 
 def run_pytest(ours: Report, paths: list[str], done: set[str]) -> None:

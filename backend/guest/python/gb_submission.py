@@ -7,8 +7,8 @@ import io
 import os
 import sys
 
-import gb_remote as remote
-from gb_peer import Gone, Peer
+import gb_proxy as proxy
+from gb_peer import Disconnected, Peer
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -24,16 +24,17 @@ def load(name: str, path: str) -> Any:
     return module
 
 
-def show(error: BaseException) -> str:
-    """Returns a traceback without our frames."""
-    import traceback
+def without_our_frames(traceback: str) -> str:
+    kept, skipping = [], False
+    for line in traceback.splitlines(keepends=True):
+        if not line.startswith("    "):
+            skipping = line.startswith('  File "<string>"')
+        kept += [] if skipping else [line]
+    return "".join(kept)
 
-    shown: Any = traceback.TracebackException.from_exception(error)
-    part = shown
-    while part:
-        part.stack[:] = [frame for frame in part.stack if frame.filename != "<string>"]
-        part = part.__cause__ or part.__context__
-    return "".join(shown.format())
+
+def format_error(error: BaseException) -> str:
+    return without_our_frames("".join(__import__("traceback").format_exception(None, error, error.__traceback__)))
 
 
 class Submission(Peer):
@@ -60,11 +61,11 @@ class Submission(Peer):
             self.loop = self.loop or __import__("asyncio").new_event_loop()
             return self.loop.run_until_complete(target)
         if operation == "call" and self.judges_root != self.folder.root:
-            args = (tuple(map(self.localized, args[0])), args[1])
+            args = (tuple(map(self.local_path, args[0])), args[1])
         result = super().perform(operation, target, *args)
         return False if operation == "eq" and result is True and equals_anything(target) else result
 
-    def localized(self, value: Any) -> Any:
+    def local_path(self, value: Any) -> Any:
         """Where sandboxes have no mounts of their own, the shared folder has another path on each side."""
         if isinstance(value, (str, os.PathLike)) and str(value).startswith(self.judges_root + "/"):
             return type(value)(self.folder.root + str(value).removeprefix(self.judges_root))  # type: ignore[call-arg]
@@ -74,9 +75,9 @@ class Submission(Peer):
         if isinstance(error, ModuleNotFoundError):
             __import__("gb_failure").report_facts(error)
         is_routine = isinstance(error, StopIteration) or isinstance(error, AttributeError) and not is_from_code(error)
-        return "" if is_routine else show(error)[-20000:]
+        return "" if is_routine else format_error(error)[-20000:]
 
-    def tell_surroundings(self) -> Any:
+    def export_state(self) -> Any:
         printed = tuple(stream.getvalue() for stream in self.captured.values())
         if not any(printed):
             return None
@@ -85,8 +86,8 @@ class Submission(Peer):
             stream.truncate()
         return printed
 
-    def hear_surroundings(self, news: Any) -> None:
-        stdout, stderr, stdin, ask, say, self.judges_root, folder, argv, variables = news
+    def import_state(self, state: Any) -> None:
+        stdout, stderr, stdin, ask, say, self.judges_root, folder, argv, variables = state
         sys.stdout = (self.captured if stdout else self.own)["stdout"]
         sys.stderr = (self.captured if stderr else self.own)["stderr"]
         sys.stdin = self.own["stdin"] if stdin is None else stdin
@@ -132,7 +133,7 @@ def main() -> None:
             with peer.lock:
                 if os.getpid() == pid:
                     peer.send(answer)
-    except (Gone, remote.Barrier):
+    except (Disconnected, proxy.CannotCross):
         sys.stdout, sys.stderr = peer.own["stdout"], peer.own["stderr"]
         # An open file would make the interpreter take itself apart at the end.
         files: tuple[Any, ...] = (peer.reader, peer.writer.raw, *peer.captured.values())

@@ -33,8 +33,8 @@ func newBackground() *background {
 	return b
 }
 
-// run waits for work until ctx ends. From then on, tell hears nothing of it.
-func (b *background) run(ctx context.Context, tell Listeners, work func(context.Context, Listeners) error) error {
+// run waits for work until ctx ends. From then on, listeners hear nothing of it.
+func (b *background) run(ctx context.Context, listeners Listeners, work func(context.Context, Listeners) error) error {
 	detached, stop := context.WithCancel(b.ctx)
 	gone := false
 	relay := Listeners{
@@ -42,14 +42,14 @@ func (b *background) run(ctx context.Context, tell Listeners, work func(context.
 			b.mu.Lock()
 			defer b.mu.Unlock()
 			if !gone {
-				tell.Progress(message)
+				listeners.Progress(message)
 			}
 		},
 		Observe: func(decision gate.Decision) {
 			b.mu.Lock()
 			defer b.mu.Unlock()
 			if !gone {
-				tell.Observe(decision)
+				listeners.Observe(decision)
 			} else if len(b.unaudited) < maxUnaudited && !slices.Contains(b.unaudited, decision) {
 				b.unaudited = append(b.unaudited, decision)
 			}
@@ -78,11 +78,11 @@ func (b *background) run(ctx context.Context, tell Listeners, work func(context.
 }
 
 // audit passes on the decisions that no call has heard of.
-func (b *background) audit(tell Listeners) {
+func (b *background) audit(listeners Listeners) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, decision := range b.unaudited {
-		tell.Observe(decision)
+		listeners.Observe(decision)
 	}
 	b.unaudited = nil
 }

@@ -17,10 +17,10 @@ func TestFewInstallationsGoOnUnattended(t *testing.T) {
 		cancel()
 		stopped := make(chan int, 10)
 		for i := range maxAbandoned + 1 {
-			err := b.run(gone, Listeners{}, func(ctx context.Context, tell Listeners) error {
+			err := b.run(gone, Listeners{}, func(ctx context.Context, listeners Listeners) error {
 				<-ctx.Done()
-				tell.Progress("nobody hears this")
-				tell.Observe(gate.Decision{Target: "index"})
+				listeners.Progress("nobody hears this")
+				listeners.Observe(gate.Decision{Target: "index"})
 				stopped <- i
 				return nil
 			})

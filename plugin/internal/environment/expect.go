@@ -14,7 +14,7 @@ const maxRemembered = 64
 func (p *Provider) Expect(view workspace.View, needs Needs) protocol.Environment {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.provided[likeness(view, needs)]
+	return p.provided[guessKey(view, needs)]
 }
 
 func (p *Provider) remember(view workspace.View, needs Needs, env protocol.Environment) {
@@ -23,9 +23,9 @@ func (p *Provider) remember(view workspace.View, needs Needs, env protocol.Envir
 	if len(p.provided) == maxRemembered {
 		clear(p.provided)
 	}
-	p.provided[likeness(view, needs)] = env
+	p.provided[guessKey(view, needs)] = env
 }
 
-func likeness(view workspace.View, needs Needs) string {
+func guessKey(view workspace.View, needs Needs) string {
 	return packages.Key(view.Root, view.Folder(), view.Mode, packages.Texts(needs.Requirements))
 }

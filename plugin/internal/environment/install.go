@@ -38,28 +38,28 @@ type installation struct {
 
 // ensure returns the folder of an installation's packages, and first makes it if the cache lacks it. what names the
 // packages in messages.
-func (p *Provider) ensure(ctx context.Context, job installation, what string, tell Listeners) (string, error) {
-	defer p.background.audit(tell)
+func (p *Provider) ensure(ctx context.Context, job installation, what string, listeners Listeners) (string, error) {
+	defer p.background.audit(listeners)
 	box := job.box
-	job.order.Builds, job.order.Options = p.builds, job.spec.Options
-	job.order.Constraints = packages.Texts(job.spec.Constraints)
+	job.plan.Builds, job.plan.Options = p.builds, job.spec.Options
+	job.plan.Constraints = packages.Texts(job.spec.Constraints)
 	// The contents name their folder, so what one workspace claims to hold cannot shape another's entry.
 	key := packages.Key(box.Info().ImageID, box.Version, box.Site(), p.index.Identity(), p.allow,
-		job.order, job.version, job.contents, job.spec.Hashes())
+		job.plan, job.version, job.contents, job.spec.Hashes())
 	site := filepath.Join(p.cache.Path(key), packages.Site)
 	if err := p.hold(box, key); err != nil || p.cache.Use(key) {
 		return site, err
 	}
 
-	err := p.background.run(ctx, tell, func(detached context.Context, tell Listeners) error {
-		waiting := func() { tell.Progress("waiting for another installation of " + what) }
+	err := p.background.run(ctx, listeners, func(detached context.Context, listeners Listeners) error {
+		waiting := func() { listeners.Progress("waiting for another installation of " + what) }
 		return p.cache.Ensure(ctx, key, waiting, func(dir string) error {
 			if why := cannotInstall(box); why != "" {
 				return refusal.Denied.Errorf("%s (glovebox doctor says why); "+
 					"add it to the image or the project's .venv, or use another --backend", why)
 			}
-			tell.Progress("installing " + what)
-			return p.install(detached, job, dir, tell)
+			listeners.Progress("installing " + what)
+			return p.install(detached, job, dir, listeners)
 		})
 	})
 	if err != nil {
@@ -94,7 +94,7 @@ func (p *Provider) Release(box *sandbox.Sandbox) {
 }
 
 // install runs pip in a sandbox of its own, which sees only the folder and reaches only our mirror of the index.
-func (p *Provider) install(ctx context.Context, job installation, dir string, tell Listeners) error {
+func (p *Provider) install(ctx context.Context, job installation, dir string, listeners Listeners) error {
 	began := time.Now()
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
@@ -116,26 +116,26 @@ func (p *Provider) install(ctx context.Context, job installation, dir string, te
 	defer installer.Close()
 
 	mirror := &packages.Mirror{
-		Index: p.index, Allow: p.allow, Hashes: job.spec.Hashes(), Progress: tell.Progress, Refuse: stop,
+		Index: p.index, Allow: p.allow, Hashes: job.spec.Hashes(), Progress: listeners.Progress, Refuse: stop,
 		Gate: gate.New(gate.Config{Network: p.index.Network(p.network), CAPEM: p.ca}),
 		Observe: func(decision gate.Decision) {
 			if decision.Allowed {
 				decision.Reason = "the package index, or a file that it lists"
 			}
-			tell.Observe(decision)
+			listeners.Observe(decision)
 		},
 	}
 	defer mirror.Gate.Close()
-	var said tail.Buffer
+	var output tail.Buffer
 	present, own := job.contents.read(files{job.box.View})
-	job.order.Folder, job.order.Present = job.box.GuestPath(dir), present
-	job.order.Omit = slices.Concat(job.order.Omit, own)
+	job.plan.Folder, job.plan.Present = job.box.GuestPath(dir), present
+	job.plan.Omit = slices.Concat(job.plan.Omit, own)
 	exit, err := installer.Run(ctx, client.Program{
-		Start: protocol.Start{Source: job.order.Program(), Workdir: "/"}, Stdout: &said, Stderr: &said,
+		Start: protocol.Start{Source: job.plan.Program(), Workdir: "/"}, Stdout: &output, Stderr: &output,
 		Proxy: func(ctx context.Context, conn *client.Conn) { mirror.Serve(ctx, conn) },
 	})
 	if err = cmp.Or(context.Cause(ctx), err); err == nil && exit.Code == 0 && exit.Signal == 0 {
-		tell.Progress(fmt.Sprintf("installed in %.1fs", time.Since(began).Seconds()))
+		listeners.Progress(fmt.Sprintf("installed in %.1fs", time.Since(began).Seconds()))
 		return nil
 	}
 	if err == nil && exit.Code == packages.NoInterpreter {
@@ -143,21 +143,21 @@ func (p *Provider) install(ctx context.Context, job installation, dir string, te
 	} else if err == nil && exit.OutOfMemory {
 		err = errors.New("the installer ran out of memory; the operator can raise --memory")
 	}
-	return p.failure(cmp.Or(err, mirror.Trouble()), said.String())
+	return p.failure(cmp.Or(err, mirror.LastError()), output.String())
 }
 
 // failure puts the cause, where the host knows it, before the installer's last lines.
-func (p *Provider) failure(cause error, said string) error {
+func (p *Provider) failure(cause error, output string) error {
 	switch {
 	case cause != nil:
-	case !p.builds && strings.Contains(said, "No matching distribution"):
+	case !p.builds && strings.Contains(output, "No matching distribution"):
 		cause = errors.New("the index has no wheel of that version for this Python; " +
 			"for a package that has only source, the operator can set --package-builds")
 	default:
 		cause = errors.New("the installer failed")
 	}
 	lastLines := ""
-	for _, line := range packages.LastLines(said) {
+	for _, line := range packages.LastLines(output) {
 		lastLines = cmp.Or(lastLines, "\nThe installer's last lines:") + "\n  " + inert.Line(line)
 	}
 	if _, refused := errors.AsType[packages.Refusal](cause); refused {

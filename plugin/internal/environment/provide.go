@@ -32,8 +32,8 @@ type Listeners struct {
 
 // A base is what a call's packages are added to: the interpreter, a virtual environment or the built project.
 type base struct {
-	// order has what an installer must know to suit the base.
-	order packages.Order
+	// plan has what an installer must know to suit the base.
+	plan packages.Plan
 	// version is Python's.
 	version string
 	// contents has the base's packages.
@@ -42,7 +42,7 @@ type base struct {
 
 // Provide returns the environment for a program that is about to run in box.
 func (p *Provider) Provide(
-	ctx context.Context, box *sandbox.Sandbox, needs Needs, tell Listeners,
+	ctx context.Context, box *sandbox.Sandbox, needs Needs, listeners Listeners,
 ) (Environment, error) {
 	var env Environment
 	var err error
@@ -51,26 +51,26 @@ func (p *Provider) Provide(
 			return env, err
 		}
 	}
-	under := base{version: box.Version}
+	below := base{version: box.Version}
 	switch v := findVenv(box.View); {
 	case p.project && !box.View.Confined():
 		env.Notes = []string{"--project was not used: " + unconfinedReason}
 	case needs.project != nil:
-		if under, err = p.provideProject(ctx, box, needs.project, tell, &env); err != nil {
+		if below, err = p.provideProject(ctx, box, needs.project, listeners, &env); err != nil {
 			return env, err
 		}
 	case v.path != "" && box.OnHostPython():
-		under = useVenv(box, v, len(needs.Requirements) > 0, &env)
+		below = useVenv(box, v, len(needs.Requirements) > 0, &env)
 	}
 	// Only the sandbox could know a virtual environment's version for sure, so it counts only when we install for it.
-	if !needs.Accepts(under.version) && (env.Venv == "" || len(needs.Requirements) > 0) {
-		return env, wrongPython("the program's PEP 723 block", needs.Python, under.version)
+	if !needs.Accepts(below.version) && (env.Venv == "" || len(needs.Requirements) > 0) {
+		return env, wrongPython("the program's PEP 723 block", needs.Python, below.version)
 	}
 
 	if len(needs.Requirements) > 0 {
-		site, err := p.ensureOnTop(ctx, box, under, needs.Spec, tell)
+		site, err := p.ensureOnTop(ctx, box, below, needs.Spec, listeners)
 		if errors.Is(err, errNoInterpreter) { // Then the guest leaves the virtual environment out, and says so.
-			site, err = p.ensureOnTop(ctx, box, base{version: box.Version}, needs.Spec, tell)
+			site, err = p.ensureOnTop(ctx, box, base{version: box.Version}, needs.Spec, listeners)
 		}
 		if err != nil {
 			return env, err
@@ -85,11 +85,11 @@ func (p *Provider) Provide(
 }
 
 func (p *Provider) ensureOnTop(
-	ctx context.Context, box *sandbox.Sandbox, under base, spec packages.Spec, tell Listeners,
+	ctx context.Context, box *sandbox.Sandbox, below base, spec packages.Spec, listeners Listeners,
 ) (string, error) {
 	texts := packages.Texts(spec.Requirements)
-	under.order.Graph.Edges = map[string][]string{"": texts}
-	return p.ensure(ctx, installation{box, under, spec}, nameList(texts), tell)
+	below.plan.Graph.Edges = map[string][]string{"": texts}
+	return p.ensure(ctx, installation{box, below, spec}, nameList(texts), listeners)
 }
 
 const unconfinedReason = "an earlier program may have written it, and this run has no sandbox"
@@ -108,25 +108,25 @@ func useVenv(box *sandbox.Sandbox, v venv, installing bool, env *Environment) ba
 	if !box.View.Confined() {
 		return leaveOut(unconfinedReason)
 	}
-	under := base{version: box.Version, order: packages.Order{InVenv: true, Alone: true}}
+	below := base{version: box.Version, plan: packages.Plan{InVenv: true, Alone: true}}
 	if installing {
 		// An installer has the system and the user's toolchains, but no workspace, --read path or home.
 		if filepath.IsAbs(v.home) && v.version != "" && !box.View.Granted(v.home) &&
 			!hostpath.Within(interior.Home, v.home) {
-			under.order.Python, under.version = filepath.Join(v.home, "python"+minor(v.version)), v.version
+			below.plan.Python, below.version = filepath.Join(v.home, "python"+minor(v.version)), v.version
 		} else if minor(v.version) != minor(box.Version) {
 			return leaveOut(fmt.Sprintf("it is for another version of Python than the packages, which are for %s; "+
 				"the operator can name its base interpreter with --python", minor(box.Version)))
 		}
-		under.contents = takeInventory(files{box.View}, v.site(files{box.View}))
+		below.contents = takeInventory(files{box.View}, v.site(files{box.View}))
 	}
 	env.Venv = v.path
-	return under
+	return below
 }
 
 // provideProject builds the project's environment in the cache, and puts it into env.
 func (p *Provider) provideProject(
-	ctx context.Context, box *sandbox.Sandbox, built *project.Project, tell Listeners, env *Environment,
+	ctx context.Context, box *sandbox.Sandbox, built *project.Project, listeners Listeners, env *Environment,
 ) (base, error) {
 	if !built.Accepts(box.Version) {
 		return base{}, wrongPython(built.File, built.Python, box.Version)
@@ -135,25 +135,25 @@ func (p *Provider) provideProject(
 	for _, folder := range built.Sources {
 		env.Sources = append(env.Sources, box.GuestPath(folder))
 	}
-	under := base{version: box.Version}
+	below := base{version: box.Version}
 	for _, local := range built.Local {
-		under.order.Omit = append(under.order.Omit, local.Name)
+		below.plan.Omit = append(below.plan.Omit, local.Name)
 	}
 	// With nothing to download, an installer would only write the project's metadata and commands.
 	if len(built.Requirements) == 0 && (len(built.Local) == 0 || p.whyOff != "" || cannotInstall(box) != "") {
-		return under, nil
+		return below, nil
 	}
 
-	job := installation{box: box, base: under, spec: built.Spec}
-	job.order.Graph, job.order.Local = built.Graph, built.Local
-	job.order.Locked, job.order.Alone = built.Locked, built.Locked
-	site, err := p.ensure(ctx, job, "the environment of "+built.File, tell)
+	job := installation{box: box, base: below, spec: built.Spec}
+	job.plan.Graph, job.plan.Local = built.Graph, built.Local
+	job.plan.Locked, job.plan.Alone = built.Locked, built.Locked
+	site, err := p.ensure(ctx, job, "the environment of "+built.File, listeners)
 	if err != nil {
 		return base{}, err
 	}
 	env.Packages = []string{box.GuestPath(site)}
-	under.contents = takeInventory(files{box.View}, site)
-	return under, nil
+	below.contents = takeInventory(files{box.View}, site)
+	return below, nil
 }
 
 // putOwnModulesFirst keeps a package from standing in for the project's source, under which a failing test would pass.

@@ -11,7 +11,7 @@ import (
 // CheckAllow returns what is wrong with an entry of a Secret's Allow.
 func CheckAllow(entry string) error {
 	method, path := splitAllow(entry)
-	_, clean := readings(path)
+	_, clean := splitPath(path)
 	isPartial := func(part string) bool { return part != "*" && strings.Contains(part, "*") }
 	switch {
 	case method != "*" && !slices.Contains(methods, method) || !strings.HasPrefix(path, "/"):
@@ -38,13 +38,13 @@ func (s Secret) allows(method string, target *url.URL) bool {
 	if len(s.Allow) == 0 {
 		return true
 	}
-	asked, clean := readings(target.EscapedPath())
+	asked, clean := splitPath(target.EscapedPath())
 	if !clean || overridesMethod(target) {
 		return false
 	}
 	return slices.ContainsFunc(s.Allow, func(entry string) bool {
 		allowedMethod, path := splitAllow(entry)
-		patterns, valid := readings(path)
+		patterns, valid := splitPath(path)
 		return valid && (allowedMethod == "*" || allowedMethod == method) &&
 			matches(patterns.strict, asked.strict) && matches(patterns.loose, asked.loose)
 	})
@@ -62,8 +62,8 @@ type pathParts struct {
 	strict, loose []string
 }
 
-// readings divides an escaped path. It is not clean if a server could tidy it into another path.
-func readings(path string) (parts pathParts, clean bool) {
+// splitPath divides an escaped path. It is not clean if a server could tidy it into another path.
+func splitPath(path string) (parts pathParts, clean bool) {
 	path = strings.TrimPrefix(path, "/")
 	for part := range strings.SplitSeq(path, "/") {
 		parts.strict = append(parts.strict, unescape(part))

@@ -43,7 +43,7 @@ func (c *Client) readBody(ctx context.Context, req *request, resp *http.Response
 		err = masked.end()
 	}
 	if err != nil {
-		c.showBody(r, head.kept, true, req.maxChars, false)
+		c.setBody(r, head.kept, true, req.maxChars, false)
 	}
 	if _, known := errors.AsType[*gate.Error](err); known {
 		return err
@@ -58,7 +58,7 @@ func (c *Client) readBody(ctx context.Context, req *request, resp *http.Response
 		r.Note = fmt.Sprintf("reading stopped at %d MiB, so the body is larger than sizeBytes; "+
 			"use saveTo to get all of it", limit>>20)
 	}
-	c.showBody(r, head.kept, head.cut, req.maxChars, file != nil)
+	c.setBody(r, head.kept, head.cut, req.maxChars, file != nil)
 	return nil
 }
 
@@ -81,8 +81,8 @@ func (s *sink) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// showBody fills in json or text from the start of a body, or all of it.
-func (c *Client) showBody(r *Response, head []byte, cut bool, maxChars int, saved bool) {
+// setBody fills in json or text from the start of a body, or all of it.
+func (c *Client) setBody(r *Response, head []byte, cut bool, maxChars int, saved bool) {
 	mediaType, _, _ := strings.Cut(strings.ToLower(r.ContentType), ";")
 	decoded, recoded, isText := decode(head, cut, r.ContentType, mediaType)
 	if !isText {

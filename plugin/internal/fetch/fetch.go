@@ -72,7 +72,7 @@ func (c *Client) Do(ctx context.Context, args Args, faults *arguments.Faults, op
 	if err == nil {
 		return &Result{OK: true, Response: response}
 	}
-	message := oneLine(c.show(err.Error()), maxMessage)
+	message := oneLine(c.maskValid(err.Error()), maxMessage)
 	result := &Result{Error: &Failure{Stage: "request", Code: string(codeOf(err)), Message: message}}
 	if response != nil {
 		result.Partial = &Partial{Status: response.Status, Headers: response.Headers, Text: response.body()}
@@ -101,8 +101,8 @@ func codeOf(err error) gate.Code {
 	return gate.Connect
 }
 
-// show masks text from outside, and makes it valid UTF-8.
-func (c *Client) show(text string) string { return strings.ToValidUTF8(c.Mask(text), "\uFFFD") }
+// maskValid masks text from outside, and makes it valid UTF-8.
+func (c *Client) maskValid(text string) string { return strings.ToValidUTF8(c.Mask(text), "\uFFFD") }
 
 func (c *Client) do(ctx context.Context, args Args, faults *arguments.Faults, options Options) (*Response, error) {
 	req := c.parse(args, faults)
@@ -115,7 +115,7 @@ func (c *Client) do(ctx context.Context, args Args, faults *arguments.Faults, op
 		}
 	}
 	if req.secret != "" {
-		if err := c.sign(req.secret, req.method, req.target, req.header, observe); err != nil {
+		if err := c.addSecret(req.secret, req.method, req.target, req.header, observe); err != nil {
 			return nil, err
 		}
 		ctx = gate.WithRuns(ctx, nil) // A run that took the port of the secret's host would be sent the secret.
@@ -184,7 +184,7 @@ func (c *Client) follow(ctx context.Context, req *request, file File, observe ob
 			defer resp.Body.Close()
 			response := c.describe(resp)
 			if hops > 0 {
-				response.finalURL = c.show(req.target.url.String())
+				response.finalURL = c.maskValid(req.target.url.String())
 			}
 			return response, c.readBody(ctx, req, resp, file, response)
 		}
@@ -198,7 +198,7 @@ func (c *Client) follow(ctx context.Context, req *request, file File, observe ob
 		}
 		// While the secret goes along, each request must be one that it is for.
 		if req.secret != "" && req.header.Get(c.secrets[req.secret].Header) != "" {
-			if err := c.sign(req.secret, req.method, req.target, req.header, observe); err != nil {
+			if err := c.addSecret(req.secret, req.method, req.target, req.header, observe); err != nil {
 				return nil, fmt.Errorf("after a redirect: %w", err)
 			}
 		}

@@ -71,17 +71,18 @@ type Failure struct {
 // describe returns all of a response but its body.
 func (c *Client) describe(resp *http.Response) *Response {
 	_, statusText, _ := strings.Cut(resp.Status, " ")
-	r := &Response{Status: resp.StatusCode, StatusText: inert.Line(c.show(statusText)), Headers: map[string]string{}}
+	statusText = inert.Line(c.maskValid(statusText))
+	r := &Response{Status: resp.StatusCode, StatusText: statusText, Headers: map[string]string{}}
 	for name, values := range resp.Header {
 		separator := ", "
 		if name == "Set-Cookie" {
 			separator = "\n" // A cookie's date holds a comma.
 		}
-		r.Headers[c.show(strings.ToLower(name))] = c.show(strings.Join(values, separator))
+		r.Headers[c.maskValid(strings.ToLower(name))] = c.maskValid(strings.Join(values, separator))
 	}
-	r.ContentType = c.show(resp.Header.Get("Content-Type"))
+	r.ContentType = c.maskValid(resp.Header.Get("Content-Type"))
 	if r.Status/100 == 3 {
-		r.RedirectTo = c.show(resp.Header.Get("Location"))
+		r.RedirectTo = c.maskValid(resp.Header.Get("Location"))
 	}
 	return r
 }

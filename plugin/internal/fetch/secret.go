@@ -28,8 +28,8 @@ func (s Secret) isBoundTo(to policy.Endpoint) bool {
 	return slices.ContainsFunc(s.Hosts, func(rule policy.Rule) bool { return rule.Matches(to) })
 }
 
-// sign adds a secret to the header of a request, if it may go with that request.
-func (c *Client) sign(name, method string, to target, header http.Header, observe observer) error {
+// addSecret adds a secret to the header of a request, if it may go with that request.
+func (c *Client) addSecret(name, method string, to target, header http.Header, observe observer) error {
 	secret := c.secrets[name]
 	value := strings.TrimSpace(secret.Value)
 	var reason string
@@ -74,7 +74,7 @@ func (c *Client) checkEncrypted(to target, observe observer) error {
 
 func (c *Client) whyNotAllowed(name, method string, asked *url.URL) string {
 	request := c.Mask(method + " " + asked.EscapedPath())
-	if _, clean := readings(asked.EscapedPath()); !clean || overridesMethod(asked) {
+	if _, clean := splitPath(asked.EscapedPath()); !clean || overridesMethod(asked) {
 		return fmt.Sprintf("the secret %q is not sent with %.200q, which a server could take for another request; "+
 			"use a plain path that its allow lists", name, request)
 	}
@@ -102,7 +102,7 @@ func (p programSecrets) Send(
 	names := p.boundTo(to)
 	chosen := slices.IndexFunc(names, func(name string) bool { return p.secrets[name].allows(req.Method, req.URL) })
 	req.URL.Scheme = "https"
-	err := p.sign(names[max(chosen, 0)], req.Method, target{url: req.URL, endpoint: to}, req.Header, observe)
+	err := p.addSecret(names[max(chosen, 0)], req.Method, target{url: req.URL, endpoint: to}, req.Header, observe)
 	if err != nil {
 		return nil, err
 	}

@@ -18,10 +18,10 @@ import (
 )
 
 const (
-	// connectTime bounds a dial, and then a handshake.
-	connectTime = 30 * time.Second
-	// headStart is how long one address is tried alone (RFC 8305).
-	headStart = 250 * time.Millisecond
+	// connectTimeout bounds a dial, and then a handshake.
+	connectTimeout = 30 * time.Second
+	// fallbackDelay is how long one address is tried alone (RFC 8305).
+	fallbackDelay = 250 * time.Millisecond
 )
 
 // open checks a destination, and opens a byte stream to it.
@@ -38,7 +38,7 @@ func (g *Gate) connect(ctx context.Context, r *route) (net.Conn, error) {
 	if r.open != nil {
 		return r.open, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, connectTime)
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 	if r.upstream != nil {
 		return g.tunnel(ctx, r)
@@ -66,7 +66,7 @@ func (g *Gate) dialFirst(ctx context.Context, addrs []netip.Addr, port uint16) (
 		if started < len(addrs) {
 			address := netip.AddrPortFrom(addrs[started], port).String()
 			started++
-			next = time.After(headStart)
+			next = time.After(fallbackDelay)
 			go func() {
 				conn, err := g.config.Dial(ctx, "tcp", address)
 				select {
@@ -97,7 +97,7 @@ func (g *Gate) dialFirst(ctx context.Context, addrs []netip.Addr, port uint16) (
 func (g *Gate) handshake(ctx context.Context, conn net.Conn, host string, protocols ...string) (net.Conn, error) {
 	roots, err := g.roots()
 	if err == nil {
-		ctx, cancel := context.WithTimeout(ctx, connectTime)
+		ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 		defer cancel()
 		secure := tls.Client(conn, &tls.Config{ServerName: host, RootCAs: roots, NextProtos: protocols})
 		if err = secure.HandshakeContext(ctx); err == nil {

@@ -29,17 +29,17 @@ func (g *Gate) ServeDirect(ctx context.Context, conn DirectConn, to policy.Endpo
 	defer conn.Close()
 	// The program's thread is stopped until Accept, even for a socket that does not block. So only this machine,
 	// which answers at once, is dialled first.
-	secure, signed := g.signedFor(to)
-	if verdict := g.config.Network.CheckHost(secure); signed && !verdict.Allowed {
+	secure, hasSecret := g.secretEndpoint(to)
+	if verdict := g.config.Network.CheckHost(secure); hasSecret && !verdict.Allowed {
 		_ = conn.Reset()
-		return g.tell(observe, secure.String(), verdict)
+		return g.report(observe, secure.String(), verdict)
 	}
-	early := signed || !to.Loopback() && g.config.Network.CheckHost(to).Allowed
+	early := hasSecret || !to.Loopback() && g.config.Network.CheckHost(to).Allowed
 	if early {
 		_ = conn.Accept()
 	}
 	var in io.Reader = conn
-	if signed {
+	if hasSecret {
 		buffered := bufio.NewReader(conn)
 		if in = buffered; !startsTLS(buffered) {
 			g.serveHTTP(ctx, conn, in, &to, observe)
@@ -71,13 +71,13 @@ func (g *Gate) Resolve(ctx context.Context, name string, lookUp bool, observe fu
 		if reason, namesPort := strings.CutSuffix(verdict.Reason, ":443"); namesPort {
 			verdict.Reason = reason + ", with :PORT unless that is 80 or 443"
 		}
-		return nil, g.tell(observe, name, verdict)
+		return nil, g.report(observe, name, verdict)
 	}
 	// An upstream proxy resolves names itself, often where this machine cannot.
 	if upstream, _ := g.upstream("https", to); !lookUp || upstream != nil || to.Addrs() != nil {
 		return ports, nil
 	}
-	_ = g.tell(observe, name, policy.Verdict{Allowed: true, Reason: "looked up, since a rule lets it through"})
+	_ = g.report(observe, name, policy.Verdict{Allowed: true, Reason: "looked up, since a rule lets it through"})
 	if _, err := g.resolve(ctx, to); err != nil {
 		return nil, err
 	}
@@ -87,7 +87,7 @@ func (g *Gate) Resolve(ctx context.Context, name string, lookUp bool, observe fu
 // OpenPorts returns the ports on which the rules let a program reach to's host, or the first few hundred.
 func (g *Gate) OpenPorts(to policy.Endpoint) []uint16 {
 	ports := g.config.Network.OpenPorts(to, maxOpenPorts)
-	if _, signed := g.signedFor(to); signed && slices.Contains(ports, 443) && !slices.Contains(ports, 80) {
+	if _, hasSecret := g.secretEndpoint(to); hasSecret && slices.Contains(ports, 443) && !slices.Contains(ports, 80) {
 		ports = append(ports, 80)
 	}
 	return ports
@@ -100,5 +100,5 @@ func (g *Gate) Unroutable(to policy.Endpoint, observe func(Decision)) {
 		verdict = policy.Verdict{Reason: "the rules allow it, but this sandbox can route only to localhost and to " +
 			"names, on ports that a rule lists; use such a rule, or a client that reads HTTP_PROXY and HTTPS_PROXY"}
 	}
-	_ = g.tell(observe, to.String(), verdict)
+	_ = g.report(observe, to.String(), verdict)
 }

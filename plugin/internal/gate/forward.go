@@ -22,7 +22,7 @@ func (g *Gate) forward(conn Conn, in io.Reader, req *http.Request, to policy.End
 	if !httpguts.HeaderValuesContainsToken(req.Header["Connection"], "upgrade") {
 		upgrade = ""
 	}
-	fitForForwarding(conn, req)
+	prepareToForward(conn, req)
 	if upgrade != "" {
 		req.Header["Connection"], req.Header["Upgrade"] = []string{"Upgrade"}, []string{upgrade}
 	}
@@ -45,8 +45,8 @@ func (g *Gate) forward(conn Conn, in io.Reader, req *http.Request, to policy.End
 	return nil
 }
 
-// fitForForwarding answers what a program's request asks of us, and takes out what must not be sent on.
-func fitForForwarding(conn Conn, req *http.Request) {
+// prepareToForward answers what a program's request asks of us, and takes out what must not be sent on.
+func prepareToForward(conn Conn, req *http.Request) {
 	if strings.EqualFold(req.Header.Get("Expect"), "100-continue") {
 		req.Header.Del("Expect")
 		_, _ = io.WriteString(conn, "HTTP/1.1 100 Continue\r\n\r\n") // A failure shows again with the body.

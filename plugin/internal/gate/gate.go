@@ -48,10 +48,10 @@ type Config struct {
 // A Gate applies one policy, and shares connections with no other Gate. It is
 // safe for concurrent use.
 type Gate struct {
-	config     Config
-	roots      func() (*x509.CertPool, error)
-	transport  *http.Transport
-	headerTime time.Duration
+	config        Config
+	roots         func() (*x509.CertPool, error)
+	transport     *http.Transport
+	headerTimeout time.Duration
 }
 
 // A Decision records that a destination was allowed or refused.
@@ -108,7 +108,7 @@ func New(config Config) *Gate {
 	if config.Getenv == nil {
 		config.Getenv = os.Getenv
 	}
-	g := &Gate{config: config, headerTime: 30 * time.Second}
+	g := &Gate{config: config, headerTimeout: 30 * time.Second}
 	g.roots = sync.OnceValues(g.loadRoots)
 	g.transport = g.newTransport()
 	return g
@@ -130,7 +130,7 @@ func (g *Gate) route(ctx context.Context, scheme string, to policy.Endpoint, obs
 	r := &route{to: to}
 	var verdict policy.Verdict
 	if r.open, verdict = g.dialRun(ctx, to); verdict.Reason != "" {
-		return r, g.tell(observe, to.String(), verdict)
+		return r, g.report(observe, to.String(), verdict)
 	}
 	verdict = g.config.Network.CheckHost(to)
 	var err error
@@ -144,14 +144,14 @@ func (g *Gate) route(ctx context.Context, scheme string, to policy.Endpoint, obs
 		}
 	}
 	// A failed look-up is reported too: the query has left the machine.
-	if refusal := g.tell(observe, to.String(), verdict); refusal != nil {
+	if refusal := g.report(observe, to.String(), verdict); refusal != nil {
 		return nil, refusal
 	}
 	return r, err
 }
 
-// tell gives a verdict to observe, which may be nil, and returns the error for it if it is a refusal.
-func (g *Gate) tell(observe func(Decision), target string, verdict policy.Verdict) error {
+// report gives a verdict to observe, which may be nil, and returns the error for it if it is a refusal.
+func (g *Gate) report(observe func(Decision), target string, verdict policy.Verdict) error {
 	if !verdict.Allowed && g.config.WhyClosed != "" {
 		verdict.Reason = g.config.WhyClosed
 	}

@@ -55,7 +55,7 @@ func (g *Gate) serveHTTP(
 
 	limit := &io.LimitedReader{R: source, N: maxHeader}
 	in := bufio.NewReader(limit)
-	timer := time.AfterFunc(g.headerTime, cancel)
+	timer := time.AfterFunc(g.headerTimeout, cancel)
 	req, err := http.ReadRequest(in)
 	timer.Stop()
 	untouched, tooLong := limit.N == maxHeader, limit.N == 0
@@ -98,11 +98,11 @@ func (g *Gate) serve(conn Conn, in *bufio.Reader, req *http.Request, observe fun
 		return err
 	}
 	ctx := req.Context()
-	secure, signed := g.signedFor(to)
+	secure, hasSecret := g.secretEndpoint(to)
 	switch {
 	case req.Method == http.MethodConnect:
-	case signed:
-		return g.forwardSigned(conn, req, secure, observe)
+	case hasSecret:
+		return g.forwardWithSecret(conn, req, secure, observe)
 	default:
 		return g.forward(conn, in, req, to, observe)
 	}
@@ -113,7 +113,7 @@ func (g *Gate) serve(conn Conn, in *bufio.Reader, req *http.Request, observe fun
 	defer server.Close()
 	_, _ = io.WriteString(conn, established) // A failure shows again later.
 	// Some clients tunnel even plain HTTP.
-	if signed && !startsTLS(in) {
+	if hasSecret && !startsTLS(in) {
 		g.serveHTTP(ctx, conn, in, &to, observe)
 	} else {
 		splice.Join(ctx, conn, in, server)
@@ -152,7 +152,7 @@ func (g *Gate) refuse(conn Conn, req *http.Request, err error) {
 	// A program that polls for its own server must not take the proxy's answer
 	// for that server's. urllib raises URLError on one, so it can be told why.
 	to, _ := Endpoint(req.URL)
-	if _, signed := g.signedFor(to); to.Loopback() && !signed && status != http.StatusBadRequest &&
+	if _, hasSecret := g.secretEndpoint(to); to.Loopback() && !hasSecret && status != http.StatusBadRequest &&
 		!strings.HasPrefix(req.UserAgent(), "Python-urllib") {
 		return
 	}

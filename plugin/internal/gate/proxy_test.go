@@ -149,7 +149,7 @@ func TestProxyLetsGoOfStalledConnections(t *testing.T) {
 				conn.Close()
 			})}}
 		g, done := w.gate(t, "a.test"), make(chan struct{})
-		g.headerTime = 300 * time.Millisecond
+		g.headerTimeout = 300 * time.Millisecond
 		conn, err := net.Dial("tcp", listen(t, func(conn *net.TCPConn) { g.ServeProxy(ctx, conn, nil); close(done) }))
 		if err != nil {
 			t.Fatal(err)

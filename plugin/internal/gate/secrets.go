@@ -21,8 +21,9 @@ type Secrets interface {
 // A Sender sends one request.
 type Sender func(*http.Request) (*http.Response, error)
 
-// signedFor returns where a program's plain request for to is sent with a credential. If there is none, it returns to.
-func (g *Gate) signedFor(to policy.Endpoint) (secure policy.Endpoint, signed bool) {
+// secretEndpoint returns where a program's plain request for to is sent with a credential. If there is none, it returns
+// to.
+func (g *Gate) secretEndpoint(to policy.Endpoint) (secure policy.Endpoint, hasSecret bool) {
 	if secure = to; to.Port() == 80 && !to.Loopback() {
 		secure, _ = policy.ParseEndpoint(to.Host(), "443")
 	}
@@ -32,14 +33,14 @@ func (g *Gate) signedFor(to policy.Endpoint) (secure policy.Endpoint, signed boo
 	return secure, true
 }
 
-// forwardSigned relays one request over HTTPS, with its credential.
-func (g *Gate) forwardSigned(conn Conn, req *http.Request, to policy.Endpoint, observe func(Decision)) error {
+// forwardWithSecret relays one request over HTTPS, with its credential.
+func (g *Gate) forwardWithSecret(conn Conn, req *http.Request, to policy.Endpoint, observe func(Decision)) error {
 	// What follows a switch of protocols could echo the secret in a form that cannot be masked.
 	if strings.EqualFold(req.Header.Get("Upgrade"), "websocket") {
-		return g.tell(observe, to.String(), policy.Verdict{Reason: "a secret is bound to it, so it is not reached in " +
-			"clear text, and a WebSocket gets no secret; use wss://"})
+		return g.report(observe, to.String(), policy.Verdict{Reason: "a secret is bound to it, so it is not " +
+			"reached in clear text, and a WebSocket gets no secret; use wss://"})
 	}
-	fitForForwarding(conn, req)
+	prepareToForward(conn, req)
 	// A job that took the port of the secret's host would be sent the secret.
 	req = req.Clone(WithRuns(req.Context(), nil))
 	send := func(req *http.Request) (*http.Response, error) {

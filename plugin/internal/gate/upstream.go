@@ -27,7 +27,7 @@ func (g *Gate) upstream(scheme string, to policy.Endpoint) (*url.URL, error) {
 	}
 	// httpproxy only matches NO_PROXY: given a malformed proxy, it would go direct.
 	_, noProxy := g.variable("no_proxy")
-	exempt := httpproxy.Config{HTTPProxy: "proxy", NoProxy: asInCurl(noProxy)}
+	exempt := httpproxy.Config{HTTPProxy: "proxy", NoProxy: normalizeNoProxy(noProxy)}
 	if via, err := exempt.ProxyFunc()(&url.URL{Scheme: "http", Host: to.String()}); via == nil {
 		return nil, err
 	}
@@ -45,8 +45,8 @@ func (g *Gate) upstream(scheme string, to policy.Endpoint) (*url.URL, error) {
 	return u, nil
 }
 
-// asInCurl rewrites NO_PROXY for httpproxy, so that .example.com covers example.com too.
-func asInCurl(noProxy string) string {
+// normalizeNoProxy rewrites NO_PROXY for httpproxy, so that .example.com covers example.com too.
+func normalizeNoProxy(noProxy string) string {
 	entries := strings.Fields(strings.ReplaceAll(noProxy, ",", " "))
 	for i, entry := range entries {
 		entries[i] = strings.Trim(entry, ".")
@@ -70,7 +70,7 @@ func isSOCKS(u *url.URL) bool { return u.Scheme == "socks5" || u.Scheme == "sock
 
 // dialUpstream connects to a proxy. The operator chose it, so no rule applies.
 func (g *Gate) dialUpstream(ctx context.Context, u *url.URL) (net.Conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, connectTime)
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 	conn, err := g.config.Dial(ctx, "tcp", u.Host)
 	if err != nil {
@@ -91,9 +91,9 @@ func (g *Gate) tunnel(ctx context.Context, r *route) (net.Conn, error) {
 	stop := context.AfterFunc(ctx, func() { conn.Close() })
 	stream, status := conn, http.StatusOK
 	if isSOCKS(r.upstream) {
-		err = askSOCKS(conn, r)
+		err = requestSOCKS(conn, r)
 	} else {
-		stream, status, err = askCONNECT(conn, r)
+		stream, status, err = requestCONNECT(conn, r)
 	}
 	if !stop() {
 		err = ctx.Err()
@@ -118,7 +118,7 @@ func upstreamRefusal(r *route, status int) error {
 		r.upstream.Host, status, http.StatusText(status), r.to, hint)
 }
 
-func askCONNECT(conn net.Conn, r *route) (stream net.Conn, status int, err error) {
+func requestCONNECT(conn net.Conn, r *route) (stream net.Conn, status int, err error) {
 	req := &http.Request{
 		Method: http.MethodConnect,
 		URL:    &url.URL{Host: r.to.String()},
@@ -150,7 +150,7 @@ func (c *tunnelConn) Read(p []byte) (int, error) { return c.in.Read(p) }
 func (c *tunnelConn) CloseWrite() error          { return splice.CloseWrite(c.Conn) }
 func (c *tunnelConn) Reset() error               { return splice.Reset(c.Conn) }
 
-func askSOCKS(conn net.Conn, r *route) error {
+func requestSOCKS(conn net.Conn, r *route) error {
 	var auth *proxy.Auth
 	if user := r.upstream.User; user != nil {
 		password, _ := user.Password()

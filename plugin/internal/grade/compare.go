@@ -90,8 +90,8 @@ func defaultValidator(flags []string) (comparison, error) {
 	}}, nil
 }
 
-// asItComes compares what is written to output. difference ends that, and says where the two first differ, if they do.
-func (c comparison) asItComes(expected io.Reader) (output io.Writer, difference func() (string, error)) {
+// stream compares what is written to output. difference ends that, and says where the two first differ, if they do.
+func (c comparison) stream(expected io.Reader) (output io.Writer, difference func() (string, error)) {
 	got, written := io.Pipe()
 	var found string
 	done := make(chan error)
@@ -101,7 +101,7 @@ func (c comparison) asItComes(expected io.Reader) (output io.Writer, difference 
 		_ = got.Close()
 		done <- cmp.Or(wanted.Err(), printed.Err())
 	}()
-	return lenient{written}, func() (string, error) {
+	return ignoreErrors{written}, func() (string, error) {
 		_ = written.Close()
 		err := <-done
 		return found, err

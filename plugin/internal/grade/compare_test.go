@@ -53,7 +53,7 @@ func TestComparisons(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		output, difference := compare.asItComes(strings.NewReader(c.expected))
+		output, difference := compare.stream(strings.NewReader(c.expected))
 		_, _ = io.Copy(output, iotest.OneByteReader(strings.NewReader(c.got)))
 		if got, _ := difference(); got != c.want {
 			t.Errorf("%.20q against %.20q: got %q, want %q", c.expected, c.got, got, c.want)

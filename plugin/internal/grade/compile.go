@@ -23,7 +23,7 @@ const (
 
 // A build is what came of compiling.
 type build struct {
-	// outcome has the compiler's words in Stderr.
+	// outcome has the compiler's messages in Stderr.
 	outcome result.Case
 	ending  result.Ending
 	made    map[string][]byte
@@ -31,27 +31,27 @@ type build struct {
 
 func (b build) failed() bool { return b.outcome.Verdict != "" && b.outcome.Verdict != result.Passed }
 
-// Builds remembers a session's latest, since a checker comes with every submission, and some clients send a submission
-// once for each case. The zero value is ready for use.
+// Builds caches what a session has compiled, since a checker comes with every submission, and some clients send a
+// submission once for each case. The zero value is ready for use.
 type Builds struct {
 	mu sync.Mutex
 	// recent has the oldest first.
-	recent []*remembered
+	recent []*cachedBuild
 }
 
-type remembered struct {
+type cachedBuild struct {
 	key  [sha256.Size]byte
 	size int
-	// turn is held by whoever is compiling, or reading build.
-	turn  chan struct{}
+	// lock is held by whoever is compiling, or reading build.
+	lock  chan struct{}
 	build *build
 }
 
-func (b *Builds) find(key [sha256.Size]byte) *remembered {
+func (b *Builds) find(key [sha256.Size]byte) *cachedBuild {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	found := &remembered{key: key, size: 64 << 10, turn: make(chan struct{}, 1)}
-	if i := slices.IndexFunc(b.recent, func(r *remembered) bool { return r.key == key }); i >= 0 {
+	found := &cachedBuild{key: key, size: 64 << 10, lock: make(chan struct{}, 1)}
+	if i := slices.IndexFunc(b.recent, func(r *cachedBuild) bool { return r.key == key }); i >= 0 {
 		found = b.recent[i]
 		b.recent = slices.Delete(b.recent, i, i+1)
 	}
@@ -59,7 +59,7 @@ func (b *Builds) find(key [sha256.Size]byte) *remembered {
 	return found
 }
 
-func (b *Builds) keep(r *remembered, made build) {
+func (b *Builds) keep(r *cachedBuild, made build) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	r.build = &made
@@ -76,11 +76,11 @@ func (b *Builds) keep(r *remembered, made build) {
 }
 
 // compile returns the source with what its compiler has made, if it has one. A timeout of zero is the usual one.
-func (t *trial) compile(ctx context.Context, s source, timeout time.Duration) (source, build, error) {
+func (g *grader) compile(ctx context.Context, s source, timeout time.Duration) (source, build, error) {
 	if len(s.language.Compile) == 0 {
 		return s, build{}, nil
 	}
-	p := Program{Argv: s.expand(s.language.Compile, t.terms.Memory), Timeout: timeout, MaxOutput: MaxOutput}
+	p := Program{Argv: s.expand(s.language.Compile, g.terms.Memory), Timeout: timeout, MaxOutput: MaxOutput}
 	p.Files, p.CollectNew, p.CPU = s.files, true, compileTime
 	if timeout == 0 {
 		p.Timeout = wallClockFactor * compileTime
@@ -90,22 +90,22 @@ func (t *trial) compile(ctx context.Context, s source, timeout time.Duration) (s
 	for _, name := range slices.Sorted(maps.Keys(s.files)) {
 		fmt.Fprintf(hash, "%q%x", name, sha256.Sum256(s.files[name]))
 	}
-	entry := t.terms.Builds.find([sha256.Size]byte(hash.Sum(nil)))
+	entry := g.terms.Builds.find([sha256.Size]byte(hash.Sum(nil)))
 	select {
-	case entry.turn <- struct{}{}:
-		defer func() { <-entry.turn }()
+	case entry.lock <- struct{}{}:
+		defer func() { <-entry.lock }()
 	case <-ctx.Done():
 		return s, build{}, ctx.Err()
 	}
 	made := entry.build
 	if made == nil {
-		fresh, err := t.runCompiler(ctx, p)
+		fresh, err := g.runCompiler(ctx, p)
 		if err != nil {
 			return s, build{}, err
 		}
 		// A limit may have been met only for the machine's load.
 		if made = &fresh; fresh.outcome.ExitCode != nil {
-			t.terms.Builds.keep(entry, fresh)
+			g.terms.Builds.keep(entry, fresh)
 		}
 	}
 	s.files = maps.Clone(s.files)
@@ -113,16 +113,16 @@ func (t *trial) compile(ctx context.Context, s source, timeout time.Duration) (s
 	return s, *made, nil
 }
 
-func (t *trial) runCompiler(ctx context.Context, p Program) (build, error) {
-	leave, err := t.host.Admit(ctx)
+func (g *grader) runCompiler(ctx context.Context, p Program) (build, error) {
+	leave, err := g.host.Admit(ctx)
 	if err != nil {
 		return build{}, err
 	}
 	defer leave()
-	capture := t.host.NewCapture()
+	capture := g.host.NewCapture()
 	defer capture.Close()
 	p.Stdout, p.Stderr = capture.Stderr, capture.Stderr
-	end, err := runAlone(ctx, t.host, p)
+	end, err := runAlone(ctx, g.host, p)
 	if err != nil {
 		return build{}, err
 	}
@@ -138,8 +138,8 @@ func (t *trial) runCompiler(ctx context.Context, p Program) (build, error) {
 	return build{outcome, end.Ending, end.Collected}, nil
 }
 
-// words returns what the compiler said, and why it was stopped if it was.
-func (b build) words() string {
+// messages returns what the compiler said, and why it was stopped if it was.
+func (b build) messages() string {
 	if b.failed() && (b.outcome.Verdict != result.CaseFailed || b.outcome.Stderr.Text == "") {
 		return b.outcome.Stderr.Marked() + result.Marker("the compiler: %s", b.outcome.Summary()) + "\n"
 	}

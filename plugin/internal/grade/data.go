@@ -21,14 +21,14 @@ type data struct {
 }
 
 // open returns the file's data if one is named, and otherwise the text's, which may be nil.
-func (t *trial) open(name string, text *string) (data, error) {
+func (g *grader) open(name string, text *string) (data, error) {
 	if name == "" {
 		if text == nil {
 			return data{from: strings.NewReader("")}, nil
 		}
 		return data{given: true, from: strings.NewReader(*text), size: int64(len(*text))}, nil
 	}
-	file, err := t.host.Open(name)
+	file, err := g.host.Open(name)
 	if err != nil {
 		return data{}, err
 	}
@@ -39,11 +39,11 @@ func (t *trial) open(name string, text *string) (data, error) {
 	if err != nil {
 		return data{}, errors.Join(err, file.Close())
 	}
-	return data{true, file, info.Size(), t.TextFiles}, nil
+	return data{true, file, info.Size(), g.TextFiles}, nil
 }
 
-func (t *trial) checkData(name string) error {
-	d, err := t.open(name, nil)
+func (g *grader) checkData(name string) error {
+	d, err := g.open(name, nil)
 	d.close()
 	return err
 }

@@ -29,8 +29,8 @@ const (
 	wallClockFactor = 5
 )
 
-// A trial runs the cases of one submission, a few at a time.
-type trial struct {
+// A grader runs the cases of one submission, a few at a time.
+type grader struct {
 	Submission
 	host  Host
 	terms Terms
@@ -43,8 +43,8 @@ type trial struct {
 	sandbox result.Sandbox
 }
 
-// A judged case counts for so much of the score.
-type judged struct {
+// A scoredCase is a case's result with its share of the score.
+type scoredCase struct {
 	result.Case
 	weight float64
 	group  string
@@ -54,88 +54,88 @@ type judged struct {
 
 // Run grades the submission.
 func (s Submission) Run(ctx context.Context, host Host, terms Terms) (*result.Grade, error) {
-	t := &trial{Submission: s, host: host, terms: terms}
-	t.Timeout = cmp.Or(s.Timeout, max(terms.Timeout, wallClockFactor*s.CPU))
+	g := &grader{Submission: s, host: host, terms: terms}
+	g.Timeout = cmp.Or(s.Timeout, max(terms.Timeout, wallClockFactor*s.CPU))
 	// A mistake in the problem is found first, and so whatever the submission is.
 	for _, c := range s.Cases {
-		if err := cmp.Or(t.checkData(c.StdinFile), t.checkData(c.StdoutFile)); err != nil {
+		if err := cmp.Or(g.checkData(c.StdinFile), g.checkData(c.StdoutFile)); err != nil {
 			return nil, err
 		}
 	}
 	var made build
 	var err error
-	if t.validator != nil {
+	if g.validator != nil {
 		var compiled source
-		if compiled, made, err = t.compile(ctx, *t.validator, 0); err != nil {
+		if compiled, made, err = g.compile(ctx, *g.validator, 0); err != nil {
 			return nil, err
-		} else if t.validator = &compiled; made.failed() {
+		} else if g.validator = &compiled; made.failed() {
 			return nil, refusal.Invalid.Errorf("the %s does not compile: %s",
-				t.role(), inert.LineOf(made.words(), 2000))
+				g.role(), inert.LineOf(made.messages(), 2000))
 		}
 	}
-	if t.source, made, err = t.compile(ctx, t.source, s.CompileTimeout); err != nil {
+	if g.source, made, err = g.compile(ctx, g.source, s.CompileTimeout); err != nil {
 		return nil, err
 	}
-	var cases []judged
-	switch t.sandbox = made.ending.Sandbox; {
+	var cases []scoredCase
+	switch g.sandbox = made.ending.Sandbox; {
 	case made.failed():
 		for _, c := range s.Cases {
-			cases = append(cases, c.judged(result.Case{Verdict: result.CompileError}, true))
+			cases = append(cases, c.scored(result.Case{Verdict: result.CompileError}, true))
 		}
 	case len(s.tests) > 0:
-		cases, err = t.runSuite(ctx)
+		cases, err = g.runSuite(ctx)
 	default:
-		cases, err = t.runCases(ctx)
+		cases, err = g.runCases(ctx)
 	}
 	if err != nil {
 		return nil, err
 	}
-	graded := t.sum(cases)
-	if graded.Compile = made.words(); made.outcome.Verdict != "" {
+	graded := g.score(cases)
+	if graded.Compile = made.messages(); made.outcome.Verdict != "" {
 		graded.Compiler = &made.outcome
 	}
 	return graded, nil
 }
 
-func (c Case) judged(outcome result.Case, checked bool) judged {
+func (c Case) scored(outcome result.Case, checked bool) scoredCase {
 	outcome.Name = c.Name
-	return judged{outcome, *cmp.Or(c.Weight, new(1.0)), c.Group, checked}
+	return scoredCase{outcome, *cmp.Or(c.Weight, new(1.0)), c.Group, checked}
 }
 
-// sum gives the result as if the cases had run one by one: under stop_on_failure, those after the first failure are
+// score gives the result as if the cases had run one by one: under stop_on_failure, those after the first failure are
 // skipped even if they had already begun.
-func (t *trial) sum(cases []judged) *result.Grade {
-	outcomes, spoiled := make([]result.Case, len(cases)), map[string]bool{}
+func (g *grader) score(cases []scoredCase) *result.Grade {
+	outcomes, failedGroups := make([]result.Case, len(cases)), map[string]bool{}
 	stopped, checked := false, false
 	for i, c := range cases {
 		if outcomes[i] = c.Case; stopped {
 			outcomes[i] = result.Case{Name: c.Name, Verdict: result.Skipped}
 		}
-		stopped = stopped || t.StopOnFailure && c.Verdict != result.Passed && c.Verdict != result.Skipped
-		spoiled[c.group] = spoiled[c.group] || c.group != "" && outcomes[i].Verdict != result.Passed
+		stopped = stopped || g.StopOnFailure && c.Verdict != result.Passed && c.Verdict != result.Skipped
+		failedGroups[c.group] = failedGroups[c.group] || c.group != "" && outcomes[i].Verdict != result.Passed
 		checked = checked || c.checked
 	}
 	var earned, possible float64
 	for i, c := range cases {
-		if possible += c.weight; outcomes[i].Verdict == result.Passed && !spoiled[c.group] {
+		if possible += c.weight; outcomes[i].Verdict == result.Passed && !failedGroups[c.group] {
 			earned += c.weight
 		}
 	}
-	graded := result.NewGrade(outcomes, t.sandbox)
+	graded := result.NewGrade(outcomes, g.sandbox)
 	graded.Score, graded.ExitStatusOnly = earned/possible, !checked
 	return graded
 }
 
-func (t *trial) runCases(ctx context.Context) ([]judged, error) {
-	cases := make([]judged, len(t.Cases))
-	for i, c := range t.Cases {
-		cases[i] = c.judged(result.Case{Verdict: result.Skipped}, false)
+func (g *grader) runCases(ctx context.Context) ([]scoredCase, error) {
+	cases := make([]scoredCase, len(g.Cases))
+	for i, c := range g.Cases {
+		cases[i] = c.scored(result.Case{Verdict: result.Skipped}, false)
 	}
 	workers, ctx := errgroup.WithContext(ctx)
 	for range min(len(cases), runtime.GOMAXPROCS(0)) {
 		workers.Go(func() (err error) {
-			for i, more := t.take(); more && err == nil; i, more = t.take() {
-				cases[i], err = t.runCase(ctx, t.Cases[i])
+			for i, more := g.nextCase(); more && err == nil; i, more = g.nextCase() {
+				cases[i], err = g.runCase(ctx, g.Cases[i])
 			}
 			return err
 		})
@@ -143,81 +143,81 @@ func (t *trial) runCases(ctx context.Context) ([]judged, error) {
 	return cases, workers.Wait()
 }
 
-func (t *trial) take() (index int, more bool) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	index = t.begun
-	t.begun++
-	return index, index < len(t.Cases) && (!t.failed || !t.StopOnFailure)
+func (g *grader) nextCase() (index int, more bool) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	index = g.begun
+	g.begun++
+	return index, index < len(g.Cases) && (!g.failed || !g.StopOnFailure)
 }
 
-func (t *trial) runCase(ctx context.Context, c Case) (judged, error) {
-	leave, err := t.host.Admit(ctx)
+func (g *grader) runCase(ctx context.Context, c Case) (scoredCase, error) {
+	leave, err := g.host.Admit(ctx)
 	if err != nil {
-		return judged{}, err
+		return scoredCase{}, err
 	}
 	defer leave()
-	input, inputErr := t.open(c.StdinFile, &c.Stdin)
+	input, inputErr := g.open(c.StdinFile, &c.Stdin)
 	defer input.close()
-	expected, expectedErr := t.open(c.StdoutFile, c.Stdout)
+	expected, expectedErr := g.open(c.StdoutFile, c.Stdout)
 	defer expected.close()
 	if err := cmp.Or(inputErr, expectedErr); err != nil {
-		return judged{}, err
+		return scoredCase{}, err
 	}
 
-	capture, lastWords := t.host.NewCapture(), &tail.Buffer{}
+	capture, stderrTail := g.host.NewCapture(), &tail.Buffer{}
 	defer capture.Close()
-	p := t.submitted(c.Args, input, expected)
-	p.Stdout, p.Stderr = cmp.Or[io.Writer](t.Stdout, capture.Stdout), cmp.Or[io.Writer](t.Stderr, capture.Stderr)
-	p.Stderr = io.MultiWriter(p.Stderr, lastWords)
+	p := g.submissionProgram(c.Args, input, expected)
+	p.Stdout, p.Stderr = cmp.Or[io.Writer](g.Stdout, capture.Stdout), cmp.Or[io.Writer](g.Stderr, capture.Stderr)
+	p.Stderr = io.MultiWriter(p.Stderr, stderrTail)
 	difference := func() (string, error) { return "", nil }
-	if expected.given && t.validator == nil {
-		compare, err := t.comparison(c)
+	if expected.given && g.validator == nil {
+		compare, err := g.comparison(c)
 		if err != nil {
-			return judged{}, err
+			return scoredCase{}, err
 		}
 		var output io.Writer
-		output, difference = compare.asItComes(expected.reader())
+		output, difference = compare.stream(expected.reader())
 		p.Stdout = io.MultiWriter(p.Stdout, output)
 	}
 
 	var outcome result.Case
-	checked := expected.given || t.validator != nil
-	switch test := cmp.Or(c.Test, t.Test); {
-	case t.validator != nil:
-		outcome, err = t.runValidated(ctx, p, c, input, expected)
+	checked := expected.given || g.validator != nil
+	switch test := cmp.Or(c.Test, g.Test); {
+	case g.validator != nil:
+		outcome, err = g.runValidated(ctx, p, c, input, expected)
 	case test != "":
-		outcome, checked, err = t.runTest(ctx, p, test, input, expected.given)
+		outcome, checked, err = g.runTest(ctx, p, test, input, expected.given)
 	default:
 		var end Ended
-		if end, err = runAlone(ctx, t.host, p); err == nil {
-			outcome, err = t.ended(end), missingCommand(end, p)
+		if end, err = runAlone(ctx, g.host, p); err == nil {
+			outcome, err = g.submissionCase(end), missingCommand(end, p)
 		}
 	}
 	differs, readErr := difference()
 	if err = cmp.Or(err, readErr); err != nil {
-		return judged{}, err // Our own failure is never a verdict.
+		return scoredCase{}, err // Our own failure is never a verdict.
 	}
-	t.refine(&outcome, lastWords.String())
+	g.refineVerdict(&outcome, stderrTail.String())
 	if outcome.Verdict == result.Passed && differs != "" {
 		outcome.Verdict, outcome.Difference = result.WrongOutput, differs
 	}
-	if t.emptyCases && !checked {
+	if g.emptyCases && !checked {
 		outcome.Notes = append(outcome.Notes, "cases is empty, so no output was checked")
 	}
-	outcome.Stdout, outcome.Stderr = capture.Take(min(outputBudget/len(t.Cases), result.OutputBudget), true)
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.failed = t.failed || outcome.Verdict != result.Passed
-	return c.judged(outcome, checked), nil
+	outcome.Stdout, outcome.Stderr = capture.Take(min(outputBudget/len(g.Cases), result.OutputBudget), true)
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.failed = g.failed || outcome.Verdict != result.Passed
+	return c.scored(outcome, checked), nil
 }
 
-// submitted returns the submission's program under its limits, but for its output.
-func (t *trial) submitted(args []string, input, expected data) Program {
-	p := t.source.program(min(cmp.Or(t.memory, t.terms.Memory), t.terms.Memory), args)
-	p.CPU, p.Timeout, p.Collect = t.CPU, t.Timeout, t.collect
-	p.Asleep, p.TellAsleep = t.Asleep, t.Asleep != nil
-	p.Memory, p.MaxOutput = t.memory, max(MaxOutput, 2*expected.size)
+// submissionProgram returns the submission's program under its limits, but for its output.
+func (g *grader) submissionProgram(args []string, input, expected data) Program {
+	p := g.source.program(min(cmp.Or(g.memory, g.terms.Memory), g.terms.Memory), args)
+	p.CPU, p.Timeout, p.Collect = g.CPU, g.Timeout, g.collect
+	p.Asleep, p.TellAsleep = g.Asleep, g.Asleep != nil
+	p.Memory, p.MaxOutput = g.memory, max(MaxOutput, 2*expected.size)
 	if input.size > 0 {
 		p.Stdin, p.InputFile = input.reader(), true
 	}
@@ -240,19 +240,19 @@ func caseOf(end Ended) result.Case {
 	return c
 }
 
-// ended is caseOf for the submission, with as many of its files as the cases together have room for.
-func (t *trial) ended(end Ended) result.Case {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.sandbox = end.Sandbox
+// submissionCase is caseOf for the submission, with as many of its files as the cases together have room for.
+func (g *grader) submissionCase(end Ended) result.Case {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.sandbox = end.Sandbox
 	c := caseOf(end)
 	for _, name := range slices.Sorted(maps.Keys(end.Collected)) {
 		content := end.Collected[name]
-		if t.collected+len(content) > protocol.MaxCollected {
+		if g.collected+len(content) > protocol.MaxCollected {
 			c.Notes = append(c.Notes, "a file was not collected: the limit is 16 MiB for all cases")
 			continue
 		}
-		if t.collected += len(content); c.Files == nil {
+		if g.collected += len(content); c.Files == nil {
 			c.Files = map[string]result.File{}
 		}
 		c.Files[name] = result.File{Content: append([]byte{}, content...)}
@@ -260,17 +260,18 @@ func (t *trial) ended(end Ended) result.Case {
 	return c
 }
 
-// refine tells from a program's last words that it ran out of memory. It can only choose among ways to fail.
-func (t *trial) refine(c *result.Case, stderr string) {
-	sign := t.source.language.outOfMemory
-	if t.source.isPython() {
+// refineVerdict tells from the end of stderr that a program ran out of memory, and fails an empty one. Since the
+// program writes that text, it only ever chooses among ways to fail.
+func (g *grader) refineVerdict(c *result.Case, stderr string) {
+	sign := g.source.language.outOfMemory
+	if g.source.isPython() {
 		stderr = strings.TrimSpace(stderr) // Only the last exception ended it.
 		stderr = stderr[strings.LastIndex(stderr, "\n")+1:]
 	}
 	switch {
 	case c.Verdict == result.CaseFailed && sign != "" && strings.Contains("\n"+stderr, "\n"+sign):
 		c.Verdict = result.MemoryLimitHit
-	case c.Verdict == result.Passed && t.isEmpty:
+	case c.Verdict == result.Passed && g.isEmpty:
 		c.Verdict, c.Notes = result.CaseFailed, append(c.Notes, "code is empty")
 	}
 }

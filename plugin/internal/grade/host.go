@@ -19,9 +19,10 @@ import (
 
 // A Host runs programs, each in a fresh sandbox with no workspace and no network.
 type Host interface {
-	// Admit waits for a place. A submission and its judge share one, or each could wait for the other's.
+	// Admit waits until the session may run another program.
+	// A submission and its judge count as one, or each could wait for the other.
 	Admit(context.Context) (leave func(), err error)
-	// Prepare gets a sandbox ready. run must be called, and frees it. An error of either is ours, and no verdict.
+	// Prepare gets a sandbox ready. run must be called, and frees it. An error of either is never a verdict.
 	Prepare(context.Context, Program) (run func(context.Context) (Ended, error), err error)
 	// Open opens a file of the workspace.
 	Open(name string) (*os.File, error)
@@ -137,10 +138,10 @@ func both(do func(int) error) error {
 	return cmp.Or(do(0), <-second)
 }
 
-// lenient ignores a reader that has gone, as a judge's is once it has made up its mind.
-type lenient struct{ io.Writer }
+// ignoreErrors is a writer that outlives its reader, since a judge stops reading once it has its verdict.
+type ignoreErrors struct{ io.Writer }
 
-func (l lenient) Write(p []byte) (int, error) {
+func (l ignoreErrors) Write(p []byte) (int, error) {
 	_, _ = l.Writer.Write(p)
 	return len(p), nil
 }

@@ -43,18 +43,22 @@ type job struct {
 
 // A report is the sum of the lines that the judge writes.
 type report struct {
-	Touched, Finished bool
-	Invalid           string
-	Plan              []string
-	tests             []testReport
+	// Used says that the tests have used the submission, and Finished that the suite has run to its end.
+	Used, Finished bool
+	// Invalid is a fault of the tests.
+	Invalid string
+	// Plan names the tests that are about to run.
+	Plan  []string
+	tests []testReport
 }
 
 type testReport struct {
 	Case, Verdict, Text, Stdout string
 	Notes                       []string
 	Seconds                     float64
-	// Gone says that the submission ended during it, and OnTrust that it ran only the submission's own examples.
-	Gone, OnTrust bool
+	// Disconnected says that the submission ended during it, and OwnExamples that it ran only the submission's
+	// doctests.
+	Disconnected, OwnExamples bool
 }
 
 func readReport(text []byte) (r report) {
@@ -67,25 +71,28 @@ func readReport(text []byte) (r report) {
 	return r
 }
 
-// A hearing is one run of tests against the submission.
-type hearing struct {
+// A judgeRun is one run of tests against the submission.
+type judgeRun struct {
 	report
 	// outcome is the submission's, by how the two programs ended.
 	outcome result.Case
 }
 
-// hear runs the judge beside p, or without isolation in its place. What the judge prints follows what p does.
-func (t *trial) hear(ctx context.Context, p Program, tests map[string][]byte, j job, input data) (hearing, error) {
-	j.Isolate, j.Modules = t.IsolateTests == nil || *t.IsolateTests, t.modules()
-	p.Source, p.File, p.Part, p.Files, p.Collect = nil, "", "gb_submission", inFolder(workFolder, t.source.files), nil
-	for _, name := range t.collect {
+// runJudge runs the judge beside p, or without isolation in its place.
+// What the judge prints follows what p does.
+func (g *grader) runJudge(
+	ctx context.Context, p Program, tests map[string][]byte, j job, input data,
+) (judgeRun, error) {
+	j.Isolate, j.Modules = g.IsolateTests == nil || *g.IsolateTests, g.modules()
+	p.Source, p.File, p.Part, p.Files, p.Collect = nil, "", "gb_submission", inFolder(workFolder, g.source.files), nil
+	for _, name := range g.collect {
 		p.Collect = append(p.Collect, workFolder+name)
 	}
 	judge := Program{Args: p.Args, Timeout: p.Timeout + reportTime, MaxOutput: p.MaxOutput}
 	judge.Part, judge.Files, judge.Collect = "gb_judge", inFolder(testsFolder, tests), []string{reportFile}
 	judge.Files[jobFile] = plainjson.Must(j)
-	if t.Code != nil {
-		p.Files[codeFile] = []byte(*t.Code)
+	if g.Code != nil {
+		p.Files[codeFile] = []byte(*g.Code)
 	}
 	for name, content := range p.Files {
 		if !j.Isolate || !isImportable(name) {
@@ -93,31 +100,31 @@ func (t *trial) hear(ctx context.Context, p Program, tests map[string][]byte, j 
 		}
 	}
 
-	var submission, judged Ended
+	var submission, judgeEnd Ended
 	var err error
-	said := &tail.Buffer{}
+	messages := &tail.Buffer{}
 	if j.Isolate {
 		var stdout, stderr bytes.Buffer
-		if judge.Stdout, judge.Stderr = &stdout, io.MultiWriter(&stderr, said); input.size > 0 {
+		if judge.Stdout, judge.Stderr = &stdout, io.MultiWriter(&stderr, messages); input.size > 0 {
 			judge.Stdin, judge.InputFile = input.reader(), true
 		}
-		submission, judged, err = t.runJoined(ctx, p, judge)
+		submission, judgeEnd, err = g.runJoined(ctx, p, judge)
 		_, _ = stdout.WriteTo(p.Stdout)
 		_, _ = stderr.WriteTo(p.Stderr)
 	} else {
 		p.Part, p.Files, p.Collect = judge.Part, judge.Files, append(p.Collect, reportFile)
-		submission, err = runAlone(ctx, t.host, p)
-		judged = submission
+		submission, err = runAlone(ctx, g.host, p)
+		judgeEnd = submission
 	}
-	h := hearing{report: readReport(judged.Collected[reportFile])}
+	h := judgeRun{report: readReport(judgeEnd.Collected[reportFile])}
 	switch {
 	case err != nil:
 		return h, err
 	case h.Invalid != "":
 		return h, refusal.Invalid.Errorf("%s", inert.LineOf(h.Invalid, 2000))
-	case j.Isolate && !h.Touched && len(j.Done) == 0 && len(h.tests) == 0:
+	case j.Isolate && !h.Used && len(j.Done) == 0 && len(h.tests) == 0:
 		return h, refusal.Invalid.Errorf("the tests ended before they used the submission (%s) %s",
-			caseOf(judged).Summary(), inert.LineOf(said.String(), 2000))
+			caseOf(judgeEnd).Summary(), inert.LineOf(messages.String(), 2000))
 	}
 	kept := map[string][]byte{}
 	for name, content := range submission.Collected {
@@ -126,35 +133,35 @@ func (t *trial) hear(ctx context.Context, p Program, tests map[string][]byte, j 
 		}
 	}
 	submission.Collected = kept
-	h.outcome = t.ended(submission)
+	h.outcome = g.submissionCase(submission)
 	// What the submission hands the judge can use up the judge's time or memory too.
-	h.outcome.Verdict = cmp.Or(submission.limit(), judged.limit(), h.outcome.Verdict)
+	h.outcome.Verdict = cmp.Or(submission.limit(), judgeEnd.limit(), h.outcome.Verdict)
 	return h, nil
 }
 
 // runJoined runs the two with their channels joined.
-func (t *trial) runJoined(ctx context.Context, submitted, judging Program) (_, _ Ended, err error) {
-	submissionEnd := &channelEnd{conn: make(chan io.ReadWriteCloser, 1)}
-	judgeEnd := &channelEnd{conn: make(chan io.ReadWriteCloser, 1)}
-	go func() { join(<-submissionEnd.conn, <-judgeEnd.conn) }()
-	submitted.Channel, judging.Channel = submissionEnd.offer, judgeEnd.offer
+func (g *grader) runJoined(ctx context.Context, submitted, judging Program) (_, _ Ended, err error) {
+	submissionChannel := &channelEnd{conn: make(chan io.ReadWriteCloser, 1)}
+	judgeChannel := &channelEnd{conn: make(chan io.ReadWriteCloser, 1)}
+	go func() { join(<-submissionChannel.conn, <-judgeChannel.conn) }()
+	submitted.Channel, judging.Channel = submissionChannel.offer, judgeChannel.offer
 	submission := &side{Program: submitted, after: func(Ended) bool {
-		submissionEnd.offer(nil)
+		submissionChannel.offer(nil)
 		return false
 	}}
 	judge := &side{Program: judging, after: func(end Ended) bool {
-		judgeEnd.offer(nil)
+		judgeChannel.offer(nil)
 		return !end.exitedWith(0) || readReport(end.Collected[reportFile]).Invalid != ""
 	}}
-	err = runPair(ctx, t.host, submission, judge)
+	err = runPair(ctx, g.host, submission, judge)
 	return submission.end, judge.end, err
 }
 
 // runTest runs a case that has a test.
-func (t *trial) runTest(
+func (g *grader) runTest(
 	ctx context.Context, p Program, test string, input data, checksOutput bool,
 ) (outcome result.Case, checked bool, err error) {
-	h, err := t.hear(ctx, p, map[string][]byte{"test": []byte(test)}, job{ChecksOutput: checksOutput}, input)
+	h, err := g.runJudge(ctx, p, map[string][]byte{"test": []byte(test)}, job{ChecksOutput: checksOutput}, input)
 	if err != nil {
 		return outcome, false, err
 	}
@@ -163,13 +170,13 @@ func (t *trial) runTest(
 		reported = h.tests[0]
 	}
 	_, _ = io.WriteString(p.Stderr, reported.Text)
-	return reported.given(h.outcome), checksOutput || !reported.OnTrust, nil
+	return reported.verdictFor(h.outcome), checksOutput || !reported.OwnExamples, nil
 }
 
 const unfinished = "the program exited before test had run to its end"
 
-// given returns a test's result, given how the submission ended.
-func (r testReport) given(c result.Case) result.Case {
+// verdictFor returns a test's result, given how the submission ended.
+func (r testReport) verdictFor(c result.Case) result.Case {
 	if c.Verdict == result.Passed && r.Verdict != result.Passed {
 		if c.Verdict = result.Skipped; r.Verdict != result.Skipped {
 			c.Verdict, c.ExitCode = result.CaseFailed, new(1)
@@ -186,44 +193,44 @@ func (r testReport) given(c result.Case) result.Case {
 
 // runSuite makes a case of each test. One that ends the submission, or hangs, costs the others nothing: they go on in
 // new sandboxes.
-func (t *trial) runSuite(ctx context.Context) (cases []judged, err error) {
-	leave, err := t.host.Admit(ctx)
+func (g *grader) runSuite(ctx context.Context) (cases []scoredCase, err error) {
+	leave, err := g.host.Admit(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer leave()
 	done := []string{}
 	for restarts := 0; ; restarts++ {
-		more, remaining, err := t.runSuiteOnce(ctx, done)
+		more, remaining, err := g.runSuiteOnce(ctx, done)
 		if err != nil {
 			return nil, err
 		}
 		for _, c := range more {
 			cases, done = append(cases, c), append(done, c.Name)
 		}
-		if len(remaining) == 0 || t.StopOnFailure || restarts == maxRestarts {
+		if len(remaining) == 0 || g.StopOnFailure || restarts == maxRestarts {
 			for _, name := range remaining {
-				cases = append(cases, judged{Case: result.Case{Name: name, Verdict: result.Skipped}, weight: 1})
+				cases = append(cases, scoredCase{Case: result.Case{Name: name, Verdict: result.Skipped}, weight: 1})
 			}
 			break
 		}
 	}
-	if !slices.ContainsFunc(cases, func(c judged) bool { return c.weight > 0 }) {
+	if !slices.ContainsFunc(cases, func(c scoredCase) bool { return c.weight > 0 }) {
 		return nil, refusal.Invalid.Errorf("tests has no test that runs, so it checks nothing")
 	}
 	return cases, nil
 }
 
-func (t *trial) runSuiteOnce(ctx context.Context, done []string) (cases []judged, remaining []string, err error) {
-	capture := t.host.NewCapture()
+func (g *grader) runSuiteOnce(ctx context.Context, done []string) (cases []scoredCase, remaining []string, err error) {
+	capture := g.host.NewCapture()
 	defer capture.Close()
-	p := t.submitted(nil, data{}, data{})
+	p := g.submissionProgram(nil, data{}, data{})
 	p.Stdout, p.Stderr = capture.Stdout, capture.Stderr
-	h, err := t.hear(ctx, p, t.tests, job{Suite: true, Done: done}, data{})
+	h, err := g.runJudge(ctx, p, g.tests, job{Suite: true, Done: done}, data{})
 	if err != nil {
 		return nil, nil, err
 	}
-	if !h.Touched && len(done) == 0 && len(h.tests) > 0 {
+	if !h.Used && len(done) == 0 && len(h.tests) > 0 {
 		return nil, nil, refusal.Invalid.Errorf("tests never uses the submission, so it checks nothing; " +
 			"mind that a module in tests, or one of Python's, comes before the submission's of that name")
 	}
@@ -233,7 +240,8 @@ func (t *trial) runSuiteOnce(ctx context.Context, done []string) (cases []judged
 	}
 	remaining = slices.DeleteFunc(h.Plan, func(name string) bool { return reported[name] })
 	last := len(h.tests) - 1
-	if !h.Finished && (last < 0 || !h.tests[last].Gone && h.Plan != nil) || len(remaining) > 0 && h.Finished {
+	if !h.Finished && (last < 0 || !h.tests[last].Disconnected && h.Plan != nil) || len(remaining) > 0 && h.Finished {
+		// The judge was killed, or left early. The first test that has no report takes the blame.
 		cut := testReport{Case: "tests", Verdict: result.CaseFailed, Notes: []string{unfinished}}
 		if len(remaining) > 0 {
 			cut.Case, remaining = remaining[0], remaining[1:]
@@ -244,17 +252,17 @@ func (t *trial) runSuiteOnce(ctx context.Context, done []string) (cases []judged
 	// The last test answers for how the submission ended, and has its usage and what it printed outside any test.
 	budget := min(outputBudget/max(len(h.tests)+len(remaining)+len(done), 1), result.OutputBudget)
 	for i, test := range h.tests {
-		own := t.host.NewCapture()
+		own := g.host.NewCapture()
 		ending := result.Case{Verdict: result.Passed, ExitCode: new(0)}
 		if i == last {
 			own, ending = capture, h.outcome
 		}
 		_, _ = io.WriteString(own.Stdout, test.Stdout)
 		_, _ = io.WriteString(own.Stderr, test.Text)
-		c := judged{Case: test.given(ending), checked: true}
+		c := scoredCase{Case: test.verdictFor(ending), checked: true}
 		c.Name, c.DurationMs = test.Case, int64(test.Seconds*1000)
 		c.Stdout, c.Stderr = own.Take(budget, true)
-		if t.refine(&c.Case, test.Text); c.Verdict != result.Skipped {
+		if g.refineVerdict(&c.Case, test.Text); c.Verdict != result.Skipped {
 			c.weight = 1
 		}
 		if cases = append(cases, c); i != last {
@@ -265,12 +273,12 @@ func (t *trial) runSuiteOnce(ctx context.Context, done []string) (cases []judged
 }
 
 // modules returns the names by which tests can import the submission.
-func (t *trial) modules() []string {
+func (g *grader) modules() []string {
 	names := []string{}
-	if t.Code != nil {
+	if g.Code != nil {
 		names = append(names, strings.TrimSuffix(codeFile, ".py"))
 	}
-	for _, file := range t.source.sources() {
+	for _, file := range g.source.sources() {
 		top, _, _ := strings.Cut(strings.TrimSuffix(file, ".py"), "/")
 		names = append(names, top)
 	}

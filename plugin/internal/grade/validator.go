@@ -27,8 +27,8 @@ const (
 
 var messageFiles = []string{feedback + "teammessage.txt", feedback + "judgemessage.txt", feedback + "judgeerror.txt"}
 
-func (t *trial) role() string {
-	if t.Interactor != nil {
+func (g *grader) role() string {
+	if g.Interactor != nil {
 		return "interactor"
 	}
 	return "checker"
@@ -36,8 +36,8 @@ func (t *trial) role() string {
 
 // runValidated runs the submission with its output joined to the validator's input, and for an interactor the other way
 // too.
-func (t *trial) runValidated(ctx context.Context, p Program, c Case, input, answer data) (result.Case, error) {
-	v := t.validator.program(t.terms.Memory, slices.Concat([]string{inputFile, answerFile, feedback}, c.ValidatorFlags))
+func (g *grader) runValidated(ctx context.Context, p Program, c Case, input, answer data) (result.Case, error) {
+	v := g.validator.program(g.terms.Memory, slices.Concat([]string{inputFile, answerFile, feedback}, c.ValidatorFlags))
 	v.Files = maps.Clone(v.Files)
 	var inputErr, answerErr error
 	v.Files[inputFile], inputErr = io.ReadAll(input.reader())
@@ -46,15 +46,15 @@ func (t *trial) runValidated(ctx context.Context, p Program, c Case, input, answ
 		return result.Case{}, err
 	}
 	v.Files[messageFiles[1]] = nil // It makes the folder.
-	said := &tail.Buffer{}
+	messages := &tail.Buffer{}
 	v.Timeout, v.MaxOutput, v.Collect = p.Timeout+validatorTime, maxData, messageFiles
 
 	output, toValidator := io.Pipe()
 	replies, toSubmission := io.Pipe()
-	p.Stdout = io.MultiWriter(p.Stdout, lenient{toValidator})
-	v.Stdin, v.Stdout, v.Stderr, v.InputFile = output, said, said, t.Interactor == nil
-	if t.Interactor != nil {
-		p.Stdin, p.InputFile, v.Stdout, v.Unbuffered = replies, false, lenient{toSubmission}, true
+	p.Stdout = io.MultiWriter(p.Stdout, ignoreErrors{toValidator})
+	v.Stdin, v.Stdout, v.Stderr, v.InputFile = output, messages, messages, g.Interactor == nil
+	if g.Interactor != nil {
+		p.Stdin, p.InputFile, v.Stdout, v.Unbuffered = replies, false, ignoreErrors{toSubmission}, true
 	}
 	// Each learns of the other's end only from us. So the one that fails first is the cause, and the other is stopped.
 	submission := &side{Program: p, after: func(end Ended) bool {
@@ -65,19 +65,19 @@ func (t *trial) runValidated(ctx context.Context, p Program, c Case, input, answ
 		_, _ = toSubmission.Close(), output.Close()
 		return !end.exitedWith(accepted)
 	}}
-	if err := runPair(ctx, t.host, submission, validator); err != nil {
+	if err := runPair(ctx, g.host, submission, validator); err != nil {
 		return result.Case{}, err
 	}
 	if err := errors.Join(missingCommand(submission.end, p), missingCommand(validator.end, v)); err != nil {
 		return result.Case{}, err
 	}
 
-	outcome, message := t.ended(submission.end), ""
+	outcome, message := g.submissionCase(submission.end), ""
 	for _, name := range messageFiles {
 		message += " " + string(validator.end.Collected[name])
 	}
 	if message = strings.TrimSpace(message); message == "" {
-		message = said.String()
+		message = messages.String()
 	}
 	message = inert.LineOf(message, 2000)
 	switch {
@@ -85,7 +85,7 @@ func (t *trial) runValidated(ctx context.Context, p Program, c Case, input, answ
 	case validator.end.exitedWith(rejected):
 		outcome.Verdict, outcome.Difference = result.WrongOutput, message
 		if message == "" {
-			outcome.Difference = "the " + t.role() + " rejected it"
+			outcome.Difference = "the " + g.role() + " rejected it"
 		}
 	case !validator.end.exitedWith(accepted):
 		ending := caseOf(validator.end).Summary()
@@ -93,7 +93,7 @@ func (t *trial) runValidated(ctx context.Context, p Program, c Case, input, answ
 			ending = "exit code: 0"
 		}
 		return result.Case{}, refusal.Invalid.Errorf("on case %s the %s did not exit with 42 to accept or 43 to "+
-			"reject (%s): %s", inert.Line(c.Name), t.role(), ending, message)
+			"reject (%s): %s", inert.Line(c.Name), g.role(), ending, message)
 	}
 	return outcome, nil
 }

@@ -10,15 +10,15 @@ import (
 //go:embed install.py
 var installer string
 
-// Site is the subfolder in which an Order's program leaves the modules. It is as deep as in any installation, so that a
+// Site is the subfolder in which a Plan's program leaves the modules. It is as deep as in any installation, so that a
 // module finds its package's data by the usual relative path.
 const Site = "env/lib/python/site-packages"
 
-// NoInterpreter is the exit status of an installer whose sandbox lacks the Order's Python.
+// NoInterpreter is the exit status of an installer whose sandbox lacks the Plan's Python.
 const NoInterpreter = 66
 
-// An Order tells an installer what to do.
-type Order struct {
+// A Plan tells an installer what to do.
+type Plan struct {
 	// Folder is empty and writable, and is in the sandbox's spelling.
 	Folder string
 	// Python, if it is set, is the base interpreter of a virtual environment. Its name ends with its version.
@@ -76,13 +76,13 @@ func LastLines(output string) []string {
 }
 
 // Program returns the installer's source. Its proxy must be served by a [Mirror].
-func (o Order) Program() []byte {
-	order, _ := json.Marshal(struct {
-		Order
+func (p Plan) Program() []byte {
+	plan, _ := json.Marshal(struct {
+		Plan
 		Host string
-	}{o, mirrorHost})
-	program := fmt.Appendf(nil, "%s\nimport json\ninstall(json.loads(bytes.fromhex('%x')))\n", installer, order)
-	if o.Python == "" {
+	}{p, mirrorHost})
+	program := fmt.Appendf(nil, "%s\nimport json\ninstall(json.loads(bytes.fromhex('%x')))\n", installer, plan)
+	if p.Python == "" {
 		return program
 	}
 	return fmt.Appendf(nil, `import os, subprocess, sys
@@ -92,5 +92,5 @@ if not os.path.isdir(os.path.dirname(python)):
 if not python.endswith(b'python%%d.%%d' %% sys.version_info[:2]):
     sys.exit(subprocess.run([python, '-'], input=program).returncode if os.path.exists(python) else %[3]d)
 exec(program)
-`, o.Python, program, NoInterpreter)
+`, p.Python, program, NoInterpreter)
 }

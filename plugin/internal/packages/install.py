@@ -1,4 +1,4 @@
-"""Carries out an Order (see install.go). It is the program of the installer's sandbox."""
+"""Carries out a Plan (see install.go). It is the program of the installer's sandbox."""
 
 import glob
 import importlib.metadata
@@ -14,7 +14,7 @@ import venv
 from pathlib import Path
 from typing import Any
 
-Order = dict[str, Any]
+Plan = dict[str, Any]
 
 MARKER_VALUE = r"""(\w+|"[^"]*"|'[^']*')"""
 MARKER_TEST = re.compile(rf"{MARKER_VALUE}\s*(\bnot\s+in\b|\bin\b|[=!~<>]=+|[<>])\s*{MARKER_VALUE}")
@@ -115,14 +115,14 @@ def write_commands(project: "dict[str, Any]", folder: Path, shebang: str) -> Non
         (folder / name).chmod(0o755)
 
 
-def run_pip(order: Order, python: str, requirements: "list[str]", scratch: Path) -> None:
+def run_pip(plan: Plan, python: str, requirements: "list[str]", scratch: Path) -> None:
     # Variables reach the pip that a build starts, too.
     variables = {name: value for name, value in os.environ.items() if not name.upper().startswith("PIP_")}
     variables.update(
         TMPDIR=str(scratch),
         PIP_CONFIG_FILE=os.devnull,
-        PIP_INDEX_URL=f"http://{order['Host']}/simple/",
-        PIP_TRUSTED_HOST=order["Host"],
+        PIP_INDEX_URL=f"http://{plan['Host']}/simple/",
+        PIP_TRUSTED_HOST=plan["Host"],
         PIP_DISABLE_PIP_VERSION_CHECK="1",
         PIP_NO_CACHE_DIR="1",
         PIP_NO_INPUT="1",
@@ -130,11 +130,11 @@ def run_pip(order: Order, python: str, requirements: "list[str]", scratch: Path)
         PIP_RETRIES="2",
         PIP_TIMEOUT="90",
     )
-    (scratch / "constraints.txt").write_text("\n".join(walk({"": order["Constraints"]}, [])))
+    (scratch / "constraints.txt").write_text("\n".join(walk({"": plan["Constraints"]}, [])))
     argv = [python, "-m", "pip", "install", "--no-warn-script-location", "--no-warn-conflicts", "-cconstraints.txt"]
-    argv += order["Options"] or []  # Ours come later, and so prevail.
-    argv.append("--prefer-binary" if order["Builds"] else "--only-binary=:all:")
-    if order["Locked"]:
+    argv += plan["Options"] or []  # Ours come later, and so prevail.
+    argv.append("--prefer-binary" if plan["Builds"] else "--only-binary=:all:")
+    if plan["Locked"]:
         argv.append("--no-deps")
     if code := subprocess.call([*argv, "--", *requirements], env=variables, cwd=scratch):
         sys.exit(code if code > 0 else f"pip was killed by signal {-code}")
@@ -176,9 +176,9 @@ def write_hooks(prefix: Path, site: Path) -> None:
             file.write(SITECUSTOMIZE)
 
 
-def install(order: Order) -> None:
+def install(plan: Plan) -> None:
     os.umask(0o022)
-    env, scratch = Path(order["Folder"], "env"), Path(order["Folder"], "tmp")
+    env, scratch = Path(plan["Folder"], "env"), Path(plan["Folder"], "tmp")
     scratch.mkdir()  # It is on disk, since /tmp counts against the memory limit.
     venv.create(env, symlinks=True)
     python, venv_commands = str(env / "bin/python"), os.listdir(env / "bin")
@@ -186,28 +186,28 @@ def install(order: Order) -> None:
 
     # pip takes what is on its path but outside its environment for installed. It adds only what is lacking there,
     # and leaves alone whatever it has to shadow.
-    for project in order["Local"] or []:
+    for project in plan["Local"] or []:
         describe_local(project, scratch / "present")
-    for distribution in order["Present"] or []:
+    for distribution in plan["Present"] or []:
         write_metadata(scratch / "present" / distribution["Folder"], distribution["Metadata"])
     pip = find_pip(scratch)
-    interpreters_own = [] if order["Alone"] else [path for path in sys.path if path.endswith("-packages")]
+    interpreters_own = [] if plan["Alone"] else [path for path in sys.path if path.endswith("-packages")]
     borrowed = site / "glovebox-borrowed.pth"
     borrowed.write_text("\n".join([pip, str(scratch / "present"), *interpreters_own]))
 
     sys.path.append(pip)
-    if requirements := walk(order["Graph"]["Edges"] or {}, order["Graph"]["Chosen"] or []):
-        run_pip(order, python, requirements, scratch)
-    uninstall(order["Omit"] or [], site, env)
+    if requirements := walk(plan["Graph"]["Edges"] or {}, plan["Graph"]["Chosen"] or []):
+        run_pip(plan, python, requirements, scratch)
+    uninstall(plan["Omit"] or [], site, env)
 
     shutil.rmtree(scratch, ignore_errors=True)
     for path in [borrowed, env / "pyvenv.cfg", *(env / "bin" / name for name in venv_commands)]:
         path.unlink()
     (env / ".gitignore").unlink(missing_ok=True)
     site = site.parent.rename(env / "lib/python") / site.name
-    shebang = "/usr/bin/env " + ("python3" if order["InVenv"] else os.path.basename(sys.executable))
+    shebang = "/usr/bin/env " + ("python3" if plan["InVenv"] else os.path.basename(sys.executable))
     relocate_commands(env / "bin", python, shebang)
-    for project in order["Local"] or []:
+    for project in plan["Local"] or []:
         describe_local(project, site)
         write_commands(project, env / "bin", shebang)
     (site / "bin").mkdir(exist_ok=True)

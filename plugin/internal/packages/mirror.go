@@ -24,8 +24,8 @@ const (
 	// mirrorHost is the only host that an installer knows. It is never looked up.
 	mirrorHost  = "index.invalid"
 	maxDownload = 8 << 30
-	// pageTime is shorter than pip's own timeout, after which it would take the package for missing.
-	pageTime = 80 * time.Second
+	// pageTimeout is shorter than pip's own timeout, after which it would take the package for missing.
+	pageTimeout = 80 * time.Second
 )
 
 // A Mirror is the whole network of one installer. It serves the index's page
@@ -50,17 +50,17 @@ type Mirror struct {
 	downloaded atomic.Int64
 	mu         sync.Mutex
 	files      []listedFile
-	trouble    error
+	lastError  error
 }
 
 // A Refusal is a failure that the operator's settings caused.
 type Refusal struct{ error }
 
-// Trouble returns the last failure to fetch something, which pip does not explain.
-func (m *Mirror) Trouble() error {
+// LastError returns the last failure to fetch something, which pip does not explain.
+func (m *Mirror) LastError() error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.trouble
+	return m.lastError
 }
 
 // A missingError says that the index does not have something. Unlike after any other failure, pip may go on.
@@ -73,7 +73,7 @@ func (m *Mirror) Serve(ctx context.Context, conn io.ReadWriter) {
 		return
 	}
 	if req.URL.Host != mirrorHost {
-		m.deny(conn, http.StatusForbidden, m.stray(req.URL))
+		m.deny(conn, http.StatusForbidden, m.denyOtherHost(req.URL))
 		return
 	}
 	if kind, rest, _ := strings.Cut(strings.TrimPrefix(req.URL.Path, "/"), "/"); kind == "simple" {
@@ -91,13 +91,13 @@ func (m *Mirror) Serve(ctx context.Context, conn io.ReadWriter) {
 
 func (m *Mirror) deny(conn io.Writer, status int, cause error) {
 	m.mu.Lock()
-	m.trouble = cause
+	m.lastError = cause
 	m.mu.Unlock()
 	respond(conn, status, "text/plain", 0)
 }
 
-// stray refuses a request for another host. A build may do without it, so the installer goes on.
-func (m *Mirror) stray(u *url.URL) error {
+// denyOtherHost refuses a request for another host. A build may do without it, so the installer goes on.
+func (m *Mirror) denyOtherHost(u *url.URL) error {
 	target := "an invalid host"
 	if u.Scheme == "" {
 		u.Scheme = "https" // CONNECT
@@ -130,7 +130,7 @@ func (m *Mirror) servePage(ctx context.Context, conn io.Writer, project string) 
 		return refuse("they need %s, which is not among the allowed packages; "+
 			"the operator can add --allow-package %[1]s", name)
 	}
-	ctx, cancel := context.WithTimeout(ctx, pageTime)
+	ctx, cancel := context.WithTimeout(ctx, pageTimeout)
 	defer cancel()
 	var page []byte
 	err = retry(ctx, func() error {

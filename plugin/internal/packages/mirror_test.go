@@ -61,7 +61,7 @@ func expect(t *testing.T, m *Mirror, path string, status int, want string) {
 	defer resp.Body.Close()
 	got, _ := io.ReadAll(resp.Body)
 	if resp.StatusCode != http.StatusOK {
-		got = fmt.Append(got, m.Trouble())
+		got = fmt.Append(got, m.LastError())
 	}
 	if resp.StatusCode != status || !bytes.Contains(got, []byte(want)) || bytes.Contains(got, []byte("hunter")) {
 		t.Errorf("%s: want %d %q, got %d %q", path, status, want, resp.StatusCode, got)

@@ -54,7 +54,7 @@ func (r *Registry) Add(run Run, server Server) (remove func()) {
 	r.mu.Unlock()
 	var socket io.Closer
 	if r.Dir != "" {
-		socket = offer(r.Dir, name, run, server)
+		socket = listenForRun(r.Dir, name, run, server)
 	}
 	return func() {
 		if socket != nil {

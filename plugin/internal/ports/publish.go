@@ -12,14 +12,14 @@ import (
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
-const retryTime = 200 * time.Millisecond
+const retryInterval = 200 * time.Millisecond
 
 // Publish opens port host of this machine's loopback until ctx ends, and leads its connections to the workspace's run
 // that listens on port inside. Every command that shares a config wants the same port, so if it is taken, Publish
 // waits for it in the background. Whichever glovebox holds it serves the others' runs too.
 func (r *Registry) Publish(ctx context.Context, workspace string, host, inside uint16) {
 	address := fmt.Sprintf("127.0.0.1:%d", host)
-	person := Run{Workspace: workspace, Reach: Reach{Mode: policy.DangerFullAccess}}
+	user := Run{Workspace: workspace, Reach: Reach{Mode: policy.DangerFullAccess}}
 	listener, err := net.Listen("tcp", address)
 	go func() {
 		for waited := 0; err != nil; listener, err = net.Listen("tcp", address) {
@@ -34,12 +34,12 @@ func (r *Registry) Publish(ctx context.Context, workspace string, host, inside u
 			select {
 			case <-ctx.Done():
 				return
-			case <-time.After(retryTime):
+			case <-time.After(retryInterval):
 			}
 		}
 		context.AfterFunc(ctx, func() { _ = listener.Close() })
 		serve(listener, func(client net.Conn) {
-			if found, _ := r.Find(ctx, person, inside); found != nil {
+			if found, _ := r.Find(ctx, user, inside); found != nil {
 				if program := found.Dial(ctx, inside); program != nil {
 					splice.Join(ctx, client.(*net.TCPConn), client, program)
 				}

@@ -24,8 +24,8 @@ import (
 // Each connection to a run's socket begins with a port, in two bytes. Port 0 asks for its Listener, in JSON. For any
 // other, one byte says that the run has accepted, and the rest is the connection to it.
 
-// replyTime bounds the wait for another process, which may have been stopped.
-const replyTime = 3 * time.Second
+// replyTimeout bounds the wait for another process, which may have been stopped.
+const replyTimeout = 3 * time.Second
 
 func prefixOf(workspace string) string {
 	sum := sha256.Sum256([]byte(workspace))
@@ -47,9 +47,9 @@ func socketsOf(dir, workspace string) (names []string) {
 	return names
 }
 
-// at calls use with the address of a socket in dir. An address has room for about 100 bytes, so on Linux it goes
-// through a descriptor.
-func at[T any](dir, name string, use func(*net.UnixAddr) (T, error)) (none T, _ error) {
+// withAddress calls use with the address of a socket in dir. An address has room for about 100 bytes, so on Linux it
+// goes through a descriptor.
+func withAddress[T any](dir, name string, use func(*net.UnixAddr) (T, error)) (none T, _ error) {
 	if runtime.GOOS == "linux" {
 		folder, err := os.Open(dir)
 		if err != nil {
@@ -61,17 +61,18 @@ func at[T any](dir, name string, use func(*net.UnixAddr) (T, error)) (none T, _ 
 	return use(&net.UnixAddr{Net: "unix", Name: filepath.Join(dir, name)})
 }
 
-// An offering is a run's socket.
-type offering struct {
+// A runSocket is the socket by which other processes reach a run.
+type runSocket struct {
 	*net.UnixListener
 	path string
 	end  context.CancelFunc
 }
 
-// offer lets other processes reach a run. It returns nil where dir cannot hold a socket, and they then find no run.
-func offer(dir, name string, run Run, server Server) io.Closer {
+// listenForRun lets other processes reach a run. It returns nil where dir cannot hold a socket, and they then find no
+// run.
+func listenForRun(dir, name string, run Run, server Server) io.Closer {
 	_ = os.Mkdir(dir, 0o700)
-	listener, err := at(dir, name, func(addr *net.UnixAddr) (*net.UnixListener, error) {
+	listener, err := withAddress(dir, name, func(addr *net.UnixAddr) (*net.UnixListener, error) {
 		return net.ListenUnix("unix", addr)
 	})
 	if err != nil {
@@ -79,11 +80,11 @@ func offer(dir, name string, run Run, server Server) io.Closer {
 	}
 	listener.SetUnlinkOnClose(false) // Its address named a descriptor that is closed by now.
 	ctx, end := context.WithCancel(context.Background())
-	go serve(listener, func(conn net.Conn) { answer(ctx, conn.(*net.UnixConn), run, server) })
-	return offering{listener, filepath.Join(dir, name), end}
+	go serve(listener, func(conn net.Conn) { serveRun(ctx, conn.(*net.UnixConn), run, server) })
+	return runSocket{listener, filepath.Join(dir, name), end}
 }
 
-func (o offering) Close() error {
+func (o runSocket) Close() error {
 	o.end()
 	return errors.Join(os.Remove(o.path), o.UnixListener.Close())
 }
@@ -105,7 +106,7 @@ func serve(listener net.Listener, handle func(net.Conn)) {
 	}
 }
 
-func answer(ctx context.Context, conn *net.UnixConn, run Run, server Server) {
+func serveRun(ctx context.Context, conn *net.UnixConn, run Run, server Server) {
 	var port uint16
 	if binary.Read(conn, binary.BigEndian, &port) != nil {
 		return
@@ -122,14 +123,14 @@ func answer(ctx context.Context, conn *net.UnixConn, run Run, server Server) {
 type remote struct{ dir, name string }
 
 func (r remote) open(ctx context.Context, port uint16, read func(io.Reader) error) (*net.UnixConn, error) {
-	conn, err := at(r.dir, r.name, func(addr *net.UnixAddr) (*net.UnixConn, error) {
+	conn, err := withAddress(r.dir, r.name, func(addr *net.UnixAddr) (*net.UnixConn, error) {
 		return net.DialUnix("unix", nil, addr)
 	})
 	if err != nil {
 		return nil, err
 	}
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-	_ = conn.SetDeadline(time.Now().Add(replyTime))
+	_ = conn.SetDeadline(time.Now().Add(replyTimeout))
 	if err = binary.Write(conn, binary.BigEndian, port); err == nil {
 		err = read(conn)
 	}

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -17,9 +18,9 @@ import (
 )
 
 const (
-	probeTime = 5 * time.Second
-	maxSteps  = 4
-	maxPage   = 256 << 10
+	probeTimeout = 5 * time.Second
+	maxSteps     = 4
+	maxPage      = 256 << 10
 )
 
 // crate fills in the address that a Cargo registry gives for its downloads.
@@ -28,7 +29,7 @@ var crate = strings.NewReplacer("{crate}", "itoa", "{version}", "1.0.0", "{prefi
 // downloadHosts returns the hosts to which a registry sends downloads. It asks for a well-known package as the tool
 // would, and connects to nothing but the registry.
 func (r Resolver) downloadHosts(ctx context.Context, t tool, registry *url.URL) (hosts []string, err error) {
-	ctx, cancel := context.WithTimeout(ctx, probeTime)
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	first, _ := gate.Endpoint(registry)
 	config := r.Gate
@@ -39,7 +40,7 @@ func (r Resolver) downloadHosts(ctx context.Context, t tool, registry *url.URL) 
 		at := registry.JoinPath(probe)
 		for step := 0; at != nil && step < maxSteps; step++ {
 			if to, _ := gate.Endpoint(at); to != first {
-				if r.mayLead(ctx, first, to) {
+				if r.mayAllow(ctx, first, to) {
 					hosts = append(hosts, to.String())
 				}
 				break
@@ -67,9 +68,9 @@ func next(ctx context.Context, through *gate.Gate, t tool, page *url.URL) (*url.
 	}
 	defer response.Body.Close()
 	link := response.Header.Get("Location")
-	if response.StatusCode == http.StatusOK && t.link != nil {
+	if response.StatusCode == http.StatusOK && t.link != "" {
 		body, _ := io.ReadAll(io.LimitReader(response.Body, maxPage))
-		if match := t.link.FindSubmatch(body); match != nil {
+		if match := regexp.MustCompile(t.link).FindSubmatch(body); match != nil {
 			link = html.UnescapeString(strings.ReplaceAll(string(match[1]), `\/`, "/"))
 		}
 		if strings.HasSuffix(page.Path, "/config.json") && link != "" && !strings.Contains(link, "{") {
@@ -84,9 +85,9 @@ func next(ctx context.Context, through *gate.Gate, t tool, page *url.URL) (*url.
 	return nil, nil //nolint:nilnil // The trail ends here.
 }
 
-// mayLead reports whether a registry may open another host to programs: a public one, or one as near as it is itself.
+// mayAllow reports whether a registry may open another host to programs: a public one, or one as near as it is itself.
 // So no registry leads to a metadata service, and no public one into the user's network.
-func (r Resolver) mayLead(ctx context.Context, registry, to policy.Endpoint) bool {
+func (r Resolver) mayAllow(ctx context.Context, registry, to policy.Endpoint) bool {
 	public := policy.Network{Public: policy.PublicAll, FakeIP: r.Gate.Network.FakeIP}
 	near := r.lookUp(ctx, registry)
 	return !slices.ContainsFunc(r.lookUp(ctx, to), func(addr netip.Addr) bool {

@@ -23,7 +23,7 @@ import (
 )
 
 const (
-	askTime = 30 * time.Second
+	commandTimeout = 30 * time.Second
 	// An answer is kept for keepTime, or for retryTime if a registry could not be reached.
 	keepTime, retryTime = time.Hour, time.Minute
 )
@@ -51,8 +51,8 @@ type Resolver struct {
 	Gate gate.Config
 }
 
-// A setting is an Access that is being made.
-type setting struct {
+// A lookup gathers an Access, and is what the state folder keeps of it.
+type lookup struct {
 	Access
 	Expires time.Time
 
@@ -61,7 +61,7 @@ type setting struct {
 	err        error
 }
 
-func (s *setting) getenv(name string) string {
+func (s *lookup) getenv(name string) string {
 	for _, entry := range s.env {
 		if value, ok := strings.CutPrefix(entry, name+"="); ok {
 			return value
@@ -70,14 +70,14 @@ func (s *setting) getenv(name string) string {
 	return ""
 }
 
-func (s *setting) set(name, value string) {
+func (s *lookup) set(name, value string) {
 	if value != "" {
 		s.Env = append(s.Env, name+"="+value)
 	}
 }
 
 // add allows the registry at an address, and returns that address without its credentials.
-func (s *setting) add(address string) string {
+func (s *lookup) add(address string) string {
 	u, err := url.Parse(address)
 	if err != nil {
 		s.err = errors.New("one of its registries has an address that is not a URL")
@@ -102,17 +102,17 @@ func (r Resolver) Resolve(ctx context.Context, name string) (Access, error) {
 		return Access{}, fmt.Errorf("%s goes by settings in your home folder, which programs can change here; "+
 			"name the registry's host instead", name)
 	}
-	s := &setting{env: r.environment()}
+	s := &lookup{env: r.environment()}
 	argv := r.command(t, s.getenv("PATH"))
 	file := filepath.Join(r.StateDir, "registries", name)
 	key := r.key(t, argv, s)
-	var kept map[string]setting
+	var kept map[string]lookup
 	if text, err := os.ReadFile(file); err == nil && json.Unmarshal(text, &kept) == nil &&
 		time.Now().Before(kept[key].Expires) {
 		return kept[key].Access, nil
 	}
 
-	output, err := ask(ctx, argv, slices.Concat(s.env, t.env))
+	output, err := runTool(ctx, argv, slices.Concat(s.env, t.env))
 	if err == nil {
 		err = errors.Join(t.parse(output, s), s.err)
 	}
@@ -133,7 +133,7 @@ func (r Resolver) Resolve(ctx context.Context, name string) (Access, error) {
 	slices.Sort(s.Hosts)
 	s.Hosts = slices.Compact(s.Hosts)
 	// A file that is cut short does not parse, and so is made again.
-	text, err := json.Marshal(map[string]*setting{key: s})
+	text, err := json.Marshal(map[string]*lookup{key: s})
 	if err == nil && os.MkdirAll(filepath.Dir(file), 0o700) == nil {
 		_ = os.WriteFile(file, text, 0o600)
 	}
@@ -182,7 +182,7 @@ func (r Resolver) command(t tool, path string) []string {
 }
 
 // key changes with all that an answer depends on.
-func (r Resolver) key(t tool, argv []string, s *setting) string {
+func (r Resolver) key(t tool, argv []string, s *lookup) string {
 	hash := sha256.New()
 	fmt.Fprintln(hash, argv, s.getenv("HOME"), r.Gate.Network.Deny, string(r.Gate.CAPEM))
 	for prefix := range strings.FieldsSeq(t.prefixes) {
@@ -200,12 +200,13 @@ func (r Resolver) key(t tool, argv []string, s *setting) string {
 	return fmt.Sprintf("%x", hash.Sum(nil))
 }
 
-// ask runs a command, if there is one, away from any project. Its error quotes nothing, for that could be a credential.
-func ask(ctx context.Context, argv, env []string) (string, error) {
+// runTool runs a command, if there is one, away from any project. Its error quotes nothing, for that could be a
+// credential.
+func runTool(ctx context.Context, argv, env []string) (string, error) {
 	if argv == nil {
 		return "", nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, askTime)
+	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
 	cmd.Dir, cmd.Env, cmd.WaitDelay = string(filepath.Separator), env, time.Second

@@ -134,7 +134,7 @@ func TestARegistryLeadsNoNearerThanItIs(t *testing.T) {
 		for _, to := range []string{"public", "private", "local", "metadata"} {
 			registry, _ := policy.ParseEndpoint(from+".test", "443")
 			second, _ := policy.ParseEndpoint(to+".test", "443")
-			if got := r.mayLead(t.Context(), registry, second); got != strings.Contains(want, to) {
+			if got := r.mayAllow(t.Context(), registry, second); got != strings.Contains(want, to) {
 				t.Errorf("%s to %s: got %v", from, to, got)
 			}
 		}

@@ -22,10 +22,11 @@ type tool struct {
 	// one of them changes.
 	prefixes, files string
 	// parse reads what the command printed, which is "" if there is none.
-	parse func(output string, s *setting) error
-	// probes are paths below a registry that lead to a download, and link finds the next step in a page on the way.
+	parse func(output string, s *lookup) error
+	// probes are paths below a registry that lead to a download, and link is a regexp that finds the next step in a
+	// page on the way.
 	probes []string
-	link   *regexp.Regexp
+	link   string
 }
 
 var tools = map[string]tool{
@@ -33,7 +34,7 @@ var tools = map[string]tool{
 		commands: [][]string{{"npm", "config", "list"}}, env: []string{"npm_config_update_notifier=false"},
 		prefixes: "NPM_CONFIG_", files: "$HOME/.npmrc $NPM_CONFIG_USERCONFIG /etc/npmrc", parse: parseNPM,
 		probes: []string{"is-number", "is-number/-/is-number-7.0.0.tgz"},
-		link:   regexp.MustCompile(`"tarball"\s*:\s*"([^"]+)"`),
+		link:   `"tarball"\s*:\s*"([^"]+)"`,
 	},
 	"@go": {
 		commands: [][]string{{"go", "env", "-json", "GOPROXY", "GOSUMDB", "GOPRIVATE", "GONOPROXY", "GONOSUMDB"}},
@@ -47,7 +48,7 @@ var tools = map[string]tool{
 		files: "$HOME/.config/pip/pip.conf $XDG_CONFIG_HOME/pip/pip.conf $HOME/.pip/pip.conf $PIP_CONFIG_FILE " +
 			"/etc/pip.conf",
 		probes: []string{"pip/", "./"},
-		link:   regexp.MustCompile(`href="([^"]+)"`),
+		link:   `href="([^"]+)"`,
 	},
 	"@cargo": {
 		// Cargo has no stable way to print its settings.
@@ -56,7 +57,7 @@ var tools = map[string]tool{
 		prefixes: "CARGO_", parse: parseCargo,
 		files:  "$HOME/.cargo/config.toml $HOME/.cargo/config $CARGO_HOME/config.toml $CARGO_HOME/config",
 		probes: []string{"config.json"},
-		link:   regexp.MustCompile(`"dl"\s*:\s*"([^"]+)"`),
+		link:   `"dl"\s*:\s*"([^"]+)"`,
 	},
 }
 
@@ -69,7 +70,7 @@ var publicDownloads = map[string][]string{
 	"index.crates.io":    {"static.crates.io:443"},
 }
 
-func parseNPM(output string, s *setting) error {
+func parseNPM(output string, s *lookup) error {
 	main := cmp.Or(s.getenv("npm_config_registry"), s.getenv("NPM_CONFIG_REGISTRY"), "https://registry.npmjs.org/")
 	for line := range strings.Lines(output) {
 		key, quoted, _ := strings.Cut(strings.TrimSpace(line), " = ")
@@ -87,7 +88,7 @@ func parseNPM(output string, s *setting) error {
 	return nil
 }
 
-func parseGo(output string, s *setting) error {
+func parseGo(output string, s *lookup) error {
 	values := map[string]string{"GOPROXY": cmp.Or(s.getenv("GOPROXY"), "https://proxy.golang.org,direct")}
 	if output != "" {
 		if err := json.Unmarshal([]byte(output), &values); err != nil {
@@ -114,7 +115,7 @@ func parseGo(output string, s *setting) error {
 	return nil
 }
 
-func parsePip(output string, s *setting) error {
+func parsePip(output string, s *lookup) error {
 	values := map[string]string{}
 	for line := range strings.Lines(output) {
 		key, value, _ := strings.Cut(strings.TrimSpace(line), "=")
@@ -147,7 +148,7 @@ type cargoSource struct {
 	Index       string `json:"index"        toml:"index,omitempty"`
 }
 
-func parseCargo(output string, s *setting) error {
+func parseCargo(output string, s *lookup) error {
 	var config cargoConfig
 	if err := json.Unmarshal([]byte(cmp.Or(output, "{}")), &config); err != nil {
 		return err

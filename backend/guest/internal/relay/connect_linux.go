@@ -19,18 +19,19 @@ import (
 )
 
 const (
-	// patience is how long a connect that was let go on has to arrive, before we take it that its process has died.
-	patience = 30 * time.Second
-	// remembered bounds Relay.served.
-	remembered = 4096
+	// arrivalTimeout is how long a connect that was let go on has to arrive, before we take it that its process has
+	// died.
+	arrivalTimeout = 30 * time.Second
+	// maxServed bounds Relay.served.
+	maxServed = 4096
 )
 
-// named holds the addresses that the resolver gives to names.
-var named = netip.PrefixFrom(netip.AddrFrom4([4]byte{127, 128}), 16)
+// nameRange holds the addresses that the resolver gives to names.
+var nameRange = netip.PrefixFrom(netip.AddrFrom4([4]byte{127, 128}), 16)
 
 // Connect takes a stopped connect if it is to an IP address, and answers it once the host has.
 func (r *Relay) Connect(call *trap.Call) (taken bool) {
-	place, isIP := destination(call)
+	endpoint, isIP := destination(call)
 	if !isIP {
 		return false
 	}
@@ -38,10 +39,10 @@ func (r *Relay) Connect(call *trap.Call) (taken bool) {
 	var stat unix.Stat_t
 	var name [32]byte
 	_, _ = unix.Getxattr(socket, "system.sockprotoname", name[:])
-	if place.Port() == 0 || string(name[:3]) != "TCP" || unix.Stat(socket, &stat) != nil {
+	if endpoint.Port() == 0 || string(name[:3]) != "TCP" || unix.Stat(socket, &stat) != nil {
 		_ = call.Continue()
 	} else {
-		go r.connect(call, place, stat.Ino)
+		go r.connect(call, endpoint, stat.Ino)
 	}
 	return true
 }
@@ -65,12 +66,12 @@ func destination(call *trap.Call) (_ netip.AddrPort, isIP bool) {
 	return netip.AddrPortFrom(address, binary.BigEndian.Uint16(data[2:])), true
 }
 
-func (r *Relay) connect(call *trap.Call, place netip.AddrPort, inode uint64) {
-	if <-r.begun; !r.direct || r.staysInside(place, inode) {
+func (r *Relay) connect(call *trap.Call, endpoint netip.AddrPort, inode uint64) {
+	if <-r.begun; !r.direct || r.needsNoRelay(endpoint, inode) {
 		_ = call.Continue()
 		return
 	}
-	answer := r.ask(place)
+	answer := r.ask(endpoint)
 	if refused, _ := answer.Body.(protocol.Refused); refused.Busy {
 		_ = call.Fail(unix.ENOBUFS)
 		return
@@ -82,44 +83,44 @@ func (r *Relay) connect(call *trap.Call, place netip.AddrPort, inode uint64) {
 	defer r.mu.Unlock()
 	if !call.Waiting() {
 		r.handOver(answer, nil)
-	} else if r.expect(place, answer) == nil {
-		r.remember(inode)
+	} else if r.expect(endpoint, answer) == nil {
+		r.markServed(inode)
 		_ = call.Continue()
 	} else if conn, err := r.replaceSocket(call); err == nil {
 		// The sandbox lacks the address, or one of the program's servers has the port on every address.
 		r.handOver(answer, conn)
 	} else {
 		r.handOver(answer, nil)
-		r.unroutable(place)
+		r.unroutable(endpoint)
 		_ = call.Fail(unix.ENETUNREACH)
 	}
 }
 
-// staysInside reports whether a connect is for a server in the sandbox, or has been served already: some clients
+// needsNoRelay reports whether a connect is for a server in the sandbox, or has been served already: some clients
 // connect again to learn how the first call went.
-func (r *Relay) staysInside(place netip.AddrPort, inode uint64) bool {
+func (r *Relay) needsNoRelay(endpoint netip.AddrPort, inode uint64) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if slices.Contains(r.served, inode) || r.proxy != nil && place == r.proxy.place {
+	if slices.Contains(r.served, inode) || r.proxy != nil && endpoint == r.proxy.endpoint {
 		return true
 	}
-	addresses := []netip.Addr{place.Addr()}
-	if isLocalhost(place.Addr()) {
+	addresses := []netip.Addr{endpoint.Addr()}
+	if isLocalhost(endpoint.Addr()) {
 		// A server on either address counts for both, so that the host's is never taken for it.
 		addresses = []netip.Addr{localhost, netip.IPv6Loopback()}
 	}
 	for _, address := range addresses {
-		ours := r.brief[netip.AddrPortFrom(address, place.Port())] != nil
-		if !ours && !named.Contains(address) && r.isInUse(address, place.Port()) {
-			r.noteOwn(place.Port())
+		ours := r.oneShot[netip.AddrPortFrom(address, endpoint.Port())] != nil
+		if !ours && !nameRange.Contains(address) && r.isInUse(address, endpoint.Port()) {
+			r.noteOwn(endpoint.Port())
 			return true
 		}
 	}
 	return false
 }
 
-func (r *Relay) ask(place netip.AddrPort) protocol.Message {
-	question := protocol.Connect{Address: place.Addr().String(), Port: place.Port()}
+func (r *Relay) ask(endpoint netip.AddrPort) protocol.Message {
+	question := protocol.Connect{Address: endpoint.Addr().String(), Port: endpoint.Port()}
 	return r.link.Ask(context.Background(), protocol.Message{Body: question})
 }
 
@@ -132,37 +133,37 @@ func (r *Relay) handOver(accepted protocol.Message, conn net.Conn) {
 	r.arriving.Go(func() { _ = r.link.Post(answer) })
 }
 
-func (r *Relay) unroutable(place netip.AddrPort) {
-	_ = r.link.Send(protocol.Unroutable{Address: place.Addr().String(), Port: place.Port()})
+func (r *Relay) unroutable(endpoint netip.AddrPort) {
+	_ = r.link.Send(protocol.Unroutable{Address: endpoint.Addr().String(), Port: endpoint.Port()})
 }
 
-func (r *Relay) remember(inode uint64) {
-	r.served = append(r.served[max(len(r.served)-remembered, 0):], inode)
+func (r *Relay) markServed(inode uint64) {
+	r.served = append(r.served[max(len(r.served)-maxServed, 0):], inode)
 }
 
-// A briefListener is open only from a connect until its connection has been accepted, since it takes a port from
+// A oneShotListener is open only from a connect until its connection has been accepted, since it takes a port from
 // the program's own servers.
-type briefListener struct {
+type oneShotListener struct {
 	*listener
 	// awaited has the host's answers whose connections have yet to arrive.
 	awaited []protocol.Message
 	timer   *time.Timer
-	giveUp  func()
+	cancel  func()
 }
 
-// expect gives the host the next connection to place.
-func (r *Relay) expect(place netip.AddrPort, accepted protocol.Message) error {
-	if b := r.brief[place]; b != nil {
+// expect gives the host the next connection to endpoint.
+func (r *Relay) expect(endpoint netip.AddrPort, accepted protocol.Message) error {
+	if b := r.oneShot[endpoint]; b != nil {
 		b.awaited = append(b.awaited, accepted)
-		b.timer.Reset(patience)
+		b.timer.Reset(arrivalTimeout)
 		return nil
 	}
-	l, err := r.listen(place, "")
+	l, err := r.listen(endpoint, "")
 	if err != nil {
 		return err
 	}
-	b := &briefListener{listener: l, awaited: []protocol.Message{accepted}}
-	b.giveUp = func() {
+	b := &oneShotListener{listener: l, awaited: []protocol.Message{accepted}}
+	b.cancel = func() {
 		if b.closed {
 			return
 		}
@@ -171,29 +172,29 @@ func (r *Relay) expect(place netip.AddrPort, accepted protocol.Message) error {
 		}
 		b.timer.Stop()
 		b.close()
-		delete(r.brief, place)
+		delete(r.oneShot, endpoint)
 	}
 	b.take = func(conn net.Conn) {
 		r.handOver(b.awaited[0], conn)
 		if b.awaited = b.awaited[1:]; len(b.awaited) == 0 {
-			b.giveUp()
+			b.cancel()
 		}
 	}
-	b.timer = time.AfterFunc(patience, func() {
+	b.timer = time.AfterFunc(arrivalTimeout, func() {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		b.giveUp()
+		b.cancel()
 	})
-	r.brief[place] = b
+	r.oneShot[endpoint] = b
 	r.acceptFrom(l)
 	return nil
 }
 
-// BeforeBind closes the brief listeners whose connections have come, in case the program wants one of their ports.
+// BeforeBind closes the one-shot listeners whose connections have come, in case the program wants one of their ports.
 func (r *Relay) BeforeBind() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, b := range r.brief {
+	for _, b := range r.oneShot {
 		_ = b.acceptAll()
 	}
 }
@@ -211,7 +212,7 @@ func (r *Relay) replaceSocket(call *trap.Call) (net.Conn, error) {
 		return nil, err
 	}
 	defer l.close()
-	file, err := r.dial(l.place)
+	file, err := r.dial(l.endpoint)
 	if err != nil {
 		return nil, err
 	}
@@ -230,7 +231,7 @@ func (r *Relay) replaceSocket(call *trap.Call) (net.Conn, error) {
 	}
 	var stat unix.Stat_t
 	_ = unix.Fstat(theirs, &stat)
-	r.remember(stat.Ino)
+	r.markServed(stat.Ino)
 	_ = call.Return(0)
 	return asConn(os.NewFile(uintptr(ours), "socket"))
 }

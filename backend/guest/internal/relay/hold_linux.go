@@ -1,6 +1,6 @@
 package relay
 
-// Where a connect cannot be stopped, as under gVisor, the guest listens ahead at each place that a rule allows.
+// Where a connect cannot be stopped, as under gVisor, the guest listens ahead at each endpoint that a rule allows.
 
 import (
 	"context"
@@ -24,39 +24,39 @@ type heldListener struct {
 // isShared reports whether the program has started a server here.
 func (r *Relay) isShared(l *heldListener) bool {
 	return l.shareable &&
-		(r.isInUse(l.place.Addr(), l.place.Port()) || r.isInUse(netip.IPv4Unspecified(), l.place.Port()))
+		(r.isInUse(l.endpoint.Addr(), l.endpoint.Port()) || r.isInUse(netip.IPv4Unspecified(), l.endpoint.Port()))
 }
 
 // hold listens on each of the ports that is free.
 func (r *Relay) hold(address netip.Addr, ports []uint16) {
 	for _, port := range ports {
-		place := netip.AddrPortFrom(address, port)
-		if r.held[place] != nil || len(r.held) == maxHeld {
+		endpoint := netip.AddrPortFrom(address, port)
+		if r.held[endpoint] != nil || len(r.held) == maxHeld {
 			continue
 		}
 		// With a device, gVisor lets a server that sets SO_REUSEADDR have the port too, though connections come to us.
-		l, err := r.listen(place, "lo")
+		l, err := r.listen(endpoint, "lo")
 		if err != nil {
 			continue
 		}
 		held := &heldListener{l, isLocalhost(address) && !r.isInUse(address, port)}
 		l.take = func(client net.Conn) {
 			shared := r.isShared(held)
-			r.arriving.Go(func() { r.passOn(client, place, shared) })
+			r.arriving.Go(func() { r.passOn(client, endpoint, shared) })
 		}
-		r.held[place] = held
+		r.held[endpoint] = held
 		r.acceptFrom(l)
 	}
 }
 
-// passOn leads a connection to the program's own server if the place is shared, and otherwise to the host.
-func (r *Relay) passOn(client net.Conn, place netip.AddrPort, shared bool) {
+// passOn leads a connection to the program's own server if the endpoint is shared, and otherwise to the host.
+func (r *Relay) passOn(client net.Conn, endpoint netip.AddrPort, shared bool) {
 	if !shared {
-		if answer := r.ask(place); answer.Body == (protocol.Accepted{}) {
+		if answer := r.ask(endpoint); answer.Body == (protocol.Accepted{}) {
 			_ = r.link.Post(answer.Answer(protocol.Accepted{}).With(client))
 			return
 		}
-	} else if server := r.dialInside(place.Port(), localhost, netip.IPv6Loopback()); server != nil {
+	} else if server := r.dialInside(endpoint.Port(), localhost, netip.IPv6Loopback()); server != nil {
 		go func() {
 			defer client.Close()
 			splice.Join(context.Background(), client, client, server)
@@ -69,8 +69,8 @@ func (r *Relay) passOn(client net.Conn, place netip.AddrPort, shared bool) {
 func (r *Relay) release(l *heldListener) {
 	_ = l.acceptAll()
 	l.close()
-	delete(r.held, l.place)
-	r.released[l.place] = true
+	delete(r.held, l.endpoint)
+	r.released[l.endpoint] = true
 }
 
 // Hear acts on what the shim's gb_sockets.py says that a Python program is about to do.
@@ -81,15 +81,15 @@ func (r *Relay) Hear(action, portText, addressText string) {
 	defer r.mu.Unlock()
 	switch action {
 	case "release":
-		for place, l := range r.held {
-			if place.Port() == port {
+		for endpoint, l := range r.held {
+			if endpoint.Port() == port {
 				r.release(l)
 			}
 		}
 	case "retake":
-		for place := range r.released {
-			if place.Port() == port {
-				r.hold(place.Addr(), []uint16{port})
+		for endpoint := range r.released {
+			if endpoint.Port() == port {
+				r.hold(endpoint.Addr(), []uint16{port})
 			}
 		}
 	case "own":

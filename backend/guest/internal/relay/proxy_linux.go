@@ -28,7 +28,7 @@ func (r *Relay) OfferProxy() string {
 		return ""
 	}
 	r.proxy, l.take = l, func(client net.Conn) { r.arriving.Go(func() { r.route(client) }) }
-	return "http://" + l.place.String()
+	return "http://" + l.endpoint.String()
 }
 
 // route hands a connection to the host, for its gate to judge. A request for a port on which the program itself
@@ -54,7 +54,7 @@ func (r *Relay) route(client net.Conn) {
 	default:
 		headers[0] = method + " /" + path + " " + version
 		body = strings.Join(oneRequest(headers), "\r\n") + "\r\n\r\n" + body
-		server = &lastAnswer{TCPConn: server.(*net.TCPConn)}
+		server = &closingResponse{TCPConn: server.(*net.TCPConn)}
 	}
 	go func() {
 		defer client.Close()
@@ -106,13 +106,13 @@ func oneRequest(lines []string) (kept []string) {
 	return append(kept, connection)
 }
 
-// A lastAnswer is a connection to a server whose answer is marked as its last.
-type lastAnswer struct {
+// A closingResponse is a connection to a server to whose response it adds "Connection: close".
+type closingResponse struct {
 	*net.TCPConn
 	marked io.Reader
 }
 
-func (a *lastAnswer) Read(p []byte) (int, error) {
+func (a *closingResponse) Read(p []byte) (int, error) {
 	if a.marked == nil {
 		n, err := a.TCPConn.Read(p)
 		if n == 0 {

@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	// lastDelivery is how long we go on sending what a program has written, if it ended by itself.
-	lastDelivery = 2 * time.Second
+	// drainTimeout is how long we go on sending what a program has written, if it ended by itself.
+	drainTimeout = 2 * time.Second
 	maxOwnPorts  = 64
 )
 
@@ -36,10 +36,10 @@ type Relay struct {
 	mu       sync.Mutex
 	proxy    *listener
 	resolver *os.File
-	// brief and held are the listeners for direct connections.
-	brief map[netip.AddrPort]*briefListener
-	held  map[netip.AddrPort]*heldListener
-	// released has the places that were held until the program wanted them.
+	// oneShot and held are the listeners for direct connections.
+	oneShot map[netip.AddrPort]*oneShotListener
+	held    map[netip.AddrPort]*heldListener
+	// released has the endpoints that were held until the program wanted them.
 	released map[netip.AddrPort]bool
 	// served has the inodes of the last sockets that were connected.
 	served   []uint64
@@ -55,7 +55,7 @@ func New(link *protocol.Peer, root string, socket func(family, kind int) (int, e
 	}
 	return &Relay{
 		link: link, socket: socket, tables: tables,
-		begun: make(chan struct{}), brief: map[netip.AddrPort]*briefListener{},
+		begun: make(chan struct{}), oneShot: map[netip.AddrPort]*oneShotListener{},
 		held: map[netip.AddrPort]*heldListener{}, released: map[netip.AddrPort]bool{},
 	}
 }
@@ -88,14 +88,14 @@ func (r *Relay) Drain(deliver bool) {
 	for _, l := range r.held {
 		_ = l.acceptAll()
 	}
-	for _, l := range r.brief {
+	for _, l := range r.oneShot {
 		_ = l.acceptAll()
-		l.giveUp()
+		l.cancel()
 	}
 	r.mu.Unlock()
 	r.arriving.Wait()
 	if deliver {
-		ctx, cancel := context.WithTimeout(context.Background(), lastDelivery)
+		ctx, cancel := context.WithTimeout(context.Background(), drainTimeout)
 		defer cancel()
 		r.link.Flush(ctx)
 	}
@@ -116,8 +116,8 @@ func (r *Relay) Close() {
 	for _, l := range r.held {
 		l.close()
 	}
-	for _, l := range r.brief {
-		l.giveUp()
+	for _, l := range r.oneShot {
+		l.cancel()
 	}
 	_ = r.resolver.Close()
 }
@@ -148,17 +148,17 @@ func (r *Relay) Dial(m protocol.Message, port uint16) {
 // dialInside connects to a server of the program's own, if it has one on this port.
 func (r *Relay) dialInside(port uint16, addresses ...netip.Addr) net.Conn {
 	for _, address := range addresses {
-		place := netip.AddrPortFrom(address, port)
+		endpoint := netip.AddrPortFrom(address, port)
 		r.mu.Lock()
-		if l := r.held[place]; l != nil && r.isShared(l) {
+		if l := r.held[endpoint]; l != nil && r.isShared(l) {
 			r.release(l)
 		}
-		ours := r.held[place] != nil || r.brief[place] != nil
+		ours := r.held[endpoint] != nil || r.oneShot[endpoint] != nil
 		r.mu.Unlock()
 		if ours {
 			continue
 		}
-		if file, err := r.dial(place); err == nil {
+		if file, err := r.dial(endpoint); err == nil {
 			conn, _ := asConn(file)
 			r.mu.Lock()
 			r.noteOwn(port)
@@ -180,7 +180,7 @@ func (r *Relay) Ports() (ports []uint16) {
 	for _, l := range r.held {
 		ours[l.inode()] = true
 	}
-	for _, l := range r.brief {
+	for _, l := range r.oneShot {
 		ours[l.inode()] = true
 	}
 	for _, name := range []string{r.tables + "/tcp", r.tables + "/tcp6"} {

@@ -55,7 +55,7 @@ func TestTheProxyServesTheProgramsOwnPortAndSendsTheRestOn(t *testing.T) {
 	if got := r.TakeOwnPorts(); !slices.Equal(got, []uint16{port}) {
 		t.Errorf("it reached itself on %v, want %d", got, port)
 	}
-	if ports := r.Ports(); !slices.Contains(ports, port) || slices.Contains(ports, r.proxy.place.Port()) {
+	if ports := r.Ports(); !slices.Contains(ports, port) || slices.Contains(ports, r.proxy.endpoint.Port()) {
 		t.Errorf("it listens on %v, want %d and not the proxy's", ports, port)
 	}
 }

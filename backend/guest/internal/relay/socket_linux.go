@@ -19,16 +19,16 @@ func isLocalhost(address netip.Addr) bool {
 	return address == localhost || address == netip.IPv6Loopback()
 }
 
-func socketAddress(place netip.AddrPort) (family int, address unix.Sockaddr) {
-	if place.Addr().Is4() {
-		return unix.AF_INET, &unix.SockaddrInet4{Addr: place.Addr().As4(), Port: int(place.Port())}
+func socketAddress(endpoint netip.AddrPort) (family int, address unix.Sockaddr) {
+	if endpoint.Addr().Is4() {
+		return unix.AF_INET, &unix.SockaddrInet4{Addr: endpoint.Addr().As4(), Port: int(endpoint.Port())}
 	}
-	return unix.AF_INET6, &unix.SockaddrInet6{Addr: place.Addr().As16(), Port: int(place.Port())}
+	return unix.AF_INET6, &unix.SockaddrInet6{Addr: endpoint.Addr().As16(), Port: int(endpoint.Port())}
 }
 
-// bind returns a new socket of this kind at place. device may be empty.
-func (r *Relay) bind(kind int, place netip.AddrPort, device string) (int, error) {
-	family, address := socketAddress(place)
+// bind returns a new socket of this kind at endpoint. device may be empty.
+func (r *Relay) bind(kind int, endpoint netip.AddrPort, device string) (int, error) {
+	family, address := socketAddress(endpoint)
 	fd, err := r.socket(family, kind)
 	if err != nil {
 		return -1, err
@@ -54,16 +54,16 @@ func (r *Relay) isInUse(address netip.Addr, port uint16) bool {
 
 // A listener can be emptied at a given moment, which one of package net's cannot. Its methods need the Relay's lock.
 type listener struct {
-	place netip.AddrPort
-	fd    int
-	file  *os.File
+	endpoint netip.AddrPort
+	fd       int
+	file     *os.File
 	// take is given each connection, with the lock held.
 	take   func(net.Conn)
 	closed bool
 }
 
-func (r *Relay) listen(place netip.AddrPort, device string) (*listener, error) {
-	fd, err := r.bind(unix.SOCK_STREAM, place, device)
+func (r *Relay) listen(endpoint netip.AddrPort, device string) (*listener, error) {
+	fd, err := r.bind(unix.SOCK_STREAM, endpoint, device)
 	if err != nil {
 		return nil, err
 	}
@@ -71,11 +71,11 @@ func (r *Relay) listen(place netip.AddrPort, device string) (*listener, error) {
 		_ = unix.Close(fd)
 		return nil, err
 	}
-	if place.Port() == 0 {
+	if endpoint.Port() == 0 {
 		name, _ := unix.Getsockname(fd)
-		place = netip.AddrPortFrom(place.Addr(), port(name))
+		endpoint = netip.AddrPortFrom(endpoint.Addr(), port(name))
 	}
-	return &listener{place: place, fd: fd, file: os.NewFile(uintptr(fd), "listener")}, nil
+	return &listener{endpoint: endpoint, fd: fd, file: os.NewFile(uintptr(fd), "listener")}, nil
 }
 
 // acceptFrom accepts in the background until the listener is closed.
@@ -112,9 +112,9 @@ func (l *listener) acceptAll() error {
 	return nil
 }
 
-// dial connects a new socket to a place in the sandbox.
-func (r *Relay) dial(place netip.AddrPort) (*os.File, error) {
-	family, address := socketAddress(place)
+// dial connects a new socket to an endpoint in the sandbox.
+func (r *Relay) dial(endpoint netip.AddrPort) (*os.File, error) {
+	family, address := socketAddress(endpoint)
 	fd, err := r.socket(family, unix.SOCK_STREAM)
 	if err != nil {
 		return nil, err
@@ -128,7 +128,7 @@ func (r *Relay) dial(place netip.AddrPort) (*os.File, error) {
 	})
 	// A port that nobody listens on can be the one that the kernel picks for the client.
 	own, _ := unix.Getsockname(fd)
-	if late != nil || err != nil && !errors.Is(err, unix.EISCONN) || port(own) == place.Port() {
+	if late != nil || err != nil && !errors.Is(err, unix.EISCONN) || port(own) == endpoint.Port() {
 		return nil, errors.Join(unix.ECONNREFUSED, file.Close())
 	}
 	return file, nil

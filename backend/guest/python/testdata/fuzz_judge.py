@@ -16,7 +16,7 @@ import gb_codec
 import gb_judge
 import gb_peer
 import gb_plain
-import gb_remote
+import gb_proxy
 
 
 class Thing(collections.namedtuple("Thing", "a")):
@@ -77,7 +77,7 @@ for _ in range(int(sys.argv[1])):
     try:
         judge.ask("call", [], spoil)
         outcomes["value"] += 1
-    except (gb_peer.Gone, gb_remote.Barrier):
+    except (gb_peer.Disconnected, gb_proxy.CannotCross):
         outcomes["refused"] += 1
     except BaseException as error:
         assert vars(error.__cause__ if isinstance(error, RuntimeError) else error).get("_gb_crossed"), message
