@@ -146,19 +146,12 @@ func (h *History) Recent(count, mostChanges int) (runs []PastRun, failed error) 
 }
 
 // Find returns the run or step whose id starts with prefix. With since, its changes are the net of all from just before
-// it until now.
-func (h *History) Find(prefix string, since bool) (PastRun, error) {
-	run, _, err := h.find(prefix, since, changes.All)
-	return run, err
-}
-
-// WriteDiff writes the changes that Find returns as a unified diff. It is for a person, so it masks no secret.
-func (h *History) WriteDiff(w io.Writer, prefix string, since bool) error {
-	_, difference, err := h.find(prefix, since, 0)
-	if err != nil {
-		return err
-	}
-	return difference().Write(w, func(_ string, data []byte) []byte { return data })
+// it until now. writeDiff writes them as a unified diff, which is for a person and so masks no secret.
+func (h *History) Find(prefix string, since bool) (run PastRun, writeDiff func(io.Writer) error, err error) {
+	run, difference, err := h.find(prefix, since, changes.All)
+	return run, func(w io.Writer) error {
+		return difference().Write(w, func(_ string, data []byte) []byte { return data })
+	}, err
 }
 
 func (h *History) find(prefix string, since bool, mostChanges int) (PastRun, func() journal.Difference, error) {

@@ -86,7 +86,7 @@ func TestRandomProgramsAgainstTheDisk(t *testing.T) {
 		trees, ids = append(trees, testenv.ReadTree(t, d.workspace)), append(ids, run.RunID)
 		got := map[string]string{}
 		history, _ := d.History()
-		past, _ := history.Find(run.RunID, false)
+		past, _, _ := history.Find(run.RunID, false)
 		for _, change := range past.Changes {
 			got[change.Path] = change.Operation
 		}

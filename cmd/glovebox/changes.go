@@ -101,7 +101,7 @@ func printRuns(history *plugin.History, count int, asJSON bool) error {
 }
 
 func printRun(history *plugin.History, id string, since, asDiff, asJSON bool) error {
-	run, err := history.Find(id, since)
+	run, writeDiff, err := history.Find(id, since)
 	switch {
 	case err != nil:
 		return err
@@ -114,9 +114,9 @@ func printRun(history *plugin.History, id string, since, asDiff, asJSON bool) er
 		note("run " + run.RunID + " changed " + plugin.Unlisted + ", so it has no diff")
 		return nil
 	case asDiff && term.IsTerminal(int(os.Stdout.Fd())):
-		return history.WriteDiff(inertStdout{}, id, since)
+		return writeDiff(inertStdout{})
 	case asDiff:
-		return history.WriteDiff(os.Stdout, id, since)
+		return writeDiff(os.Stdout)
 	}
 	lines := []string{run.Heading()}
 	if since {

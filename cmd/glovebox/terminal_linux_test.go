@@ -1,9 +1,11 @@
 package main
 
 import (
+	"errors"
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"reflect"
 	"strings"
 	"testing"
@@ -81,6 +83,30 @@ func TestAShellOnATerminal(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestBatchCountsItsLinesOnATerminal(t *testing.T) {
+	dir := testenv.SharedDir(t)
+	const calls = `{"tool": "exec", "arguments": {"command": "false"}}
+{"tool": "exec", "arguments": {"command": "sleep 600", "timeout_ms": 600000}}`
+	log, err := os.Create(filepath.Join(t.TempDir(), "screen"))
+	if err = errors.Join(err, os.WriteFile(filepath.Join(dir, "calls"), []byte(calls), 0o644)); err != nil {
+		t.Fatal(err)
+	}
+	defer log.Close()
+	cmd := exec.Command(testenv.Binary(t), testenv.Backend(t, "native")...)
+	cmd.Args = append(cmd.Args, "batch", "--output", "answers", "calls")
+	cmd.Dir, cmd.Env = dir, testenv.Env(t)
+	keys, err := pty.Start(cmd)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer keys.Close() // A hang-up ends the batch.
+	go func() { _, _ = io.Copy(log, keys) }()
+	s := &screen{T: t, keys: keys, log: log.Name()}
+	s.expect("", "\r1 of 2 lines, 1 failed")
+	s.expect("\x03", " \rglovebox: interrupted after 1 line")
+	_ = cmd.Wait()
 }
 
 func freshTerminalState(t *testing.T) *term.State {

@@ -127,12 +127,13 @@ func trimLine(text []byte) []byte { return bytes.TrimSpace(bytes.TrimPrefix(text
 // readLine returns a line without the space around it. Of one that is too long, it keeps just enough to show that.
 func readLine(r *bufio.Reader) (text []byte, err error) {
 	const room = maxLine + len("\ufeff\r\n")
+	var read bytes.Buffer // It grows in fewer steps than append would.
 	for err = bufio.ErrBufferFull; errors.Is(err, bufio.ErrBufferFull); {
-		var part []byte
-		if part, err = r.ReadSlice('\n'); len(text) <= room {
-			text = append(text, part...)
+		if text, err = r.ReadSlice('\n'); read.Len() <= room {
+			read.Write(text)
 		}
 	}
+	text = read.Bytes()
 	if len(text) > room {
 		return text, err
 	}

@@ -20,8 +20,9 @@ type Flags struct {
 	// NoHints drops advice for the operator, where stderr goes to a model.
 	NoHints bool
 
-	given  Settings
-	groups []flagGroup
+	// defaults is what given held before the command line was parsed.
+	given, defaults Settings
+	groups          []flagGroup
 }
 
 // A flagGroup is flags of one topic that act on the same commands.
@@ -112,6 +113,7 @@ func (fl *Flags) Register(to *pflag.FlagSet) {
 		"the `FOLDER` for caches and spill files (default: glovebox in your cache folder)")
 	f = fl.group("Glovebox's own files", callers+" undo")
 	f.StringVar(&s.AuditLog, "audit-log", "", "append a JSON line to `FILE` when a call starts and ends")
+	fl.defaults = *s
 }
 
 // RegisterServer adds the flags of the team server.

@@ -21,7 +21,7 @@ const maxFileSize = 1 << 20
 // Load reads the config file, and lays the flags over it. With an error it still returns what it could read, if that
 // includes the tenants' credentials, so that a mistake elsewhere in the file does not keep a revoked token alive.
 func (fl *Flags) Load() (*Settings, error) {
-	s := &Settings{Backend: "auto", Fork: true, Run: Run{ProgramNet: true, Packages: true, Undo: true, Pool: 2}}
+	s := new(fl.defaults)
 	s.KeepHome = os.Getenv("CI") == ""
 	s.DrainTime.Duration = 30 * time.Second
 	text, err := s.readFile(cmp.Or(fl.given.File, os.Getenv("GLOVEBOX_CONFIG")))

@@ -138,3 +138,20 @@ func TestFilesStream(t *testing.T) {
 	}
 	expect(t, s.send("alice", "PUT", "/v1/files/empty", ""), 201)
 }
+
+func TestChangesAndUndoReachBackOverREST(t *testing.T) {
+	s := newSite(t)
+	s.backend = "native"
+	s.configure("full_enforcement = true", s.tenant("alice"), s.tenant("bob"))
+	s.start()
+	first := expect(t, s.python("alice", "open('a', 'w').write('one')"), 200).RunID
+	expect(t, s.send("alice", "PUT", "/v1/files/b", "two"), 201)
+	expect(t, s.call("alice", "changes", nil), 200, first, "file_put")
+	expect(t, s.call("alice", "changes", object{"since": first}), 200, "+one", "+two")
+	expect(t, s.call("bob", "changes", object{"since": first}), 404)
+	expect(t, s.call("bob", "undo", object{"to": first}), 404)
+	expect(t, s.call("alice", "undo", object{"to": first}), 200, `"undid":"`+first)
+	if left, _ := os.ReadDir(s.path("alice")); len(left) > 0 {
+		t.Errorf("the undo left %v", left)
+	}
+}

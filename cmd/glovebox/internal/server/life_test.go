@@ -7,6 +7,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
+	"fmt"
 	"net"
 	"net/http"
 	"os"
@@ -153,6 +154,17 @@ func TestReload(t *testing.T) {
 	s.reload("needs a tenant")
 	expect(t, s.call("alice", "job_list", nil), 401)
 	lacks(t, s.read("log"), tokenOf(""))
+}
+
+func TestAConfigThatHasGoneRevokesNothing(t *testing.T) {
+	s := newSite(t)
+	s.backend, s.env = "native", []string{"XDG_CONFIG_HOME=" + s.dir}
+	s.write("glovebox/config.toml", fmt.Sprintf("full_enforcement = true\n[tenants.a]\nworkspace = %q\ntokens = [%s]",
+		s.path("a"), hashed("a")))
+	s.start("--config", "")
+	s.must(os.Remove(s.path("glovebox/config.toml")))
+	s.reload("cannot read the config")
+	expect(t, s.call("a", "job_list", nil), 200)
 }
 
 func TestDrain(t *testing.T) {
