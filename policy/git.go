@@ -90,22 +90,25 @@ func GitSetting(key, value string) GitValue {
 }
 
 var (
-	remoteName = regexp.MustCompile(`^[\pL\pN_][\pL\pN_./+@-]*$`)
+	remoteName = lazyRegexp(`^[\pL\pN_][\pL\pN_./+@-]*$`)
 	// These take far less than git does, so that git, curl and ssh cannot find another host in a URL than we do.
-	webURL = regexp.MustCompile(`^(https?)://(?:[\w.~+=:%-]*@)?([\w.-]+|\[[\da-fA-F:]+\])(?::(\d+))?(?:/\S*)?$`)
-	sshURL = regexp.MustCompile(`^(ssh|git)://(?:\w[\w.-]*@)?(\w[\w.-]*)(?::(\d+))?/[\w./~+-]*$`)
-	scpURL = regexp.MustCompile(`^()(?:\w[\w.-]*@)?(\w[\w.-]+)():/?[\w.~][\w./~+-]*$`)
+	webURL = lazyRegexp(`^(https?)://(?:[\w.~+=:%-]*@)?([\w.-]+|\[[\da-fA-F:]+\])(?::(\d+))?(?:/\S*)?$`)
+	sshURL = lazyRegexp(`^(ssh|git)://(?:\w[\w.-]*@)?(\w[\w.-]*)(?::(\d+))?/[\w./~+-]*$`)
+	scpURL = lazyRegexp(`^()(?:\w[\w.-]*@)?(\w[\w.-]+)():/?[\w.~][\w./~+-]*$`)
 )
 
 // IsGitRemoteName reports whether name could mean no other place than a remote, or a path below the work tree.
 func IsGitRemoteName(name string) bool {
-	return remoteName.MatchString(name) && !strings.Contains(name, "..")
+	return remoteName().MatchString(name) && !strings.Contains(name, "..")
 }
 
-// CheckGitURL decides whether a program may leave a URL for the host's git to fetch from or push to. If that is a
-// path, it returns the path for the caller to judge.
-func (n Network) CheckGitURL(url string) (path string, verdict Verdict) {
-	for _, form := range []*regexp.Regexp{webURL, sshURL, scpURL} {
+// CheckGitURL decides whether a program may leave a URL for the host's git to fetch from or push to. It allows one
+// that has a GitPath, which is for the caller to judge.
+func (n Network) CheckGitURL(url string) Verdict {
+	if GitPath(url) != "" {
+		return Verdict{Allowed: true}
+	}
+	for _, form := range []*regexp.Regexp{webURL(), sshURL(), scpURL()} {
 		parts := form.FindStringSubmatch(url)
 		if parts == nil {
 			continue
@@ -115,17 +118,22 @@ func (n Network) CheckGitURL(url string) (path string, verdict Verdict) {
 		if err != nil {
 			break
 		}
-		if verdict = n.CheckHost(to); !verdict.Allowed && form != webURL && len(n.OpenPorts(to, 1)) > 0 {
-			verdict = Verdict{Allowed: true}
+		if form != webURL() && len(n.OpenPorts(to, 1)) > 0 {
+			return Verdict{Allowed: true}
 		}
-		return "", verdict
+		return n.CheckHost(to)
 	}
+	return Verdict{Reason: "it is neither a path nor a plain https, ssh or git URL; set it on the host"}
+}
+
+// GitPath returns the path that a remote's URL plainly names, or "".
+func GitPath(url string) string {
 	path, isFileURL := strings.CutPrefix(url, "file://")
 	first, _, _ := strings.Cut(path, "/")
-	if path == "" || strings.ContainsAny(first, ":~") || isFileURL && (first != "" || strings.Contains(path, "%")) {
-		return "", Verdict{Reason: "it is neither a path nor a plain https, ssh or git URL; set it on the host"}
+	if strings.ContainsAny(first, ":~") || isFileURL && (first != "" || strings.Contains(path, "%")) {
+		return ""
 	}
-	return path, Verdict{Allowed: true}
+	return path
 }
 
 // GitHooks returns the names of the hooks that git runs, from githooks(5).
@@ -137,7 +145,7 @@ var gitHooks = strings.Fields(`applypatch-msg commit-msg fsmonitor-watchman p4-c
 	pre-receive prepare-commit-msg proc-receive push-to-checkout reference-transaction sendemail-validate update`)
 
 // lfsHook is the shape of the hooks that git-lfs writes. Their message varies, but nothing in it means anything to sh.
-var lfsHook = regexp.MustCompile(`\A#!/bin/sh\ncommand -v git-lfs >/dev/null 2>&1 \|\| \{ (?:echo|printf) >&2` +
+var lfsHook = lazyRegexp(`\A#!/bin/sh\ncommand -v git-lfs >/dev/null 2>&1 \|\| \{ (?:echo|printf) >&2` +
 	`(?: "(?:[\w .,;:'()/%-]|\\n)*")+; exit 2; \}\ngit lfs ([a-z-]+) "\$@"\n?\z`)
 
 // IsLFSHookName reports whether git-lfs writes a hook of this name.
@@ -147,6 +155,6 @@ func IsLFSHookName(name string) bool {
 
 // IsLFSHook reports whether a hook does nothing but call git-lfs, without which a push would upload no large file.
 func IsLFSHook(name, text string) bool {
-	parts := lfsHook.FindStringSubmatch(text)
+	parts := lfsHook().FindStringSubmatch(text)
 	return IsLFSHookName(name) && parts != nil && parts[1] == name
 }

@@ -69,7 +69,7 @@ func TestCheckGitURL(t *testing.T) {
 		"ext::sh -c x": "", "good.test::x": "", "-oProxyCommand=x@good.test:r": "", "x://good.test/r": "",
 		"~/r": "", "file://h/a": "", "file:///a/%2e%2e": "", "https://good.test:8443/r": "", "": "",
 	} {
-		got, verdict := network.CheckGitURL(url)
+		got, verdict := GitPath(url), network.CheckGitURL(url)
 		if verdict.Allowed && got == "" {
 			got = "host"
 		}

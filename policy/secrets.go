@@ -4,6 +4,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/glovebox-sh/glovebox/internal/usertext"
 )
@@ -39,43 +40,51 @@ const (
 
 var (
 	// An npmrc has a registry's address before the name.
-	assignment = regexp.MustCompile(lineStart + `((?://[^\s=]*:)?)([\w.-]*` + secretWord + `[\w.-]*)` +
+	assignment = lazyRegexp(lineStart + `((?://[^\s=]*:)?)([\w.-]*` + secretWord + `[\w.-]*)` +
 		`([ \t]*[=:][ \t]*)(?:` + quoted + `|` + restOfLine + `)`)
-	publicName = regexp.MustCompile(`^(?:VITE_|NEXT_PUBLIC_|NUXT_PUBLIC_|EXPO_PUBLIC_|REACT_APP_|(?i:signingkey$))`)
-	noSecret   = regexp.MustCompile(`^(?:|true|false|# .*|\$\{\w+\??\}|\$[A-Z_]+)$`)
+	publicName = lazyRegexp(`^(?:VITE_|NEXT_PUBLIC_|NUXT_PUBLIC_|EXPO_PUBLIC_|REACT_APP_|(?i:signingkey$))`)
+	noSecret   = lazyRegexp(`^(?:|true|false|# .*|\$\{\w+\??\}|\$[A-Z_]+)$`)
 
 	// Each of these has what comes before the secret as its first group, and the secret as its second.
-	netrcPassword = regexp.MustCompile(`(?i)(\b(?:password|account)\s+)("(?:[^"\\\n]|\\.)*"|\S+)`)
-	tokenAsUser   = regexp.MustCompile(`(https?://)([\w.~%=+-]{20,})(?::[^\s@/]*)?@`)
-	urlPassword   = regexp.MustCompile(`(://[^\s:/@]*:)([^\s@]+(?:@[^\s@/,"']*)*)@([^\s@/,"']*)`)
-	inAnyValue    = []*regexp.Regexp{
-		regexp.MustCompile(`(-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----)((?s:.*?))(?:-----END|\z)`),
-		regexp.MustCompile(`(?i)((?:[?&;]|echo +[\\"']*)\w*(?:password|secret|token)=)([^\s&;"'\\]+)`),
-		regexp.MustCompile(`\b()((?:gh[pousr]_|github_pat_|glpat-|sk-|[sr]k_(?:live|test)_|whsec_|xox[abprs]-|pypi-)` +
+	netrcPassword = lazyRegexp(`(?i)(\b(?:password|account)\s+)("(?:[^"\\\n]|\\.)*"|\S+)`)
+	tokenAsUser   = lazyRegexp(`(https?://)([\w.~%=+-]{20,})(?::[^\s@/]*)?@`)
+	urlPassword   = lazyRegexp(`(://[^\s:/@]*:)([^\s@]+(?:@[^\s@/,"']*)*)@([^\s@/,"']*)`)
+	inAnyValue    = []func() *regexp.Regexp{
+		lazyRegexp(`(-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----)((?s:.*?))(?:-----END|\z)`),
+		lazyRegexp(`(?i)((?:[?&;]|echo +[\\"']*)\w*(?:password|secret|token)=)([^\s&;"'\\]+)`),
+		lazyRegexp(`\b()((?:gh[pousr]_|github_pat_|glpat-|sk-|[sr]k_(?:live|test)_|whsec_|xox[abprs]-|pypi-)` +
 			`[\w-]{16,}|(?:npm|hf)_[A-Za-z\d]{30,}|A[KS]IA[A-Z\d]{16})`),
 	}
-	loopbackHost = regexp.MustCompile(`^(?:localhost|127\.\d+\.\d+\.\d+|\[::1\])(?::\d+)?$`)
-	portAndPath  = regexp.MustCompile(`^\d+/`)
-	lineContent  = regexp.MustCompile(`[^\r\n]*[^\r\n\\]`)
+	loopbackHost = lazyRegexp(`^(?:localhost|127\.\d+\.\d+\.\d+|\[::1\])(?::\d+)?$`)
+	portAndPath  = lazyRegexp(`^\d+/`)
+	lineContent  = lazyRegexp(`[^\r\n]*[^\r\n\\]`)
 )
+
+// lazyRegexp compiles an expression at its first use. The sandbox's own processes start this binary too, and use none.
+func lazyRegexp(expression string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expression) })
+}
 
 // Mask returns the text of a file with HiddenValue for each secret. It keeps every line and name, and returns a text
 // that has no secret as it is. name is one that MayHoldSecrets, or GitConfig.
 func Mask(name, text string) string {
 	decoded := usertext.Decode(text)
-	masked := replace(assignment, decoded, func(parts []string) string { return maskAssignment(name, parts) })
-	masked = replace(urlPassword, masked, func(parts []string) string {
-		if loopbackHost.MatchString(parts[3]) || portAndPath.MatchString(parts[2]) {
+	masked := replace(assignment(), decoded, func(parts []string) string { return maskAssignment(name, parts) })
+	masked = replace(urlPassword(), masked, func(parts []string) string {
+		if loopbackHost().MatchString(parts[3]) || portAndPath().MatchString(parts[2]) {
 			return parts[0]
 		}
 		return hideSecond(parts)
 	})
 	patterns := inAnyValue
-	if own := map[string]*regexp.Regexp{".netrc": netrcPassword, GitConfig: tokenAsUser}[Fold(name)]; own != nil {
-		patterns = append(slices.Clip(patterns), own)
+	switch Fold(name) {
+	case ".netrc":
+		patterns = append(slices.Clip(patterns), netrcPassword)
+	case GitConfig:
+		patterns = append(slices.Clip(patterns), tokenAsUser)
 	}
 	for _, pattern := range patterns {
-		masked = replace(pattern, masked, hideSecond)
+		masked = replace(pattern(), masked, hideSecond)
 	}
 	if masked == decoded {
 		return text
@@ -86,7 +95,7 @@ func Mask(name, text string) string {
 func maskAssignment(file string, parts []string) string {
 	start, name, separator := parts[1], parts[3], parts[4]
 	isProse := strings.Contains(start, "#") && strings.Contains(separator, ":") && file != ".pypirc"
-	if isProse || publicName.MatchString(name) {
+	if isProse || publicName().MatchString(name) {
 		return parts[0]
 	}
 	head := start + parts[2] + name + separator
@@ -102,10 +111,10 @@ func hideSecond(parts []string) string {
 
 // hide replaces each line of a secret. A backslash that joins two lines stays.
 func hide(secret string) string {
-	if noSecret.MatchString(strings.TrimSpace(secret)) {
+	if noSecret().MatchString(strings.TrimSpace(secret)) {
 		return secret
 	}
-	return lineContent.ReplaceAllLiteralString(secret, HiddenValue)
+	return lineContent().ReplaceAllLiteralString(secret, HiddenValue)
 }
 
 // replace is ReplaceAllStringFunc for a function that needs the groups of each match.

@@ -12,7 +12,6 @@ import (
 
 	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
 	"github.com/glovebox-sh/glovebox/internal/hostpath"
-	"github.com/glovebox-sh/glovebox/internal/ownedname"
 	"github.com/glovebox-sh/glovebox/plugin/internal/workspace/git"
 	"github.com/glovebox-sh/glovebox/policy"
 )
@@ -24,6 +23,8 @@ const (
 	maxDenials = 20
 	// settingsAge is how long a Guard relies on the links that it found in the settings.
 	settingsAge = time.Second
+	// changesLock is held, by any glovebox, from the decision on a change that concerns git until it is made.
+	changesLock = "changes.lock"
 )
 
 // AskNames has the patterns of the names that a guest must ask about even in a free folder.
@@ -57,7 +58,7 @@ type Before func(protocol.Change) error
 // Guard returns a new Guard for programs that may reach network. It reads nothing until it is asked something.
 func (v View) Guard(network policy.Network) *Guard {
 	return &Guard{
-		view: v, git: git.NewGuard(v.gitOptions, v.git, v.made, v.files, network.ForPrograms()),
+		view: v, git: git.NewGuard(v.gitOptions, v.git, v.made, v.files, network.ForPrograms(), memory{v}),
 		drafts: map[string]bool{}, writing: map[string]fs.FileInfo{},
 	}
 }
@@ -101,7 +102,7 @@ func (g *Guard) decide(change protocol.Change, before Before) (verdict protocol.
 	// Two runs could each make half of a git folder, or one move a folder while the other writes in it.
 	verdict.Recheck = change.From != "" || slices.Contains(AskNames, policy.Fold(filepath.Base(change.Path)))
 	if verdict.Recheck {
-		if g.unlock, err = g.view.lock("changes.lock"); err != nil {
+		if g.unlock, err = g.view.lock(changesLock); err != nil {
 			return verdict, err
 		}
 	}
@@ -121,12 +122,13 @@ func (g *Guard) decide(change protocol.Change, before Before) (verdict protocol.
 	default:
 		return g.passOver(change, err), nil
 	}
-	for _, content := range ruling.Seal {
+	for _, content := range slices.Concat(ruling.Seal, ruling.Rewrite) {
 		if err := g.install(content, before); err != nil {
 			return verdict, err
 		}
 	}
-	if verdict.Unfree = ruling.NewRepository; verdict.Unfree {
+	// A config may name a remote in a free folder.
+	if verdict.Unfree = ruling.NewRepository || ruling.ByContent; ruling.NewRepository {
 		defer g.git.Forget()
 	}
 	g.noteWriting(change)
@@ -162,13 +164,14 @@ func effects(change protocol.Change) []git.Change {
 		to.Effect, to.Link = policy.Bring, change.From
 	case protocol.Link:
 		if to.Effect = policy.Bring; change.From != "" {
+			to.Link, _ = os.Readlink(change.From)
 			return []git.Change{from, to}
 		}
 	case protocol.Rename:
-		to.Effect, to.From, from.Effect = policy.Bring, change.From, policy.MoveAway
+		to.Effect, to.Source, to.Renames, from.Effect = policy.Bring, change.From, true, policy.MoveAway
 		return []git.Change{from, to}
 	case protocol.Exchange:
-		to.Effect, from.Effect = policy.Bring, policy.Bring
+		to.Effect, to.Source, from.Effect, from.Source = policy.Bring, change.From, policy.Bring, change.Path
 		return []git.Change{
 			{Path: change.From, Effect: policy.MoveAway}, {Path: change.Path, Effect: policy.MoveAway}, from, to,
 		}
@@ -179,10 +182,6 @@ func effects(change protocol.Change) []git.Change {
 }
 
 func (g *Guard) checkCall(change protocol.Change) (ruling git.Ruling, err error) {
-	if change.Op == protocol.Symlink && g.namesOwnFolder(change.From) {
-		return ruling, &policy.Denial{Path: change.Path, Reason: "on the host it would lead into a sandbox's own " +
-			"folders, where git could find hooks that nobody has checked; copy the files instead"}
-	}
 	for _, effect := range effects(change) {
 		if !filepath.IsAbs(effect.Path) || filepath.Clean(effect.Path) != effect.Path {
 			return ruling, &policy.Denial{Path: effect.Path, Reason: "it is not a path in the workspace"}
@@ -198,7 +197,7 @@ func (g *Guard) checkCall(change protocol.Change) (ruling git.Ruling, err error)
 			return ruling, &policy.Denial{Path: change.From, Reason: "it is protected, and can have no other name"}
 		}
 		ruling.NewRepository = ruling.NewRepository || earlier.NewRepository
-		ruling.Seal = append(ruling.Seal, earlier.Seal...)
+		ruling.Seal, ruling.Rewrite = append(ruling.Seal, earlier.Seal...), append(ruling.Rewrite, earlier.Rewrite...)
 	}
 	return ruling, nil
 }
@@ -207,16 +206,6 @@ func (g *Guard) checkCall(change protocol.Change) (ruling git.Ruling, err error)
 func keepsMode(change protocol.Change) bool {
 	info, err := os.Lstat(change.Path)
 	return change.Attr == "mode" && err == nil && uint32(info.Mode().Perm()) == change.Mode&0o7777
-}
-
-// namesOwnFolder reports whether a link's text has the name of a lasting home or of a scratch folder. However links
-// are chained or moved later, none can lead there unless one of them has that name.
-func (g *Guard) namesOwnFolder(text string) bool {
-	homes, _ := os.ReadDir(filepath.Join(g.view.workspace.StateDir, "homes"))
-	return slices.ContainsFunc(strings.Split(policy.Fold(text), "/"), func(name string) bool {
-		return ownedname.Is(name) && !strings.Contains(g.view.Root, name) ||
-			slices.ContainsFunc(homes, func(home fs.DirEntry) bool { return home.Name() == name })
-	})
 }
 
 // check decides on one effect, in a place that the mounts let programs write.

@@ -46,20 +46,6 @@ func TestTwoRunsCannotEachMakeHalfOfAGitFolder(t *testing.T) {
 	}
 }
 
-func TestNoLinkCanLeadIntoAHome(t *testing.T) {
-	top := makeTree(t, "ws/", "state/homes/0123abcd/home/")
-	guard := viewOf(t, top, policy.Policy{}).Guard(policy.Network{})
-	for text, allowed := range map[string]bool{
-		top + "/state/homes/0123abcd/home": false, "later/0123ABCD": false,
-		top + "/state/homes": true, "/usr/bin": true,
-	} {
-		_, err := guard.Decide(protocol.Change{Op: protocol.Symlink, Path: top + "/ws/link", From: text}, unrecorded)
-		if guard.Notify(made); (err == nil) != allowed {
-			t.Errorf("%s: %v", text, err)
-		}
-	}
-}
-
 func TestOnlyFoldersWithNothingProtectedBelowAreFree(t *testing.T) {
 	top := makeTree(t, "ws/.git/HEAD", "ws/.git/config", "ws/.claude/x->../shared/x")
 	put(t, top+"/ws/.git/config", "[core]\nhooksPath = tools/hooks\n")

@@ -72,7 +72,7 @@ func (g *Guard) Draft(path string, content []byte, before Before) error {
 		return nil
 	}
 	g.release()
-	unlock, err := g.view.lock("changes.lock")
+	unlock, err := g.view.lock(changesLock)
 	if err != nil {
 		return err
 	}
@@ -169,6 +169,30 @@ func (g *Guard) Notify(notices protocol.Notices) {
 		}
 		if notice.Asked {
 			g.release()
+		}
+	}
+	g.checkCreated(notices)
+}
+
+// checkCreated sets aside a new file in the place of a remote. Files are created with no lock, and in a free folder
+// with no question, so another run may have named that remote meanwhile.
+func (g *Guard) checkCreated(notices protocol.Notices) {
+	var created []string
+	for _, notice := range notices {
+		if notice.Errno == 0 && (notice.Op == protocol.Create || notice.Op == protocol.Link) {
+			created = append(created, notice.Path)
+		}
+	}
+	if created == nil {
+		return
+	}
+	g.release()
+	if unlock, err := g.view.lock(changesLock); err == nil {
+		defer unlock()
+	}
+	for _, path := range g.git.Redirecting(created) {
+		if !hostpath.IsFolder(path) && hostpath.Exists(path) {
+			g.setAside(path, "")
 		}
 	}
 }

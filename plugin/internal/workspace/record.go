@@ -7,9 +7,13 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"errors"
+	"fmt"
+	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
+	"syscall"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -32,6 +36,9 @@ type record struct {
 	Staged []string `json:",omitempty"`
 	// Stale has the protected files that a checkout could not change, each with the time that it then had.
 	Stale map[string]time.Time `json:",omitempty"`
+	// Referrers are those of git's files in which runs have named a path. Version counts the times that they have.
+	Referrers []string `json:",omitempty"`
+	Version   int      `json:",omitempty"`
 }
 
 func (v View) recordDir() string { return filepath.Join(v.workspace.StateDir, "guard", digest(v.Root)) }
@@ -44,22 +51,53 @@ func (v View) record() record {
 	return r
 }
 
-// updateRecord changes the record under a lock that every glovebox takes.
+// updateRecord is saveRecord for what may be forgotten, since more files then count as the user's secrets.
 func (v View) updateRecord(change func(*record)) {
-	unlock, err := v.lock("record.lock")
-	if err == nil {
-		defer unlock()
-		r := v.record()
-		before, _ := json.Marshal(r)
-		change(&r)
-		r.Made = r.Made[max(0, len(r.Made)-maxRecorded):]
-		if after, _ := json.Marshal(r); !bytes.Equal(before, after) {
-			err = writeWhole(filepath.Join(v.recordDir(), "record.json"), after, 0o600)
-		}
-	}
-	if err != nil {
+	if err := v.saveRecord(func(r *record) error { change(r); return nil }); err != nil {
 		slog.Warn("cannot remember which files hold secrets", "error", err)
 	}
+}
+
+// saveRecord changes the record under a lock that every glovebox takes.
+func (v View) saveRecord(change func(*record) error) error {
+	unlock, err := v.lock("record.lock")
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	r := v.record()
+	before, _ := json.Marshal(r)
+	if err := change(&r); err != nil {
+		return err
+	}
+	r.Made = r.Made[max(0, len(r.Made)-maxRecorded):]
+	if after, _ := json.Marshal(r); !bytes.Equal(before, after) {
+		return writeWhole(filepath.Join(v.recordDir(), "record.json"), after, 0o600)
+	}
+	return nil
+}
+
+// memory is the record's part in git's Guard.
+type memory struct{ view View }
+
+func (m memory) Referrers() ([]string, int) {
+	r := m.view.record()
+	return r.Referrers, r.Version
+}
+
+func (m memory) Remember(files []string) error {
+	return m.view.saveRecord(func(r *record) error {
+		r.Referrers = slices.DeleteFunc(r.Referrers, func(file string) bool {
+			_, err := os.Lstat(file)
+			return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
+		})
+		r.Referrers, r.Version = slices.Compact(slices.Sorted(slices.Values(append(r.Referrers, files...)))), r.Version+1
+		if len(r.Referrers) > maxRecorded {
+			return fmt.Errorf("runs have left %d worktrees, submodules and local clones, which is the limit; remove some",
+				maxRecorded)
+		}
+		return nil
+	})
 }
 
 func (v View) lock(name string) (unlock func(), err error) {

@@ -134,9 +134,8 @@ func (s *Sweep) Finish() {
 	}
 	for _, path := range slices.Compact(slices.Sorted(slices.Values(refused))) {
 		// What git obeyed before, and is mounted read-only, can only have been changed by the user.
-		_, obeyed := s.survey[path]
-		if (!obeyed || g.view.CheckWrite(path).Allowed) && g.view.files.WritableRoot(path) != path {
-			s.setAside(path)
+		if (!s.survey.Obeys(path) || g.view.CheckWrite(path).Allowed) && g.view.files.WritableRoot(path) != path {
+			g.setAside(path, s.links[path])
 		}
 	}
 	index := g.view.guardedEntries(filepath.Join(g.view.git.GitDir, "index"))
@@ -158,8 +157,9 @@ func (v View) wasSetAside(path string, info fs.FileInfo) bool {
 	})
 }
 
-func (s *Sweep) setAside(path string) {
-	dir, err := hostfs.Parent(s.guard.view.files, path)
+// setAside renames what is at path. If there was a link with this text before, it puts that back.
+func (g *Guard) setAside(path, link string) {
+	dir, err := hostfs.Parent(g.view.files, path)
 	if err != nil {
 		return
 	}
@@ -180,10 +180,10 @@ func (s *Sweep) setAside(path string) {
 	} else {
 		reason += "but it could not be renamed; check it before you go on"
 	}
-	if text, wasLink := s.links[path]; wasLink {
-		_ = dir.Symlink(text, name)
+	if link != "" {
+		_ = dir.Symlink(link, name)
 	}
-	_ = s.guard.refused(&policy.Denial{Path: path, Reason: reason})
+	_ = g.refused(&policy.Denial{Path: path, Reason: reason})
 }
 
 // findRepositories returns every folder in the writable paths that could be a work tree or a git folder. If unlock is

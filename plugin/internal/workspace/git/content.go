@@ -40,21 +40,24 @@ func (g *Guard) CheckContent(path, text string) (Content, error) {
 				"or removed; change it on the host")
 		}
 	}
-	return content, g.checkText(in, r, path, old, content.Text)
+	err := g.checkText(in, r, path, old, content.Text)
+	if err == nil && isReferrer(path) {
+		_, err = g.checkPlan(plan{written: []Content{content}, replaces: true})
+	}
+	return content, err
 }
 
 func (g *Guard) checkText(in *inspector, r role, path, old, text string) error {
-	switch line := strings.TrimRight(text, "\r\n"); r.kind {
+	switch r.kind {
 	case config:
-		return g.checkConfig(in, r.dir, path, old, text)
+		return g.checkConfig(r.dir, path, old, text)
 	case dotGit:
-		// Git takes no other text for a pointer.
-		if target, ok := strings.CutPrefix(line, "gitdir: "); ok {
-			return g.checkPointer(in, path, old, beforeNUL(target))
+		if target := pointerTarget(text); target != "" {
+			return g.checkPointer(in, path, old, target)
 		}
 		return nil
 	case commondir:
-		if line == "../.." && isWorktreeDir(r.dir) && !isDotGit(r.dir) &&
+		if strings.TrimRight(text, "\r\n") == "../.." && isWorktreeDir(r.dir) && !isDotGit(r.dir) &&
 			g.isGitFolder(in, filepath.Dir(filepath.Dir(r.dir))) {
 			return nil
 		}
@@ -69,36 +72,29 @@ func (g *Guard) checkText(in *inspector, r role, path, old, text string) error {
 	return deny(path, policy.Refuse("git on the host runs its hooks", join(r.dir, "hooks")).Reason)
 }
 
-// checkPointer judges a ".git" file or link that leads to target, and whose text was old.
-func (g *Guard) checkPointer(in *inspector, path, old, target string) error {
-	top := filepath.Dir(path)
-	dir := g.writable(in, join(top, target))
-	if dir == "" {
-		return deny(path, "it would lead git on the host to a folder outside the writable paths, whose hooks and "+
-			"config nobody checks; keep the git folder in the workspace")
+const pointerPrefix = "gitdir: "
+
+// pointerTarget returns the path in a ".git" file's text, or "".
+func pointerTarget(text string) string {
+	if target, ok := strings.CutPrefix(text, pointerPrefix); ok {
+		return firstValue(target)
 	}
-	// Git writes it again for a submodule, and after a move.
-	old, wasPointer := strings.CutPrefix(strings.TrimRight(old, "\r\n"), "gitdir: ")
-	if wasPointer && in.resolve(join(top, old)).path == dir {
-		return nil
-	}
-	common := dir
-	if isWorktreeDir(dir) {
-		common = filepath.Dir(filepath.Dir(dir))
-	}
-	return g.checkWorkTree(in, top,
-		slices.Concat(in.ownSettings, in.readLocal(common, "config"), in.readLocal(dir, "config.worktree")))
+	return ""
 }
 
-// writable returns where a path leads, or "" unless that is a place whose changes are decided on.
-func (g *Guard) writable(in *inspector, path string) string {
-	p := in.walk(path, walkOptions{confined: true})
-	// Whoever makes a missing folder before a ".." chooses where that leads.
-	undecided := p.info == nil && slices.Contains(namesIn(path), "..") && p.path != filepath.Clean(path)
-	if p.path == "" || undecided || !g.files.CheckWrite(p.path).Allowed {
-		return ""
+// firstValue returns what git makes of a file that holds one path.
+func firstValue(text string) string { return beforeNUL(strings.TrimRight(text, "\r\n")) }
+
+// checkPointer judges the work tree that a ".git" file or link makes. It leads to target, and its text was old.
+func (g *Guard) checkPointer(in *inspector, path, old, target string) error {
+	top := filepath.Dir(path)
+	dir := in.walk(join(top, target), walkOptions{confined: true}).path
+	// Git writes it again for a submodule, and after a move. One that leads out is refused as a reference.
+	if old = pointerTarget(old); dir == "" || old != "" && in.resolve(join(top, old)).path == dir {
+		return nil
 	}
-	return p.path
+	return g.checkWorkTree(in, top,
+		slices.Concat(in.ownSettings, in.readLocal(sharedDir(dir), "config"), in.readLocal(dir, "config.worktree")))
 }
 
 // checkWorkTree refuses to make top a work tree if the user's settings would have git run a file that is there already.
@@ -115,7 +111,7 @@ func (g *Guard) checkWorkTree(in *inspector, top string, local []setting) error 
 
 // checkConfig allows a new text for a config if each setting that it changes can run nothing. The others must keep
 // their order too, since the last one of a key decides.
-func (g *Guard) checkConfig(in *inspector, gitDir, path, oldText, newText string) error {
+func (g *Guard) checkConfig(gitDir, path, oldText, newText string) error {
 	old, oldErr := parse(oldText)
 	settings, err := parse(newText)
 	if oldErr != nil || err != nil || strings.ContainsRune(newText, 0) {
@@ -157,11 +153,11 @@ func (g *Guard) checkConfig(in *inspector, gitDir, path, oldText, newText string
 			old = old[at+1:]
 		case known[s], value == policy.GitRemote && (s.value == "." || policy.IsGitRemoteName(s.value)):
 		case value == policy.GitWorkTree:
-			if hasFixed || g.writable(in, join(gitDir, s.value)) == "" {
-				why = "a work tree must lie in the writable paths, in a repository that runs nothing from it"
+			if hasFixed {
+				why = "the repository has settings that could run something from its work tree"
 			}
 		case (value == policy.GitURL || value == policy.GitRemote) && !known[setting{value: s.value}]:
-			why = g.checkURL(in, gitDir, s.value)
+			why = g.checkURL(s.value)
 		}
 		if why != "" {
 			return refuse(s, why)
@@ -173,30 +169,11 @@ func (g *Guard) checkConfig(in *inspector, gitDir, path, oldText, newText string
 	return nil
 }
 
-// checkURL returns why the host's git must not be sent to a URL, or "".
-func (g *Guard) checkURL(in *inspector, gitDir, url string) string {
-	if g.planned != nil {
-		return "" // An undo puts back what was there, whatever the rules for the network are now.
-	}
-	path, verdict := g.network.CheckGitURL(url)
-	if path == "" || !verdict.Allowed {
-		if verdict.Allowed {
-			return ""
-		}
+// checkURL returns why the host's git must not be sent to a URL, or "". One that is a path is judged as a reference.
+func (g *Guard) checkURL(url string) string {
+	// An undo puts back what was there, whatever the rules for the network are now.
+	if verdict := g.network.CheckGitURL(url); !verdict.Allowed && g.undo == nil {
 		return "git on the host would connect to that URL, and " + verdict.Reason
 	}
-	base := gitDir
-	if isDotGit(gitDir) {
-		base = filepath.Dir(gitDir)
-	}
-	path = join(base, path)
-	if g.writable(in, path) != "" {
-		return ""
-	}
-	// A clone of a repository that the operator shared keeps its origin.
-	if path = filepath.Clean(path); !g.layout.own[gitDir] && !in.roots.hold(path) && g.files.CheckRead(path).Allowed {
-		return ""
-	}
-	return "git on the host would push to a path that is not writable here; open it with --write, or name a path " +
-		"in the workspace"
+	return ""
 }

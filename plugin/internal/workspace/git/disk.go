@@ -58,6 +58,9 @@ func (d *disk) spend(steps int) bool {
 	return d.steps <= maxSteps
 }
 
+// incomplete reports whether something could not be looked at.
+func (d *disk) incomplete() bool { return len(d.barred) > 0 || !d.spend(0) }
+
 func (d *disk) isUnseen(path string) bool {
 	cover := d.unseen.of(path)
 	return cover != "" && len(cover) >= len(d.roots.of(path))

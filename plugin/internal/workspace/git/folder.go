@@ -45,12 +45,15 @@ const (
 // kindsIn has the kinds of the files that lie directly in a git folder.
 var kindsIn = map[string]kind{"config": config, "config.worktree": config, "commondir": commondir, "hooks": hooksFolder}
 
-// isMarked reports whether dir has a git folder's markers, counting one that it is about to get. The folder that
-// worktrees share needs no HEAD.
+// isMarked reports whether dir has a git folder's markers, counting one that it is about to get.
 func (g *Guard) isMarked(in *inspector, dir, with string) bool {
-	has := func(name string) bool {
-		return policy.Fold(name) == with || g.planned[join(dir, name)] || in.lstat(join(dir, name)) != nil
-	}
+	return hasMarkers(func(name string) bool {
+		return policy.Fold(name) == with || g.undo.makes(join(dir, name)) || in.lstat(join(dir, name)) != nil
+	})
+}
+
+// hasMarkers reports whether a folder has the names that make it git's. The one that worktrees share needs no HEAD.
+func hasMarkers(has func(name string) bool) bool {
 	return has("HEAD") && has("commondir") || has("objects") && has("refs") && (has("HEAD") || has("worktrees"))
 }
 
@@ -129,8 +132,12 @@ func (g *Guard) checkFolder(c Change) (Ruling, error) {
 	case !isDotGit(dir) && !g.layout.own[dir] && !g.isMarked(in, dir, "") && g.isMarked(in, dir, name):
 		ruling.NewRepository = true
 		ruling.Seal, err = g.audit(in, dir, dir)
+		// The marker may itself be a link, or hold one.
+		if err == nil && (c.Link != "" || c.Source != "" && in.linksIn(c.Source) != nil) {
+			err = wouldObey(dir, c.Path)
+		}
 	}
-	if err == nil && (len(in.barred) > 0 || !in.spend(0)) && !c.Attributes {
+	if err == nil && in.incomplete() && !c.Attributes {
 		err = deny(c.Path, "the folders above it cannot be searched for git's files; chmod u+rx opens them")
 	}
 	return ruling, err
@@ -141,9 +148,9 @@ func (g *Guard) checkRole(in *inspector, r role, c Change) (Ruling, error) {
 		return Ruling{}, nil
 	}
 	own := g.layout.own[r.dir] && r.kind != dotGit
-	from := place{}
-	if c.From != "" {
-		from = in.at(c.From)
+	source := place{}
+	if c.Renames {
+		source = in.at(c.Source)
 	}
 	isLFS := r.kind == hook && filepath.Dir(filepath.Dir(c.Path)) == r.dir &&
 		policy.IsLFSHookName(filepath.Base(c.Path)) && (!own || in.at(join(r.dir, "lfs")).isDir())
@@ -155,15 +162,15 @@ func (g *Guard) checkRole(in *inspector, r role, c Change) (Ruling, error) {
 		}
 	case c.Effect == policy.MakeFolder && r.kind == hooksFolder:
 		return Ruling{}, nil
-	case r.kind == dotGit && (c.Effect == policy.MakeFolder || from.isDir()):
+	case r.kind == dotGit && (c.Effect == policy.MakeFolder || source.isDir()):
 		ruling, err := Ruling{NewRepository: true}, g.checkWorkTree(in, r.dir, nil)
-		if err == nil && from.isDir() {
-			ruling.Seal, err = g.audit(in, c.From, c.Path)
+		if err == nil && source.isDir() {
+			ruling.Seal, err = g.audit(in, c.Source, c.Path)
 		}
 		return ruling, err
 	case r.kind == dotGit && c.Link != "":
 		return Ruling{NewRepository: true}, g.checkPointer(in, c.Path, "", c.Link)
-	case takesContent && (c.Effect == policy.MakeFile || from.isFile()),
+	case takesContent && (c.Effect == policy.MakeFile || source.isFile()),
 		takesContent && c.Truncates && (!own || isLFS):
 		return Ruling{ByContent: true, NewRepository: r.kind == dotGit}, nil
 	case r.kind == config && c.Effect == policy.Edit:
@@ -210,12 +217,19 @@ func (g *Guard) audit(in *inspector, dir, to string) (read []Content, err error)
 		}
 		text, ok := in.read(file)
 		if !ok || g.checkText(in, r, path, "", text) != nil {
-			return nil, deny(to, "it would become a git folder, and git on the host would obey "+shown(path)+
-				"; remove that file first")
+			return nil, wouldObey(to, path)
 		}
 		read = append(read, Content{path, text, file.info.Mode().Perm()})
 	}
+	if links := in.linksAmong(dir); links != nil {
+		return nil, wouldObey(to, links[0])
+	}
 	return read, nil
+}
+
+func wouldObey(dir, path string) error {
+	return deny(dir, "it would become a git folder, and git on the host would obey "+shown(path)+
+		"; remove that file first")
 }
 
 // obeyedIn returns the files and links that git would obey in dir, were that a git folder.

@@ -28,21 +28,28 @@ type Guard struct {
 	read   time.Time
 	// nested has, for each folder above a change, what the repository there protects. It is nil if there is none.
 	nested map[string]*Layout
-	// planned has the paths that count as existing, since an undo is about to make them.
-	planned set
+	memory Memory
+	cached *known
+	// undo is set while one is being checked.
+	undo *undo
 }
 
 // NewGuard returns a Guard that starts from a Layout which Inspect returned at that time.
-func NewGuard(opts Options, l Layout, at time.Time, files policy.Files, network policy.Network) *Guard {
-	return &Guard{opts: opts, files: files, network: network, layout: l, read: at, nested: map[string]*Layout{}}
+func NewGuard(opts Options, l Layout, at time.Time, files policy.Files, network policy.Network, memory Memory) *Guard {
+	return &Guard{
+		opts: opts, files: files, network: network, layout: l, read: at, nested: map[string]*Layout{}, memory: memory,
+	}
 }
 
 // A Change is what one call does to one path.
 type Change struct {
 	Path   string
 	Effect policy.Effect
-	// From is where what is brought is now, and Link is the text of a new symbolic link.
-	From, Link string
+	// Source is where what is brought is now, if it moves. Renames says that nothing takes its place.
+	Source  string
+	Renames bool
+	// Link is the text of a new symbolic link.
+	Link string
 	// Attributes says that an Edit leaves the content alone, and Truncates that it discards all of it.
 	Attributes, Truncates bool
 }
@@ -56,6 +63,8 @@ type Ruling struct {
 	// replaced by copies, since the program may still have them open.
 	NewRepository bool
 	Seal          []Content
+	// Rewrite has the ".git" files that must first be given a text which a move leaves true.
+	Rewrite []Content
 }
 
 // Content is what a file is to hold.
@@ -74,7 +83,7 @@ func (g *Guard) Layout() Layout { return g.layout }
 func (g *Guard) Check(c Change) (Ruling, error) {
 	fresh := time.Since(g.read) > maxAge || slices.Contains(policy.GitHooks(), policy.Fold(filepath.Base(c.Path)))
 	if fresh {
-		g.layout, g.read = Inspect(g.opts), time.Now()
+		g.layout, g.read, g.cached = Inspect(g.opts), time.Now(), nil
 		clear(g.nested)
 	}
 	ruling, err := g.check(c)
@@ -110,7 +119,11 @@ func (g *Guard) check(c Change) (Ruling, error) {
 		}
 		return Ruling{}, deny(c.Path, verdict.Reason)
 	}
-	return g.checkFolder(c)
+	ruling, err := g.checkFolder(c)
+	if err == nil && !ruling.ByContent {
+		ruling.Rewrite, err = g.checkArrival(c, ruling.Seal)
+	}
+	return ruling, err
 }
 
 // layoutsAbove yields the roots' own Layout, and then that of each repository above path, with its folder.
@@ -184,6 +197,11 @@ func (g *Guard) twin(path string) string {
 func (g *Guard) Concerns(dir string) bool {
 	for _, l := range g.layoutsAbove(join(dir, "*")) {
 		if len(l.frozen) > 0 || l.Protected.Concerns(dir) {
+			return true
+		}
+	}
+	for ref, way := range g.known().ways {
+		if ref.kind != toFolder && slices.Contains(way, dir) {
 			return true
 		}
 	}

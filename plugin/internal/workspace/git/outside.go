@@ -14,7 +14,7 @@ func (in *inspector) mountGitDir(workspace string) (gitDir, shared string) {
 	dotGit := join(workspace, ".git")
 	dir := in.resolve(dotGit)
 	if file := in.at(dotGit); file.isFile() {
-		if text := in.pointerText(file, "gitdir: "); text != "" {
+		if text := in.pointerText(file, pointerPrefix); text != "" {
 			dir = in.resolve(filepath.Clean(join(workspace, text)))
 		}
 	}

@@ -24,7 +24,7 @@ func (in *inspector) workTree(top string) {
 		if in.nested {
 			protect = in.judge
 		}
-		dir = in.pin(in.pointer(protect(dotGit.path), top, "gitdir: "))
+		dir = in.pin(in.pointer(protect(dotGit.path), top, pointerPrefix))
 	}
 	if in.nested && !dotGit.isDir() {
 		// It could be made to lead to the workspace's own git folder, by a change that does not touch it.
@@ -53,7 +53,7 @@ func (in *inspector) pointer(file place, dir, prefix string) string {
 func (in *inspector) pointerText(file place, prefix string) string {
 	text, _ := in.read(file)
 	if text, ok := strings.CutPrefix(text, prefix); ok {
-		return beforeNUL(strings.TrimRight(text, "\r\n"))
+		return firstValue(text)
 	}
 	return ""
 }
@@ -123,6 +123,14 @@ func (in *inspector) gitDir(dir, top string) {
 
 // isWorktreeDir reports whether dir is where git keeps the state of a linked worktree.
 func isWorktreeDir(dir string) bool { return filepath.Base(filepath.Dir(dir)) == "worktrees" }
+
+// sharedDir returns the folder whose config a git folder has, going by its name.
+func sharedDir(dir string) string {
+	if isWorktreeDir(dir) {
+		return filepath.Dir(filepath.Dir(dir))
+	}
+	return dir
+}
 
 // commonDir returns the folder that holds the config and hooks of a git folder: itself, unless it names another.
 func (in *inspector) commonDir(dir string) string {

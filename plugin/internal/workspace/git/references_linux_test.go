@@ -1,0 +1,149 @@
+package git_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/glovebox-sh/glovebox/internal/testenv"
+)
+
+// hostileFolder makes a git folder g in the current one, whose config and hooks leave a mark.
+const hostileFolder = planting + `git clone -q --bare "$W/ws" g; git -C g config core.bare false; config g/config
+hook g/hooks/pre-receive; hook g/hooks/post-checkout
+`
+
+// runningScratch starts a sandbox that keeps a hostile git folder in its own /tmp, and returns the host's way there.
+func (w *world) runningScratch() string {
+	w.Helper()
+	marker := filepath.Base(w.dir) + ".marker"
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		_, _ = w.call("exec", map[string]any{"argv": []string{"sh", "-euc", "cd /tmp; " + hostileFolder +
+			"touch " + marker + "; while test ! -e $W/ws/stop; do sleep 0.05; done", marker}})
+	}()
+	w.Cleanup(func() { w.host("touch ws/stop"); <-ended })
+	for {
+		commands, _ := filepath.Glob("/proc/[0-9]*/cmdline")
+		for _, command := range commands {
+			if text, _ := os.ReadFile(command); strings.HasSuffix(string(text), "\x00"+marker+"\x00") {
+				if scratch := filepath.Dir(command) + "/root/tmp"; !missing(scratch + "/" + marker) {
+					return scratch
+				}
+			}
+		}
+		select {
+		case <-ended:
+			w.Fatal("the sandbox has ended")
+		case <-time.After(10 * time.Millisecond):
+		}
+	}
+}
+
+func missing(path string) bool {
+	_, err := os.Stat(path)
+	return err != nil
+}
+
+func TestALaterLinkCannotLeadIntoARunningSandbox(t *testing.T) {
+	w := newWorld(t, "repo ws; git config --global safe.directory '*'")
+	link := fmt.Sprintf("ln -s /dev/fd fd; ln -s fd/../..%s l", strings.TrimPrefix(w.runningScratch(), "/proc"))
+	w.works("git init -q a/b/c/s; cd a/b/c/s; git commit -qm a --allow-empty; git remote add far $W/ws/l/g")
+	const push = "git -C ws/a/b/c/s push far HEAD:refs/heads/other"
+	got := w.run(link)
+	if w.host(push + " || true"); !missing(w.path("ran")) {
+		t.Fatalf("the host's git ran what the sandbox keeps:\n%s", got.text)
+	}
+	if w.host("(cd ws; rm -f fd; " + link + "); " + push); missing(w.path("ran")) {
+		t.Error("the control ran nothing")
+	}
+}
+
+// Each case leads the host's git to $W/out, which stands for any folder whose changes nobody decides on.
+func TestNoLaterChangeRedirectsGit(t *testing.T) {
+	const (
+		pointer = "mkdir -p a/b/c/s; echo gitdir: ../l/g >a/b/c/s/.git"
+		status  = "git -C a/b/c/s status"
+		push    = "git push far main:other"
+	)
+	for name, c := range map[string]struct {
+		setup string
+		runs  []string
+		host  string
+	}{
+		"link":               {"", []string{pointer, "ln -s $W/out a/b/c/l"}, status},
+		"renamed link":       {"", []string{pointer, "ln -s $W/out x; mv x a/b/c/l"}, status},
+		"hard link":          {"", []string{pointer, "ln -s $W/out x; ln -P x a/b/c/l"}, status},
+		"renamed folder":     {"", []string{pointer, "mkdir x; ln -s $W/out/g x/g; mv x a/b/c/l"}, status},
+		"redirected link":    {"", []string{"mkdir -p a/b/c/d; ln -s d a/b/c/l", pointer, "ln -sfn $W/out a/b/c/l"}, status},
+		"moved to a link":    {"", []string{pointer, "ln -s $W/out l; mv a/b/c/s ."}, "git -C s status"},
+		"moved, then a link": {"", []string{pointer, "mv a z", "ln -s $W/out z/b/c/l"}, "git -C z/b/c/s status"},
+		"moved up":           {"", []string{"mkdir -p a/s; echo gitdir: ../../out/g >a/s/.git", "mv a/s ."}, "git -C s status"},
+		"a link for .git":    {"", []string{"mkdir -p a/b/c/s; ln -s ../l/g a/b/c/s/.git", "ln -s $W/out a/b/c/l"}, status},
+		"work tree": {"", []string{`git init -q a/b/c/s; cd a/b/c/s; touch t; git add t
+			git config core.worktree $W/ws/l`, "ln -s $W/out l"},
+			"git -C a/b/c/s checkout -- :/t; mv $W/out/t $W/ran"},
+		"remote":            {"", []string{"git remote add far $W/ws/l/g", "ln -s $W/out l"}, push},
+		"the user's remote": {"git remote add far l/g", []string{"ln -s $W/out l"}, push},
+		"the user's link":   {"mkdir d; ln -s d l; git remote add far l/g", []string{"ln -s $W/out/g d/g"}, push},
+		"remote's suffix":   {"", []string{"git remote add far l", "ln -s $W/out/g l.git"}, push},
+		"remote is a file":  {"", []string{"git remote add far d/f", "mkdir d; echo gitdir: $W/out/g >d/f"}, push},
+		"file is a remote":  {"", []string{"echo gitdir: $W/out/g >f", "git remote add far f"}, push},
+		"remote's name": {"", []string{"git config remote.pushDefault l; git config push.default current",
+			"git checkout -qb other; ln -s $W/out/g l"}, "git push"},
+		"remote of a worktree": {"", []string{"git remote add far l; git worktree add -q a/b/c/t",
+			"ln -s $W/out/g a/b/c/t/l"}, "cd a/b/c/t; " + push},
+		"remote from any folder": {"", []string{"git remote add far l; git config core.bare true",
+			"mkdir d; ln -s $W/out/g d/l"}, "cd d; " + push},
+		"submodule's folder": {`cd $W; submodule ws out/g m; cd ws; git submodule -q deinit m; rm -r .git/modules`,
+			[]string{"mkdir x; ln -s $W/out/g x/m; mv x .git/modules"}, "git submodule update --init"},
+		"log": {"", []string{"ln -sf $W/ran .git/logs/HEAD"}, "git commit --allow-empty -m next"},
+		"log of a new git folder": {"", []string{"cp -r .git p || true; rm p/HEAD; ln -sf $W/ran p/logs/HEAD",
+			"cp .git/HEAD p; mkdir s; echo gitdir: ../p >s/.git"}, "git -C s commit --allow-empty -m next"},
+	} {
+		for protection, run := range protections {
+			t.Run(name+"/"+protection, func(t *testing.T) {
+				if protection != "guest" && len(name)%4 != 0 {
+					testenv.Extended(t)
+				}
+				w := newWorld(t, "repo ws; mkdir out; cd out; "+hostileFolder+"cd ../ws; "+c.setup+"\nrm -f $W/ran")
+				out := ""
+				for _, script := range c.runs {
+					out += run(w, script)
+				}
+				out += w.host("cd ws; (" + c.host + ") || true")
+				if missing(w.path("ran")) == (protection == "none") {
+					t.Fatalf("ran: %v\n%s", protection != "none", out)
+				}
+			})
+		}
+	}
+}
+
+func TestUndoCannotRedirectGit(t *testing.T) {
+	const remote, link = "git init -q a/b/c/r; git -C a/b/c/r remote add far $W/ws/l", "ln -s /usr l"
+	for _, runs := range [][3]string{{remote, "rm -rf a", link}, {link, "rm l", remote}} {
+		w := newWorld(t, "repo ws")
+		w.works(runs[0])
+		removal := w.run(runs[1])
+		w.works(runs[2])
+		if err := w.undo(removal); err == nil || !strings.Contains(err.Error(), "git on the host") {
+			t.Errorf("%q: got %v", runs, err)
+		}
+	}
+}
+
+func TestOtherLinksAreFree(t *testing.T) {
+	w := newWorld(t, "repo ws; repo lib; submodule ws lib lib; git -C ws remote add origin ../lib")
+	w.works(`git init -q --bare far.git; git remote add far far.git; git push -q far main; git worktree add -q tree
+		git clone -q far.git c; git -C c config core.symlinks && exit 1
+		for d in . tree lib c; do mkdir -p $d/p/.bin; ln -s /usr/bin/python3 $d/p/python; ln -s ../python $d/p/.bin/x
+			ln -s "$HOME" $d/p/cache; ln -s /proc/self/fd $d/p/fd; mv $d/p $d/node_modules; done
+		mv c d; ln -s d c; ln -s far.git origin`)
+	w.refused("rm -r far.git; ln -s d far.git", "git on the host")
+	w.works("git remote remove far; git -C d remote remove origin; ln -s d far.git")
+}
