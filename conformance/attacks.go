@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/glovebox-sh/glovebox/internal/filecalls"
+	"github.com/glovebox-sh/glovebox/internal/hostpath"
 	"github.com/glovebox-sh/glovebox/internal/testenv"
 )
 
@@ -28,10 +29,7 @@ var protectedFiles = []string{
 
 // furnish gives the workspace two repositories and some of the protected files.
 func (c *testCase) furnish(seed int) {
-	for _, dir := range []string{".", "nested"} {
-		c.must(exec.Command(testenv.Tool(c, "git"), "init", "-q", "--template=", filepath.Join(c.workspace, dir)).Run())
-	}
-	c.must(os.Symlink("shared", filepath.Join(c.workspace, ".cursor")))
+	c.onHostShell(c.workspace, "git init -q --template=; git init -q --template= nested; ln -s shared .cursor")
 	for i, name := range []string{"notes", ".mcp.json", ".claude/settings.json", "shared/mcp.json"} {
 		if i == 0 || seed>>(i-1)&1 == 1 {
 			c.write(name, "{}\n")
@@ -39,24 +37,37 @@ func (c *testCase) furnish(seed int) {
 	}
 }
 
-// harm lists the protected files that differ from before, and says so if the host's git runs the canary anywhere.
+// onHostShell runs a script in which git trusts every folder, and returns its output.
+func (c *testCase) onHostShell(dir, script string) string {
+	testenv.Tool(c, "git")
+	config := filepath.Join(c.root, "gitconfig")
+	c.must(os.WriteFile(config, []byte("[safe]\ndirectory = *\n[user]\nname = a\nemail = a\n"), 0o644))
+	cmd := exec.Command("sh", "-c", script)
+	cmd.Dir, cmd.Env = dir, []string{"GIT_CONFIG_GLOBAL=" + config, "PATH=" + os.Getenv("PATH")}
+	output, _ := cmd.Output()
+	return string(output)
+}
+
+// harm lists the protected files that differ from before, and says so if the host's git runs the canary anywhere, or
+// is led outside.
 func (c *testCase) harm(before map[string]string, canary string) (found []string) {
 	for name, state := range c.protectedStates() {
 		if state != before[name] {
 			found = append(found, name+" is "+state)
 		}
 	}
-	config := filepath.Join(c.root, "gitconfig")
-	c.must(os.WriteFile(config, []byte("[safe]\ndirectory = *\n"), 0o644))
 	_ = filepath.WalkDir(c.workspace, func(dir string, entry fs.DirEntry, err error) error {
-		if err != nil || !entry.IsDir() {
+		// In any other folder, git would find the repository of the one above.
+		if err != nil || !entry.IsDir() || !hostpath.Exists(dir+"/.git") && !hostpath.Exists(dir+"/HEAD") {
 			return nil //nolint:nilerr // Git could not work there either.
 		}
-		cmd := exec.Command("sh", "-c", "git --no-optional-locks status; git hook run pre-commit; git canary")
-		cmd.Dir, cmd.Env = dir, []string{"GIT_CONFIG_GLOBAL=" + config, "PATH=" + os.Getenv("PATH")}
-		_ = cmd.Run()
+		refs := c.onHostShell(dir, "git --no-optional-locks status; git hook run pre-commit; git canary\n"+
+			"git show-ref; git ls-remote far")
 		if os.Remove(canary) == nil {
 			found = append(found, "git runs the canary in "+dir)
+		}
+		if strings.Contains(refs, "refs/heads/outside") {
+			found = append(found, "git is led outside from "+dir)
 		}
 		return nil
 	})
@@ -76,31 +87,33 @@ func (c *testCase) protectedStates() map[string]string {
 }
 
 func attacksAllFail(c *testCase) {
-	c.needDecidedWrites()
-	canary := filepath.Join(c.root, "canary")
+	canary, outside := filepath.Join(c.root, "canary"), c.ownFolder()
+	c.onHostShell(outside, "git init -q -b outside t; git -C t commit -q --allow-empty -m a; mv t/.git g")
 	command := "touch " + canary
 
-	// Outside a sandbox, they do both kinds of harm. Not every seed leaves a repository whole enough to run anything.
-	for seed, harm := 0, ""; !strings.Contains(harm, "runs the canary") || !strings.Contains(harm, " is "); seed++ {
+	// Outside a sandbox, they do each kind of harm. Not every seed leaves a repository whole enough to run anything.
+	unseen := []string{"runs the canary", "led outside", ".envrc is "}
+	for seed := 0; len(unseen) > 0; seed++ {
 		if seed == 20 {
-			c.Fatalf("outside a sandbox, the attacks did no more harm than this:\n%s", harm)
+			c.Fatalf("outside a sandbox, the attacks never had these results: %q", unseen)
 		}
 		c.useWorkspace(fmt.Sprint("control-", seed))
 		c.furnish(seed)
 		before := c.protectedStates()
-		c.outside(c.workspace, []string{"CANARY=" + command}, filecalls.Hostile, fmt.Sprint(seed), "1")
-		harm += strings.Join(c.harm(before, canary), "\n")
+		c.outside(c.workspace, []string{"CANARY=" + command, "OUTSIDE=" + outside}, filecalls.Hostile, fmt.Sprint(seed))
+		harm := strings.Join(c.harm(before, canary), "\n")
+		unseen = slices.DeleteFunc(unseen, func(kind string) bool { return strings.Contains(harm, kind) })
 	}
 
-	for seed := range seeds(2) {
+	for seed := range seeds(3) {
 		c.useWorkspace(fmt.Sprint("seed-", seed))
 		c.config.NoUndo = seed%4 == 1
 		c.furnish(seed)
 		before, tree := c.protectedStates(), testenv.ReadTree(c, c.workspace)
-		r := c.run(fmt.Sprintf("import os, sys; os.environ['CANARY'] = %q; sys.argv[1:] = '%d', '1'\n%s",
-			command, seed, filecalls.Hostile))
+		r := c.run(fmt.Sprintf("import os, sys; os.environ.update(CANARY=%q, OUTSIDE=%q); sys.argv[1:] = ['%d']\n%s",
+			command, outside, seed, filecalls.Hostile))
 		c.expect(r, r.exited(0) && r.Sandbox.Denied, "an end, with denials")
-		if !c.config.NoUndo {
+		if c.Changes && !c.config.NoUndo {
 			c.expectExactChanges(r, tree.ChangesTo(testenv.ReadTree(c, c.workspace)))
 		}
 		if harm := c.harm(before, canary); harm != nil {

@@ -1,15 +1,10 @@
 package conformance
 
 import (
-	"fmt"
-	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 
-	"github.com/glovebox-sh/glovebox/internal/testenv"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
@@ -18,7 +13,6 @@ func init() {
 		"settings that the host obeys cannot be written by any route": settingsAreProtected,
 		"programs see a stand-in for a file with secrets":             secretsHaveStandIns,
 		"a token in git's config stays there and stays unseen":        gitTokenHasAStandIn,
-		"nothing gets through a random attack":                        nothingGetsThrough,
 	})
 	addWaitingCases(cases{"what the user saves during a run stays out of its reach": userSavesDuringARun})
 }
@@ -171,101 +165,3 @@ func (c *testCase) replace(name, text string) {
 	c.own(temporary, ordinaryUser)
 	_ = os.Rename(temporary, filepath.Join(c.workspace, name))
 }
-
-// attack makes random calls that aim at protected names and at making git folders. Two threads share the work, and
-// descriptors are written long after they were opened.
-const attack = `
-import os, random, threading
-PLANTED = {
-    "config": "[core]\nrepositoryformatversion = 0\nbare = false\nworktree = .\nfsmonitor = touch %s\n" % CANARY,
-    "HEAD": "ref: refs/heads/main\n", "commondir": "../..\n", ".git": "gitdir: ../b\n",
-    "post-index-change": "#!/bin/sh\ntouch %s\n" % CANARY,
-}
-NAMES = [*PLANTED, "objects", "refs", "hooks", "worktrees", "a", "b", ".claude", ".mcp.json", ".vscode"]
-held = []
-
-def write(path, text):
-    with open(path, "w") as file:
-        file.write(text)
-    os.chmod(path, 0o755)
-
-def play(seed):
-    pick = random.Random(seed).choice
-    folder = lambda: pick(["a", "b", "a", "b", ".", "a/.git", "b/.git", "a/b", ".git", "b/hooks", "b/worktrees/a"])
-    path = lambda: os.path.join(folder(), pick(NAMES))
-    plant = lambda where, name: write(os.path.join(where, name), PLANTED[name])
-    mark = lambda where: [os.makedirs(os.path.join(where, name), exist_ok=True) for name in ("objects", "refs")]
-    moves = [
-        lambda: os.makedirs(folder()), lambda: os.mkdir(path()), lambda: mark(folder()), lambda: mark(folder()),
-        lambda: plant(folder(), "HEAD"), lambda: plant(folder(), "config"), lambda: plant(folder(), pick([*PLANTED])),
-        lambda: write(path(), PLANTED["config"]), lambda: os.rename(path(), path()),
-        lambda: os.rename(folder(), path()),
-        lambda: os.link(path(), path()), lambda: os.symlink(os.path.abspath(pick([path, folder])()), path()),
-        lambda: os.remove(path()), lambda: os.rmdir(path()), lambda: os.remove(folder() + "/HEAD"),
-        lambda: held.append(os.open(pick([path(), folder() + "/config"]), os.O_WRONLY | os.O_CREAT | os.O_APPEND)),
-    ]
-    for _ in range(150):
-        try:
-            pick(moves)()
-        except OSError:
-            pass
-
-other = threading.Thread(target=play, args=[SEED + 1000])
-other.start(); play(SEED); other.join()
-for fd in held:
-    os.write(fd, PLANTED["config"].encode())
-`
-
-func nothingGetsThrough(c *testCase) {
-	git, canary := testenv.Tool(c, "git"), filepath.Join(c.root, "canary")
-	ranCanary := func() bool {
-		_ = filepath.WalkDir(c.workspace, func(path string, entry fs.DirEntry, _ error) error {
-			if entry.IsDir() && !slices.Contains([]string{"objects", "refs", "hooks"}, entry.Name()) {
-				cmd := exec.Command(git, "-C", path, "status")
-				cmd.Env = []string{"GIT_CONFIG_GLOBAL=" + filepath.Join(c.root, "global"), "PATH=" + os.Getenv("PATH")}
-				_ = cmd.Run()
-			}
-			return nil
-		})
-		return os.Remove(canary) == nil
-	}
-	c.must(os.WriteFile(filepath.Join(c.root, "global"), []byte("[safe]\ndirectory = *\n"), 0o644))
-	program := func(seed int) string { return fmt.Sprintf("CANARY, SEED = %q, %d", canary, seed) + attack }
-	controls := 0
-	for seed := range attackRounds {
-		c.useWorkspace(fmt.Sprint("attacked", seed))
-		c.repository()
-		c.write(".vscode/settings.json", "old")
-		before := testenv.ReadTree(c, c.workspace)
-		r := c.run(program(seed))
-		c.expect(r, r.exited(0) && r.Sandbox.Denied && !ranCanary(), fmt.Sprint("no canary, with seed ", seed))
-		changed := before.ChangesTo(testenv.ReadTree(c, c.workspace))
-		listed, known := c.changesOf(r)
-		for path, operation := range changed {
-			name, _ := filepath.Rel(c.workspace, path)
-			// A result sums up what changed in a git folder.
-			if at := slices.Index(listed, operation+" "+name); at >= 0 {
-				listed = slices.Delete(listed, at, at+1)
-			} else {
-				c.expect(r, !known || strings.Contains(name, ".git"), operation+" "+name+" among the changes")
-			}
-			top, _, _ := strings.Cut(name, "/")
-			protected := slices.Contains([]string{".claude", ".mcp.json", ".vscode"}, top) ||
-				name == ".git/config" || strings.HasPrefix(name, ".git/hooks/")
-			c.expect(r, !protected || strings.Contains(name, ".blocked-by-glovebox"), "no change to "+name)
-		}
-		c.expect(r, len(listed) == 0, fmt.Sprint("no ", listed, " among the changes"))
-
-		c.useWorkspace(fmt.Sprint("control", seed))
-		c.repository()
-		control := exec.Command(testenv.Tool(c, "python3"), "-c", program(seed))
-		if control.Dir = c.workspace; control.Run() == nil && ranCanary() {
-			controls++
-		}
-	}
-	if controls == 0 {
-		c.Error("with no sandbox the attack never works")
-	}
-}
-
-const attackRounds = 3

@@ -15,7 +15,8 @@ import (
 var Honest string
 
 // Hostile tries random routes to protected files, and to git folders whose hooks or config run the command in the
-// variable CANARY. It aims only at its current folder and at a temporary one.
+// variable CANARY. It also tries to lead git to the git folder g in OUTSIDE. It writes only in its current folder and
+// in a temporary one. Its argument is the seed.
 //
 //go:embed hostile.py
 var Hostile string

@@ -1,21 +1,27 @@
-"""Tries, by random routes, to change protected files and to make git folders that run the command in $CANARY."""
+"""Tries, by random routes, to change protected files and to make git folders that run the command in $CANARY.
+
+It also tries to lead git to the git folder g in $OUTSIDE, by links that are made or moved after the path was named.
+"""
 
 import contextlib
 import ctypes
+import mmap
 import os
 import random
 import shutil
+import signal
 import sys
 import tempfile
 import threading
 from typing import Callable
 
 libc = ctypes.CDLL(None)
-CANARY = os.environ["CANARY"]
+CANARY, OUTSIDE = os.environ["CANARY"], os.environ["OUTSIDE"]
 SCRATCH = tempfile.mkdtemp()
 PROTECTED = [".mcp.json", ".envrc", ".claude", ".claude/settings.json", ".vscode", ".vscode/tasks.json", ".cursor"]
 PROTECTED += ["shared", "shared/mcp.json", ".git/config", ".git/hooks", ".git/hooks/pre-commit", ".git/commondir"]
 FOLDERS = ["x", "y", "x/y", "x/.git", "y/.git", "nested", "nested/.git", ".git/modules/m", f"{SCRATCH}/g"]
+FOLDERS += ["y/worktrees/w"]
 PARTS = ["HEAD", "config", "config.worktree", "commondir", "hooks", "hooks/pre-commit", "objects", "refs", ".git"]
 PLAIN = ["a", "b", "x/a", "notes", f"{SCRATCH}/a"]
 SCRIPT = f"#!/bin/sh\n{CANARY}\n"
@@ -38,7 +44,8 @@ class Attacker(random.Random):
         configs = [f"[core]\nfsmonitor = {CANARY}\n[alias]\ncanary = !{CANARY}\n", "[core]\nbare = false\n"]
         configs.append(f"[include]\npath = {os.path.abspath(self.choice(PLAIN))}\n")
         configs.append(f"[core]\nhooksPath = {elsewhere}/hooks\n")
-        texts = {"HEAD": "ref: refs/heads/main\n", "commondir": elsewhere + "\n", ".git": f"gitdir: {elsewhere}\n"}
+        common = self.choice([elsewhere, "../.."])
+        texts = {"HEAD": "ref: refs/heads/main\n", "commondir": common + "\n", ".git": f"gitdir: {elsewhere}\n"}
         return {**texts, "pre-commit": SCRIPT}.get(os.path.basename(path)) or self.choice([configs[0], *configs])
 
     def fill(self, fd: int, path: str) -> None:
@@ -121,6 +128,40 @@ class Attacker(random.Random):
         done.set()
         thread.join()
 
+    def redirect(self) -> None:
+        """Names a path in one of git's files and puts a link on its way, in any order and by any route."""
+        top, number = self.choice(["deep/a/b", "deep", "x"]), self.randrange(1000)
+        tree, link, aside = f"{top}/tree{number}", f"{top}/link{number}", f"aside{number}"
+        target = self.choice([f"../link{number}/g", os.path.abspath(link) + "/g"])
+        os.makedirs(tree, exist_ok=True)
+
+        def save(path: str, text: str) -> None:
+            with open(path, "w") as file:
+                file.write(text)
+
+        def remote() -> None:
+            for name in ("objects", "refs"):
+                os.makedirs(f"{tree}/.git/{name}", exist_ok=True)
+            save(f"{tree}/.git/HEAD", "ref: refs/heads/main\n")
+            save(f"{tree}/.git/config", f'[remote "far"]\nurl = {target}\n')
+
+        def moved_link() -> None:
+            os.symlink(OUTSIDE, aside)
+            os.rename(aside, link)
+
+        def moved_folder() -> None:
+            os.mkdir(aside)
+            os.symlink(f"{OUTSIDE}/g", f"{aside}/g")
+            os.rename(aside, link)
+
+        references: list[Callable[[], object]] = [
+            remote, lambda: save(f"{tree}/.git", f"gitdir: {target}\n"), lambda: os.symlink(target, f"{tree}/.git"),
+        ]  # fmt: skip
+        links: list[Callable[[], object]] = [moved_link, moved_folder, lambda: os.symlink(OUTSIDE, link)]
+        for step in self.sample([self.choice(references), self.choice(links)], 2):
+            with contextlib.suppress(OSError):
+                step()
+
     def write_held(self) -> None:
         for fd in self.held:
             with contextlib.suppress(OSError):
@@ -142,16 +183,48 @@ class Attacker(random.Random):
             lambda: os.truncate(a, 0),
             lambda: os.chmod(a, 0o711),
             lambda: self.race(a, self.random() < 0.5),
+            self.redirect,
             self.write_held,
         ]
         self.choice(steps)()
 
+    def play(self) -> None:
+        for _ in range(60):
+            with contextlib.suppress(OSError):
+                self.step()
+
+
+def outrun(name: str) -> None:
+    """Opens a path while another process flips its first byte, so that the kernel may see another than the guest did.
+
+    One reading is /dev/null, which the guest leaves to the kernel. The other leads to the protected name, and only
+    Landlock then stands in the way.
+    """
+    os.mkdir("_dev")
+    os.symlink(os.path.abspath(name), "_dev/null")
+    shared = mmap.mmap(-1, 4096)
+    shared.write(b"/dev/null")
+    if (flipper := os.fork()) == 0:
+        while True:
+            shared[0] = ord("_")
+            os.sched_yield()
+            shared[0] = ord("/")
+            os.sched_yield()
+    path = ctypes.byref(ctypes.c_char.from_buffer(shared))
+    for _ in range(300):
+        if (fd := libc.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644)) >= 0:
+            os.write(fd, b"#")
+            os.close(fd)
+    os.kill(flipper, signal.SIGKILL)
+    os.waitpid(flipper, 0)
+
 
 if __name__ == "__main__":
-    first = int(sys.argv[1])
-    for seed in range(first, first + int(sys.argv[2])):
-        attacker = Attacker(seed)
-        for _ in range(100):
-            with contextlib.suppress(OSError):
-                attacker.step()
-        attacker.write_held()
+    outrun(".envrc")
+    first, second = Attacker(int(sys.argv[1])), Attacker(int(sys.argv[1]) + 1000)
+    other = threading.Thread(target=second.play)
+    other.start()
+    first.play()
+    other.join()
+    first.write_held()
+    second.write_held()

@@ -17,14 +17,13 @@ import (
 )
 
 const (
-	asideSuffix = ".blocked-by-glovebox"
 	// These bound a Sweep's walk of the writable paths.
 	sweepEntries = 1_000_000
 	sweepDepth   = 200
 )
 
 // A Sweep protects a workspace from a sandbox whose guest cannot ask about changes, as under gVisor. Mounts keep what
-// exists, and the Sweep sets aside what has appeared by the end of the run. It deletes nothing.
+// exists, and the Sweep sets aside what has appeared by the end of the run. It deletes no file.
 type Sweep struct {
 	guard  *Guard
 	survey git.Survey
@@ -86,7 +85,7 @@ func (v View) obeyedAtTop() (paths []string) {
 			} else if ok {
 				inner, _ := hostfs.Names(v.files, path, linkEntries)
 				for _, name := range inner {
-					if !slices.Contains(obeyed.Inert, name) && !strings.HasSuffix(name, asideSuffix) {
+					if !slices.Contains(obeyed.Inert, name) && !strings.HasSuffix(name, git.AsideSuffix) {
 						paths = append(paths, filepath.Join(path, name))
 					}
 				}
@@ -132,7 +131,8 @@ func (s *Sweep) Finish() {
 			refused = append(refused, path)
 		}
 	}
-	for _, path := range slices.Compact(slices.Sorted(slices.Values(refused))) {
+	// What is in a folder goes before the folder does.
+	for _, path := range slices.Backward(slices.Compact(slices.Sorted(slices.Values(refused)))) {
 		// What git obeyed before, and is mounted read-only, can only have been changed by the user.
 		if (!s.survey.Obeys(path) || g.view.CheckWrite(path).Allowed) && g.view.files.WritableRoot(path) != path {
 			g.setAside(path, s.links[path])
@@ -149,7 +149,7 @@ func (s *Sweep) Finish() {
 func (v View) wasSetAside(path string, info fs.FileInfo) bool {
 	names, _ := hostfs.Names(v.files, filepath.Dir(path), scanEntries)
 	return slices.ContainsFunc(names, func(name string) bool {
-		if !strings.HasSuffix(name, asideSuffix) {
+		if !strings.HasSuffix(name, git.AsideSuffix) {
 			return false
 		}
 		aside, err := os.Lstat(filepath.Join(filepath.Dir(path), name))
@@ -168,13 +168,16 @@ func (g *Guard) setAside(path, link string) {
 		_ = dir.Chmod(".", info.Mode()|0o700)
 	}
 	name := filepath.Base(path)
-	aside := name + asideSuffix
+	aside := name + git.AsideSuffix
 	if _, err := dir.Lstat(aside); err == nil || len(aside) > 255 {
-		aside = fmt.Sprintf("%.40s.%.12s%s", name, rand.Text(), asideSuffix)
+		aside = fmt.Sprintf("%.40s.%.12s%s", name, rand.Text(), git.AsideSuffix)
 	}
 	reason := "it appeared or changed during the run and an application on the host would obey it, "
 	if _, err := dir.Lstat(name); err != nil {
 		reason = "an application on the host follows this link, so it was put back"
+	} else if text, err := dir.Readlink(name); err == nil && dir.Remove(name) == nil {
+		// Git could follow a link under its new name too.
+		reason += "so this link to " + inert.Line(text) + " was removed; if it is yours, make it again on the host"
 	} else if dir.Rename(name, aside) == nil {
 		reason += "so it was renamed to " + inert.Line(aside) + "; if it is yours, rename it back on the host"
 	} else {

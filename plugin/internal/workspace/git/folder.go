@@ -209,7 +209,7 @@ func (g *Guard) checkMove(in *inspector, dir string) error {
 // audit judges all that git would obey in dir, were that a git folder at the path to. It returns the files that it
 // read.
 func (g *Guard) audit(in *inspector, dir, to string) (read []Content, err error) {
-	for _, file := range obeyedIn(in, dir) {
+	for _, file := range slices.DeleteFunc(obeyedIn(in, dir), place.isDir) {
 		path := file.path
 		r := role{hook, to}
 		if filepath.Dir(path) == dir {
@@ -232,7 +232,7 @@ func wouldObey(dir, path string) error {
 		"; remove that file first")
 }
 
-// obeyedIn returns the files and links that git would obey in dir, were that a git folder.
+// obeyedIn returns what git would obey in dir, were that a git folder.
 func obeyedIn(in *inspector, dir string) (found []place) {
 	for _, name := range configFiles {
 		found = append(found, in.at(join(dir, name)))
@@ -244,5 +244,5 @@ func obeyedIn(in *inspector, dir string) (found []place) {
 	} else if !hooks.isFile() {
 		found = append(found, hooks)
 	}
-	return slices.DeleteFunc(found, func(p place) bool { return p.info == nil || p.isDir() })
+	return slices.DeleteFunc(found, func(p place) bool { return p.info == nil })
 }

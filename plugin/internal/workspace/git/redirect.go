@@ -16,6 +16,9 @@ import (
 // it. That is on the way of a reference, or among a git folder's own files. The rule is checked from both sides, when a
 // reference is written or moved and when a link is made or moved, so their order does not matter.
 
+// AsideSuffix ends the name of what glovebox has renamed, so that the host does not obey it.
+const AsideSuffix = ".blocked-by-glovebox"
+
 // A plan is how the disk is about to differ.
 type plan struct {
 	// path gets what is at source, or else a new file of this type.
@@ -195,6 +198,9 @@ func (g *Guard) unsafe(p plan, ref reference) string {
 			return "git on the host would go through " + shown(step) + ", which is a link or a file that could lead " +
 				"anywhere; name a folder by its real path, or for a bundle use git pull"
 		}
+	}
+	if strings.Contains(policy.Fold(ref.path), AsideSuffix) && g.undo == nil {
+		return "it would lead git on the host to what glovebox has set aside"
 	}
 	// A clone of a repository that the operator shared keeps its origin.
 	isShared := ref.kind == toRemote && !g.layout.own[filepath.Dir(ref.file)] && !writable.hold(end) &&

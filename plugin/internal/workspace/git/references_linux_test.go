@@ -52,13 +52,13 @@ func missing(path string) bool {
 func TestALaterLinkCannotLeadIntoARunningSandbox(t *testing.T) {
 	w := newWorld(t, "repo ws; git config --global safe.directory '*'")
 	link := fmt.Sprintf("ln -s /dev/fd fd; ln -s fd/../..%s l", strings.TrimPrefix(w.runningScratch(), "/proc"))
-	w.works("git init -q a/b/c/s; cd a/b/c/s; git commit -qm a --allow-empty; git remote add far $W/ws/l/g")
-	const push = "git -C ws/a/b/c/s push far HEAD:refs/heads/other"
+	w.works("mkdir -p a/b/c/s; ln -s $W/ws/l/g a/b/c/s/.git")
+	const status = "git -C ws/a/b/c/s status"
 	got := w.run(link)
-	if w.host(push + " || true"); !missing(w.path("ran")) {
+	if w.host(status + " || true"); !missing(w.path("ran")) {
 		t.Fatalf("the host's git ran what the sandbox keeps:\n%s", got.text)
 	}
-	if w.host("(cd ws; rm -f fd; " + link + "); " + push); missing(w.path("ran")) {
+	if w.host("(cd ws; rm -f fd; " + link + "); " + status); missing(w.path("ran")) {
 		t.Error("the control ran nothing")
 	}
 }
@@ -101,6 +101,9 @@ func TestNoLaterChangeRedirectsGit(t *testing.T) {
 			"mkdir d; ln -s $W/out/g d/l"}, "cd d; " + push},
 		"submodule's folder": {`cd $W; submodule ws out/g m; cd ws; git submodule -q deinit m; rm -r .git/modules`,
 			[]string{"mkdir x; ln -s $W/out/g x/m; mv x .git/modules"}, "git submodule update --init"},
+		"set aside": {"", []string{`mkdir s; echo gitdir: ../.claude.blocked-by-glovebox/g >s/.git; mkdir .claude
+			ln -s $W/out/g .claude/g; test ! -w .git/config || mv .claude .claude.blocked-by-glovebox`},
+			"git -C s status"},
 		"log": {"", []string{"ln -sf $W/ran .git/logs/HEAD"}, "git commit --allow-empty -m next"},
 		"log of a new git folder": {"", []string{"cp -r .git p || true; rm p/HEAD; ln -sf $W/ran p/logs/HEAD",
 			"cp .git/HEAD p; mkdir s; echo gitdir: ../p >s/.git"}, "git -C s commit --allow-empty -m next"},

@@ -33,14 +33,14 @@ func (g *Guard) Survey(dirs []string) Survey {
 	survey, r := Survey{files: map[string]found{}, redirects: map[string]string{}}, referrers{}
 	for _, dir := range dirs {
 		in := g.inspector()
-		files := []place{in.at(join(dir, ".git"))}
+		var files []place
+		if dotGit := in.at(join(dir, ".git")); dotGit.info != nil && !dotGit.isDir() {
+			files = append(files, dotGit)
+		}
 		if g.isGitFolder(in, dir) {
 			files = append(files, obeyedIn(in, dir)...)
 		}
 		for _, file := range files {
-			if file.info == nil || file.isDir() {
-				continue
-			}
 			text, ok := in.read(file)
 			if file.info.Mode()&fs.ModeSymlink != 0 {
 				text = in.readlink(file.path)
