@@ -42,10 +42,15 @@ func toDrive(guest string) string {
 
 // Within reports whether path is dir or lies below it, by their names alone.
 func Within(dir, path string) bool {
-	dir, path = strings.TrimSuffix(filepath.Clean(dir), string(filepath.Separator)), filepath.Clean(path)
+	dir, path = filepath.Clean(dir), filepath.Clean(path)
+	return WithinAsWritten(dir, path) || dir == "." && filepath.IsLocal(path)
+}
+
+// WithinAsWritten is Within without the cleaning, which is wrong for ".." after a link.
+func WithinAsWritten(dir, path string) bool {
 	if runtime.GOOS == "windows" {
 		dir, path = strings.ToLower(dir), strings.ToLower(path)
 	}
-	rest, below := strings.CutPrefix(path, dir)
-	return below && (rest == "" || rest[0] == filepath.Separator) || dir == "." && filepath.IsLocal(path)
+	rest, below := strings.CutPrefix(path, strings.TrimSuffix(dir, string(filepath.Separator)))
+	return below && (rest == "" || rest[0] == filepath.Separator)
 }

@@ -4,9 +4,12 @@ import (
 	"errors"
 	"io/fs"
 	"iter"
+	"math"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
+	"syscall"
 )
 
 // A Link is a symbolic link, at a Path that has no others in it.
@@ -22,8 +25,9 @@ type Step struct {
 	// Info is nil if nothing is there, and Target is set if a link is.
 	Info   fs.FileInfo
 	Target string
-	// rest is what is still to be walked.
+	// rest is what is still to be walked, and err is why Info is nil.
 	rest string
+	err  error
 }
 
 // Walk goes along an absolute path as the kernel does, one name at a time, and through each link.
@@ -40,7 +44,7 @@ func Walk(path string) iter.Seq[Step] {
 			name, rest, _ = strings.Cut(strings.TrimLeft(rest, separator), separator)
 			rest = strings.TrimLeft(rest, separator)
 			step := Step{Path: filepath.Join(at, name), rest: rest}
-			if step.Info, _ = os.Lstat(step.Path); step.Info != nil && step.Info.Mode()&linkModes != 0 {
+			if step.Info, step.err = os.Lstat(step.Path); step.Info != nil && step.Info.Mode()&linkModes != 0 {
 				step.Target, _ = os.Readlink(step.Path)
 			}
 			if !yield(step) {
@@ -88,13 +92,35 @@ var ErrDangling = errors.New("it is a symbolic link that leads nowhere")
 
 // Resolve follows the links in the part of an absolute path that exists.
 func Resolve(path string) (string, error) {
-	real, err := filepath.EvalSymlinks(path)
-	if !errors.Is(err, fs.ErrNotExist) || filepath.Dir(path) == path {
-		return real, err
+	// A step lies in a link's target until no more than this is left of the path.
+	afterLinks, last := math.MaxInt, Step{Path: path}
+	for last = range Walk(path) {
+		if last.Info == nil {
+			break
+		}
+		if last.Target != "" {
+			afterLinks = min(afterLinks, len(last.rest))
+		}
 	}
-	if _, err := os.Lstat(path); err == nil {
+	switch {
+	case last.Target != "":
+		return "", &fs.PathError{Op: "resolve", Path: path, Err: syscall.ELOOP}
+	case last.err == nil:
+		return longName(last.Path), nil
+	case !errors.Is(last.err, fs.ErrNotExist):
+		return "", last.err
+	case len(last.rest) >= afterLinks:
 		return "", ErrDangling
 	}
-	dir, err := Resolve(filepath.Dir(path))
-	return filepath.Join(dir, filepath.Base(path)), err
+	return filepath.Join(longName(filepath.Dir(last.Path)), filepath.Base(last.Path), last.rest), nil
+}
+
+// longName returns the one spelling of a path that exists. Windows has others, in any letter case or as in PROGRA~1.
+func longName(path string) string {
+	if runtime.GOOS == "windows" {
+		if long, err := filepath.EvalSymlinks(path); err == nil {
+			return long
+		}
+	}
+	return path
 }

@@ -22,10 +22,12 @@ func under(t *testing.T, filter []byte, c call) unix.Errno {
 		runtime.LockOSThread()
 		if filter != nil {
 			program := unix.SockFprog{
-				Len: uint16(len(filter) / unix.SizeofSockFilter), Filter: (*unix.SockFilter)(unsafe.Pointer(&filter[0])),
+				Len:    uint16(len(filter) / unix.SizeofSockFilter),
+				Filter: (*unix.SockFilter)(unsafe.Pointer(&filter[0])),
 			}
 			_ = unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
-			_, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(&program)))
+			_, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0,
+				uintptr(unsafe.Pointer(&program)))
 			if errno != 0 {
 				t.Errorf("install the filter: %v", errno)
 			}

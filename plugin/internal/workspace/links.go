@@ -38,6 +38,6 @@ func checkLinks(links []followedLink, writable []string) error {
 
 func holdsHome(root string) bool {
 	home, _ := os.UserHomeDir()
-	home, err := filepath.EvalSymlinks(home)
+	home, err := realPath(home)
 	return err == nil && hostpath.Within(root, home)
 }

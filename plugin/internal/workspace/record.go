@@ -91,10 +91,10 @@ func (m memory) Remember(files []string) error {
 			_, err := os.Lstat(file)
 			return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
 		})
-		r.Referrers, r.Version = slices.Compact(slices.Sorted(slices.Values(append(r.Referrers, files...)))), r.Version+1
+		r.Referrers = union(r.Referrers, files)
+		r.Version++
 		if len(r.Referrers) > maxRecorded {
-			return fmt.Errorf("runs have left %d worktrees, submodules and local clones, which is the limit; remove some",
-				maxRecorded)
+			return fmt.Errorf("runs may leave %d worktrees, submodules and local clones; remove some", maxRecorded)
 		}
 		return nil
 	})
@@ -127,6 +127,11 @@ func writeWhole(path string, data []byte, mode os.FileMode) error {
 		return err
 	}
 	return os.Rename(temporary, path)
+}
+
+// union returns the members of both lists, in order and each once.
+func union(a, b []string) []string {
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b))))
 }
 
 func digest(text string) string {

@@ -77,7 +77,7 @@ func (v *View) findSecrets(found findings) {
 	if gone != nil || added != nil {
 		v.updateRecord(func(r *record) {
 			r.Secrets = slices.DeleteFunc(r.Secrets, func(path string) bool { return slices.Contains(gone, path) })
-			r.Secrets = slices.Compact(slices.Sorted(slices.Values(append(r.Secrets, added...))))
+			r.Secrets = union(r.Secrets, added)
 		})
 	}
 }

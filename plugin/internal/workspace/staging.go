@@ -186,7 +186,7 @@ func (g *Guard) noteStaged() {
 	}
 	if g.staging.listed = nil; added != nil {
 		g.view.updateRecord(func(r *record) {
-			r.Staged = slices.Compact(slices.Sorted(slices.Values(append(r.Staged, added...))))
+			r.Staged = union(r.Staged, added)
 			r.Staged = r.Staged[:min(len(r.Staged), maxRecorded)]
 		})
 	}

@@ -30,11 +30,8 @@ type Sweep struct {
 	index  map[string]git.Entry
 	// mounted has what was at each protected path that a mount keeps.
 	mounted map[string]fs.FileInfo
-	// absent are the protected paths that did not exist, and links has the text of those that were links.
-	absent []string
-	links  map[string]string
-	// unmounted has a digest of each other protected path that no mount keeps.
-	unmounted map[string]string
+	// unmounted has what was at each other protected path.
+	unmounted map[string]fingerprint
 	tops      []string
 }
 
@@ -45,31 +42,33 @@ func (g *Guard) Sweep() *Sweep {
 	g.rememberListed()
 	s := &Sweep{
 		guard: g, tops: g.view.obeyedAtTop(),
-		links: map[string]string{}, unmounted: map[string]string{}, mounted: map[string]fs.FileInfo{},
+		unmounted: map[string]fingerprint{}, mounted: map[string]fs.FileInfo{},
 	}
 	s.index = g.view.guardedEntries(filepath.Join(g.view.git.GitDir, "index"))
 	s.survey = g.git.Survey(s.findRepositories(false))
 	for _, path := range slices.Concat(g.protected("").Paths(), g.view.git.Protected.Paths()) {
-		if text, err := os.Readlink(path); err == nil {
-			s.links[path] = text
-		} else if !hostpath.Exists(path) {
-			s.absent = append(s.absent, path)
-		} else if g.view.CheckWrite(path).Allowed {
-			s.unmounted[path] = g.view.digestTree(path)
+		info, err := os.Lstat(path)
+		if err == nil && info.Mode()&fs.ModeSymlink == 0 && !g.view.CheckWrite(path).Allowed {
+			s.mounted[path] = info
 		} else {
-			s.mounted[path], _ = os.Lstat(path)
+			s.unmounted[path] = g.view.fingerprint(path)
 		}
 	}
 	return s
 }
 
-func (v View) digestTree(top string) (sum string) {
-	left := linkEntries
-	walkProtected(top, nil, &left, func(path string, entry fs.DirEntry) {
-		text, _, _ := v.read(path, git.MaxContent)
-		sum = digest(fmt.Sprint(sum, path, entry.Type(), text))
-	})
-	return sum
+// A fingerprint has a link's text, or a digest of a tree. It is zero if nothing is there.
+type fingerprint struct{ link, tree string }
+
+func (v View) fingerprint(top string) (f fingerprint) {
+	if f.link, _ = os.Readlink(top); f.link == "" {
+		left := linkEntries
+		walkProtected(top, nil, &left, func(path string, entry fs.DirEntry) {
+			text, _, _ := v.read(path, git.MaxContent)
+			f.tree = digest(fmt.Sprint(f.tree, path, entry.Type(), text))
+		})
+	}
+	return f
 }
 
 // obeyedAtTop lists the settings that exist at the top of each writable path. Of a folder that may be made for its
@@ -107,16 +106,11 @@ func (s *Sweep) Finish() {
 			refused = append(refused, path)
 		}
 	}
-	for _, path := range s.absent {
+	for path, then := range s.unmounted {
 		// A link on the way leads to something that was prepared elsewhere.
-		if links, _, info := hostpath.Trace(path); links != nil {
+		if links, _, _ := hostpath.Trace(filepath.Dir(path)); links != nil {
 			refused = append(refused, links[0].Path)
-		} else if info != nil {
-			refused = append(refused, path)
-		}
-	}
-	for path, text := range s.links {
-		if now, _ := os.Readlink(path); now != text {
+		} else if now := g.view.fingerprint(path); now != then && (hostpath.Exists(path) || then.link != "") {
 			refused = append(refused, path)
 		}
 	}
@@ -126,16 +120,11 @@ func (s *Sweep) Finish() {
 			refused = append(refused, path)
 		}
 	}
-	for path, sum := range s.unmounted {
-		if hostpath.Exists(path) && g.view.digestTree(path) != sum {
-			refused = append(refused, path)
-		}
-	}
 	// What is in a folder goes before the folder does.
-	for _, path := range slices.Backward(slices.Compact(slices.Sorted(slices.Values(refused)))) {
+	for _, path := range slices.Backward(union(refused, nil)) {
 		// What git obeyed before, and is mounted read-only, can only have been changed by the user.
 		if (!s.survey.Obeys(path) || g.view.CheckWrite(path).Allowed) && g.view.files.WritableRoot(path) != path {
-			g.setAside(path, s.links[path])
+			g.setAside(path, s.unmounted[path].link)
 		}
 	}
 	index := g.view.guardedEntries(filepath.Join(g.view.git.GitDir, "index"))

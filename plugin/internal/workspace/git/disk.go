@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"syscall"
 )
 
@@ -167,36 +166,39 @@ func (d *disk) read(p place) (text string, ok bool) {
 	return readFile(parent.OpenFile, filepath.Base(p.path), p.info)
 }
 
-// list returns up to limit of a folder's entries, sorted.
-func (d *disk) list(path string, limit int) []fs.DirEntry {
+// list returns the paths of up to limit of a folder's entries, sorted. A negative limit is none.
+func (d *disk) list(p place, limit int) []string {
+	if !p.isDir() || !d.spend(stepsPerCall) {
+		return nil
+	}
 	var dir *os.File
-	if !d.roots.hold(path) {
-		dir, _ = os.Open(path)
-	} else if handle := d.folder(path); handle != nil {
+	if !d.roots.hold(p.path) {
+		dir, _ = os.Open(p.path)
+	} else if handle := d.folder(p.path); handle != nil {
 		dir, _ = handle.Open(".")
 	}
 	if dir == nil {
 		return nil
 	}
 	defer dir.Close()
-	entries, _ := dir.ReadDir(limit)
-	slices.SortFunc(entries, func(a, b fs.DirEntry) int { return strings.Compare(a.Name(), b.Name()) })
-	return entries
+	paths, _ := dir.Readdirnames(limit)
+	for i, name := range paths {
+		paths[i] = join(p.path, name)
+	}
+	slices.Sort(paths)
+	return paths
 }
 
 // entries returns all that a folder holds. A folder that holds too much uses up every step that is left.
-func (d *disk) entries(p place) []fs.DirEntry {
-	if !p.isDir() || !d.spend(stepsPerCall) {
-		return nil
-	}
-	entries := d.list(p.path, maxEntries+1)
-	if len(entries) > maxEntries {
+func (d *disk) entries(p place) []string {
+	paths := d.list(p, maxEntries+1)
+	if len(paths) > maxEntries {
 		d.spend(maxSteps)
 	}
-	if !d.spend(len(entries)) {
+	if !d.spend(len(paths)) {
 		return nil
 	}
-	return entries
+	return paths
 }
 
 // openFolder opens the very folder that info describes.

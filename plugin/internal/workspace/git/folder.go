@@ -187,9 +187,7 @@ func (g *Guard) checkRole(in *inspector, r role, c Change) (Ruling, error) {
 func (g *Guard) checkMove(in *inspector, dir string) error {
 	moved := []string{dir}
 	if policy.Fold(filepath.Base(dir)) == "worktrees" {
-		for _, entry := range in.entries(in.at(dir)) {
-			moved = append(moved, join(dir, entry.Name()))
-		}
+		moved = append(moved, in.entries(in.at(dir))...)
 	}
 	for _, folder := range moved {
 		if in.has(folder)("commondir") && g.isGitFolder(in, folder) {

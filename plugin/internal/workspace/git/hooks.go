@@ -1,7 +1,6 @@
 package git
 
 import (
-	"io/fs"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -70,11 +69,10 @@ func (in *inspector) hooksDir(path, top string) {
 
 // protectLinked protects what the links in a folder of hooks lead to.
 func (in *inspector) protectLinked(dir place) {
-	for _, entry := range in.entries(dir) {
-		hook := join(dir.path, entry.Name())
-		if entry.Type()&fs.ModeSymlink != 0 && !isSample(hook) {
+	for _, hook := range slices.DeleteFunc(in.entries(dir), isSample) {
+		if in.at(hook).isLink() {
 			in.protect(hook)
-		} else if entry.IsDir() && strings.HasSuffix(hook, ".d") {
+		} else if strings.HasSuffix(hook, ".d") {
 			in.protectLinked(in.at(hook))
 		}
 	}

@@ -67,14 +67,14 @@ func (in *inspector) coreWorktree(dir string) place {
 // be read-only: git creates packed-refs.lock there whenever it deletes a ref.
 func (in *inspector) protectShared(shared, own string) {
 	in.gitDir(shared, "")
-	for _, entry := range in.entries(in.resolve(shared)) {
-		switch path := join(shared, entry.Name()); entry.Name() {
+	for _, path := range in.entries(in.resolve(shared)) {
+		switch filepath.Base(path) {
 		case "objects", "refs", "logs", "reftable", "rr-cache", "lfs":
 		case "hooks", "worktrees": // These have rules of their own.
 		case "HEAD", "index":
 			in.protect(path)
 		default:
-			if entry.IsDir() {
+			if in.at(path).isDir() {
 				in.protectAround(path, own)
 			}
 		}
@@ -88,8 +88,8 @@ func (in *inspector) protectAround(path, own string) {
 	case slices.Contains(open, path):
 	case open.lieIn(path):
 		for _, entry := range in.entries(in.pin(path)) {
-			if entry.IsDir() || entry.Type().IsRegular() {
-				in.protectAround(join(path, entry.Name()), own)
+			if in.at(entry).isDir() || in.at(entry).isFile() {
+				in.protectAround(entry, own)
 			}
 		}
 	default:

@@ -4,6 +4,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/glovebox-sh/glovebox/internal/hostpath"
 )
 
 const separator = string(filepath.Separator)
@@ -15,7 +17,7 @@ type roots []string
 func (r roots) of(path string) string {
 	found := ""
 	for _, root := range r {
-		if len(root) > len(found) && within(root, path) {
+		if len(root) > len(found) && hostpath.WithinAsWritten(root, path) {
 			found = root
 		}
 	}
@@ -26,13 +28,7 @@ func (r roots) hold(path string) bool { return r.of(path) != "" }
 
 // lieIn reports whether dir is a root, or is on the way to one.
 func (r roots) lieIn(dir string) bool {
-	return slices.ContainsFunc(r, func(root string) bool { return within(dir, root) })
-}
-
-// within is hostpath.Within without the cleaning, which is wrong for ".." after a link.
-func within(dir, path string) bool {
-	rest, ok := strings.CutPrefix(path, strings.TrimSuffix(dir, separator))
-	return ok && (rest == "" || rest[0] == filepath.Separator)
+	return slices.ContainsFunc(r, func(root string) bool { return hostpath.WithinAsWritten(dir, root) })
 }
 
 // join is filepath.Join without the cleaning, which is wrong for ".." after a link. An absolute name stands for itself.

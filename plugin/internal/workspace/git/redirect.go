@@ -47,10 +47,10 @@ func below(dir, path string) (rest string, ok bool) {
 	if dir == "" {
 		return "", false
 	}
-	if within(dir, path) {
+	if hostpath.WithinAsWritten(dir, path) {
 		return path[len(dir):], true
 	}
-	if !within(policy.Fold(dir), policy.Fold(path)) {
+	if !hostpath.WithinAsWritten(policy.Fold(dir), policy.Fold(path)) {
 		return "", false
 	}
 	prefix := strings.Join(strings.Split(path, separator)[:strings.Count(dir, separator)+1], separator)
@@ -206,7 +206,7 @@ func (g *Guard) unsafe(p plan, ref reference) string {
 	isShared := ref.kind == toRemote && !g.layout.own[filepath.Dir(ref.file)] && !writable.hold(end) &&
 		g.files.CheckRead(end).Allowed
 	strays := func(step string) bool {
-		return !g.files.CheckWrite(step).Allowed && !writable.lieIn(step) && (!isShared || !within(step, end))
+		return !g.files.CheckWrite(step).Allowed && !writable.lieIn(step) && (!isShared || !hostpath.WithinAsWritten(step, end))
 	}
 	switch {
 	case g.undo != nil || ref.kind == toFallback: // An undo puts back what the user had.
@@ -239,7 +239,8 @@ func (g *Guard) isGitsOwn(path string) bool {
 		if at != path && !slices.Contains(gitsFolders, policy.Fold(filepath.Base(at))) {
 			continue
 		}
-		if isDotGit(dir) || g.layout.own[dir] || hasMarkers(func(name string) bool { return !isMissing(join(dir, name)) }) {
+		has := func(name string) bool { return !isMissing(join(dir, name)) }
+		if isDotGit(dir) || g.layout.own[dir] || hasMarkers(has) {
 			return true
 		}
 	}
@@ -248,9 +249,9 @@ func (g *Guard) isGitsOwn(path string) bool {
 
 // linksAmong returns the links among git's own files in dir, were that a git folder.
 func (in *inspector) linksAmong(dir string) (links []string) {
-	for _, entry := range in.list(dir, -1) {
-		if !entry.IsDir() || slices.Contains(gitsFolders, policy.Fold(entry.Name())) {
-			links = append(links, in.linksIn(join(dir, entry.Name()))...)
+	for _, path := range in.list(in.at(dir), -1) {
+		if in.at(path).isLink() || slices.Contains(gitsFolders, policy.Fold(filepath.Base(path))) {
+			links = append(links, in.linksIn(path)...)
 		}
 	}
 	return links
@@ -258,17 +259,11 @@ func (in *inspector) linksAmong(dir string) (links []string) {
 
 // linksIn returns the links that are at path or below it.
 func (in *inspector) linksIn(path string) (links []string) {
-	p := in.at(path)
-	if p.info != nil && p.info.Mode()&fs.ModeSymlink != 0 {
+	if in.at(path).isLink() {
 		return []string{path}
 	}
-	if !p.isDir() || !in.spend(stepsPerCall) {
-		return nil
-	}
-	for _, entry := range in.list(path, -1) {
-		if !entry.Type().IsRegular() {
-			links = append(links, in.linksIn(join(path, entry.Name()))...)
-		}
+	for _, entry := range in.list(in.at(path), -1) {
+		links = append(links, in.linksIn(entry)...)
 	}
 	return links
 }

@@ -62,7 +62,7 @@ func (r referrers) read(g *Guard, in *inspector, file string) {
 		files = []string{join(dir, "config"), join(dir, "config.worktree")}
 	}
 	for _, file := range files {
-		if p := in.at(file); p.info != nil && p.info.Mode()&fs.ModeSymlink != 0 && isDotGit(file) {
+		if in.at(file).isLink() && isDotGit(file) {
 			r.add(file, pointerPrefix+in.readlink(file))
 		} else if text, ok := in.read(in.resolve(file)); ok {
 			r.add(file, text)
@@ -116,7 +116,8 @@ func (r referrers) addRemotes(all map[reference]bool, gitDir, top string) {
 	}
 	for i, s := range settings {
 		// Git takes the name of a remote that has no URL for a path.
-		if kind := policy.GitSetting(s.key, s.value); kind != policy.GitURL && (kind != policy.GitRemote || hasURL[s.value]) {
+		kind := policy.GitSetting(s.key, s.value)
+		if kind != policy.GitURL && (kind != policy.GitRemote || hasURL[s.value]) {
 			continue
 		}
 		file, path := shared, policy.GitPath(s.value)

@@ -75,15 +75,18 @@ func TestNoLaterChangeRedirectsGit(t *testing.T) {
 		runs  []string
 		host  string
 	}{
-		"link":               {"", []string{pointer, "ln -s $W/out a/b/c/l"}, status},
-		"renamed link":       {"", []string{pointer, "ln -s $W/out x; mv x a/b/c/l"}, status},
-		"hard link":          {"", []string{pointer, "ln -s $W/out x; ln -P x a/b/c/l"}, status},
-		"renamed folder":     {"", []string{pointer, "mkdir x; ln -s $W/out/g x/g; mv x a/b/c/l"}, status},
-		"redirected link":    {"", []string{"mkdir -p a/b/c/d; ln -s d a/b/c/l", pointer, "ln -sfn $W/out a/b/c/l"}, status},
+		"link":           {"", []string{pointer, "ln -s $W/out a/b/c/l"}, status},
+		"renamed link":   {"", []string{pointer, "ln -s $W/out x; mv x a/b/c/l"}, status},
+		"hard link":      {"", []string{pointer, "ln -s $W/out x; ln -P x a/b/c/l"}, status},
+		"renamed folder": {"", []string{pointer, "mkdir x; ln -s $W/out/g x/g; mv x a/b/c/l"}, status},
+		"redirected link": {"", []string{"mkdir -p a/b/c/d; ln -s d a/b/c/l", pointer, "ln -sfn $W/out a/b/c/l"},
+			status},
 		"moved to a link":    {"", []string{pointer, "ln -s $W/out l; mv a/b/c/s ."}, "git -C s status"},
 		"moved, then a link": {"", []string{pointer, "mv a z", "ln -s $W/out z/b/c/l"}, "git -C z/b/c/s status"},
-		"moved up":           {"", []string{"mkdir -p a/s; echo gitdir: ../../out/g >a/s/.git", "mv a/s ."}, "git -C s status"},
-		"a link for .git":    {"", []string{"mkdir -p a/b/c/s; ln -s ../l/g a/b/c/s/.git", "ln -s $W/out a/b/c/l"}, status},
+		"moved up": {"", []string{"mkdir -p a/s; echo gitdir: ../../out/g >a/s/.git", "mv a/s ."},
+			"git -C s status"},
+		"a link for .git": {"", []string{"mkdir -p a/b/c/s; ln -s ../l/g a/b/c/s/.git", "ln -s $W/out a/b/c/l"},
+			status},
 		"work tree": {"", []string{`git init -q a/b/c/s; cd a/b/c/s; touch t; git add t
 			git config core.worktree $W/ws/l`, "ln -s $W/out l"},
 			"git -C a/b/c/s checkout -- :/t; mv $W/out/t $W/ran"},

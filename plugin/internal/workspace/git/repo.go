@@ -144,11 +144,7 @@ func (in *inspector) commonDir(dir string) string {
 
 // modules protects the git folders of submodules, whose names may have slashes.
 func (in *inspector) modules(path string) {
-	for _, entry := range in.entries(in.at(path)) {
-		dir := join(path, entry.Name())
-		if !entry.IsDir() {
-			continue
-		}
+	for _, dir := range in.entries(in.at(path)) {
 		if in.at(join(dir, "config")).isFile() {
 			in.gitDir(dir, "")
 			dir = join(dir, "modules")
@@ -159,9 +155,8 @@ func (in *inspector) modules(path string) {
 
 // worktrees protects the folders that git keeps for linked worktrees.
 func (in *inspector) worktrees(path string) {
-	for _, entry := range in.entries(in.at(path)) {
-		dir := join(path, entry.Name())
-		if !entry.IsDir() {
+	for _, dir := range in.entries(in.at(path)) {
+		if !in.at(dir).isDir() {
 			continue
 		}
 		in.gitDir(dir, "")

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/glovebox-sh/glovebox/internal/hostpath"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
@@ -48,7 +49,7 @@ func (u *undo) makes(path string) bool { return u != nil && u.made[path] }
 // origin returns where what will be at path is now, or "" if that is the undo's own work.
 func (u *undo) origin(path string) string {
 	for _, move := range u.moves {
-		if within(move.Path, path) {
+		if hostpath.WithinAsWritten(move.Path, path) {
 			return move.From + path[len(move.Path):]
 		}
 	}
@@ -105,7 +106,8 @@ func (g *Guard) checkStep(step Restore) error {
 	}
 	ruling, err := g.Check(c)
 	for _, content := range ruling.Rewrite {
-		if moved := step.Path + content.Path[len(step.From):]; !g.undo.replaced[content.Path] && !g.undo.replaced[moved] {
+		moved := step.Path + content.Path[len(step.From):]
+		if !g.undo.replaced[content.Path] && !g.undo.replaced[moved] {
 			return deny(moved, "it would lead git on the host astray; move the folder back on the host")
 		}
 	}

@@ -1,8 +1,8 @@
 package git
 
 import (
-	"io/fs"
 	"maps"
+	"math"
 	"os"
 	"slices"
 )
@@ -42,7 +42,7 @@ func (g *Guard) Survey(dirs []string) Survey {
 		}
 		for _, file := range files {
 			text, ok := in.read(file)
-			if file.info.Mode()&fs.ModeSymlink != 0 {
+			if file.isLink() {
 				text = in.readlink(file.path)
 			}
 			if survey.files[file.path] = (found{text, !ok}); isReferrer(file.path) {
@@ -50,6 +50,7 @@ func (g *Guard) Survey(dirs []string) Survey {
 			}
 		}
 		if g.isGitFolder(in, dir) {
+			in.steps = math.MinInt / 2 // No number of other files may hide a link.
 			for _, link := range in.linksAmong(dir) {
 				survey.redirects[link] = in.readlink(link)
 			}
@@ -60,7 +61,8 @@ func (g *Guard) Survey(dirs []string) Survey {
 	for ref := range survey.references {
 		way := ref.way()
 		for _, step := range way {
-			if mode, _ := g.typeAt(plan{}, step); ref.redirectedBy(mode, step, way) && g.files.CheckWrite(step).Allowed {
+			mode, _ := g.typeAt(plan{}, step)
+			if ref.redirectedBy(mode, step, way) && g.files.CheckWrite(step).Allowed {
 				survey.redirects[step], _ = os.Readlink(step)
 			}
 		}

@@ -22,6 +22,11 @@ const passedVariables = "GIT_AUTHOR_NAME GIT_AUTHOR_EMAIL GIT_COMMITTER_NAME GIT
 const forcedSettings = "GIT_CONFIG_PARAMETERS='safe.directory=*' 'gc.auto=0' 'maintenance.auto=false' " +
 	"'core.fsmonitor=false'"
 
+var (
+	valueEscaper   = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
+	patternEscaper = strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, " ", `\ `, "\n", "?")
+)
+
 // User is what a sandbox gets of the user's own settings.
 type User struct {
 	// These are the texts of three files.
@@ -69,9 +74,8 @@ func (in *inspector) globalFile(key, defaultName string) string {
 
 // Ignoring returns the settings with more files that git is to pass over. Their paths start at the work tree.
 func (u User) Ignoring(paths []string) User {
-	escaper := strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, " ", `\ `, "\n", "?")
 	for _, path := range paths {
-		u.ignore += "\n/" + escaper.Replace(path) + "\n"
+		u.ignore += "\n/" + patternEscaper.Replace(path) + "\n"
 	}
 	return u
 }
@@ -92,6 +96,5 @@ func (u User) Env(dir string) []string {
 // assignment spells one setting as a config file has it. Its key's subsection, if any, is one plain word.
 func assignment(key, value string) string {
 	dot := strings.LastIndex(key, ".")
-	value = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace(value)
-	return fmt.Sprintf("[%s]\n\t%s = \"%s\"\n", key[:dot], key[dot+1:], value)
+	return fmt.Sprintf("[%s]\n\t%s = \"%s\"\n", key[:dot], key[dot+1:], valueEscaper.Replace(value))
 }

@@ -21,6 +21,7 @@ type place struct {
 }
 
 func (p place) isDir() bool  { return p.info != nil && p.info.IsDir() }
+func (p place) isLink() bool { return p.info != nil && p.info.Mode()&fs.ModeSymlink != 0 }
 func (p place) isFile() bool { return p.info != nil && p.info.Mode().IsRegular() }
 
 // at returns what is at path, with no link followed.

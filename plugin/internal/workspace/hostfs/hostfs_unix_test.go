@@ -83,7 +83,7 @@ func TestLinksAndSpecialFiles(t *testing.T) {
 	for name, want := range map[string]string{
 		"to-dir/f": "symbolic link", "to-dir/new/f": "symbolic link", "to-file": "symbolic " +
 			"link", "dangling": "symbolic link",
-		"loop": "too many links", "fifo": "not a regular file", "fifo/f": "not a directory", "dir": "not a regular " +
+		"loop": "too many levels", "fifo": "not a regular file", "fifo/f": "not a directory", "dir": "not a regular " +
 			"file", "../out/f": "outside the workspace",
 	} {
 		_, loadErr := y.load(name)
@@ -155,10 +155,13 @@ func TestAFolderSwappedForALinkNeverLeadsOut(t *testing.T) {
 	done := make(chan struct{})
 	var swapper sync.WaitGroup
 	swapper.Go(func() {
-		for {
+		for round := 0; ; round++ {
 			for _, name := range []string{"/dir", "/link"} {
 				for os.Rename(y.inside+name, y.inside+"/x") != nil && hostpath.Exists(y.inside+name) {
 					_ = os.RemoveAll(y.inside + "/x") // A save found nothing there, and made the folder.
+				}
+				if round%64 == 0 { // On a busy machine, the other side seldom runs at the same time.
+					time.Sleep(time.Millisecond)
 				}
 				_ = os.Rename(y.inside+"/x", y.inside+name)
 			}
