@@ -202,8 +202,10 @@ func TestOneShotAsksLittle(t *testing.T) {
 	r := altered(t, func(r *http.Request) {
 		mu.Lock()
 		defer mu.Unlock()
-		// The sweep runs beside the call, and a busy machine may need a kill.
-		if !strings.HasSuffix(r.URL.Path, "/containers/json") && r.Method != http.MethodDelete {
+		// The sweep runs beside the call, and a busy machine may need a kill. Only an engine whose processes cannot be
+		// seen from here is asked to wait.
+		isWait := path.Base(r.URL.Path) == "wait"
+		if !strings.HasSuffix(r.URL.Path, "/containers/json") && r.Method != http.MethodDelete && !isWait {
 			asked = append(asked, path.Base(r.URL.Path))
 		}
 	}, nil)

@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"strings"
 	"sync"
@@ -18,6 +19,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/creack/pty"
 	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/google/go-containerregistry/pkg/registry"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -138,6 +140,21 @@ func TestCacheRefreshAndPrune(t *testing.T) {
 		t.Errorf("after pruning: %v", err)
 	}
 	f.expectFailure(ref+"-absent", "check the name and the tag")
+}
+
+func TestATerminalGetsABar(t *testing.T) {
+	f := newCacheFixture(t)
+	f.push("1")
+	screen, terminal, err := pty.Open()
+	noError(t, err)
+	defer screen.Close()
+	f.Progress = terminal
+	f.expect(f.Get, f.tag.String(), "1").Close()
+	terminal.Close()
+	shown, _ := io.ReadAll(screen) // It ends with EIO.
+	if !regexp.MustCompile(`Layer 1 of 1 .* \d+B/\d+B.*\r\n$`).Match(shown) {
+		t.Errorf("the terminal shows %q", shown)
+	}
 }
 
 func TestCachePicksThisPlatform(t *testing.T) {

@@ -45,12 +45,8 @@ func unpack(ctx context.Context, image *sourceImage, dir string, progress io.Wri
 	}
 	defer t.root.Close()
 	for i, layer := range image.layers {
-		stream, err := openLayer(layer, fmt.Sprintf("Layer %d of %d", i+1, len(image.layers)), progress)
-		if err == nil {
-			err = t.apply(ctx, stream, layer.diffID.String())
-			stream.Close()
-		}
-		if err != nil {
+		title := fmt.Sprintf("Layer %d of %d", i+1, len(image.layers))
+		if err := t.applyLayer(ctx, layer, title, progress); err != nil {
 			return fmt.Errorf("layer %d: %w", i+1, err)
 		}
 	}

@@ -1,34 +1,39 @@
 package unpacked
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"os"
 
+	"github.com/docker/docker/pkg/jsonmessage"
 	"github.com/docker/docker/pkg/progress"
-	"github.com/docker/docker/pkg/streamformatter"
 	"github.com/google/go-containerregistry/pkg/v1/partial"
 	"golang.org/x/term"
 )
 
-// openLayer returns the layer's uncompressed stream, and shows its title on out. On a terminal a download gets a bar.
-func openLayer(layer sourceLayer, title string, out io.Writer) (io.ReadCloser, error) {
+// applyLayer adds a layer to the tree, and shows its title on out. On a terminal a download gets a bar.
+func (t *tree) applyLayer(ctx context.Context, layer sourceLayer, title string, out io.Writer) error {
+	source := layer.Layer
 	if file, isFile := out.(*os.File); isFile && term.IsTerminal(int(file.Fd())) && layer.download > 0 {
-		watched, err := partial.CompressedToLayer(download{layer, title, streamformatter.NewProgressOutput(out)})
-		if err != nil {
-			return nil, err
-		}
-		return watched.Uncompressed()
+		source, _ = partial.CompressedToLayer(download{layer, title, out}) // It cannot fail.
+		defer fmt.Fprintln(out)
+	} else {
+		fmt.Fprintln(out, title)
 	}
-	fmt.Fprintln(out, title)
-	return layer.Uncompressed()
+	stream, err := source.Uncompressed()
+	if err != nil {
+		return err
+	}
+	defer stream.Close()
+	return t.apply(ctx, stream, layer.diffID.String())
 }
 
 // A download counts a layer's bytes before they are decompressed, as its size does.
 type download struct {
 	sourceLayer
 	title string
-	bar   progress.Output
+	out   io.Writer
 }
 
 func (d download) Compressed() (io.ReadCloser, error) {
@@ -36,5 +41,11 @@ func (d download) Compressed() (io.ReadCloser, error) {
 	if err != nil {
 		return nil, err
 	}
-	return progress.NewProgressReader(stream, d.bar, d.download, "", d.title), nil
+	return progress.NewProgressReader(stream, d, d.download, "", ""), nil
+}
+
+func (d download) WriteProgress(p progress.Progress) error {
+	bar := &jsonmessage.JSONProgress{Current: p.Current, Total: p.Total}
+	_, err := fmt.Fprintf(d.out, "\r%s %s\x1b[K", d.title, bar)
+	return err
 }

@@ -21,7 +21,7 @@ import (
 // readBody streams the body through the masker to the file, if there is one,
 // and keeps only as much of its start as the result can show.
 func (c *Client) readBody(ctx context.Context, req *request, resp *http.Response, file File, r *Response) error {
-	head := &sink{file: file, room: utf8.UTFMax*req.maxChars + 4096}
+	head := &headWriter{file: file, room: utf8.UTFMax*req.maxChars + 4096}
 	limit := c.readLimit
 	if file != nil {
 		limit = c.saveLimit
@@ -62,15 +62,15 @@ func (c *Client) readBody(ctx context.Context, req *request, resp *http.Response
 	return nil
 }
 
-// A sink keeps the start of a stream, and passes all of it to a file.
-type sink struct {
+// A headWriter keeps the start of a stream, and passes all of it to a file.
+type headWriter struct {
 	file File
 	room int
 	kept []byte
 	cut  bool
 }
 
-func (s *sink) Write(p []byte) (int, error) {
+func (s *headWriter) Write(p []byte) (int, error) {
 	n := min(len(p), s.room-len(s.kept))
 	s.kept, s.cut = append(s.kept, p[:n]...), s.cut || n < len(p)
 	if s.file != nil {
@@ -153,12 +153,10 @@ func decode(body []byte, cut bool, contentType, mediaType string) (text []byte, 
 		whole = whole[:len(whole)-1] // the cut may have split a character
 	}
 	valid := utf8.Valid(whole)
-	if found := xmlEncoding().FindSubmatch(body); found != nil && found[1] != nil {
-		if _, _, declared := charset.DetermineEncoding(nil, contentType); !declared {
-			contentType = "text/xml; charset=" + string(found[1])
-		}
-	}
 	encoding, name, declared := charset.DetermineEncoding(body, contentType)
+	if found := xmlEncoding().FindSubmatch(body); !declared && found != nil && found[1] != nil {
+		encoding, name, declared = charset.DetermineEncoding(body, "text/xml; charset="+string(found[1]))
+	}
 	// The library's guess is windows-1252, and it heeds a meta tag even in JSON.
 	noMetaTag := name == "windows-1252" || !strings.Contains(mediaType, "html")
 	isUTF8 := name == "utf-8" || !declared && (strings.Contains(mediaType, "json") || valid && noMetaTag)

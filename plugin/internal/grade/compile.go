@@ -80,7 +80,7 @@ func (g *grader) compile(ctx context.Context, s source, timeout time.Duration) (
 	if len(s.language.Compile) == 0 {
 		return s, build{}, nil
 	}
-	p := Program{Argv: s.expand(s.language.Compile, g.terms.Memory), Timeout: timeout, MaxOutput: MaxOutput}
+	p := Program{Argv: s.expand(s.language.Compile, g.terms.Memory), Timeout: timeout, MaxOutput: maxOutput}
 	p.Files, p.CollectNew, p.CPU = s.files, true, compileTime
 	if timeout == 0 {
 		p.Timeout = wallClockFactor * compileTime

@@ -20,8 +20,8 @@ import (
 )
 
 const (
-	// MaxOutput is the most that a case may print on both streams together, unless more is expected of it.
-	MaxOutput = 32 << 20
+	// maxOutput is the most that a case may print on both streams together, unless more is expected of it.
+	maxOutput = 32 << 20
 	maxData   = 1 << 30
 	// outputBudget is shared among the cases, so that a result stays small however many there are.
 	outputBudget = 2 << 20
@@ -217,7 +217,7 @@ func (g *grader) submissionProgram(args []string, input, expected data) Program 
 	p := g.source.program(min(cmp.Or(g.memory, g.terms.Memory), g.terms.Memory), args)
 	p.CPU, p.Timeout, p.Collect = g.CPU, g.Timeout, g.collect
 	p.Asleep, p.TellAsleep = g.Asleep, g.Asleep != nil
-	p.Memory, p.MaxOutput = g.memory, max(MaxOutput, 2*expected.size)
+	p.Memory, p.MaxOutput = g.memory, max(maxOutput, 2*expected.size)
 	if input.size > 0 {
 		p.Stdin, p.InputFile = input.reader(), true
 	}
