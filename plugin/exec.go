@@ -2,7 +2,6 @@ package plugin
 
 import (
 	"context"
-	"regexp"
 	"strings"
 )
 
@@ -57,13 +56,14 @@ func (c *invocation) exec(ctx context.Context, args ExecArgs) (*Result, error) {
 	return c.run(ctx, req)
 }
 
-var plainWord = regexp.MustCompile(`^[\w@%+:,./-]+$`)
+// plainCharacters are those that mean nothing to a shell.
+const plainCharacters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_@%+:,./-"
 
 // commandLine writes argv as a shell would read it, so that a person sees where each argument ends.
 func commandLine(argv []string) string {
 	words := make([]string, len(argv))
 	for i, word := range argv {
-		if words[i] = word; !plainWord.MatchString(word) {
+		if words[i] = word; word == "" || strings.Trim(word, plainCharacters) != "" {
 			words[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 		}
 	}

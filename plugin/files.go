@@ -68,11 +68,11 @@ func (s *Session) WriteFile(
 	return saved, operation, err
 }
 
-// A fileOperation moves the file at an absolute path, and returns how many bytes it moved.
+// A fileOperation acts on the file at an absolute path, and returns how many bytes it read or wrote.
 type fileOperation func(ctx context.Context, view workspace.View, path string, record *audit.Record) (int64, error)
 
 // transfer does what all work on a file shares: the audit log, and the policy for the path.
-func (s *Session) transfer(ctx context.Context, from Origin, tool, path string, move fileOperation) error {
+func (s *Session) transfer(ctx context.Context, from Origin, tool, path string, operate fileOperation) error {
 	ctx, leave, err := s.enter(ctx)
 	if err != nil {
 		return err
@@ -87,7 +87,7 @@ func (s *Session) transfer(ctx context.Context, from Origin, tool, path string, 
 	var size int64
 	view, absolute, err := s.transferView(path)
 	if err == nil {
-		size, err = move(ctx, view, absolute, record)
+		size, err = operate(ctx, view, absolute, record)
 	}
 	if err == nil {
 		record.End(audit.Outcome{Status: "ok", Bytes: size})

@@ -44,7 +44,8 @@ func (s *Session) resolveRegistries() (all registry.Access, err error) {
 	return all, nil
 }
 
-// newPortRegistry returns the session's registry of runs. Only those of this machine's user are open to other processes.
+// newPortRegistry returns the registry of runs that may listen. Only those of this machine's user are open to other
+// processes.
 func (s *Session) newPortRegistry() *ports.Registry {
 	if s.config.Apart || s.config.Tenant != "" {
 		return &ports.Registry{}

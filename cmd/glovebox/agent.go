@@ -76,7 +76,7 @@ func runAgent(s *config.Settings, preset *agent.Preset, console *plugin.Console,
 			"where every program that it runs can read it; pass --login each time", preset.Login.How, preset.Title))
 	}
 	if term.IsTerminal(int(os.Stdin.Fd())) {
-		console.Stdin = withoutSuspend{ourStdin()}
+		console.Stdin = withoutSuspend{ourStdin(), regexp.MustCompile(suspendKey)}
 	}
 	run := runFlags{forAgent: true}
 	err = run.passThrough(s, run.caller(console), argv)
@@ -97,14 +97,17 @@ func placeAgent(s *config.Settings, preset *agent.Preset) {
 }
 
 // suspendKey matches Ctrl-Z: plain, and in the keyboard protocols of kitty and xterm.
-var suspendKey = regexp.MustCompile("\x1a|\x1b\\[(122[\\d:]*;(5|69|133|197)(:\\d)?u|27;5;122~)")
+const suspendKey = `\x1a|\x1b\[(122[\d:]*;(5|69|133|197)(:\d)?u|27;5;122~)`
 
 // withoutSuspend drops that key. An application would wait for a shell to bring it back, and has none in its sandbox.
-type withoutSuspend struct{ io.Reader }
+type withoutSuspend struct {
+	io.Reader
+	key *regexp.Regexp
+}
 
 func (w withoutSuspend) Read(p []byte) (int, error) {
 	n, err := w.Reader.Read(p)
-	return copy(p, suspendKey.ReplaceAll(p[:n], nil)), err
+	return copy(p, w.key.ReplaceAll(p[:n], nil)), err
 }
 
 // summarizeAgent tells a person in a few lines what was denied, what changed, and how to review and rewind that.

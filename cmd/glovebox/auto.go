@@ -15,7 +15,7 @@ import (
 // An autoBackend is the backend "auto" or "container". It picks a real backend once, when it is first needed.
 type autoBackend struct {
 	settings *config.Settings
-	// lock is a lock that a cancelled call need not wait for.
+	// lock is a channel, so that a cancelled call need not wait for it.
 	lock   chan struct{}
 	chosen choice
 }

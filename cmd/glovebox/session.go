@@ -36,8 +36,8 @@ func oneShotSession(s *config.Settings) (*plugin.Session, error) {
 	return plugin.New(c)
 }
 
-// pooledSession returns a session for many calls, and the function that ends it. With oneUser, the calls are one person's
-// work: each can read the outputs of the others, and has the host's time zone.
+// pooledSession returns a session for many calls, and the function that ends it. With oneUser, the calls are one
+// person's work: each can read the outputs of the others, and has the host's time zone.
 func pooledSession(s *config.Settings, oneUser bool) (*plugin.Session, func(), error) {
 	if s.Timeout.None() {
 		return nil, nil, config.ErrNoTimeout

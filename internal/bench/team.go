@@ -16,12 +16,17 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 )
 
-// team compares the team server with batch. Each has its default mode, and as many calls at a time as there are cores.
+// team compares the team server with batch. Each has its default mode and as many calls at a time as there are cores,
+// and is timed from its start to its exit.
 func (b *bench) team() {
 	backend, timesEach := b.backends[0], 10**runs
-	baseline := b.pythonBatch(backend, oneLiner, runtime.NumCPU()*timesEach).perSecond
+	count := runtime.NumCPU() * timesEach
+	b.pythonBatch(backend, oneLiner, 10) // Neither is to pay for filling the state folder's caches.
+	baseline := b.pythonBatch(backend, oneLiner, count).perSecond
+	began := time.Now()
 	url, token, stop := b.serveTeam(backend)
 	defer stop()
 
@@ -40,8 +45,10 @@ func (b *bench) team() {
 		}
 		return nil
 	}
+	onEveryCore(timesEach, call)
+	stop()
 	row := rateTable("One-line programs on `"+backend+"`", "`batch`", baseline)
-	row("`serve --listen`, over REST", onEveryCore(timesEach, call))
+	row("`serve --listen`, over REST", float64(count)/time.Since(began).Seconds())
 }
 
 // serveTeam starts a team server with one tenant, and waits until it listens.

@@ -4,21 +4,24 @@ package hint
 import (
 	"regexp"
 	"slices"
+	"sync"
 )
 
 // Listed names the flags, such as allow-net, whose keys have such a list.
 type Listed []string
 
 // advice matches a flag that a message says to add, up to its value. "With --read or --write" has no value.
-var advice = regexp.MustCompile(`\b(?:add|with|or|and) --([a-z-]+) (['"]?)(or |and |\+)?`)
+var advice = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`\b(?:add|with|or|and) --([a-z-]+) (['"]?)(or |and |\+)?`)
+})
 
 // Mend puts a + before the values that text says to add, so that they are added to the lists.
 func (l Listed) Mend(text string) string {
 	if len(l) == 0 {
 		return text
 	}
-	return advice.ReplaceAllStringFunc(text, func(match string) string {
-		if parts := advice.FindStringSubmatch(match); slices.Contains(l, parts[1]) && parts[3] == "" {
+	return advice().ReplaceAllStringFunc(text, func(match string) string {
+		if parts := advice().FindStringSubmatch(match); slices.Contains(l, parts[1]) && parts[3] == "" {
 			return match + "+"
 		}
 		return match

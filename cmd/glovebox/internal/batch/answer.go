@@ -111,8 +111,8 @@ func (o Outcome) Brief() Outcome {
 	return o
 }
 
-// likelyCause returns the line of stderr that is most likely to name the cause: a compiler's first error, or a program's
-// last.
+// likelyCause returns the line of stderr that is most likely to name the cause: a compiler's first error, or a
+// program's last.
 func (c check) likelyCause() string {
 	if strings.TrimSpace(c.stderr) == "" || c.kind == "wrong_output" {
 		return ""

@@ -66,7 +66,8 @@ func Run(ctx context.Context, session *plugin.Session, calls Calls, out *Output,
 	streak.broken = out.earlier != nil && out.earlier.hasResults
 	for next := range answers {
 		if streak.add(next.answer) == maxSameErrors {
-			stop(fmt.Errorf("stopped, since the first %d lines all met the same error: %s", maxSameErrors, streak.cause))
+			stop(fmt.Errorf("stopped, since the first %d lines all met the same error: %s",
+				maxSameErrors, streak.cause))
 		}
 		if next.Error == nil {
 			if err := out.replaceOld(); err != nil {

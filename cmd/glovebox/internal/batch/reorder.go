@@ -10,8 +10,8 @@ import (
 // maxHeld bounds the bytes of the answers that wait in memory. More wait in a temporary file.
 const maxHeld = 1 << 20
 
-// A reorderBuffer writes numbered answers in their order, however they arrive. So a slow line holds up only the writing of
-// those after it, and not their running.
+// A reorderBuffer writes numbered answers in their order, however they arrive. So a slow line holds up only the writing
+// of those after it, and not their running.
 type reorderBuffer struct {
 	out io.Writer
 	// next is the number whose turn it is.

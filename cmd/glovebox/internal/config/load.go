@@ -60,8 +60,8 @@ func (fl *Flags) Load() (*Settings, error) {
 	return s, errors.Join(found.all...)
 }
 
-// stripPluses returns the flags' values without the + that may begin one, and the keys whose flags had that: they add to
-// the config's list, where others replace it. It also sets s.listed.
+// stripPluses returns the flags' values without the + that may begin one, and the keys whose flags had that: they add
+// to the config's list, where others replace it. It also sets s.listed.
 func (fl *Flags) stripPluses(s *Settings) (given Settings, keys []string) {
 	given = fl.given
 	for key, lists := range map[string][2]*[]string{

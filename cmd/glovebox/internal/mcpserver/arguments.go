@@ -10,7 +10,8 @@ import (
 // schedulingArgument is what Gemini CLI adds to every tool's arguments for its own use, and then passes on.
 const schedulingArgument = "wait_for_previous"
 
-// normalizeArguments undoes what clients do to a model's arguments, and returns markers for what the model should know of.
+// normalizeArguments undoes what clients do to a model's arguments, and returns markers for what the model should know
+// of.
 // Whatever else is wrong with them is left for the tool to refuse.
 func normalizeArguments(tool string, arguments json.RawMessage) (normalized json.RawMessage, markers []string) {
 	hasJSON := tool == "http_request" && bytes.Contains(arguments, []byte(`"json"`))

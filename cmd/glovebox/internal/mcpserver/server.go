@@ -50,8 +50,8 @@ func New(session *plugin.Session, opts Options) *mcp.Server {
 	return srv
 }
 
-// addSessionTools gives srv the tools of session. Calls need not wait for a sandbox to say Python's version, so it is added to
-// the descriptions later, by describe.
+// addSessionTools gives srv the tools of session. Calls need not wait for a sandbox to say Python's version, so it is
+// added to the descriptions later, by describe.
 func addSessionTools(srv *mcp.Server, session *plugin.Session, opts Options) (describe func(context.Context)) {
 	if opts.Call == nil {
 		opts.Call = session.Call

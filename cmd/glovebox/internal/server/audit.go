@@ -9,7 +9,7 @@ const refusalBurst = 20
 
 // logRefusal writes the audit line of a request that did not authenticate.
 func (s *Server) logRefusal(c *caller) {
-	s.unauthorizedRequests.Add(1)
+	s.refusals.Add(1)
 	if !s.refusalRate.Allow() {
 		s.refusalsOmitted.Add(1)
 		return

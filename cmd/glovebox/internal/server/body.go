@@ -73,7 +73,8 @@ func (s *Server) readChunked(x *exchange, start []byte) ([]byte, error) {
 		defer os.Remove(file.Name())
 	}
 	defer file.Close()
-	size, err := io.Copy(file, io.LimitReader(io.MultiReader(bytes.NewReader(start), x.bodyWithDeadline()), maxRequest+1))
+	body := io.MultiReader(bytes.NewReader(start), x.bodyWithDeadline())
+	size, err := io.Copy(file, io.LimitReader(body, maxRequest+1))
 	if err != nil {
 		return nil, err
 	} else if size > maxRequest {
@@ -82,8 +83,8 @@ func (s *Server) readChunked(x *exchange, start []byte) ([]byte, error) {
 	return s.readKnownLength(x, io.NewSectionReader(file, 0, size), size)
 }
 
-// bodyWithDeadline returns the request's body, with a limit on how long all of it may take from the first read. The budgets are
-// shared, so even a steady trickle may not hold them for long.
+// bodyWithDeadline returns the request's body, with a limit on how long all of it may take from the first read. The
+// budgets are shared, so even a steady trickle may not hold them for long.
 func (x *exchange) bodyWithDeadline() io.Reader {
 	var deadline time.Time
 	return readerFunc(func(p []byte) (int, error) {

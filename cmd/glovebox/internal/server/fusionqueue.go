@@ -21,8 +21,8 @@ const (
 	firstAttemptTTL = 30 * time.Second
 )
 
-// firstAttempts remembers when each call that could not start had first come, by a digest of its tenant and body. Without
-// that, a busy server would send the same calls to the back of the queue until their clients gave up.
+// firstAttempts remembers when each call that could not start had first come, by a digest of its tenant and body.
+// Without that, a busy server would send the same calls to the back of the queue until their clients gave up.
 type firstAttempts struct{ since sync.Map }
 
 func (t *firstAttempts) timeOf(key [sha256.Size]byte) time.Time {
@@ -37,8 +37,8 @@ func (t *firstAttempts) note(key [sha256.Size]byte, since time.Time) {
 	time.AfterFunc(firstAttemptTTL, func() { t.since.CompareAndDelete(key, &since) })
 }
 
-// fusionCaller returns a caller whose programs start within wait or not at all, and the function by which one gives up its
-// place while it sleeps. The call has one program at a time.
+// fusionCaller returns a caller whose programs start within wait or not at all, and the function by which one gives up
+// its place while it sleeps. The call has one program at a time.
 func (s *Server) fusionCaller(x *exchange, body []byte, wait time.Duration) (from plugin.Caller, asleep func(bool)) {
 	c, l := x.caller, &x.caller.tenant.lane
 	key := sha256.Sum256(append([]byte(c.tenant.name+"\x00"), body...))

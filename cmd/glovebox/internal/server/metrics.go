@@ -201,7 +201,7 @@ func (s *Server) writeTotals(w io.Writer) {
 	if s.reloadFailed.Load() {
 		reloadFailed = 1
 	}
-	total(family{"unauthorized_total", "counter", "Requests without a valid token."}, float64(s.unauthorizedRequests.Load()))
+	total(family{"unauthorized_total", "counter", "Requests without a valid token."}, float64(s.refusals.Load()))
 	total(family{"reload_failed", "gauge", "1 if the last reload failed."}, reloadFailed)
 	total(family{"memory_bytes", "gauge", "Memory that the server holds."}, float64(memory.Sys-memory.HeapReleased))
 }

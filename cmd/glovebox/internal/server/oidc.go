@@ -145,7 +145,7 @@ func (i *issuer) currentVerifier() (*oidc.IDTokenVerifier, error) {
 	return verifier, err
 }
 
-// issuerCache fetches an issuer's description and keys. Anyone can cause a fetch, with a token that names a new
+// An issuerCache fetches an issuer's description and keys. Anyone can cause a fetch, with a token that names a new
 // key, so they are paced. While the issuer is down, it gives the last good copy.
 type issuerCache struct {
 	next http.RoundTripper

@@ -71,7 +71,8 @@ func (s *Server) replicaFor(ctx context.Context, key string) string {
 		return fmt.Sprintf("%t %x", !of.Draining, sha256.Sum256([]byte(of.Replica+c.tenant.name+key)))
 	}
 	best, bestRank := "", rank(s.statusFor(c, key))
-	for answer := range askPeers[replicaStatus](ctx, s.options.Peers, "GET", "/v1/replica?holds="+url.QueryEscape(key)) {
+	target := "/v1/replica?holds=" + url.QueryEscape(key)
+	for answer := range askPeers[replicaStatus](ctx, s.options.Peers, "GET", target) {
 		if answer.value.Holds {
 			return answer.address
 		}

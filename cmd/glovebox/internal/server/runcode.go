@@ -69,7 +69,8 @@ func (s *Server) runCode(x *exchange) error {
 		return plugin.Invalid.Errorf("one of files is not standard base64: %w", err)
 	}
 	if err != nil || request.Code == nil || request.Language == "" {
-		return plugin.Invalid.Errorf(`the body must be a JSON object such as {"code": "print(1)", "language": "python"}`)
+		const example = `{"code": "print(1)", "language": "python"}`
+		return plugin.Invalid.Errorf("the body must be a JSON object such as %s", example)
 	}
 	if max(len(request.Files), len(request.FetchFiles)) > maxFusionFiles {
 		return plugin.TooLarge.Errorf("files and fetch_files may each name %d files", maxFusionFiles)

@@ -54,11 +54,11 @@ type Server struct {
 	readiness readiness
 	closing   sync.WaitGroup // the tenants that are being closed
 
-	requests, unauthorizedRequests atomic.Int64
-	refusalRate                    *rate.Limiter
-	refusalsOmitted                atomic.Int64
-	firstAttempts                  firstAttempts
-	draining, reloadFailed         atomic.Bool
+	requests, refusals     atomic.Int64
+	refusalRate            *rate.Limiter
+	refusalsOmitted        atomic.Int64
+	firstAttempts          firstAttempts
+	draining, reloadFailed atomic.Bool
 }
 
 // New returns a server.
