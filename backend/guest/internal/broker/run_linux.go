@@ -125,6 +125,7 @@ func (b *Broker) decide(change protocol.Change) (verdict protocol.Verdict, asked
 			if change.Op == protocol.Mkdir {
 				verdict.Free = change.Path
 			}
+			b.reportIfNearlyDue()
 			return verdict, false
 		}
 	case protocol.SetAttr:
@@ -198,6 +199,16 @@ func (b *Broker) reportAfter(delay time.Duration) {
 			}
 		}
 	})
+}
+
+// reportIfNearlyDue is called between two files. A report that came between making a file and setting its attributes
+// would turn those into questions, which have to wait until the host has dealt with all the notices before them.
+func (b *Broker) reportIfNearlyDue() {
+	if run := b.run; run.timer != nil && time.Until(run.due) < noticeDelay/4 && run.timer.Stop() {
+		run.timer = nil
+		b.report()
+		b.reportAfter(noticeDelay)
+	}
 }
 
 // report sends the notices, with those of the files that have been closed. A program such as npm has thousands open at
