@@ -123,7 +123,8 @@ func TestOtherTracersWork(t *testing.T) {
 // Codex's sandbox denies ptrace, and the calls on sockets that it takes for network access.
 func TestInsideCodexsSandbox(t *testing.T) {
 	on(t, func(u *user) {
-		inner := u.command("exec", "--state-dir", testenv.SharedDir(u), "--", "echo", "inside")
+		const manyChanges = "mkdir $(seq 20) && rmdir $(seq 20) && echo inside"
+		inner := u.command("exec", "--state-dir", testenv.SharedDir(u), "--", "sh", "-c", manyChanges)
 		cmd := exec.Command(filepath.Join(testenv.Need(u, "AGENTS"), "codex"),
 			append([]string{"sandbox", "-c", "sandbox_mode=workspace-write", "--"}, inner.Args...)...)
 		cmd.Dir, cmd.Env = u.workspace, append(u.env, "PATH="+testenv.Need(u, "NODE_BIN")+":/usr/bin:/bin")

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -24,32 +23,21 @@ func NewDirect() (*Direct, *os.File, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	return newDirect(pair[0]), os.NewFile(uintptr(pair[1]), "direct"), nil
+	return newDirect(os.NewFile(uintptr(pair[0]), "direct")), os.NewFile(uintptr(pair[1]), "direct"), nil
 }
 
-// AcceptDirect returns the host's end, and closes conn.
+// AcceptDirect returns the host's end, which takes conn over. Only a socket will do, since only that can be shut down.
 func AcceptDirect(conn io.Closer) (*Direct, error) {
-	defer conn.Close()
-	socket, isSocket := conn.(*net.UnixConn)
-	if !isSocket {
-		return nil, fmt.Errorf("%w: a direct link that is no Unix socket", ErrCorrupt)
+	if file, isFile := conn.(*os.File); isFile {
+		if info, err := file.Stat(); err == nil && info.Mode().Type() == os.ModeSocket {
+			return newDirect(file), nil
+		}
 	}
-	raw, err := socket.SyscallConn()
-	if err != nil {
-		return nil, err
-	}
-	// Go's poller does not know of a copy.
-	var fd int
-	closed := raw.Control(func(own uintptr) { fd, err = unix.FcntlInt(own, unix.F_DUPFD_CLOEXEC, 0) })
-	if err := errors.Join(closed, err); err != nil {
-		return nil, err
-	}
-	return newDirect(fd), nil
+	return nil, errors.Join(fmt.Errorf("%w: a direct link that is no socket", ErrCorrupt), conn.Close())
 }
 
-func newDirect(fd int) *Direct {
-	_ = unix.SetNonblock(fd, false)
-	socket := blockingSocket{os.NewFile(uintptr(fd), "direct")}
+func newDirect(file *os.File) *Direct {
+	socket := blockingSocket{file}
 	return &Direct{newLink(socket, socket, nil, maxFromGuest), socket}
 }
 

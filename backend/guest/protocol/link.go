@@ -161,7 +161,7 @@ func (l *Peer) dispatch(f frame, handle func(Message) error) (err error) {
 	if m.Body, err = decode(f.kind, f.payload); err != nil {
 		return err
 	}
-	if m.Conn, err = l.attachment(f); err != nil {
+	if m.Conn, err = l.attachment(f, m.Body); err != nil {
 		return err
 	}
 	if m.re == 0 {
@@ -178,7 +178,7 @@ func (l *Peer) dispatch(f frame, handle func(Message) error) (err error) {
 	return nil
 }
 
-func (l *Peer) attachment(f frame) (io.ReadWriteCloser, error) {
+func (l *Peer) attachment(f frame, body any) (io.ReadWriteCloser, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	switch {
@@ -186,7 +186,13 @@ func (l *Peer) attachment(f frame) (io.ReadWriteCloser, error) {
 		return nil, nil
 	case !l.isHost:
 	case f.with == withDescriptor && l.PassesDescriptors():
-		return l.wire.socket.take()
+		file, err := l.wire.socket.take()
+		if err != nil {
+			return nil, err
+		} else if body == any(Descriptor{DirectLink}) {
+			return file, nil
+		}
+		return adopt(file)
 	case f.with == withStream && l.streams[f.id] == nil && len(l.streams) < maxStreams:
 		return l.addStream(f.id), nil
 	}

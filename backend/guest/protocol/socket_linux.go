@@ -51,13 +51,13 @@ func (s *socket) Read(p []byte) (n int, err error) {
 	return n, nil
 }
 
-func (s *socket) take() (io.ReadWriteCloser, error) {
+func (s *socket) take() (*os.File, error) {
 	if len(s.waiting) == 0 {
 		return nil, fmt.Errorf("%w: a frame without its descriptor", ErrCorrupt)
 	}
 	file := s.waiting[0]
 	s.waiting = s.waiting[1:]
-	return adopt(file)
+	return file, nil
 }
 
 func (s *socket) discard() {

@@ -11,10 +11,10 @@ import (
 // No backend offers a socket on other systems.
 type socket struct{ file *os.File }
 
-func (s *socket) Read(p []byte) (int, error)      { return s.file.Read(p) }
-func (*socket) take() (io.ReadWriteCloser, error) { return nil, errors.ErrUnsupported }
-func (*socket) discard()                          {}
-func (*socket) writeWith([]byte, *os.File) error  { return errors.ErrUnsupported }
+func (s *socket) Read(p []byte) (int, error)     { return s.file.Read(p) }
+func (*socket) take() (*os.File, error)          { return nil, errors.ErrUnsupported }
+func (*socket) discard()                         {}
+func (*socket) writeWith([]byte, *os.File) error { return errors.ErrUnsupported }
 
 // A Direct is a second link, which only Linux has.
 type Direct struct{ *Peer }
