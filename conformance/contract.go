@@ -38,7 +38,7 @@ var contractCases = cases{
 		sandbox.run(unprivileged)
 		sandbox.run(`assert os.environ["PATH"] and os.listdir(os.environ["HOME"]) == []`)
 		if c.Processes {
-			sandbox.prints(`print([name for name in os.listdir("/proc") if name.isdigit()])`, "['1']")
+			sandbox.prints(`print(*set(filter(str.isdigit, os.listdir("/proc"))) - {"1", str(os.getpid())})`, "")
 		}
 		if info := sandbox.Info(); info.Name == "" || info.ImageID == "" {
 			c.Errorf("Info lacks a name or an image's identity: %+v", info)

@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	securejoin "github.com/cyphar/filepath-securejoin"
@@ -108,11 +109,16 @@ func (g *guest) startsClean() bool {
 	})
 }
 
+var localZone = sync.OnceValue(func() []byte {
+	data, _ := os.ReadFile("/etc/localtime")
+	return data
+})
+
 // setZone gives programs the host's time zone, or UTC.
 func (g *guest) setZone(env variables) {
 	_, hasOwn := env["TZ"]
 	zone := g.Zone
-	local, _ := os.ReadFile("/etc/localtime")
+	local := localZone()
 	switch {
 	case runtime.GOOS == "windows":
 	case zone.Data == "":

@@ -69,10 +69,10 @@ func start(encoded string) error {
 	}
 	g := newGuest(options, "")
 	switch {
+	case os.Getenv(protocol.ForksEnv) != "":
+		return g.serveTemplate()
 	case os.Getenv(protocol.TemplateEnv) != "":
 		return g.startTemplate()
-	case os.Getenv(protocol.ForksEnv) != "":
-		return serveForks(options)
 	}
 	if runtime.GOMAXPROCS(0) > processors || runtime.NumCPU() < 2 {
 		runtime.GOMAXPROCS(processors)
@@ -99,7 +99,9 @@ func (g *guest) serve() {
 	defer g.discard()
 	g.setEnvironment(g.system.proxy)
 	go g.receive()
-	g.startAhead()
+	if !g.system.expectsCommand() {
+		g.startAhead()
+	}
 	for m := range g.inbox {
 		switch body := m.Body.(type) {
 		case protocol.Hello:
@@ -124,6 +126,9 @@ func (g *guest) receive() {
 }
 
 func (g *guest) welcome(hello protocol.Hello) protocol.Welcome {
+	if hello.Python && g.process == nil && g.system.canFork() {
+		g.startAhead()
+	}
 	w := g.system.welcome(hello)
 	var err error
 	switch {

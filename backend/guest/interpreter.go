@@ -136,7 +136,7 @@ func (g *guest) startAhead() {
 	}
 	c := g.aheadOfRequest(e)
 	var first python.Fields
-	if c.forked = g.root != "" && e.IsZero(); !c.forked {
+	if c.forked = g.system.canFork() && e.IsZero(); !c.forked {
 		first = settings(e, c.env, g.Preload)
 	}
 	// If this fails, the request will meet the same error and report it.

@@ -9,7 +9,8 @@ import (
 )
 
 const (
-	outputBuffer = 64 << 10
+	// Most programs print little, so a buffer starts small.
+	smallBuffer, largeBuffer = 1 << 10, 64 << 10
 	// bulk is how much of a pipeline's stdout passes through the guest before the host is given the pipe.
 	bulk = 1 << 20
 	// maxDrain is the most that a pipe can hold. It bounds a flush while a thread prints without end.
@@ -30,10 +31,13 @@ func (o *output) forward(link *protocol.Peer, mayHandOver bool) {
 	_ = o.file.SetReadDeadline(time.Time{})
 	go func() {
 		defer close(o.stopped)
-		buffer, total := make([]byte, outputBuffer), 0
+		buffer, total := make([]byte, smallBuffer), 0
 		send := func(n int) bool {
-			total += n
-			return n > 0 && link.Send(protocol.Output{Stderr: o.stderr, Data: buffer[:n]}) == nil
+			data := buffer[:n]
+			if total += n; n == smallBuffer && len(buffer) == smallBuffer {
+				buffer = make([]byte, largeBuffer)
+			}
+			return n > 0 && link.Send(protocol.Output{Stderr: o.stderr, Data: data}) == nil
 		}
 		for !mayHandOver || total < bulk {
 			n, err := o.file.Read(buffer)

@@ -3,14 +3,11 @@ package guest
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"io"
-	"os"
+	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -18,212 +15,211 @@ import (
 	"github.com/glovebox-sh/glovebox/backend/guest/internal/tracer"
 	"github.com/glovebox-sh/glovebox/backend/guest/internal/trap"
 	"github.com/glovebox-sh/glovebox/backend/guest/python"
+	"github.com/glovebox-sh/glovebox/backend/internal/rights"
+	"github.com/glovebox-sh/glovebox/backend/internal/stage"
 )
 
-// A reaper is the first process of a forked sandbox, whose guest is outside. It does only what has to be done inside:
-// it forks, reaps, and makes and binds sockets. The shim's gb_reaper.py is its end, and has the messages.
+// A reaper is the first process of a forked sandbox, whose guest is outside. It is a stage, and does only what has to
+// be done inside: it forks commands, reaps, and makes and binds sockets.
 type reaper struct {
-	control *os.File
-	top     int
-	root    root
-	// running is the latest child, and used the processor time of those that had ended by its end.
+	template *template
+	conn     *stage.Conn
+	// itself is its pidfd, and top the sandbox's root folder. rulesets has the sandbox's Landlock rules, if any.
+	itself, top      int
+	rulesets, cgroup []int
+	root             root
+	// shielded is set once a child has been started. From then on no other process can enter the sandbox.
+	shielded bool
+
+	// running is the latest child.
 	running atomic.Pointer[tracer.Ending]
-	used    atomic.Int64
+	// reaped is the processor time of what the reaper had reaped when a child last ended. The template reaps the
+	// forks of its interpreter, and forkTime is theirs.
+	reaped, forkTime atomic.Int64
 	// gone is closed when the reaper has.
 	gone chan struct{}
 
-	// mu is held while an answer is awaited. ready has those that came unasked, by their kind, for IPv4.
+	// mu is held while an answer is awaited. ready has the sockets that came unasked, by their kind, for IPv4.
 	mu      sync.Mutex
 	ready   map[int]int
-	answers chan answer
+	answers chan stage.Report
 }
 
-// An answer is the end of a system call that a reaper made.
-type answer struct {
-	errno syscall.Errno
-	fds   []int
-}
-
-// newReaper closes link if the reaper dies, so that the host asks its backend why.
-func newReaper(control *os.File, top int, sockets []int, link io.Closer) *reaper {
+// newReaper takes the descriptors that one has handed back. It closes link if the reaper dies, so that the host asks
+// its backend why.
+func newReaper(t *template, conn *stage.Conn, fds, cgroup []int, link io.Closer) *reaper {
 	r := &reaper{
-		control: control, top: top, root: root("/proc/self/fd/" + strconv.Itoa(top)), gone: make(chan struct{}),
-		ready: map[int]int{unix.SOCK_STREAM: sockets[0], unix.SOCK_DGRAM: sockets[1]}, answers: make(chan answer, 1),
+		template: t, conn: conn, itself: fds[stage.ReaperItself], top: fds[stage.ReaperRoot],
+		rulesets: fds[stage.ReaperRuleset:], cgroup: cgroup,
+		ready: map[int]int{unix.SOCK_STREAM: fds[stage.ReaperStream], unix.SOCK_DGRAM: fds[stage.ReaperDatagram]},
+		gone:  make(chan struct{}), answers: make(chan stage.Report, 1),
 	}
+	r.root = root("/proc/self/fd/" + strconv.Itoa(r.top))
 	go func() {
 		r.listen()
 		_ = link.Close()
 		close(r.gone)
-		r.end(unix.WaitStatus(unix.SIGKILL), 0)
+		r.finish(r.running.Swap(nil), stage.Report{Status: unix.WaitStatus(unix.SIGKILL)})
 	}()
 	return r
 }
 
 func (r *reaper) listen() {
 	for {
-		message, fds, _, err := receive(r.control)
-		var status, used, largest int64
-		switch {
-		case err != nil:
+		report, err := r.conn.Next()
+		if err != nil {
 			return
-		case strings.HasPrefix(message, "errno "):
-			errno, _ := strconv.Atoi(message[len("errno "):])
-			r.answers <- answer{syscall.Errno(errno), fds}
-		case message == "left":
-			r.running.Load().Left = r.root.processes().InBackground()
-			_ = r.send("kill")
-		default:
-			_, _ = fmt.Sscanf(message, "ended %d %d %d", &status, &used, &largest)
-			r.used.Store(used)
-			r.end(unix.WaitStatus(status), largest)
+		}
+		if report.Ended {
+			go r.finish(r.running.Swap(nil), report)
+		}
+		if report.Answer {
+			r.answers <- report
 		}
 	}
 }
 
-func (r *reaper) end(status unix.WaitStatus, largest int64) {
-	if ending := r.running.Swap(nil); ending != nil {
-		ending.Status, ending.LargestProcess = status, largest
-		close(ending.Done)
+// finish kills what a child has left, and then says that it has ended.
+func (r *reaper) finish(ending *tracer.Ending, report stage.Report) {
+	if ending == nil {
+		return
 	}
+	if ending.Status = report.Status; report.Children {
+		ending.Left = r.root.processes().InBackground()
+		report, _ = r.ask(stage.KillAll())
+	}
+	r.reaped.Store(max(r.reaped.Load(), int64(report.CPU)))
+	ending.LargestProcess = max(ending.LargestProcess, report.LargestProcess)
+	close(ending.Done)
 }
 
-func (r *reaper) send(message string, fds ...int) error {
-	raw, err := r.control.SyscallConn()
-	if err != nil {
-		return err
+// ask has the reaper run a script. An error is a bare errno.
+func (r *reaper) ask(script *stage.Script, fds ...int) (stage.Report, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.conn.Send(script, fds...) != nil {
+		return stage.Report{}, unix.ESRCH
 	}
-	var rights []byte
-	if len(fds) > 0 {
-		rights = unix.UnixRights(fds...)
+	select {
+	case report := <-r.answers:
+		return report, errors.Unwrap(report.Err(script))
+	case <-r.gone:
+		return stage.Report{}, unix.ESRCH
 	}
-	return errors.Join(raw.Write(func(fd uintptr) bool {
-		err = unix.Sendmsg(int(fd), []byte(message), rights, nil, unix.MSG_NOSIGNAL)
-		return !errors.Is(err, unix.EAGAIN)
-	}), err)
 }
 
 // socket returns a new socket of the sandbox's network, which does not block.
 func (r *reaper) socket(family, kind int) (int, error) {
 	r.mu.Lock()
-	defer r.mu.Unlock()
-	if fd, found := r.ready[kind]; found && family == unix.AF_INET {
+	fd, found := r.ready[kind]
+	if found = found && family == unix.AF_INET; found {
 		delete(r.ready, kind)
+	}
+	if r.mu.Unlock(); found {
 		return fd, nil
 	}
-	fds, err := r.ask(fmt.Sprint("socket ", family, " ", kind))
-	if len(fds) == 0 {
-		return -1, cmp.Or(err, error(unix.EMFILE))
+	report, err := r.ask(stage.Socket(family, kind))
+	if err != nil {
+		return -1, err
 	}
-	return fds[0], nil
+	return report.FDs[0], nil
 }
 
 func (r *reaper) bind(socket int, path string) error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
 	umask := unix.Umask(0)
 	unix.Umask(umask)
-	_, err := r.ask(fmt.Sprintf("bind %d %s", umask, path), socket)
+	_, err := r.ask(stage.BindSocket(path, umask), socket)
 	return err
-}
-
-func (r *reaper) ask(message string, fds ...int) ([]int, error) {
-	if err := r.send(message, fds...); err != nil {
-		return nil, err
-	}
-	select {
-	case a := <-r.answers:
-		if a.errno != 0 {
-			return nil, a.errno
-		}
-		return a.fds, nil
-	case <-r.gone:
-		return nil, unix.ESRCH
-	}
 }
 
 // reapedTime is exact between programs, and in ticks while one runs.
 func (r *reaper) reapedTime() time.Duration {
+	reaped := time.Duration(r.reaped.Load())
 	if r.running.Load() != nil {
-		return r.root.processes().Reaped()
+		reaped = r.root.processes().Reaped()
 	}
-	return time.Duration(r.used.Load())
+	return reaped + time.Duration(r.forkTime.Load())
 }
 
 func (r *reaper) close() {
-	_ = r.control.Close()
+	_ = r.conn.Close()
 	<-r.gone
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for kind, fd := range r.ready {
-		_ = unix.Close(fd)
+		rights.Close(fd)
 		delete(r.ready, kind)
 	}
-	_ = unix.Close(r.top)
+	rights.Close(r.itself, r.top)
+	rights.Close(r.rulesets...)
 }
 
-// order returns what the reaper's child is told.
-func (c command) order() python.Fields {
-	fields := python.Fields{"dir=" + c.dir}
-	fields.Flag("terminal", c.terminal)
-	if c.forked {
-		return fields
-	}
-	fields.Add("path", c.path)
-	fields.Add("env", c.env.list()...)
-	fields.Add("stack", strconv.FormatInt(c.stack, 10))
-	for _, arg := range c.argv {
-		fields = append(fields, "arg="+arg)
-	}
-	return fields
-}
-
-// startInFork has the reaper fork a child, which takes the rules and the filter that a starter would have given it.
+// startInFork starts a child of the reaper, or of the template's interpreter. It takes the rules and the filter that
+// a starter would have given it.
 func (s *system) startInFork(c command) (*child, error) {
-	var p process
-	ours := p.socketPair()
-	if p.failure != nil {
-		return nil, p.failure
+	r, started := s.reaper, &child{Ending: &tracer.Ending{Done: make(chan struct{})}}
+	rulesets := r.rulesets
+	if s.ruleset >= 0 {
+		rulesets = append(slices.Clip(rulesets), s.ruleset)
 	}
-	defer ours.Close()
-	fd, err := unix.FcntlInt(ours.Fd(), unix.F_DUPFD_CLOEXEC, 0)
-	if err = errors.Join(err, unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_PASSCRED, 1)); err != nil {
-		return nil, errors.Join(err, p.theirs[0].Close())
+	confined := stage.Child{Terminal: c.terminal, Rulesets: len(rulesets), Filter: s.filter, Umask: r.template.umask}
+	var fds []int
+	for number, file := range c.files {
+		fds, confined.Descriptors = append(fds, int(file.Fd())), append(confined.Descriptors, number)
 	}
-	talk := pollable(fd)
-	defer talk.Close()
-	fds, fields := []int{int(p.theirs[0].Fd())}, c.order()
-	for _, file := range c.files {
-		fds = append(fds, int(file.Fd()))
+	parent, script := r.conn, (*stage.Script)(nil)
+	if fds = append(fds, rulesets...); c.forked {
+		copy(confined.Descriptors[3:], python.Descriptors[:])
+		parent, script = r.template.interpreter, r.template.inside.Interpreter(confined, len(r.cgroup))
+		fds = slices.Concat([]int{r.itself}, r.cgroup, fds)
+	} else {
+		script = r.template.inside.Command(confined)
 	}
-	if fields.Flag("ruleset", s.ruleset >= 0); s.ruleset >= 0 {
-		fds = append(fds, s.ruleset)
+
+	r.shielded = true
+	r.running.Store(started.Ending)
+	conn, report, err := parent.Fork(script, fds...)
+	if err == nil && c.forked {
+		if _, err = r.ask(stage.Shield()); err != nil {
+			rights.Close(report.FDs...)
+			_ = conn.Close()
+		}
 	}
-	started := &child{Ending: &tracer.Ending{Done: make(chan struct{})}}
-	s.reaper.running.Store(started.Ending)
-	err = s.reaper.send("start", fds...)
-	if _ = p.theirs[0].Close(); err != nil {
-		s.reaper.end(0, 0)
+	if err != nil {
+		r.running.Store(nil)
+		_, _ = r.ask(stage.KillAll())
 		return nil, err
 	}
-	_, _ = talk.Write(fields.Message(s.filter))
-	_, listeners, pid, err := receive(talk)
-	if err != nil || s.filter != nil && len(listeners) == 0 {
-		_ = talk.Close() // The child then exits, if there is one.
-		<-started.Done
-		return nil, errors.New("the sandbox could not start a confined process")
-	}
-	started.pid = pid
-	if s.sacrifice(pid); s.filter != nil {
-		s.tracer.Store(tracer.Trace(pid))
-		go trap.Serve(listeners[0], s.handle)
+	started.pid = report.Pid
+	if s.sacrifice(started.pid); s.filter != nil {
+		s.tracer.Store(tracer.Trace(started.pid))
+		go trap.Serve(report.FDs[0], s.handle)
 	}
 	if c.forked {
+		go r.awaitFork(conn)
 		return started, nil // It waits for its request.
 	}
-	_, _ = talk.Write([]byte{0})
-	if errno, _ := io.ReadAll(talk); len(errno) > 0 {
+	err = conn.Exec(stage.Command(c.path, c.argv, c.env.list(), c.dir, c.stack))
+	if _ = conn.Close(); err != nil {
 		<-started.Done
-		return nil, syscall.Errno(errno[0])
+		errno, _ := errors.AsType[unix.Errno](err)
+		return nil, cmp.Or(errno, unix.ESRCH)
 	}
 	return started, nil
+}
+
+// awaitFork finishes an interpreter when the template has reaped it.
+func (r *reaper) awaitFork(conn *stage.Conn) {
+	defer conn.Close()
+	own, err := conn.Next()
+	if err != nil {
+		own.Status = unix.WaitStatus(unix.SIGKILL)
+	}
+	if ending := r.running.Swap(nil); ending != nil {
+		r.forkTime.Add(int64(own.CPU))
+		ending.LargestProcess = own.LargestProcess
+		rest, _ := r.ask(stage.Shield())
+		rest.Status = own.Status
+		r.finish(ending, rest)
+	}
 }

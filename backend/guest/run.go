@@ -49,6 +49,7 @@ func (g *guest) run(start protocol.Start) {
 	if first && g.process != nil && !r.canUse(g.process) {
 		g.discard()
 	}
+	g.system.count(start.IsCommand())
 	g.system.begin(start.Connected)
 	if err := r.begin(first); err != nil {
 		g.discard()

@@ -6,6 +6,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 	"unsafe"
@@ -81,12 +82,18 @@ func newSystem(options protocol.Options, link *protocol.Peer, reaper *reaper) *s
 	return s
 }
 
+// filters has the one that stops writes too, and the one that does not. Each is made once for all a guest's sandboxes.
+var filters = map[bool]func() []byte{
+	true:  sync.OnceValue(func() []byte { return trap.Filter(true) }),
+	false: sync.OnceValue(func() []byte { return trap.Filter(false) }),
+}
+
 func (s *system) prepareTraps() (err error) {
 	if !kernel.CanWatchWrites() {
 		return errors.New("it needs seccomp notification from Linux 5.9 or later, which gVisor lacks, " +
 			"and a kernel.yama.ptrace_scope below 2")
 	}
-	if s.filter = trap.Filter(s.options.Writes); !s.options.Writes {
+	if s.filter = filters[s.options.Writes](); !s.options.Writes {
 		return nil
 	}
 	config := broker.Config{Root: string(s.root), Writable: s.options.Writable, Host: &host{link: s.link}}

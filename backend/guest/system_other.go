@@ -40,7 +40,10 @@ func (*system) reapedTime() time.Duration   { return childrensTime() }
 func (*system) begin(protocol.Connected)    {}
 func (*system) hear(python.Report)          {}
 func (*system) end(*protocol.Exit)          {}
-func serveForks(protocol.Options) error     { return errors.ErrUnsupported }
+func (*system) canFork() bool               { return false }
+func (*system) expectsCommand() bool        { return false }
+func (*system) count(bool)                  {}
+func (*guest) serveTemplate() error         { return errors.ErrUnsupported }
 func (*guest) startTemplate() error         { return errors.ErrUnsupported }
 func proveIsolation() error                 { return errors.ErrUnsupported }
 func wasRead(*os.File) bool                 { return false }

@@ -14,9 +14,9 @@ import (
 	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/backend/internal/cgroup"
 	"github.com/glovebox-sh/glovebox/backend/internal/fork"
+	"github.com/glovebox-sh/glovebox/backend/internal/stage"
 	"github.com/glovebox-sh/glovebox/backend/native/internal/conffiles"
 	"github.com/glovebox-sh/glovebox/backend/native/internal/python"
-	"github.com/glovebox-sh/glovebox/backend/native/internal/stage"
 	"github.com/glovebox-sh/glovebox/internal/inert"
 	"github.com/glovebox-sh/glovebox/internal/lockedtree"
 )

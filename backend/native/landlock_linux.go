@@ -4,7 +4,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/glovebox-sh/glovebox/backend/internal/kernel"
-	"github.com/glovebox-sh/glovebox/backend/native/internal/stage"
+	"github.com/glovebox-sh/glovebox/backend/internal/stage"
 )
 
 // A landlock is a version of the Landlock ABI, or 0 for none.

@@ -4,19 +4,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"runtime"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/glovebox-sh/glovebox/backend/internal/lifecycle"
-	"github.com/glovebox-sh/glovebox/backend/native/internal/stage"
+	"github.com/glovebox-sh/glovebox/backend/internal/rights"
+	"github.com/glovebox-sh/glovebox/backend/internal/stage"
 )
 
 // errBarred means that this machine does not let us make or use namespaces.
@@ -25,7 +23,7 @@ var errBarred = errors.New("user namespaces cannot be used here")
 // launch starts a stage, and returns once it has become the sandbox's program.
 // plan is called while the stage starts up.
 func (s *sandbox) launch(ctx context.Context, attr *syscall.SysProcAttr, plan func() (stage.Plan, error)) error {
-	ours, theirs, err := lifecycle.SocketPair()
+	ours, theirs, err := rights.Pair(unix.SOCK_STREAM)
 	if err != nil {
 		return err
 	}
@@ -42,7 +40,7 @@ func (s *sandbox) launch(ctx context.Context, attr *syscall.SysProcAttr, plan fu
 	attr.Setsid = true
 	cmd := &exec.Cmd{
 		Path: self, Args: []string{"glovebox-stage"}, Dir: "/",
-		Env:        []string{stage.Env + "=1", "GOMAXPROCS=1", "GOGC=off"},
+		Env:        stage.Env(),
 		ExtraFiles: []*os.File{theirs}, SysProcAttr: attr,
 	}
 	if s.terminal != nil {
@@ -83,20 +81,13 @@ func startPinned(cmd *exec.Cmd, release <-chan struct{}) error {
 // instruct sends the stage its plan over channel, and waits for the outcome.
 func (p *process) instruct(ctx context.Context, channel *os.File, plan stage.Plan) error {
 	defer context.AfterFunc(ctx, func() { _ = channel.SetDeadline(time.Now()) })()
-	_, err := channel.Write(plan.Encode())
-	var report []byte
-	if err == nil {
-		report, err = io.ReadAll(channel)
-	}
-	switch {
-	case ctx.Err() != nil:
+	err := stage.NewConn(channel).Exec(plan.Compile())
+	if failure, failed := errors.AsType[*stage.Failure](err); failed {
+		return explain(plan, failure)
+	} else if ctx.Err() != nil || err == nil {
 		return ctx.Err()
-	case err != nil:
-		return fmt.Errorf("cannot start a sandbox: %w", p.Cause())
-	case len(report) > 0:
-		return explain(plan, stage.DecodeFailure(report))
 	}
-	return nil
+	return fmt.Errorf("cannot start a sandbox: %w", p.Cause())
 }
 
 // isRefusal reports whether err is one of the ways in which a kernel denies a namespace.
@@ -106,9 +97,9 @@ func isRefusal(err error) bool {
 }
 
 // explain turns a stage's failure into an error that names the fix.
-func explain(plan stage.Plan, failure stage.Failure) error {
-	errno := syscall.Errno(failure.Errno)
-	if failure.Step == len(plan.Steps) {
+func explain(plan stage.Plan, failure *stage.Failure) error {
+	step, errno := failure.Step, failure.Errno
+	if step.Op == stage.Exec {
 		hint := "only system folders, the interpreter and the mounts are there"
 		switch {
 		case plan.Argv[0] == self && errno == unix.EACCES:
@@ -121,16 +112,14 @@ func explain(plan stage.Plan, failure stage.Failure) error {
 		}
 		return fmt.Errorf("cannot run %s in the sandbox (%w): %s", plan.Argv[0], errno, hint)
 	}
-	step := plan.Steps[failure.Step]
-	what := strings.TrimSpace(string(step.Op) + " " + strings.TrimPrefix(step.Path, stage.Host))
 	mountsProc := step.Op == stage.Mount && step.Source == "proc"
 	switch {
 	case errno == unix.ENOSYS:
-		return fmt.Errorf("cannot set up a sandbox (%s: %w): the native backend needs Linux 5.12 or later; "+
-			"use --backend docker", what, errno)
+		return fmt.Errorf("cannot set up a sandbox (%w): the native backend needs Linux 5.12 or later; "+
+			"use --backend docker", failure)
 	case isRefusal(errno) && (step.Op == stage.Enter || step.Op == stage.Loopback || mountsProc):
 		// AppArmor grants a namespace with no power in it. In a container, masked paths bar a new /proc.
 		return fmt.Errorf("%w (mounting in one: %w)", errBarred, errno)
 	}
-	return fmt.Errorf("cannot set up a sandbox: %s: %w", what, errno)
+	return fmt.Errorf("cannot set up a sandbox: %w", failure)
 }

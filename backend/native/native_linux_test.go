@@ -134,6 +134,31 @@ func TestAForkKeepsAnInterpreterThatIsInScratchSpace(t *testing.T) {
 	prints(t, interiortest.Forking(New(Options{Python: venv + "/bin/python3"})), program(code), "True EROFS")
 }
 
+func TestATemplateRefusesWhatItsForksWouldShareOrLack(t *testing.T) {
+	withNamespaces(t)
+	venv, workspace := testenv.SharedDir(t), testenv.SharedDir(t)
+	must(t, exec.Command("python3", "-m", "venv", "--without-pip", venv).Run())
+	sites, _ := filepath.Glob(venv + "/lib/*/site-packages")
+	b := New(Options{Python: venv + "/bin/python3"}).(backend.Forker)
+	for module, want := range map[string]string{
+		"pass":                                 "<nil>",
+		"import mmap; kept = mmap.mmap(-1, 8)": "shared memory",
+		"kept = open('/tmp/log', 'w')":         "/tmp/log open",
+		fmt.Sprintf("import sys; sys.path.append(%q)", workspace):                     "looks for modules",
+		"import threading as t; t.Thread(target=t.Event().wait, daemon=True).start()": "started a thread",
+	} {
+		must(t, os.WriteFile(sites[0]+"/preloaded.py", []byte(module), 0o644))
+		options := protocol.Options{Confined: true, Python: true, Preload: []string{"preloaded"}}
+		template, err := b.Template(t.Context(), client.Spec(program("", backend.Mount{Path: workspace}), options, nil))
+		if !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("after %s: got %v, want %q", module, err, want)
+		}
+		if err == nil {
+			must(t, template.Close())
+		}
+	}
+}
+
 func TestForksAsUser(t *testing.T) {
 	if testenv.AsUser(t) {
 		interiortest.RunForks(t, withNamespaces(t), "")

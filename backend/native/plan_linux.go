@@ -12,7 +12,7 @@ import (
 	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
 	"github.com/glovebox-sh/glovebox/backend/internal/cgroup"
 	"github.com/glovebox-sh/glovebox/backend/internal/filter"
-	"github.com/glovebox-sh/glovebox/backend/native/internal/stage"
+	"github.com/glovebox-sh/glovebox/backend/internal/stage"
 	"github.com/glovebox-sh/glovebox/internal/environ"
 	"github.com/glovebox-sh/glovebox/internal/interior"
 )

@@ -10,8 +10,8 @@ import (
 	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/backend/internal/fork"
 	"github.com/glovebox-sh/glovebox/backend/internal/links"
+	"github.com/glovebox-sh/glovebox/backend/internal/stage"
 	"github.com/glovebox-sh/glovebox/backend/native/internal/python"
-	"github.com/glovebox-sh/glovebox/backend/native/internal/stage"
 	"github.com/glovebox-sh/glovebox/internal/inert"
 )
 
@@ -40,7 +40,7 @@ func (c *confined) Template(ctx context.Context, spec backend.Spec) (backend.Tem
 }
 
 // forkInterior reads what a fork has to make off the layout of an ordinary sandbox.
-func forkInterior(spec backend.Spec, h host) fork.Interior {
+func forkInterior(spec backend.Spec, h host) stage.Interior {
 	// A fork has mounts where an ordinary sandbox has links.
 	mounts := links.Mounts(spec)
 	spec.Links = nil
@@ -50,7 +50,7 @@ func forkInterior(spec backend.Spec, h host) fork.Interior {
 		return slices.ContainsFunc(h.system, func(f file) bool { return f.path == path }) &&
 			!slices.ContainsFunc(mounts, func(m links.Mount) bool { return m.Path == path })
 	}
-	inside := fork.Interior{Scratch: map[string]string{}, Terminals: root["/dev/pts"].Data, Mask: unreadable}
+	inside := stage.Interior{Scratch: map[string]string{}, Terminals: root["/dev/pts"].Data, Mask: unreadable}
 	for _, path := range slices.Sorted(maps.Keys(root)) {
 		switch n := root[path]; {
 		case n.isScratch():
@@ -68,13 +68,7 @@ func forkInterior(spec backend.Spec, h host) fork.Interior {
 		inside.Processes = spec.Limits.Pids
 	}
 	if h.landlock >= landlockRename {
-		for _, step := range root.landlockRules(h.landlock) {
-			if step.Op == stage.Ruleset {
-				inside.Landlock.Handled, inside.Landlock.Scopes = step.N, step.M
-			} else {
-				inside.Landlock.Allow(step.Path, step.N)
-			}
-		}
+		inside.Landlock = root.landlockRules(h.landlock)
 	}
 	return inside
 }

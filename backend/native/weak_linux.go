@@ -16,7 +16,7 @@ import (
 	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
 	"github.com/glovebox-sh/glovebox/backend/internal/filter"
-	"github.com/glovebox-sh/glovebox/backend/native/internal/stage"
+	"github.com/glovebox-sh/glovebox/backend/internal/stage"
 	"github.com/glovebox-sh/glovebox/internal/lockedtree"
 	"github.com/glovebox-sh/glovebox/internal/ownedname"
 )

@@ -11,6 +11,7 @@ import (
 	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/backend/internal/cgroup"
 	"github.com/glovebox-sh/glovebox/backend/internal/fork"
+	"github.com/glovebox-sh/glovebox/backend/internal/stage"
 	"github.com/glovebox-sh/glovebox/internal/interior"
 )
 
@@ -23,7 +24,7 @@ func (b *ociBackend) Template(ctx context.Context, spec backend.Spec) (backend.T
 		if err != nil {
 			return fork.Started{}, err
 		}
-		inside := fork.Interior{
+		inside := stage.Interior{
 			Scratch: map[string]string{}, Terminals: strings.Join(terminalOptions, ","),
 			Masked: slices.DeleteFunc(slices.Clone(maskedPaths), notInProc), Mask: "/dev/null", ReadOnly: readOnlyPaths,
 		}

@@ -38,8 +38,8 @@ const (
 	// TerminalEnv offers a terminal to a guest that cannot open one: the
 	// number of its master's descriptor, a space, and the path of its other end.
 	TerminalEnv = Prefix + "_TERMINAL"
-	// TemplateEnv holds Python source that returns many times, each in a new sandbox. The guest starts an
-	// interpreter that runs it, and then starts itself again with ForksEnv, to serve those sandboxes.
+	// TemplateEnv, if set, makes the guest that of a template. It starts the processes that sandboxes are forked
+	// from, and then starts itself again with ForksEnv too, to serve those sandboxes.
 	TemplateEnv = Prefix + "_TEMPLATE"
 	ForksEnv    = Prefix + "_FORKS"
 )

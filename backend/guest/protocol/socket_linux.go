@@ -1,54 +1,32 @@
 package protocol
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
 
-	"golang.org/x/sys/unix"
+	"github.com/glovebox-sh/glovebox/backend/internal/rights"
 )
 
 // maxWaiting bounds the descriptors that have arrived ahead of their frames.
 const maxWaiting = 16
 
 // A socket is a Unix stream socket, on which a frame's first byte may bring a descriptor.
-// It uses no call that another application's sandbox takes for network access, such as getsockname.
 type socket struct {
 	file    *os.File
 	waiting []*os.File
 }
 
-func (s *socket) Read(p []byte) (n int, err error) {
-	raw, err := s.file.SyscallConn()
-	if err != nil {
-		return 0, err
+func (s *socket) Read(p []byte) (int, error) {
+	m, err := rights.Receive(s.file, p)
+	for _, fd := range m.FDs {
+		s.waiting = append(s.waiting, os.NewFile(uintptr(fd), "sandbox"))
 	}
-	var control [24]byte // room for two descriptors
-	var size, flags int
-	if closed := raw.Read(func(fd uintptr) bool {
-		n, size, flags, _, err = unix.Recvmsg(int(fd), p, control[:], unix.MSG_CMSG_CLOEXEC)
-		return err != unix.EAGAIN && err != unix.EINTR //nolint:errorlint // nothing here wraps
-	}); closed != nil {
-		return 0, closed
-	}
-	messages, _ := unix.ParseSocketControlMessage(control[:size])
-	for _, message := range messages {
-		fds, _ := unix.ParseUnixRights(&message)
-		for _, fd := range fds {
-			s.waiting = append(s.waiting, os.NewFile(uintptr(fd), "sandbox"))
-		}
-	}
-	switch {
-	case err != nil:
-		return 0, err
-	case flags&unix.MSG_CTRUNC != 0:
-		return 0, fmt.Errorf("cannot take a descriptor from the sandbox: %w", unix.EMFILE)
-	case len(s.waiting) > maxWaiting:
+	if len(s.waiting) > maxWaiting {
 		return 0, fmt.Errorf("%w: descriptors without a frame", ErrCorrupt)
-	case n == 0:
-		return 0, io.EOF
 	}
-	return n, nil
+	return len(m.Data), err
 }
 
 func (s *socket) take() (*os.File, error) {
@@ -67,25 +45,9 @@ func (s *socket) discard() {
 }
 
 func (s *socket) writeWith(data []byte, file *os.File) error {
-	raw, err := s.file.SyscallConn()
+	raw, err := file.SyscallConn()
 	if err != nil {
 		return err
 	}
-	theirs, err := file.SyscallConn()
-	if err != nil {
-		return err
-	}
-	var rights []byte
-	_ = theirs.Control(func(fd uintptr) { rights = unix.UnixRights(int(fd)) })
-	var n int
-	if closed := raw.Write(func(fd uintptr) bool {
-		n, err = unix.SendmsgN(int(fd), data, rights, nil, unix.MSG_NOSIGNAL)
-		return err != unix.EAGAIN && err != unix.EINTR //nolint:errorlint // nothing here wraps
-	}); closed != nil {
-		return closed
-	}
-	if err == nil && n < len(data) {
-		_, err = s.file.Write(data[n:])
-	}
-	return err
+	return errors.Join(raw.Control(func(fd uintptr) { err = rights.Send(s.file, data, int(fd)) }), err)
 }

@@ -81,6 +81,16 @@ def blank(names: "dict[str, object]") -> None:
             names[name] = None
 
 
+def hasten() -> None:
+    """Takes the first steps of Python's exit in a fork, which then need not free the frames and the code of ours."""
+    if not c_exit or "threading" in sys.modules:
+        return  # Python waits for threads first.
+    try:
+        atexit._run_exitfuncs()
+    except BaseException:
+        pass  # Python 3.9 raises what it has already printed of a handler.
+
+
 def finish() -> None:
     """Runs when the program's threads and atexit handlers have ended."""
     if has_finalizers():

@@ -19,7 +19,14 @@ def open_reports() -> None:
 
 
 def report(kind: str, *values: object) -> None:
-    line = " ".join(["\0" + kind, *(os.fsencode(str(value)).hex() for value in values)]).encode() + b"\n"
+    write(encode(kind, *values))
+
+
+def encode(kind: str, *values: object) -> bytes:
+    return " ".join(["\0" + kind, *[os.fsencode(str(value)).hex() for value in values]]).encode() + b"\n"
+
+
+def write(line: bytes) -> None:
     try:
         # The program may have closed the descriptor, and opened a file of its own under that number.
         while line and os.fstat(boot.REPORTS).st_ino == reports_inode:

@@ -11,6 +11,8 @@ import gb_python
 
 # The modules that were loaded for the program before its process began. A template adds those that it preloads.
 inherited_modules = boot.startup_modules
+# What a fork says of itself first, if its template has left it nothing to do before the request.
+introduction = b""
 
 
 def set_cpu_count() -> None:
@@ -34,9 +36,13 @@ def clear_the_way() -> None:
     gb_exit.register()
 
 
-def get_ready() -> None:
+def about() -> bytes:
     sites = [folder for folder in sys.path if folder.endswith("-packages")]
-    link.report("about", "{}.{}.{}".format(*sys.version_info), *sites)
+    return link.encode("about", "{}.{}.{}".format(*sys.version_info), *sites)
+
+
+def get_ready() -> None:
+    link.write(about())
     failure = ""
     if "packages" in boot.settings.fields:
         import gb_packages
@@ -92,13 +98,17 @@ def enter(request: boot.Message) -> None:
 def run() -> None:
     pid = os.getpid()
     link.open_reports()
-    clear_the_way()
-    get_ready()
+    if introduction:
+        link.write(introduction + link.encode("ready", time.process_time_ns()))
+    else:
+        clear_the_way()
+        get_ready()
     request = boot.Message()
     try:
         enter(request)
         gb_python.run(request)
         gb_exit.status = 0
+        gb_exit.hasten()
     except BaseException as error:
         if isinstance(error, SystemExit) and (error.code is None or type(error.code) is int):
             gb_exit.status = (error.code or 0) & 0xFF

@@ -27,6 +27,9 @@ var sources embed.FS
 //go:embed gb_boot.py
 var Boot string
 
+// Descriptors are the numbers to which the shim moves those four, as gb_boot.py has them.
+var Descriptors = [...]int{254, 255, 253, 252}
+
 // Modules returns name=source for each of the others.
 var Modules = sync.OnceValue(func() (modules []string) {
 	entries, _ := sources.ReadDir(".")

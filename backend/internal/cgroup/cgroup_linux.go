@@ -88,9 +88,9 @@ func PidsMax(limits backend.Limits) string {
 	return strconv.Itoa(min(limits.Pids, most))
 }
 
-// OpenEntrances sets the limit on processes, and opens the files to which a process that has one thread writes "0"
+// OpenMembers sets the limit on processes, and opens the lists to which a process that has one thread writes "0"
 // in order to join the group. The caller closes them, also after an error.
-func (g Group) OpenEntrances(limits backend.Limits) (files []*os.File, err error) {
+func (g Group) OpenMembers(limits backend.Limits) (fds []int, err error) {
 	name := "tasks" // Moving one thread, unlike a whole process, waits for no RCU grace period.
 	if g.V2 {
 		name = "cgroup.procs"
@@ -98,14 +98,14 @@ func (g Group) OpenEntrances(limits backend.Limits) (files []*os.File, err error
 	for _, dir := range g.Folders() {
 		fd, err := syscall.Open(filepath.Join(dir, name), syscall.O_WRONLY|syscall.O_CLOEXEC, 0)
 		if err != nil {
-			return files, err
+			return fds, err
 		}
-		files = append(files, os.NewFile(uintptr(fd), name))
+		fds = append(fds, fd)
 	}
 	if dir := g.Dirs[Pids]; dir != "" {
 		err = Write(dir, "pids.max", PidsMax(limits))
 	}
-	return files, err
+	return fds, err
 }
 
 // orNoSwap forgives a failure to limit swap on a machine that has none.

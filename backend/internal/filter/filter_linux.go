@@ -2,6 +2,7 @@ package filter
 
 import (
 	"slices"
+	"sync"
 
 	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
@@ -17,8 +18,17 @@ func Namespaced() []byte { return assemble(noMounts(), noKernelAccess(), ownNetw
 // Template returns the filter of a template, whose forks have yet to make their namespaces and mounts.
 func Template() []byte { return assemble(noKernelAccess(), ownNetwork()) }
 
-// Forked returns the filter that a fork adds to its template's once it has made them.
-func Forked() []byte { return assemble(noMounts()) }
+// Forked returns the filter that a fork adds to its template's once it has made them. It goes on with next, if that is
+// not nil, since one filter costs half as much to install as two.
+func Forked(next []byte) []byte {
+	own := forked()
+	if next != nil {
+		own = own[:len(own)-unix.SizeofSockFilter] // The last instruction allows all that is left.
+	}
+	return slices.Concat(own, next)
+}
+
+var forked = sync.OnceValue(func() []byte { return assemble(noMounts()) })
 
 // Sealed returns the filter that takes the network from a sandbox which has a real interface.
 func Sealed() []byte {

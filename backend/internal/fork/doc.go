@@ -1,12 +1,12 @@
-// Package fork makes sandboxes by forking a template: an interpreter that has loaded its modules and stopped there.
+// Package fork makes sandboxes by forking, which costs a fraction of starting one.
 //
-// A backend starts the template as it would any sandbox, with the changes that [Layout] lists. Its interpreter then
-// runs template.py, which returns once in each fork, after it has made that fork a sandbox of its own. The template's
-// guest serves them all.
+// A backend starts a template as it would any sandbox, with the changes that [Layout] lists. Its guest starts a zygote,
+// which forks a reaper for each sandbox, as package stage describes. It also starts an interpreter, which loads its
+// modules and is then forked into each sandbox that is to run Python. That one guest serves them all.
 //
-// The template's stdin is a Unix stream socket. The host sends it 8 bytes of length and the settings in JSON,
-// and then one byte for each fork, with descriptors: stdin, stdout, stderr, a socket for the answer, and
-// the files by which to join a cgroup. The fork answers with its own pidfd once it is confined, or with a reason.
+// The template's stdin is a Unix socket of packets. The host sends a [stage.Interior], and then one byte for each fork,
+// with descriptors: the guest's end of the link, and the files by which to join a cgroup. The first byte on the link
+// comes with the reaper's pidfd once the sandbox is made. Anything else there says why it could not be.
 //
 // A template is less confined than its forks, and they inherit its memory, so it must never run a caller's
 // code or read a caller's data. It therefore finds nothing at the path of any mount: the mounts wait in a

@@ -1,7 +1,6 @@
 package fork
 
 import (
-	_ "embed"
 	"errors"
 	"os"
 	"path/filepath"
@@ -9,15 +8,16 @@ import (
 	"strconv"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
+	"github.com/glovebox-sh/glovebox/backend/internal/cgroup"
 	"github.com/glovebox-sh/glovebox/backend/internal/links"
+	"github.com/glovebox-sh/glovebox/backend/internal/stage"
 	"github.com/glovebox-sh/glovebox/internal/hostpath"
 	"github.com/glovebox-sh/glovebox/internal/interior"
 )
-
-//go:embed template.py
-var source string
 
 // staging is where a template has the mounts. Each fork covers it with a HOME of its own.
 const staging = interior.Home + "/.mounts/"
@@ -36,24 +36,17 @@ type Layout struct {
 	// Stdin takes the place of the usual pipe.
 	Stdin *os.File
 
-	outermost []stagedMount
-}
-
-// A stagedMount is one that lies in no other. A fork puts it in place with all that is below it.
-type stagedMount struct {
-	Staged, Path hexString
+	// outermost are the mounts that lie in no other.
+	outermost []stage.Step
 }
 
 func layOut(spec backend.Spec) (*Layout, error) {
-	if !spec.Forkable {
-		return nil, errors.New("the command is not one that can be a template")
+	if !spec.Forkable || len(spec.Argv) > 0 {
+		return nil, errors.New("only a confined guest can be a template")
 	}
 	l := &Layout{Spec: spec}
 	l.Spec.Links, l.Spec.Limits, l.Spec.Home = nil, backend.Limits{}, ""
-	l.Spec.Env = append(slices.Clip(spec.Env), protocol.TemplateEnv+"="+source)
-	if len(spec.Argv) == 0 {
-		l.Spec.Env = append(l.Spec.Env, protocol.SocketEnv+"=1")
-	}
+	l.Spec.Env = append(slices.Clip(spec.Env), protocol.TemplateEnv+"=1")
 	stagedAt := map[string]string{}
 	for _, m := range links.Mounts(spec) {
 		isHome := m.Path == interior.Home
@@ -67,7 +60,7 @@ func layOut(spec backend.Spec) (*Layout, error) {
 		if top == "/" {
 			top = m.Path
 			stagedAt[top] = staging + strconv.Itoa(len(stagedAt))
-			l.outermost = append(l.outermost, stagedMount{hexString(stagedAt[top]), hexString(top)})
+			l.outermost = append(l.outermost, stage.Step{Source: stagedAt[top], Path: top})
 			if !isHome { // The template has an empty one of its own there.
 				cover := backend.Mount{Path: top, Access: backend.Hidden}
 				l.Mounts = append(l.Mounts, links.Mount{Mount: cover, Source: m.Source})
@@ -77,4 +70,31 @@ func layOut(spec backend.Spec) (*Layout, error) {
 		l.Mounts = append(l.Mounts, m)
 	}
 	return l, nil
+}
+
+// cgroupMounts returns those that show a fork its own cgroup.
+func cgroupMounts(parent cgroup.Group, limits backend.Limits) (mounts []stage.Step) {
+	const flags = unix.MS_RDONLY | unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC
+	membership := cgroup.Read("/proc/self/cgroup")
+	for _, controller := range parent.Controllers(limits) {
+		if parent.V2 {
+			return []stage.Step{{Op: stage.Mount, Source: "cgroup2", Path: "/sys/fs/cgroup", N: flags}}
+		}
+		mounts = append(mounts, stage.Step{
+			Op: stage.Mount, Source: "cgroup", Path: "/sys/fs/cgroup/" + controller,
+			Data: hierarchyOf(membership, controller), N: flags,
+		})
+	}
+	return mounts
+}
+
+// hierarchyOf returns the list of v1 controllers that are mounted together with one, such as "cpu,cpuacct".
+func hierarchyOf(membership, controller string) string {
+	for line := range strings.Lines(membership) {
+		fields := strings.Split(line, ":")
+		if len(fields) > 1 && strings.Contains(","+fields[1]+",", ","+controller+",") {
+			return fields[1]
+		}
+	}
+	return controller
 }

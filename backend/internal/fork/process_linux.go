@@ -11,6 +11,7 @@ import (
 
 	"github.com/glovebox-sh/glovebox/backend/internal/cgroup"
 	"github.com/glovebox-sh/glovebox/backend/internal/lifecycle"
+	"github.com/glovebox-sh/glovebox/backend/internal/rights"
 )
 
 // errSilent means that a request for a fork got no answer at all.
@@ -18,57 +19,45 @@ var errSilent = errors.New("the template has ended")
 
 // A process is the first of a forked sandbox. It is not our child, so how it ended is not known.
 type process struct {
-	lifecycle.Piped
+	lifecycle.Sandbox
+	link  *os.File
 	group cgroup.Group
 }
 
+func (p *process) Socket() *os.File            { return p.link }
+func (p *process) Read(b []byte) (int, error)  { return p.link.Read(b) }
+func (p *process) Write(b []byte) (int, error) { return p.link.Write(b) }
+
 func (p *process) Cause() error {
-	p.AwaitStderr()
 	return p.Explain(lifecycle.Ending{MemoryKill: p.group.OutOfMemory()})
 }
 
 func (p *process) start(ctx context.Context, t *template) error {
-	p.Description, p.UseSocket = t.Info, t.isGuest
+	p.Description = t.Info
 	p.Description.Detail += ", forked"
 	p.group = t.parent.Make(t.limits)
 	p.OnClose(p.group.Remove)
 	if !p.enforces(t) {
 		return errors.New("a fork cannot be given the cgroup that other sandboxes have")
 	}
-	entrances, err := p.group.OpenEntrances(t.limits)
-	for _, file := range entrances {
-		defer file.Close()
-	}
-	if err != nil {
-		return fmt.Errorf("cannot prepare a fork's cgroup: %w", err)
-	}
-	answers, theirs, err := socketPair()
-	if err != nil {
-		return err
-	}
-	defer answers.Close()
-	err = p.Connect(func(stdin, stdout, stderr *os.File) error {
-		return t.request(append([]*os.File{stdin, stdout, stderr, theirs}, entrances...))
-	})
-	_ = theirs.Close()
-	if err != nil {
+	if err := p.request(t); err != nil {
 		return err
 	}
 
-	// A fork that we give up on fails to answer, and exits.
-	_ = answers.SetReadDeadline(time.Now().Add(patience))
-	defer context.AfterFunc(ctx, func() { _ = answers.SetReadDeadline(time.Now()) })()
-	answer, rights := make([]byte, 1024), make([]byte, unix.CmsgSpace(4))
-	n, rightsLen, _, _, err := answers.ReadMsgUnix(answer, rights)
-	if first := receivedProcess(rights[:rightsLen]); first != nil {
-		p.OnClose(first.Kill)
-		return nil
+	// A fork that we give up on finds its link closed, and exits.
+	_ = p.link.SetReadDeadline(time.Now().Add(patience))
+	stop := context.AfterFunc(ctx, func() { _ = p.link.SetReadDeadline(time.Now()) })
+	answer, err := rights.Receive(p.link, make([]byte, 1024))
+	if len(answer.FDs) > 0 {
+		p.OnClose((&lifecycle.PidFD{FD: answer.FDs[0]}).Kill)
 	}
 	switch {
-	case ctx.Err() != nil:
+	case !stop():
 		return ctx.Err()
-	case n > 0:
-		return fmt.Errorf("a fork cannot confine itself: %s", answer[:n])
+	case len(answer.FDs) > 0:
+		return p.link.SetReadDeadline(time.Time{})
+	case err == nil:
+		return fmt.Errorf("a fork cannot confine itself: %s", answer.Data)
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return fmt.Errorf("the template did not answer within %v", patience)
 	}
@@ -83,29 +72,23 @@ func (p *process) enforces(t *template) bool {
 		(t.limits.Pids == 0 || !declared.Pids || has[cgroup.Pids] != "" || t.Inside.Processes > 0)
 }
 
-// request asks for a fork that takes these files.
-func (t *template) request(files []*os.File) error {
-	fds := make([]int, len(files))
-	for i, file := range files {
-		fds[i] = int(file.Fd()) // This also puts it in blocking mode, as the guest expects.
+// request makes the link, and asks the template for a fork.
+func (p *process) request(t *template) error {
+	members, err := p.group.OpenMembers(t.limits)
+	defer rights.Close(members...)
+	if err != nil {
+		return fmt.Errorf("cannot prepare a fork's cgroup: %w", err)
 	}
+	var theirs *os.File
+	if p.link, theirs, err = rights.Pair(unix.SOCK_STREAM); err != nil {
+		return err
+	}
+	defer theirs.Close()
+	p.OnClose(p.link.Close)
 	_ = t.control.SetWriteDeadline(time.Now().Add(patience))
-	_, _, err := t.control.WriteMsgUnix([]byte{0}, unix.UnixRights(fds...), nil)
+	err = rights.Send(t.control, []byte{0}, append([]int{int(theirs.Fd())}, members...)...)
 	if errors.Is(err, unix.EPIPE) || errors.Is(err, unix.ECONNRESET) {
 		return errSilent
 	}
 	return err
-}
-
-// receivedProcess returns the pidfd in a control message, or nil.
-func receivedProcess(control []byte) *lifecycle.PidFD {
-	messages, _ := unix.ParseSocketControlMessage(control)
-	if len(messages) == 0 {
-		return nil
-	}
-	fds, _ := unix.ParseUnixRights(&messages[0])
-	if len(fds) == 0 {
-		return nil
-	}
-	return &lifecycle.PidFD{FD: fds[0]}
 }

@@ -3,15 +3,17 @@ package fork
 import (
 	"context"
 	"errors"
-	"net"
 	"os"
 	"sync"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
 	"github.com/glovebox-sh/glovebox/backend/internal/cgroup"
-	"github.com/glovebox-sh/glovebox/backend/internal/lifecycle"
+	"github.com/glovebox-sh/glovebox/backend/internal/rights"
+	"github.com/glovebox-sh/glovebox/backend/internal/stage"
 	"github.com/glovebox-sh/glovebox/internal/inert"
 )
 
@@ -21,17 +23,16 @@ const patience = 2 * time.Minute
 // A Started is a template's sandbox, and what its backend has to say of forks.
 type Started struct {
 	Process backend.Process
-	Inside  Interior
+	Inside  stage.Interior
 	// Info describes an ordinary sandbox of the Spec. Each fork gets all that it declares, or fails.
 	Info backend.Info
 }
 
 type template struct {
 	Started
-	isGuest bool
 	limits  backend.Limits
 	parent  cgroup.Group
-	control *net.UnixConn
+	control *os.File
 
 	mu sync.Mutex
 	// users counts the forks, and the Template's holder until Close. Forks would die with the template.
@@ -57,11 +58,11 @@ func newTemplate(ctx context.Context, spec backend.Spec, parent cgroup.Group,
 	if err != nil {
 		return nil, err
 	}
-	t := &template{isGuest: len(spec.Argv) == 0, limits: spec.Limits, parent: parent, users: 1}
-	if t.isGuest && t.limits.Pids > 0 {
+	t := &template{limits: spec.Limits, parent: parent, users: 1}
+	if t.limits.Pids > 0 {
 		t.limits.Pids -= protocol.Threads - 1 // A fork has a reaper, and its guest is outside.
 	}
-	if t.control, layout.Stdin, err = socketPair(); err != nil {
+	if t.control, layout.Stdin, err = rights.Pair(unix.SOCK_SEQPACKET); err != nil {
 		return nil, err
 	}
 	t.Started, err = start(layout)
@@ -72,21 +73,24 @@ func newTemplate(ctx context.Context, spec backend.Spec, parent cgroup.Group,
 	if t.Inside.Processes > 0 {
 		t.Inside.Processes = t.limits.Pids
 	}
-	if err := t.prove(ctx, newSettings(layout, t.Inside, parent, spec.Limits)); err != nil {
+	t.Inside.Mounts, t.Inside.Cgroups = layout.outermost, cgroupMounts(parent, spec.Limits)
+	if err := t.prove(ctx); err != nil {
 		return nil, errors.Join(err, t.Close())
 	}
 	return t, nil
 }
 
-// prove sends a new template its settings, and tries it.
-func (t *template) prove(ctx context.Context, s settings) error {
-	message, err := s.encode()
+// prove sends a new template its Interior, and tries it.
+func (t *template) prove(ctx context.Context) error {
+	message, err := t.Inside.Encode()
 	if err != nil {
 		return err
 	}
 	defer context.AfterFunc(ctx, func() { _ = t.control.Close() })()
 	_ = t.control.SetWriteDeadline(time.Now().Add(patience))
-	_, _ = t.control.Write(message) // If this fails, so does the fork.
+	if _, err := t.control.Write(message); errors.Is(err, unix.EMSGSIZE) {
+		return errors.New("there are too many mounts for a template")
+	}
 	first, err := t.Fork(ctx)
 	switch {
 	case err == nil:
@@ -135,18 +139,4 @@ func (t *template) release() error {
 	}
 	_ = t.control.Close()
 	return t.Process.Close()
-}
-
-// socketPair returns the two ends of a stream: one for us, and one to hand over.
-func socketPair() (*net.UnixConn, *os.File, error) {
-	ours, theirs, err := lifecycle.SocketPair()
-	if err != nil {
-		return nil, nil, err
-	}
-	defer ours.Close()
-	conn, err := net.FileConn(ours)
-	if err != nil {
-		return nil, nil, errors.Join(err, theirs.Close())
-	}
-	return conn.(*net.UnixConn), theirs, nil
 }

@@ -1,17 +1,20 @@
 package interiortest
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"slices"
+	"os"
+	"strings"
+	"sync/atomic"
 
 	"github.com/glovebox-sh/glovebox/backend"
+	"github.com/glovebox-sh/glovebox/backend/guest/client"
 	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
 )
 
-// Forking returns a Backend whose every sandbox is a fork, with no falling back to an ordinary one.
-// It takes the guest, and any other command that ends with Python's -c and its source.
+// Forking returns a Backend whose every sandbox is a fork, with no falling back to an ordinary one. Only a guest can be
+// a template, so a guest starts any other command, whose stdout the Process then reads.
 func Forking(b backend.Backend) backend.Backend {
 	return forking{b.(backend.Forker)}
 }
@@ -19,8 +22,8 @@ func Forking(b backend.Backend) backend.Backend {
 type forking struct{ backend.Forker }
 
 func (f forking) Start(ctx context.Context, spec backend.Spec) (backend.Process, error) {
-	if !spec.Forkable {
-		spec = Forkable(spec)
+	if len(spec.Argv) > 0 {
+		return start(ctx, f, withGuest(spec, protocol.Options{}), protocol.Start{Argv: spec.Argv})
 	}
 	template, err := f.Template(ctx, spec)
 	if err != nil {
@@ -30,10 +33,43 @@ func (f forking) Start(ctx context.Context, spec backend.Spec) (backend.Process,
 	return process, errors.Join(err, template.Close())
 }
 
-// Forkable makes a command that has Python's -c become a template before it runs its source.
-func Forkable(spec backend.Spec) backend.Spec {
-	spec.Argv, spec.Forkable = slices.Clone(spec.Argv), true
-	source := &spec.Argv[slices.Index(spec.Argv, "-c")+1]
-	*source = fmt.Sprintf("import os; exec(os.environ.pop(%q, ''), {'GUEST': 0})\n%s", protocol.TemplateEnv, *source)
-	return spec
+func withGuest(spec backend.Spec, options protocol.Options) backend.Spec {
+	options.Confined = true
+	return client.Spec(spec, options, spec.Env)
+}
+
+// A program is one that a guest runs, in the guise of a sandbox's first process.
+type program struct {
+	backend.Process
+	stdin, stdout *os.File
+	// cause is set before stdout ends.
+	cause atomic.Pointer[error]
+}
+
+func (p *program) Read(b []byte) (int, error)  { return p.stdout.Read(b) }
+func (p *program) Write(b []byte) (int, error) { return p.stdin.Write(b) }
+func (p *program) Cause() error                { return *cmp.Or(p.cause.Load(), new(error)) }
+
+func start(ctx context.Context, b backend.Backend, spec backend.Spec, what protocol.Start) (backend.Process, error) {
+	sandbox, err := client.Open(ctx, b, spec, !what.IsCommand())
+	if err != nil {
+		return nil, err
+	}
+	input, stdin, err1 := os.Pipe()
+	stdout, output, err2 := os.Pipe()
+	p := &program{Process: sandbox, stdin: stdin, stdout: stdout}
+	what.Workdir = "/"
+	go func() {
+		defer stdin.Close()
+		defer input.Close()
+		defer output.Close()
+		var stderr strings.Builder
+		exit, err := sandbox.Run(context.WithoutCancel(ctx),
+			client.Program{Start: what, Stdin: input, Stdout: output, Stderr: &stderr})
+		if err = cmp.Or(err, errors.New(stderr.String())); exit.OutOfMemory {
+			err = backend.ErrOutOfMemory
+		}
+		p.cause.Store(&err)
+	}()
+	return p, errors.Join(err1, err2)
 }

@@ -2,24 +2,29 @@ package interiortest
 
 import (
 	"bufio"
+	"context"
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/glovebox-sh/glovebox/backend"
+	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
 	"github.com/glovebox-sh/glovebox/internal/testenv"
 )
 
 // confinement prints what confines a sandbox, in a form that is the same for every sandbox of one Spec.
 const confinement = `
-import resource, socket
+import resource, signal, socket
 libc = ctypes.CDLL(None)
 status = dict(line.split(":", 1) for line in open("/proc/self/status"))
 print([status[key].strip() for key in "CapInh CapPrm CapEff CapBnd CapAmb NoNewPrivs Seccomp Uid Gid".split()])
-print(os.getpid(), os.getsid(0), os.listdir("/proc/self/fd"), socket.if_nameindex(), socket.gethostname())
-print(resource.getrlimit(resource.RLIMIT_NPROC), resource.getrlimit(resource.RLIMIT_CORE), sorted(os.environ))
+print(os.getpid() == os.getpgid(0) != os.getsid(0), sorted(os.listdir("/proc/self/fd")))
+print(socket.if_nameindex(), socket.gethostname())
+print([status[key].strip() for key in ("SigBlk", "SigIgn", "Umask")], sorted(os.environ))
+print(resource.getrlimit(resource.RLIMIT_NOFILE), resource.getrlimit(resource.RLIMIT_CORE))
 print(libc.unshare(0x10000000), libc.umount2(os.fsencode(os.environ["W"] + "/secret"), 2))
 for path in "/", "/tmp", "/dev/shm", os.environ["HOME"], os.environ["W"], os.environ["W"] + "/fixed":
     print(attempt(lambda: os.mkdir(path + "/new") or os.rmdir(path + "/new")))
@@ -31,7 +36,12 @@ for name in sorted(name for name in os.listdir("/proc") if not name.isdigit()):
         print(name, "masked" if masked else os.statvfs(path).f_flag & os.ST_RDONLY)
 for limit in "memory.max", "memory/memory.limit_in_bytes", "pids.max", "pids/pids.max":
     path = "/sys/fs/cgroup/" + limit
-    print(os.path.exists(path) and (open(path).read(), attempt(lambda: open(path, "w"))))
+    print(os.path.exists(path) and ("pids" in limit or open(path).read(), attempt(lambda: open(path, "w"))))
+print({line.split(":")[2] for line in open("/proc/self/cgroup")})
+children = 0
+while children < 64 and attempt(lambda: os.fork() or signal.pause()) == "yes":
+    children += 1
+print("limited" if children < 64 else "unlimited")
 `
 
 // namespaces prints the sandbox's namespaces and file systems on one line, and waits.
@@ -46,80 +56,90 @@ func RunForks(t *testing.T, b backend.Backend, image string) {
 	workspace := testenv.SharedDir(t)
 	must(t, os.WriteFile(workspace+"/secret", nil, 0o644))
 	must(t, os.Mkdir(workspace+"/fixed", 0o755))
-	// before runs in the template, and code in each fork.
-	spec := func(before, code string) backend.Spec {
-		s := Forkable(backend.Spec{
-			Image: image, Argv: []string{"python3", "-S", "-c", prelude + code}, Env: []string{"W=" + workspace},
-			UID: os.Getuid(), GID: os.Getgid(), Limits: backend.Limits{Memory: 256 << 20, Pids: 32},
-			Mounts: []backend.Mount{
-				{Path: workspace, Access: backend.ReadWrite},
-				{Path: workspace + "/fixed"},
-				{Path: workspace + "/secret", Access: backend.Hidden},
-			},
-		})
-		s.Argv[3] = before + "\n" + s.Argv[3]
-		return s
-	}
-	newTemplate := func(t *testing.T, spec backend.Spec) backend.Template {
+	spec := withGuest(backend.Spec{
+		Image: image, Env: []string{"W=" + workspace},
+		UID: os.Getuid(), GID: os.Getgid(), Limits: backend.Limits{Memory: 256 << 20, Pids: 32},
+		Mounts: []backend.Mount{
+			{Path: workspace, Access: backend.ReadWrite},
+			{Path: workspace + "/fixed"},
+			{Path: workspace + "/secret", Access: backend.Hidden},
+		},
+	}, protocol.Options{Python: true})
+	newTemplate := func(t *testing.T, spec backend.Spec) forksOf {
 		template, err := b.(backend.Forker).Template(t.Context(), spec)
 		must(t, err)
 		t.Cleanup(func() { must(t, template.Close()) })
-		return template
+		return forksOf{b, template}
 	}
-	fork := func(t *testing.T, template backend.Template) backend.Process {
-		p, err := template.Fork(t.Context())
+	run := func(t *testing.T, b backend.Backend, what protocol.Start) backend.Process {
+		p, err := start(t.Context(), b, spec, what)
 		must(t, err)
 		t.Cleanup(func() { must(t, p.Close()) })
 		return p
 	}
+	source := func(code string) protocol.Start { return protocol.Start{Source: []byte(prelude + code)} }
+	command := func(code string) protocol.Start {
+		return protocol.Start{Argv: []string{"python3", "-c", prelude + code}}
+	}
 
-	t.Run("a fork is confined as an ordinary sandbox is", func(t *testing.T) {
-		s := spec("", confinement+`print("end")`)
-		ordinary, err := b.Start(t.Context(), s)
-		must(t, err)
-		defer ordinary.Close()
-		forked := fork(t, newTemplate(t, s))
-		want, _ := io.ReadAll(ordinary)
-		got, _ := io.ReadAll(forked)
-		if string(got) != string(want) || !strings.HasSuffix(string(got), "end\n") {
-			t.Errorf("a fork has:\n%s\n%v\nand an ordinary sandbox:\n%s", got, forked.Cause(), want)
-		}
-		if got, want := forked.Info().Guarantees, ordinary.Info().Guarantees; got != want {
-			t.Errorf("a fork declares %+v, and an ordinary sandbox %+v", got, want)
-		}
-	})
-	t.Run("forks share no namespace, and outlive the template's Close", func(t *testing.T) {
-		template := newTemplate(t, spec("", namespaces))
-		forks := []backend.Process{fork(t, template), fork(t, template)}
-		first, second := strings.Fields(readLine(forks[0])), strings.Fields(readLine(forks[1]))
-		for i := range 11 {
-			if len(first) != 11 || len(second) != 11 || first[i] == second[i] {
-				t.Fatalf("two forks have %v and %v", first, second)
+	for kind, program := range map[string]func(string) protocol.Start{"Python": source, "a command": command} {
+		t.Run("a fork confines "+kind+" as an ordinary sandbox does", func(t *testing.T) {
+			what := program(confinement + `print("end")`)
+			ordinary, forked := run(t, b, what), run(t, newTemplate(t, spec), what)
+			want, _ := io.ReadAll(ordinary)
+			got, _ := io.ReadAll(forked)
+			if string(got) != string(want) || !strings.HasSuffix(string(got), "end\n") {
+				t.Errorf("a fork has:\n%s\n%v\nand an ordinary sandbox:\n%s", got, forked.Cause(), want)
+			}
+			if got, want := forked.Info().Guarantees, ordinary.Info().Guarantees; got != want {
+				t.Errorf("a fork declares %+v, and an ordinary sandbox %+v", got, want)
+			}
+		})
+		t.Run("forks for "+kind+" share no namespace, and outlive the template's Close", func(t *testing.T) {
+			template := newTemplate(t, spec)
+			forks := []backend.Process{run(t, template, program(namespaces)), run(t, template, program(namespaces))}
+			first, second := strings.Fields(readLine(forks[0])), strings.Fields(readLine(forks[1]))
+			for i := range 11 {
+				if len(first) != 11 || len(second) != 11 || first[i] == second[i] {
+					t.Fatalf("two forks have %v and %v", first, second)
+				}
+			}
+			must(t, template.Close())
+			if _, err := template.Fork(t.Context()); err == nil {
+				t.Error("a closed template forked")
+			}
+			fmt.Fprintln(forks[1], "alive")
+			if line := readLine(forks[1]); line != "alive\n" {
+				t.Errorf("a fork answered %q", line)
+			}
+		})
+	}
+	t.Run("Python runs in a fork of the template's interpreter, even after many commands", func(t *testing.T) {
+		template := newTemplate(t, spec)
+		seed := readLine(run(t, template, source(`print(hash("seed"))`)))
+		for range 10 {
+			if readLine(run(t, template, command(`print(hash("seed"))`))) == seed {
+				t.Errorf("a new interpreter printed %q too", seed)
 			}
 		}
-		must(t, template.Close())
-		if _, err := template.Fork(t.Context()); err == nil {
-			t.Error("a closed template forked")
-		}
-		fmt.Fprintln(forks[1], "alive")
-		if line := readLine(forks[1]); line != "alive\n" {
-			t.Errorf("a fork answered %q", line)
+		if again := readLine(run(t, template, source(`print(hash("seed"))`))); again != seed {
+			t.Errorf("one fork has the hash %q, and another %q", seed, again)
 		}
 	})
-	t.Run("a template cannot see the mounts", func(t *testing.T) {
-		const look = `import os; seen = lambda: os.path.exists(os.environ["W"] + "/fixed")`
-		p := fork(t, newTemplate(t, spec(look+"; earlier = seen()", "print(earlier, seen())")))
-		if line := readLine(p); line != "False True\n" {
-			t.Errorf("the template and its fork saw the workspace: %q", line)
-		}
-	})
-	t.Run("a dead template takes its forks with it, and makes no more", func(t *testing.T) {
-		mark := "MARK=" + workspace
-		s := spec("", "input()")
-		s.Env = append(s.Env, mark)
-		template := newTemplate(t, s)
+	t.Run("a template cannot see the mounts, and takes its forks with it when it dies", func(t *testing.T) {
+		mark, marked := "MARK="+workspace, spec
+		marked.Env = append(slices.Clip(spec.Env), mark, protocol.ProgramPrefix+mark)
+		template := newTemplate(t, marked)
 		itself := testenv.Marked(mark)
-		p := fork(t, template)
+		p := run(t, template, source(`print(os.path.exists(os.environ["W"] + "/fixed")); input()`))
+		if line := readLine(p); line != "True\n" || len(itself) == 0 {
+			t.Fatalf("a fork saw the workspace: %q; its template is %v", line, itself)
+		}
+		for _, pid := range itself {
+			if _, err := os.Stat(fmt.Sprintf("/proc/%d/root%s/fixed", pid, workspace)); err == nil {
+				t.Errorf("the template's process %d sees the workspace", pid)
+			}
+		}
 		for _, pid := range itself {
 			if process, err := os.FindProcess(pid); err == nil {
 				_ = process.Kill()
@@ -130,19 +150,16 @@ func RunForks(t *testing.T, b backend.Backend, image string) {
 			t.Error("a dead template forked")
 		}
 	})
-	t.Run("a template refuses what its forks would share or lack", func(t *testing.T) {
-		for before, want := range map[string]string{
-			"import mmap; kept = mmap.mmap(-1, 8)":                                        "shared memory",
-			"kept = open('/tmp/log', 'w')":                                                "/tmp/log open",
-			"import sys, os; sys.path.append(os.environ['W'])":                            "looks for modules",
-			"import threading as t; t.Thread(target=t.Event().wait, daemon=True).start()": "started a thread",
-		} {
-			_, err := b.(backend.Forker).Template(t.Context(), spec(before, ""))
-			if err == nil || !strings.Contains(err.Error(), want) {
-				t.Errorf("after %s: got %v, want %q", before, err, want)
-			}
-		}
-	})
+}
+
+// forksOf is a Backend whose sandboxes are forks of one template.
+type forksOf struct {
+	backend.Backend
+	backend.Template
+}
+
+func (f forksOf) Start(ctx context.Context, _ backend.Spec) (backend.Process, error) {
+	return f.Fork(ctx)
 }
 
 func readLine(p backend.Process) string {

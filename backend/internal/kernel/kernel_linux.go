@@ -44,3 +44,15 @@ var CanWatchWrites = sync.OnceValue(func() bool {
 	scope := Setting("yama/ptrace_scope")
 	return AtLeast(5, 9) && scope != "2" && scope != "3"
 })
+
+// ListenerFlags returns those with which to install a seccomp filter that has a listener. Since Linux 5.19 a signal
+// need not interrupt a call that the listener has received.
+var ListenerFlags = sync.OnceValue(func() int {
+	const plain = unix.SECCOMP_FILTER_FLAG_NEW_LISTENER
+	const best = plain | unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
+	// The flags are checked before the filter, of which there is none here.
+	if _, _, errno := unix.RawSyscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, best, 0); errno == unix.EINVAL {
+		return plain
+	}
+	return best
+})

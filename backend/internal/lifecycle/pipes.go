@@ -34,7 +34,7 @@ func (p *Piped) Connect(start func(stdin, stdout, stderr *os.File) error) error 
 	})
 	var errs [3]error
 	if p.UseSocket {
-		near[0], far[0], errs[0] = SocketPair()
+		near[0], far[0], errs[0] = socketPair()
 		p.stdin, p.stdout = near[0], near[0]
 	} else {
 		far[0], near[0], errs[0] = os.Pipe()

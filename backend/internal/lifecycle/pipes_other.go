@@ -7,5 +7,5 @@ import (
 	"os"
 )
 
-// SocketPair is for Linux alone.
-func SocketPair() (ours, theirs *os.File, err error) { return nil, nil, errors.ErrUnsupported }
+// socketPair is for Linux alone.
+func socketPair() (ours, theirs *os.File, err error) { return nil, nil, errors.ErrUnsupported }
