@@ -134,6 +134,7 @@ def join_zygote(guest: _socket.socket) -> None:
     if pid := os.fork():  # Only a process with one thread can enter it, and numpy has more.
         os.waitpid(pid, 0)
         os._exit(1)
+    os.setsid()
     (namespace,) = struct.unpack("i", files)
     if setns(namespace, NEWUSER):
         sys.exit("the interpreter cannot enter a sandbox here: " + os.strerror(ctypes.get_errno()))
@@ -151,6 +152,12 @@ def reap(sockets: "dict[int, int]") -> None:
         os.close(fd)
 
 
+def reset_priority(autogroup: int) -> None:
+    """Forks share our session, so a program can lower the priority that Linux gives them all."""
+    if autogroup >= 0 and os.pread(autogroup, 64, 0).split()[-1:] not in ([], [b"0"]):
+        libc.write(autogroup, b"0", 1)
+
+
 def fork_into(reaper: int) -> int:
     """Forks a child into the reaper's PID namespace. It returns -1 if the sandbox has gone, or is full."""
     try:
@@ -166,6 +173,7 @@ def serve() -> None:
     join_zygote(guest)
     _signal.pthread_sigmask(_signal.SIG_SETMASK, (_signal.SIGCHLD,))
     signals = libc.signalfd(-1, struct.pack("Q120x", 1 << _signal.SIGCHLD - 1), 0)
+    autogroup = libc.open(b"/proc/self/autogroup", os.O_RDWR)
     scripts: dict[bytes, Script] = {}
     sockets: dict[int, int] = {}
     while True:
@@ -178,6 +186,7 @@ def serve() -> None:
             scripts[encoded] = Script(encoded)
             gc.freeze()  # A collection in a fork would otherwise touch, and so copy, every object.
         script, fds = scripts[encoded], memoryview(files).cast("i")
+        reset_priority(autogroup)
         if not (pid := fork_into(fds[1])):
             break
         if pid > 0:
