@@ -3,7 +3,6 @@ package protocol
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
 
 	"github.com/glovebox-sh/glovebox/backend/internal/rights"
