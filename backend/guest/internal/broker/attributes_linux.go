@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
+	"github.com/glovebox-sh/glovebox/internal/hostpath"
 )
 
 // existing resolves a file whose attributes are to change.
@@ -28,7 +29,7 @@ func (r *request) setAttr(p *place, change protocol.Change, call func(name strin
 		return err
 	}
 	zone := r.zoneOf(p.path)
-	if p.unlinked() || r.config.Mounts && within(p.path, "/dev/pts") {
+	if p.unlinked() || r.config.Mounts && hostpath.WithinAsWritten("/dev/pts", p.path) {
 		zone = scratch // None of these is a file of the host's.
 	} else if zone == outside {
 		return r.admit(p, zone, nil)

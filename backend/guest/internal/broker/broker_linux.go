@@ -7,7 +7,6 @@ import (
 	"path"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"time"
 
@@ -15,6 +14,7 @@ import (
 
 	"github.com/glovebox-sh/glovebox/backend/guest/internal/trap"
 	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
+	"github.com/glovebox-sh/glovebox/internal/hostpath"
 )
 
 // A Host decides on changes and hears of them. Its messages must arrive in the order in which they were given.
@@ -127,7 +127,7 @@ func New(config Config) (*Broker, error) {
 		b.roots = append(b.roots, root{mount, writable})
 	}
 	for _, folder := range b.realPaths(config.Scratch) {
-		if slices.ContainsFunc(mounts, func(mount string) bool { return within(mount, folder) }) {
+		if slices.ContainsFunc(mounts, func(mount string) bool { return hostpath.WithinAsWritten(folder, mount) }) {
 			b.roots = append(b.roots, root{folder, enclosing})
 		} else {
 			b.roots = append(b.roots, root{folder, scratch})
@@ -173,7 +173,7 @@ func (b *Broker) inRoot(file string) string {
 
 func (b *Broker) zoneOf(file string) zone {
 	for _, root := range b.roots {
-		if within(file, root.path) {
+		if hostpath.WithinAsWritten(root.path, file) {
 			return root.zone
 		}
 	}
@@ -182,12 +182,6 @@ func (b *Broker) zoneOf(file string) zone {
 
 // folderZone returns the zone in which the name of file can be made, moved or removed.
 func (b *Broker) folderZone(file string) zone { return b.zoneOf(path.Dir(file)) }
-
-// within reports whether file is folder or below it. Both are clean.
-func within(file, folder string) bool {
-	rest, ok := strings.CutPrefix(file, folder)
-	return ok && (rest == "" || rest[0] == '/' || folder == "/")
-}
 
 // Begin starts a run, and makes the changes that have waited for one. It may ask the host.
 func (b *Broker) Begin(rules protocol.Writes) {

@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
+	"github.com/glovebox-sh/glovebox/internal/hostpath"
 )
 
 // newEntry resolves a name that is to be made.
@@ -26,7 +27,7 @@ func (r *request) newEntry(l location, isFolder bool) (*place, error) {
 // admitEntry is admit for making, moving or removing the name p.
 func (r *request) admitEntry(p *place) (zone, error) {
 	zone, folder := r.folderZone(p.path), &place{folder: p.folder, name: ".", path: p.path}
-	if within(p.path, "/proc") {
+	if hostpath.WithinAsWritten("/proc", p.path) {
 		return zone, unix.ENOENT // Nothing can be made there, outside either.
 	}
 	return zone, r.admit(folder, zone, unix.Faccessat(p.folder, ".", unix.W_OK|unix.X_OK, 0))
@@ -195,7 +196,7 @@ func (p *place) unlessForbidden(err error) error {
 
 // holdsRoot reports whether moving p would take a zone away from its path.
 func (b *Broker) holdsRoot(p *place) bool {
-	return slices.ContainsFunc(b.roots, func(root root) bool { return within(root.path, p.path) })
+	return slices.ContainsFunc(b.roots, func(root root) bool { return hostpath.WithinAsWritten(p.path, root.path) })
 }
 
 func (r *request) rename(source, l location, flags uint32) error {
@@ -275,9 +276,10 @@ func renameFailure(from, to *place, flags uint32) error {
 	case exchange && to.slash != "" && !to.is(unix.S_IFDIR),
 		!movesFolder && (from.slash != "" || !exchange && to.slash != ""):
 		return unix.ENOTDIR
-	case within(path.Dir(to.path), from.path), exchange && within(path.Dir(from.path), to.path):
+	case hostpath.WithinAsWritten(from.path, path.Dir(to.path)),
+		exchange && hostpath.WithinAsWritten(to.path, path.Dir(from.path)):
 		return unix.EINVAL
-	case within(path.Dir(from.path), to.path):
+	case hostpath.WithinAsWritten(to.path, path.Dir(from.path)):
 		return unix.ENOTEMPTY
 	case exchange, !to.exists(), inodeOf(&from.stat) == inodeOf(&to.stat):
 		return nil

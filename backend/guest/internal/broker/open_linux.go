@@ -9,6 +9,7 @@ import (
 
 	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
 	"github.com/glovebox-sh/glovebox/backend/internal/filter"
+	"github.com/glovebox-sh/glovebox/internal/hostpath"
 )
 
 // setID are the bits that no file may get, since the host would run it as their owner.
@@ -157,7 +158,7 @@ func (r *request) createUnnamed(p *place, flags int, mode uint32) error {
 func (r *request) write(p *place, truncates bool, call func() error) error {
 	zone := r.zoneOf(p.path)
 	switch {
-	case zone < enclosing && (p.unlinked() || within(p.path, "/proc")) && !r.escapesLandlock:
+	case zone < enclosing && (p.unlinked() || hostpath.WithinAsWritten("/proc", p.path)) && !r.escapesLandlock:
 		return errContinue
 	case p.unlinked():
 		return call()

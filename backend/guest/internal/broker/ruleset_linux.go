@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/glovebox-sh/glovebox/backend/internal/kernel"
+	"github.com/glovebox-sh/glovebox/internal/hostpath"
 )
 
 // The first versions of Landlock that can do each thing.
@@ -82,7 +83,9 @@ func (b *Broker) ruleset(version int) (fd int, err error) {
 // besideMounts returns folder, or if a rule for it would cover a writable mount, those of its entries that would not.
 func (b *Broker) besideMounts(folder string) []string {
 	covers := func(file string) bool {
-		return slices.ContainsFunc(b.roots, func(m root) bool { return m.zone == writable && within(m.path, file) })
+		return slices.ContainsFunc(b.roots, func(m root) bool {
+			return m.zone == writable && hostpath.WithinAsWritten(file, m.path)
+		})
 	}
 	if !covers(folder) {
 		return []string{folder}

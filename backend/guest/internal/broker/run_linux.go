@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
+	"github.com/glovebox-sh/glovebox/internal/hostpath"
 )
 
 const (
@@ -243,9 +244,9 @@ func rekey[V any](files map[string]V, change protocol.Change) {
 	moved := map[string]V{}
 	for file, value := range files {
 		switch {
-		case within(file, change.From):
+		case hostpath.WithinAsWritten(change.From, file):
 			moved[change.Path+file[len(change.From):]] = value
-		case !within(file, change.Path):
+		case !hostpath.WithinAsWritten(change.Path, file):
 			continue
 		case change.Op == protocol.Exchange:
 			moved[change.From+file[len(change.Path):]] = value
@@ -269,7 +270,8 @@ func (b *Broker) noteRemoval(p *place) {
 		return
 	}
 	if p.is(unix.S_IFDIR) {
-		maps.DeleteFunc(b.run.free, func(folder string, _ bool) bool { return within(folder, p.path) })
+		goes := func(folder string, _ bool) bool { return hostpath.WithinAsWritten(p.path, folder) }
+		maps.DeleteFunc(b.run.free, goes)
 	} else if p.is(unix.S_IFREG) {
 		b.countUnnamed()
 	}

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
+	"github.com/glovebox-sh/glovebox/internal/hostpath"
 )
 
 // socketPath returns the path in a socket's address, or "" if it has none, as only a Unix one can.
@@ -161,7 +162,7 @@ func (r *request) connect(fd int, address uint64, size int) error {
 }
 
 func (r *request) isShared(p *place) bool {
-	return r.config.Shared != "" && within(p.path, r.config.Shared)
+	return r.config.Shared != "" && hostpath.WithinAsWritten(r.config.Shared, p.path)
 }
 
 // isLeftOver reports whether nobody serves a socket any more, which a server checks before it replaces one. The test
