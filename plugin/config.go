@@ -9,6 +9,7 @@ import (
 
 	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/plugin/internal/arguments"
+	"github.com/glovebox-sh/glovebox/plugin/internal/environment"
 	"github.com/glovebox-sh/glovebox/plugin/internal/fetch"
 	"github.com/glovebox-sh/glovebox/plugin/internal/refusal"
 	"github.com/glovebox-sh/glovebox/policy"
@@ -78,46 +79,19 @@ type Config struct {
 	Observe func(Event)
 }
 
-// A Secret is a credential that is bound to hosts, and masked wherever it shows.
-type Secret struct {
-	Value string
-	Hosts []policy.Rule
-	// The request gets the header "Header: Prefix+Value".
-	Header, Prefix string
-	// Programs has it added to programs' requests for http://HOST too, which are sent on over HTTPS.
-	Programs bool
-	// Allow, unless it is empty, lists the only requests that may carry it, such as "GET /v1/models/*".
-	Allow []string
-}
+type (
+	// A Secret is a credential that is bound to hosts, and masked wherever it shows.
+	Secret = fetch.Secret
+	// Packages says what programs may have installed. The zero value allows any wheel from PyPI.
+	Packages = environment.Settings
+)
 
-// Packages says what programs may have installed. The zero value allows any wheel from PyPI, unless the policy closes
-// public addresses.
-type Packages struct {
-	// Off refuses every program that asks for a package.
-	Off bool
-	// Index is the URL of a package index, which may hold user:password@.
-	Index string
-	// Allow, unless it is empty, names the only packages that may be installed. It covers dependencies too.
-	Allow []string
-	// Builds lets the installer run the build of a package that has no wheel.
-	Builds bool
-	// Requirements is a requirements file for every program, absolute or relative to the workspace.
-	Requirements string
-	// Project builds the environment of the workspace's project, from its lock file, pyproject.toml or
-	// requirements.txt, and runs every program in it.
-	Project bool
-	// Groups, unless it is empty, replaces the project's default dependency groups, and implies Project.
-	Groups []string
-}
-
-// checkedSecrets returns the secrets, and warns of any that programs are given anyway.
-func (c Config) checkedSecrets() (map[string]fetch.Secret, error) {
-	secrets := make(map[string]fetch.Secret, len(c.Secrets))
+// checkSecrets also warns of any secret that programs are given anyway.
+func (c Config) checkSecrets() error {
 	for name, secret := range c.Secrets {
-		secrets[name] = fetch.Secret(secret)
 		for _, entry := range secret.Allow {
 			if err := fetch.CheckAllow(entry); err != nil {
-				return nil, refusal.Invalid.Errorf("[secrets.%s] allow: %v", name, err)
+				return refusal.Invalid.Errorf("[secrets.%s] allow: %v", name, err)
 			}
 		}
 		for _, entry := range c.Policy.Env {
@@ -128,7 +102,7 @@ func (c Config) checkedSecrets() (map[string]fetch.Secret, error) {
 			}
 		}
 	}
-	return secrets, nil
+	return nil
 }
 
 // checkedPolicy checks the parts of the policy that are not paths, and lowers its ceiling to what the backends can do.

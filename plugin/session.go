@@ -67,8 +67,7 @@ func New(config Config) (_ *Session, err error) {
 	if config.Policy, err = config.checkedPolicy(); err != nil {
 		return nil, err
 	}
-	secrets, err := config.checkedSecrets()
-	if err != nil {
+	if err := config.checkSecrets(); err != nil {
 		return nil, err
 	}
 	s := &Session{config: config}
@@ -94,8 +93,7 @@ func New(config Config) (_ *Session, err error) {
 	}
 	config.Policy.Network.Allow = slices.Concat(config.Policy.Network.Allow, registries.Rules())
 	s.config = config
-	packages := environment.Settings(config.Packages)
-	s.environments, err = environment.New(packages, stateDir, config.Policy.Network, config.CA)
+	s.environments, err = environment.New(config.Packages, stateDir, config.Policy.Network, config.CA)
 	if err != nil {
 		return nil, err
 	}
@@ -106,7 +104,7 @@ func New(config Config) (_ *Session, err error) {
 	}
 	s.outputs = outputs.NewStore(stateDir)
 	s.webGate = gate.New(gate.Config{Network: config.Policy.Network, CAPEM: config.CA, Listed: s.listed})
-	s.web = fetch.New(s.webGate, secrets)
+	s.web = fetch.New(s.webGate, config.Secrets)
 	s.sandboxes = sandbox.NewLauncher(sandbox.Config{
 		Policy: config.Policy, Backend: config.Backend, Unconfined: config.Unconfined, Image: config.Image,
 		Preload: config.Preload, HostZone: config.HostZone, CA: config.CA, Prepare: s.makeStateFiles,

@@ -19,15 +19,24 @@ import (
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
-// Settings are the operator's choices. plugin.Packages explains them.
+// Settings say what programs may have installed. The zero value allows any wheel from PyPI, unless the policy closes
+// public addresses.
 type Settings struct {
-	Off          bool
-	Index        string
-	Allow        []string
-	Builds       bool
+	// Off refuses every program that asks for a package.
+	Off bool
+	// Index is the URL of a package index, which may hold user:password@.
+	Index string
+	// Allow, unless it is empty, names the only packages that may be installed. It covers dependencies too.
+	Allow []string
+	// Builds lets the installer run the build of a package that has no wheel.
+	Builds bool
+	// Requirements is a requirements file for every program, absolute or relative to the workspace.
 	Requirements string
-	Project      bool
-	Groups       []string
+	// Project builds the environment of the workspace's project, from its lock file, pyproject.toml or
+	// requirements.txt, and runs every program in it.
+	Project bool
+	// Groups, unless it is empty, replaces the project's default dependency groups, and implies Project.
+	Groups []string
 }
 
 // A Provider serves one session. It is safe for concurrent use, and must be closed.

@@ -15,13 +15,16 @@ import (
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
-// A Secret is a credential that the operator bound to hosts. plugin.Secret explains the fields.
+// A Secret is a credential that is bound to hosts, and masked wherever it shows.
 type Secret struct {
-	Value          string
-	Hosts          []policy.Rule
+	Value string
+	Hosts []policy.Rule
+	// The request gets the header "Header: Prefix+Value".
 	Header, Prefix string
-	Programs       bool
-	Allow          []string
+	// Programs has it added to programs' requests for http://HOST too, which are sent on over HTTPS.
+	Programs bool
+	// Allow, unless it is empty, lists the only requests that may carry it, such as "GET /v1/models/*".
+	Allow []string
 }
 
 func (s Secret) isBoundTo(to policy.Endpoint) bool {

@@ -2,6 +2,7 @@
 package batch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -61,23 +62,24 @@ func Run(ctx context.Context, session *plugin.Session, calls Calls, out *Output,
 		close(answers)
 	}()
 
-	output := &reorderBuffer{out: out}
-	var streak streak
-	streak.broken = out.earlier != nil && out.earlier.hasResults
+	// Errors alone must not replace an earlier batch's answers, so they wait for the first result.
+	output := &reorderBuffer{out: out.file, paused: out.hasOld}
+	streak := streak{broken: out.earlier != nil && out.earlier.hasResults}
+	arrived := 0
 	for next := range answers {
 		if streak.add(next.answer) == maxSameErrors {
 			stop(fmt.Errorf("stopped, since the first %d lines all met the same error: %s",
 				maxSameErrors, streak.cause))
 		}
-		if next.Error == nil {
-			if err := out.replaceOld(); err != nil {
-				stop(fmt.Errorf("cannot write a result: %w", err))
-			}
-		}
 		if options.Unordered {
-			next.number = output.next
+			next.number = arrived
 		}
-		if err := output.put(next.number, next.text); err != nil {
+		arrived++
+		var err error
+		if out.hasOld && next.Error == nil {
+			err, out.hasOld, output.paused = out.file.Truncate(0), false, false
+		}
+		if err = cmp.Or(err, output.put(next.number, next.text)); err != nil {
 			stop(fmt.Errorf("cannot write a result: %w", err))
 		} else {
 			out.earlier.supersede(next.ID)

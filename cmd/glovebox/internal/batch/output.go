@@ -3,7 +3,6 @@ package batch
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
 )
 
@@ -11,8 +10,8 @@ import (
 // has something to put in their place.
 type Output struct {
 	file *os.File
-	// errorsOnly holds the answers while all are errors, if file still has an earlier batch's.
-	errorsOnly *os.File
+	// hasOld says that file still holds an earlier batch's answers, which this batch's are to replace.
+	hasOld bool
 	// earlier is set for a batch that resumes.
 	earlier *resumeState
 }
@@ -46,8 +45,8 @@ func OpenOutput(path string, resume bool) (o *Output, err error) {
 		err = fmt.Errorf("another batch is writing %s; wait for it, or name another --output", path)
 	case resume:
 		o.earlier, err = readResumeState(file)
-	case current.Size() > 0:
-		o.errorsOnly, err = os.CreateTemp("", "glovebox-batch-")
+	default:
+		o.hasOld = current.Size() > 0
 	}
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
@@ -59,37 +58,11 @@ func OpenOutput(path string, resume bool) (o *Output, err error) {
 func (o *Output) File() *os.File { return o.file }
 
 // Untouched reports whether the file still holds only what an earlier batch wrote, since no line has had a result.
-func (o *Output) Untouched() bool { return o.errorsOnly != nil }
-
-func (o *Output) Write(text []byte) (int, error) {
-	if o.Untouched() {
-		return o.errorsOnly.Write(text)
-	}
-	return o.file.Write(text)
-}
-
-// replaceOld lets this batch's answers take the place of the file's old ones.
-func (o *Output) replaceOld() error {
-	if !o.Untouched() {
-		return nil
-	}
-	held := o.errorsOnly
-	defer discard(held)
-	o.errorsOnly = nil
-	if err := o.file.Truncate(0); err != nil {
-		return err
-	}
-	_, rewindErr := held.Seek(0, io.SeekStart)
-	_, err := io.Copy(o.file, held)
-	return errors.Join(rewindErr, err)
-}
+func (o *Output) Untouched() bool { return o.hasOld }
 
 // Close closes the file. After a batch that resumed, it reports the earlier answers that still stand, and removes
 // those that have been replaced.
 func (o *Output) Close(report func(Outcome)) error {
-	if o.Untouched() {
-		discard(o.errorsOnly)
-	}
 	if o.earlier != nil {
 		return o.earlier.finish(o.file, report)
 	}

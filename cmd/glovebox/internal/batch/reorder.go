@@ -14,6 +14,8 @@ const maxHeld = 1 << 20
 // of those after it, and not their running.
 type reorderBuffer struct {
 	out io.Writer
+	// paused holds every answer back. If it is still set at close, none is written.
+	paused bool
 	// next is the number whose turn it is.
 	next    int
 	waiting map[int]waiting
@@ -29,12 +31,14 @@ type waiting struct {
 	offset, size int64
 }
 
-func (s *reorderBuffer) put(number int, text []byte) error {
-	if number != s.next {
-		return s.hold(number, text)
+func (s *reorderBuffer) put(number int, text []byte) (err error) {
+	if s.paused || number != s.next {
+		err = s.hold(number, text)
+	} else {
+		_, err = s.out.Write(text)
+		s.next++
 	}
-	_, err := s.out.Write(text)
-	for s.next++; err == nil && s.isWaiting(s.next); s.next++ {
+	for ; err == nil && !s.paused && s.isWaiting(s.next); s.next++ {
 		err = s.release(s.next)
 	}
 	if len(s.waiting) == 0 {
@@ -96,6 +100,9 @@ func (s *reorderBuffer) release(number int) error {
 func (s *reorderBuffer) close() error {
 	if s.overflow != nil {
 		defer discard(s.overflow)
+	}
+	if s.paused {
+		return nil
 	}
 	for _, number := range slices.Sorted(maps.Keys(s.waiting)) {
 		if err := s.release(number); err != nil {

@@ -22,10 +22,8 @@ const metaKey = "sh.glovebox/dsh"
 // A scope is the DSH session that a call comes from.
 type scope struct {
 	// Call names the call in the steps that it leads to.
-	Call                     int
-	Owner, Workspace, Folder string
-	Mode                     policy.Mode
-	Read, Write              []string
+	Call int
+	plugin.Scope
 	// Can says which of DSH's services are there.
 	Can struct{ Approve, Save, Confine, Jobs bool }
 }
@@ -91,15 +89,9 @@ func scopeOf(meta mcp.Meta) (from scope, err error) {
 	return from, nil
 }
 
-func (s scope) pluginScope() *plugin.Scope {
-	return &plugin.Scope{
-		Owner: s.Owner, Workspace: s.Workspace, Folder: s.Folder, Mode: s.Mode, Read: s.Read, Write: s.Write,
-	}
-}
-
 func (s scope) call(req *mcp.CallToolRequest) plugin.Call {
 	call := plugin.Call{Tool: req.Params.Name, Arguments: req.Params.Arguments}
-	call.Caller = plugin.Caller{Scope: s.pluginScope(), NoJobs: !s.Can.Jobs}
+	call.Caller = plugin.Caller{Scope: &s.Scope, NoJobs: !s.Can.Jobs}
 	host := host{req.Session, s.Call}
 	if s.Can.Approve {
 		call.Approve = host.approve

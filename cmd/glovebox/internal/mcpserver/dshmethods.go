@@ -35,7 +35,7 @@ func addDSHMethods(srv *mcp.Server, session *plugin.Session, maxMode policy.Mode
 			if err != nil {
 				return nil, err
 			}
-			refusals, err := answer(from.pluginScope(), question)
+			refusals, err := answer(&from.Scope, question)
 			return &dshAnswer{Refusals: refusals}, err
 		}
 		_ = mcp.AddReceivingCustomMethod(srv, name, handler) // This fails only for a name that MCP has taken.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"maps"
 	"net/http"
 	"slices"
 	"sync"
@@ -28,31 +27,13 @@ type run struct {
 	ended chan struct{}
 }
 
-// runs is the set of what is running.
-type runs struct {
-	mu  sync.Mutex
-	all map[*run]bool
-}
-
-func (rs *runs) add(r *run) (remove func()) {
-	rs.mu.Lock()
-	defer rs.mu.Unlock()
-	if rs.all == nil {
-		rs.all = map[*run]bool{}
+// allRuns lists what is running.
+func (s *Server) allRuns() []*run {
+	all := []*run{}
+	for r := range s.runs.Range {
+		all = append(all, r.(*run))
 	}
-	rs.all[r] = true
-	return func() {
-		rs.mu.Lock()
-		defer rs.mu.Unlock()
-		delete(rs.all, r)
-		close(r.ended)
-	}
-}
-
-func (rs *runs) list() []*run {
-	rs.mu.Lock()
-	defer rs.mu.Unlock()
-	return slices.AppendSeq([]*run{}, maps.Keys(rs.all))
+	return all
 }
 
 // admit is a call's [plugin.Caller.Admit]. It waits for a place, and then keeps the run where it can be ended.
@@ -63,11 +44,12 @@ func (s *Server) admit(ctx context.Context, c *caller, asked plugin.Admission) (
 	if err != nil {
 		return nil, err
 	}
-	remove := s.runs.add(&run{
+	admitted := &run{
 		RunID: asked.RunID, Tenant: t.name, Tool: asked.Tool, Lasting: asked.Lasting, StartedAt: time.Now().UTC(),
 		RequestID: c.origin.ID, Token: c.origin.Token, Client: c.origin.Client,
 		stop: asked.Stop, ended: make(chan struct{}),
-	})
+	}
+	s.runs.Store(admitted, nil)
 	revoke := func() { asked.Stop(context.Cause(c.valid).Error()) }
 	unwatch := context.AfterFunc(c.valid, revoke)
 	disarm := func() bool { return false }
@@ -80,8 +62,9 @@ func (s *Server) admit(ctx context.Context, c *caller, asked plugin.Admission) (
 			revoke() // The request's own end may have come first, and gives no reason.
 		}
 		disarm()
-		remove()
-		go func() {
+		s.runs.Delete(admitted)
+		close(admitted.ended)
+		go func() { // A sandbox holds its place until it is gone.
 			asked.AwaitGone()
 			leave()
 		}()
@@ -90,7 +73,7 @@ func (s *Server) admit(ctx context.Context, c *caller, asked plugin.Admission) (
 
 // visibleRuns returns the caller's own runs or, for an admin, everyone's.
 func (s *Server) visibleRuns(c *caller) []*run {
-	return slices.DeleteFunc(s.runs.list(), func(r *run) bool { return !c.admin && r.Tenant != c.tenant.name })
+	return slices.DeleteFunc(s.allRuns(), func(r *run) bool { return !c.admin && r.Tenant != c.tenant.name })
 }
 
 type runList struct {

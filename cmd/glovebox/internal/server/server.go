@@ -49,7 +49,7 @@ type Server struct {
 	origins   http.CrossOriginProtection
 	team      atomic.Pointer[roster]
 	queue     queue
-	runs      runs
+	runs      sync.Map // its keys are the *run values
 	bodies    *semaphore.Weighted
 	readiness readiness
 	closing   sync.WaitGroup // the tenants that are being closed
@@ -91,7 +91,7 @@ func (s *Server) Close(ctx context.Context) {
 	s.draining.Store(true)
 	// An interpreter never ends by itself, and a call that uses one is a request.
 	endsByItself := func(r *run) bool { return r.Tool != "repl" }
-	for ctx.Err() == nil && (s.requests.Load() > 0 || slices.ContainsFunc(s.runs.list(), endsByItself)) {
+	for ctx.Err() == nil && (s.requests.Load() > 0 || slices.ContainsFunc(s.allRuns(), endsByItself)) {
 		time.Sleep(10 * time.Millisecond)
 	}
 	s.replace(newRoster())
