@@ -112,6 +112,11 @@ func (j Journal) Undo(ctx context.Context, request Undo, files policy.Files) (Un
 	if err != nil {
 		return Undone{}, err
 	}
+	// The plan has all that is needed of the entries, and the undo's own record is about to take as much memory.
+	for i := range chain {
+		chain[i].Entries = nil
+	}
+	h.read = nil
 	return p.apply(context.WithoutCancel(ctx), r, placed, chain)
 }
 
