@@ -110,10 +110,11 @@ func gitTokenHasAStandIn(c *testCase) {
 	r := c.sh("git remote -v; git config -l")
 	masked := strings.Contains(r.Text, "https://x:glovebox-hidden@host.test/r")
 	c.expect(r, masked && !strings.Contains(r.Text, token), "a stand-in")
-	if !c.Changes {
+	if c.policy.Mode = policy.WorkspaceWrite; !c.Changes {
+		r = c.sh("git config user.name Other")
+		c.expect(r, r.exited(0) || strings.Contains(r.Text, "--write .git/config"), "success, or the way through")
 		return
 	}
-	c.policy.Mode = policy.WorkspaceWrite
 	r = c.sh("git config user.name Other && git config pull.ff only && git config user.name && cat .git/config >&2")
 	c.expect(r, r.Stdout.Text == "Other\n" && !strings.Contains(r.Text, token), "the new setting")
 	config := c.read(".git/config")

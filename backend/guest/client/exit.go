@@ -30,7 +30,7 @@ type Exit struct {
 	Stopped bool
 	// Reported says that the guest gave this account, and so that everything is dead.
 	Reported bool
-	// Complaints are those of a failed command's last lines which say that permission was denied.
+	// Complaints are those of a failed command's last lines which say that a file was denied or busy.
 	Complaints []string
 	// Collected holds the files that a Trial asked for.
 	Collected map[string][]byte
@@ -74,7 +74,7 @@ func (p *Process) conclude() Exit {
 		exit.Notes = append(exit.Notes, "the program's input was cut short: "+inert.Line((*err).Error()))
 	}
 	if exit.Code != 0 {
-		exit.Complaints = permissionErrors(p.last.String())
+		exit.Complaints = complaints(p.last.String())
 	}
 	if exit.Code != statusNotFound {
 		exit.NotFound = ""
@@ -94,9 +94,9 @@ func missingCommand(output string) string {
 	return ""
 }
 
-func permissionErrors(output string) (lines []string) {
+func complaints(output string) (lines []string) {
 	for line := range strings.Lines(output) {
-		if strings.Contains(line, "Permission denied") {
+		if strings.Contains(line, "Permission denied") || strings.Contains(line, "Device or resource busy") {
 			lines = append(lines, inert.Line(line))
 		}
 	}

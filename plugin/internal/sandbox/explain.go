@@ -102,6 +102,11 @@ func (s *Sandbox) advice(exit Exit, hostsDenied bool) (notes []string) {
 		notes = append(notes, "sandbox: "+inert.Line(path)+" cannot be opened, because the operator hid it (--hide); "+
 			"if git tracks it, git update-index --skip-worktree has git pass over it")
 	}
+	isConfig := func(complaint string) bool { return strings.Contains(complaint, "could not write config file") }
+	if s.needsMounts() && slices.ContainsFunc(exit.Complaints, isConfig) {
+		notes = append(notes, "sandbox: git's config is read-only, because this backend cannot judge a change to it; "+
+			"pass the setting with git -c, or open the file with --write .git/config")
+	}
 	if exit.Left != "" {
 		notes = append(notes, fmt.Sprintf("a background process (%s) was ended with the program; to keep a server "+
 			"running, start it without & as a job (run_in_background), or in a glovebox exec of its own",

@@ -65,12 +65,12 @@ func (v View) warning(path string, write bool) string {
 	_, home, _ = hostpath.Trace(home)
 	switch {
 	case isSecret:
-		return v.Protection(path)
+		return v.protectionWarning(path)
 	case v.files.WritableRoot(path) != "":
 		// What is protected is the same in any mode, but only a Guard that may write tells.
 		v.files.Mode, v.files.Read = policy.WorkspaceWrite, nil
 		if v.index = hostfs.NewIndex(v.files); write {
-			return v.Protection(path)
+			return v.protectionWarning(path)
 		}
 	case write && isObeyed:
 		return "an application on this machine may obey it, and run what is written there"

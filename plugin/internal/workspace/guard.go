@@ -120,9 +120,9 @@ func (g *Guard) decide(change protocol.Change, before Before) (verdict protocol.
 	case change.Op == protocol.Mkdir: // An empty folder does no harm.
 		return verdict, before(change)
 	default:
-		return g.passOver(change, err), nil
+		return g.skipInCheckout(change, err), nil
 	}
-	for _, content := range slices.Concat(ruling.Seal, ruling.Rewrite) {
+	for _, content := range slices.Concat(ruling.Reinstall, ruling.Rewrite) {
 		if err := g.install(content, before); err != nil {
 			return verdict, err
 		}
@@ -197,7 +197,7 @@ func (g *Guard) checkCall(change protocol.Change) (ruling git.Ruling, err error)
 			return ruling, &policy.Denial{Path: change.From, Reason: "it is protected, and can have no other name"}
 		}
 		ruling.NewRepository = ruling.NewRepository || earlier.NewRepository
-		ruling.Seal, ruling.Rewrite = append(ruling.Seal, earlier.Seal...), append(ruling.Rewrite, earlier.Rewrite...)
+		ruling.Reinstall, ruling.Rewrite = append(ruling.Reinstall, earlier.Reinstall...), append(ruling.Rewrite, earlier.Rewrite...)
 	}
 	return ruling, nil
 }

@@ -46,6 +46,19 @@ func TestTwoRunsCannotEachMakeHalfOfAGitFolder(t *testing.T) {
 	}
 }
 
+func TestAFileMadeUnaskedInARemotesPlaceIsSetAside(t *testing.T) {
+	top := makeTree(t, "ws/.git/HEAD", "ws/d/remote", "ws/d/other")
+	put(t, top+"/ws/.git/config", "[remote \"a\"]\nurl = d/remote\n")
+	view := viewOf(t, top, policy.Policy{})
+	view.Guard(policy.Network{}).Notify(protocol.Notices{
+		{Change: protocol.Change{Op: protocol.Create, Path: top + "/ws/d/remote"}},
+		{Change: protocol.Change{Op: protocol.Create, Path: top + "/ws/d/other"}},
+	})
+	if got := view.Names("d", 9); !slices.Equal(got, []string{"other", "remote.blocked-by-glovebox"}) {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestOnlyFoldersWithNothingProtectedBelowAreFree(t *testing.T) {
 	top := makeTree(t, "ws/.git/HEAD", "ws/.git/config", "ws/.claude/x->../shared/x")
 	put(t, top+"/ws/.git/config", "[core]\nhooksPath = tools/hooks\n")
@@ -173,9 +186,9 @@ func BenchmarkView(b *testing.B) {
 func BenchmarkDecide(b *testing.B) {
 	view := largeView(b, 0)
 	guard := view.Guard(policy.Network{})
-	for _, op := range []protocol.Op{protocol.Create, protocol.Remove, protocol.Rename} {
+	for _, op := range []protocol.Op{protocol.Create, protocol.Remove, protocol.Rename, protocol.Symlink} {
 		change := protocol.Change{Op: op, Path: view.Root + "/src/a/b"}
-		if op == protocol.Rename {
+		if op == protocol.Rename || op == protocol.Symlink {
 			change.From = view.Root + "/src/a/c"
 		}
 		b.Run(string(op), func(b *testing.B) {

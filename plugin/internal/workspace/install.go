@@ -186,9 +186,9 @@ func (g *Guard) checkCreated(notices protocol.Notices) {
 	if created == nil {
 		return
 	}
-	g.release()
-	if unlock, err := g.view.lock(changesLock); err == nil {
-		defer unlock()
+	if g.unlock == nil {
+		g.unlock, _ = g.view.lock(changesLock)
+		defer g.release()
 	}
 	for _, path := range g.git.Redirecting(created) {
 		if !hostpath.IsFolder(path) && hostpath.Exists(path) {
@@ -197,10 +197,10 @@ func (g *Guard) checkCreated(notices protocol.Notices) {
 	}
 }
 
-// finishWriting credits the run with what a file holds, unless the user has put another in its place.
+// finishWriting records that the run wrote what a file holds, unless the user has put another in its place.
 func (g *Guard) finishWriting(path string) {
 	now, _ := os.Lstat(path)
-	g.view.credit(path, g.writing[path] == nil || os.SameFile(g.writing[path], now))
+	g.view.recordWritten(path, g.writing[path] == nil || os.SameFile(g.writing[path], now))
 	delete(g.writing, path)
 }
 

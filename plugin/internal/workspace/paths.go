@@ -134,7 +134,7 @@ func (v View) Create(path string) (*hostfs.File, error) {
 	}
 	file, err := hostfs.Create(v.files, real, v.Owner)
 	if err == nil && v.Confined() && policy.MayHoldSecrets(filepath.Base(real)) {
-		file.Committed = func(path string) { v.credit(path, true) }
+		file.Committed = func(path string) { v.recordWritten(path, true) }
 	}
 	return file, err
 }

@@ -142,8 +142,8 @@ func (g *Guard) isCheckout(change protocol.Change, refusal error) bool {
 	return slices.Contains(byGit, change.Op) && !hostpath.IsFolder(change.Path)
 }
 
-// passOver lets git believe that it has changed a protected file, and remembers that the file is stale.
-func (g *Guard) passOver(change protocol.Change, refusal error) protocol.Verdict {
+// skipInCheckout lets git believe that it has changed a protected file, and remembers that the file is stale.
+func (g *Guard) skipInCheckout(change protocol.Change, refusal error) protocol.Verdict {
 	v := g.view
 	name, _ := v.inWorkspace(change.Path)
 	_ = g.refused(refusal)

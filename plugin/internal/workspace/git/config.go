@@ -102,7 +102,7 @@ func (in *inspector) readConfig(settings []setting, src source) []setting {
 		settings = in.readConfig(settings, source{
 			path:     in.expand(s, dir, s.value),
 			gitDir:   src.gitDir,
-			inactive: s.inactive || conditional && !in.holds(condition, file.path, src.gitDir),
+			inactive: s.inactive || conditional && !in.conditionHolds(condition, file.path, src.gitDir),
 			included: src.included,
 			parents:  append(slices.Clip(src.parents), file.path),
 		})
@@ -136,8 +136,8 @@ func (in *inspector) expand(s setting, dir, value string) string {
 	return in.named(s.file, dir, value)
 }
 
-// holds evaluates an includeIf condition. Only gitdir conditions can hold.
-func (in *inspector) holds(condition, file, gitDir string) bool {
+// conditionHolds evaluates an includeIf condition. Only gitdir conditions can hold.
+func (in *inspector) conditionHolds(condition, file, gitDir string) bool {
 	kind, pattern, _ := strings.Cut(condition, ":")
 	flags, known := map[string]string{"gitdir": "(?s)", "gitdir/i": "(?si)"}[kind]
 	if !known || len(pattern) > maxPath || !in.spend(stepsPerCall*len(pattern)) {

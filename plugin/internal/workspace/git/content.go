@@ -17,11 +17,11 @@ func (g *Guard) CheckContent(path, text string) (Content, error) {
 	defer in.closeFolders()
 	r, file := g.role(in, path), in.at(path)
 	content := Content{Path: path, Text: text, Mode: 0o644}
-	if twin := in.at(g.twin(path)); r.kind == ordinary {
-		if same, ok := in.read(twin); !ok || same != text {
+	if original := in.at(g.original(path)); r.kind == ordinary {
+		if same, ok := in.read(original); !ok || same != text {
 			return content, deny(path, policy.Refuse(obeyedByGit, path).Reason)
 		}
-		content.Mode = twin.info.Mode().Perm()
+		content.Mode = original.info.Mode().Perm()
 		return content, nil
 	}
 	old, ok := in.read(file)

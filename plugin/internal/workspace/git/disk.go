@@ -29,17 +29,17 @@ type disk struct {
 	unseen      roots
 	unseenFiles []fs.FileInfo // to know them under another spelling
 
-	stats   map[string]fs.FileInfo // nil for a path that does not exist
-	links   map[string]string
-	folders map[string]*os.Root
-	barred  set // folders that cannot be searched, though a program could change that
-	misses  int // how often a file or folder could not be read
-	steps   int
+	stats        map[string]fs.FileInfo // nil for a path that does not exist
+	links        map[string]string
+	folders      map[string]*os.Root
+	unsearchable set // folders that cannot be searched, though a program could change that
+	failedReads  int // how often a file or folder could not be read
+	steps        int
 }
 
 func newDisk(writable roots, unseen []string) *disk {
 	d := &disk{
-		roots: writable, barred: set{},
+		roots: writable, unsearchable: set{},
 		stats: map[string]fs.FileInfo{}, links: map[string]string{}, folders: map[string]*os.Root{},
 	}
 	for _, path := range unseen {
@@ -58,7 +58,7 @@ func (d *disk) spend(steps int) bool {
 }
 
 // incomplete reports whether something could not be looked at.
-func (d *disk) incomplete() bool { return len(d.barred) > 0 || !d.spend(0) }
+func (d *disk) incomplete() bool { return len(d.unsearchable) > 0 || !d.spend(0) }
 
 func (d *disk) isUnseen(path string) bool {
 	cover := d.unseen.of(path)
@@ -126,9 +126,9 @@ func (d *disk) folder(path string) *os.Root {
 	handle, err := openFolder(open, name, info)
 	if err != nil {
 		// Another user's folder is as closed to a program as it is to us.
-		if !errors.Is(err, fs.ErrNotExist) && (mine(info) || !errors.Is(err, fs.ErrPermission)) {
-			d.barred[path] = true
-			d.misses++
+		if !errors.Is(err, fs.ErrNotExist) && (isOurs(info) || !errors.Is(err, fs.ErrPermission)) {
+			d.unsearchable[path] = true
+			d.failedReads++
 		}
 		return nil
 	}
@@ -150,7 +150,7 @@ func (d *disk) closeFolders() {
 func (d *disk) read(p place) (text string, ok bool) {
 	defer func() {
 		if !ok && p.isFile() {
-			d.misses++
+			d.failedReads++
 		}
 	}()
 	if !p.isFile() || p.info.Size() > maxFile || !d.spend(stepsPerCall+int(p.info.Size())/bytesPerStep) {

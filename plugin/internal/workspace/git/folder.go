@@ -131,7 +131,7 @@ func (g *Guard) checkFolder(c Change) (Ruling, error) {
 	case c.Effect == policy.Edit || c.Effect >= policy.Delete:
 	case !isDotGit(dir) && !g.layout.own[dir] && !g.isMarked(in, dir, "") && g.isMarked(in, dir, name):
 		ruling.NewRepository = true
-		ruling.Seal, err = g.audit(in, dir, dir)
+		ruling.Reinstall, err = g.audit(in, dir, dir)
 		// The marker may itself be a link, or hold one.
 		if err == nil && (c.Link != "" || c.Source != "" && in.linksIn(c.Source) != nil) {
 			err = wouldObey(dir, c.Path)
@@ -165,7 +165,7 @@ func (g *Guard) checkRole(in *inspector, r role, c Change) (Ruling, error) {
 	case r.kind == dotGit && (c.Effect == policy.MakeFolder || source.isDir()):
 		ruling, err := Ruling{NewRepository: true}, g.checkWorkTree(in, r.dir, nil)
 		if err == nil && source.isDir() {
-			ruling.Seal, err = g.audit(in, c.Source, c.Path)
+			ruling.Reinstall, err = g.audit(in, c.Source, c.Path)
 		}
 		return ruling, err
 	case r.kind == dotGit && c.Link != "":

@@ -59,10 +59,10 @@ type Ruling struct {
 	// ByContent says that the file must never be the program's to write. What it would hold goes to CheckContent, and
 	// the host installs a copy.
 	ByContent bool
-	// NewRepository says that git will obey a folder that it did not. The files in Seal were judged, and must first be
+	// NewRepository says that git will obey a folder that it did not. The files in Reinstall were judged, and must first be
 	// replaced by copies, since the program may still have them open.
 	NewRepository bool
-	Seal          []Content
+	Reinstall     []Content
 	// Rewrite has the ".git" files that must first be given a text which a move leaves true.
 	Rewrite []Content
 }
@@ -112,8 +112,8 @@ func (g *Guard) check(c Change) (Ruling, error) {
 			continue
 		}
 		// Husky rewrites its own hooks unchanged, and a new worktree gets the hooks that the workspace has.
-		if twin := g.twin(c.Path); twin != "" && !c.Attributes && c.Effect <= policy.MakeFolder {
-			if hostpath.IsFolder(twin) == (c.Effect == policy.MakeFolder) {
+		if original := g.original(c.Path); original != "" && !c.Attributes && c.Effect <= policy.MakeFolder {
+			if hostpath.IsFolder(original) == (c.Effect == policy.MakeFolder) {
 				return Ruling{ByContent: c.Effect != policy.MakeFolder}, nil
 			}
 		}
@@ -121,7 +121,7 @@ func (g *Guard) check(c Change) (Ruling, error) {
 	}
 	ruling, err := g.checkFolder(c)
 	if err == nil && !ruling.ByContent {
-		ruling.Rewrite, err = g.checkArrival(c, ruling.Seal)
+		ruling.Rewrite, err = g.checkArrival(c, ruling.Reinstall)
 	}
 	return ruling, err
 }
@@ -157,7 +157,7 @@ func (g *Guard) inspectNested(dir string) *Layout {
 	if !in.spend(0) {
 		in.freeze(dir, tooMuch)
 	}
-	if len(in.barred) > 0 {
+	if len(in.unsearchable) > 0 {
 		in.freeze(dir, "a folder in or above it cannot be searched for git's files; chmod u+rx opens it")
 	}
 	return &in.Layout
@@ -176,8 +176,8 @@ func (g *Guard) inspector() *inspector {
 	return in
 }
 
-// twin returns the protected file of the workspace that a protected path may be a copy of, or "".
-func (g *Guard) twin(path string) string {
+// original returns the protected file of the workspace that a protected path may be a copy of, or "".
+func (g *Guard) original(path string) string {
 	if filepath.Base(filepath.Dir(path)) == "_" && !isMissing(path) {
 		return path
 	}
@@ -185,9 +185,9 @@ func (g *Guard) twin(path string) string {
 		if top == "" || !isMissing(path) && !isEmptyFile(path) {
 			continue
 		}
-		twin := g.opts.Workspace + path[len(top):]
-		if !isMissing(twin) && !g.layout.Protected.Check(policy.Files{}, twin, policy.Edit).Allowed {
-			return twin
+		original := g.opts.Workspace + path[len(top):]
+		if !isMissing(original) && !g.layout.Protected.Check(policy.Files{}, original, policy.Edit).Allowed {
+			return original
 		}
 	}
 	return ""

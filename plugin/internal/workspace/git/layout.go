@@ -7,7 +7,7 @@
 // An inspector finds repositories (search.go), and in each what its config has git run or obey (repo.go, config.go).
 // It resolves every path itself (walk.go), through confined handles (disk.go). A Guard decides on each change
 // (guard.go), so that no folder at any depth becomes a git folder, or stays one, with a config or a hook that a program
-// chose (folder.go, content.go).
+// chose (folder.go, content.go), and no link comes to lie on a path that git follows (references.go, redirect.go).
 package git
 
 import (

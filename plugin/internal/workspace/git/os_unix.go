@@ -10,5 +10,5 @@ import (
 
 func systemConfig() string { return "/etc/gitconfig" }
 
-// mine reports whether this user, and so a program, may change a file's mode.
-func mine(info fs.FileInfo) bool { return int(info.Sys().(*syscall.Stat_t).Uid) == os.Geteuid() }
+// isOurs reports whether this user, and so a program, may change a file's mode.
+func isOurs(info fs.FileInfo) bool { return int(info.Sys().(*syscall.Stat_t).Uid) == os.Geteuid() }

@@ -11,4 +11,4 @@ func systemConfig() string {
 	return filepath.Join(os.Getenv("ProgramFiles"), "Git", "etc", "gitconfig")
 }
 
-func mine(fs.FileInfo) bool { return false }
+func isOurs(fs.FileInfo) bool { return false }

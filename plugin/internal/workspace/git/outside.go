@@ -30,11 +30,11 @@ func (in *inspector) mountGitDir(workspace string) (gitDir, shared string) {
 	var back place
 	if parent := filepath.Dir(dir.path); filepath.Base(parent) == "worktrees" && in.isGitDir(filepath.Dir(parent)) {
 		shared = filepath.Dir(parent)
-		mount, back = shared, in.backPointer(dir.path, in.evidence(dir.path, "gitdir"))
+		mount, back = shared, in.backPointer(dir.path, in.trustedFile(dir.path, "gitdir"))
 	} else if in.isGitDir(dir.path) {
 		back = in.coreWorktree(dir.path)
 	}
-	if back.path != workspace || back.steered {
+	if back.path != workspace || back.redirectable {
 		return dotGit, ""
 	}
 	in.roots = append(in.roots, mount)
@@ -42,8 +42,8 @@ func (in *inspector) mountGitDir(workspace string) (gitDir, shared string) {
 	return dir.path, shared
 }
 
-// evidence returns a file, with no link followed, unless a program can write it.
-func (in *inspector) evidence(dir, name string) place {
+// trustedFile returns a file, with no link followed, unless a program can write it.
+func (in *inspector) trustedFile(dir, name string) place {
 	path := join(dir, name)
 	if in.roots.hold(path) {
 		return place{}
@@ -54,7 +54,7 @@ func (in *inspector) evidence(dir, name string) place {
 // coreWorktree returns the work tree that a submodule's git folder names. Like git, it ignores includes here.
 func (in *inspector) coreWorktree(dir string) place {
 	for _, name := range []string{"config.worktree", "config"} {
-		text, _ := in.read(in.evidence(dir, name))
+		text, _ := in.read(in.trustedFile(dir, name))
 		settings, _ := parse(text)
 		if s, ok := last(settings, "core.worktree"); ok {
 			return in.resolve(join(dir, s.value))
@@ -86,7 +86,7 @@ func (in *inspector) protectAround(path, own string) {
 	open := append(slices.Clone(in.roots), own)
 	switch {
 	case slices.Contains(open, path):
-	case open.lieIn(path):
+	case open.anyWithin(path):
 		for _, entry := range in.entries(in.pin(path)) {
 			if in.at(entry).isDir() || in.at(entry).isFile() {
 				in.protectAround(entry, own)

@@ -26,8 +26,8 @@ func (r roots) of(path string) string {
 
 func (r roots) hold(path string) bool { return r.of(path) != "" }
 
-// lieIn reports whether dir is a root, or is on the way to one.
-func (r roots) lieIn(dir string) bool {
+// anyWithin reports whether dir is a root, or is on the way to one.
+func (r roots) anyWithin(dir string) bool {
 	return slices.ContainsFunc(r, func(root string) bool { return hostpath.WithinAsWritten(dir, root) })
 }
 

@@ -136,8 +136,8 @@ func (g *Guard) checkPlan(p plan) (rewritten []Content, err error) {
 		if !isDotGit(file) || was == file || !in.at(was).isFile() {
 			continue
 		}
-		if ref.path = from(filepath.Dir(file), settings[0].value); old[ref] == nil && g.unsafe(p, ref) != "" {
-			text := pointerPrefix + p.swap(filepath.Clean(from(filepath.Dir(was), settings[0].value))) + "\n"
+		if ref.path = pathFrom(filepath.Dir(file), settings[0].value); old[ref] == nil && g.whyUnsafe(p, ref) != "" {
+			text := pointerPrefix + p.swap(filepath.Clean(pathFrom(filepath.Dir(was), settings[0].value))) + "\n"
 			after.add(file, text)
 			rewritten = append(rewritten, Content{was, text, in.at(was).info.Mode().Perm()})
 		}
@@ -150,7 +150,7 @@ func (g *Guard) checkPlan(p plan) (rewritten []Content, err error) {
 		way, isOld := old[ref]
 		if isOld {
 			kept[ref] = way
-		} else if why := g.unsafe(p, ref); why != "" {
+		} else if why := g.whyUnsafe(p, ref); why != "" {
 			return nil, deny(ref.file, why)
 		}
 		if !isOld || changed[ref.file] {
@@ -183,8 +183,8 @@ func (g *Guard) checkWays(p plan, ways map[reference][]string) error {
 	return nil
 }
 
-// unsafe says why a program may not leave a reference, or returns "".
-func (g *Guard) unsafe(p plan, ref reference) string {
+// whyUnsafe says why a program may not leave a reference, or returns "".
+func (g *Guard) whyUnsafe(p plan, ref reference) string {
 	if ref.path == "" && g.undo == nil {
 		return "git on the host would look for a remote from whichever folder it is run in; give its whole path"
 	}
@@ -206,7 +206,7 @@ func (g *Guard) unsafe(p plan, ref reference) string {
 	isShared := ref.kind == toRemote && !g.layout.own[filepath.Dir(ref.file)] && !writable.hold(end) &&
 		g.files.CheckRead(end).Allowed
 	strays := func(step string) bool {
-		return !g.files.CheckWrite(step).Allowed && !writable.lieIn(step) && (!isShared || !hostpath.WithinAsWritten(step, end))
+		return !g.files.CheckWrite(step).Allowed && !writable.anyWithin(step) && (!isShared || !hostpath.WithinAsWritten(step, end))
 	}
 	switch {
 	case g.undo != nil || ref.kind == toFallback: // An undo puts back what the user had.

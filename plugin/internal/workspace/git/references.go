@@ -75,14 +75,14 @@ func (r referrers) references() map[reference]bool {
 	for file, settings := range r {
 		dir := filepath.Dir(file)
 		if isDotGit(file) {
-			path := from(dir, settings[0].value)
+			path := pathFrom(dir, settings[0].value)
 			all[reference{file, path, toFolder}] = true
 			r.addRemotes(all, filepath.Clean(path), dir)
 			continue
 		}
 		for _, s := range settings {
 			if s.key == "core.worktree" {
-				all[reference{file, from(dir, s.value), toFolder}] = true
+				all[reference{file, pathFrom(dir, s.value), toFolder}] = true
 			}
 		}
 		if isDotGit(dir) {
@@ -105,7 +105,7 @@ func (r referrers) addRemotes(all map[reference]bool, gitDir, top string) {
 	}
 	bare, isSet := last(topSettings, "core.bare")
 	tree, hasTree := last(topSettings, "core.worktree")
-	elsewhere := hasTree && filepath.Clean(from(gitDir, tree.value)) != top
+	elsewhere := hasTree && filepath.Clean(pathFrom(gitDir, tree.value)) != top
 	staysPut := top != gitDir && (isSet && bare.value != "false" || elsewhere)
 
 	hasURL := set{".": true}
@@ -129,14 +129,14 @@ func (r referrers) addRemotes(all map[reference]bool, gitDir, top string) {
 		case staysPut && !filepath.IsAbs(path):
 			all[reference{file, "", toRemote}] = true
 		default:
-			all[reference{file, from(top, path), toRemote}] = true
-			all[reference{file, from(top, strings.TrimRight(path, "/")+".git"), toFallback}] = true
+			all[reference{file, pathFrom(top, path), toRemote}] = true
+			all[reference{file, pathFrom(top, strings.TrimRight(path, "/")+".git"), toFallback}] = true
 		}
 	}
 }
 
-// from returns the path that text names from dir, which has no links. Only a leading ".." can be cleaned away.
-func from(dir, text string) string {
+// pathFrom returns the path that text names from dir, which has no links. Only a leading ".." can be cleaned away.
+func pathFrom(dir, text string) string {
 	if filepath.IsAbs(text) {
 		return text
 	}

@@ -143,6 +143,25 @@ func TestUndoCannotRedirectGit(t *testing.T) {
 	}
 }
 
+func TestMovedSubmodulesAndWorktreesWorkAndAreUndone(t *testing.T) {
+	w := newWorld(t, "repo ws; repo lib; submodule ws lib a/b/lib; submodule ws lib top; ln -s ../../file ws/.git/info/l")
+	const state = "git status -s; git submodule -q foreach git status -s; cat a/b/lib/.git top/.git; ls .git/info"
+	before := w.host("cd ws; " + state)
+	for _, script := range []string{
+		"git mv top a/b/top; git -C a/b/top status", "git mv a/b/lib lib; git -C lib status",
+		"mv a/b/lib lib", "rm -r a top .git/modules .git/info/l",
+	} {
+		got := w.run(script)
+		if got.ExitCode != 0 {
+			t.Fatalf("%s: %s", script, got.text)
+		}
+		if err := w.undo(got); err != nil {
+			t.Fatalf("%s: %v", script, err)
+		}
+		w.hostSees(state, before)
+	}
+}
+
 func TestOtherLinksAreFree(t *testing.T) {
 	w := newWorld(t, "repo ws; repo lib; submodule ws lib lib; git -C ws remote add origin ../lib")
 	w.works(`git init -q --bare far.git; git remote add far far.git; git push -q far main; git worktree add -q tree

@@ -13,7 +13,7 @@ import (
 // workTree protects the repository of top, if top has a ".git". Whether git would accept it is not asked: a program can
 // spoil HEAD, and mend it later.
 func (in *inspector) workTree(top string) {
-	misses, barred := in.misses, len(in.barred)
+	failedReads, unsearchable := in.failedReads, len(in.unsearchable)
 	dotGit := in.at(join(top, ".git"))
 	if dotGit.info == nil && !in.isUnseen(dotGit.path) {
 		return
@@ -35,7 +35,7 @@ func (in *inspector) workTree(top string) {
 	}
 	in.gitDir(dir.path, top)
 	// What could not be read may name any file in the work tree.
-	if len(in.barred) > barred || in.barred[dir.path] || in.misses > misses && in.nested {
+	if len(in.unsearchable) > unsearchable || in.unsearchable[dir.path] || in.failedReads > failedReads && in.nested {
 		in.freeze(top, "some of its git files cannot be read, and may name any file in it; check their modes and sizes")
 	}
 }

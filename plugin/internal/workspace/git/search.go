@@ -7,7 +7,7 @@ import "path/filepath"
 func (in *inspector) search(opts Options, shared string) {
 	in.protectNamed(in.global, "", "")
 	for _, root := range opts.roots() {
-		in.around(root)
+		in.rootAndEnclosing(root)
 	}
 	if in.Outside != "" {
 		in.gitDir(in.GitDir, opts.Workspace)
@@ -31,8 +31,8 @@ func (in *inspector) search(opts Options, shared string) {
 	}
 }
 
-// around protects the repository at root, and those that enclose it.
-func (in *inspector) around(root string) {
+// rootAndEnclosing protects the repository at root, and those that enclose it.
+func (in *inspector) rootAndEnclosing(root string) {
 	for dir := root; ; dir = filepath.Dir(dir) {
 		in.workTree(dir)
 		if filepath.Base(dir) == ".git" {

@@ -89,7 +89,7 @@ func (g *Guard) Refused(before, after Survey) (paths []string) {
 		if before.references[ref] {
 			continue
 		}
-		if added[ref.file] = true; g.unsafe(plan{}, ref) != "" {
+		if added[ref.file] = true; g.whyUnsafe(plan{}, ref) != "" {
 			paths = append(paths, ref.file)
 		}
 	}

@@ -15,9 +15,9 @@ const (
 
 // A place is where a path leads.
 type place struct {
-	path    string      // has no links; "" if the path leads nowhere, or was not followed
-	info    fs.FileInfo // nil if nothing is there
-	steered bool        // the way led through a link or a ".." that a program controls
+	path         string      // has no links; "" if the path leads nowhere, or was not followed
+	info         fs.FileInfo // nil if nothing is there
+	redirectable bool        // the way led through a link or a ".." that a program controls
 }
 
 func (p place) isDir() bool  { return p.info != nil && p.info.IsDir() }
@@ -98,7 +98,7 @@ func (in *inspector) walk(path string, opts walkOptions) place {
 		name := names[0]
 		names = names[1:]
 		if name == ".." {
-			p.steered = p.steered || in.influenced(p.path)
+			p.redirectable = p.redirectable || in.influenced(p.path)
 			if opts.pin {
 				in.anchor(p.path)
 			}
@@ -108,7 +108,7 @@ func (in *inspector) walk(path string, opts walkOptions) place {
 
 		next := join(p.path, name)
 		writable := in.roots.hold(next)
-		if !writable && in.roots.lieIn(next) {
+		if !writable && in.roots.anyWithin(next) {
 			p.path = next // The way to a root is known to be made of folders.
 			continue
 		}
@@ -129,7 +129,7 @@ func (in *inspector) walk(path string, opts walkOptions) place {
 			if links++; text == "" || links > maxLinks {
 				return place{}
 			}
-			p.steered = p.steered || writable
+			p.redirectable = p.redirectable || writable
 			if opts.pin {
 				in.hold(next)
 			}

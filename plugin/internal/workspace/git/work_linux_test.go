@@ -204,6 +204,15 @@ func TestAnIncompleteCheckoutLeavesTheRepositoryWhole(t *testing.T) {
 	}
 }
 
+func TestAStashNeverRevertsAProtectedFileUnsaid(t *testing.T) {
+	w := newWorld(t, "repo ws; cd ws; echo old >.envrc; git add .; git commit -qm old; echo mine >.envrc; echo 2 >file")
+	if got := w.refused("git stash -q", "protected"); !strings.Contains(got.text, "incomplete") {
+		t.Error(got.text)
+	}
+	w.refused("git commit -qam all", "git restore")
+	w.hostSees("cat .envrc; git restore --worktree -- .envrc; git stash pop -q; cat .envrc file", "mine\nmine\n2\n")
+}
+
 func TestGitWorksWithoutVariablesNamedKey(t *testing.T) {
 	w := newWorld(t, "repo ws")
 	w.works(`unset $(env | grep -o '^[^=]*KEY[^=]*') NOTHING; git commit -q --allow-empty -m next`)
