@@ -60,10 +60,16 @@ func (w watcher) Ask(ctx context.Context, change protocol.Change) protocol.Verdi
 }
 
 func (w watcher) before(ctx context.Context) workspace.Before {
+	announced := false
 	return func(change protocol.Change) error {
 		if w.tracker == nil {
 			return ctx.Err()
 		}
+		// The guard has made the last one itself, and this one may move that file.
+		if announced {
+			w.tracker.Made()
+		}
+		announced = true
 		return w.tracker.Before(ctx, change)
 	}
 }

@@ -52,7 +52,8 @@ type Guard struct {
 	unlock  func()
 }
 
-// Before is told of each change that is about to be made, and can refuse it.
+// Before is told of each change that is about to be made, and can refuse it. If one decision brings several, each is
+// made before the next is announced.
 type Before func(protocol.Change) error
 
 // Guard returns a new Guard for programs that may reach network. It reads nothing until it is asked something.
