@@ -198,7 +198,8 @@ func (g *Guard) checkCall(change protocol.Change) (ruling git.Ruling, err error)
 			return ruling, &policy.Denial{Path: change.From, Reason: "it is protected, and can have no other name"}
 		}
 		ruling.NewRepository = ruling.NewRepository || earlier.NewRepository
-		ruling.Reinstall, ruling.Rewrite = append(ruling.Reinstall, earlier.Reinstall...), append(ruling.Rewrite, earlier.Rewrite...)
+		ruling.Reinstall = append(ruling.Reinstall, earlier.Reinstall...)
+		ruling.Rewrite = append(ruling.Rewrite, earlier.Rewrite...)
 	}
 	return ruling, nil
 }

@@ -150,7 +150,7 @@ func (v View) isTracked(path, text string, known bool, r record) bool {
 	return false
 }
 
-// recordWritten ends a run's writing of a file. If own is set, it remembers that the content is no secret of the user's.
+// recordWritten ends a run's writing of a file. If own is set, the content is no secret of the user's.
 func (v View) recordWritten(path string, own bool) {
 	s, text, err := v.readSecret(path)
 	v.updateRecord(func(r *record) {
@@ -233,8 +233,8 @@ func (v View) Shown(path string, data []byte) []byte {
 	return []byte(policy.Mask(format, string(data)))
 }
 
-// protectionWarning says what it would mean to name a path that is free of links with --read or --write, if that is more
-// than for any other path.
+// protectionWarning says what it would mean to name a path that is free of links with --read or --write, if that
+// is more than for any other path.
 func (v View) protectionWarning(path string) string {
 	if _, isSecret := v.secretAt(path); isSecret {
 		return "it holds secrets, which the program will see"

@@ -59,8 +59,8 @@ type Ruling struct {
 	// ByContent says that the file must never be the program's to write. What it would hold goes to CheckContent, and
 	// the host installs a copy.
 	ByContent bool
-	// NewRepository says that git will obey a folder that it did not. The files in Reinstall were judged, and must first be
-	// replaced by copies, since the program may still have them open.
+	// NewRepository says that git will obey a folder that it did not. The files in Reinstall were judged, and must
+	// first be replaced by copies, since the program may still have them open.
 	NewRepository bool
 	Reinstall     []Content
 	// Rewrite has the ".git" files that must first be given a text which a move leaves true.

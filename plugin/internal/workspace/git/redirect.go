@@ -118,9 +118,11 @@ func (g *Guard) checkPlan(p plan) (rewritten []Content, err error) {
 			after[moved], changed[moved] = settings, moved != file
 		}
 	}
+	sizes := map[string]int{}
 	for _, content := range p.written {
 		if file := p.swap(content.Path); isReferrer(file) {
 			after.add(file, content.Text)
+			sizes[file], sizes[configKey(file)] = len(content.Text), len(content.Text)
 		}
 	}
 	// What the user's files refer to may be anywhere, and must only not be redirected.
@@ -128,7 +130,9 @@ func (g *Guard) checkPlan(p plan) (rewritten []Content, err error) {
 	for ref := range before.references() {
 		moved := ref
 		moved.file = p.swap(ref.file)
-		old[moved] = ref.way()
+		if old[moved] = k.ways[ref]; old[moved] == nil {
+			old[moved] = ref.way()
+		}
 	}
 	// A moved ".git" file that would lead astray keeps its target instead. git mv goes on to write it anew.
 	for file, settings := range after {
@@ -152,6 +156,9 @@ func (g *Guard) checkPlan(p plan) (rewritten []Content, err error) {
 			kept[ref] = way
 		} else if why := g.whyUnsafe(p, ref); why != "" {
 			return nil, deny(ref.file, why)
+		}
+		if sizes[ref.file] > maxReferrer && !g.layout.own[filepath.Dir(ref.file)] {
+			return nil, deny(ref.file, "it names a path, and is too large to keep track of; change it on the host")
 		}
 		if !isOld || changed[ref.file] {
 			remember[ref.file] = true
@@ -185,6 +192,9 @@ func (g *Guard) checkWays(p plan, ways map[reference][]string) error {
 
 // whyUnsafe says why a program may not leave a reference, or returns "".
 func (g *Guard) whyUnsafe(p plan, ref reference) string {
+	if ref.kind == uncounted {
+		return "the repositories here have too many remotes and worktrees to keep track of; remove some"
+	}
 	if ref.path == "" && g.undo == nil {
 		return "git on the host would look for a remote from whichever folder it is run in; give its whole path"
 	}
@@ -206,7 +216,8 @@ func (g *Guard) whyUnsafe(p plan, ref reference) string {
 	isShared := ref.kind == toRemote && !g.layout.own[filepath.Dir(ref.file)] && !writable.hold(end) &&
 		g.files.CheckRead(end).Allowed
 	strays := func(step string) bool {
-		return !g.files.CheckWrite(step).Allowed && !writable.anyWithin(step) && (!isShared || !hostpath.WithinAsWritten(step, end))
+		return !g.files.CheckWrite(step).Allowed && !writable.anyWithin(step) &&
+			(!isShared || !hostpath.WithinAsWritten(step, end))
 	}
 	switch {
 	case g.undo != nil || ref.kind == toFallback: // An undo puts back what the user had.

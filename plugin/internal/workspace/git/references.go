@@ -2,12 +2,19 @@ package git
 
 import (
 	"io/fs"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/glovebox-sh/glovebox/internal/hostpath"
 	"github.com/glovebox-sh/glovebox/policy"
+)
+
+// These bound what a program can make each later run read and work out.
+const (
+	maxReferrer = 64 << 10 // bytes in a nested repository's config
+	maxWork     = 10_000   // remotes and the like, each counted for every work tree that it applies to
 )
 
 // A reference is a path that one of git's files sends the host's git to.
@@ -26,10 +33,12 @@ const (
 	toRemote
 	// toFallback is a remote's path with ".git" added, which git tries next.
 	toFallback
+	// uncounted stands for the references of a file that is past maxWork.
+	uncounted
 )
 
-// referrers has the settings of each file that can hold references: a config, or a ".git" file or link, whose one
-// setting is its target.
+// referrers has the relevant settings of each file that can hold references: a config, or a ".git" file or link,
+// whose one setting is its target.
 type referrers map[string][]setting
 
 var referringConfigs = []string{"config", "config.worktree"}
@@ -41,7 +50,17 @@ func isReferrer(path string) bool {
 // add takes in a file's text. A link's is given as a file would have it.
 func (r referrers) add(file, text string) {
 	if !isDotGit(file) {
-		r[configKey(file)], _ = parse(text)
+		settings, _ := parse(text)
+		seen := set{}
+		r[configKey(file)] = slices.DeleteFunc(settings, func(s setting) bool {
+			kind := policy.GitSetting(s.key, s.value)
+			if kind == policy.GitRemote { // Thousands of branches may name one.
+				repeated := seen[s.value]
+				seen[s.value] = true
+				return repeated
+			}
+			return kind != policy.GitURL && kind != policy.GitWorkTree && s.key != "core.bare"
+		})
 	} else if target := pointerTarget(text); target != "" {
 		r[file] = []setting{{value: target}}
 	} else {
@@ -72,24 +91,25 @@ func (r referrers) read(g *Guard, in *inspector, file string) {
 
 func (r referrers) references() map[reference]bool {
 	all := map[reference]bool{}
-	for file, settings := range r {
-		dir := filepath.Dir(file)
+	work := 0
+	for _, file := range slices.Sorted(maps.Keys(r)) {
+		gitDir, top := filepath.Dir(file), filepath.Dir(file)
 		if isDotGit(file) {
-			path := pathFrom(dir, settings[0].value)
-			all[reference{file, path, toFolder}] = true
-			r.addRemotes(all, filepath.Clean(path), dir)
+			path := pathFrom(top, r[file][0].value)
+			all[reference{file, path, toFolder}], gitDir = true, filepath.Clean(path)
+		} else if isDotGit(gitDir) {
+			top = filepath.Dir(gitDir)
+		}
+		if work += len(r[join(sharedDir(gitDir), "config")]) + len(r[join(gitDir, "config.worktree")]); work > maxWork {
+			all[reference{file, "", uncounted}] = true
 			continue
 		}
-		for _, s := range settings {
+		for _, s := range r[file] {
 			if s.key == "core.worktree" {
-				all[reference{file, pathFrom(dir, s.value), toFolder}] = true
+				all[reference{file, pathFrom(gitDir, s.value), toFolder}] = true
 			}
 		}
-		if isDotGit(dir) {
-			r.addRemotes(all, dir, filepath.Dir(dir))
-		} else {
-			r.addRemotes(all, dir, dir)
-		}
+		r.addRemotes(all, gitDir, top)
 	}
 	return all
 }

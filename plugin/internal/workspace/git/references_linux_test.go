@@ -144,7 +144,8 @@ func TestUndoCannotRedirectGit(t *testing.T) {
 }
 
 func TestMovedSubmodulesAndWorktreesWorkAndAreUndone(t *testing.T) {
-	w := newWorld(t, "repo ws; repo lib; submodule ws lib a/b/lib; submodule ws lib top; ln -s ../../file ws/.git/info/l")
+	w := newWorld(t, `repo ws; repo lib; submodule ws lib a/b/lib; submodule ws lib top
+ln -s ../../file ws/.git/info/l`)
 	const state = "git status -s; git submodule -q foreach git status -s; cat a/b/lib/.git top/.git; ls .git/info"
 	before := w.host("cd ws; " + state)
 	for _, script := range []string{
@@ -160,6 +161,15 @@ func TestMovedSubmodulesAndWorktreesWorkAndAreUndone(t *testing.T) {
 		}
 		w.hostSees(state, before)
 	}
+}
+
+func TestReferencesAreBounded(t *testing.T) {
+	w := newWorld(t, "repo ws")
+	const remotes = `{ cat $r/.git/config; seq $n | sed 's/.*/[remote "r&"] url = p&/'; } >c; mv c $r/.git/config`
+	w.works("git init -q s; r=s n=9; " + remotes)
+	w.refused("r=s n=5000; "+remotes, "too large")
+	w.refused("r=. n=11000; "+remotes, "too many")
+	w.works("ln -s file link")
 }
 
 func TestOtherLinksAreFree(t *testing.T) {
