@@ -11,6 +11,8 @@ const (
 	// an address layout, and do not see what has been installed or mounted on the host since it started.
 	templateForks = 1000
 	templateAge   = 5 * time.Minute
+	// templateLead is how many forks before that its successor is started, so that no call waits for one.
+	templateLead = 250
 	// templateRetry is how soon a template that could not start is tried again. Its fault may have passed.
 	templateRetry = 20 * time.Second
 	// maxTemplates bounds a Pool's templates. The one that was used longest ago makes way.
@@ -58,23 +60,35 @@ func (p *Pool) templateFor(spec Spec, create bool) *template {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if i := slices.IndexFunc(p.templates, func(t *template) bool { return t.spec.equal(spec) }); i >= 0 {
-		t := p.templates[i]
-		if t.forks++; t.forks <= templateForks {
-			p.templates = append(slices.Delete(p.templates, i, i+1), t)
-			return t
+	var oldest *template
+	for _, t := range slices.Clone(p.templates) {
+		switch {
+		case !t.spec.equal(spec):
+		case t.forks == templateForks:
+			p.retireLocked(t)
+		case oldest == nil || t.forks > oldest.forks:
+			oldest = t
 		}
-		p.retireLocked(t)
-		create = true
 	}
-	if !create || p.ctx.Err() != nil {
+	if p.ctx.Err() != nil || oldest == nil && !create {
 		return nil
+	} else if oldest == nil {
+		oldest = p.addTemplateLocked(forker, spec)
 	}
+	p.templates = append(slices.DeleteFunc(p.templates, func(t *template) bool { return t == oldest }), oldest)
+	if oldest.forks++; oldest.forks == templateForks-templateLead {
+		p.addTemplateLocked(forker, spec)
+	}
+	return oldest
+}
+
+// addTemplateLocked starts one in the background.
+func (p *Pool) addTemplateLocked(forker Forker, spec Spec) *template {
 	if len(p.templates) == maxTemplates {
 		p.retireLocked(p.templates[0])
 	}
 	spec = spec.clone()
-	t := &template{spec: spec, forks: 1, ready: make(chan struct{})}
+	t := &template{spec: spec, ready: make(chan struct{})}
 	t.expiry = time.AfterFunc(templateAge, func() { p.retire(t) })
 	p.templates = append(p.templates, t)
 	p.pending.Go(func() {

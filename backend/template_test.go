@@ -103,6 +103,23 @@ func TestPoolForksAgainOnceAFaultHasPassed(t *testing.T) {
 	})
 }
 
+func TestPoolStartsATemplatesSuccessorAhead(t *testing.T) {
+	withForkingPool(t, true, func(call func(Spec), l *forkingLedger) {
+		for range templateForks - 1 {
+			call(Spec{Forkable: true})
+		}
+		if len(l.templates) != 2 || l.templates[1].forks != 0 {
+			t.Fatalf("before the first is used up there are the templates %v", l.templates)
+		}
+		for range 3 {
+			call(Spec{Forkable: true})
+		}
+		if len(l.templates) != 2 || l.templates[0].forks != templateForks || l.templates[1].forks != 2 {
+			t.Errorf("then there are %d, with %+v and %+v", len(l.templates), l.templates[0], l.templates[1])
+		}
+	})
+}
+
 func TestPoolReplacesATemplate(t *testing.T) {
 	dir := t.TempDir() + "/workspace"
 	spec := Spec{Forkable: true, Mounts: []Mount{{Path: dir}}}

@@ -156,7 +156,7 @@ func (g *guest) awaitReady(p *process) (protocol.Python, error) {
 			if !open {
 				return protocol.Python{}, g.diedStarting(p)
 			}
-			p.hearReady(report)
+			p.handleReady(report)
 		case <-g.inbox: // The host sends nothing while it waits, so it has gone.
 			return protocol.Python{}, io.EOF
 		}
@@ -170,7 +170,7 @@ func (g *guest) awaitReady(p *process) (protocol.Python, error) {
 	return protocol.Python{Version: p.shim.about.Value(0), Sites: values[min(1, len(values)):]}, nil
 }
 
-func (p *process) hearReady(report python.Report) {
+func (p *process) handleReady(report python.Report) {
 	if report.Kind == "about" {
 		p.shim.about = &report
 	}

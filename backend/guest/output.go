@@ -55,12 +55,12 @@ func (o *output) forward(link *protocol.Peer, mayHandOver bool) {
 
 // flush returns when what has been written so far is sent.
 func (o *output) flush() {
-	var patience <-chan time.Time
+	var timeout <-chan time.Time
 	if errors.Is(o.file.SetReadDeadline(time.Now()), os.ErrNoDeadline) {
-		patience = time.After(500 * time.Millisecond) // A descendant that escaped may hold the other end.
+		timeout = time.After(500 * time.Millisecond) // A descendant that escaped may hold the other end.
 	}
 	select {
 	case <-o.stopped:
-	case <-patience:
+	case <-timeout:
 	}
 }

@@ -191,7 +191,7 @@ func (s *system) startInFork(c command) (*child, error) {
 		return nil, err
 	}
 	started.pid = report.Pid
-	if s.sacrifice(started.pid); s.filter != nil {
+	if s.raiseOOMScore(started.pid); s.filter != nil {
 		s.tracer.Store(tracer.Trace(started.pid))
 		go trap.Serve(report.FDs[0], s.handle)
 	}

@@ -74,15 +74,15 @@ func (r *run) request() []byte {
 	return fields.Message(r.Source)
 }
 
-// hear acts on a report from the shim, and says whether it ends the turn.
-func (r *run) hear(report python.Report) (ended bool) {
+// handleReport acts on a report from the shim, and says whether it ends the turn.
+func (r *run) handleReport(report python.Report) (ended bool) {
 	p, value := r.process, func(i int) string { return report.Value(i)[:min(len(report.Value(i)), maxValue)] }
 	switch report.Kind {
 	case "":
 		// The main thread comes last.
 		r.stack = append(append(r.stack[max(len(r.stack)-maxStack, 0):], report.Value(0)...), '\n')
 	case "about", "ready":
-		p.hearReady(report)
+		p.handleReady(report)
 	case "again":
 		if p.shim.ahead {
 			p.shim.ahead = false
@@ -119,7 +119,7 @@ func (r *run) hear(report python.Report) (ended bool) {
 		}
 		return true
 	default:
-		r.system.hear(report)
+		r.system.handleReport(report)
 	}
 	return false
 }

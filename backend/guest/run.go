@@ -11,8 +11,8 @@ import (
 	"github.com/glovebox-sh/glovebox/backend/guest/python"
 )
 
-// lastWordsTime is how long Python has to flush its output and write its stack. The host waits a second in all.
-const lastWordsTime = 400 * time.Millisecond
+// stackDumpTime is how long Python has to flush its output and write its stack. The host waits a second in all.
+const stackDumpTime = 400 * time.Millisecond
 
 // A run takes one program, or one turn of an interpreter, from Start to Exit.
 type run struct {
@@ -184,7 +184,7 @@ func (r *run) follow() {
 		r.exit.Interrupted = r.killed != nil
 		return
 	}
-	r.account()
+	r.fillExit()
 	r.warnOfLostPackages()
 	r.discard()
 }
@@ -205,13 +205,13 @@ func (r *run) wait() (alive bool) {
 			if !open {
 				inbox = nil
 				p.kill()
-			} else if r.obey(m.Body) {
+			} else if r.handleMessage(m.Body) {
 				return true
 			}
 		case report, open := <-r.reports:
 			if !open {
 				r.reports = nil
-			} else if r.hear(report) {
+			} else if r.handleReport(report) {
 				return true
 			}
 		case <-sample:
@@ -230,8 +230,8 @@ func (r *run) wait() (alive bool) {
 	}
 }
 
-// obey acts on a message from the host, and says whether it ends the turn.
-func (r *run) obey(body any) (ended bool) {
+// handleMessage acts on a message from the host, and says whether it ends the turn.
+func (r *run) handleMessage(body any) (ended bool) {
 	switch body := body.(type) {
 	case protocol.Signal:
 		r.signalled = true
@@ -257,8 +257,8 @@ func (r *run) kill(how protocol.Kill) {
 		r.deadline = time.After(protocol.InterruptGrace)
 		r.interruptIfDue()
 	case (how.Stack || r.Buffered) && r.reports != nil:
-		r.deadline, r.stack = time.After(lastWordsTime), nil
-		r.process.signal(lastWords)
+		r.deadline, r.stack = time.After(stackDumpTime), nil
+		r.process.signal(dumpStackSignal)
 	default:
 		r.process.kill()
 	}
@@ -270,19 +270,19 @@ func (r *run) interruptIfDue() {
 	}
 }
 
-// account fills in the Exit of a program that has ended.
-func (r *run) account() {
+// fillExit fills in the Exit of a program that has ended.
+func (r *run) fillExit() {
 	p := r.process
 	// Only a descendant that escaped can keep the pipe open.
-	for patience := time.After(lastWordsTime); r.reports != nil; {
+	for timeout := time.After(stackDumpTime); r.reports != nil; {
 		select {
 		case report, open := <-r.reports:
 			if !open {
 				r.reports = nil
 			} else if report.Kind != "done" {
-				r.hear(report)
+				r.handleReport(report)
 			}
-		case <-patience:
+		case <-timeout:
 			r.reports = nil
 		}
 	}
@@ -291,7 +291,7 @@ func (r *run) account() {
 	if !r.signalled && r.killed == nil {
 		r.exit.Left = p.left()
 	}
-	if r.killed != nil && r.exit.Signal == int(lastWords) {
+	if r.killed != nil && r.exit.Signal == int(dumpStackSignal) {
 		r.exit.Signal = int(syscall.SIGKILL)
 	}
 	if r.killed != nil && r.killed.Stack {

@@ -48,7 +48,7 @@ func setSignals() {
 	// The kernel gives the first process of a namespace only the signals that it handles. gVisor, which says that it
 	// is Linux 4.4, does not.
 	immune := os.Getpid() == 1 && kernel.AtLeast(4, 5)
-	for number := syscall.Signal(1); number <= lastWords; number++ {
+	for number := syscall.Signal(1); number <= dumpStackSignal; number++ {
 		var action sigaction
 		changeAction(number, nil, &action)
 		switch {

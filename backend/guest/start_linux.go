@@ -14,8 +14,8 @@ import (
 	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
 )
 
-// lastWords is SIGRTMAX, on which the shim writes its stack and dies.
-const lastWords = syscall.Signal(64)
+// dumpStackSignal is SIGRTMAX, on which the shim writes its stack and dies.
+const dumpStackSignal = syscall.Signal(64)
 
 // A child is a process that the guest has started.
 type child struct {
@@ -114,7 +114,7 @@ func (s *system) start(c command) (_ *child, err error) {
 	case follower == nil:
 		follower = tracer.Follow(t.pid, false)
 	}
-	s.sacrifice(t.pid)
+	s.raiseOOMScore(t.pid)
 	return &child{t.pid, &follower.Ending}, nil
 }
 
@@ -131,8 +131,8 @@ func limitStack(bytes int64) error {
 	return os.NewSyscallError("setrlimit", unix.Setrlimit(unix.RLIMIT_STACK, &limit))
 }
 
-// sacrifice has the memory limit kill the program's processes before the guest, which can then report it.
-func (s *system) sacrifice(pid int) {
+// raiseOOMScore has the memory limit kill the program's processes before the guest, which can then report it.
+func (s *system) raiseOOMScore(pid int) {
 	if s.options.Confined {
 		_ = os.WriteFile(fmt.Sprintf("/proc/%d/oom_score_adj", pid), []byte("1000"), 0)
 	}

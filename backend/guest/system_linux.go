@@ -176,13 +176,15 @@ func (s *system) welcome(hello protocol.Hello) protocol.Welcome {
 	if len(hello.Paths) == 0 && expected == "" {
 		return w
 	}
-	mounts := readMounts(s.root)
-	if expected != "" {
-		w.Foreign = mounts.outside(strings.Split(expected, " "))
+	var mounts mountTable
+	if s.reaper == nil { // The table is slow to read, and a fork has only the mounts that glovebox itself has made.
+		if mounts = readMounts(); expected != "" {
+			w.Foreign = mounts.outside(strings.Split(expected, " "))
+		}
 	}
 	for _, path := range hello.Paths {
-		w.Files = append(w.Files, mounts.look(path))
-		w.Shut = w.Shut || path.Name == s.options.Workspace && isShut(s.root.follow(path.Name))
+		w.Files = append(w.Files, mounts.inspect(s.root, path))
+		w.Shut = w.Shut || path.Name == s.options.Workspace && isInaccessible(s.root.follow(path.Name))
 	}
 	return w
 }
@@ -194,7 +196,7 @@ func (s *system) begin(c protocol.Connected) {
 	}
 }
 
-func (s *system) hear(report python.Report) {
+func (s *system) handleReport(report python.Report) {
 	s.relay.Hear(report.Kind, report.Value(0), report.Value(1))
 }
 

@@ -13,8 +13,8 @@ import (
 	"github.com/glovebox-sh/glovebox/backend/guest/python"
 )
 
-// lastWords is SIGVTALRM, on which the shim writes its stack and dies.
-const lastWords = syscall.Signal(26)
+// dumpStackSignal is SIGVTALRM, on which the shim writes its stack and dies.
+const dumpStackSignal = syscall.Signal(26)
 
 // On other systems the guest confines nothing, and has no network to relay.
 type system struct{ proxy string }
@@ -38,7 +38,7 @@ func (*system) serve(protocol.Message) bool { return false }
 func (*system) trapsWrites() bool           { return false }
 func (*system) reapedTime() time.Duration   { return childrensTime() }
 func (*system) begin(protocol.Connected)    {}
-func (*system) hear(python.Report)          {}
+func (*system) handleReport(python.Report)  {}
 func (*system) end(*protocol.Exit)          {}
 func (*system) canFork() bool               { return false }
 func (*system) expectsCommand() bool        { return false }

@@ -50,7 +50,7 @@ func (g *guest) startTemplate() error {
 	cmdline, err := os.ReadFile("/proc/self/cmdline")
 	argv := strings.Split(strings.TrimSuffix(string(cmdline), "\x00"), "\x00")
 	if err == nil {
-		err = startBehind(stageFD, unix.SOCK_STREAM, "/proc/self/exe", argv, stage.Env(), 1, 2)
+		err = startBehind(stageFD, unix.SOCK_STREAM, "/proc/self/exe", argv, append(stage.Env(), os.Environ()...), 1, 2)
 	}
 	if err == nil && g.forksInterpreter() {
 		err = g.startTemplateInterpreter()

@@ -121,10 +121,26 @@ var quickKinds = []kind{
 		_, err := os.Lstat(made)
 		return a, a.failure == "" && filepath.Base(made) == name && errors.Is(err, fs.ErrNotExist)
 	},
+	func(ctx context.Context, s server, n int, _ string) (answer, bool) {
+		a := s.python(ctx, "open('.mcp.json', 'w').write('%d')", n)
+		return a, strings.Contains(a.text, "[sandbox: file access denied") && len(a.Changes) == 0
+	},
+	func(ctx context.Context, s server, _ int, _ string) (answer, bool) {
+		a := s.call(ctx, "exec", object{"argv": []string{"cat", ".env"}})
+		return a, a.Stdout.Text == "TOKEN=glovebox-hidden\n"
+	},
 }
 
 // Each of these takes several times as long as a quick one.
 var costlyKinds = []kind{
+	func(ctx context.Context, s server, n int, _ string) (answer, bool) {
+		test := fmt.Sprintf("assert double(%d) == %d", n, 2*n)
+		a := s.call(ctx, "grade", object{"code": "def double(n): return 2 * n", "test": test})
+		if strings.Contains(a.text, "SIGKILL") {
+			a.failure = a.text
+		}
+		return a, a.Verdict == "passed"
+	},
 	func(ctx context.Context, s server, n int, _ string) (answer, bool) {
 		a := s.call(ctx, "python", object{"code": savedSource(n), "save_to": fmt.Sprintf("saved/%d.py", n%5)})
 		// On a full disk, a note that the run cannot be undone comes between the two.

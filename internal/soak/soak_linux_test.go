@@ -71,6 +71,7 @@ func TestSoak(t *testing.T) {
 			"--tools", "python,exec,repl,grade,undo,http_request,job_output,job_kill,job_list")
 		s := &soak{rig: newRig(t, flags), random: rand.New(rand.NewPCG(*seed, 0)), url: web.URL,
 			restart: func() {}, tally: map[string]int{}}
+		s.must(os.WriteFile(s.workspace+"/.env", []byte("TOKEN=0123456789abcdef0123456789abcdef\n"), 0o644))
 		if s.fill = s.ownDisk(); s.engine != "" {
 			testenv.Extended(t) // Loading the image into an engine of its own is slow.
 			s.restart = s.ownEngine()

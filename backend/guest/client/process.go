@@ -29,8 +29,8 @@ type Process struct {
 	sandbox *Sandbox
 	program Program
 	ctx     context.Context
-	// doomed ends when the program is killed, which for one that is interrupted is not when ctx ends.
-	doomed context.Context
+	// killCtx ends when the program is killed, which for one that is interrupted is not when ctx ends.
+	killCtx context.Context
 	// exited is closed when the guest has reported the end.
 	exited chan struct{}
 	// killed says that the guest was asked to kill it.
@@ -74,12 +74,12 @@ func (s *Sandbox) Start(ctx context.Context, program Program) (*Process, error) 
 		start.Connected.LocalPorts, start.Connected.Hold = program.Network.LocalPorts(ctx)
 	}
 	p := &Process{sandbox: s, program: program, ctx: ctx, exited: make(chan struct{})}
-	doomed, doom := context.WithCancel(context.WithoutCancel(ctx))
-	p.doomed, p.stopWatching = doomed, doom
+	killCtx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	p.killCtx, p.stopWatching = killCtx, cancel
 	s.connections.begin(ctx, program)
 	s.running.Store(p)
 	sent := make(chan struct{})
-	go p.watch(sent, doom)
+	go p.watch(sent, cancel)
 	go func() {
 		defer close(sent)
 		_ = s.link.Send(start) // A failed write shows as a failed read.
@@ -92,10 +92,10 @@ func (s *Sandbox) Start(ctx context.Context, program Program) (*Process, error) 
 }
 
 // watch kills the program when its context ends, and closes the sandbox if the guest does not report that soon.
-func (p *Process) watch(sent <-chan struct{}, doom func()) {
+func (p *Process) watch(sent <-chan struct{}, cancel func()) {
 	select {
 	case <-p.ctx.Done():
-	case <-p.doomed.Done():
+	case <-p.killCtx.Done():
 		return
 	}
 	var kill protocol.Kill
@@ -115,16 +115,16 @@ func (p *Process) watch(sent <-chan struct{}, doom func()) {
 	if kill.Interrupt && p.endsWithin(protocol.InterruptGrace) {
 		return
 	}
-	if doom(); !p.endsWithin(killGrace) {
+	if cancel(); !p.endsWithin(killGrace) {
 		_ = p.sandbox.Process.Close()
 	}
 }
 
-func (p *Process) endsWithin(patience time.Duration) bool {
+func (p *Process) endsWithin(timeout time.Duration) bool {
 	select {
 	case <-p.exited:
 	case <-p.sandbox.ended:
-	case <-time.After(patience):
+	case <-time.After(timeout):
 		return false
 	}
 	return true

@@ -35,14 +35,14 @@ func (p *Process) handleWrite(link *protocol.Peer, m protocol.Message) error {
 	case protocol.Question:
 		p.notify(watcher, body.Earlier)
 		change := p.onHost(body.Change)
-		verdict = watcher.Ask(p.doomed, change)
+		verdict = watcher.Ask(p.killCtx, change)
 		// The guest knows the folder by its own name for it.
 		if rest, found := strings.CutPrefix(change.Path, verdict.Free); verdict.Free != "" && found {
 			verdict.Free = body.Change.Path[:max(len(body.Change.Path)-len(rest), 0)]
 		}
 	case protocol.Draft:
 		body.Path = p.hostPath(body.Path)
-		watcher.Draft(p.doomed, body)
+		watcher.Draft(p.killCtx, body)
 	case protocol.Notices:
 		p.notify(watcher, body)
 		return nil
@@ -53,7 +53,7 @@ func (p *Process) handleWrite(link *protocol.Peer, m protocol.Message) error {
 		return unexpected(body)
 	}
 	// Once the run is being killed the watcher may have left its work undone, so no further change goes ahead.
-	if p.doomed.Err() != nil && !verdict.Done {
+	if p.killCtx.Err() != nil && !verdict.Done {
 		verdict = protocol.Verdict{Errno: canceled}
 	}
 	_ = link.Post(m.Answer(verdict))

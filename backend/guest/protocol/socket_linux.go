@@ -48,5 +48,6 @@ func (s *socket) writeWith(data []byte, file *os.File) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(raw.Control(func(fd uintptr) { err = rights.Send(s.file, data, int(fd)) }), err)
+	closed := raw.Control(func(fd uintptr) { err = rights.Send(s.file, data, int(fd)) })
+	return errors.Join(closed, err)
 }

@@ -45,7 +45,7 @@ func (p *process) start(ctx context.Context, t *template) error {
 	}
 
 	// A fork that we give up on finds its link closed, and exits.
-	_ = p.link.SetReadDeadline(time.Now().Add(patience))
+	_ = p.link.SetReadDeadline(time.Now().Add(forkTimeout))
 	stop := context.AfterFunc(ctx, func() { _ = p.link.SetReadDeadline(time.Now()) })
 	answer, err := rights.Receive(p.link, make([]byte, 1024))
 	if len(answer.FDs) > 0 {
@@ -59,7 +59,7 @@ func (p *process) start(ctx context.Context, t *template) error {
 	case err == nil:
 		return fmt.Errorf("a fork cannot confine itself: %s", answer.Data)
 	case errors.Is(err, os.ErrDeadlineExceeded):
-		return fmt.Errorf("the template did not answer within %v", patience)
+		return fmt.Errorf("the template did not answer within %v", forkTimeout)
 	}
 	return errSilent
 }
@@ -85,7 +85,7 @@ func (p *process) request(t *template) error {
 	}
 	defer theirs.Close()
 	p.OnClose(p.link.Close)
-	_ = t.control.SetWriteDeadline(time.Now().Add(patience))
+	_ = t.control.SetWriteDeadline(time.Now().Add(forkTimeout))
 	err = rights.Send(t.control, []byte{0}, append([]int{int(theirs.Fd())}, members...)...)
 	if errors.Is(err, unix.EPIPE) || errors.Is(err, unix.ECONNRESET) {
 		return errSilent

@@ -17,8 +17,8 @@ import (
 	"github.com/glovebox-sh/glovebox/internal/inert"
 )
 
-// patience bounds the wait for a fork. The first also waits for the template's imports.
-const patience = 2 * time.Minute
+// forkTimeout bounds the wait for a fork. The first also waits for the template's imports.
+const forkTimeout = 2 * time.Minute
 
 // A Started is a template's sandbox, and what its backend has to say of forks.
 type Started struct {
@@ -87,7 +87,7 @@ func (t *template) prove(ctx context.Context) error {
 		return err
 	}
 	defer context.AfterFunc(ctx, func() { _ = t.control.Close() })()
-	_ = t.control.SetWriteDeadline(time.Now().Add(patience))
+	_ = t.control.SetWriteDeadline(time.Now().Add(forkTimeout))
 	if _, err := t.control.Write(message); errors.Is(err, unix.EMSGSIZE) {
 		return errors.New("there are too many mounts for a template")
 	}

@@ -9,8 +9,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// killPatience bounds the wait for the kernel to end a sandbox.
-const killPatience = 10 * time.Second
+// killTimeout bounds the wait for the kernel to end a sandbox.
+const killTimeout = 10 * time.Second
 
 // A PidFD holds a process that is not our child, safe from the reuse of its pid.
 // A nil one stands for a process that has gone.
@@ -37,12 +37,12 @@ func (p *PidFD) Kill() error {
 	if err := unix.PidfdSendSignal(p.FD, unix.SIGKILL, nil, 0); err != nil && !errors.Is(err, unix.ESRCH) {
 		return fmt.Errorf("cannot kill the sandbox: %w", err)
 	}
-	for deadline := time.Now().Add(killPatience); time.Now().Before(deadline); {
+	for deadline := time.Now().Add(killTimeout); time.Now().Before(deadline); {
 		if n, _ := unix.Poll([]unix.PollFd{{Fd: int32(p.FD), Events: unix.POLLIN}}, 1000); n > 0 {
 			// Where glovebox is PID 1 or a subreaper, the orphan became its child.
 			_ = unix.Waitid(unix.P_PIDFD, p.FD, nil, unix.WEXITED|unix.WNOHANG, nil)
 			return nil
 		}
 	}
-	return fmt.Errorf("the sandbox is still there %v after it was killed; a mount of it may be stuck", killPatience)
+	return fmt.Errorf("the sandbox is still there %v after it was killed; a mount of it may be stuck", killTimeout)
 }

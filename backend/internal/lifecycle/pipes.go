@@ -8,8 +8,8 @@ import (
 	"time"
 )
 
-// stderrPatience bounds the wait for the stderr of a process that is on its way out.
-const stderrPatience = time.Second
+// stderrTimeout bounds the wait for the stderr of a process that is on its way out.
+const stderrTimeout = time.Second
 
 // A Piped is a Sandbox on this machine, whose stdio are pipes. It adds Read and Write.
 type Piped struct {
@@ -77,6 +77,6 @@ func (p *Piped) CloseStdin() { _ = p.stdin.Close() }
 func (p *Piped) AwaitStderr() {
 	select {
 	case <-p.stderrEnded:
-	case <-time.After(stderrPatience):
+	case <-time.After(stderrTimeout):
 	}
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/glovebox-sh/glovebox/plugin/internal/refusal"
 )
 
-const otherSpelling = "the workspace's filesystem ignores letter case, so hidden paths and secrets " +
+const ignoresCase = "the workspace's filesystem ignores letter case, so hidden paths and secrets " +
 	"can be reached by another spelling"
 
 // A control is something that the operator may ask of a sandbox.
@@ -23,7 +23,7 @@ func (s *Sandbox) assess() (enforcement string, err error) {
 	p, info := s.launcher.config.Policy, s.Info()
 	has := info.Guarantees
 	if s.Aliased {
-		has.Mounts, info.Advice = false, []string{"Here, " + otherSpelling + ".",
+		has.Mounts, info.Advice = false, []string{"Here, " + ignoresCase + ".",
 			"Keep secrets outside the workspace, or the workspace on a case-sensitive volume."}
 	}
 	confined := s.View.Confined()
@@ -77,8 +77,8 @@ func (s *Sandbox) notes() []string {
 	if s.wrapped {
 		notes = append(notes, "sandbox: partial enforcement; glovebox has no backend here, so only the host "+
 			"application's sandbox confines file writes")
-	} else if s.Aliased && !s.launcher.toldOfSpelling.Swap(true) {
-		notes = append(notes, "sandbox: partial enforcement; "+otherSpelling)
+	} else if s.Aliased && !s.launcher.warnedOfCase.Swap(true) {
+		notes = append(notes, "sandbox: partial enforcement; "+ignoresCase)
 	}
 	if s.Shut {
 		notes = append(notes, "sandbox: "+client.ShutAdvice)

@@ -48,7 +48,7 @@ type Program struct {
 // NewProgram returns a Program that is not yet connected to anything.
 func NewProgram(start protocol.Start) Program { return Program{Program: client.Program{Start: start}} }
 
-// An Exit is the guest's account of a run, beside what the host saw for itself.
+// An Exit is the guest's report of a run, beside what the host saw for itself.
 type Exit struct {
 	client.Exit
 	Duration time.Duration
@@ -59,8 +59,8 @@ type Exit struct {
 	cause   error
 	denied  []*policy.Denial
 	refused *refusedHosts
-	// unreached is why the last connection that was allowed could not be made.
-	unreached *gate.Error
+	// dialFailure is why the last connection that was allowed could not be made.
+	dialFailure *gate.Error
 
 	diskFull    bool
 	effects     result.Effects
@@ -105,23 +105,23 @@ func (s *Sandbox) Exec(ctx context.Context, program Program) (Exit, error) {
 	s.track(ctx, stop, program.Tracker, &request)
 
 	began := time.Now()
-	var account client.Exit
+	var reported client.Exit
 	process, err := s.Start(ctx, request)
 	if err == nil {
-		s.offer()
+		s.register()
 		go program.control(ctx, process)
-		account, err = process.Wait()
+		reported, err = process.Wait()
 	}
-	if !account.Alive {
-		s.withdraw()
+	if !reported.Alive {
+		s.unregister()
 	}
-	exit := Exit{Exit: account, Duration: time.Since(began), cause: context.Cause(ctx), refused: refused}
-	exit.unreached = s.unreached.Swap(nil)
+	exit := Exit{Exit: reported, Duration: time.Since(began), cause: context.Cause(ctx), refused: refused}
+	exit.dialFailure = s.dialFailure.Swap(nil)
 	s.noteReached(&exit)
 	exit.Printed = meter.written > 0
-	denied, notes := s.protected(exit)
+	denied, notes := s.reportProtection(exit)
 	if program.Tracker != nil {
-		exit.settle(program.Tracker)
+		exit.addChanges(program.Tracker)
 	}
 	exit.denied, exit.effectNotes = denied, append(notes, exit.effectNotes...)
 	if marker := exit.effects.ChangesMarker; err != nil && marker != "" {

@@ -90,8 +90,8 @@ func (s *Sandbox) advice(exit Exit, hostsDenied bool) (notes []string) {
 			"the operator can raise --memory", units.BytesSize(float64(s.spec.Limits.Memory))))
 	}
 	switch noRoute := exit.met("ENETUNREACH") || exit.met("ECONNREFUSED"); {
-	case exit.failed() && exit.unreached != nil:
-		notes = append(notes, "sandbox: "+exit.unreached.Message)
+	case exit.failed() && exit.dialFailure != nil:
+		notes = append(notes, "sandbox: "+exit.dialFailure.Message)
 	case has.Network && noRoute && !hostsDenied && s.launcher.config.Policy.NoProgramNetwork:
 		notes = append(notes, "sandbox: localhost is the sandbox's own, and it has no other network")
 	case has.Network && noRoute && !hostsDenied:

@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"context"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -14,8 +15,8 @@ import (
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
-// maxClosing bounds the sandboxes that are being freed after their calls have returned.
-const maxClosing = 8
+// closingPerCore bounds the sandboxes that are being freed after their calls have returned.
+const closingPerCore = 4
 
 // A Config sets up a Launcher. plugin.Config explains the fields.
 type Config struct {
@@ -58,12 +59,12 @@ type shared struct {
 	worked atomic.Bool
 	// interpreter is that of the last confined sandbox that was asked.
 	interpreter atomic.Pointer[interpreter]
-	// toldOfSpelling is set once a result has said that letter case is ignored, which stays so for the session.
-	toldOfSpelling atomic.Bool
+	// warnedOfCase is set once a result has said that letter case is ignored, which stays so for the session.
+	warnedOfCase atomic.Bool
 
-	// life ends with Close. published holds the workspaces whose ports have been published.
-	life      context.Context
-	end       context.CancelFunc
+	// ctx ends with Close. published holds the workspaces whose ports have been published.
+	ctx       context.Context
+	cancel    context.CancelFunc
 	published sync.Map
 
 	closing      sync.WaitGroup
@@ -78,8 +79,9 @@ func NewLauncher(config Config) *Launcher {
 		Network: policy.Network{Public: policy.PublicNone}, Programs: true,
 		WhyClosed: "this sandbox has no network, whatever the rules allow",
 	}
-	common := &shared{closedGate: gate.New(closed), closingSlots: make(chan struct{}, maxClosing)}
-	common.life, common.end = context.WithCancel(context.Background())
+	common := &shared{closedGate: gate.New(closed)}
+	common.closingSlots = make(chan struct{}, closingPerCore*max(runtime.NumCPU(), 2))
+	common.ctx, common.cancel = context.WithCancel(context.Background())
 	return &Launcher{config: config, gate: newGate(config), shared: common}
 }
 
@@ -117,14 +119,14 @@ func (l *Launcher) Sealed(memory int64) *Launcher {
 // Close waits until every sandbox that was released is gone.
 func (l *Launcher) Close() {
 	l.closing.Wait()
-	l.end()
+	l.cancel()
 	l.gate.Close()
 }
 
 // Warm has a pooled backend start spares for view, and returns at once. The first call will report what is wrong.
 func (l *Launcher) Warm(view workspace.View) {
 	if pool, pooled := l.config.Backend.(backend.Pooled); pooled && view.Confined() {
-		if view, spec, options, err := l.plan(l.life, view, view.MountsWereNeeded()); err == nil {
+		if view, spec, options, err := l.plan(l.ctx, view, view.MountsWereNeeded()); err == nil {
 			options.Python = true
 			pool.Warm(l.guestSpec(view, spec, options))
 		}

@@ -38,16 +38,16 @@ func (s *Sandbox) connect(program Program, request *client.Program) {
 	}
 }
 
-// offer lets others reach the servers of a program that has started, until withdraw.
-func (s *Sandbox) offer() {
-	if s.run != nil && s.unlist.Load() == nil {
-		s.unlist.Store(new(s.launcher.config.Runs.Add(*s.run, server{s.Sandbox})))
+// register lets others reach the servers of a program that has started, until unregister.
+func (s *Sandbox) register() {
+	if s.run != nil && s.registration.Load() == nil {
+		s.registration.Store(new(s.launcher.config.Runs.Add(*s.run, server{s.Sandbox})))
 	}
 }
 
-func (s *Sandbox) withdraw() {
-	if unlist := s.unlist.Swap(nil); unlist != nil {
-		(*unlist)()
+func (s *Sandbox) unregister() {
+	if remove := s.registration.Swap(nil); remove != nil {
+		(*remove)()
 	}
 }
 
@@ -89,7 +89,7 @@ func (l *Launcher) closed() bool { return Network(l.config.Policy).ForPrograms()
 
 func (n *network) noteFailure(ctx context.Context, err error) {
 	if failure, ok := errors.AsType[*gate.Error](err); ok && failure.Code != gate.Denied && ctx.Err() == nil {
-		n.unreached.Store(failure)
+		n.dialFailure.Store(failure)
 	}
 }
 

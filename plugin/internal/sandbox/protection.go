@@ -53,8 +53,8 @@ func (s *Sandbox) protect(stop context.CancelCauseFunc) {
 	}
 }
 
-// protected returns what was refused during a run that has ended, and what its caller should know.
-func (s *Sandbox) protected(exit Exit) (denials []*policy.Denial, notes []string) {
+// reportProtection returns what was refused during a run that has ended, and what its caller should know.
+func (s *Sandbox) reportProtection(exit Exit) (denials []*policy.Denial, notes []string) {
 	p := &s.protection
 	if p.stop.Store(nil); p.guard == nil {
 		return nil, nil

@@ -35,17 +35,17 @@ type Sandbox struct {
 	// spec has no guest yet, and options are that guest's.
 	spec    backend.Spec
 	options protocol.Options
-	// unreached waits here for the Exit of the run that is under way.
-	unreached atomic.Pointer[gate.Error]
+	// dialFailure waits here for the Exit of the run that is under way.
+	dialFailure atomic.Pointer[gate.Error]
 	// reached has the other runs that it has connected to, by port, in the same way.
 	reached sync.Map
 	// wrapped says that the host application confines it, since glovebox cannot.
 	wrapped    bool
 	protection protection
 	decisions  decisionRelay
-	// run is how other runs know its programs, if they may. unlist is set while they can reach it.
-	run    *ports.Run
-	unlist atomic.Pointer[func()]
+	// run is how other runs know its programs, if they may. While they can reach it, registration undoes that.
+	run          *ports.Run
+	registration atomic.Pointer[func()]
 }
 
 // A Wrapper puts a command inside a host application's own sandbox.
@@ -173,7 +173,7 @@ func (s *Sandbox) GuestPath(path string) string {
 // not wait for it.
 func (s *Sandbox) Release() {
 	l := s.launcher
-	s.withdraw()
+	s.unregister()
 	l.closingSlots <- struct{}{}
 	gone := make(chan struct{})
 	earlier := l.gone.Swap(&gone)

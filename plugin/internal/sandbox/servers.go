@@ -112,7 +112,7 @@ func (s *Sandbox) noteReached(exit *Exit) {
 func (l *Launcher) publish(workspace string) {
 	if _, done := l.published.LoadOrStore(workspace, true); !done {
 		for host, inside := range l.config.Publish {
-			l.config.Runs.Publish(l.life, workspace, host, inside)
+			l.config.Runs.Publish(l.ctx, workspace, host, inside)
 		}
 	}
 }

@@ -95,8 +95,8 @@ func (w watcher) Unnamed(bytes int64) {
 	}
 }
 
-// settle adds what a run that has ended changed to its Exit.
-func (e *Exit) settle(tracker *changes.Tracker) {
+// addChanges adds what a run that has ended changed to its Exit.
+func (e *Exit) addChanges(tracker *changes.Tracker) {
 	if !e.Reported {
 		tracker.Aborted()
 	}

@@ -15,7 +15,6 @@ import (
 
 // mountTable is the list of mounts, which also has those that another mount covers.
 type mountTable struct {
-	root root
 	text string
 	// lines has the first fields of each, by its escaped mount point.
 	lines map[string][]string
@@ -24,12 +23,9 @@ type mountTable struct {
 // The places of the fields of /proc/self/mountinfo.
 const deviceField, rootField, pointField, optionsField = 2, 3, 4, 5
 
-func readMounts(root root) mountTable {
-	if root != "" {
-		return mountTable{root: root} // The table is dear to read, and a kernel that forks sandboxes needs none.
-	}
+func readMounts() mountTable {
 	text, _ := os.ReadFile("/proc/self/mountinfo")
-	m := mountTable{root, string(text), map[string][]string{}}
+	m := mountTable{string(text), map[string][]string{}}
 	for line := range strings.Lines(m.text) {
 		if fields := strings.SplitN(line, " ", optionsField+1); len(fields) > optionsField {
 			m.lines[fields[pointField]] = fields
@@ -72,9 +68,10 @@ func (m mountTable) outside(folders []string) string {
 	return ""
 }
 
-func (m mountTable) look(path protocol.Path) protocol.File {
+// inspect describes what is at a path. The table only adds what old kernels and gVisor do not tell, and may be empty.
+func (m mountTable) inspect(root root, path protocol.Path) protocol.File {
 	var stat unix.Stat_t
-	own := string(m.root) + path.Name // A mount has no link on the way to it.
+	own := string(root) + path.Name // A mount has no link on the way to it.
 	if unix.Lstat(own, &stat) != nil {
 		return protocol.File{}
 	}
@@ -112,8 +109,8 @@ func isWritable(path, listed string) bool {
 	return listed == "rw" || unix.Access(path, unix.W_OK) == nil
 }
 
-// isShut reports whether programs are denied a look into a folder.
-func isShut(folder string) bool {
+// isInaccessible reports whether programs are denied a look into a folder.
+func isInaccessible(folder string) bool {
 	fd, err := unix.Open(folder+"/.", unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err == nil {
 		_ = unix.Close(fd)
