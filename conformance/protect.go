@@ -73,7 +73,7 @@ func secretsHaveStandIns(c *testCase) {
 		return
 	}
 	shown := strings.Repeat("PORT=3000\nAPI_KEY=glovebox-hidden\n", 2)
-	c.expect(r, r.Stdout.Text == shown && strings.Contains(r.Text, "read a stand-in"), "stand-ins, and a note")
+	c.expect(r, r.Stdout.Text == shown && strings.Contains(r.Text, "was read during the run"), "stand-ins, and a note")
 
 	r = c.sh(`sed -i s/3000/1/ .env; mv .env a; rm -f .env; echo >>.env; ln .env b; mv apps/web apps/moved; mv apps c
 git add -f .env apps; git add -A; git commit -qm all; cat a b; git grep -h API_KEY -- ':!.env.example'`)

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -27,6 +28,9 @@ type answer struct {
 	text, failure string
 }
 
+// standInNote is given to every run during which one of them read the stand-in.
+var standInNote = regexp.MustCompile(`(\])\n\[sandbox: a stand-in for .*|\[sandbox: a stand-in for .*\n?`)
+
 func (s server) call(ctx context.Context, tool string, arguments object) (a answer) {
 	result, err := s.CallTool(ctx, &mcp.CallToolParams{Name: tool, Arguments: arguments})
 	if err != nil {
@@ -34,7 +38,7 @@ func (s server) call(ctx context.Context, tool string, arguments object) (a answ
 	}
 	raw, _ := json.Marshal(result.StructuredContent)
 	_ = json.Unmarshal(raw, &a) // an HTTP status is no string, and is not needed
-	if a.text = result.Content[0].(*mcp.TextContent).Text; result.IsError {
+	if a.text = standInNote.ReplaceAllString(result.Content[0].(*mcp.TextContent).Text, "$1"); result.IsError {
 		a.failure = a.text
 	}
 	return a

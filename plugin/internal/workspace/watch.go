@@ -123,7 +123,8 @@ func (w *Watch) Read() (notes []string) {
 	w.reads.take(func(path, _ string) { read = append(read, path) })
 	for _, s := range v.secrets {
 		if slices.Contains(read, v.standIn(s)) && len(notes) < maxDenials {
-			notes = append(notes, inert.Line("sandbox: the program read a stand-in for "+s.path+", with "+
+			// Sandboxes share the file, and Linux does not say which of them has read it.
+			notes = append(notes, inert.Line("sandbox: a stand-in for "+s.path+" was read during the run, with "+
 				"glovebox-hidden for each secret; to show the real file, add --read "+inert.Word(s.path)))
 		}
 	}
