@@ -196,6 +196,13 @@ func TestTheBuildAfterAnUndoIsRight(t *testing.T) {
 		if u.glovebox("exec", "--", "make"); u.read("out") != want {
 			t.Errorf("make left %q, want %q", u.read("out"), want)
 		}
+		// Files get their times from a coarse clock, and make misses an edit in the same tick as the build.
+		built, err := os.Stat(u.path("out"))
+		u.must(err)
+		testenv.Await(t, "the clock has ticked", func() bool {
+			probe, err := os.Stat(t.TempDir())
+			return err == nil && probe.ModTime().After(built.ModTime())
+		})
 	}
 	expect("good")
 	u.glovebox("exec", "--", "sh", "-c", "printf bad > source")
