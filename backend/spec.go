@@ -3,6 +3,8 @@ package backend
 import (
 	"cmp"
 	"slices"
+
+	"github.com/glovebox-sh/glovebox/internal/interior"
 )
 
 // A Spec describes a sandbox. Equal Specs make interchangeable sandboxes.
@@ -108,4 +110,21 @@ type Limits struct {
 	CPUs float64
 	// Pids counts processes and threads.
 	Pids int
+}
+
+// Scratch returns the folders that need a private tmpfs, and the variables
+// that point to them. A folder that is itself mounted is left to its mount.
+func (spec Spec) Scratch() (dirs, env []string) {
+	env = []string{"HOME=" + interior.Home}
+	for _, dir := range interior.ScratchFolders() {
+		if dir == interior.Home && spec.Home != "" {
+			continue
+		}
+		if !slices.ContainsFunc(spec.Mounts, func(m Mount) bool { return m.Path == dir }) {
+			dirs = append(dirs, dir)
+		} else if dir == "/tmp" {
+			env = append(env, "TMPDIR="+interior.Home)
+		}
+	}
+	return dirs, env
 }

@@ -28,7 +28,7 @@ const writeOnlyFile = "/proc/sys/vm/drop_caches"
 // newSettings translates a Spec. It does no I/O.
 func newSettings(spec backend.Spec, image engine.Image, h host) (containers.Settings, error) {
 	uid, gid := h.ids(spec)
-	scratch, scratchEnv := interior.Scratch(spec)
+	scratch, scratchEnv := spec.Scratch()
 
 	var m mountTable
 	if len(spec.Argv) == 0 {

@@ -64,7 +64,7 @@ func newPod(name string, common setup, spec backend.Spec, isFile map[string]bool
 		subject, _, _ := strings.Cut(texts[i], "=") // a variable's value may be a secret
 		return nil, fmt.Errorf("a Pod takes only UTF-8 in its paths, command and variables: change %.200q", subject)
 	}
-	scratch, env := interior.Scratch(spec)
+	scratch, env := spec.Scratch()
 	env = append(env, spec.Env...)
 	if common.networkPolicy {
 		namesService := func(entry string) bool { return strings.HasPrefix(entry, "KUBERNETES_SERVICE_") }

@@ -48,7 +48,7 @@ func namespacedPlan(spec backend.Spec, h host) stage.Plan {
 	if layered {
 		steps = append(steps, stage.Step{Op: stage.Restrict})
 	}
-	_, env := interior.Scratch(spec)
+	_, env := spec.Scratch()
 	if h.compiled != "" {
 		env = append(env, protocol.CompiledEnv+"="+compiledGuest)
 	}

@@ -105,7 +105,7 @@ func layout(spec backend.Spec, h host) tree {
 		t.showFrom(h.compiled, file{path: compiledGuest}, bindReadOnly)
 	}
 
-	scratch, _ := interior.Scratch(spec)
+	scratch, _ := spec.Scratch()
 	for _, dir := range scratch {
 		options := "mode=1777"
 		if dir == interior.Home {

@@ -52,7 +52,9 @@ func (b *ociBackend) Check(ctx context.Context, ref string) (backend.Info, error
 	}
 	ref = cmp.Or(ref, unpacked.Default)
 	image, err := b.cache(h).Lookup(ref)
-	if err != nil {
+	if errors.Is(err, unpacked.ErrNotCached) {
+		return info, fmt.Errorf("%s: %w", ref, backend.ErrNoImage)
+	} else if err != nil {
 		return info, err
 	}
 	defer image.Close()

@@ -98,7 +98,7 @@ func translate(p plan) *specs.Spec {
 
 // environment merges the image's variables with ours; the last of a name wins.
 func environment(image []string, spec backend.Spec) []string {
-	_, scratch := interior.Scratch(spec)
+	_, scratch := spec.Scratch()
 	return environ.Merge([]string{"PATH=" + interior.Path}, image, scratch, spec.Env)
 }
 
@@ -130,7 +130,7 @@ func mounts(p plan) []specs.Mount {
 			binds = append(binds, bind{source: own, target: cgroupMount + "/" + controller, noexec: true})
 		}
 	}
-	scratch, _ := interior.Scratch(p.Spec)
+	scratch, _ := p.Scratch()
 	for _, dir := range scratch {
 		list = append(list, special(dir, "tmpfs", "mode=1777", "exec", "nodev"))
 	}

@@ -12,7 +12,6 @@ import (
 	"github.com/glovebox-sh/glovebox/backend/internal/cgroup"
 	"github.com/glovebox-sh/glovebox/backend/internal/fork"
 	"github.com/glovebox-sh/glovebox/backend/internal/stage"
-	"github.com/glovebox-sh/glovebox/internal/interior"
 )
 
 var errNoForks = errors.New("gVisor cannot give a fork the namespaces and the cgroup of a sandbox")
@@ -28,7 +27,7 @@ func (b *ociBackend) Template(ctx context.Context, spec backend.Spec) (backend.T
 			Scratch: map[string]string{}, Terminals: strings.Join(terminalOptions, ","),
 			Masked: slices.DeleteFunc(slices.Clone(maskedPaths), notInProc), Mask: "/dev/null", ReadOnly: readOnlyPaths,
 		}
-		scratch, _ := interior.Scratch(spec)
+		scratch, _ := spec.Scratch()
 		for _, dir := range scratch {
 			inside.Scratch[dir] = "mode=1777"
 		}

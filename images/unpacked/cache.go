@@ -12,7 +12,6 @@ import (
 	"path/filepath"
 	"runtime"
 
-	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/internal/foldercache"
 	"github.com/glovebox-sh/glovebox/internal/ownedname"
 	"github.com/glovebox-sh/glovebox/internal/plainjson"
@@ -78,14 +77,17 @@ func (c Cache) refPath(src source) string {
 	return c.path(refsDir, fmt.Sprintf("%x", sha256.Sum256([]byte(src.name))))
 }
 
+// ErrNotCached means that an image would have to be fetched.
+var ErrNotCached = errors.New("it is not in the cache")
+
 // Lookup returns the image if it is in the cache, and otherwise an error that
-// wraps [backend.ErrNoImage]. It uses no network and reads no archive.
+// wraps [ErrNotCached]. It uses no network and reads no archive.
 func (c Cache) Lookup(ref string) (*Image, error) {
 	src, err := parseSource(ref)
 	if err != nil {
 		return nil, err
 	}
-	missing := fmt.Errorf("%s: %w", src.name, backend.ErrNoImage)
+	missing := fmt.Errorf("%s: %w", src.name, ErrNotCached)
 	var record refRecord
 	if readJSON(c.refPath(src), &record) != nil || record.Hex == "" || record.Stamp != src.stamp {
 		return nil, missing
@@ -95,7 +97,7 @@ func (c Cache) Lookup(ref string) (*Image, error) {
 
 // Get is Lookup, but fetches and unpacks an image that is missing.
 func (c Cache) Get(ctx context.Context, ref string) (*Image, error) {
-	if image, err := c.Lookup(ref); !errors.Is(err, backend.ErrNoImage) {
+	if image, err := c.Lookup(ref); !errors.Is(err, ErrNotCached) {
 		return image, err
 	}
 	return c.Pull(ctx, ref)

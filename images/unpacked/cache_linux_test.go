@@ -27,8 +27,6 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
-
-	"github.com/glovebox-sh/glovebox/backend"
 )
 
 // imageOf makes an image whose file "version" holds that text.
@@ -136,7 +134,7 @@ func TestCacheRefreshAndPrune(t *testing.T) {
 	prune(time.Hour, 1, 0)
 	f.expect(f.Get, ref, "2").Close()
 	prune(0, 1, 0)
-	if _, err := f.Lookup(ref); !errors.Is(err, backend.ErrNoImage) {
+	if _, err := f.Lookup(ref); !errors.Is(err, ErrNotCached) {
 		t.Errorf("after pruning: %v", err)
 	}
 	f.expectFailure(ref+"-absent", "check the name and the tag")

@@ -2,12 +2,7 @@
 // backend: its private folders and its /etc.
 package interior
 
-import (
-	"slices"
-	"strings"
-
-	"github.com/glovebox-sh/glovebox/backend"
-)
+import "strings"
 
 // Home is the sandbox's HOME. It is outside /home so that no workspace is in it.
 const Home = "/glovebox/home"
@@ -21,21 +16,4 @@ func ScratchFolders() []string { return []string{Home, "/tmp", "/dev/shm"} }
 // EscapeMount spells a path as /proc/self/mountinfo does.
 func EscapeMount(path string) string {
 	return strings.NewReplacer(`\`, `\134`, " ", `\040`, "\t", `\011`, "\n", `\012`).Replace(path)
-}
-
-// Scratch returns the folders that need a private tmpfs, and the variables
-// that point to them. A folder that is itself mounted is left to its mount.
-func Scratch(spec backend.Spec) (dirs, env []string) {
-	env = []string{"HOME=" + Home}
-	for _, dir := range ScratchFolders() {
-		if dir == Home && spec.Home != "" {
-			continue
-		}
-		if !slices.ContainsFunc(spec.Mounts, func(m backend.Mount) bool { return m.Path == dir }) {
-			dirs = append(dirs, dir)
-		} else if dir == "/tmp" {
-			env = append(env, "TMPDIR="+Home)
-		}
-	}
-	return dirs, env
 }
