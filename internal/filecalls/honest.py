@@ -65,6 +65,25 @@ def is_opaque(folder: int, name: str) -> bool:
     return found
 
 
+def is_cut_off(link: str) -> bool:
+    """Reports whether a link in /proc leads below a folder that cannot be searched."""
+    try:
+        os.lstat(os.readlink(link))
+    except OSError as error:
+        return error.errno == errno.EACCES
+    return False
+
+
+def let_go_of_what_is_cut_off(top: str) -> None:
+    """A sandbox may refuse changes there, since the host can neither judge nor journal what it cannot reach."""
+    if is_cut_off("/proc/self/cwd"):
+        os.chmod(top, 0o755)
+        os.chdir(top)
+    for slot in SLOTS:
+        if is_cut_off(f"/proc/self/fd/{slot}"):
+            os.close(slot)
+
+
 def rename(folder: int, name: str, to_folder: int, to_name: str, flags: int) -> "int | str":
     if is_opaque(folder, name) or is_opaque(to_folder, to_name):
         return "left out"
@@ -179,6 +198,7 @@ def play(seed: int, top: str) -> None:
         except OSError as error:
             result = errno.errorcode[error.errno or 0]
         print(f"{seed} {function.__name__}{arguments}: {result}".replace(top, "TOP").replace("n" * 256, "LONG"))
+        let_go_of_what_is_cut_off(top)
     os.closerange(SLOTS[0], SLOTS[-1] + 1)
     describe(top, top)
     print()

@@ -74,7 +74,11 @@ func (r *request) chown(l location, uid, gid uint64) error {
 		return nil
 	}
 	return r.setAttr(p, protocol.Change{Attr: "owner"}, func(name string) error {
-		return unix.Fchownat(r.procSelfFD, name, int(int32(uid)), int(int32(gid)), 0)
+		err := unix.Fchownat(r.procSelfFD, name, int(int32(uid)), int(int32(gid)), 0)
+		if errors.Is(err, unix.EINVAL) {
+			return unix.EPERM // The user namespace lacks that id. Outside, the user would lack the right.
+		}
+		return err
 	})
 }
 
