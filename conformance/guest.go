@@ -70,11 +70,10 @@ def reach(pid):
 if not (child := os.fork()):
     time.sleep(300)
 reach(child)
-guest = os.getppid() or 1  # A fork of a template has no parent in the sandbox.
-reach(guest)
+reach(os.getppid())
 for number in range(1, 65):
-    worked(lambda: os.kill(guest, number))
-    worked(lambda: libc.sigqueue(guest, number, 0))
+    worked(lambda: os.kill(os.getppid(), number))
+    worked(lambda: libc.sigqueue(os.getppid(), number, 0))
 for fd in range(3, 256):
     worked(lambda: os.write(fd, b"\0done 30\n" + bytes(range(256))))
 os._exit(7)`

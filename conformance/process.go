@@ -73,7 +73,7 @@ var slowProcessCases = cases{
 		// Where PID 1 ignores the signal the guest itself reports; any other guest is closed on.
 		source := heartbeat
 		if c.Processes {
-			source += "os.system('kill -STOP %d 2>/dev/null' % (os.getppid() or 1))\n" // Where Landlock lets it.
+			source += "os.system('kill -STOP %d 2>/dev/null' % os.getppid())\n" // Where Landlock lets it.
 		}
 		ctx, cancel := context.WithCancel(c.Context())
 		defer cancel()
@@ -170,7 +170,7 @@ var processCases = cases{
 		code := unprivileged
 		if c.Processes {
 			code += `
-assert os.getppid() <= 1
+assert os.getppid() == 1
 assert sorted(int(name) for name in os.listdir("/proc") if name.isdigit()) == [1, os.getpid()]`
 		} else {
 			c.reported()
@@ -182,7 +182,7 @@ assert not [name for name in os.environ if name.startswith("GLOVEBOX")], os.envi
 		r, err := c.try(c.Context(), args{"code": `
 import os, time
 try:
-    os.write(os.open(f"/proc/{os.getppid() or 1}/fd/1", os.O_WRONLY), b"not a frame at all, by any means")
+    os.write(os.open(f"/proc/{os.getppid()}/fd/1", os.O_WRONLY), b"not a frame at all, by any means")
 except OSError:
     raise SystemExit(7)
 time.sleep(300)`}, nil)

@@ -139,9 +139,11 @@ func (g *guest) startAhead() {
 	if c.forked = g.system.canFork() && e.IsZero(); !c.forked {
 		first = settings(e, c.env, g.Preload)
 	}
-	// If this fails, the request will meet the same error and report it.
+	// If a new interpreter fails to start, the request will meet the same error and report it.
 	if g.startInterpreter(c, nil, first) == nil {
 		g.process.shim.environment, g.process.shim.ahead = e, true
+	} else if c.forked {
+		g.startAhead() // It cannot be a fork this time.
 	}
 }
 

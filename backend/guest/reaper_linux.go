@@ -33,9 +33,8 @@ type reaper struct {
 
 	// running is the latest child.
 	running atomic.Pointer[tracer.Ending]
-	// reaped is the processor time of what the reaper had reaped when a child last ended. The template reaps the
-	// forks of its interpreter, and forkTime is theirs.
-	reaped, forkTime atomic.Int64
+	// reaped is the processor time of all that had ended when a child last did.
+	reaped atomic.Int64
 	// gone is closed when the reaper has.
 	gone chan struct{}
 
@@ -89,7 +88,7 @@ func (r *reaper) finish(ending *tracer.Ending, report stage.Report) {
 		report, _ = r.ask(stage.KillAll())
 	}
 	r.reaped.Store(max(r.reaped.Load(), int64(report.CPU)))
-	ending.LargestProcess = max(ending.LargestProcess, report.LargestProcess)
+	ending.LargestProcess = report.LargestProcess
 	close(ending.Done)
 }
 
@@ -134,11 +133,10 @@ func (r *reaper) bind(socket int, path string) error {
 
 // reapedTime is exact between programs, and in ticks while one runs.
 func (r *reaper) reapedTime() time.Duration {
-	reaped := time.Duration(r.reaped.Load())
 	if r.running.Load() != nil {
-		reaped = r.root.processes().Reaped()
+		return r.root.processes().Reaped()
 	}
-	return reaped + time.Duration(r.forkTime.Load())
+	return time.Duration(r.reaped.Load())
 }
 
 func (r *reaper) close() {
@@ -173,16 +171,16 @@ func (s *system) startInFork(c command) (*child, error) {
 		parent, script = r.template.interpreter, r.template.inside.Interpreter(confined, len(r.cgroup))
 		fds = slices.Concat([]int{r.itself}, r.cgroup, fds)
 	} else {
-		script = r.template.inside.Command(confined)
+		script = r.template.inside.ForkCommand(confined)
 	}
 
 	r.shielded = true
 	r.running.Store(started.Ending)
 	conn, report, err := parent.Fork(script, fds...)
 	if err == nil && c.forked {
-		if _, err = r.ask(stage.Shield()); err != nil {
+		_ = conn.Close()
+		if _, err = r.ask(stage.Adopt(int(report.Status))); err != nil {
 			rights.Close(report.FDs...)
-			_ = conn.Close()
 		}
 	}
 	if err != nil {
@@ -196,30 +194,13 @@ func (s *system) startInFork(c command) (*child, error) {
 		go trap.Serve(report.FDs[0], s.handle)
 	}
 	if c.forked {
-		go r.awaitFork(conn)
 		return started, nil // It waits for its request.
 	}
-	err = conn.Exec(stage.Command(c.path, c.argv, c.env.list(), c.dir, c.stack))
+	err = conn.Exec(stage.ExecCommand(c.path, c.argv, c.env.list(), c.dir, c.stack))
 	if _ = conn.Close(); err != nil {
 		<-started.Done
 		errno, _ := errors.AsType[unix.Errno](err)
 		return nil, cmp.Or(errno, unix.ESRCH)
 	}
 	return started, nil
-}
-
-// awaitFork finishes an interpreter when the template has reaped it.
-func (r *reaper) awaitFork(conn *stage.Conn) {
-	defer conn.Close()
-	own, err := conn.Next()
-	if err != nil {
-		own.Status = unix.WaitStatus(unix.SIGKILL)
-	}
-	if ending := r.running.Swap(nil); ending != nil {
-		r.forkTime.Add(int64(own.CPU))
-		ending.LargestProcess = own.LargestProcess
-		rest, _ := r.ask(stage.Shield())
-		rest.Status = own.Status
-		r.finish(ending, rest)
-	}
 }

@@ -88,15 +88,16 @@ func (g *guest) startTemplateInterpreter() error {
 		c.env.list(), 1, 2, uintptr(requests))
 }
 
-// startBehind starts a process with /dev/null, these files and a socket as its descriptors. Our end of the socket
+// startBehind starts a process with an empty pipe, these files and a socket as its descriptors. Our end of the socket
 // becomes fd, which closes on exec.
 func startBehind(fd, kind int, path string, argv, env []string, files ...uintptr) error {
 	pair, err1 := unix.Socketpair(unix.AF_UNIX, kind|unix.SOCK_CLOEXEC, 0)
-	null, err2 := unix.Open(os.DevNull, unix.O_RDWR|unix.O_CLOEXEC, 0)
+	var stdin [2]int // Python remembers what kind of file it started with, and a program's is a pipe.
+	err2 := unix.Pipe2(stdin[:], unix.O_CLOEXEC)
 	if err := errors.Join(err1, err2); err != nil {
 		return err
 	}
-	files = slices.Concat([]uintptr{uintptr(null)}, files, []uintptr{uintptr(pair[1])})
+	files = slices.Concat([]uintptr{uintptr(stdin[0])}, files, []uintptr{uintptr(pair[1])})
 	if _, err := syscall.ForkExec(path, argv, &syscall.ProcAttr{Env: env, Files: files}); err != nil {
 		return fmt.Errorf("cannot run %s: %w", path, err)
 	}

@@ -82,13 +82,10 @@ def blank(names: "dict[str, object]") -> None:
 
 
 def hasten() -> None:
-    """Takes the first steps of Python's exit in a fork, which then need not free the frames and the code of ours."""
-    if not c_exit or "threading" in sys.modules:
-        return  # Python waits for threads first.
-    try:
-        atexit._run_exitfuncs()
-    except BaseException:
-        pass  # Python 3.9 raises what it has already printed of a handler.
+    """Finishes now in a fork, if Python would do nothing first but free our frames and code, which copies pages."""
+    if c_exit and "threading" not in sys.modules and atexit._ncallbacks() == 1:
+        atexit.unregister(finish)
+        finish()
 
 
 def finish() -> None:

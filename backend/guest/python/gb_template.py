@@ -1,8 +1,8 @@
 """Turns the interpreter into a template, and returns once in each fork, which has by then entered a sandbox.
 
 The guest first sends the paths of the mounts, with the zygote's user namespace, and waits for a byte. Each later
-message is a stage's script, whose first two files are a socket for reports and the sandbox's reaper. The fork runs the
-script and answers, as a stage would. When it has ended, the template reports that on the same socket.
+message is a stage's script, whose first two files are a socket for the report and the sandbox's reaper. The fork runs
+the script and answers as a stage would, with its pid as the status.
 
 The modules that are imported here must learn nothing of their sandbox until one of their functions is called.
 """
@@ -10,11 +10,9 @@ The modules that are imported here must learn nothing of their sandbox until one
 import _signal  # type: ignore[import-not-found]  # signal itself would import enum.
 import _socket
 import ctypes
-import fcntl
 import gc
 import marshal
 import os
-import select
 import struct
 import sys
 
@@ -30,11 +28,9 @@ NEWUSER, NEWPID, CLOSE_RANGE = 0x10000000, 0x20000000, 436
 # Package executor has the format of scripts and reports.
 RECEIVED_AT, RETURNED_AT, HEADER_AT, CALL = 16, 96, 160, "7qHHIQ"
 REPORT = struct.Struct("8q")
-# The sockets of running forks are kept from this descriptor on, above those that a script sets.
-KEPT = 256
 
-libc = ctypes.CDLL(None, use_errno=True)
-syscall, setns = libc.syscall, libc.setns
+libc = ctypes.PyDLL(None, use_errno=True)
+syscall, setns, fork = libc.syscall, libc.setns, libc.fork
 
 
 class Script:
@@ -59,16 +55,19 @@ class Script:
             return self.value(number)
         return number if abs(number) < 1 << 31 else ctypes.c_long(number)
 
-    def run(self, files: bytes) -> bytes:
-        """Returns the descriptors to hand back. It exits if a call fails."""
+    def run(self, files: bytes, socket: _socket.socket) -> None:
+        """Sends the report, and exits if a call has failed."""
         self.memory[RECEIVED_AT : RECEIVED_AT + len(files)] = files
-        for call, store, tolerated in self.calls:
+        for index, (call, store, tolerated) in enumerate(self.calls):
             result = syscall(*call)
             if result < 0 and not tolerated >> ctypes.get_errno() & 1:
+                socket.send(REPORT.pack(1, ctypes.get_errno(), index, 0, 0, 0, 0, 0))
                 os._exit(1)
             if store:
                 struct.pack_into("i", self.memory, store, result)
-        return bytes(self.memory[RETURNED_AT : RETURNED_AT + 4 * self.returned])
+        returned = self.memory[RETURNED_AT : RETURNED_AT + 4 * self.returned]
+        report = REPORT.pack(1, 0, 0, 0, os.getpid(), 0, 0, 0)
+        socket.sendmsg([report], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, returned)])
 
 
 def read(path: str) -> str:
@@ -113,7 +112,7 @@ def prepare() -> None:
     if "preload" not in boot.settings.fields or not gb_preload.import_all():
         gb_program.introduction = gb_program.about()
     gb_program.inherited_modules = gb_exit.template_modules = frozenset(sys.modules)
-    gb_exit.c_exit = ctypes.PyDLL(None).exit
+    gb_exit.c_exit = libc.exit
     gc.collect()  # What is frozen is never collected.
     gb_python.after_preload()
     check_nothing_is_shared()
@@ -134,7 +133,6 @@ def join_zygote(guest: _socket.socket) -> None:
     if pid := os.fork():  # Only a process with one thread can enter it, and numpy has more.
         os.waitpid(pid, 0)
         os._exit(1)
-    os.setsid()
     (namespace,) = struct.unpack("i", files)
     if setns(namespace, NEWUSER):
         sys.exit("the interpreter cannot enter a sandbox here: " + os.strerror(ctypes.get_errno()))
@@ -142,28 +140,21 @@ def join_zygote(guest: _socket.socket) -> None:
     guest.send(b".")
 
 
-def reap(sockets: "dict[int, int]") -> None:
-    while sockets:
-        pid, status, used = os.wait4(-1, os.WNOHANG)
-        if not pid:
-            return
-        fd, microseconds = sockets.pop(pid), int((used.ru_utime + used.ru_stime) * 1e6)
-        libc.write(fd, REPORT.pack(0, 0, 0, 1, status, 0, microseconds, used.ru_maxrss), REPORT.size)
-        os.close(fd)
+def fork_into(reaper: int) -> bool:
+    """Returns true in a new process of the reaper's PID namespace.
 
-
-def reset_priority(autogroup: int) -> None:
-    """Forks share our session, so a program can lower the priority that Linux gives them all."""
-    if autogroup >= 0 and os.pread(autogroup, 64, 0).split()[-1:] not in ([], [b"0"]):
-        libc.write(autogroup, b"0", 1)
-
-
-def fork_into(reaper: int) -> int:
-    """Forks a child into the reaper's PID namespace. It returns -1 if the sandbox has gone, or is full."""
+    That is a grandchild, whose parent exits at once. So the reaper adopts it, and the program has neither a parent nor
+    a session through which to reach the template or other sandboxes.
+    """
+    if setns(reaper, NEWPID) or fork():  # This one spares the template all that Python does at a fork.
+        return False
     try:
-        return -1 if setns(reaper, NEWPID) else os.fork()
+        os.setsid()
+        if not os.fork():
+            return True
     except OSError:
-        return -1
+        pass  # The guest finds the socket closed.
+    os._exit(0)
 
 
 def serve() -> None:
@@ -171,35 +162,25 @@ def serve() -> None:
     guest = _socket.socket(_socket.AF_UNIX, _socket.SOCK_SEQPACKET, 0, boot.REPORTS)
     prepare()
     join_zygote(guest)
-    _signal.pthread_sigmask(_signal.SIG_SETMASK, (_signal.SIGCHLD,))
-    signals = libc.signalfd(-1, struct.pack("Q120x", 1 << _signal.SIGCHLD - 1), 0)
-    autogroup = libc.open(b"/proc/self/autogroup", os.O_RDWR)
+    on_child = _signal.signal(_signal.SIGCHLD, _signal.SIG_IGN)  # The kernel then reaps our children.
     scripts: dict[bytes, Script] = {}
-    sockets: dict[int, int] = {}
     while True:
-        if signals in select.select((boot.REPORTS, signals), (), ())[0]:
-            os.read(signals, 256)
-            reap(sockets)
-            continue
         encoded, files = receive(guest)
         if encoded not in scripts:
             scripts[encoded] = Script(encoded)
             gc.freeze()  # A collection in a fork would otherwise touch, and so copy, every object.
         script, fds = scripts[encoded], memoryview(files).cast("i")
-        reset_priority(autogroup)
-        if not (pid := fork_into(fds[1])):
+        if fork_into(fds[1]):
             break
-        if pid > 0:
-            sockets[pid] = fcntl.fcntl(fds[0], fcntl.F_DUPFD, KEPT)
         for fd in fds:
             os.close(fd)
 
+    _signal.signal(_signal.SIGCHLD, _signal.SIG_DFL if on_child is None else on_child)
     guest.detach()  # The script puts the pipe for reports in its place.
-    rights = [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, script.run(files))]
     socket = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM, 0, fds[0])
-    socket.sendmsg([REPORT.pack(1, 0, 0, 0, 0, 0, 0, 0)], rights)
+    script.run(files, socket)
     socket.detach()
-    if syscall(CLOSE_RANGE, 3, min(boot.DESCRIPTORS) - 1, 0) or syscall(CLOSE_RANGE, KEPT, -1, 0):
+    if syscall(CLOSE_RANGE, 3, min(boot.DESCRIPTORS) - 1, 0):
         os._exit(1)
     # Python reseeds its own generator in every fork. numpy leaves that to us.
     if "numpy.random" in sys.modules:

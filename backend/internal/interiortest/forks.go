@@ -17,11 +17,11 @@ import (
 
 // confinement prints what confines a sandbox, in a form that is the same for every sandbox of one Spec.
 const confinement = `
-import resource, signal, socket
+import resource, signal, socket, sys
 libc = ctypes.CDLL(None)
 status = dict(line.split(":", 1) for line in open("/proc/self/status"))
 print([status[key].strip() for key in "CapInh CapPrm CapEff CapBnd CapAmb NoNewPrivs Seccomp Uid Gid".split()])
-print(os.getpid() == os.getpgid(0) != os.getsid(0), sorted(os.listdir("/proc/self/fd")))
+print(os.getppid(), sys.stdin.seekable(), os.getpid() == os.getpgid(0) != os.getsid(0), sorted(os.listdir("/proc/self/fd")))
 print(socket.if_nameindex(), socket.gethostname())
 print([status[key].strip() for key in ("SigBlk", "SigIgn", "Umask")], sorted(os.environ))
 print(resource.getrlimit(resource.RLIMIT_NOFILE), resource.getrlimit(resource.RLIMIT_CORE))
@@ -49,6 +49,17 @@ const namespaces = `
 own = [os.readlink("/proc/self/ns/" + kind) for kind in "user mnt pid net ipc uts cgroup".split()]
 print(*own, *[os.stat(path).st_dev for path in ("/tmp", "/dev/shm", "/dev/pts", os.environ["HOME"])], flush=True)
 print(input(), flush=True)
+`
+
+// meddle gives its parent another child, makes it its tracer, and lowers its session's priority.
+const meddle = `
+libc = ctypes.CDLL(None)
+if libc.syscall({"x86_64": 56, "aarch64": 220}[os.uname().machine], 0x8000 | 17, 0, 0, 0, 0) == 0:
+    os._exit(0)
+libc.ptrace(0, 0, 0, 0)
+attempt(lambda: open("/proc/self/autogroup", "wb", 0).write(b"19"))
+os.system("true")
+print("done")
 `
 
 // RunForks checks a backend's templates, as subtests.
@@ -124,6 +135,20 @@ func RunForks(t *testing.T, b backend.Backend, image string) {
 		}
 		if again := readLine(run(t, template, source(`print(hash("seed"))`))); again != seed {
 			t.Errorf("one fork has the hash %q, and another %q", seed, again)
+		}
+	})
+	t.Run("what a program does to its parent or its session stays in its sandbox", func(t *testing.T) {
+		const priority = `print(attempt(lambda: open("/proc/self/autogroup")) == "yes" and` +
+			` open("/proc/self/autogroup").read().split()[-1], flush=True)`
+		template := newTemplate(t, spec)
+		bystander := run(t, template, source(priority+"; input(); "+priority))
+		before := readLine(bystander)
+		if line := readLine(run(t, template, source(meddle))); line != "done\n" {
+			t.Errorf("the program printed %q", line)
+		}
+		fmt.Fprintln(bystander)
+		if after := readLine(bystander); before == "" || after != before {
+			t.Errorf("another sandbox printed %q, and then %q", before, after)
 		}
 	})
 	t.Run("a template cannot see the mounts, and takes its forks with it when it dies", func(t *testing.T) {

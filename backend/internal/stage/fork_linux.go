@@ -36,7 +36,7 @@ func (c *compiler) enrol(first, count int) {
 }
 
 // StartZygote turns a new stage into the zygote, by two forks. It also returns the zygote's user namespace.
-// The stage and its child then exit.
+// The stage and its child then exit, and are reaped when the template ends.
 func (in Interior) StartZygote(stage *Conn) (zygote *Conn, userNamespace int, err error) {
 	defer stage.Close()
 	// Only a process with one thread can make a user namespace, and only a child can be in a new PID namespace.
@@ -88,7 +88,8 @@ func (in Interior) Reaper(cgroupFiles int) *Script {
 	c.setHandler(unix.SIGCHLD, 0)
 	c.add(in.own()...)
 	c.step = &Step{Op: Become}
-	// Its children need this one to give up the rest for good. No program may trace a process that has more than it.
+	// Its children need CAP_SETPCAP to empty their bounding sets, and no program may trace a process that has it.
+	// The reaper takes no filter or Landlock rules: it obeys only the guest, and must be able to kill every program.
 	c.keepOnly(1 << unix.CAP_SETPCAP)
 	c.call(unix.SYS_CHDIR, "/")
 	c.call(unix.SYS_PIDFD_OPEN, 1).handBack()
@@ -115,8 +116,8 @@ type Child struct {
 	Umask  int
 }
 
-// Command returns the script with which a reaper forks a child. That child then waits for [Command].
-func (in Interior) Command(child Child) *Script {
+// ForkCommand returns the script with which a reaper forks a child. That child then waits for [ExecCommand].
+func (in Interior) ForkCommand(child Child) *Script {
 	c := newCompiler()
 	c.shield()
 	c.fork()
@@ -126,8 +127,8 @@ func (in Interior) Command(child Child) *Script {
 }
 
 // Interpreter returns the script with which a fork of the template's interpreter enters a sandbox, whose PID namespace
-// it was born in. Its files begin with the reaper and the cgroup's lists of members. Only a reaper that has not yet
-// been shielded lets it in.
+// it was born in. Its files begin with the reaper and the cgroup's lists of members. Only a reaper that has never had
+// a child lets it in.
 func (in Interior) Interpreter(child Child, cgroupFiles int) *Script {
 	c := newCompiler()
 	c.enrol(2, cgroupFiles)
@@ -140,7 +141,7 @@ func (in Interior) Interpreter(child Child, cgroupFiles int) *Script {
 
 // confine takes all that a program must not have. The child's files begin at first.
 func (in Interior) confine(c *compiler, child Child, first int) {
-	c.step = &Step{Op: Inherit}
+	c.step = &Step{Op: "set up the process"}
 	for i, number := range child.Descriptors {
 		c.call(unix.SYS_DUP3, file(first+i), number)
 	}
@@ -167,8 +168,8 @@ func (in Interior) confine(c *compiler, child Child, first int) {
 	}
 }
 
-// Command returns the script that turns a reaper's child into a command. stack, unless it is zero, limits its stack.
-func Command(path string, argv, env []string, dir string, stack int64) *Script {
+// ExecCommand returns the script that turns a reaper's child into a command. stack, unless zero, limits its stack.
+func ExecCommand(path string, argv, env []string, dir string, stack int64) *Script {
 	c := newCompiler()
 	if limit := inheritedLimit(unix.RLIMIT_STACK); stack > 0 {
 		c.call(unix.SYS_PRLIMIT64, 0, unix.RLIMIT_STACK, c.words(min(uint64(stack), limit.Max), limit.Max))
@@ -180,12 +181,16 @@ func Command(path string, argv, env []string, dir string, stack int64) *Script {
 
 // The scripts below are for a reaper.
 
+// shield keeps every other process out of the reaper, and so out of its namespaces.
 func (c *compiler) shield() { c.call(unix.SYS_PRCTL, unix.PR_SET_DUMPABLE, 0) }
 
-// Shield hides the reaper from every other process. It is also the way to ask for a [Report].
-func Shield() *Script {
+// Adopt makes a fork of the interpreter, with this pid in the sandbox, the reaper's latest child. It fails if that has
+// been reaped already.
+func Adopt(pid int) *Script {
 	c := newCompiler()
 	c.shield()
+	c.adopted = pid
+	c.call(unix.SYS_KILL, pid, 0)
 	return c.finish()
 }
 

@@ -53,6 +53,7 @@ type compiler struct {
 	// pointerArgs are the arguments that are pointers, as offsets from the first call.
 	pointerArgs []uintptr
 	returned    int
+	adopted     int
 	step        *Step
 
 	// These are what one step leaves for a later one.
@@ -159,7 +160,7 @@ func (c *compiler) texts(list []string) pointer {
 }
 
 func (c *compiler) finish() *Script {
-	header := executor.Header{Calls: uintptr(len(c.memory)), Returned: uintptr(c.returned)}
+	header := executor.Header{Calls: uintptr(len(c.memory)), Returned: uintptr(c.returned), Adopted: uintptr(c.adopted)}
 	for _, offset := range c.pointerArgs {
 		c.pointers = append(c.pointers, header.Calls+offset)
 	}

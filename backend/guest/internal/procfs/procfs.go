@@ -51,10 +51,7 @@ func (t Table) Descendants() (found []Process) {
 		parent, own, reaped := t.stat(pid)
 		children[parent] = append(children[parent], Process{t, pid, own + reaped})
 	}
-	if found = children[t.top()]; t != "" {
-		// A fork of the template's interpreter has its parent outside the sandbox.
-		found = append(found, slices.DeleteFunc(children[0], func(p Process) bool { return p.Pid == 1 })...)
-	}
+	found = children[t.top()]
 	for i := 0; i < len(found); i++ {
 		found = append(found, children[found[i].Pid]...)
 		delete(children, found[i].Pid)
@@ -85,7 +82,7 @@ func (t Table) stat(pid int) (parent int, own, reaped time.Duration) {
 	stat := t.read(pid, "stat")
 	fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
 	if len(fields) < firstTime+4 {
-		return -1, 0, 0
+		return 0, 0, 0
 	}
 	sum := func(at int) time.Duration { return time.Duration(number(fields[at])+number(fields[at+1])) * tick }
 	return number(fields[parentField]), sum(firstTime), sum(firstTime + 2)

@@ -11,6 +11,7 @@ const (
 
 	sysCloseRange, closeOnExec = 436, 4
 	setMask, readable          = 2, 1
+	stopped                    = 0x7f
 	lastFD                     = 1<<31 - 1
 )
 
@@ -66,9 +67,7 @@ func init() {
 func serve(memory unsafe.Pointer) {
 	for {
 		report = Report{}
-		if call(syscall.SYS_PPOLL, uintptr(unsafe.Pointer(&waiting)), 2, 0, 0) <= 0 {
-			continue
-		}
+		must(call(syscall.SYS_PPOLL, uintptr(unsafe.Pointer(&waiting)), 2, 0, 0)) // No signal can interrupt it.
 		if waiting[0].occurs == 0 {
 			call(syscall.SYS_READ, signalsFD, uintptr(unsafe.Pointer(&scratch)), uintptr(len(scratch)), 0)
 		} else {
@@ -111,6 +110,9 @@ func receive(memory unsafe.Pointer) {
 //go:nocheckptr
 func run(memory unsafe.Pointer) {
 	header := (*Header)(unsafe.Add(memory, HeaderAt))
+	if header.Adopted != 0 {
+		child = header.Adopted
+	}
 	for at := header.Calls; at < header.Pointers; at += unsafe.Sizeof(Call{}) {
 		c := (*Call)(unsafe.Add(memory, at))
 		for i := range uint(len(c.Args)) {
@@ -154,7 +156,9 @@ func reap() {
 		if pid <= 0 {
 			return
 		}
-		if uintptr(pid) == child {
+		if status&0xff == stopped { // It has made us its tracer.
+			call(syscall.SYS_PTRACE, syscall.PTRACE_DETACH, uintptr(pid), 0, uintptr(status>>8&0xff))
+		} else if uintptr(pid) == child {
 			child, report.Ended, report.Status = 0, 1, int64(status)
 		}
 	}

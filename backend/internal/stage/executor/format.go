@@ -27,8 +27,9 @@ const (
 	HeaderAt   = ReturnedAt + 4*MaxFDs
 )
 
-// A Header says where the parts of a script begin, and how many descriptors it returns.
-type Header struct{ Calls, Pointers, End, Returned uintptr }
+// A Header says where the parts of a script begin, and how many descriptors it returns. Adopted, unless it is zero, is
+// the pid of a process that is to count as the stage's latest child.
+type Header struct{ Calls, Pointers, End, Returned, Adopted uintptr }
 
 // A Call is one system call. A clone ends the script in the parent, which sends no report of it.
 type Call struct {
