@@ -31,6 +31,9 @@ type Options struct {
 	StateDir string
 	// Progress is told of images that Start pulls or builds. It may be nil.
 	Progress io.Writer
+	// QuickClose lets Close return once a sandbox's processes are dead. A local Docker takes 40 ms more to notice that,
+	// which a caller that bounds the engine's containers has to wait for.
+	QuickClose bool
 }
 
 // New returns the backend. It does not look for the engine until it is used.
@@ -72,7 +75,7 @@ func (d *docker) Start(ctx context.Context, spec backend.Spec) (backend.Process,
 		return nil, err
 	}
 	d.sweep(c)
-	p, err := start(ctx, c, spec, image, d.options.Runtime)
+	p, err := start(ctx, c, spec, image, d.options)
 	if err != nil {
 		c.expireAfter(ctx, err)
 		return nil, err

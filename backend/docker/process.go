@@ -38,7 +38,7 @@ type process struct {
 }
 
 func start(
-	ctx context.Context, c *connection, spec backend.Spec, image engine.Image, runtime string,
+	ctx context.Context, c *connection, spec backend.Spec, image engine.Image, options Options,
 ) (*process, error) {
 	host, err := inspectHost(c, spec)
 	if err != nil {
@@ -48,7 +48,7 @@ func start(
 	if err != nil {
 		return nil, err
 	}
-	settings.Name, settings.Runtime = ownedname.New(), runtime
+	settings.Name, settings.Runtime = ownedname.New(), options.Runtime
 	p := &process{engine: c, name: settings.Name, created: time.Now(), hasMemoryLimit: settings.Memory > 0}
 	if err := p.launch(ctx, settings); err != nil {
 		_ = p.Close() // if the engine is gone, a later sweep does it
@@ -56,6 +56,9 @@ func start(
 			return nil, ctx.Err()
 		}
 		return nil, explainStart(err, c)
+	}
+	if options.QuickClose {
+		p.init = c.Init(ctx, p.name)
 	}
 	return p, nil
 }
@@ -88,9 +91,7 @@ func (p *process) launch(ctx context.Context, settings containers.Settings) erro
 		return ctx.Err()
 	}
 	err = errors.Join(p.engine.Start(request, p.name), ctx.Err())
-	if p.started = err == nil; p.started {
-		p.init = p.engine.Init(request, p.name)
-	}
+	p.started = err == nil
 	return err
 }
 

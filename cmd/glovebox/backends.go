@@ -26,7 +26,9 @@ func newBackend(name string, s *config.Settings) backend.Backend {
 			StateDir: s.StateDir, Private: slices.Concat(s.Private(), s.Hide),
 		})
 	case "docker":
-		b = docker.New(docker.Options{Runtime: s.Runtime, StateDir: s.StateDir, Progress: os.Stderr})
+		b = docker.New(docker.Options{
+			Runtime: s.Runtime, StateDir: s.StateDir, Progress: os.Stderr, QuickClose: s.OneShot,
+		})
 	case "oci":
 		b = oci.New(oci.Options{Runtime: s.Runtime, StateDir: s.StateDir, Progress: os.Stderr})
 	case "kubernetes":

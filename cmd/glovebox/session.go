@@ -24,6 +24,7 @@ func sessionConfig(s *config.Settings) (plugin.Config, error) {
 
 // oneShotSession returns a session for a single call.
 func oneShotSession(s *config.Settings) (*plugin.Session, error) {
+	s.OneShot = true
 	c, err := sessionConfig(s)
 	if err != nil {
 		return nil, err

@@ -91,6 +91,8 @@ type Settings struct {
 	File string `toml:"-"`
 	// NoHints is copied from [Flags.NoHints].
 	NoHints bool `toml:"-"`
+	// OneShot says that the process makes one call, and then exits.
+	OneShot bool `toml:"-"`
 	// Agent, if set, names the agent that is run whole. It gets a lasting home of its own, and higher limits.
 	Agent string `toml:"-"`
 	// listed names the flags that would replace a list of the config's, if they were added with no + before the value.
