@@ -35,6 +35,8 @@ type disk struct {
 	unsearchable set // folders that cannot be searched, though a program could change that
 	failedReads  int // how often a file or folder could not be read
 	steps        int
+	// closed is the last file or folder in a root that could not be read because of its mode.
+	closed string
 }
 
 func newDisk(writable roots, unseen []string) *disk {
@@ -81,7 +83,9 @@ func (d *disk) lstat(path string) fs.FileInfo {
 	if !d.influenced(path) {
 		info, _ = os.Lstat(path)
 	} else if parent := d.folder(filepath.Dir(path)); parent != nil {
-		info, _ = parent.Lstat(filepath.Base(path))
+		var err error
+		info, err = parent.Lstat(filepath.Base(path))
+		d.noteClosed(filepath.Dir(path), err)
 	}
 	same := func(file fs.FileInfo) bool { return os.SameFile(file, info) }
 	if info != nil && slices.ContainsFunc(d.unseenFiles, same) {
@@ -89,6 +93,12 @@ func (d *disk) lstat(path string) fs.FileInfo {
 	}
 	d.stats[path] = info
 	return info
+}
+
+func (d *disk) noteClosed(path string, err error) {
+	if errors.Is(err, fs.ErrPermission) {
+		d.closed = path
+	}
 }
 
 // readlink returns "" for a link that has just gone.
@@ -128,6 +138,7 @@ func (d *disk) folder(path string) *os.Root {
 		// Another user's folder is as closed to a program as it is to us.
 		if !errors.Is(err, fs.ErrNotExist) && (isOurs(info) || !errors.Is(err, fs.ErrPermission)) {
 			d.unsearchable[path] = true
+			d.noteClosed(path, err)
 			d.failedReads++
 		}
 		return nil
@@ -163,7 +174,14 @@ func (d *disk) read(p place) (text string, ok bool) {
 	if parent == nil {
 		return "", false
 	}
-	return readFile(parent.OpenFile, filepath.Base(p.path), p.info)
+	open := func(name string, flag int, mode fs.FileMode) (*os.File, error) {
+		file, err := parent.OpenFile(name, flag, mode)
+		if isOurs(p.info) {
+			d.noteClosed(p.path, err)
+		}
+		return file, err
+	}
+	return readFile(open, filepath.Base(p.path), p.info)
 }
 
 // list returns the paths of up to limit of a folder's entries, sorted. A negative limit is none.

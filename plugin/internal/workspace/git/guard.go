@@ -120,7 +120,8 @@ func (g *Guard) check(c Change) (Ruling, error) {
 		return Ruling{}, deny(c.Path, verdict.Reason)
 	}
 	ruling, err := g.checkFolder(c)
-	if err == nil && !ruling.ByContent {
+	// A commondir is judged by its content, and can also make a git folder of one that holds a config.
+	if err == nil && (!ruling.ByContent || ruling.Reinstall != nil) {
 		ruling.Rewrite, err = g.checkArrival(c, ruling.Reinstall)
 	}
 	return ruling, err
@@ -200,7 +201,11 @@ func (g *Guard) Concerns(dir string) bool {
 			return true
 		}
 	}
-	for ref, way := range g.known().ways {
+	k := g.known()
+	if k.closed != "" {
+		return true
+	}
+	for ref, way := range k.ways {
 		if ref.kind != toFolder && slices.Contains(way, dir) {
 			return true
 		}

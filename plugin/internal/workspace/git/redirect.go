@@ -101,7 +101,14 @@ func (g *Guard) checkArrival(c Change, audited []Content) ([]Content, error) {
 
 // checkPlan refuses a plan that redirects a reference, or brings a new one that is not safe.
 func (g *Guard) checkPlan(p plan) (rewritten []Content, err error) {
+	if p.written != nil {
+		g.cached = nil // Another run may have removed a reference, which would pass for one that may stay.
+	}
 	k := g.known()
+	if k.closed != "" && (g.undo == nil || !g.undo.replaced[k.closed]) {
+		return nil, deny(k.closed, "it cannot be read, and git's files there could send git on the host to any new "+
+			"file or link; chmod u+rX opens it")
+	}
 	if p.written == nil && !hostpath.IsFolder(p.source) {
 		return nil, g.checkWays(p, k.ways)
 	}

@@ -199,6 +199,8 @@ type known struct {
 	referrers referrers
 	// ways has the steps of each reference, and then those that the user's own links add.
 	ways map[reference][]string
+	// closed is a file or folder whose mode keeps a remembered file from being read, or "".
+	closed string
 }
 
 func (g *Guard) known() *known {
@@ -206,24 +208,27 @@ func (g *Guard) known() *known {
 	if g.cached != nil && g.cached.version == version {
 		return g.cached
 	}
-	// An undo may put back a link or a file that the user had there.
-	if g.undo == nil {
-		files = append(files, g.layout.Configs...)
-		files = append(files, g.layout.Judged...)
-		for top := range g.layout.WorkTrees {
-			files = append(files, join(top, ".git"))
-		}
-	}
 	in := g.inspector()
 	defer in.closeFolders()
 	r := referrers{}
-	for _, file := range files {
-		if _, done := r[file]; !done && isReferrer(file) {
-			in.steps = 0 // No file is left unread because others are large.
-			r.read(g, in, file)
+	read := func(files ...string) {
+		for _, file := range files {
+			if _, done := r[file]; !done && isReferrer(file) {
+				in.steps = 0 // No file is left unread because others are large.
+				r.read(g, in, file)
+			}
 		}
 	}
-	g.cached = &known{version, r, map[reference][]string{}}
+	read(files...)
+	g.cached = &known{version, r, map[reference][]string{}, in.closed}
+	// An undo may put back a link or a file that the user had there.
+	if g.undo == nil {
+		read(g.layout.Configs...)
+		read(g.layout.Judged...)
+		for top := range g.layout.WorkTrees {
+			read(join(top, ".git"))
+		}
+	}
 	for ref := range r.references() {
 		g.cached.ways[ref] = ref.way()
 	}

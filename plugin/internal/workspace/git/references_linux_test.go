@@ -8,7 +8,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
 	"github.com/glovebox-sh/glovebox/internal/testenv"
+	"github.com/glovebox-sh/glovebox/policy"
 )
 
 // hostileFolder makes a git folder g in the current one, whose config and hooks leave a mark.
@@ -102,6 +104,9 @@ func TestNoLaterChangeRedirectsGit(t *testing.T) {
 			"ln -s $W/out/g a/b/c/t/l"}, "cd a/b/c/t; " + push},
 		"remote from any folder": {"", []string{"git remote add far l; git config core.bare true",
 			"mkdir d; ln -s $W/out/g d/l"}, "cd d; " + push},
+		"remote before commondir": {"git config extensions.worktreeConfig true", []string{`d=.git/worktrees/t
+			mkdir -p $d t; echo "[remote \"far\"] url = $W/out/g" >$d/config.worktree; cp .git/HEAD $d
+			echo gitdir: ../$d >t/.git; echo ../.. >$d/commondir`}, "cd t; " + push},
 		"submodule's folder": {`cd $W; submodule ws out/g m; cd ws; git submodule -q deinit m; rm -r .git/modules`,
 			[]string{"mkdir x; ln -s $W/out/g x/m; mv x .git/modules"}, "git submodule update --init"},
 		"set aside": {"", []string{`mkdir s; echo gitdir: ../.claude.blocked-by-glovebox/g >s/.git; mkdir .claude
@@ -127,6 +132,41 @@ func TestNoLaterChangeRedirectsGit(t *testing.T) {
 				}
 			})
 		}
+	}
+}
+
+// Modes keep an ordinary user's glovebox out, but not root's.
+func TestAModeCannotHideAReference(t *testing.T) {
+	if !testenv.AsUser(t) {
+		return
+	}
+	for _, closed := range []string{"a/b/c", "a/b/c/r/config"} {
+		w := newWorld(t, "repo ws")
+		defer w.host("chmod -R u+rwX ws")
+		w.works("git init -q --bare a/b/c/r; git -C a/b/c/r remote add far $W/ws/d/l; mkdir d")
+		w.works("chmod 0 " + closed)
+		for _, script := range []string{"ln -s /usr d/l", "echo gitdir: /usr >d/l", "mv a z"} {
+			w.refused(script, "chmod u+rX")
+		}
+		w.works("chmod u+rwX " + closed + "; ln -s /usr other")
+	}
+}
+
+func TestAReferenceThatAnotherRunRemovedIsJudgedAnew(t *testing.T) {
+	w := newWorld(t, "repo ws")
+	const text = "gitdir: ../l/g"
+	w.works("mkdir s; echo " + text + " >s/.git")
+	guard, file := w.view().Guard(policy.Network{}), w.path("ws/s/.git")
+	before := func(protocol.Change) error { return nil }
+	for _, change := range []protocol.Change{
+		{Op: protocol.Write, Path: file, Truncates: true}, {Op: protocol.Create, Path: w.path("ws/new")},
+	} {
+		_, err := guard.Decide(change, before)
+		w.must(err)
+	}
+	w.works("rm s/.git; ln -s /usr l")
+	if err := guard.Draft(file, []byte(text), before); err == nil || !missing(file) {
+		t.Errorf("got %v", err)
 	}
 }
 
