@@ -101,7 +101,8 @@ func (g *Guard) decide(change protocol.Change, before Before) (verdict protocol.
 		return verdict, before(change)
 	}
 	// Two runs could each make half of a git folder, or one move a folder while the other writes in it.
-	verdict.Recheck = change.From != "" || slices.Contains(AskNames, policy.Fold(filepath.Base(change.Path)))
+	verdict.Recheck = change.From != "" || slices.Contains(AskNames, policy.Fold(filepath.Base(change.Path))) ||
+		git.InRemoteFolder(change.Path)
 	if verdict.Recheck {
 		if g.unlock, err = g.view.lock(changesLock); err != nil {
 			return verdict, err

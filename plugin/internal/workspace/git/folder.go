@@ -14,15 +14,28 @@ import (
 var (
 	markers     = []string{"HEAD", "objects", "refs", "worktrees", "commondir"}
 	configFiles = []string{"config", "config.worktree", "commondir"}
+	// remoteFolders are older ways to give a remote its URL, with a file for each.
+	remoteFolders = []string{"remotes", "branches"}
 )
 
 // Names lists, in lower case, the names that can make a git folder or have a meaning in one.
 func Names() []string {
-	names := slices.Concat([]string{".git", "hooks"}, markers, configFiles, policy.GitHooks())
+	names := slices.Concat([]string{".git", "hooks"}, markers, configFiles, remoteFolders, policy.GitHooks())
 	return strings.Fields(strings.ToLower(strings.Join(names, " ")))
 }
 
 var names = Names()
+
+// InRemoteFolder reports whether path could be a remote's file, whatever its own name is.
+func InRemoteFolder(path string) bool {
+	return slices.Contains(remoteFolders, policy.Fold(filepath.Base(filepath.Dir(path))))
+}
+
+// mayHaveRole goes by names alone.
+func mayHaveRole(path string) bool {
+	return slices.Contains(names, policy.Fold(filepath.Base(path))) || isDotGit(path) || hooksAbove(path) != nil ||
+		InRemoteFolder(path)
+}
 
 // A role is what a path is to git.
 type role struct {
@@ -40,6 +53,8 @@ const (
 	commondir
 	hooksFolder
 	hook
+	remoteFolder
+	remoteFile
 )
 
 // kindsIn has the kinds of the files that lie directly in a git folder.
@@ -109,6 +124,10 @@ func (g *Guard) role(in *inspector, path string) role {
 		return role{commondir, dir}
 	case slices.Contains(configFiles, name) && g.isGitFolder(in, dir):
 		return role{config, dir}
+	case slices.Contains(remoteFolders, name) && g.isGitFolder(in, dir):
+		return role{remoteFolder, dir}
+	case InRemoteFolder(path) && dir != opened && g.isGitFolder(in, filepath.Dir(dir)):
+		return role{remoteFile, filepath.Dir(dir)}
 	}
 	return role{}
 }
@@ -117,7 +136,7 @@ func (g *Guard) role(in *inspector, path string) role {
 func (g *Guard) checkFolder(c Change) (Ruling, error) {
 	name := policy.Fold(filepath.Base(c.Path))
 	movesFolder := c.Effect == policy.MoveAway && hostpath.IsFolder(c.Path)
-	if !movesFolder && !slices.Contains(names, name) && !isDotGit(c.Path) && hooksAbove(c.Path) == nil {
+	if !movesFolder && !mayHaveRole(c.Path) {
 		return Ruling{}, nil
 	}
 	in := g.inspector()
@@ -160,7 +179,9 @@ func (g *Guard) checkRole(in *inspector, r role, c Change) (Ruling, error) {
 		if !own {
 			return Ruling{}, nil
 		}
-	case c.Effect == policy.MakeFolder && r.kind == hooksFolder:
+	case c.Effect == policy.MakeFolder && r.kind == hooksFolder,
+		r.kind == remoteFolder && c.Effect != policy.Bring,
+		r.kind == remoteFile && (c.Effect == policy.MakeFolder || source.isDir()): // Such as a bare one's worktree.
 		return Ruling{}, nil
 	case r.kind == dotGit && (c.Effect == policy.MakeFolder || source.isDir()):
 		ruling, err := Ruling{NewRepository: true}, g.checkWorkTree(in, r.dir, nil)
@@ -212,6 +233,8 @@ func (g *Guard) audit(in *inspector, dir, to string) (read []Content, err error)
 		r := role{hook, to}
 		if filepath.Dir(path) == dir {
 			r.kind = kindsIn[filepath.Base(path)]
+		} else if InRemoteFolder(path) {
+			r.kind = remoteFile
 		}
 		text, ok := in.read(file)
 		if !ok || g.checkText(in, r, path, "", text) != nil {
@@ -241,6 +264,15 @@ func obeyedIn(in *inspector, dir string) (found []place) {
 		}
 	} else if !hooks.isFile() {
 		found = append(found, hooks)
+	}
+	var remotes []string
+	for _, name := range remoteFolders {
+		remotes = append(remotes, in.list(in.at(join(dir, name)), -1)...)
+	}
+	for _, path := range remotes {
+		if file := in.at(path); !file.isDir() && !strings.HasSuffix(path, AsideSuffix) {
+			found = append(found, file)
+		}
 	}
 	return slices.DeleteFunc(found, func(p place) bool { return p.info == nil })
 }

@@ -202,7 +202,7 @@ func (g *Guard) Concerns(dir string) bool {
 		}
 	}
 	k := g.known()
-	if k.closed != "" {
+	if k.closed != "" || InRemoteFolder(join(dir, "*")) {
 		return true
 	}
 	for ref, way := range k.ways {

@@ -107,6 +107,12 @@ func TestNoLaterChangeRedirectsGit(t *testing.T) {
 		"remote before commondir": {"git config extensions.worktreeConfig true", []string{`d=.git/worktrees/t
 			mkdir -p $d t; echo "[remote \"far\"] url = $W/out/g" >$d/config.worktree; cp .git/HEAD $d
 			echo gitdir: ../$d >t/.git; echo ../.. >$d/commondir`}, "cd t; " + push},
+		"remote's file": {"", []string{"git clone -q . s; mkdir s/.git/remotes; echo URL: $W/out/g >s/.git/remotes/far"},
+			"cd s; " + push},
+		"moved remote's file": {"", []string{`git clone -q . s; rm -rf s/.git/branches
+			mkdir d; echo $W/out/g >d/far; mv d s/.git/branches`}, "cd s; " + push},
+		"early remote's file": {"", []string{`mkdir -p s/branches; echo $W/out/g >s/branches/far
+			cp -r .git/HEAD .git/objects .git/refs s`}, "cd s; " + push},
 		"submodule's folder": {`cd $W; submodule ws out/g m; cd ws; git submodule -q deinit m; rm -r .git/modules`,
 			[]string{"mkdir x; ln -s $W/out/g x/m; mv x .git/modules"}, "git submodule update --init"},
 		"set aside": {"", []string{`mkdir s; echo gitdir: ../.claude.blocked-by-glovebox/g >s/.git; mkdir .claude
@@ -201,6 +207,14 @@ ln -s ../../file ws/.git/info/l`)
 		}
 		w.hostSees(state, before)
 	}
+}
+
+func TestOtherFoldersMayBeNamedLikeThoseOfRemotes(t *testing.T) {
+	w := newWorld(t, "repo ws; repo ws/old; mkdir ws/old/.git/remotes; echo URL: ../x >ws/old/.git/remotes/far")
+	w.works(`mkdir branches remotes; touch branches/a remotes/b; git clone -q --bare . b.git
+		git -C b.git worktree add -q branches/topic; git -C b.git worktree move branches/topic branches/next`)
+	w.must(w.undo(w.run("rm -r old")))
+	w.hostSees("cat old/.git/remotes/far", "URL: ../x\n")
 }
 
 func TestReferencesAreBounded(t *testing.T) {

@@ -81,9 +81,9 @@ func (in *inspector) gitDir(dir, top string) {
 	if !in.nested {
 		in.own[dir] = true
 		in.anchor(dir)
-		// These are older ways to give a remote its URL.
-		in.hold(join(dir, "remotes"))
-		in.hold(join(dir, "branches"))
+		for _, name := range remoteFolders {
+			in.hold(join(dir, name))
+		}
 	}
 
 	common := in.commonDir(dir)

@@ -90,7 +90,7 @@ func (g *Guard) checkStep(step Restore) error {
 		}
 	}
 	dir, name := filepath.Dir(step.Path), policy.Fold(filepath.Base(step.Path))
-	if slices.Contains(names, name) || hooksAbove(step.Path) != nil {
+	if mayHaveRole(step.Path) {
 		r := g.roleOf(step.Path)
 		nestedDotGit := r.kind > dotGit && isDotGit(r.dir) && !g.layout.own[r.dir]
 		if !c.Renames && (nestedDotGit || r.kind != ordinary && g.undo.made[r.dir]) {
