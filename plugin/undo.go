@@ -70,6 +70,11 @@ func (c *invocation) undo(ctx context.Context, args UndoArgs) (*Result, error) {
 		return nil, err
 	}
 
+	unlock, err := view.LockChanges()
+	if err != nil {
+		return nil, journalError(err)
+	}
+	defer unlock()
 	run, err := s.changes.Journal(view).Undo(ctx, request, view.Files())
 	if err != nil {
 		return nil, journalError(err)

@@ -104,7 +104,7 @@ func (g *Guard) decide(change protocol.Change, before Before) (verdict protocol.
 	verdict.Recheck = change.From != "" || slices.Contains(AskNames, policy.Fold(filepath.Base(change.Path))) ||
 		git.InRemoteFolder(change.Path)
 	if verdict.Recheck {
-		if g.unlock, err = g.view.lock(changesLock); err != nil {
+		if g.unlock, err = g.view.LockChanges(); err != nil {
 			return verdict, err
 		}
 	}

@@ -72,7 +72,7 @@ func (g *Guard) Draft(path string, content []byte, before Before) error {
 		return nil
 	}
 	g.release()
-	unlock, err := g.view.lock(changesLock)
+	unlock, err := g.view.LockChanges()
 	if err != nil {
 		return err
 	}
@@ -187,7 +187,7 @@ func (g *Guard) checkCreated(notices protocol.Notices) {
 		return
 	}
 	if g.unlock == nil {
-		g.unlock, _ = g.view.lock(changesLock)
+		g.unlock, _ = g.view.LockChanges()
 		defer g.release()
 	}
 	for _, path := range g.git.Redirecting(created) {
@@ -231,7 +231,10 @@ func (g *Guard) keepWriting() {
 // A Restore is one path that an undo puts back.
 type Restore = git.Restore
 
-// CheckRestore decides on all that an undo would do, before it does any.
+// LockChanges has the changes that concern git wait, in every run, until unlock is called.
+func (v View) LockChanges() (unlock func(), err error) { return v.lock(changesLock) }
+
+// CheckRestore decides on all that an undo would do, before it does any. Its answer holds only under LockChanges.
 func (v View) CheckRestore(steps []Restore) error {
 	if !v.Confined() {
 		return nil

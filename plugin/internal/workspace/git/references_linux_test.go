@@ -107,8 +107,8 @@ func TestNoLaterChangeRedirectsGit(t *testing.T) {
 		"remote before commondir": {"git config extensions.worktreeConfig true", []string{`d=.git/worktrees/t
 			mkdir -p $d t; echo "[remote \"far\"] url = $W/out/g" >$d/config.worktree; cp .git/HEAD $d
 			echo gitdir: ../$d >t/.git; echo ../.. >$d/commondir`}, "cd t; " + push},
-		"remote's file": {"", []string{"git clone -q . s; mkdir s/.git/remotes; echo URL: $W/out/g >s/.git/remotes/far"},
-			"cd s; " + push},
+		"remote's file": {"", []string{`git clone -q . s; mkdir s/.git/remotes
+			echo URL: $W/out/g >s/.git/remotes/far`}, "cd s; " + push},
 		"moved remote's file": {"", []string{`git clone -q . s; rm -rf s/.git/branches
 			mkdir d; echo $W/out/g >d/far; mv d s/.git/branches`}, "cd s; " + push},
 		"early remote's file": {"", []string{`mkdir -p s/branches; echo $W/out/g >s/branches/far
@@ -186,6 +186,24 @@ func TestUndoCannotRedirectGit(t *testing.T) {
 		if err := w.undo(removal); err == nil || !strings.Contains(err.Error(), "git on the host") {
 			t.Errorf("%q: got %v", runs, err)
 		}
+	}
+}
+
+func TestUndoWaitsForAChangeThatARunWasAllowed(t *testing.T) {
+	w := newWorld(t, "repo ws")
+	w.works("mkdir s; echo gitdir: ../l/g >s/.git")
+	removal := w.run("rm -r s")
+	guard := w.view().Guard(policy.Network{})
+	link := protocol.Change{Op: protocol.Symlink, Path: w.path("ws/l"), From: "/usr"}
+	_, err := guard.Decide(link, func(protocol.Change) error { return nil })
+	w.must(err)
+	undone := make(chan error)
+	go func() { undone <- w.undo(removal) }()
+	time.Sleep(300 * time.Millisecond) // An undo that does not wait would be over.
+	w.must(os.Symlink(link.From, link.Path))
+	guard.Report()
+	if err := <-undone; err == nil || !strings.Contains(err.Error(), "git on the host") {
+		t.Errorf("got %v", err)
 	}
 }
 
