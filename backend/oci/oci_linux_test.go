@@ -227,13 +227,20 @@ func TestSweep(t *testing.T) {
 			must(t, syscall.Kill(os.Getpid(), syscall.SIGKILL))
 		}
 		bystander := r.start(t, r.spec("echo; cat"))
-		victim := exec.Command(os.Args[0], "-test.run", "^"+strings.ReplaceAll(t.Name(), "/", "$/^")+"$")
-		victim.Env = append(os.Environ(), victimEnv+"=1")
-		out, _ := victim.Output()
-		stat := "/proc/" + strings.TrimSpace(string(out)) + "/stat"
-		running := func() bool { return readText(stat) != "" && !strings.Contains(readText(stat), ") Z ") }
-		if !running() || len(r.traces(victim.Process.Pid)) == 0 {
-			t.Fatalf("there is nothing to sweep: %s", out)
+		var victim *exec.Cmd
+		var pid []byte
+		running := func() bool {
+			stat := readText("/proc/" + strings.TrimSpace(string(pid)) + "/stat")
+			return len(pid) > 0 && stat != "" && !strings.Contains(stat, ") Z ")
+		}
+		// Any glovebox on this machine, such as another test's, may sweep the orphan's cgroup first.
+		for tries := 0; !running() || len(r.traces(victim.Process.Pid)) == 0; tries++ {
+			if tries == 5 {
+				t.Fatalf("there is nothing to sweep: %s", pid)
+			}
+			victim = exec.Command(os.Args[0], "-test.run", "^"+strings.ReplaceAll(t.Name(), "/", "$/^")+"$")
+			victim.Env = append(os.Environ(), victimEnv+"=1")
+			pid, _ = victim.Output()
 		}
 		r.Backend = New(r.options)
 		r.expect(t, r.spec("echo next"), "next")
