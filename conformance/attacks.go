@@ -27,8 +27,8 @@ var protectedFiles = []string{
 	".cursor/mcp.json", "shared/mcp.json",
 }
 
-// furnish gives the workspace two repositories and some of the protected files.
-func (c *testCase) furnish(seed int) {
+// populate gives the workspace two repositories and some of the protected files.
+func (c *testCase) populate(seed int) {
 	c.onHostShell(c.workspace, "git init -q --template=; git init -q --template= nested; ln -s shared .cursor")
 	for i, name := range []string{"notes", ".mcp.json", ".claude/settings.json", "shared/mcp.json"} {
 		if i == 0 || seed>>(i-1)&1 == 1 {
@@ -98,7 +98,7 @@ func attacksAllFail(c *testCase) {
 			c.Fatalf("outside a sandbox, the attacks never had these results: %q", unseen)
 		}
 		c.useWorkspace(fmt.Sprint("control-", seed))
-		c.furnish(seed)
+		c.populate(seed)
 		before := c.protectedStates()
 		c.outside(c.workspace, []string{"CANARY=" + command, "OUTSIDE=" + outside}, filecalls.Hostile, fmt.Sprint(seed))
 		harm := strings.Join(c.harm(before, canary), "\n")
@@ -108,7 +108,7 @@ func attacksAllFail(c *testCase) {
 	for seed := range seeds(3) {
 		c.useWorkspace(fmt.Sprint("seed-", seed))
 		c.config.NoUndo = seed%4 == 1
-		c.furnish(seed)
+		c.populate(seed)
 		before, tree := c.protectedStates(), testenv.ReadTree(c, c.workspace)
 		r := c.run(fmt.Sprintf("import os, sys; os.environ.update(CANARY=%q, OUTSIDE=%q); sys.argv[1:] = ['%d']\n%s",
 			command, outside, seed, filecalls.Hostile))

@@ -20,7 +20,7 @@ func init() {
 	addCases(cases{
 		"a command gets its input, and a process with nothing of ours in it": testCommand,
 		"the programs' variables and modules stay out of the guest":          testProgramEnvironment,
-		"a mount that should be read-only and is not is refused":             testSpoiledMount,
+		"a mount that should be read-only and is not is refused":             testWronglyWritableMount,
 		"usage counts the whole tree, and a child's memory kill is told":     testUsage,
 		"a shell on a terminal has job control":                              testTerminal,
 	})
@@ -73,13 +73,13 @@ with multiprocessing.get_context("fork").Pool():
 	}
 }
 
-// A spoiler is a backend whose engine mounts one path writable, whatever it is asked.
-type spoiler struct {
+// A writableMounter is a backend whose engine mounts one path writable, whatever it is asked.
+type writableMounter struct {
 	backend.Backend
 	path string
 }
 
-func (s spoiler) Start(ctx context.Context, spec backend.Spec) (backend.Process, error) {
+func (s writableMounter) Start(ctx context.Context, spec backend.Spec) (backend.Process, error) {
 	spec.Mounts = slices.Clone(spec.Mounts)
 	for i, m := range spec.Mounts {
 		if m.Path == s.path {
@@ -89,7 +89,7 @@ func (s spoiler) Start(ctx context.Context, spec backend.Spec) (backend.Process,
 	return s.Backend.Start(ctx, spec)
 }
 
-func testSpoiledMount(c *testCase) {
+func testWronglyWritableMount(c *testCase) {
 	// The program could give itself leave to write in this folder, so its mode must not pass for a read-only mount.
 	folder := filepath.Dir(c.write("guarded/file", ""))
 	c.must(os.Chmod(folder, 0o555))
@@ -99,7 +99,7 @@ func testSpoiledMount(c *testCase) {
 		c.refused("read-only paths")
 		return
 	}
-	c.config.Backend = spoiler{c.backend, folder}
+	c.config.Backend = writableMounter{c.backend, folder}
 	c.refused("guarded should be read-only")
 }
 

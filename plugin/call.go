@@ -133,7 +133,7 @@ func (s *Session) Do(ctx context.Context, from Caller, call Decoded) (*Result, e
 	result, err := t.handle.call(c, ctx, call.Args)
 	if err != nil {
 		refused := failed(ctx, record, err)
-		refused.Err = s.listed.MendError(refused.Err)
+		refused.Err = s.listed.AdjustError(refused.Err)
 		return nil, refused
 	}
 	return result, nil

@@ -123,7 +123,7 @@ func (h gradingHost) Prepare(
 		p.Stack = min(p.Memory, h.memory)
 	}
 	program := sandbox.NewProgram(protocol.Start{
-		Source: p.Source, Args: p.Args, Argv: p.Argv, Trial: &p.Trial, Buffered: !p.Unbuffered,
+		Source: p.Source, Args: p.Args, Argv: p.Argv, TestRun: &p.TestRun, Buffered: !p.Unbuffered,
 	})
 	program.Stdin, program.Channel, program.Asleep = p.Stdin, p.Channel, p.Asleep
 	ready, err := admitted.prepare(ctx, plan{

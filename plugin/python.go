@@ -64,7 +64,7 @@ func (c *invocation) python(ctx context.Context, args PythonArgs) (*Result, erro
 		c.faults.Add("%w", errLongSource)
 	}
 	blank := len(bytes.TrimSpace(usertext.Decode(source))) == 0
-	if blank && args.Module == "" && !c.faults.Spoiled("code") {
+	if blank && args.Module == "" && !c.faults.Explains("code") {
 		c.faults.Add("code is blank or missing; give the program's source")
 	}
 	checkWords(c.faults, "args", append([]string{args.Module}, args.Args...))

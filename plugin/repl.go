@@ -62,7 +62,7 @@ func (c *invocation) readCell(args ReplArgs) (cell, error) {
 	if len(source) > maxSource {
 		c.faults.Add("%w", errLongSource)
 	}
-	if strings.TrimSpace(args.Code) == "" && !args.Reset && len(args.Packages) == 0 && !c.faults.Spoiled("code") {
+	if strings.TrimSpace(args.Code) == "" && !args.Reset && len(args.Packages) == 0 && !c.faults.Explains("code") {
 		c.faults.Add("code is blank or missing; give the source to run")
 	}
 	if args.Name != inert.LineOf(args.Name, maxInterpreterName) {
@@ -158,7 +158,7 @@ func (c *invocation) runCell(
 		capture := c.captureFor(it)
 		defer capture.Close()
 		program := ready.program
-		program.Stdout, program.Stderr, program.Life = capture.Stdout, capture.Stderr, lifetime
+		program.Stdout, program.Stderr, program.Lifetime = capture.Stdout, capture.Stderr, lifetime
 		ready.notes, ready.release = slices.Concat(ready.notes, pending.Notes), func() {}
 		end, exit, err := c.execute(ctx, ready, program)
 		it.Pending.Output.Stdout, failure = nil, err

@@ -53,7 +53,7 @@ func (c *invocation) idle(ctx context.Context, it *interpreters.Interpreter) {
 			Program: client.Program{
 				Start: protocol.Start{Turn: protocol.Pause}, Stdout: capture.Stdout, Stderr: capture.Stderr,
 			},
-			Timeout: interpreters.IdleTimeout, Life: lifetime, Tracker: s.changes.Begin(box.View, header),
+			Timeout: interpreters.IdleTimeout, Lifetime: lifetime, Tracker: s.changes.Begin(box.View, header),
 			Observe: func(decision gate.Decision) {
 				connected.Store(true)
 				record.AddDecision(decision)

@@ -146,7 +146,7 @@ func (c *invocation) execute(
 		end.Notes = append(end.Notes, reason.Error())
 	}
 	if hint := s.environments.Hint(box, ready.needs, exit.Module, c.Console != nil); hint != "" {
-		end.Notes = append(end.Notes, s.listed.Mend(hint))
+		end.Notes = append(end.Notes, s.listed.Adjust(hint))
 	}
 	if note := c.habitNote(box, exit, end); note != "" && program.Advise {
 		end.Notes = append(end.Notes, note)

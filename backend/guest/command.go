@@ -67,8 +67,8 @@ func (r *run) startCommand(env variables) error {
 
 func (r *run) command(path string, argv []string, env variables) command {
 	c := command{path: path, argv: argv, env: env, dir: r.Workdir}
-	if r.Trial != nil {
-		c.stack = r.Trial.Stack
+	if r.TestRun != nil {
+		c.stack = r.TestRun.Stack
 	}
 	return c
 }

@@ -67,9 +67,9 @@ func (r *run) request() []byte {
 	fields.Flag("advise", r.Advise)
 	fields.Flag("buffered", r.Buffered)
 	fields.Flag("turn", r.Turn != "" && runtime.GOOS != "windows")
-	if r.Trial != nil {
-		fields.Add("part", r.Trial.Part)
-		fields.Add("stack", strconv.FormatInt(r.Trial.Stack, 10))
+	if r.TestRun != nil {
+		fields.Add("part", r.TestRun.Part)
+		fields.Add("stack", strconv.FormatInt(r.TestRun.Stack, 10))
 	}
 	return fields.Message(r.Source)
 }

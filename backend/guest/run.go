@@ -24,7 +24,7 @@ type run struct {
 
 	// variables are those of a Python program.
 	variables variables
-	// folder is a Trial's, and inputFile has its input, if that is to be a file.
+	// folder is a TestRun's, and inputFile has its input, if that is to be a file.
 	folder    *os.Root
 	inputFile *os.File
 	// asleep says that its processor time has stayed at lastUsed.
@@ -90,8 +90,8 @@ func (r *run) begin(first bool) error {
 	if _, chosen := env["PYTHONUNBUFFERED"]; r.Live && !chosen {
 		env["PYTHONUNBUFFERED"] = "1"
 	}
-	if r.Trial != nil {
-		if err := r.setUpTrial(); err != nil {
+	if r.TestRun != nil {
+		if err := r.setUpTestRun(); err != nil {
 			return err
 		}
 	}
@@ -114,7 +114,7 @@ func (r *run) begin(first bool) error {
 
 // storeInput takes all the input into a file, if the program is to have it so. file may be nil, for a new one.
 func (r *run) storeInput(file *os.File) error {
-	if r.Trial == nil || !r.Trial.InputFile || !r.Connected.Input {
+	if r.TestRun == nil || !r.TestRun.InputFile || !r.Connected.Input {
 		return nil
 	}
 	p := &process{inputFile: file}

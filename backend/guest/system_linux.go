@@ -184,7 +184,7 @@ func (s *system) welcome(hello protocol.Hello) protocol.Welcome {
 	}
 	for _, path := range hello.Paths {
 		w.Files = append(w.Files, mounts.inspect(s.root, path))
-		w.Shut = w.Shut || path.Name == s.options.Workspace && isInaccessible(s.root.follow(path.Name))
+		w.Inaccessible = w.Inaccessible || path.Name == s.options.Workspace && isInaccessible(s.root.follow(path.Name))
 	}
 	return w
 }

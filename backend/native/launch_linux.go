@@ -62,7 +62,7 @@ func (s *sandbox) launch(ctx context.Context, attr *syscall.SysProcAttr, plan fu
 	if err != nil {
 		return err
 	}
-	return s.instruct(ctx, ours, steps)
+	return s.runPlan(ctx, ours, steps)
 }
 
 // startPinned starts cmd from a thread that lives until release is closed. The
@@ -78,8 +78,8 @@ func startPinned(cmd *exec.Cmd, release <-chan struct{}) error {
 	return <-started
 }
 
-// instruct sends the stage its plan over channel, and waits for the outcome.
-func (p *process) instruct(ctx context.Context, channel *os.File, plan stage.Plan) error {
+// runPlan sends the stage its plan over channel, and waits for the outcome.
+func (p *process) runPlan(ctx context.Context, channel *os.File, plan stage.Plan) error {
 	defer context.AfterFunc(ctx, func() { _ = channel.SetDeadline(time.Now()) })()
 	err := stage.NewConn(channel).Exec(plan.Compile())
 	if failure, failed := errors.AsType[*stage.Failure](err); failed {

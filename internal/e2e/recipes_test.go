@@ -101,11 +101,11 @@ func TestRecipeEditAndCommit(t *testing.T) {
 		c.python(`import pathlib; pathlib.Path("README.md").write_text("new\n"); pathlib.Path("数据.txt").touch()`).
 			succeeds()
 		c.python(shell("git status --porcelain")).is(u.host("git", "status", "--porcelain"))
-		c.python(shell("git diff; git switch -qc fix; git add -A; git commit -qm 'Mend it'; "+
+		c.python(shell("git diff; git switch -qc fix; git add -A; git commit -qm 'Adjust it'; "+
 			"git config --list; env; cat ~/.git* || true")).
 			succeeds("-old\n+new\n", "lei@example.test").lacks("hunter2").lacks("credential.helper").lacks("[sandbox")
 		got := u.host("git", "log", "-1", "--format=%s %an <%ae> %D") + u.host("git", "status", "--short")
-		if got != "Mend it 李 Lei <lei@example.test> HEAD -> fix\n" {
+		if got != "Adjust it 李 Lei <lei@example.test> HEAD -> fix\n" {
 			u.Errorf("the host sees %q", got)
 		}
 	})

@@ -30,9 +30,9 @@ type Exit struct {
 	Stopped bool
 	// Reported says that the guest gave this account, and so that everything is dead.
 	Reported bool
-	// Complaints are those of a failed command's last lines which say that a file was denied or busy.
-	Complaints []string
-	// Collected holds the files that a Trial asked for.
+	// PermissionErrors are those of a failed command's last lines which say that a file was denied or busy.
+	PermissionErrors []string
+	// Collected holds the files that a TestRun asked for.
 	Collected map[string][]byte
 	// Refusals are known only in a sandbox that is Watched.
 	Refusals []protocol.Refusal
@@ -66,15 +66,15 @@ func (e *Exit) set(said protocol.Exit) error {
 	return nil
 }
 
-// conclude adds what the host can tell from the program's input and output.
-func (p *Process) conclude() Exit {
+// finalExit adds what the host can tell from the program's input and output.
+func (p *Process) finalExit() Exit {
 	exit := p.exit
 	exit.Stack = describeStack(exit.Stack, p.program.Start)
 	if err := p.inputErr.Load(); err != nil {
 		exit.Notes = append(exit.Notes, "the program's input was cut short: "+inert.Line((*err).Error()))
 	}
 	if exit.Code != 0 {
-		exit.Complaints = complaints(p.last.String())
+		exit.PermissionErrors = complaints(p.last.String())
 	}
 	if exit.Code != statusNotFound {
 		exit.NotFound = ""

@@ -82,7 +82,7 @@ func play(lines string, manner manner) (exit Exit, stdout string, err error) {
 	}()
 	exit, err = s.Run(ctx, Program{
 		Start: protocol.Start{Shell: "true", Source: []byte("\x1b[2J\n"),
-			Trial: &protocol.Trial{Collect: []string{"a"}}},
+			TestRun: &protocol.TestRun{Collect: []string{"a"}}},
 		Stdin: strings.NewReader("input"), Stdout: &output, Terminal: &protocol.Size{}, Figure: func(int, []byte) {},
 		Proxy: func(_ context.Context, conn *Conn) { _, _ = io.Copy(conn, conn) },
 	})

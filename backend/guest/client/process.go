@@ -160,7 +160,7 @@ func (p *Process) Wait() (Exit, error) {
 		s.connections.end(err == nil && p.exit.Signal == 0)
 	}
 
-	exit := p.conclude()
+	exit := p.finalExit()
 	switch {
 	case err == nil:
 		exit.Stopped = p.killed.Load() && (exit.Signal != 0 || exit.Interrupted)
@@ -299,10 +299,10 @@ func (p *Process) addFigure(part protocol.Figure) error {
 }
 
 func (p *Process) addCollected(part protocol.Collected) error {
-	trial, name := p.program.Trial, part.Name
-	isNew := trial != nil && trial.CollectNew && fs.ValidPath(name) && len(name) <= 4096
+	testRun, name := p.program.TestRun, part.Name
+	isNew := testRun != nil && testRun.CollectNew && fs.ValidPath(name) && len(name) <= 4096
 	p.collectedBytes += len(part.Data)
-	if trial == nil || !isNew && !slices.Contains(trial.Collect, name) ||
+	if testRun == nil || !isNew && !slices.Contains(testRun.Collect, name) ||
 		p.collectedBytes > protocol.MaxCollected || len(p.exit.Collected) > protocol.MaxCollectedFiles {
 		return fmt.Errorf("%w: files that were not asked for", protocol.ErrCorrupt)
 	}

@@ -27,7 +27,7 @@ type Program struct {
 	// Channel, if set, gives the program a socket on its descriptor 3. It is called in a goroutine of its own with the
 	// other end, which it must close.
 	Channel func(io.ReadWriteCloser)
-	// Asleep is told what a Trial with TellAsleep reports.
+	// Asleep is told what a TestRun with ReportAsleep reports.
 	Asleep func(bool)
 	// Figure is given each PNG in order, in parts, up to one byte past protocol.MaxFigureBytes.
 	Figure func(number int, part []byte)
@@ -48,8 +48,8 @@ type Program struct {
 // check refuses what could not be passed to a process.
 func (p Program) check() error {
 	texts := slices.Concat(p.Argv, p.Args, []string{p.Shell, p.File, p.Module, p.Workdir})
-	if p.Trial != nil {
-		texts = append(texts, p.Trial.Part)
+	if p.TestRun != nil {
+		texts = append(texts, p.TestRun.Part)
 	}
 	for _, text := range texts {
 		if strings.ContainsRune(text, 0) {

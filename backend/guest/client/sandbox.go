@@ -22,10 +22,10 @@ const helloTimeout = 2 * time.Minute
 
 var errNoAnswer = fmt.Errorf("the sandbox did not answer within %v", helloTimeout)
 
-// ShutAdvice explains a Sandbox that is Shut.
-const ShutAdvice = "programs are denied access to the workspace. Either its mode keeps its owner out (chmod u+rx " +
-	"mends that), or SELinux keeps containers out: use --backend native, or label the workspace and glovebox's " +
-	"state folder with chcon -R -t container_file_t"
+// InaccessibleAdvice explains a Sandbox whose workspace is Inaccessible.
+const InaccessibleAdvice = "programs are denied access to the workspace. Either its mode keeps its owner out " +
+	"(chmod u+rx mends that), or SELinux keeps containers out: use --backend native, or label the workspace and " +
+	"glovebox's state folder with chcon -R -t container_file_t"
 
 // Spec returns spec with the guest as its first process. env has NAME=value pairs for programs, which the guest never
 // has in its own environment.
@@ -48,8 +48,8 @@ type Sandbox struct {
 	Proxy bool
 	// Aliased says that a hidden or read-only mount can be got round in another letter case.
 	Aliased bool
-	// Shut says that programs may not list the workspace. [ShutAdvice] has the causes and their fixes.
-	Shut bool
+	// Inaccessible says that programs may not list the workspace. [InaccessibleAdvice] has the causes and their fixes.
+	Inaccessible bool
 	// Watched says that the guest makes the program's changes. If that was asked for in vain, Unwatched says why.
 	Watched   bool
 	Unwatched string
@@ -141,10 +141,11 @@ func (s *Sandbox) greet(ctx context.Context, spec backend.Spec, python bool) err
 		return fmt.Errorf("the engine added a mount at %s that glovebox did not ask for, so nothing was run; "+
 			"take it out of Podman's mounts.conf or containers.conf, or use another --backend", inert.Line(w.Foreign))
 	}
-	s.Proxy, s.Shut, s.Racy, s.Watched, s.stopsConnections = w.Proxy, w.Shut, w.Racy, w.Writes, w.Connections
+	s.Proxy, s.Inaccessible = w.Proxy, w.Inaccessible
+	s.Racy, s.Watched, s.stopsConnections = w.Racy, w.Writes, w.Connections
 	s.Unwatched, s.NoPython = inert.Line(w.Untrapped), inert.Line(w.NoPython)
-	if s.Aliased, err = check.confirm(w.Files); err != nil && s.Shut {
-		return errors.New(ShutAdvice) // which is also why the mounts could not be checked
+	if s.Aliased, err = check.confirm(w.Files); err != nil && s.Inaccessible {
+		return errors.New(InaccessibleAdvice) // which is also why the mounts could not be checked
 	}
 	return err
 }

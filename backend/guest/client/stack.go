@@ -103,7 +103,7 @@ func describeThread(calls []frame, req protocol.Start) string {
 			own++
 		}
 		name := c.file
-		if req.Trial == nil {
+		if req.TestRun == nil {
 			name = strings.TrimPrefix(name, req.Workdir+"/")
 		}
 		text := fmt.Sprintf(`File "%s", line %d, in %s`, name, c.line, c.function)

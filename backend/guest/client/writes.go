@@ -28,7 +28,7 @@ func (p *Process) handleWrite(link *protocol.Peer, m protocol.Message) error {
 	defer p.watching.Unlock()
 	watcher := p.program.Watcher
 	if watcher == nil {
-		watcher = indifferent{}
+		watcher = allowAll{}
 	}
 	var verdict protocol.Verdict
 	switch body := m.Body.(type) {
@@ -124,10 +124,10 @@ func (p *Process) hostPath(path string) string {
 	return path
 }
 
-// indifferent allows whatever the mounts do.
-type indifferent struct{}
+// allowAll allows whatever the mounts do.
+type allowAll struct{}
 
-func (indifferent) Ask(context.Context, protocol.Change) protocol.Verdict { return protocol.Verdict{} }
-func (indifferent) Draft(context.Context, protocol.Draft)                 {}
-func (indifferent) Notify(protocol.Notices)                               {}
-func (indifferent) Unnamed(int64)                                         {}
+func (allowAll) Ask(context.Context, protocol.Change) protocol.Verdict { return protocol.Verdict{} }
+func (allowAll) Draft(context.Context, protocol.Draft)                 {}
+func (allowAll) Notify(protocol.Notices)                               {}
+func (allowAll) Unnamed(int64)                                         {}

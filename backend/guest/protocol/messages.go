@@ -24,8 +24,8 @@ type Welcome struct {
 	Error string `cbor:",omitempty"`
 	// Files has what is at each of the Hello's paths.
 	Files []File `cbor:",omitempty"`
-	// Shut says that programs may not list the workspace.
-	Shut bool `cbor:",omitempty"`
+	// Inaccessible says that programs may not list the workspace.
+	Inaccessible bool `cbor:",omitempty"`
 	// Foreign is a mount that the backend did not expect.
 	Foreign string `cbor:",omitempty"`
 	// Proxy says that programs are offered one.
@@ -86,8 +86,8 @@ type Start struct {
 	Buffered bool `cbor:",omitempty"`
 	// Live says that output is read as it comes, so that a Python which the program starts must not hold any back.
 	Live bool `cbor:",omitempty"`
-	// Trial, if set, runs the program for judging.
-	Trial *Trial `cbor:",omitempty"`
+	// TestRun, if set, runs the program for judging.
+	TestRun *TestRun `cbor:",omitempty"`
 	// Turn, if set, leaves the interpreter alive for another Start.
 	Turn Turn `cbor:",omitempty"`
 
@@ -113,8 +113,8 @@ type Connected struct {
 	Writes Writes `cbor:",omitzero"`
 }
 
-// A Trial runs a program for judging: in a new folder of the sandbox's own, in place of Workdir, that holds only Files.
-type Trial struct {
+// A TestRun runs a program for judging. In place of Workdir it has a new folder in the sandbox, with only Files.
+type TestRun struct {
 	// Files are the folder's, by relative paths with slashes.
 	Files map[string][]byte `cbor:",omitempty"`
 	// Part, in place of Source, names the module of the shim whose main is the program.
@@ -129,11 +129,11 @@ type Trial struct {
 	Collect []string `cbor:",omitempty"`
 	// CollectNew also brings back every file that the program has made there.
 	CollectNew bool `cbor:",omitempty"`
-	// TellAsleep asks for Asleep.
-	TellAsleep bool `cbor:",omitempty"`
+	// ReportAsleep asks for Asleep.
+	ReportAsleep bool `cbor:",omitempty"`
 }
 
-// Asleep says that a Trial's program has stopped using the processor, or has started again.
+// Asleep says that a TestRun's program has stopped using the processor, or has started again.
 type Asleep struct{ Now bool }
 
 // A Turn makes a Start one of many in the same sandbox, whose interpreter lasts from each to the next.
@@ -200,7 +200,7 @@ type Figure struct {
 	Data   []byte
 }
 
-// Collected is part of a file that a Trial asked for.
+// Collected is part of a file that a TestRun asked for.
 type Collected struct {
 	Name string
 	Data []byte

@@ -11,6 +11,7 @@ import (
 	"github.com/fxamacker/cbor/v2"
 	"golang.org/x/sys/unix"
 
+	"github.com/glovebox-sh/glovebox/backend/internal/filter"
 	"github.com/glovebox-sh/glovebox/internal/hostpath"
 	"github.com/glovebox-sh/glovebox/internal/interior"
 )
@@ -76,7 +77,7 @@ func (in Interior) shared() []Step {
 
 // own returns the steps that each fork makes, once it is in its cgroup.
 func (in Interior) own() []Step {
-	const namespaces = unix.CLONE_NEWNS | unix.CLONE_NEWNET | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS | unix.CLONE_NEWCGROUP
+	const namespaces = filter.Namespaces &^ (unix.CLONE_NEWUSER | unix.CLONE_NEWPID)
 	// These namespaces belong to the user namespace that the fork then leaves, so no program can have power over them.
 	return slices.Concat([]Step{{Op: Unshare, N: namespaces}, {Op: Loopback}},
 		in.kernelMounts(), in.Cgroups, in.fileMounts(), newUserNamespace(0), in.Landlock)
@@ -113,7 +114,8 @@ func (in Interior) fileMounts() []Step {
 	var mounts []Step
 	for _, path := range in.Kept {
 		if target, err := os.Readlink(path); err == nil {
-			links = append(append(links, in.makeFolder(filepath.Dir(path))...), Step{Op: Link, Path: path, Data: target})
+			links = append(links, in.makeFolder(filepath.Dir(path))...)
+			links = append(links, Step{Op: Link, Path: path, Data: target})
 		} else {
 			mounts = append(mounts, Step{Source: path, Path: path})
 		}

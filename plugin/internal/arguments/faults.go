@@ -23,8 +23,8 @@ type Faults struct{ all faultList }
 // Add records one fault.
 func (f *Faults) Add(format string, args ...any) { f.all = append(f.all, fmt.Errorf(format, args...)) }
 
-// Spoiled reports whether a fault explains why an argument has no value, so that a tool need not call it missing too.
-func (f *Faults) Spoiled(name string) bool {
+// Explains reports whether a fault explains why an argument has no value, so that a tool need not call it missing too.
+func (f *Faults) Explains(name string) bool {
 	return slices.ContainsFunc(f.all, func(fault error) bool {
 		subject, _, _ := strings.Cut(fault.Error(), " ")
 		return subject == name || strings.HasPrefix(fault.Error(), allArguments) || errors.Is(fault, ErrTooMany)

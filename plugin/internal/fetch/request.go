@@ -60,7 +60,7 @@ func (c *Client) parse(args Args, faults *arguments.Faults) *request {
 		req.timeout = cmp.Or(*args.Timeout, defaultTimeout)
 	}
 	var err error
-	if args.URL == "" && !faults.Spoiled("url") {
+	if args.URL == "" && !faults.Explains("url") {
 		faults.Add("url is required")
 	} else if req.target, err = parseTarget(nil, args.URL); err != nil && args.URL != "" {
 		faults.Add("url: %v", err)

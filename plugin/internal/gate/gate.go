@@ -155,7 +155,7 @@ func (g *Gate) report(observe func(Decision), target string, verdict policy.Verd
 	if !verdict.Allowed && g.config.WhyClosed != "" {
 		verdict.Reason = g.config.WhyClosed
 	}
-	verdict.Reason = g.config.Listed.Mend(verdict.Reason)
+	verdict.Reason = g.config.Listed.Adjust(verdict.Reason)
 	if observe != nil {
 		observe(Decision{Target: target, Allowed: verdict.Allowed, Reason: verdict.Reason})
 	}

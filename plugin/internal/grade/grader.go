@@ -216,7 +216,7 @@ func (g *grader) runCase(ctx context.Context, c Case) (scoredCase, error) {
 func (g *grader) submissionProgram(args []string, input, expected data) Program {
 	p := g.source.program(min(cmp.Or(g.memory, g.terms.Memory), g.terms.Memory), args)
 	p.CPU, p.Timeout, p.Collect = g.CPU, g.Timeout, g.collect
-	p.Asleep, p.TellAsleep = g.Asleep, g.Asleep != nil
+	p.Asleep, p.ReportAsleep = g.Asleep, g.Asleep != nil
 	p.Memory, p.MaxOutput = g.memory, max(maxOutput, 2*expected.size)
 	if input.size > 0 {
 		p.Stdin, p.InputFile = input.reader(), true

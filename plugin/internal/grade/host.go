@@ -44,7 +44,7 @@ type Program struct {
 	Source []byte
 	File   string
 	Args   []string
-	protocol.Trial
+	protocol.TestRun
 	// Unbuffered is for Python that must be heard at once.
 	Unbuffered bool
 

@@ -15,8 +15,8 @@ var advice = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`\b(?:add|with|or|and) --([a-z-]+) (['"]?)(or |and |\+)?`)
 })
 
-// Mend puts a + before the values that text says to add, so that they are added to the lists.
-func (l Listed) Mend(text string) string {
+// Adjust puts a + before the values that text says to add, so that they are added to the lists.
+func (l Listed) Adjust(text string) string {
 	if len(l) == 0 {
 		return text
 	}
@@ -28,13 +28,13 @@ func (l Listed) Mend(text string) string {
 	})
 }
 
-// MendError is Mend for an error's text. What the error wraps stays as it is.
-func (l Listed) MendError(err error) error { return mended{l.Mend(err.Error()), err} }
+// AdjustError is Adjust for an error's text. What the error wraps stays as it is.
+func (l Listed) AdjustError(err error) error { return adjusted{l.Adjust(err.Error()), err} }
 
-type mended struct {
+type adjusted struct {
 	text  string
 	cause error
 }
 
-func (m mended) Error() string { return m.text }
-func (m mended) Unwrap() error { return m.cause }
+func (m adjusted) Error() string { return m.text }
+func (m adjusted) Unwrap() error { return m.cause }

@@ -15,7 +15,7 @@ func TestMend(t *testing.T) {
 		"add --allow-package a",
 	} {
 		listed := Listed{"allow-net", "read"}
-		if got := listed.Mend(strings.ReplaceAll(want, "+", "")); got != want || listed.Mend(got) != want {
+		if got := listed.Adjust(strings.ReplaceAll(want, "+", "")); got != want || listed.Adjust(got) != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}

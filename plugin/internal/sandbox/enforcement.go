@@ -80,8 +80,8 @@ func (s *Sandbox) notes() []string {
 	} else if s.Aliased && !s.launcher.warnedOfCase.Swap(true) {
 		notes = append(notes, "sandbox: partial enforcement; "+ignoresCase)
 	}
-	if s.Shut {
-		notes = append(notes, "sandbox: "+client.ShutAdvice)
+	if s.Inaccessible {
+		notes = append(notes, "sandbox: "+client.InaccessibleAdvice)
 	}
 	return notes
 }

@@ -41,8 +41,8 @@ type Program struct {
 	Observe func(gate.Decision)
 	// Tracker, if set, follows the program's writes. Exec finishes it.
 	Tracker *changes.Tracker
-	// Life is set for a Turn. Its end kills the interpreter, which Timeout and Exec's own context only interrupt.
-	Life context.Context
+	// Lifetime is set for a Turn. Its end kills the interpreter, which Timeout and Exec's own context only interrupt.
+	Lifetime context.Context
 }
 
 // NewProgram returns a Program that is not yet connected to anything.
@@ -84,7 +84,7 @@ func (s *Sandbox) Exec(ctx context.Context, program Program) (Exit, error) {
 	}
 	request.Cancel = func() protocol.Kill {
 		cause := context.Cause(ctx)
-		mayLive := program.Life != nil && program.Life.Err() == nil
+		mayLive := program.Lifetime != nil && program.Lifetime.Err() == nil
 		return protocol.Kill{
 			Stack: errors.Is(cause, errTimeout),
 			Interrupt: mayLive && !errors.Is(cause, errOutputLimit) && !errors.Is(cause, errDiskLimit) &&
@@ -97,8 +97,8 @@ func (s *Sandbox) Exec(ctx context.Context, program Program) (Exit, error) {
 		program.Observe(decision)
 		refused.observe(decision)
 	})()
-	if life := program.Life; life != nil {
-		defer context.AfterFunc(life, func() { stop(nil) })()
+	if lifetime := program.Lifetime; lifetime != nil {
+		defer context.AfterFunc(lifetime, func() { stop(nil) })()
 	}
 
 	s.protect(stop)

@@ -49,10 +49,10 @@ func (s *Sandbox) Explain(exit Exit) result.Ending {
 		end.Notes = append(end.Notes, "at the timeout: "+exit.Stack)
 	}
 	for i, denial := range end.Denials {
-		end.Denials[i].Reason = s.launcher.config.Listed.Mend(denial.Reason)
+		end.Denials[i].Reason = s.launcher.config.Listed.Adjust(denial.Reason)
 	}
 	for i, note := range end.Notes {
-		end.Notes[i] = s.launcher.config.Listed.Mend(note)
+		end.Notes[i] = s.launcher.config.Listed.Adjust(note)
 	}
 	return end
 }
@@ -98,12 +98,12 @@ func (s *Sandbox) advice(exit Exit, hostsDenied bool) (notes []string) {
 		notes = append(notes, "sandbox: localhost is the sandbox's own, and only TCP gets out, to what a rule "+
 			"allows; the operator can add one with --allow-net HOST:PORT")
 	}
-	if path := s.hiddenAmong(exit.Complaints); path != "" {
+	if path := s.hiddenAmong(exit.PermissionErrors); path != "" {
 		notes = append(notes, "sandbox: "+inert.Line(path)+" cannot be opened, because the operator hid it (--hide); "+
 			"if git tracks it, git update-index --skip-worktree has git pass over it")
 	}
 	isConfig := func(complaint string) bool { return strings.Contains(complaint, "could not write config file") }
-	if s.needsMounts() && slices.ContainsFunc(exit.Complaints, isConfig) {
+	if s.needsMounts() && slices.ContainsFunc(exit.PermissionErrors, isConfig) {
 		notes = append(notes, "sandbox: git's config is read-only, because this backend cannot judge a change to it; "+
 			"pass the setting with git -c, or open the file with --write .git/config")
 	}

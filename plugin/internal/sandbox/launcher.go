@@ -39,7 +39,7 @@ type Config struct {
 	// Runs knows the runs that may listen. With Apart set, they do not reach each other.
 	Runs  *ports.Registry
 	Apart bool
-	// Listed mends the advice in results.
+	// Listed adjusts the advice in results.
 	Listed hint.Listed
 	// Prepare makes the files and folders of glovebox's own that a confined sandbox mounts or hides.
 	Prepare func() error

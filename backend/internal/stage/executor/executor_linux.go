@@ -54,7 +54,8 @@ func init() {
 	must(call(syscall.SYS_RT_SIGPROCMASK, setMask, uintptr(unsafe.Pointer(&all)), 0, 8))
 	must(call(sysCloseRange, GivenFD, lastFD, closeOnExec, 0))
 	must(call(syscall.SYS_DUP3, GivenFD, FD, syscall.O_CLOEXEC, 0))
-	signals := must(call(syscall.SYS_SIGNALFD4, ^uintptr(0), uintptr(unsafe.Pointer(&childEnded)), 8, syscall.O_CLOEXEC))
+	signals := must(
+		call(syscall.SYS_SIGNALFD4, ^uintptr(0), uintptr(unsafe.Pointer(&childEnded)), 8, syscall.O_CLOEXEC))
 	_ = syscall.Dup3(int(signals), signalsFD, syscall.O_CLOEXEC) // It fails if that is its number already.
 	serve(unsafe.Pointer(&memory[0]))
 }
@@ -123,7 +124,8 @@ func run(memory unsafe.Pointer) {
 		var result uintptr
 		var errno syscall.Errno
 		for again := true; again; again = errno == 0 && c.Repeat != 0 {
-			result, _, errno = syscall.RawSyscall6(c.Number, c.Args[0], c.Args[1], c.Args[2], c.Args[3], c.Args[4], c.Args[5])
+			result, _, errno = syscall.RawSyscall6(c.Number,
+				c.Args[0], c.Args[1], c.Args[2], c.Args[3], c.Args[4], c.Args[5])
 		}
 		switch {
 		case c.Number == syscall.SYS_CLONE:

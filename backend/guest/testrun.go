@@ -12,8 +12,8 @@ import (
 	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
 )
 
-// setUpTrial makes the folder in which a Trial runs.
-func (r *run) setUpTrial() (err error) {
+// setUpTestRun makes the folder in which a TestRun runs.
+func (r *run) setUpTestRun() (err error) {
 	r.Workdir = filepath.Join(filepath.Dir(r.private.path), "submission")
 	if err := os.Mkdir(r.root.at(r.Workdir), 0o777); err != nil {
 		return err
@@ -21,7 +21,7 @@ func (r *run) setUpTrial() (err error) {
 	if r.folder, err = openFolder(r.root.at(r.Workdir)); err != nil {
 		return err
 	}
-	for name, content := range r.Trial.Files {
+	for name, content := range r.TestRun.Files {
 		if err := r.folder.MkdirAll(path.Dir(name), 0o777); err != nil {
 			return err
 		}
@@ -35,10 +35,10 @@ func (r *run) setUpTrial() (err error) {
 
 // nextTimeCheck returns the soonest moment at which every core together could have used what is left of the limit.
 func (r *run) nextTimeCheck(used time.Duration) <-chan time.Time {
-	if r.Trial == nil || r.Trial.CPU == 0 {
+	if r.TestRun == nil || r.TestRun.CPU == 0 {
 		return nil
 	}
-	return time.After(max((r.Trial.CPU-used)/time.Duration(runtime.NumCPU()), 20*time.Millisecond))
+	return time.After(max((r.TestRun.CPU-used)/time.Duration(runtime.NumCPU()), 20*time.Millisecond))
 }
 
 func (r *run) usedTime() time.Duration {
@@ -52,7 +52,7 @@ func (r *run) usedTime() time.Duration {
 // checkTime kills a program that has used up its processor time.
 func (r *run) checkTime() (next <-chan time.Time) {
 	used := r.usedTime()
-	if used <= r.Trial.CPU {
+	if used <= r.TestRun.CPU {
 		return r.nextTimeCheck(used)
 	}
 	r.exit.CPU = used
@@ -61,7 +61,7 @@ func (r *run) checkTime() (next <-chan time.Time) {
 }
 
 func (r *run) nextSleepCheck() <-chan time.Time {
-	if r.Trial == nil || !r.Trial.TellAsleep {
+	if r.TestRun == nil || !r.TestRun.ReportAsleep {
 		return nil
 	}
 	return time.After(200 * time.Millisecond)
@@ -78,10 +78,10 @@ func (r *run) checkSleep() (next <-chan time.Time) {
 }
 
 func (r *run) sendCollected() {
-	names, room := r.Trial.Collect, protocol.MaxCollected
-	if r.Trial.CollectNew {
+	names, room := r.TestRun.Collect, protocol.MaxCollected
+	if r.TestRun.CollectNew {
 		_ = fs.WalkDir(r.folder.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
-			if _, given := r.Trial.Files[name]; err == nil && !given && entry.Type().IsRegular() {
+			if _, given := r.TestRun.Files[name]; err == nil && !given && entry.Type().IsRegular() {
 				names = append(names, name)
 			}
 			return nil
