@@ -1,6 +1,7 @@
 package native
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net"
@@ -10,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/backend/guest/client"
@@ -134,12 +136,18 @@ func TestAForkKeepsAnInterpreterThatIsInScratchSpace(t *testing.T) {
 	prints(t, interiortest.Forking(New(Options{Python: venv + "/bin/python3"})), program(code), "True EROFS")
 }
 
-func TestATemplateRefusesWhatItsForksWouldShareOrLack(t *testing.T) {
-	withNamespaces(t)
-	venv, workspace := testenv.SharedDir(t), testenv.SharedDir(t)
+// withModule returns a backend whose interpreter has a module called preloaded.
+func withModule(t *testing.T, source string) backend.Forker {
+	venv := testenv.SharedDir(t)
 	must(t, exec.Command("python3", "-m", "venv", "--without-pip", venv).Run())
 	sites, _ := filepath.Glob(venv + "/lib/*/site-packages")
-	b := New(Options{Python: venv + "/bin/python3"}).(backend.Forker)
+	must(t, os.WriteFile(sites[0]+"/preloaded.py", []byte(source), 0o644))
+	return New(Options{Python: venv + "/bin/python3"}).(backend.Forker)
+}
+
+func TestATemplateRefusesWhatItsForksWouldShareOrLack(t *testing.T) {
+	withNamespaces(t)
+	workspace := testenv.SharedDir(t)
 	for module, want := range map[string]string{
 		"pass":                                 "<nil>",
 		"import mmap; kept = mmap.mmap(-1, 8)": "shared memory",
@@ -147,7 +155,7 @@ func TestATemplateRefusesWhatItsForksWouldShareOrLack(t *testing.T) {
 		fmt.Sprintf("import sys; sys.path.append(%q)", workspace):                     "looks for modules",
 		"import threading as t; t.Thread(target=t.Event().wait, daemon=True).start()": "started a thread",
 	} {
-		must(t, os.WriteFile(sites[0]+"/preloaded.py", []byte(module), 0o644))
+		b := withModule(t, module)
 		options := protocol.Options{Confined: true, Python: true, Preload: []string{"preloaded"}}
 		template, err := b.Template(t.Context(), client.Spec(program("", backend.Mount{Path: workspace}), options, nil))
 		if !strings.Contains(fmt.Sprint(err), want) {
@@ -156,6 +164,21 @@ func TestATemplateRefusesWhatItsForksWouldShareOrLack(t *testing.T) {
 		if err == nil {
 			must(t, template.Close())
 		}
+	}
+}
+
+func TestAForkEndsEvenIfItsFirstParentIsSlowToExit(t *testing.T) {
+	withNamespaces(t)
+	b := withModule(t, "import os, time; os.register_at_fork(after_in_parent=lambda: time.sleep(0.3))")
+	options := protocol.Options{Confined: true, Python: true, Preload: []string{"preloaded"}}
+	sandbox, err := client.Open(t.Context(), interiortest.Forking(b), client.Spec(program(""), options, nil), true)
+	must(t, err)
+	defer sandbox.Close()
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	start := protocol.Start{Source: []byte("import os; os._exit(6 + os.getppid())"), Workdir: "/"}
+	if exit, err := sandbox.Run(ctx, client.Program{Start: start}); err != nil || exit.Code != 7 {
+		t.Errorf("got %+v, %v", exit, err)
 	}
 }
 

@@ -24,13 +24,13 @@ import gb_preload
 import gb_program
 import gb_python
 
-NEWUSER, NEWPID, CLOSE_RANGE = 0x10000000, 0x20000000, 436
+NEWUSER, NEWPID, POLLIN, PIDFD_OPEN, CLOSE_RANGE = 0x10000000, 0x20000000, 1, 434, 436
 # Package executor has the format of scripts and reports.
 RECEIVED_AT, RETURNED_AT, HEADER_AT, CALL = 16, 96, 160, "7qHHIQ"
 REPORT = struct.Struct("8q")
 
 libc = ctypes.PyDLL(None, use_errno=True)
-syscall, setns, fork = libc.syscall, libc.setns, libc.fork
+syscall, setns, fork, poll = libc.syscall, libc.setns, libc.fork, libc.poll
 
 
 class Script:
@@ -150,7 +150,9 @@ def fork_into(reaper: int) -> bool:
         return False
     try:
         os.setsid()
-        if not os.fork():
+        parent = syscall(PIDFD_OPEN, os.getpid(), 0)
+        # The grandchild waits until it has been adopted, or the reaper might never hear of its end.
+        if parent >= 0 and not os.fork() and poll(struct.pack("ihh", parent, POLLIN, 0), 1, -1) == 1:
             return True
     except OSError:
         pass  # The guest finds the socket closed.
