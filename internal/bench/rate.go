@@ -64,27 +64,27 @@ func rateTable(title, baseline string, baseRate float64) func(name string, rate 
 
 func (b *bench) rate() {
 	cores := runtime.NumCPU()
-	row := rateTable("One-line programs", barePython, onEveryCore(10**runs, b.piped(oneLiner, b.python, "-")))
+	row := rateTable("One-line programs", barePython, onEveryCore(30**runs, b.piped(oneLiner, b.python, "-")))
 	if b.hasDocker {
 		row("`docker run --rm`", onEveryCore(*runs/2+1, b.piped(oneLiner, b.engineRun("docker", "python3", "-")...)))
 	}
 	for _, backend := range b.backends {
-		count := cores * 10 * *runs
+		count := cores * 50 * *runs
 		if backend == "docker" {
-			count /= 10
+			count /= 50
 		}
 		row(label(backend, "`batch`"), b.pythonBatch(backend, oneLiner, count).perSecond)
 	}
 
 	if peer := b.piped("", b.bubblewrap("echo", "42")...); works("bubblewrap", peer) {
-		row = rateTable("`echo`", "bubblewrap", onEveryCore(10**runs, peer))
-		call, count := object{"tool": "exec", "arguments": object{"argv": []string{"echo", "42"}}}, cores*20**runs
+		row = rateTable("`echo`", "bubblewrap", onEveryCore(30**runs, peer))
+		call, count := object{"tool": "exec", "arguments": object{"argv": []string{"echo", "42"}}}, cores*50**runs
 		row(label(b.backends[0], "`batch`"), b.batch(b.backends[0], call, count, count).perSecond)
 	}
 
 	if bare := b.piped(pandas, b.fullPython, "-"); slices.Contains(b.backends, "oci") && works("pandas", bare) {
 		row = rateTable("A pandas one-liner", barePython, onEveryCore(*runs/2+1, bare))
-		preloaded := b.pythonBatch("oci", pandas, cores*5**runs, "--preload", "pandas")
+		preloaded := b.pythonBatch("oci", pandas, cores*20**runs, "--preload", "pandas")
 		row(label("oci", "`batch --preload pandas`"), preloaded.perSecond)
 	}
 
