@@ -5,7 +5,7 @@ import (
 
 	securejoin "github.com/cyphar/filepath-securejoin"
 
-	"github.com/glovebox-sh/glovebox/backend/guest/internal/procfs"
+	"github.com/glovebox-sh/glovebox/backend/internal/procfs"
 )
 
 // A root is the path that leads to a sandbox's root folder from a guest outside it. It is empty for a guest inside.

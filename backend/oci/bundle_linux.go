@@ -12,6 +12,7 @@ import (
 
 	"github.com/glovebox-sh/glovebox/backend/internal/cgroup"
 	"github.com/glovebox-sh/glovebox/backend/internal/lifecycle"
+	"github.com/glovebox-sh/glovebox/backend/internal/procfs"
 	"github.com/glovebox-sh/glovebox/internal/lockedtree"
 	"github.com/glovebox-sh/glovebox/internal/ownedname"
 )
@@ -53,13 +54,10 @@ func (b bundle) started(pid int) error {
 
 // identify returns a text that no other process has had, even before a restart.
 func identify(pid int) string {
-	stat := readText("/proc", strconv.Itoa(pid), "stat")
-	fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
-	const startTime = 19
-	if len(fields) <= startTime {
-		return "gone"
+	if p, found := procfs.Table("").Find(pid); found {
+		return fmt.Sprint(pid, " ", p.Started, " ", bootID())
 	}
-	return fmt.Sprint(pid, " ", fields[startTime], " ", bootID())
+	return "gone"
 }
 
 func bootID() string { return readText("/proc/sys/kernel/random/boot_id") }

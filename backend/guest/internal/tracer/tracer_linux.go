@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/glovebox-sh/glovebox/backend/guest/internal/procfs"
 	"github.com/glovebox-sh/glovebox/backend/guest/internal/trap"
+	"github.com/glovebox-sh/glovebox/backend/internal/procfs"
 )
 
 // WakeSignal interrupts the tracer's wait. It must have a handler, without SA_RESTART.

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/glovebox-sh/glovebox/backend/internal/filter"
+	"github.com/glovebox-sh/glovebox/backend/internal/kernel"
 )
 
 // alwaysStopped lists the calls that every filter stops. A debugger's ptrace tells the guest to let go of a process.
@@ -53,16 +54,8 @@ func Install(code []byte) (listener int, err error) {
 		Len:    uint16(len(code) / unix.SizeofSockFilter),
 		Filter: (*unix.SockFilter)(unsafe.Pointer(&code[0])),
 	}
-	install := func(flags uintptr) (uintptr, unix.Errno) {
-		fd, _, errno := unix.RawSyscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER,
-			unix.SECCOMP_FILTER_FLAG_NEW_LISTENER|flags, uintptr(unsafe.Pointer(&program)))
-		return fd, errno
-	}
-	// Since Linux 5.19 a signal need not interrupt a call that has been received.
-	fd, errno := install(unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)
-	if errno == unix.EINVAL {
-		fd, errno = install(0)
-	}
+	fd, _, errno := unix.RawSyscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, uintptr(kernel.ListenerFlags()),
+		uintptr(unsafe.Pointer(&program)))
 	if errno != 0 {
 		return -1, fmt.Errorf("seccomp notification was refused (%w), as under gVisor or a sandbox that uses it itself",
 			errno)

@@ -1,4 +1,4 @@
-// Package procfs reads what Linux's /proc says of the guest's descendants. On other systems it finds none.
+// Package procfs reads what Linux's /proc says of processes. On other systems it finds none.
 package procfs
 
 import (
@@ -27,31 +27,58 @@ func (t Table) top() int {
 	return 1
 }
 
-// A Process is one of those.
+// A Process is one of those, as it was when it was read.
 type Process struct {
-	table Table
-	Pid   int
-	// CPU is its processor time, with that of the children that it has reaped.
-	CPU time.Duration
+	table                Table
+	Pid, Parent, Session int
+	// Dead says that all its threads have ended, and it only waits to be reaped.
+	Dead bool
+	// CPU is its processor time, with that of the children that it has reaped, which is also in reaped.
+	CPU, reaped time.Duration
+	// Started counts the ticks from the machine's start to its own.
+	Started int
 }
 
-// Descendants lists them. A parent is read before its children, so that one which is reaped meanwhile is never
-// counted twice.
-func (t Table) Descendants() (found []Process) {
+// Find reads one process.
+func (t Table) Find(pid int) (_ Process, found bool) {
+	// These are the places of the fields after the name.
+	const state, parent, session, ownTime, reapedTime, threads, started = 0, 1, 3, 11, 13, 17, 19
+	stat := t.read(pid, "stat")
+	fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
+	if len(fields) <= started {
+		return Process{}, false
+	}
+	sum := func(at int) time.Duration { return time.Duration(number(fields[at])+number(fields[at+1])) * tick }
+	return Process{
+		table: t, Pid: pid, Parent: number(fields[parent]), Session: number(fields[session]),
+		Dead: fields[state] == "Z" && fields[threads] == "1", Started: number(fields[started]),
+		CPU: sum(ownTime) + sum(reapedTime), reaped: sum(reapedTime),
+	}, true
+}
+
+// Descendants lists those of the sandbox's first process.
+func (t Table) Descendants() []Process { return t.Below(t.top()) }
+
+// Below lists the descendants of root, and the rest of its session if it leads one. A parent is read before its
+// children, so that one which is reaped meanwhile is never counted twice.
+func (t Table) Below(root int) (found []Process) {
 	entries, _ := os.ReadDir(string(t) + "/proc")
 	var pids []int
 	for _, entry := range entries {
-		if pid, err := strconv.Atoi(entry.Name()); err == nil {
+		if pid, err := strconv.Atoi(entry.Name()); err == nil && pid != root {
 			pids = append(pids, pid)
 		}
 	}
 	slices.Sort(pids)
 	children := map[int][]Process{}
 	for _, pid := range pids {
-		parent, own, reaped := t.stat(pid)
-		children[parent] = append(children[parent], Process{t, pid, own + reaped})
+		if p, exists := t.Find(pid); p.Session == root {
+			found = append(found, p)
+		} else if exists {
+			children[p.Parent] = append(children[p.Parent], p)
+		}
 	}
-	found = children[t.top()]
+	found = append(found, children[root]...)
 	for i := 0; i < len(found); i++ {
 		found = append(found, children[found[i].Pid]...)
 		delete(children, found[i].Pid)
@@ -76,22 +103,10 @@ func (t Table) InBackground() string {
 	return ""
 }
 
-// stat returns a process's parent, its processor time, and that of the children that it has reaped.
-func (t Table) stat(pid int) (parent int, own, reaped time.Duration) {
-	const parentField, firstTime = 1, 11 // among the fields after the name
-	stat := t.read(pid, "stat")
-	fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
-	if len(fields) < firstTime+4 {
-		return 0, 0, 0
-	}
-	sum := func(at int) time.Duration { return time.Duration(number(fields[at])+number(fields[at+1])) * tick }
-	return number(fields[parentField]), sum(firstTime), sum(firstTime + 2)
-}
-
 // Reaped returns the processor time of the descendants that have ended.
 func (t Table) Reaped() time.Duration {
-	_, _, reaped := t.stat(t.top())
-	return reaped
+	top, _ := t.Find(t.top())
+	return top.reaped
 }
 
 // Traced returns our number for the thread that tracer follows and that its own namespace calls pid, or 0.
