@@ -40,6 +40,8 @@ type system struct {
 	// broker is nil unless writes are stopped. ruleset is the programs' Landlock rules, or -1.
 	broker  *broker.Broker
 	ruleset int
+	// listened says that the filter has stopped a call to listen.
+	listened atomic.Bool
 	// next is a thread that is ready to start a process, if there is one.
 	next *starter
 	// tracer follows the latest process.
@@ -145,6 +147,9 @@ func (s *system) handle(call *trap.Call) {
 		s.tracer.Store(tracer.Follow(call.Pid, true))
 		exitOn(unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0))
 		_ = call.Return(0)
+	case call.Number == unix.SYS_LISTEN:
+		s.listened.Store(true)
+		_ = call.Continue()
 	case call.Number == unix.SYS_CONNECT && s.relay.Connect(call):
 	case s.broker != nil:
 		s.broker.Handle(call)
@@ -159,7 +164,14 @@ func (s *system) serve(m protocol.Message) (served bool) {
 	case protocol.Dial:
 		go s.relay.Dial(m, body.Port)
 	case protocol.Ports:
-		go func() { _ = s.link.Post(m.Answer(protocol.Ports{Numbers: s.relay.Ports()})) }()
+		go func() {
+			var ports protocol.Ports
+			// To list them the kernel searches every connection of the machine, and each run asks every other.
+			if s.filter == nil || s.listened.Load() {
+				ports.Numbers = s.relay.Ports()
+			}
+			_ = s.link.Post(m.Answer(ports))
+		}()
 	default:
 		return false
 	}

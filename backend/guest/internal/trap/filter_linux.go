@@ -12,7 +12,9 @@ import (
 )
 
 // alwaysStopped lists the calls that every filter stops. A debugger's ptrace tells the guest to let go of a process.
-func alwaysStopped() []uint32 { return []uint32{unix.SYS_CONNECT, unix.SYS_BIND, unix.SYS_PTRACE} }
+func alwaysStopped() []uint32 {
+	return []uint32{unix.SYS_CONNECT, unix.SYS_BIND, unix.SYS_LISTEN, unix.SYS_PTRACE}
+}
 
 // writes lists the calls that change files. Those like write and ftruncate are not among them, since they need a
 // descriptor that was opened for writing. The flags of openat2 are in memory, which a filter cannot read.
@@ -32,7 +34,7 @@ func opens() map[uint32]uint32 {
 	return calls
 }
 
-// Filter returns a filter, as an array of struct sock_filter, that stops connect, bind and ptrace. With withWrites it
+// Filter returns a filter, as an array of struct sock_filter, that stops the calls of alwaysStopped. With withWrites it
 // also stops every call that can change a file.
 func Filter(withWrites bool) []byte {
 	if !withWrites {
