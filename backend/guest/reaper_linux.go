@@ -97,7 +97,7 @@ func (r *reaper) ask(script *stage.Script, fds ...int) (stage.Report, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.conn.Send(script, fds...) != nil {
-		return stage.Report{}, unix.ESRCH
+		_ = r.conn.Close() // That ends it, if it has not ended already.
 	}
 	select {
 	case report := <-r.answers:
@@ -150,6 +150,14 @@ func (r *reaper) close() {
 	}
 	rights.Close(r.itself, r.top)
 	rights.Close(r.rulesets...)
+}
+
+// awaitIfDying returns once the link is closed, if the sandbox has been killed. Its files vanish before we hear of
+// that, so that a program seems to be missing.
+func (s *system) awaitIfDying() {
+	if s.reaper != nil {
+		_, _ = s.reaper.ask(stage.KillAll())
+	}
 }
 
 // startInFork starts a child of the reaper, or of the template's interpreter. It takes the rules and the filter that

@@ -53,6 +53,7 @@ func (g *guest) run(start protocol.Start) {
 	g.system.begin(start.Connected)
 	if err := r.begin(first); err != nil {
 		g.discard()
+		g.system.awaitIfDying()
 		r.fail(err)
 	} else {
 		r.follow()

@@ -42,6 +42,7 @@ func (*system) handleReport(python.Report)  {}
 func (*system) end(*protocol.Exit)          {}
 func (*system) canFork() bool               { return false }
 func (*system) expectsCommand() bool        { return false }
+func (*system) awaitIfDying()               {}
 func (*system) count(bool)                  {}
 func (*guest) serveTemplate() error         { return errors.ErrUnsupported }
 func (*guest) startTemplate() error         { return errors.ErrUnsupported }
