@@ -100,9 +100,12 @@ func cpythonsTestsPass(c *testCase) {
 	c.policy.Read = []string{installation}
 	got := strings.Fields(c.ok(fmt.Sprintf("import sys; sys.argv[1:] = [%q]\n", installation) + runsCPythonsTests))
 	c.Logf("%d pass outside and %d inside", len(want), len(got))
+	// A rootless engine makes the user uid 0, of whom the tests expect the power to give files away.
+	seemsRoot := strings.TrimSpace(c.ok("import os; print(os.getuid())")) == "0"
 	for _, name := range want {
 		needsLocalhost := strings.Contains(name, ".TestSendfile.")
-		if !slices.Contains(got, name) && (c.Loopback || !needsLocalhost) {
+		needsRoot := seemsRoot && strings.Contains(name, "chown")
+		if !slices.Contains(got, name) && (c.Loopback || !needsLocalhost) && !needsRoot {
 			c.Errorf("%s passes only outside", name)
 		}
 	}

@@ -92,6 +92,11 @@ def rename(folder: int, name: str, to_folder: int, to_name: str, flags: int) -> 
     return call("syscall", RENAMEAT2, folder, name, to_folder, to_name, flags)
 
 
+def chown(folder: int, name: str, names_owner: bool, flags: int) -> int:
+    # The number is not printed, since a rootless engine gives the user another.
+    return call("fchownat", folder, name, os.getuid() if names_owner else -1, -1, flags)
+
+
 def bind(name: str) -> str:
     with socket.socket(socket.AF_UNIX) as server, socket.socket(socket.AF_UNIX) as client:
         server.bind(name)
@@ -139,7 +144,7 @@ class Dice(random.Random):
         return self.choice([None, struct.pack("4q", 7, self.choice(fractions), 9, self.choice(fractions))])
 
     def step(self) -> "tuple[Any, ...]":
-        at_flags, owner = self.choice([0, 0, NOFOLLOW, EMPTY_PATH]), self.choice([-1, os.getuid()])
+        at_flags, names_owner = self.choice([0, 0, NOFOLLOW, EMPTY_PATH]), self.choice([False, True])
         steps: list[Callable[[], tuple[Any, ...]]] = [
             *[lambda: (open_at, *self.at(), self.flags(), self.mode(), self.slot())] * 6,
             lambda: (open_at, CURRENT, self.followed(), self.flags() & ~os.O_NOFOLLOW, self.mode(), self.slot()),
@@ -157,7 +162,7 @@ class Dice(random.Random):
             lambda: (call, "truncate", self.followed(), self.choice([-1, 0, 2, 50])),
             lambda: (call, "chmod", self.followed(), self.mode()),
             lambda: (call, "fchmod", self.slot(), self.mode()),
-            lambda: (call, "fchownat", *self.at(), owner, -1, at_flags),
+            lambda: (chown, *self.at(), names_owner, at_flags),
             lambda: (call, "utimensat", *self.at(), self.times(), at_flags),
             lambda: (call, "futimens", self.slot(), self.times()),
             lambda: (call, self.choice(["setxattr", "lsetxattr"]), self.path(), "user.x", "v", 1, self.randrange(3)),
