@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"os"
 	"strings"
 	"sync/atomic"
@@ -64,8 +65,9 @@ func start(ctx context.Context, b backend.Backend, spec backend.Spec, what proto
 		defer input.Close()
 		defer output.Close()
 		var stderr strings.Builder
+		// Wrapped, the input is not spliced from its descriptor, which may outlast the run.
 		exit, err := sandbox.Run(context.WithoutCancel(ctx),
-			client.Program{Start: what, Stdin: input, Stdout: output, Stderr: &stderr})
+			client.Program{Start: what, Stdin: io.MultiReader(input), Stdout: output, Stderr: &stderr})
 		if err = cmp.Or(err, errors.New(stderr.String())); exit.OutOfMemory {
 			err = backend.ErrOutOfMemory
 		}
