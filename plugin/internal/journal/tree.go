@@ -40,8 +40,9 @@ type openFolder struct {
 	info fs.FileInfo
 	// file is the folder too, once a call has needed its descriptor.
 	file *os.File
-	// own is the mode to give back, if it was widened.
-	own *fs.FileMode
+	// own is the mode to give back, if it was widened to lent.
+	own  *fs.FileMode
+	lent fs.FileMode
 }
 
 // topOf returns the outermost root that holds path, or "". No program can change what is above it.
@@ -84,7 +85,10 @@ func (t *tree) leave() {
 	last := t.open[len(t.open)-1]
 	t.open = t.open[:len(t.open)-1]
 	if last.own != nil {
-		_ = last.root.Chmod(".", *last.own)
+		// A program may have given the folder another mode meanwhile, and that one stays.
+		if now, err := last.root.Stat("."); err != nil || now.Mode().Perm() == last.lent.Perm() {
+			_ = last.root.Chmod(".", *last.own)
+		}
 	}
 	_, _ = last.root.Close(), last.file.Close()
 }
@@ -133,7 +137,7 @@ func (t *tree) folder(path string) (*os.Root, error) {
 	}
 	opened := openFolder{path: path, info: info}
 	if own := info.Mode(); own&t.need != t.need && os.Getuid() > 0 && chmod(parent, base, info, own|t.need) == nil {
-		opened.own = &own
+		opened.own, opened.lent = &own, own|t.need
 	}
 	if opened.root, err = hostfs.Enter(parent, base); err != nil {
 		return nil, err
