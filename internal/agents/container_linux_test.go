@@ -20,7 +20,8 @@ func TestInAContainer(t *testing.T) {
 	const install = `box=$($docker create --network none "$IMAGE" true) &&
 		$docker cp "$1/." "$box:/usr/local" >/dev/null && $docker commit "$box" && $docker rm "$box" >/dev/null`
 	image := strings.TrimSpace(u.run(install, programs...))
-	t.Cleanup(func() { u.run(`$docker rmi "$1"`, image) })
+	// The engine removes a one-shot call's container a little after glovebox has exited.
+	t.Cleanup(func() { u.run(`for _ in $(seq 60); do $docker rmi "$1" && exit; sleep 1; done; exit 1`, image) })
 
 	u.start("glovebox", "agent", "codex", "--backend", "docker", "--image", image, "--", "exec", "go")
 	u.contains(fmt.Sprint(u.last.Header), key)
