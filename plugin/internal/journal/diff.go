@@ -35,14 +35,14 @@ func (h *History) Difference(runs Runs) Difference {
 // UntilNow compares the paths of the last runs before them and now, whoever has changed them since.
 func (h *History) UntilNow(runs Runs) Difference {
 	d := Difference{history: h, net: runs.net()}
-	t := &tree{roots: h.files.Write, need: toRead}
+	t := &tree{roots: h.files.Write}
 	defer t.close()
 	for _, path := range sortedKeys(d.net) {
 		if !isListed(path) || !h.files.CheckRead(path).Allowed {
 			continue
 		}
 		after, present := &d.net[path].after, t.stat(path)
-		if after.state == movedWithFolder && present.Type != absent {
+		if present.Type == unknown || after.state == movedWithFolder && present.Type != absent {
 			continue
 		}
 		if t.digest(path, &present); !present.sameContents(after.state) {
@@ -61,7 +61,7 @@ func (d Difference) Changes() iter.Seq[Change] {
 // Write writes the changes as a unified diff that git apply takes. What cannot be shown gets one line. Each file's
 // contents pass through shown.
 func (d Difference) Write(w io.Writer, shown func(path string, data []byte) []byte) error {
-	t := &tree{roots: d.history.files.Write, need: toRead}
+	t := &tree{roots: d.history.files.Write}
 	defer t.close()
 	// The journal keeps only what a run replaced. What it wrote is still in place, or a later run has kept or moved it.
 	followed := netChange{}

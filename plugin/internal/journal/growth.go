@@ -1,43 +1,34 @@
 package journal
 
+// A limit must count what a program has locked away, so these measurements lend permissions even while it runs.
+
 // Growth returns how many bytes of the disk the run has added so far, less those that it has freed.
 func (r *Recorder) Growth() int64 {
 	r.mu.Lock()
-	grown, measured := r.grown, r.step.footprint()
-	r.mu.Unlock()
-	return grown + growth(r.files.Write, measured)
+	defer r.mu.Unlock()
+	t := r.step.tree
+	defer t.close()
+	defer t.stopLending()
+	t.refresh()
+	t.lends = toRead
+	return r.grown + r.step.growth()
 }
 
-// A footprint is what a step knows of the space that its paths take.
-type footprint struct {
-	before, after byteCounter
-	// unsettled are the paths that have to be looked at.
-	unsettled []string
-}
-
-func (s *step) footprint() (e footprint) {
+func (s *step) growth() int64 {
+	var before, after byteCounter
 	for _, at := range s.recorded {
-		if e.before.add(at.Before); at.Settled && at.After.Type != folder {
-			e.after.add(at.After)
+		if before.add(at.Before); at.Settled && at.After.Type != folder {
+			after.add(at.After)
 		} else {
-			e.unsettled = append(e.unsettled, at.path())
+			after.add(s.tree.stat(at.path()))
 		}
 	}
-	return e
-}
-
-func growth(roots []string, e footprint) int64 {
-	t := &tree{roots: roots}
-	defer t.close()
-	for _, path := range e.unsettled {
-		e.after.add(t.stat(path))
-	}
-	return e.after.bytes - e.before.bytes
+	return after.bytes - before.bytes
 }
 
 // Usage returns how many bytes of the disk a workspace takes.
 func Usage(workspace string) int64 {
-	t := &tree{roots: []string{workspace}, need: toRead}
+	t := &tree{roots: []string{workspace}, lends: toRead}
 	defer t.close()
 	total := byteCounter{}
 	_ = t.walk(workspace, func(path string) bool {

@@ -19,6 +19,12 @@ type pendingChange struct {
 	linked bool
 }
 
+// opensFile reports whether a change gives the run a regular file to write to.
+func opensFile(change protocol.Change) bool {
+	const typeBits, regular = 0o170000, 0o100000
+	return change.Op == protocol.Write || change.Op == protocol.Create && change.Mode&typeBits|regular == regular
+}
+
 // before prepares for a change, and reports whether there is anything to record of it.
 func (s *step) before(ctx context.Context, change protocol.Change) bool {
 	if !s.accepts(change.Path) {
@@ -35,11 +41,10 @@ func (s *step) before(ctx context.Context, change protocol.Change) bool {
 	c := &pendingChange{change: change, present: present, path: s.capture(change.Path, present)}
 	s.pending = append(s.pending, c)
 	switch change.Op {
-	case protocol.Write:
-		s.keepContents(ctx, c.path, present, false)
-		s.startWriting(c.path, present)
-	case protocol.Create:
-		s.startWriting(c.path, present)
+	case protocol.Write, protocol.Create:
+		if s.keepContents(ctx, c.path, present, false); opensFile(change) {
+			s.startWriting(c.path, present)
+		}
 	case protocol.Remove:
 		c.linked = s.keepContents(ctx, c.path, present, true)
 	case protocol.Link, protocol.Rename, protocol.Exchange:
@@ -93,7 +98,7 @@ func (s *step) after(notice protocol.Notice) bool {
 
 // wasMade finds out from the disk what came of a change.
 func (s *step) wasMade(c *pendingChange) bool {
-	if c.change.Op == protocol.Write || c.change.Op == protocol.Create {
+	if opensFile(c.change) {
 		return true // It may have got some of the way.
 	}
 	present := s.tree.stat(c.change.Path)
@@ -118,8 +123,6 @@ func (s *step) conclude(c *pendingChange, made bool) {
 	case op == protocol.Rename && c.from != nil:
 		s.transfer(c.from, c.path)
 		c.from = nil
-	case op == protocol.Create && s.tree.stat(c.change.Path).Type != file:
-		s.stopWriting(c.path)
 	case op == protocol.Link && (c.change.From == "" || s.writing[c.from]):
 		present := s.tree.stat(c.change.Path)
 		for _, each := range []*slot{c.from, c.path} {
@@ -147,7 +150,7 @@ func (s *step) failed(c *pendingChange) {
 		s.store.drop(c.path.Copy, c.path.Before)
 		c.path.Copy, c.path.Unread = 0, true
 	}
-	if change.Op == protocol.Write || change.Op == protocol.Create {
+	if opensFile(change) {
 		if c.path.opens--; c.path.opens == 0 {
 			s.stopWriting(c.path)
 		}
@@ -167,8 +170,7 @@ func (s *step) recordUnasked(change protocol.Change) bool {
 	if made == nil {
 		return false
 	}
-	const typeBits, regular = 0o170000, 0o100000
-	if change.Op == protocol.Create && change.Mode&typeBits|regular == regular {
+	if opensFile(change) {
 		s.startWriting(made, state{})
 		s.unsettle(made)
 	} else {

@@ -83,7 +83,7 @@ type patch struct {
 
 func newPlan(h *History) *plan {
 	p := &plan{
-		tree: &tree{roots: h.files.Write, need: toRead}, history: h, above: map[string]*node{},
+		tree: &tree{roots: h.files.Write, lends: toRead}, history: h, above: map[string]*node{},
 		unhidden: h.files, index: hostfs.NewIndex(h.files),
 		restaged: map[string]int64{}, rewound: map[string]bool{}, otherWork: map[string]otherWork{},
 	}

@@ -6,6 +6,8 @@ import (
 	"crypto/rand"
 	"encoding/hex"
 	"fmt"
+	"io/fs"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -26,6 +28,9 @@ const tickInterval = 50 * time.Millisecond
 
 // A Recorder follows one run. It touches no disk until it is told of a change, and what it could not keep, the
 // finished run says. It is safe for concurrent use.
+//
+// To look into a folder that its owner has locked takes a change of mode, which a program must not see. So a recorder
+// does that only while the program waits for it, and when the run has ended.
 type Recorder struct {
 	mu      sync.Mutex
 	journal Journal
@@ -65,6 +70,7 @@ func (r *Recorder) Before(ctx context.Context, change protocol.Change) error {
 		return syscall.ENAMETOOLONG
 	}
 	r.record(func(s *step) {
+		s.tree.lends = toRead
 		if s.before(ctx, change) && !change.Held {
 			r.lastChange = time.Now()
 		}
@@ -78,8 +84,11 @@ func (r *Recorder) Before(ctx context.Context, change protocol.Change) error {
 
 // After hears what came of changes, and of files being closed. It records each path's state at that moment as the
 // run's result, so what someone else does to it afterwards is later work, though the run goes on.
-func (r *Recorder) After(notices protocol.Notices) {
+func (r *Recorder) After(notices protocol.Notices) { r.after(notices, 0) }
+
+func (r *Recorder) after(notices protocol.Notices, lends fs.FileMode) {
 	r.record(func(s *step) {
+		s.tree.lends = lends
 		for _, notice := range notices {
 			if s.after(notice) && !notice.Held {
 				r.lastChange = time.Now()
@@ -93,7 +102,7 @@ func (r *Recorder) After(notices protocol.Notices) {
 }
 
 // Made hears that the host has made, or has failed to make, the changes that it announced, and has closed their files.
-func (r *Recorder) Made() { r.After(protocol.Notices{{Asked: true}}) }
+func (r *Recorder) Made() { r.after(protocol.Notices{{Asked: true}}, toRead) }
 
 // Do records one change that the host makes.
 func (r *Recorder) Do(ctx context.Context, change protocol.Change, do func() error) error {
@@ -137,7 +146,7 @@ func (r *Recorder) Finish() Runs {
 		if r.timer != nil {
 			r.timer.Stop()
 		}
-		r.step.run.Ended = time.Now().UTC()
+		r.step.run.Ended, r.step.tree.lends = time.Now().UTC(), toRead
 		r.steps = append(r.steps, r.step.finish(time.Time{}))
 	}
 	return r.steps
@@ -156,7 +165,7 @@ func (r *Recorder) record(work func(*step)) {
 	s := r.step
 	s.tree.refresh()
 	work(s)
-	s.tree.giveBack()
+	s.tree.stopLending()
 }
 
 // tick checks the open files, and ends the step if the run has been quiet.
@@ -176,6 +185,11 @@ func (r *Recorder) tick() {
 
 // nextStep stores what the run has done so far. The files that it has open go on into the next step.
 func (r *Recorder) nextStep() {
+	lockedAway := func(at *slot) bool { return !at.Settled && r.step.tree.stat(at.path()).Type == unknown }
+	if slices.ContainsFunc(r.step.recorded, lockedAway) {
+		r.lastChange = time.Now() // The step goes on until what it has done can be seen.
+		return
+	}
 	ended, next := r.step, r.newStep()
 	ended.run.Ended = cmp.Or(r.lastChange, next.run.Started).UTC()
 	for _, s := range []*step{ended, next} {
@@ -187,7 +201,7 @@ func (r *Recorder) nextStep() {
 	// The next step's folder shows other processes that the run is alive.
 	next.open()
 	ended.handOver(next)
-	r.grown += growth(r.files.Write, ended.footprint())
+	r.grown += ended.growth()
 	open := ended.openFiles()
 	run := ended.finish(time.Time{})
 	if len(run.Entries) == 0 {

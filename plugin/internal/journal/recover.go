@@ -74,7 +74,7 @@ func (j Journal) replay(store *store, ended time.Time, files policy.Files) {
 				files.Write = append(files.Write, string(root))
 			}
 			s = j.Begin(Header{}, files).step
-			first = *line.Run
+			first, s.tree.lends = *line.Run, toRead
 			s.run, s.store, store.roots = first, store, files.Write
 			s.run.Version, s.run.Targets = version, first.targets()
 		}

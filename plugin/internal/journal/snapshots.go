@@ -85,7 +85,7 @@ func (s *store) takeSnapshot(of state) int { return s.take(s.journal.snapshotPat
 
 // leaveSnapshots brings the snapshots up to date. That must wait until no recovery could need them as they were.
 func (s *store) leaveSnapshots() {
-	t := &tree{roots: s.roots, need: toRead}
+	t := &tree{roots: s.roots}
 	defer t.close()
 	for _, each := range s.snapshots {
 		live, liveErr := t.openFile(each.path, os.O_RDONLY)

@@ -43,7 +43,7 @@ func (r *Recorder) newStep() *step {
 		run:      run,
 		files:    r.files,
 		index:    r.index,
-		tree:     &tree{roots: r.files.Write, need: toRead},
+		tree:     &tree{roots: r.files.Write},
 		store:    &store{journal: r.journal},
 		slotTree: slotTree{roots: r.files.Write, tops: map[string]*slot{}},
 		writing:  map[*slot]bool{},
@@ -178,13 +178,18 @@ func (s *step) unsettle(at *slot) {
 	s.log(at)
 }
 
-// settle takes the present state of a slot as the run's, unless the run can still write to it.
+// settle takes the present state of a slot as the run's, unless the run can still write to it. One that is locked
+// away is looked at again when the step ends.
 func (s *step) settle(at *slot) {
 	if s.writing[at] {
 		return
 	}
 	path := at.path()
 	present := s.tree.stat(path)
+	if present.Type == unknown {
+		s.unsettle(at)
+		return
+	}
 	known := at.After
 	if present.sameFile(known) && present.Size == known.Size && known.SHA256 != "" && !isIndex(path) {
 		present.SHA256 = known.SHA256

@@ -28,8 +28,9 @@ const (
 // path open, so it must be refreshed or closed when they may have moved.
 type tree struct {
 	roots []string
-	// need is lent to a folder whose owner lacks it, as after a wrong chmod, for as long as the folder is open.
-	need  fs.FileMode
+	// lends is added to the mode of a folder whose owner lacks it, as after a wrong chmod, for as long as the folder is
+	// open. A program could notice that. If it is zero, no mode is changed, and what is locked away is unknown.
+	lends fs.FileMode
 	open  []openFolder
 	stale bool
 }
@@ -61,22 +62,23 @@ func (t *tree) close() {
 	}
 }
 
-// refresh has the folders closed before their next use, unless the innermost is still at its path.
+// refresh has the folders closed before their next use, unless the innermost is still as it was.
 func (t *tree) refresh() { t.stale = true }
 
 func (t *tree) dropStale() {
 	if t.stale && len(t.open) > 0 {
 		last := t.open[len(t.open)-1]
-		if info, err := os.Lstat(last.path); err != nil || !os.SameFile(info, last.info) {
+		info, err := os.Lstat(last.path)
+		if err != nil || !os.SameFile(info, last.info) || info.Mode() != last.info.Mode() {
 			t.close()
 		}
 	}
 	t.stale = false
 }
 
-// giveBack closes the folders if any has permissions on loan.
-func (t *tree) giveBack() {
-	if slices.ContainsFunc(t.open, func(f openFolder) bool { return f.own != nil }) {
+// stopLending gives back what is on loan, and has the tree lend no more.
+func (t *tree) stopLending() {
+	if t.lends = 0; slices.ContainsFunc(t.open, func(f openFolder) bool { return f.own != nil }) {
 		t.close()
 	}
 }
@@ -136,8 +138,8 @@ func (t *tree) folder(path string) (*os.Root, error) {
 		return nil, &fs.PathError{Op: "open", Path: path, Err: fs.ErrNotExist}
 	}
 	opened := openFolder{path: path, info: info}
-	if own := info.Mode(); own&t.need != t.need && os.Getuid() > 0 && chmod(parent, base, info, own|t.need) == nil {
-		opened.own, opened.lent = &own, own|t.need
+	if own := info.Mode(); own&t.lends != t.lends && os.Getuid() > 0 && chmod(parent, base, info, own|t.lends) == nil {
+		opened.own, opened.lent = &own, own|t.lends
 	}
 	if opened.root, err = hostfs.Enter(parent, base); err != nil {
 		return nil, err
@@ -220,14 +222,14 @@ func (t *tree) read(path string, size int64) ([]byte, error) {
 	return data, err
 }
 
-// openFile opens a regular file, even one whose owner has locked themselves out.
+// openFile opens a regular file, even one whose owner has locked themselves out if the tree lends.
 func (t *tree) openFile(path string, flag int) (*os.File, error) {
 	dir, base, err := t.parent(path)
 	if err != nil {
 		return nil, err
 	}
 	f, err := hostfs.OpenIn(dir, base, flag)
-	if !errors.Is(err, fs.ErrPermission) {
+	if !errors.Is(err, fs.ErrPermission) || t.lends == 0 {
 		return f, err
 	}
 	info, statErr := dir.Lstat(base)

@@ -229,8 +229,8 @@ func (p *plan) restores(placed []*node) (all []workspace.Restore) {
 
 func (p *plan) apply(ctx context.Context, r *Recorder, placed []*node, chain Runs) (Undone, error) {
 	p.tree.close()
-	p.tree.need = toWrite
-	a := &applier{p, ctx, r, placed, map[*node]string{}, &tree{roots: p.tree.roots, need: toWrite}}
+	p.tree.lends = toWrite
+	a := &applier{p, ctx, r, placed, map[*node]string{}, &tree{roots: p.tree.roots, lends: toWrite}}
 	defer a.second.close()
 	own := &r.step.run
 	if len(chain) == 0 {

@@ -47,6 +47,10 @@ func (s *step) closed(path string, stamp protocol.Stamp) bool {
 		return false
 	}
 	present := s.tree.examine(path)
+	if present.Type == unknown {
+		s.stopWriting(at)
+		return true
+	}
 	s.noteFile(at, present)
 	if stamp != (protocol.Stamp{}) && (present.Size != stamp.Size || present.Modified != stamp.Modified) {
 		present = state{Type: file, Mode: present.Mode, Size: stamp.Size, Modified: stamp.Modified}
@@ -60,6 +64,9 @@ func (s *step) closed(path string, stamp protocol.Stamp) bool {
 
 // noteFile finds out whether someone has put another file in the place of one that the run has open.
 func (s *step) noteFile(at *slot, present state) {
+	if present.Type == unknown {
+		return
+	}
 	if at.seen != (inode{}) && at.seen != present.inode() {
 		at.Shared, at.Overtaken = true, true
 	}
