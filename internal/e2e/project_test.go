@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/glovebox-sh/glovebox/internal/testenv"
 )
 
 // shell is a program that runs a script, and stops at its first failure.
@@ -80,6 +82,13 @@ func TestWhatFailsOutsideTooIsNoDenial(t *testing.T) {
 	c := u.serve()
 	c.call("exec", args{"command": "git stash -q; git stash pop -q; git gc -q"}).succeeds().lacks("denied")
 	c.call("exec", args{"command": "rm -rf .git/hooks; true"}).succeeds("denied")
+
+	// npm starts so, with a cache folder that the host's /tmp has too.
+	cache, err := os.MkdirTemp("/tmp", "cache")
+	u.must(err)
+	defer os.Remove(cache)
+	c.call("exec", args{"command": "mkdir " + cache + "/v1 || mkdir -p " + cache + "/v1; exit 3"}).
+		fails("No such file").lacks("access denied")
 
 	u.needs("pytest")
 	u.write("test_sum.py", "def test_sum(): assert 1 + 1 == 3")
@@ -274,4 +283,19 @@ for url in %s:
 		}
 		u.cli(fmt.Sprintf(code, fmt.Sprintf("[%q]", "https://"+company)), rules...).is("False False False False\n")
 	}, "native", "docker")
+}
+
+// Node reads neither the system's certificates nor SSL_CERT_FILE.
+func TestNodeTrustsTheCAFile(t *testing.T) {
+	u := newUser(t, "native")
+	u.env = append(u.env, "PATH="+testenv.Need(t, "NODE_BIN")+":/usr/bin:/bin")
+	secure, ca := u.secure(http.NotFoundHandler())
+	code := fmt.Sprintf("fetch(%q).then(r => console.log(r.status), e => console.log(e.cause.code))", secure.URL)
+	for want, flags := range map[string][]string{"404": {"--ca-file", ca}, "UNABLE_TO_VERIFY": nil} {
+		flags = append([]string{"--allow-net", secure.Listener.Addr().String()}, flags...)
+		out, err := u.command("exec", append(flags, "--", "node", "-e", code)...).CombinedOutput()
+		if err != nil || !strings.Contains(string(out), want) {
+			t.Errorf("got %q, %v; want %s", out, err, want)
+		}
+	}
 }

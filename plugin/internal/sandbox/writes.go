@@ -120,6 +120,8 @@ func (s *Sandbox) refusedWrites(exit Exit) (faults []protocol.Fault) {
 		case !exit.failed() && refusal.Probe:
 		case hostpath.Within(s.View.Root, path):
 			faults = append(faults, fault)
+		case refusal.Missing != "" && s.inPrivateTmp(refusal.Missing):
+			// The program is free to make that folder, and usually does next, whatever the host's /tmp holds.
 		case exit.failed() && !isSystemCache(refusal.Path):
 			outside = append(outside, fault)
 		}
