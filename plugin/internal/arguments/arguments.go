@@ -24,6 +24,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/glovebox-sh/glovebox/internal/plainjson"
 )
 
 const (
@@ -81,7 +83,7 @@ func (d decoder) value(path string, text json.RawMessage, into reflect.Value, li
 		d.dictionary(path, text, into)
 	case into.Type() == reflect.TypeFor[time.Duration]():
 		d.milliseconds(path, text, into)
-	case json.Unmarshal(text, into.Addr().Interface()) != nil:
+	case plainjson.Unmarshal(text, into.Addr().Interface()) != nil:
 		d.Add("%s must be %s", path, typeName(into.Type()))
 	}
 }
@@ -89,13 +91,13 @@ func (d decoder) value(path string, text json.RawMessage, into reflect.Value, li
 // unquoted returns the number, boolean, list or object that a string holds, or else text as it is.
 func unquoted(text json.RawMessage) json.RawMessage {
 	var inner string
-	if text[0] != '"' || json.Unmarshal(text, &inner) != nil {
+	if text[0] != '"' || plainjson.Unmarshal(text, &inner) != nil {
 		return text
 	}
 	switch inner = strings.TrimSpace(inner); {
 	case strings.EqualFold(inner, "true"), strings.EqualFold(inner, "false"):
 		return []byte(strings.ToLower(inner))
-	case json.Valid([]byte(inner)) && inner[0] != '"':
+	case plainjson.Unmarshal([]byte(inner), new(json.RawMessage)) == nil && inner[0] != '"':
 		return []byte(inner)
 	}
 	return text
@@ -115,7 +117,7 @@ func (d decoder) milliseconds(path string, text json.RawMessage, into reflect.Va
 	const thirtyYears = 1e12 // Much more than this would overflow a Duration.
 	var ms float64
 	switch {
-	case json.Unmarshal(text, &ms) != nil:
+	case plainjson.Unmarshal(text, &ms) != nil:
 		d.Add("%s must be a number", path)
 	case ms < 0:
 		d.Add("%s must be positive", path)
@@ -127,10 +129,9 @@ func (d decoder) milliseconds(path string, text json.RawMessage, into reflect.Va
 // list takes the entries one at a time, so that it can stop as soon as there are too many.
 func (d decoder) list(path string, text json.RawMessage, into reflect.Value, limit int) {
 	list := reflect.MakeSlice(into.Type(), 0, 0)
-	stream := json.NewDecoder(bytes.NewReader(text))
-	for _, _ = stream.Token(); stream.More(); {
-		var entry json.RawMessage
-		_ = stream.Decode(&entry)
+	stream := plainjson.NewDecoder(text)
+	for _, _ = stream.ReadToken(); stream.PeekKind() != ']'; {
+		entry, _ := stream.ReadValue()
 		switch {
 		case list.Len() == limit:
 			d.Add("%s %w of %d entries", path, ErrTooMany, limit)
@@ -140,7 +141,7 @@ func (d decoder) list(path string, text json.RawMessage, into reflect.Value, lim
 			return
 		}
 		item := reflect.New(into.Type().Elem()).Elem()
-		d.value(fmt.Sprintf("%s[%d]", path, list.Len()), entry, item, maxEntries)
+		d.value(fmt.Sprintf("%s[%d]", path, list.Len()), json.RawMessage(entry), item, maxEntries)
 		list = reflect.Append(list, item)
 	}
 	into.Set(list)
@@ -186,22 +187,21 @@ func (d decoder) members(path string, text json.RawMessage) map[string]json.RawM
 		path = allArguments
 	}
 	members := map[string]json.RawMessage{}
-	stream := json.NewDecoder(bytes.NewReader(text))
-	first, _ := stream.Token()
-	valid := first == json.Delim('{')
-	for count := 0; valid && stream.More(); count++ {
+	stream := plainjson.NewDecoder(text)
+	first, _ := stream.ReadToken()
+	valid := first.Kind() == '{'
+	for count := 0; valid && stream.PeekKind() == '"'; count++ {
 		if count == maxMembers {
 			names := slices.Sorted(maps.Keys(members))
 			d.Add("%s cannot have over %d members; these begin %.40q", path, maxMembers, names[:min(len(names), 3)])
 			return nil
 		}
-		var value json.RawMessage
-		token, _ := stream.Token()
-		name, named := token.(string)
-		valid = named && stream.Decode(&value) == nil
-		members[name] = value
+		token, nameErr := stream.ReadToken()
+		name := token.String()
+		value, err := stream.ReadValue()
+		members[name], valid = json.RawMessage(value), nameErr == nil && err == nil
 	}
-	if _, err := stream.Token(); !valid || err != nil || stream.InputOffset() < int64(len(text)) {
+	if _, err := stream.ReadToken(); !valid || err != nil || stream.InputOffset() < int64(len(text)) {
 		d.Add("%s must be a JSON object", path)
 		return nil
 	}

@@ -3,7 +3,6 @@ package grade
 import (
 	"cmp"
 	"encoding/base64"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -17,6 +16,7 @@ import (
 
 	"github.com/docker/go-units"
 
+	"github.com/glovebox-sh/glovebox/internal/plainjson"
 	"github.com/glovebox-sh/glovebox/internal/usertext"
 	"github.com/glovebox-sh/glovebox/plugin/internal/arguments"
 	"github.com/glovebox-sh/glovebox/plugin/internal/schema"
@@ -116,7 +116,7 @@ type encodedFile struct {
 // UnmarshalJSON reads both forms.
 func (f *File) UnmarshalJSON(text []byte) (err error) {
 	var plain string
-	if json.Unmarshal(text, &plain) == nil {
+	if plainjson.Unmarshal(text, &plain) == nil {
 		*f = File(plain)
 		return nil
 	}

@@ -146,10 +146,8 @@ func work(
 func answerLine(ctx context.Context, session *plugin.Session, from plugin.Caller, l line) answer {
 	a, err := answer{ID: l.ID, Task: l.Task, Digest: l.digest}, l.err
 	var result *plugin.Result
-	if err == nil && l.grade != nil {
-		result, err = session.Do(ctx, from, plugin.Decoded{Tool: l.Tool, Args: l.grade})
-	} else if err == nil {
-		result, err = session.Call(ctx, plugin.Call{Tool: l.Tool, Arguments: l.Arguments, Caller: from})
+	if err == nil {
+		result, err = session.Do(ctx, from, l.call)
 	}
 	if refused, ok := errors.AsType[*plugin.Error](err); ok {
 		if refused.Code == plugin.NotFound { // The line names no tool that is offered.

@@ -2,7 +2,6 @@ package batch
 
 import (
 	"bufio"
-	"bytes"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -15,12 +14,12 @@ import (
 	"path/filepath"
 	"unicode/utf8"
 
+	jsonv2 "github.com/go-json-experiment/json"
+
 	"github.com/glovebox-sh/glovebox/internal/plainjson"
 	"github.com/glovebox-sh/glovebox/internal/usertext"
 	"github.com/glovebox-sh/glovebox/plugin"
 )
-
-const maxLine = 16 << 20
 
 // A line is one call of the input.
 type line struct {
@@ -31,8 +30,8 @@ type line struct {
 
 	// place begins the message of an error.
 	place, digest string
-	// grade, if set, takes the place of Tool and Arguments.
-	grade *plugin.GradeArgs
+	// call is Tool and Arguments, decoded.
+	call plugin.Decoded
 	// err is a *plugin.Error if the line is no call.
 	err error
 }
@@ -57,13 +56,14 @@ func Lines(in io.Reader, workspace string) Calls {
 	return func(yield func(func() line, error) bool) {
 		reader := bufio.NewReaderSize(usertext.Reader(in), 64<<10)
 		for number, last := 1, false; !last; number++ {
-			text, err := readLine(reader)
+			text, err := plainjson.ReadLine(reader)
 			if last = errors.Is(err, io.EOF); err != nil && !last {
 				yield(nil, fmt.Errorf("cannot read line %d: %w", number, err))
 				return
 			}
 			decode := func() line {
 				l := parseLine(text)
+				l.call = plugin.Decode(l.Tool, l.Arguments)
 				l.place, l.digest = fmt.Sprintf("line %d: ", number), l.digestOfCall(workspace)
 				return l
 			}
@@ -80,7 +80,8 @@ func Submissions(paths []string, read func(path string) (plugin.GradeArgs, error
 		for _, path := range paths {
 			decode := func() line {
 				args, err := read(path)
-				l := line{ID: plainjson.Must(path), Tool: "grade", Arguments: plainjson.Must(args), grade: &args}
+				l := line{ID: plainjson.Must(path), Tool: "grade", Arguments: plainjson.Must(args)}
+				l.call = plugin.Decoded{Tool: l.Tool, Args: &args}
 				l.digest, l.err = l.digestOfCall(""), plugin.Invalid.Wrap(err)
 				return l
 			}
@@ -121,85 +122,39 @@ func (calls Calls) send(ctx context.Context, before *resumeState, options Option
 	return nil
 }
 
-// trimLine also drops a byte order mark, which files that were joined with cat keep.
-func trimLine(text []byte) []byte { return bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\ufeff"))) }
-
-// readLine returns a line without the space around it. Of one that is too long, it keeps just enough to show that.
-func readLine(r *bufio.Reader) (text []byte, err error) {
-	const room = maxLine + len("\ufeff\r\n")
-	var read bytes.Buffer // It grows in fewer steps than append would.
-	for err = bufio.ErrBufferFull; errors.Is(err, bufio.ErrBufferFull); {
-		if text, err = r.ReadSlice('\n'); read.Len() <= room {
-			read.Write(text)
-		}
-	}
-	text = read.Bytes()
-	if len(text) > room {
-		return text, err
-	}
-	return trimLine(text), err
-}
-
+// parseLine keeps the id of a bad line, if that comes before the fault.
 func parseLine(text []byte) (l line) {
 	const shape = `each line is one object such as {"id": 1, "tool": "python", "arguments": {"code": "print(1)"}}`
-	if len(text) > maxLine {
-		return line{ID: leadingID(text), err: plugin.TooLarge.Errorf("it is over the limit of 16 MiB; keep data in " +
+	err := plainjson.Unmarshal(text, &l, jsonv2.MatchCaseInsensitiveNames(true), jsonv2.RejectUnknownMembers(true))
+	switch {
+	case len(text) > plainjson.MaxLine:
+		return line{ID: l.ID, err: plugin.TooLarge.Errorf("it is over the limit of 16 MiB; keep data in " +
 			"workspace files, which a case of grade names as stdin_file and stdout_file")}
-	}
-	if !utf8.Valid(text) {
+	case !utf8.Valid(text):
 		return line{err: plugin.Invalid.Errorf("it is not UTF-8; save the file as UTF-8")}
-	}
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	decoder.DisallowUnknownFields()
-	var wrongType *json.UnmarshalTypeError
-	switch err := decoder.Decode(&l); {
-	case errors.As(err, &wrongType):
-		l.err = plugin.Invalid.Errorf("it has a JSON %s in the wrong place; %s", wrongType.Value, shape)
 	case err != nil:
 		l.err = plugin.Invalid.Errorf("%.200v; %s", err, shape)
-	case decoder.InputOffset() < int64(len(text)):
-		l.err = plugin.Invalid.Errorf("something follows the object; %s", shape)
 	}
 	return l
 }
 
-// leadingID returns the id of a line that has been cut, if that came before the cut.
-func leadingID(text []byte) json.RawMessage {
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	_, err := decoder.Token()
-	for err == nil {
-		var value json.RawMessage
-		key, _ := decoder.Token()
-		if err = decoder.Decode(&value); err == nil && key == "id" {
-			return value
-		}
-	}
-	return nil
-}
-
-// digestOfCall depends on what the call says and on the files of its cases, and not on its spacing, escapes or order
-// of keys.
-func (l line) digestOfCall(workspace string) string {
-	var arguments map[string]any
-	decoder := json.NewDecoder(bytes.NewReader(l.Arguments))
-	decoder.UseNumber()
-	_ = decoder.Decode(&arguments) // It came from a decoder, or is absent.
+// digestOfCall depends on what the call says and on the files of its cases, and not on how it is spelled.
+func (l *line) digestOfCall(workspace string) string {
+	_ = plainjson.Canonicalize(&l.Arguments) // They came from a decoder, or are absent.
 	hash := sha256.New()
-	_ = json.NewEncoder(hash).Encode([]any{l.Tool, asString(l.Task), arguments})
-	cases, _ := arguments["cases"].([]any)
-	for i, c := range cases {
-		c, _ := c.(map[string]any)
-		for _, key := range []string{"stdin_file", "stdout_file"} {
-			name, _ := c[key].(string)
-			if name != "" && !filepath.IsAbs(name) {
-				name = filepath.Join(workspace, name)
+	fmt.Fprintf(hash, "%q %q", l.Tool, asString(l.Task))
+	hash.Write(l.Arguments)
+	if args, isGrade := l.call.Args.(*plugin.GradeArgs); isGrade {
+		for _, c := range args.Cases {
+			fmt.Fprintln(hash, c.ValidatorFlags)
+			for _, name := range []string{c.StdinFile, c.StdoutFile} {
+				if name != "" && !filepath.IsAbs(name) {
+					name = filepath.Join(workspace, name)
+				}
+				if info, err := os.Stat(name); err == nil {
+					fmt.Fprintln(hash, info.Size(), info.ModTime().UnixNano())
+				}
 			}
-			if info, err := os.Stat(name); err == nil {
-				fmt.Fprintln(hash, info.Size(), info.ModTime().UnixNano())
-			}
-		}
-		if l.grade != nil {
-			fmt.Fprintln(hash, l.grade.Cases[i].ValidatorFlags)
 		}
 	}
 	return hex.EncodeToString(hash.Sum(nil)[:8])
@@ -213,7 +168,7 @@ func (s Shard) Count(file *os.File) (calls int64) {
 	}
 	for reader := bufio.NewReader(io.NewSectionReader(file, 0, info.Size())); err == nil; {
 		var text []byte
-		if text, err = readLine(reader); len(text) > 0 {
+		if text, err = plainjson.ReadLine(reader); len(text) > 0 {
 			calls++
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/glovebox-sh/glovebox/internal/plainjson"
 	"github.com/glovebox-sh/glovebox/internal/usertext"
 	"github.com/glovebox-sh/glovebox/plugin"
 )
@@ -32,7 +33,7 @@ func scan(in io.Reader, name string, visit func(answer, span)) (offset int64, er
 		if last = errors.Is(err, io.EOF); err != nil && !last {
 			return offset, err
 		}
-		if trimmed := trimLine(text); len(trimmed) > 0 {
+		if trimmed := plainjson.TrimLine(text); len(trimmed) > 0 {
 			a, ok := decodeAnswer(trimmed)
 			if !ok && last && beginsAnAnswer(trimmed) {
 				return offset, fmt.Errorf("line %d of %s %w", number, name, errTruncated)

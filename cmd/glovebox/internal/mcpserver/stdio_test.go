@@ -173,6 +173,13 @@ func TestOnTheWire(t *testing.T) {
 		json.RawMessage(`{"url":"http://`+address+`","method":"POST","json":{"id":1234567890123456789}}`))
 	contains(t, w.read(), `"json":{"id":1234567890123456789}`, `\"id\":1234567890123456789`)
 
+	// An array of messages gets an array of answers, and a call's arguments are found wherever they stand.
+	w.write(`[{"jsonrpc":"2.0","id":6,"method":"ping"},{"jsonrpc":"2.0","method":"notifications/initialized"},` +
+		`{"params":{"_meta":{"arguments":1},"arguments" : {"code":"print(6*7)#\ud83d"},"name":"python"},` +
+		`"jsonrpc":"2.0","id":7,"method":"tools/call"}]`)
+	line, _ := w.lines.ReadString('\n')
+	contains(t, line, `[{"jsonrpc"`, `"id":6`, `"id":7`, `"42\n"`)
+
 	// Even a program on the host has neither of the protocol's streams.
 	w.call(5, "python", object{"code": "import os, sys\nos.system('echo stray')\nprint(repr(sys.stdin.read()))"})
 	contains(t, w.read(), `"id":5`, `stray\n''\n`)

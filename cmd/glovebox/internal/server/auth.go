@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
+	"encoding/json"
 	"net/http"
 	"net/netip"
 	"strings"
@@ -40,6 +41,8 @@ type caller struct {
 	// answered ends once the request has been answered, and bodySize is how much of the budgets its body holds.
 	answered context.Context
 	bodySize int64
+	// arguments are those of an MCP call, which the SDK is not given.
+	arguments json.RawMessage
 }
 
 type callerKey struct{}

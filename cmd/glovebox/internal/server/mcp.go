@@ -3,7 +3,6 @@ package server
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"io"
 	"net/http"
 	"slices"
@@ -61,6 +60,7 @@ func newMCPHandler(
 				ctx, cancel = context.WithCancel(callerOf(request).attach(ctx))
 				defer cancel()
 				defer context.AfterFunc(request, cancel)()
+				req.(*mcp.CallToolRequest).Params.Arguments = callerOf(request).arguments
 			}
 			return next(ctx, method, req)
 		}
@@ -82,13 +82,18 @@ func (s *Server) serveMCP(x *exchange) error {
 		return err
 	}
 	f, r := x.caller.tenant.mcp, x.request
-	r.Body = io.NopCloser(bytes.NewReader(body))
+	message := mcpserver.Split(body)
+	r.Body, x.caller.arguments = io.NopCloser(bytes.NewReader(message.Rest)), message.Arguments
 	switch id := r.Header.Get("Mcp-Session-Id"); {
 	// One request is one call, or a batch would get round the limit on open requests.
 	case bytes.HasPrefix(bytes.TrimSpace(body), []byte("[")):
 		return plugin.Invalid.Errorf("JSON-RPC batches are not supported; send one message in each request")
+	// Replicas keep no session in any version of the protocol, so that a client can go on with any of them.
 	case s.options.Peers != nil:
-		return s.serveMCPAsReplica(x, body)
+		if holder := s.replicaFor(r.Context(), routingKey(message.Params.Name, message.Arguments)); holder != "" {
+			return s.options.Peers.relay(x, holder, body)
+		}
+		f.stateless.ServeHTTP(x, r)
 	case r.Header.Get("Mcp-Protocol-Version") >= sessionless:
 		f.stateless.ServeHTTP(x, r)
 	case id != "":
@@ -101,24 +106,6 @@ func (s *Server) serveMCP(x *exchange) error {
 		f.stateful.ServeHTTP(x, r)
 		f.trim(x.Header().Get("Mcp-Session-Id"))
 	}
-	return nil
-}
-
-// serveMCPAsReplica keeps no session for any version of the protocol, so that a client can go on with any replica.
-// It must look into the message before the SDK does, since the SDK cannot hand a request on once it is answering it.
-func (s *Server) serveMCPAsReplica(x *exchange, body []byte) error {
-	var message struct {
-		Params struct {
-			Name      string
-			Arguments json.RawMessage
-		}
-	}
-	_ = json.Unmarshal(body, &message) // The SDK says what is wrong.
-	subject := routingKey(plugin.Decode(message.Params.Name, message.Params.Arguments))
-	if holder := s.replicaFor(x.request.Context(), subject); holder != "" {
-		return s.options.Peers.relay(x, holder, body)
-	}
-	x.caller.tenant.mcp.stateless.ServeHTTP(x, x.request)
 	return nil
 }
 

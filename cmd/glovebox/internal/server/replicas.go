@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -17,8 +18,11 @@ import (
 // that started it. A call about one is passed to that replica, which is found by asking them all.
 
 // routingKey returns the key of the job or interpreter that a call is about, or "" if any replica can serve it.
-func routingKey(call plugin.Decoded) string {
-	switch args := call.Args.(type) {
+func routingKey(tool string, arguments json.RawMessage) string {
+	if tool != "repl" && !strings.HasPrefix(tool, "job_") {
+		return ""
+	}
+	switch args := plugin.Decode(tool, arguments).Args.(type) {
 	case *plugin.ReplArgs:
 		return fmt.Sprintf("repl:%.200s", args.Interpreter())
 	case *plugin.JobOutputArgs:

@@ -54,7 +54,7 @@ func (s *Server) newTenant(m config.Member) (*tenant, error) {
 	if t.session, err = plugin.New(c); err != nil {
 		return nil, err
 	}
-	t.mcp = newMCPHandler(t.session, s.options, s.callFromMCP)
+	t.mcp = newMCPHandler(t.session, s.options, s.call)
 	t.ctx, t.cancel = context.WithCancelCause(context.Background())
 	return t, nil
 }

@@ -12,31 +12,26 @@ func (s *Server) callTool(x *exchange) error {
 	if err != nil {
 		return err
 	}
-	call := plugin.Decode(x.parameter, body)
-	if holder := s.replicaFor(x.request.Context(), routingKey(call)); holder != "" {
+	if holder := s.replicaFor(x.request.Context(), routingKey(x.parameter, body)); holder != "" {
 		return s.options.Peers.relay(x, holder, body)
 	}
-	result, err := s.call(x.request.Context(), plugin.Caller{}, call)
+	result, err := s.call(x.request.Context(), plugin.Call{Tool: x.parameter, Arguments: body})
 	if err != nil {
 		return err
 	}
 	return x.reply(http.StatusOK, result.JSON)
 }
 
-func (s *Server) callFromMCP(ctx context.Context, call plugin.Call) (*plugin.Result, error) {
-	return s.call(ctx, call.Caller, plugin.Decode(call.Tool, call.Arguments))
-}
-
 // call makes a tool call for the caller in ctx, whichever route it came by.
-func (s *Server) call(ctx context.Context, from plugin.Caller, call plugin.Decoded) (*plugin.Result, error) {
-	c := callerOf(ctx)
+func (s *Server) call(ctx context.Context, sent plugin.Call) (*plugin.Result, error) {
+	c, call := callerOf(ctx), plugin.Decode(sent.Tool, sent.Arguments)
 	// This is the one way in which a small call asks for a large result.
 	if args, ok := call.Args.(*plugin.HTTPArgs); ok {
 		if err := s.reserve(ctx, c, min(args.BodyBytes(), maxRequest)-c.bodySize); err != nil {
 			return nil, err
 		}
 	}
-	result, err := c.tenant.session.Do(ctx, s.onBehalfOf(c, from), call)
+	result, err := c.tenant.session.Do(ctx, s.onBehalfOf(c, sent.Caller), call)
 	if err == nil {
 		s.addPeersJobs(ctx, result)
 	}
