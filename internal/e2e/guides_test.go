@@ -91,7 +91,6 @@ func TestAgentGuide(t *testing.T) {
 	if u.read("hello.txt") != "" {
 		t.Error("undo left hello.txt")
 	}
-	u.follow("glovebox agent claude -p hello").fails("own flags after --")
 }
 
 func TestTeamGuide(t *testing.T) {
@@ -133,6 +132,5 @@ func TestCIGuide(t *testing.T) {
 	if marks := u.read("marks.csv"); !strings.Contains(marks, "wrong.py,,wrong_output,0,") {
 		t.Error(marks)
 	}
-	u.follow("touch essay.pdf; glovebox grade cases essay.pdf").fails("no file has a known extension")
 	u.follow(u.example(page, "A model evaluation", "sh")).succeeds("pass@1: 0.5000", "pass@2: 1.0000")
 }

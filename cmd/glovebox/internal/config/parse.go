@@ -37,14 +37,6 @@ func (s *Settings) parse(text []byte) error {
 	if bad, ok := errors.AsType[*toml.DecodeError](err); ok {
 		const forms = `key = "text", key = 'C:\path', key = ["a", "b"], key = 2 or key = true`
 		line, column := bad.Position()
-		// The decoder names the Go type that it wanted.
-		_, goType, _ := strings.Cut(bad.Error(), " of type ")
-		if want := map[string]string{
-			"[]string": `a list, such as ["a", "b"]`, "string": "text in quotes",
-			"int": "a whole number, with no quotes", "bool": "true or false, with no quotes",
-		}[goType]; want != "" {
-			return fmt.Errorf("%s, line %d, column %d: the value must be %s", s.File, line, column, want)
-		}
 		return fmt.Errorf("%s, line %d, column %d: %w; a line reads %s", s.File, line, column, bad, forms)
 	}
 	if err != nil {
