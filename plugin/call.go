@@ -64,12 +64,14 @@ type Console struct {
 	Started func()
 	// Signals carries the numbers of signals to pass on to the program.
 	Signals <-chan int
+	// Label, if set, names the run in the journal, in place of its first line.
+	Label string
 	// NoTimeout lets the program run for ever.
 	NoTimeout bool
 }
 
 type (
-	// A Terminal has a Size, and a channel, Resized, that carries each new one.
+	// A Terminal describes the one that a program gets.
 	Terminal struct {
 		Size TerminalSize
 		// Resized carries each later size.

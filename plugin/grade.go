@@ -3,13 +3,11 @@ package plugin
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"slices"
 
 	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
 	"github.com/glovebox-sh/glovebox/internal/inert"
-	"github.com/glovebox-sh/glovebox/plugin/internal/arguments"
 	"github.com/glovebox-sh/glovebox/plugin/internal/audit"
 	"github.com/glovebox-sh/glovebox/plugin/internal/environment"
 	"github.com/glovebox-sh/glovebox/plugin/internal/grade"
@@ -28,10 +26,8 @@ var gradeTool = tool{
 			"with no workspace and no network, and gets a verdict."
 		return Tool{Description: text, ReadOnly: true}
 	},
-	results:  []any{result.Grade{}},
-	handle:   handlerFor((*invocation).grade),
-	tooLarge: fmt.Errorf("the call %w of 16 MiB; give large cases as stdin_file and stdout_file", arguments.ErrTooMany),
-	maxJSON:  16 << 20,
+	results: []any{result.Grade{}},
+	handle:  handlerFor((*invocation).grade),
 }
 
 // The arguments of grade, its result, and their parts.

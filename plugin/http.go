@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/glovebox-sh/glovebox/internal/inert"
-	"github.com/glovebox-sh/glovebox/plugin/internal/arguments"
 	"github.com/glovebox-sh/glovebox/plugin/internal/audit"
 	"github.com/glovebox-sh/glovebox/plugin/internal/fetch"
 	"github.com/glovebox-sh/glovebox/plugin/internal/workspace"
@@ -19,8 +18,6 @@ var httpTool = tool{
 	describe: describeHTTP,
 	results:  []any{fetch.Result{}},
 	handle:   handlerFor((*invocation).httpRequest),
-	tooLarge: fmt.Errorf("the call %w of 16 MiB", arguments.ErrTooMany),
-	maxJSON:  16 << 20,
 }
 
 // The arguments of http_request, and their parts.

@@ -26,7 +26,7 @@ var jobListTool = tool{
 		return Tool{Description: "List background jobs and their status.", ReadOnly: true, Idempotent: true}
 	},
 	results: []any{result.JobList{}},
-	handle:  handlerFor(audited((*invocation).listJobs)),
+	handle:  handlerFor((*invocation).listJobs),
 }
 
 var jobOutputTool = tool{
@@ -37,12 +37,7 @@ var jobOutputTool = tool{
 		return Tool{Description: text, ReadOnly: true}
 	},
 	results: []any{result.JobOutput{}},
-	handle: handlerFor(func(c *invocation, ctx context.Context, args JobOutputArgs) (*Result, error) {
-		if c.Scope != nil {
-			c.record.Discard() // A host application polls several times a second.
-		}
-		return audited((*invocation).readJob)(c, ctx, args)
-	}),
+	handle:  handlerFor((*invocation).readJob),
 }
 
 // JobOutputArgs are the arguments of job_output.
@@ -61,7 +56,7 @@ var jobKillTool = tool{
 		return Tool{Description: "Stop a background job and everything it started.", Idempotent: true}
 	},
 	results: []any{result.Job{}},
-	handle:  handlerFor(audited((*invocation).killJob)),
+	handle:  handlerFor((*invocation).killJob),
 }
 
 // JobKillArgs are the arguments of job_kill.
@@ -70,32 +65,22 @@ type JobKillArgs struct {
 	Signal string `json:"signal" enum:"SIGINT,SIGTERM" help:"Send this first, and kill after 5 s."`
 }
 
-// audited writes the audit lines around a handler that has nothing to add to them.
-func audited[A any](handle handlerOf[A]) handlerOf[A] {
-	return func(c *invocation, ctx context.Context, args A) (*Result, error) {
-		if err := c.record.Start(); err != nil {
-			return nil, err
-		}
-		answer, err := handle(c, ctx, args)
-		if err == nil {
-			c.record.End(audit.Outcome{Status: "ok"})
-		}
-		return answer, err
-	}
-}
-
 func (c *invocation) listJobs(context.Context, struct{}) (*Result, error) {
-	if err := c.argumentError(); err != nil {
+	if err := cmp.Or(c.record.Start(), c.argumentError()); err != nil {
 		return nil, err
 	}
 	list := &result.JobList{Jobs: []result.Job{}}
 	for _, job := range c.session.jobs.Owned(c.owner()) {
 		list.Jobs = append(list.Jobs, job.Summary())
 	}
+	c.record.End(audit.Outcome{Status: "ok"})
 	return newResult(list, list.Text()), nil
 }
 
 func (c *invocation) readJob(ctx context.Context, args JobOutputArgs) (*Result, error) {
+	if c.Scope != nil {
+		c.record.Discard() // A host application polls several times a second.
+	}
 	how := jobs.Reading{Until: readUntil(args.Until, c.faults), FromStart: args.FromStart, NameSpills: c.Scope != nil}
 	if args.Wait || how.Until != nil {
 		how.Wait = min(cmp.Or(args.Timeout, defaultJobWait), maxJobWait)
@@ -108,6 +93,7 @@ func (c *invocation) readJob(ctx context.Context, args JobOutputArgs) (*Result, 
 	if err != nil {
 		return nil, err
 	}
+	c.record.End(audit.Outcome{Status: "ok"})
 	text, markers := read.Render(job.Terms())
 	answer := newResult(read, text, markers...)
 	if read.Ending != nil {
@@ -151,6 +137,7 @@ func (c *invocation) killJob(ctx context.Context, args JobKillArgs) (*Result, er
 	if err := job.Stop(ctx, signal); err != nil {
 		return nil, err
 	}
+	c.record.End(audit.Outcome{Status: "ok"})
 	summary := job.Summary()
 	return newResult(&summary, summary.Text()), nil
 }
@@ -160,7 +147,7 @@ func (c *invocation) findJob(id string) (*jobs.Job, error) {
 	if id == "" {
 		c.faults.Add("job_id is missing; job_list shows the ids")
 	}
-	if err := c.argumentError(); err != nil {
+	if err := cmp.Or(c.record.Start(), c.argumentError()); err != nil {
 		return nil, err
 	}
 	return c.session.jobs.Find(c.owner(), id)

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"slices"
 
+	"github.com/glovebox-sh/glovebox/internal/plainjson"
 	"github.com/glovebox-sh/glovebox/plugin/internal/arguments"
 )
 
@@ -38,9 +39,9 @@ func Decode(tool string, text json.RawMessage) Decoded {
 	if i < 0 {
 		return call
 	}
-	t := allTools[i]
-	if call.Args = t.handle.newArgs(); t.tooLarge != nil && len(text) > t.maxJSON {
-		call.faults.Add("%w", t.tooLarge)
+	if call.Args = allTools[i].handle.newArgs(); len(text) > plainjson.MaxLine {
+		call.faults.Add("the call %w of 16 MiB, of which a source may have 8 MiB; keep data in workspace files, "+
+			"which a case of grade names as stdin_file and stdout_file", arguments.ErrTooMany)
 	} else {
 		arguments.Decode(text, call.Args, &call.faults)
 	}

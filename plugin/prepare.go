@@ -1,6 +1,7 @@
 package plugin
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -72,6 +73,9 @@ func (c *invocation) prepareIn(ctx context.Context, box *sandbox.Sandbox, p plan
 		return prepared{}, err
 	}
 	header := c.header(runID, jobs.Label(p.text))
+	if c.Console != nil {
+		header.Label = cmp.Or(c.Console.Label, header.Label)
+	}
 	header.Job, header.Stepped = p.background, p.background || c.Console != nil
 	tracker := c.session.changes.Begin(box.View, header)
 	saved, err := c.save(ctx, box.View, tracker, p.request)

@@ -3,7 +3,6 @@ package plugin
 import (
 	"bytes"
 	"context"
-	"fmt"
 	"strings"
 
 	"github.com/glovebox-sh/glovebox/internal/usertext"
@@ -11,14 +10,7 @@ import (
 	"github.com/glovebox-sh/glovebox/plugin/internal/workspace"
 )
 
-const (
-	maxSource = 8 << 20
-	// maxSourceJSON allows for JSON, which takes at most six bytes to write one.
-	maxSourceJSON = 7 * maxSource
-)
-
-var errLongSource = fmt.Errorf(
-	"the source %w of 8 MiB; keep data in a workspace file and read it from there", arguments.ErrTooMany)
+const maxSource = 8 << 20
 
 var pythonTool = tool{
 	name: "python",
@@ -34,10 +26,8 @@ var pythonTool = tool{
 			s.referTo("exec", "For tests, scripts on disk and shell commands, use exec."),
 			figures, s.limits())
 	},
-	results:  runResults,
-	handle:   handlerFor((*invocation).python),
-	tooLarge: errLongSource,
-	maxJSON:  maxSourceJSON,
+	results: runResults,
+	handle:  handlerFor((*invocation).python),
 }
 
 // PythonArgs are the arguments of python. From Go, Code may be in any encoding that Python reads.
@@ -59,10 +49,7 @@ func (s *Session) Python(ctx context.Context, from Caller, args PythonArgs) (*An
 }
 
 func (c *invocation) python(ctx context.Context, args PythonArgs) (*Result, error) {
-	source := []byte(args.Code)
-	if len(source) > maxSource {
-		c.faults.Add("%w", errLongSource)
-	}
+	source := c.readSource(args.Code)
 	blank := len(bytes.TrimSpace(usertext.Decode(source))) == 0
 	if blank && args.Module == "" && !c.faults.Explains("code") {
 		c.faults.Add("code is blank or missing; give the program's source")
@@ -87,4 +74,11 @@ func (c *invocation) python(ctx context.Context, args PythonArgs) (*Result, erro
 		req.text = []byte("-m " + args.Module)
 	}
 	return c.run(ctx, req)
+}
+
+func (c *invocation) readSource(code string) []byte {
+	if len(code) > maxSource {
+		c.faults.Add("the source %w of 8 MiB; keep data in a workspace file, and read that", arguments.ErrTooMany)
+	}
+	return []byte(code)
 }

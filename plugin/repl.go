@@ -32,10 +32,8 @@ var replTool = tool{
 			"A timeout keeps the variables; the result says if they are ever lost.",
 			s.limitsOnce())
 	},
-	results:  []any{result.Cell{}},
-	handle:   handlerFor((*invocation).repl),
-	tooLarge: errLongSource,
-	maxJSON:  maxSourceJSON,
+	results: []any{result.Cell{}},
+	handle:  handlerFor((*invocation).repl),
 }
 
 // ReplArgs are the arguments of repl.
@@ -58,10 +56,7 @@ type cell struct {
 }
 
 func (c *invocation) readCell(args ReplArgs) (cell, error) {
-	source := []byte(args.Code)
-	if len(source) > maxSource {
-		c.faults.Add("%w", errLongSource)
-	}
+	source := c.readSource(args.Code)
 	if strings.TrimSpace(args.Code) == "" && !args.Reset && len(args.Packages) == 0 && !c.faults.Explains("code") {
 		c.faults.Add("code is blank or missing; give the source to run")
 	}
@@ -90,7 +85,7 @@ func (c *invocation) repl(ctx context.Context, args ReplArgs) (*Result, error) {
 	}
 	defer slot.Release()
 
-	if mode, _, err := c.session.mode(c.Scope); err == nil {
+	if mode, _, err := c.session.mode(c.Scope); err == nil { // A call ahead of this one may have had another mode.
 		c.session.interpreters.EndOutside(c.owner(), mode, c.Scope.workspace())
 	}
 	it := slot.Resume()

@@ -11,11 +11,10 @@ import (
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
-// The limits on a program's arguments, which are within what Linux passes to a new process, and on its input.
+// The limits on a program's arguments, which are within what Linux passes to a new process.
 const (
 	maxWordBytes = 128<<10 - 1
 	maxArgvBytes = 1 << 20
-	maxStdin     = 16 << 20
 )
 
 // A request is a call that runs a program, with its arguments checked. The tools that run programs differ only in the
@@ -76,9 +75,7 @@ func (c *invocation) readRequest(args RunArgs) request {
 		background: args.Background, lasting: args.Background,
 	}
 	req.program.Advise = c.Console == nil
-	if len(args.Stdin) > maxStdin {
-		c.faults.Add("stdin %w of 16 MiB; keep the data in a workspace file", arguments.ErrTooMany)
-	} else if args.Stdin != "" {
+	if args.Stdin != "" {
 		req.program.Stdin = strings.NewReader(args.Stdin)
 	}
 	if console := c.Console; console != nil {

@@ -27,9 +27,6 @@ type tool struct {
 	// results has a zero value of each type that the tool returns.
 	results []any
 	handle  handler
-	// tooLarge, if set, refuses more than maxJSON bytes of arguments before they are decoded.
-	tooLarge error
-	maxJSON  int
 }
 
 // A handler serves one call. Unless it returns an error, it ends the call's audit record or has a job do so.
@@ -38,10 +35,8 @@ type handler struct {
 	call    func(c *invocation, ctx context.Context, args any) (*Result, error)
 }
 
-type handlerOf[A any] = func(*invocation, context.Context, A) (*Result, error)
-
 // handlerFor returns the handler of a tool whose arguments are the fields of A, with the tags of package arguments.
-func handlerFor[A any](handle handlerOf[A]) handler {
+func handlerFor[A any](handle func(*invocation, context.Context, A) (*Result, error)) handler {
 	return handler{
 		newArgs: func() any { return new(A) },
 		call: func(c *invocation, ctx context.Context, args any) (*Result, error) {

@@ -34,7 +34,7 @@ It has a lasting home of its own for this workspace.
   glovebox agent codex --allow-net @npm -- exec "make the tests pass"
   glovebox agent gemini --login`,
 		ValidArgs: agent.Names,
-		RunE: func(cmd *cobra.Command, args []string) error {
+		RunE: withSettings(flags, func(cmd *cobra.Command, s *config.Settings, args []string) error {
 			if len(args) == 0 {
 				return errors.New("name an agent: " + strings.Join(agent.Names, ", "))
 			}
@@ -46,15 +46,14 @@ It has a lasting home of its own for this workspace.
 				_, err := fmt.Print(preset.Text)
 				return err
 			}
-			s, err := loadForWorkspace(flags)
-			if err != nil {
+			if err := s.CheckWorkspace(); err != nil {
 				return err
 			}
 			// Even in CI, an agent may be started again to resume its conversation.
 			s.KeepHome = s.KeepHome || os.Getenv("CI") != "" && !cmd.Flags().Changed("keep-home")
 			console := &plugin.Console{NoTimeout: !cmd.Flags().Changed("timeout") || s.Timeout.None()}
 			return runAgent(s, preset, console, args[1:], login)
-		},
+		}),
 	}
 	cmd.Flags().BoolVar(&login, "login", false, "use an account in place of a key; programs can read its log-in")
 	cmd.Flags().BoolVar(&show, "show", false, "print what the application is given, and exit")
@@ -79,6 +78,7 @@ func runAgent(s *config.Settings, preset *agent.Preset, console *plugin.Console,
 		console.Stdin = withoutSuspend{ourStdin(), regexp.MustCompile(suspendKey)}
 	}
 	run := runFlags{forAgent: true}
+	console.Label = "glovebox agent " + preset.Name
 	err = run.passThrough(s, run.caller(console), argv)
 	if notFound := exitStatus(127); errors.Is(err, notFound) && s.Backend != "native" {
 		note("the image may lack " + preset.Name + "; build one with npm install -g " + preset.Package +

@@ -81,15 +81,12 @@ or with --check 2 if a program failed or a verdict is not passed.`,
 		Example: `  echo '{"tool": "python", "arguments": {"code": "print(1)"}}' | glovebox batch
   glovebox batch --check --junit report.xml --output results.jsonl calls.jsonl`,
 		Args: cobra.MaximumNArgs(1),
-		RunE: func(_ *cobra.Command, files []string) error {
+		RunE: inWorkspace(flags, func(_ *cobra.Command, s *config.Settings, files []string) error {
 			if err := own.validate(); err != nil {
 				return err
 			}
-			s, err := loadForWorkspace(flags)
-			if err != nil {
-				return err
-			}
 			s.Mode = cmp.Or(s.Mode, string(policy.ReadOnly))
+			var err error
 			if s.Tools, err = toolsForBatch(s.Tools); err != nil {
 				return err
 			}
@@ -98,7 +95,7 @@ or with --check 2 if a program failed or a verdict is not passed.`,
 				return err
 			}
 			return own.run(s, batch.Lines(in, s.Workspace), func() int64 { return own.shard.Count(in) }, in)
-		},
+		}),
 	}
 	f := cmd.Flags()
 	own.register(f)

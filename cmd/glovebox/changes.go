@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
@@ -90,7 +89,7 @@ func printRuns(history *plugin.History, count int, asJSON bool) error {
 		note(noRuns)
 	}
 	if asJSON {
-		return json.NewEncoder(os.Stdout).Encode(map[string]any{"runs": runs})
+		return printJSON(map[string]any{"runs": runs})
 	}
 	var text strings.Builder
 	for _, run := range runs {
@@ -106,7 +105,7 @@ func printRun(history *plugin.History, id string, since, asDiff, asJSON bool) er
 	case err != nil:
 		return err
 	case asJSON:
-		return json.NewEncoder(os.Stdout).Encode(run)
+		return printJSON(run)
 	case asDiff && len(run.Changes) == 0 && since:
 		note("no file has changed since before run " + run.RunID + ", outside .git, so there is no diff")
 		return nil

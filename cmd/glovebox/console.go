@@ -78,8 +78,7 @@ func runOnce(ctx context.Context, s *config.Settings, call runCall) (runAnswer, 
 // report prints what follows a program's own output, and returns its exit status.
 func (r *runFlags) report(ctx context.Context, result runAnswer) error {
 	if r.asJSON {
-		_, err := fmt.Printf("%s\n", result.JSON)
-		return err
+		return printJSON(result.JSON)
 	}
 	run := result.Value
 	r.ran = run

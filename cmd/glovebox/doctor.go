@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -50,17 +49,14 @@ enforces, what is missing and the fix. Nothing is downloaded. The exit status is
 0 if the backend that your settings select works.`,
 		Example: "  glovebox doctor\n  glovebox doctor --runtime runsc --json",
 		Args:    cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error {
-			s, err := flags.Load()
+		RunE: withSettings(flags, func(_ *cobra.Command, s *config.Settings, _ []string) error {
+			_, err := s.Plugin()
 			if err != nil {
-				return err
-			}
-			if _, err := s.Plugin(); err != nil {
 				return err
 			}
 			d := diagnose(interruptible(), s)
 			if asJSON {
-				err = json.NewEncoder(os.Stdout).Encode(d)
+				err = printJSON(d)
 			} else {
 				_, err = fmt.Print(d)
 			}
@@ -70,7 +66,7 @@ enforces, what is missing and the fix. Nothing is downloaded. The exit status is
 				}
 			}
 			return exitStatus(1)
-		},
+		}),
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the findings as JSON")
 	return cmd
@@ -127,11 +123,16 @@ func (f *finding) examine(ctx context.Context, s *config.Settings) error {
 		f.Advice = append(f.Advice, "Results have no changes, programs cannot be undone, and --disk is refused, "+
 			"because writes cannot be watched: "+passed.unwatched+".")
 	}
+	c, cleanUp, err := trialConfig(s, b)
+	if err != nil {
+		return err
+	}
+	defer cleanUp()
 	if f.Name == "native" {
-		f.Differing = differingTools(ctx, s, b)
+		f.Differing = differingTools(ctx, c)
 	}
 	if s.Fork {
-		f.Forking = forkingFinding(ctx, s, b)
+		f.Forking = forkingFinding(ctx, c)
 	}
 	return nil
 }

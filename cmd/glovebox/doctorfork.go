@@ -5,16 +5,17 @@ import (
 	"errors"
 
 	"github.com/glovebox-sh/glovebox/backend"
-	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/config"
+	"github.com/glovebox-sh/glovebox/plugin"
 )
 
-// forkingFinding tells doctor's reader whether batch and serve would fork their sandboxes on b.
-// It says nothing of a backend that never does.
-func forkingFinding(ctx context.Context, s *config.Settings, b backend.Backend) string {
-	trial := &templateTrial{Backend: b, ctx: ctx, err: errors.ErrUnsupported}
-	if session, end, err := trialSession(s, trial, s.Preload); err == nil {
+// forkingFinding tells doctor's reader whether batch and serve would fork their sandboxes. It says nothing of a
+// backend that never does.
+func forkingFinding(ctx context.Context, c plugin.Config) string {
+	trial := &templateTrial{Backend: c.Backend, ctx: ctx, err: errors.ErrUnsupported}
+	c.Backend = trial
+	if session, err := trialSession(c); err == nil {
 		session.Warm(nil)
-		end()
+		_ = session.Close()
 	}
 	switch {
 	case trial.err == nil:

@@ -10,8 +10,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/glovebox-sh/glovebox/backend"
-	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/config"
 	"github.com/glovebox-sh/glovebox/plugin"
 )
 
@@ -23,13 +21,13 @@ const whichScript = `while IFS= read -r name && IFS= read -r path; do
 	[ "$found" -ef "$path" ] || printf '%s\n' "$name"
 done`
 
-// differingTools returns a line for each folder that has tools which the user's shell finds and programs on b do not.
-func differingTools(ctx context.Context, s *config.Settings, b backend.Backend) (lines []string) {
-	session, end, err := trialSession(s, b, nil)
+// differingTools returns a line for each folder that has tools which the user's shell finds and programs do not.
+func differingTools(ctx context.Context, c plugin.Config) (lines []string) {
+	session, err := trialSession(c)
 	if err != nil {
 		return nil
 	}
-	defer end()
+	defer session.Close()
 	outside := toolsOnPath()
 	var input, output strings.Builder
 	for _, name := range slices.Sorted(maps.Keys(outside)) {

@@ -32,7 +32,10 @@ gives one.
 			if dshSession != "" {
 				return run.execForDSH(flags, dshSession, argv)
 			}
-			s, err := loadForWorkspace(flags)
+			s, err := flags.Load()
+			if err == nil {
+				err = s.CheckWorkspace()
+			}
 			if err != nil {
 				return err
 			}

@@ -33,8 +33,8 @@ func explainFlag(cmd *cobra.Command, err error) error {
 			err = fmt.Errorf("--%s: %w", flag.Name, bad.Unwrap())
 		}
 	}
-	if _, unknown := errors.AsType[*pflag.NotExistError](err); unknown && cmd.Name() == "python" {
-		return fmt.Errorf("%w; see glovebox python --help, or put the program's own flags after --", err)
+	if errors.As(err, new(*pflag.NotExistError)) && (cmd.Name() == "python" || cmd.Name() == "agent") {
+		return fmt.Errorf("%w; see %s --help, or put the program's own flags after --", err, cmd.CommandPath())
 	}
 	return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 }

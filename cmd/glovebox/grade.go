@@ -38,7 +38,7 @@ whose language goes by its name. The exit status is as for batch.`,
 		Example: `  glovebox grade cases submissions/*
   glovebox grade --time-limit 2s --output answers.jsonl tests students/*`,
 		Args: cobra.MinimumNArgs(2),
-		RunE: func(_ *cobra.Command, paths []string) error { return own.run(flags, paths[0], paths[1:]) },
+		RunE: withSettings(flags, own.run),
 	}
 	f := cmd.Flags()
 	own.register(f)
@@ -48,12 +48,9 @@ whose language goes by its name. The exit status is as for batch.`,
 	return cmd
 }
 
-func (f gradeFlags) run(flags *config.Flags, folder string, submissions []string) error {
+func (f *gradeFlags) run(cmd *cobra.Command, s *config.Settings, paths []string) error {
+	folder, submissions := paths[0], paths[1:]
 	if err := f.validate(); err != nil {
-		return err
-	}
-	s, err := flags.Load()
-	if err != nil {
 		return err
 	}
 	root, err := filepath.Abs(folder)
@@ -69,7 +66,7 @@ func (f gradeFlags) run(flags *config.Flags, folder string, submissions []string
 	}
 	p.Args.CPU, p.Args.IsolateTests = cmp.Or(f.timeLimit, p.Args.CPU), &f.isolate
 	// The flag is the submissions' limit. As the operator's it would bind their compiler and their judge too.
-	if memory := flags.Lookup("memory"); memory.Changed {
+	if cmd.Flags().Changed("memory") {
 		p.Args.Memory = s.TakeMemory()
 	}
 	s.Workspace, s.Mode, s.Tools = root, string(policy.ReadOnly), []string{"grade"}

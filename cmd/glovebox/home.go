@@ -9,7 +9,6 @@ import (
 	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/agent"
 	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/config"
-	"github.com/glovebox-sh/glovebox/plugin"
 )
 
 func homeCommand(flags *config.Flags) *cobra.Command {
@@ -23,11 +22,7 @@ wrote all that is in it, so run nothing from there outside a sandbox. Each
 AGENT of glovebox agent has its own.`,
 		Example: "  du -sh \"$(glovebox home)\"\n  glovebox home --reset",
 		Args:    cobra.MaximumNArgs(1),
-		RunE: func(_ *cobra.Command, args []string) error {
-			s, err := loadForWorkspace(flags)
-			if err != nil {
-				return err
-			}
+		RunE: inWorkspace(flags, func(_ *cobra.Command, s *config.Settings, args []string) error {
 			if len(args) > 0 {
 				preset, err := agent.Load(args[0])
 				if err != nil {
@@ -35,13 +30,7 @@ AGENT of glovebox agent has its own.`,
 				}
 				placeAgent(s, preset)
 			}
-			s.KeepHome, s.NoHints = true, true
-			c, err := sessionConfig(s)
-			if err != nil {
-				return err
-			}
-			c.Registries = nil
-			session, err := plugin.New(c)
+			session, err := stateSession(s)
 			if err != nil {
 				return err
 			}
@@ -51,7 +40,7 @@ AGENT of glovebox agent has its own.`,
 				_, err = fmt.Println(path)
 			}
 			return err
-		},
+		}),
 	}
 	cmd.Flags().BoolVar(&reset, "reset", false, "empty it first")
 	return cmd

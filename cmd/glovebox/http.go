@@ -75,13 +75,10 @@ The exit status is 0 for any response, 404 included, and otherwise 1.`,
 			if err != nil {
 				return err
 			}
-			if _, err := fmt.Printf("%s\n", result.JSON); err != nil {
+			if err := printJSON(result.JSON); err != nil || result.Value.OK {
 				return err
 			}
-			if !result.Value.OK {
-				return exitStatus(1)
-			}
-			return nil
+			return exitStatus(1)
 		},
 	}
 	f := cmd.Flags()

@@ -32,11 +32,7 @@ func buildCommand(flags *config.Flags) *cobra.Command {
 		Example: "  glovebox image build\n" +
 			"  glovebox image build --base mirror.example/debian:trixie-slim --host-network",
 		Args: cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error {
-			s, err := flags.Load()
-			if err != nil {
-				return err
-			}
+		RunE: withSettings(flags, func(_ *cobra.Command, s *config.Settings, _ []string) error {
 			ctx := interruptible()
 			if err := delivery.Build(ctx, s.StateDir); err != nil {
 				return err
@@ -44,9 +40,9 @@ func buildCommand(flags *config.Flags) *cobra.Command {
 			if err := images.Build(ctx, options); err != nil {
 				return err
 			}
-			_, err = fmt.Println(images.Default())
+			_, err := fmt.Println(images.Default())
 			return err
-		},
+		}),
 	}
 	cmd.Flags().StringVar(&options.Base, "base", "", "the Debian `IMAGE` to build on (default debian:trixie-slim)")
 	cmd.Flags().StringVar(&options.Mirror, "mirror", "", "the `URL` of a Debian mirror to take packages from")
@@ -61,13 +57,9 @@ func pullCommand(flags *config.Flags) *cobra.Command {
 		Long: "Pull an image into your container engine or, for the oci backend or with no\n" +
 			"engine, into glovebox's own cache.",
 		Example: "  glovebox image pull python:3.13-slim\n  glovebox image pull --backend oci docker-archive:image.tar",
-		RunE: func(_ *cobra.Command, args []string) error {
+		RunE: withSettings(flags, func(_ *cobra.Command, s *config.Settings, args []string) error {
 			if len(args) != 1 {
 				return errors.New("name one image, as in glovebox image pull python:3.13-slim")
-			}
-			s, err := flags.Load()
-			if err != nil {
-				return err
 			}
 			ctx, ref := interruptible(), args[0]
 			toEngine := s.Backend != "oci" && !strings.HasPrefix(ref, "docker-archive:")
@@ -84,7 +76,7 @@ func pullCommand(flags *config.Flags) *cobra.Command {
 			}
 			note(fmt.Sprintf("%s is ready for the oci backend (%s)", ref, image.ID))
 			return image.Close()
-		},
+		}),
 	}
 }
 
@@ -95,18 +87,14 @@ func pruneCommand(flags *config.Flags) *cobra.Command {
 		Short:   "Remove the oci backend's unpacked images that nothing is using",
 		Example: "  glovebox image prune\n  glovebox image prune --keep 720h",
 		Args:    cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error {
-			s, err := flags.Load()
-			if err != nil {
-				return err
-			}
+		RunE: withSettings(flags, func(_ *cobra.Command, s *config.Settings, _ []string) error {
 			pruned, err := unpacked.Cache{StateDir: s.StateDir}.Prune(interruptible(), keep)
 			for _, ref := range pruned.Removed {
 				fmt.Println("removed", ref)
 			}
 			fmt.Printf("freed %s; %d in use\n", units.BytesSize(float64(pruned.Bytes)), pruned.InUse)
 			return err
-		},
+		}),
 	}
 	cmd.Flags().DurationVar(&keep, "keep", 0, "keep images that were used within this `TIME`")
 	return cmd

@@ -14,6 +14,7 @@ import (
 
 	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/config"
 	"github.com/glovebox-sh/glovebox/internal/inert"
+	"github.com/glovebox-sh/glovebox/internal/plainjson"
 )
 
 // version is set by the release build.
@@ -78,6 +79,12 @@ func main() {
 
 // note tells the user something, on stderr.
 func note(message string) { fmt.Fprintln(os.Stderr, "glovebox:", inert.Message(message)) }
+
+// printJSON prints a value on one line of stdout.
+func printJSON(value any) error {
+	_, err := fmt.Printf("%s\n", plainjson.Must(value))
+	return err
+}
 
 func versionCommand() *cobra.Command {
 	return &cobra.Command{

@@ -20,7 +20,7 @@ func (h *teamHost) probes() map[string]func(context.Context) error {
 		"the state folder": func(context.Context) error { return tryWriting(setup.settings.StateDir) },
 		"the backend": func(ctx context.Context) error {
 			// One tenant's image is enough to reach the engine. A missing image is fetched when it is needed.
-			c := h.current.Load().team.Members[0].Config
+			c := h.current.Load().team.Tenants[0].Config
 			if _, err := c.Backend.Check(ctx, c.Image); !errors.Is(err, backend.ErrNoImage) {
 				return err
 			}

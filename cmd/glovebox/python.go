@@ -36,11 +36,7 @@ its output. Flags after FILE are ours too, so put the program's own after --.
   glovebox python --mode read-only report.py data.csv -- --verbose
   glovebox python --with httpx --allow-net api.github.com fetch.py
   glovebox python -i -m json.tool < data.json`,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			s, err := loadForWorkspace(flags)
-			if err != nil {
-				return err
-			}
+		RunE: inWorkspace(flags, func(cmd *cobra.Command, s *config.Settings, args []string) error {
 			program, err := p.program(cmd, args, s)
 			if err != nil {
 				return err
@@ -60,7 +56,7 @@ its output. Flags after FILE are ours too, so put the program's own after --.
 				note("the program read an empty stdin, though input is waiting; -i gives it that input")
 			}
 			return p.report(ctx, result)
-		},
+		}),
 	}
 	f := cmd.Flags()
 	f.StringVarP(&p.code, "code", "c", "", "the program's `SOURCE`")

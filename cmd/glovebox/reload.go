@@ -51,7 +51,7 @@ func (h *teamHost) apply(ctx context.Context, s *config.Settings) error {
 	if err != nil {
 		return err
 	}
-	err = h.untilChanged(ctx, func(ctx context.Context) error { return tryImages(ctx, setup, served.team.Members) })
+	err = h.untilChanged(ctx, func(ctx context.Context) error { return tryImages(ctx, setup, served.team.Tenants) })
 	if err != nil {
 		return err
 	}

@@ -10,7 +10,6 @@ import (
 
 	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/batch"
 	"github.com/glovebox-sh/glovebox/internal/inert"
-	"github.com/glovebox-sh/glovebox/internal/plainjson"
 )
 
 type reportFlags struct {
@@ -83,8 +82,7 @@ func (f reportFlags) run(paths []string) (err error) {
 		total.Tasks = len(tasks)
 	}
 	if f.json {
-		_, err = fmt.Printf("%s\n", plainjson.Must(total))
-		return err
+		return printJSON(total)
 	}
 	text := fmt.Sprintf("%s\nmean score: %.4f\n", &total.Summary, total.Score)
 	for _, k := range f.passAt {

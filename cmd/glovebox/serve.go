@@ -26,11 +26,7 @@ func serveCommand(flags *config.Flags) *cobra.Command {
   glovebox serve --listen 127.0.0.1:8080 --backend docker --config team.toml
   glovebox serve --check --config team.toml`,
 		Args: cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error {
-			s, err := flags.Load()
-			if err != nil {
-				return err
-			}
+		RunE: withSettings(flags, func(_ *cobra.Command, s *config.Settings, _ []string) error {
 			if check {
 				return checkTeam(flags, s)
 			}
@@ -45,7 +41,7 @@ func serveCommand(flags *config.Flags) *cobra.Command {
 				return serveDSH(s)
 			}
 			return serveStdio(s)
-		},
+		}),
 	}
 	flags.RegisterServer(cmd.Flags())
 	cmd.Flags().BoolVar(&dsh, "dsh", false,

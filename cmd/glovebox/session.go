@@ -3,6 +3,8 @@ package main
 import (
 	"context"
 
+	"github.com/spf13/cobra"
+
 	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/backend/native"
 	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/config"
@@ -31,10 +33,13 @@ func oneShotSession(s *config.Settings) (*plugin.Session, error) {
 	}
 	c.Preload = nil // With no spare, importing ahead would only add to the wait.
 	c.Tools, c.HostZone = nil, true
-	if c.Publish, err = s.PublishedPorts(); err != nil {
-		return nil, err
-	}
 	return plugin.New(c)
+}
+
+// stateSession returns a session that runs no program, and so need not ask the user's tools for their registries.
+func stateSession(s *config.Settings) (*plugin.Session, error) {
+	s.AllowNet, s.Undo, s.KeepHome, s.NoHints = nil, true, true, true
+	return oneShotSession(s)
 }
 
 // pooledSession returns a session for many calls, and the function that ends it. With oneUser, the calls are one
@@ -45,9 +50,6 @@ func pooledSession(s *config.Settings, oneUser bool) (*plugin.Session, func(), e
 	}
 	c, err := sessionConfig(s)
 	if err != nil {
-		return nil, nil, err
-	}
-	if c.Publish, err = s.PublishedPorts(); err != nil {
 		return nil, nil, err
 	}
 	if s.FullEnforcement { // Or else each call would be refused in turn.
@@ -71,11 +73,26 @@ func pooledSession(s *config.Settings, oneUser bool) (*plugin.Session, func(), e
 	}, nil
 }
 
-// loadForWorkspace loads the settings of a command that shows programs the workspace.
-func loadForWorkspace(flags *config.Flags) (*config.Settings, error) {
-	s, err := flags.Load()
-	if err != nil {
-		return nil, err
+// A commandFunc is the work of a command, once its settings are loaded.
+type commandFunc func(cmd *cobra.Command, s *config.Settings, args []string) error
+
+// withSettings makes a command's RunE.
+func withSettings(flags *config.Flags, run commandFunc) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		s, err := flags.Load()
+		if err != nil {
+			return err
+		}
+		return run(cmd, s, args)
 	}
-	return s, s.CheckWorkspace()
+}
+
+// inWorkspace is withSettings for a command that shows programs the workspace.
+func inWorkspace(flags *config.Flags, run commandFunc) func(*cobra.Command, []string) error {
+	return withSettings(flags, func(cmd *cobra.Command, s *config.Settings, args []string) error {
+		if err := s.CheckWorkspace(); err != nil {
+			return err
+		}
+		return run(cmd, s, args)
+	})
 }

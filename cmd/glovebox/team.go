@@ -151,17 +151,17 @@ func (h *teamHost) read(s *config.Settings) (setup *teamSetup, err error) {
 	if setup.base, err = sessionConfig(s); err != nil {
 		return nil, err
 	}
-	members, err := s.Team(setup.base)
+	tenants, err := s.Team(setup.base)
 	if err != nil {
 		return nil, err
 	}
-	for i, m := range members {
-		if h.backends[m.BackendKey] == nil {
-			h.backends[m.BackendKey] = newBackend(s.Backend, m.Settings)
+	for i, tc := range tenants {
+		if h.backends[tc.BackendKey] == nil {
+			h.backends[tc.BackendKey] = newBackend(s.Backend, tc.Settings)
 		}
-		members[i].Config.Backend = h.backends[m.BackendKey]
+		tenants[i].Config.Backend = h.backends[tc.BackendKey]
 	}
-	setup.team = server.Team{Members: members, MaxRunning: s.MaxRunning, MaxQueued: s.MaxQueued, CA: setup.base.CA}
+	setup.team = server.Team{Tenants: tenants, MaxRunning: s.MaxRunning, MaxQueued: s.MaxQueued, CA: setup.base.CA}
 	return setup, checkWorkspaces(setup, h.current.Load())
 }
 
@@ -172,8 +172,8 @@ func setMemoryLimit(team server.Team) {
 		return
 	}
 	spares := 0
-	for _, m := range team.Members {
-		spares += m.Pool
+	for _, tc := range team.Tenants {
+		spares += tc.Pool
 	}
 	debug.SetMemoryLimit(int64(120+2*team.MaxRunning+2*spares+team.MaxQueued/8) << 20)
 }

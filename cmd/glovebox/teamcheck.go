@@ -13,7 +13,7 @@ import (
 
 	"github.com/glovebox-sh/glovebox/cmd/glovebox/internal/config"
 	"github.com/glovebox-sh/glovebox/internal/fileowner"
-	"github.com/glovebox-sh/glovebox/plugin"
+	"github.com/glovebox-sh/glovebox/internal/hostpath"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
@@ -32,7 +32,7 @@ func checkTeam(flags *config.Flags, s *config.Settings) error {
 	if err != nil {
 		return err
 	}
-	ctx, members := interruptible(), h.current.Load().team.Members
+	ctx, tenants := interruptible(), h.current.Load().team.Tenants
 	if probe := h.probes()[auditProbe]; probe != nil {
 		if err := probe(ctx); err != nil {
 			return fmt.Errorf("cannot write the audit log, so every call would be refused: %w; correct audit_log", err)
@@ -41,10 +41,10 @@ func checkTeam(flags *config.Flags, s *config.Settings) error {
 	if err := tryImages(ctx, h.current.Load(), nil); err != nil {
 		return err
 	}
-	if err := tryAll(ctx, s.StateDir, members, "", nil); err != nil {
+	if err := tryAll(ctx, s.StateDir, tenants, "", nil); err != nil {
 		return err
 	}
-	_, err = fmt.Printf("%s is valid, and a program ran for each tenant (%d)\n", s.File, len(members))
+	_, err = fmt.Printf("%s is valid, and a program ran for each tenant (%d)\n", s.File, len(tenants))
 	return err
 }
 
@@ -52,15 +52,15 @@ func checkTeam(flags *config.Flags, s *config.Settings) error {
 // tenant can close its own, which must not hold up the others' reloads.
 func checkWorkspaces(next, served *teamSetup) error {
 	var problems []error
-	for _, m := range next.team.Members {
-		name, workspace := m.Config.Tenant, m.Settings.Workspace
+	for _, tc := range next.team.Tenants {
+		name, workspace := tc.Config.Tenant, tc.Settings.Workspace
 		if served != nil && served.settings.Tenants[name].Workspace == workspace {
 			continue
 		}
 		if !canEnter(workspace) {
-			problems = append(problems, fmt.Errorf("%s workspace %s cannot be entered by user %d, "+
+			problems = append(problems, fmt.Errorf("%s %s cannot be entered by user %d, "+
 				"as whom programs run; give it to that user with chown, and chmod u+rwx it",
-				next.settings.TenantPosition(name, "workspace"), workspace, fileowner.For(workspace).UID))
+				next.settings.Locate("tenants", name, "workspace"), workspace, fileowner.For(workspace).UID))
 		}
 	}
 	return errors.Join(problems...)
@@ -80,7 +80,7 @@ func canEnter(path string) bool {
 
 // tryImages starts Python in each image that has not been tried. It uses a workspace of its own, so that nothing in a
 // tenant's can keep the server from starting.
-func tryImages(ctx context.Context, setup *teamSetup, tried []config.Member) error {
+func tryImages(ctx context.Context, setup *teamSetup, tried []config.TenantConfig) error {
 	stateDir := setup.settings.StateDir
 	workspace, tenantsState := filepath.Join(stateDir, "trial", "workspace"), filepath.Join(stateDir, "tenants")
 	if err := cmp.Or(os.MkdirAll(workspace, 0o700), os.MkdirAll(tenantsState, 0o700)); err != nil {
@@ -90,48 +90,53 @@ func tryImages(ctx context.Context, setup *teamSetup, tried []config.Member) err
 	if setup.settings.Backend == "native" {
 		// Its image is this machine's system folders, in which any change to the config may have put something.
 		tried, unseen = nil, append(slices.Clone(setup.base.Private), tenantsState)
-		for _, m := range setup.team.Members {
-			unseen = append(append(unseen, m.Settings.Workspace), m.Settings.Write...)
+		for _, tc := range setup.team.Tenants {
+			unseen = append(append(unseen, tc.Settings.Workspace), tc.Settings.Write...)
+		}
+		for i, path := range unseen {
+			_, unseen[i], _ = hostpath.Trace(path)
 		}
 	}
-	if err := tryAll(ctx, stateDir, onePerImage(setup.team.Members, tried), workspace, unseen); err != nil {
+	if err := tryAll(ctx, stateDir, onePerImage(setup.team.Tenants, tried), workspace, unseen); err != nil {
 		return fmt.Errorf("--listen needs a container backend that works (glovebox doctor says more): %w", err)
 	}
 	return nil
 }
 
-// onePerImage returns a member for each pair of a backend and an image that the members use, and the tried do not.
-func onePerImage(members, tried []config.Member) (chosen []config.Member) {
+// onePerImage returns a tenant for each pair of a backend and an image that the tenants use, and the tried do not.
+func onePerImage(tenants, tried []config.TenantConfig) (chosen []config.TenantConfig) {
 	type use struct {
 		backend config.BackendKey
 		image   string
 	}
 	seen := map[use]bool{}
-	for _, m := range tried {
-		seen[use{m.BackendKey, m.Config.Image}] = true
+	for _, tc := range tried {
+		seen[use{tc.BackendKey, tc.Config.Image}] = true
 	}
-	for _, m := range members {
-		if key := (use{m.BackendKey, m.Config.Image}); !seen[key] {
+	for _, tc := range tenants {
+		if key := (use{tc.BackendKey, tc.Config.Image}); !seen[key] {
 			seen[key] = true
-			chosen = append(chosen, m)
+			chosen = append(chosen, tc)
 		}
 	}
 	return chosen
 }
 
-// tryAll runs a program that changes nothing under each member's settings: in workspace, or else in the member's.
-func tryAll(ctx context.Context, stateDir string, members []config.Member, workspace string, unseen []string) error {
+// tryAll runs a program that changes nothing under each tenant's settings: in workspace, or else in the tenant's.
+func tryAll(
+	ctx context.Context, stateDir string, tenants []config.TenantConfig, workspace string, unseen []string,
+) error {
 	var trials errgroup.Group
 	trials.SetLimit(parallelTrials)
-	problems := make([]error, len(members))
-	for i, m := range members {
-		c := m.Config
+	problems := make([]error, len(tenants))
+	for i, tc := range tenants {
+		c := tc.Config
 		c.StateDir, c.Policy.Mode = filepath.Join(stateDir, "trial", "state"), policy.ReadOnly
 		if workspace != "" {
 			c.Policy.Workspace, c.Policy.Hide, c.Policy.Write = workspace, nil, nil
 		}
 		trials.Go(func() error {
-			if err := tryProgram(ctx, c, unseen); err != nil {
+			if _, err := runTrialProgram(ctx, c, tenantTrial, unseen...); err != nil {
 				problems[i] = fmt.Errorf("[tenants.%s]: %w", c.Tenant, err)
 			}
 			return nil
@@ -141,32 +146,8 @@ func tryAll(ctx context.Context, stateDir string, members []config.Member, works
 	return errors.Join(problems...)
 }
 
-// tryProgram lists the workspace from a session of its own, with nothing installed or logged. It fails if
-// the program can see one of the unseen paths.
-func tryProgram(ctx context.Context, c plugin.Config, unseen []string) error {
-	c.Audit, c.Preload, c.Tools, c.Packages = nil, nil, nil, plugin.Packages{Off: true}
-	c.Policy.Timeout, c.Policy.MaxTimeout = 0, 0
-	session, err := plugin.New(c)
-	if err != nil {
-		return err
-	}
-	defer session.Close()
-	const code = `import os, sys
+// tenantTrial lists the workspace, and fails if it can see one of the paths that it is given.
+const tenantTrial = `import os, sys
 os.listdir()
 for path in filter(os.path.exists, sys.argv[1:]):
     sys.exit(f"every tenant could see {path}; move it out of the system's folders")`
-	program := plugin.PythonArgs{Code: code}
-	for _, path := range unseen {
-		if real, err := filepath.EvalSymlinks(path); err == nil {
-			program.Args = append(program.Args, real)
-		}
-	}
-	result, err := session.Python(ctx, plugin.Caller{}, program)
-	if err != nil {
-		return err
-	}
-	if run := result.Value; run.ExitCode == nil || *run.ExitCode != 0 {
-		return fmt.Errorf("a trial program failed: %s", result.Text)
-	}
-	return nil
-}

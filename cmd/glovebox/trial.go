@@ -46,21 +46,14 @@ func runTrial(ctx context.Context, s *config.Settings, b backend.Backend, info b
 	record := trialRecord(s, info)
 	_ = os.Remove(record)
 
-	session, end, err := trialSession(s, b, nil)
+	c, cleanUp, err := trialConfig(s, b)
 	if err != nil {
 		return trial{}, err
 	}
-	defer end()
-	program := plugin.PythonArgs{Code: trialProgram, Args: []string{string(trialMode(s))}}
-	answer, err := session.Python(ctx, plugin.Caller{}, program)
+	defer cleanUp()
+	run, err := runTrialProgram(ctx, c, trialProgram, string(c.Policy.Mode))
 	if err != nil {
 		return trial{}, err
-	}
-	run := answer.Value
-	if run.ExitCode == nil || *run.ExitCode != 0 {
-		stderr := strings.TrimSpace(run.Stderr.Text)
-		lastLine := stderr[strings.LastIndex(stderr, "\n")+1:]
-		return trial{}, fmt.Errorf("a trial program failed: %s %s", lastLine, strings.Join(answer.Markers, " "))
 	}
 	// Without the record, auto only runs another trial.
 	if os.MkdirAll(filepath.Dir(record), 0o700) == nil {
@@ -89,35 +82,44 @@ func trialRecord(s *config.Settings, info backend.Info) string {
 	return filepath.Join(s.StateDir, "trials", fmt.Sprintf("%.12x", sha256.Sum256(key)))
 }
 
-// trialMode returns the settings' mode, or the widest that still confines.
-func trialMode(s *config.Settings) policy.Mode {
-	mode, _ := policy.ParseMode(s.Mode) // Both have been checked, and may be empty.
-	ceiling, _ := policy.ParseMode(s.MaxMode)
-	if mode == policy.ReadOnly || ceiling == policy.ReadOnly {
-		return policy.ReadOnly
+// trialConfig returns the config of a session that tries b, with a temporary workspace if the settings give none. Its
+// mode is the settings', or the widest that still confines.
+func trialConfig(s *config.Settings, b backend.Backend) (c plugin.Config, cleanUp func(), err error) {
+	c, _ = sessionConfig(s)
+	c.Backend, c.NoUndo, c.Home, c.Registries = b, false, nil, nil
+	if c.Policy.Mode = c.Policy.Lower(""); c.Policy.Mode == policy.DangerFullAccess {
+		c.Policy.Mode = policy.WorkspaceWrite
 	}
-	return policy.WorkspaceWrite
+	if s.CheckWorkspace() == nil {
+		return c, func() {}, nil
+	}
+	c.Policy.Workspace, err = os.MkdirTemp("", "glovebox-doctor")
+	return c, func() { _ = os.Remove(c.Policy.Workspace) }, err
 }
 
-// trialSession returns a session that tries b, with a temporary workspace if the settings give none.
-func trialSession(s *config.Settings, b backend.Backend, preload []string) (_ *plugin.Session, end func(), err error) {
-	c, _ := sessionConfig(s)
-	c.Backend, c.Audit, c.Tools, c.Preload, c.Packages = b, nil, nil, preload, plugin.Packages{}
-	c.Policy.Mode, c.NoUndo, c.Home, c.Registries = trialMode(s), false, nil, nil
-	removeWorkspace := func() {}
-	if s.CheckWorkspace() != nil {
-		if c.Policy.Workspace, err = os.MkdirTemp("", "glovebox-doctor"); err != nil {
-			return nil, nil, err
-		}
-		removeWorkspace = func() { _ = os.Remove(c.Policy.Workspace) }
-	}
-	session, err := plugin.New(c)
+// trialSession returns a session that installs, logs and publishes nothing.
+func trialSession(c plugin.Config) (*plugin.Session, error) {
+	c.Audit, c.Tools, c.Publish, c.Packages = nil, nil, nil, plugin.Packages{Off: true}
+	c.Policy.Timeout, c.Policy.MaxTimeout = 0, 0
+	return plugin.New(c)
+}
+
+// runTrialProgram runs Python in a session of its own. Its error quotes the last line of a program that fails.
+func runTrialProgram(ctx context.Context, c plugin.Config, code string, args ...string) (*plugin.Run, error) {
+	c.Preload = nil
+	session, err := trialSession(c)
 	if err != nil {
-		removeWorkspace()
-		return nil, nil, err
+		return nil, err
 	}
-	return session, func() {
-		_ = session.Close()
-		removeWorkspace()
-	}, nil
+	defer session.Close()
+	answer, err := session.Python(ctx, plugin.Caller{}, plugin.PythonArgs{Code: code, Args: args})
+	if err != nil {
+		return nil, err
+	}
+	if run := answer.Value; run.ExitCode == nil || *run.ExitCode != 0 {
+		stderr := strings.TrimSpace(run.Stderr.Text)
+		lastLine := stderr[strings.LastIndex(stderr, "\n")+1:]
+		return nil, fmt.Errorf("a trial program failed: %s %s", lastLine, strings.Join(answer.Markers, " "))
+	}
+	return answer.Value, nil
 }

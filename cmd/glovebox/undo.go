@@ -49,10 +49,9 @@ nothing is touched. To redo, give an undo's own id. The start of an id will do.`
 				return err
 			}
 			if asJSON {
-				_, err = fmt.Printf("%s\n", answer.JSON)
-			} else {
-				_, err = fmt.Println(answer.Text)
+				return printJSON(answer.JSON)
 			}
+			_, err = fmt.Println(answer.Text)
 			return err
 		},
 	}
@@ -92,11 +91,6 @@ func journalSession(flags *config.Flags) (_ *plugin.Session, folder string, err 
 			folder, _ = filepath.Rel(s.Workspace, here)
 		}
 	}
-	c, err := sessionConfig(s)
-	if err != nil {
-		return nil, "", err
-	}
-	c.Tools, c.NoUndo, c.Registries = nil, false, nil
-	session, err := plugin.New(c)
+	session, err := stateSession(s)
 	return session, folder, err
 }

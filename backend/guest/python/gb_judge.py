@@ -1,6 +1,6 @@
 """Runs tests against a submission that is in another sandbox, and reports to the host a line at a time.
 
-It starts in a folder that has job.json, the tests in tests, and in work the files that it shares with the submission.
+It starts in a folder that has config.json, tests/, and work/, whose files it shares with the submission.
 """
 
 from __future__ import annotations
@@ -35,6 +35,8 @@ class Judge(Peer):
         super().__init__()
         self.report, self.in_order = report, in_order
         self.own = (sys.stdout, sys.stderr, sys.stdin, input, print)
+        # code is the proxy for the module of the call's code, once a test has needed it.
+        self.code: Any = None
         self.removed: set[str] = set()
         self.sent_state: tuple[Any, ...] = ()
         self.variables: Any = os.environ._data  # type: ignore[attr-defined]
@@ -238,13 +240,13 @@ judge: Any
 
 def main() -> None:
     global judge
-    with open("job.json", encoding="utf-8") as file:
-        job = scan(file.read(), 0)[0]
-    code, report = os.path.abspath("solution.py"), Report(job)
+    with open("config.json", encoding="utf-8") as file:
+        config = scan(file.read(), 0)[0]
+    code, report = os.path.abspath("solution.py"), Report(config)
     os.makedirs("work", exist_ok=True)
     os.chdir("work")
     test = type(sys)("__main__")
-    if job["isolate"]:
+    if config["isolate"]:
         if not report.words.isdisjoint(("tempfile", "tmp_path", "tmpdir", "tmp_path_factory", "tmpdir_factory")):
             os.mkdir(".tmp")
             vars(__import__("tempfile"))["tempdir"] = os.path.abspath(".tmp")
@@ -252,10 +254,9 @@ def main() -> None:
             if not name.endswith(".py"):
                 link_to_tests(name, report.tests)
         take_channel()
-        judge = report.peer = Judge(report, job["checksOutput"])
-        judge.code = None
+        judge = report.peer = Judge(report, config["checksOutput"])
         judge.folder.known.pop(".tmp", None)
-        sys.meta_path.append(Finder(job["modules"]))
+        sys.meta_path.append(Finder(config["modules"]))
         vars(test)["__builtins__"] = Builtins((name, it) for name, it in vars(builtins).items() if name not in PATCHED)
     else:
         sys.path.insert(0, os.getcwd())
@@ -265,11 +266,11 @@ def main() -> None:
         except BaseException as error:
             return report.case("", "failed", error)
     if report.is_suite:
-        gb_runners.run_suite(report, job.get("done", []))
+        gb_runners.run_suite(report, config.get("done", []))
     else:
         test.__name__, sys.modules["__main__"] = "__main__", test
         run_test(report, vars(test))
-    if job["isolate"] and gb_exit.flush():
+    if config["isolate"] and gb_exit.flush():
         os._exit(0)  # Nothing that is left to do could change the report.
 
 

@@ -68,14 +68,10 @@ def named(name: str) -> Any:
 def build(name: str, parts: list[Any]) -> Any:
     if name in COMMON:
         return COMMON[name](parts)
-    if name == "builtins.frozenset":
-        return named(name)(parts)
     if name == "numpy.ndarray":
         shape, layout = parts
         return __import__("numpy").zeros(shape, str(layout))
-    if name in FROZEN or name in MUTABLE:
-        return named(name)(*parts)
-    raise ValueError("no such type crosses by value")
+    return named(name)(parts) if name == "builtins.frozenset" else named(name)(*parts)
 
 
 def is_numpy(value: Any, kind: str) -> bool:

@@ -24,9 +24,9 @@ NOT_IN_WORDS = {code: " " for code in range(128) if not (chr(code).isalnum() or 
 
 
 class Report:
-    def __init__(self, job: dict[str, Any]) -> None:
+    def __init__(self, config: dict[str, Any]) -> None:
         self.file = os.open("report", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
-        self.tests, self.is_suite, self.checks_output = os.path.abspath("tests"), job["suite"], job["checksOutput"]
+        self.tests, self.is_suite, self.checks_output = os.path.abspath("tests"), config["suite"], config["checksOutput"]
         self.sources = {}
         for folder, _, names in os.walk(self.tests):
             for path in (f"{folder}/{name}" for name in names if name.endswith(".py") or not self.is_suite):
@@ -37,10 +37,10 @@ class Report:
         self.words = set(self.all_words)
         imports = " ".join(line for line in self.source.splitlines() if "import" in line)
         self.imported = {*imports.translate(NOT_IN_WORDS).split(), *imports.split()}
-        self.modules: list[str] = job["modules"]
+        self.modules: list[str] = config["modules"]
         self.peer: Any = None
         # used says that the tests have used the submission, and missed that they have not found something in it.
-        self.used, self.missed = "done" in job, False
+        self.used, self.missed = "done" in config, False
         # only_own_examples says that only the submission's own examples were checked.
         self.only_own_examples = False
         self.pid = os.getpid()

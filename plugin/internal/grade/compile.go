@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/glovebox-sh/glovebox/internal/inert"
@@ -26,7 +27,7 @@ type build struct {
 	// outcome has the compiler's messages in Stderr.
 	outcome result.Case
 	ending  result.Ending
-	made    map[string][]byte
+	files   map[string][]byte
 }
 
 func (b build) failed() bool { return b.outcome.Verdict != "" && b.outcome.Verdict != result.Passed }
@@ -34,45 +35,30 @@ func (b build) failed() bool { return b.outcome.Verdict != "" && b.outcome.Verdi
 // Builds caches what a session has compiled, since a checker comes with every submission, and some clients send a
 // submission once for each case. The zero value is ready for use.
 type Builds struct {
-	mu sync.Mutex
-	// recent has the oldest first.
-	recent []*cachedBuild
+	mu    sync.Mutex
+	byKey map[[sha256.Size]byte]*cachedBuild
+	size  atomic.Int64
 }
 
 type cachedBuild struct {
-	key  [sha256.Size]byte
-	size int
 	// lock is held by whoever is compiling, or reading build.
 	lock  chan struct{}
 	build *build
 }
 
+// find returns a program's entry. A full cache starts afresh, which costs each checker one more compilation.
 func (b *Builds) find(key [sha256.Size]byte) *cachedBuild {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	found := &cachedBuild{key: key, size: 64 << 10, lock: make(chan struct{}, 1)}
-	if i := slices.IndexFunc(b.recent, func(r *cachedBuild) bool { return r.key == key }); i >= 0 {
-		found = b.recent[i]
-		b.recent = slices.Delete(b.recent, i, i+1)
-	}
-	b.recent = append(b.recent, found)
-	return found
-}
-
-func (b *Builds) keep(r *cachedBuild, made build) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	r.build = &made
-	for _, content := range made.made {
-		r.size += len(content)
-	}
-	room := maxBuilds
-	for i, each := range slices.Backward(b.recent) {
-		if room -= each.size; room < 0 {
-			b.recent = slices.Delete(b.recent, 0, i+1)
-			return
+	if b.byKey[key] == nil {
+		const overhead = 64 << 10 // It covers the compiler's messages.
+		if b.size.Add(overhead) > maxBuilds || b.byKey == nil {
+			b.byKey = map[[sha256.Size]byte]*cachedBuild{}
+			b.size.Store(overhead)
 		}
+		b.byKey[key] = &cachedBuild{lock: make(chan struct{}, 1)}
 	}
+	return b.byKey[key]
 }
 
 // compile returns the source with what its compiler has made, if it has one. A timeout of zero is the usual one.
@@ -97,20 +83,23 @@ func (g *grader) compile(ctx context.Context, s source, timeout time.Duration) (
 	case <-ctx.Done():
 		return s, build{}, ctx.Err()
 	}
-	made := entry.build
-	if made == nil {
+	built := entry.build
+	if built == nil {
 		fresh, err := g.runCompiler(ctx, p)
 		if err != nil {
 			return s, build{}, err
 		}
 		// A limit may have been met only for the machine's load.
-		if made = &fresh; fresh.outcome.ExitCode != nil {
-			g.terms.Builds.keep(entry, fresh)
+		if built = &fresh; fresh.outcome.ExitCode != nil {
+			entry.build = built
+			for _, content := range built.files {
+				g.terms.Builds.size.Add(int64(len(content)))
+			}
 		}
 	}
 	s.files = maps.Clone(s.files)
-	maps.Copy(s.files, made.made)
-	return s, *made, nil
+	maps.Copy(s.files, built.files)
+	return s, *built, nil
 }
 
 func (g *grader) runCompiler(ctx context.Context, p Program) (build, error) {

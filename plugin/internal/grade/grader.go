@@ -62,23 +62,23 @@ func (s Submission) Run(ctx context.Context, host Host, terms Terms) (*result.Gr
 			return nil, err
 		}
 	}
-	var made build
+	var built build
 	var err error
 	if g.validator != nil {
 		var compiled source
-		if compiled, made, err = g.compile(ctx, *g.validator, 0); err != nil {
+		if compiled, built, err = g.compile(ctx, *g.validator, 0); err != nil {
 			return nil, err
-		} else if g.validator = &compiled; made.failed() {
+		} else if g.validator = &compiled; built.failed() {
 			return nil, refusal.Invalid.Errorf("the %s does not compile: %s",
-				g.role(), inert.LineOf(made.messages(), 2000))
+				g.role(), inert.LineOf(built.messages(), 2000))
 		}
 	}
-	if g.source, made, err = g.compile(ctx, g.source, s.CompileTimeout); err != nil {
+	if g.source, built, err = g.compile(ctx, g.source, s.CompileTimeout); err != nil {
 		return nil, err
 	}
 	var cases []scoredCase
-	switch g.sandbox = made.ending.Sandbox; {
-	case made.failed():
+	switch g.sandbox = built.ending.Sandbox; {
+	case built.failed():
 		for _, c := range s.Cases {
 			cases = append(cases, c.scored(result.Case{Verdict: result.CompileError}, true))
 		}
@@ -91,8 +91,8 @@ func (s Submission) Run(ctx context.Context, host Host, terms Terms) (*result.Gr
 		return nil, err
 	}
 	graded := g.score(cases)
-	if graded.Compile = made.messages(); made.outcome.Verdict != "" {
-		graded.Compiler = &made.outcome
+	if graded.Compile = built.messages(); built.outcome.Verdict != "" {
+		graded.Compiler = &built.outcome
 	}
 	return graded, nil
 }

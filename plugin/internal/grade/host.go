@@ -141,7 +141,7 @@ func both(do func(int) error) error {
 // ignoreErrors is a writer that outlives its reader, since a judge stops reading once it has its verdict.
 type ignoreErrors struct{ io.Writer }
 
-func (l ignoreErrors) Write(p []byte) (int, error) {
-	_, _ = l.Writer.Write(p)
+func (w ignoreErrors) Write(p []byte) (int, error) {
+	_, _ = w.Writer.Write(p)
 	return len(p), nil
 }

@@ -21,7 +21,7 @@ import (
 const (
 	// The folders and files that gb_judge.py and gb_submission.py expect.
 	workFolder, testsFolder = "work/", "tests/"
-	codeFile, jobFile       = "solution.py", "job.json"
+	codeFile, configFile    = "solution.py", "config.json"
 	reportFile              = "report"
 
 	// reportTime is what the judge has to report, after the submission's time is up.
@@ -30,8 +30,8 @@ const (
 	maxRestarts = 10
 )
 
-// A job is what the judge is told.
-type job struct {
+// A judgeConfig is what the judge is told.
+type judgeConfig struct {
 	Suite   bool `json:"suite"`
 	Isolate bool `json:"isolate"`
 	// ChecksOutput says that stdout is compared, so what the two sides print must keep its order.
@@ -78,24 +78,23 @@ type judgeRun struct {
 	outcome result.Case
 }
 
-// runJudge runs the judge beside p, or without isolation in its place.
-// What the judge prints follows what p does.
+// runJudge runs the judge beside p, or without isolation in its place. What the judge prints follows what p does.
 func (g *grader) runJudge(
-	ctx context.Context, p Program, tests map[string][]byte, j job, input data,
+	ctx context.Context, p Program, tests map[string][]byte, config judgeConfig, input data,
 ) (judgeRun, error) {
-	j.Isolate, j.Modules = g.IsolateTests == nil || *g.IsolateTests, g.modules()
+	config.Isolate, config.Modules = g.IsolateTests == nil || *g.IsolateTests, g.modules()
 	p.Source, p.File, p.Part, p.Files, p.Collect = nil, "", "gb_submission", inFolder(workFolder, g.source.files), nil
 	for _, name := range g.collect {
 		p.Collect = append(p.Collect, workFolder+name)
 	}
 	judge := Program{Args: p.Args, Timeout: p.Timeout + reportTime, MaxOutput: p.MaxOutput}
 	judge.Part, judge.Files, judge.Collect = "gb_judge", inFolder(testsFolder, tests), []string{reportFile}
-	judge.Files[jobFile] = plainjson.Must(j)
+	judge.Files[configFile] = plainjson.Must(config)
 	if g.Code != nil {
 		p.Files[codeFile] = []byte(*g.Code)
 	}
 	for name, content := range p.Files {
-		if !j.Isolate || !isImportable(name) {
+		if !config.Isolate || !isImportable(name) {
 			judge.Files[name] = content
 		}
 	}
@@ -103,7 +102,7 @@ func (g *grader) runJudge(
 	var submission, judgeEnd Ended
 	var err error
 	messages := &tail.Buffer{}
-	if j.Isolate {
+	if config.Isolate {
 		var stdout, stderr bytes.Buffer
 		if judge.Stdout, judge.Stderr = &stdout, io.MultiWriter(&stderr, messages); input.size > 0 {
 			judge.Stdin, judge.InputFile = input.reader(), true
@@ -116,14 +115,14 @@ func (g *grader) runJudge(
 		submission, err = runAlone(ctx, g.host, p)
 		judgeEnd = submission
 	}
-	h := judgeRun{report: readReport(judgeEnd.Collected[reportFile])}
+	run := judgeRun{report: readReport(judgeEnd.Collected[reportFile])}
 	switch {
 	case err != nil:
-		return h, err
-	case h.Invalid != "":
-		return h, refusal.Invalid.Errorf("%s", inert.LineOf(h.Invalid, 2000))
-	case j.Isolate && !h.Used && len(j.Done) == 0 && len(h.tests) == 0:
-		return h, refusal.Invalid.Errorf("the tests ended before they used the submission (%s) %s",
+		return run, err
+	case run.Invalid != "":
+		return run, refusal.Invalid.Errorf("%s", inert.LineOf(run.Invalid, 2000))
+	case config.Isolate && !run.Used && len(config.Done) == 0 && len(run.tests) == 0:
+		return run, refusal.Invalid.Errorf("the tests ended before they used the submission (%s) %s",
 			caseOf(judgeEnd).Summary(), inert.LineOf(messages.String(), 2000))
 	}
 	kept := map[string][]byte{}
@@ -133,10 +132,10 @@ func (g *grader) runJudge(
 		}
 	}
 	submission.Collected = kept
-	h.outcome = g.submissionCase(submission)
+	run.outcome = g.submissionCase(submission)
 	// What the submission hands the judge can use up the judge's time or memory too.
-	h.outcome.Verdict = cmp.Or(submission.limit(), judgeEnd.limit(), h.outcome.Verdict)
-	return h, nil
+	run.outcome.Verdict = cmp.Or(submission.limit(), judgeEnd.limit(), run.outcome.Verdict)
+	return run, nil
 }
 
 // runJoined runs the two with their channels joined.
@@ -161,16 +160,17 @@ func (g *grader) runJoined(ctx context.Context, submitted, judging Program) (_, 
 func (g *grader) runTest(
 	ctx context.Context, p Program, test string, input data, checksOutput bool,
 ) (outcome result.Case, checked bool, err error) {
-	h, err := g.runJudge(ctx, p, map[string][]byte{"test": []byte(test)}, job{ChecksOutput: checksOutput}, input)
+	tests := map[string][]byte{"test": []byte(test)}
+	run, err := g.runJudge(ctx, p, tests, judgeConfig{ChecksOutput: checksOutput}, input)
 	if err != nil {
 		return outcome, false, err
 	}
 	reported := testReport{Verdict: result.CaseFailed, Notes: []string{unfinished}}
-	if len(h.tests) > 0 {
-		reported = h.tests[0]
+	if len(run.tests) > 0 {
+		reported = run.tests[0]
 	}
 	_, _ = io.WriteString(p.Stderr, reported.Text)
-	return reported.verdictFor(h.outcome), checksOutput || !reported.OwnExamples, nil
+	return reported.verdictFor(run.outcome), checksOutput || !reported.OwnExamples, nil
 }
 
 const unfinished = "the program exited before test had run to its end"
@@ -226,36 +226,37 @@ func (g *grader) runSuiteOnce(ctx context.Context, done []string) (cases []score
 	defer capture.Close()
 	p := g.submissionProgram(nil, data{}, data{})
 	p.Stdout, p.Stderr = capture.Stdout, capture.Stderr
-	h, err := g.runJudge(ctx, p, g.tests, job{Suite: true, Done: done}, data{})
+	run, err := g.runJudge(ctx, p, g.tests, judgeConfig{Suite: true, Done: done}, data{})
 	if err != nil {
 		return nil, nil, err
 	}
-	if !h.Used && len(done) == 0 && len(h.tests) > 0 {
+	if !run.Used && len(done) == 0 && len(run.tests) > 0 {
 		return nil, nil, refusal.Invalid.Errorf("tests never uses the submission, so it checks nothing; " +
 			"mind that a module in tests, or one of Python's, comes before the submission's of that name")
 	}
 	reported := map[string]bool{}
-	for _, test := range h.tests {
+	for _, test := range run.tests {
 		reported[test.Case] = true
 	}
-	remaining = slices.DeleteFunc(h.Plan, func(name string) bool { return reported[name] })
-	last := len(h.tests) - 1
-	if !h.Finished && (last < 0 || !h.tests[last].Disconnected && h.Plan != nil) || len(remaining) > 0 && h.Finished {
+	remaining = slices.DeleteFunc(run.Plan, func(name string) bool { return reported[name] })
+	last := len(run.tests) - 1
+	endedMidTest := last < 0 || !run.tests[last].Disconnected && run.Plan != nil
+	if !run.Finished && endedMidTest || run.Finished && len(remaining) > 0 {
 		// The judge was killed, or left early. The first test that has no report takes the blame.
-		cut := testReport{Case: "tests", Verdict: result.CaseFailed, Notes: []string{unfinished}}
+		blamed := testReport{Case: "tests", Verdict: result.CaseFailed, Notes: []string{unfinished}}
 		if len(remaining) > 0 {
-			cut.Case, remaining = remaining[0], remaining[1:]
+			blamed.Case, remaining = remaining[0], remaining[1:]
 		}
-		h.tests, last = append(h.tests, cut), last+1
+		run.tests, last = append(run.tests, blamed), last+1
 	}
 
 	// The last test answers for how the submission ended, and has its usage and what it printed outside any test.
-	budget := min(outputBudget/max(len(h.tests)+len(remaining)+len(done), 1), result.OutputBudget)
-	for i, test := range h.tests {
+	budget := min(outputBudget/max(len(run.tests)+len(remaining)+len(done), 1), result.OutputBudget)
+	for i, test := range run.tests {
 		own := g.host.NewCapture()
 		ending := result.Case{Verdict: result.Passed, ExitCode: new(0)}
 		if i == last {
-			own, ending = capture, h.outcome
+			own, ending = capture, run.outcome
 		}
 		_, _ = io.WriteString(own.Stdout, test.Stdout)
 		_, _ = io.WriteString(own.Stderr, test.Text)

@@ -146,8 +146,7 @@ func (a api) apply(s *config.Settings) (args []string, err error) {
 	return fill(a.Args), nil
 }
 
-// command starts with a comment, which is what names the run in the journal.
+// command runs Setup, and then the application.
 func (p *Preset) command(program string, args []string) []string {
-	script := "# glovebox agent " + p.Name + "\n" + p.Setup + `exec "$@"`
-	return append([]string{"sh", "-c", script, "sh", program}, args...)
+	return append([]string{"sh", "-c", p.Setup + `exec "$@"`, "sh", program}, args...)
 }

@@ -2,6 +2,7 @@ package batch
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -126,12 +127,14 @@ func (calls Calls) send(ctx context.Context, before *resumeState, options Option
 func parseLine(text []byte) (l line) {
 	const shape = `each line is one object such as {"id": 1, "tool": "python", "arguments": {"code": "print(1)"}}`
 	err := plainjson.Unmarshal(text, &l, jsonv2.MatchCaseInsensitiveNames(true), jsonv2.RejectUnknownMembers(true))
-	switch {
+	switch wrong, isJSON := errors.AsType[*jsonv2.SemanticError](err); {
 	case len(text) > plainjson.MaxLine:
 		return line{ID: l.ID, err: plugin.TooLarge.Errorf("it is over the limit of 16 MiB; keep data in " +
 			"workspace files, which a case of grade names as stdin_file and stdout_file")}
 	case !utf8.Valid(text):
 		return line{err: plugin.Invalid.Errorf("it is not UTF-8; save the file as UTF-8")}
+	case isJSON:
+		l.err = plugin.Invalid.Errorf("a key or a type is wrong at %.100q; %s", cmp.Or(wrong.JSONPointer, "/"), shape)
 	case err != nil:
 		l.err = plugin.Invalid.Errorf("%.200v; %s", err, shape)
 	}

@@ -31,81 +31,81 @@ type waiting struct {
 	offset, size int64
 }
 
-func (s *reorderBuffer) put(number int, text []byte) (err error) {
-	if s.paused || number != s.next {
-		err = s.hold(number, text)
+func (b *reorderBuffer) put(number int, text []byte) (err error) {
+	if b.paused || number != b.next {
+		err = b.hold(number, text)
 	} else {
-		_, err = s.out.Write(text)
-		s.next++
+		_, err = b.out.Write(text)
+		b.next++
 	}
-	for ; err == nil && !s.paused && s.isWaiting(s.next); s.next++ {
-		err = s.release(s.next)
+	for ; err == nil && !b.paused && b.isWaiting(b.next); b.next++ {
+		err = b.release(b.next)
 	}
-	if len(s.waiting) == 0 {
-		s.overflowSize = 0
+	if len(b.waiting) == 0 {
+		b.overflowSize = 0
 	}
 	return err
 }
 
-func (s *reorderBuffer) isWaiting(number int) bool {
-	_, found := s.waiting[number]
+func (b *reorderBuffer) isWaiting(number int) bool {
+	_, found := b.waiting[number]
 	return found
 }
 
-func (s *reorderBuffer) hold(number int, text []byte) error {
-	if s.waiting == nil {
-		s.waiting = map[int]waiting{}
+func (b *reorderBuffer) hold(number int, text []byte) error {
+	if b.waiting == nil {
+		b.waiting = map[int]waiting{}
 	}
 	var err error
-	if s.held+len(text) > maxHeld {
-		if err = s.spill(number, text); err == nil {
+	if b.held+len(text) > maxHeld {
+		if err = b.spill(number, text); err == nil {
 			return nil
 		}
 	}
 	// Even if the file has failed, which ends the batch, the answer is not lost.
-	s.waiting[number] = waiting{text: text}
-	s.held += len(text)
+	b.waiting[number] = waiting{text: text}
+	b.held += len(text)
 	return err
 }
 
-func (s *reorderBuffer) spill(number int, text []byte) (err error) {
-	if s.overflow == nil {
-		if s.overflow, err = os.CreateTemp("", "glovebox-batch-"); err != nil {
+func (b *reorderBuffer) spill(number int, text []byte) (err error) {
+	if b.overflow == nil {
+		if b.overflow, err = os.CreateTemp("", "glovebox-batch-"); err != nil {
 			return err
 		}
 	}
-	if _, err := s.overflow.WriteAt(text, s.overflowSize); err != nil {
+	if _, err := b.overflow.WriteAt(text, b.overflowSize); err != nil {
 		return err
 	}
-	s.waiting[number] = waiting{offset: s.overflowSize, size: int64(len(text))}
-	s.overflowSize += int64(len(text))
+	b.waiting[number] = waiting{offset: b.overflowSize, size: int64(len(text))}
+	b.overflowSize += int64(len(text))
 	return nil
 }
 
-func (s *reorderBuffer) release(number int) error {
-	answer := s.waiting[number]
-	delete(s.waiting, number)
-	s.held -= len(answer.text)
+func (b *reorderBuffer) release(number int) error {
+	answer := b.waiting[number]
+	delete(b.waiting, number)
+	b.held -= len(answer.text)
 	if answer.text == nil {
 		answer.text = make([]byte, answer.size)
-		if _, err := s.overflow.ReadAt(answer.text, answer.offset); err != nil {
+		if _, err := b.overflow.ReadAt(answer.text, answer.offset); err != nil {
 			return err
 		}
 	}
-	_, err := s.out.Write(answer.text)
+	_, err := b.out.Write(answer.text)
 	return err
 }
 
 // close writes what still waits, as after an interrupt, in order but with gaps.
-func (s *reorderBuffer) close() error {
-	if s.overflow != nil {
-		defer discard(s.overflow)
+func (b *reorderBuffer) close() error {
+	if b.overflow != nil {
+		defer discard(b.overflow)
 	}
-	if s.paused {
+	if b.paused {
 		return nil
 	}
-	for _, number := range slices.Sorted(maps.Keys(s.waiting)) {
-		if err := s.release(number); err != nil {
+	for _, number := range slices.Sorted(maps.Keys(b.waiting)) {
+		if err := b.release(number); err != nil {
 			return err
 		}
 	}

@@ -38,11 +38,11 @@ type stored struct {
 
 // readResumeState leaves file ready for more to be appended. A last line that was cut short is removed.
 func readResumeState(file *os.File) (*resumeState, error) {
-	e := &resumeState{unclaimed: map[idDigest][]stored{}, seen: map[idDigest]bool{}}
+	r := &resumeState{unclaimed: map[idDigest][]stored{}, seen: map[idDigest]bool{}}
 	end, err := scan(file, file.Name(), func(a answer, at span) {
 		id := digestOfID(a.ID)
-		e.unclaimed[id] = append(e.unclaimed[id], stored{at, a.Digest, a.Error != nil})
-		e.hasResults = e.hasResults || a.Error == nil
+		r.unclaimed[id] = append(r.unclaimed[id], stored{at, a.Digest, a.Error != nil})
+		r.hasResults = r.hasResults || a.Error == nil
 	})
 	if errors.Is(err, errTruncated) {
 		err = file.Truncate(end)
@@ -50,74 +50,74 @@ func readResumeState(file *os.File) (*resumeState, error) {
 	if err != nil {
 		return nil, err
 	}
-	if e.size, err = file.Seek(end, io.SeekStart); err != nil || end == 0 {
-		return e, err
+	if r.size, err = file.Seek(end, io.SeekStart); err != nil || end == 0 {
+		return r, err
 	}
 	last := []byte{0}
 	if _, err = file.ReadAt(last, end-1); err == nil && last[0] != '\n' {
 		_, err = file.WriteString("\n")
 	}
-	return e, err
+	return r, err
 }
 
 // claim reports whether a line, as it is now, has a result already.
-func (e *resumeState) claim(l line) bool {
+func (r *resumeState) claim(l line) bool {
 	if l.err != nil {
 		return false
 	}
-	e.mu.Lock()
-	defer e.mu.Unlock()
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	id := digestOfID(l.ID)
 	// An older file has no digests, so its results are taken on trust.
-	i := slices.IndexFunc(e.unclaimed[id], func(s stored) bool {
+	i := slices.IndexFunc(r.unclaimed[id], func(s stored) bool {
 		return !s.isError && (s.digest == l.digest || s.digest == "")
 	})
 	if i >= 0 {
-		e.seen[id], e.unclaimed[id] = true, slices.Delete(e.unclaimed[id], i, i+1)
+		r.seen[id], r.unclaimed[id] = true, slices.Delete(r.unclaimed[id], i, i+1)
 	}
 	return i >= 0
 }
 
-// supersede drops the answer, if there is one, that a new one with this id takes the place of. e may be nil.
-func (e *resumeState) supersede(rawID json.RawMessage) {
-	if e == nil {
+// supersede drops the answer, if there is one, that a new one with this id takes the place of. r may be nil.
+func (r *resumeState) supersede(rawID json.RawMessage) {
+	if r == nil {
 		return
 	}
-	e.mu.Lock()
-	defer e.mu.Unlock()
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	id := digestOfID(rawID)
-	old := e.unclaimed[id]
+	old := r.unclaimed[id]
 	// Of several results, a later line may yet claim any, so those wait for the end of the input.
-	i := slices.IndexFunc(old, func(s stored) bool { return s.isError || len(old) == 1 && !e.seen[id] })
+	i := slices.IndexFunc(old, func(s stored) bool { return s.isError || len(old) == 1 && !r.seen[id] })
 	if i >= 0 {
-		e.replaced, e.unclaimed[id] = append(e.replaced, old[i].span), slices.Delete(old, i, i+1)
+		r.replaced, r.unclaimed[id] = append(r.replaced, old[i].span), slices.Delete(old, i, i+1)
 	}
-	e.seen[id] = true
+	r.seen[id] = true
 }
 
-// dropStale is for when every line has its answer: any other with one of their ids is out of date. e may be nil.
-func (e *resumeState) dropStale() {
-	if e == nil {
+// dropStale is for when every line has its answer: any other with one of their ids is out of date. r may be nil.
+func (r *resumeState) dropStale() {
+	if r == nil {
 		return
 	}
-	for id := range e.seen {
-		for _, old := range e.unclaimed[id] {
-			e.replaced = append(e.replaced, old.span)
+	for id := range r.seen {
+		for _, old := range r.unclaimed[id] {
+			r.replaced = append(r.replaced, old.span)
 		}
 	}
 }
 
 // finish reports the earlier answers that stand, rewrites the file without the others, and closes it.
-func (e *resumeState) finish(file *os.File, report func(Outcome)) error {
-	e.mu.Lock()
-	defer e.mu.Unlock()
+func (r *resumeState) finish(file *os.File, report func(Outcome)) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	gone := map[int64]bool{}
-	for _, at := range e.replaced {
+	for _, at := range r.replaced {
 		gone[at.offset] = true
 	}
 	var kept []io.Reader
 	var from int64
-	_, err := scan(io.NewSectionReader(file, 0, e.size), file.Name(), func(a answer, at span) {
+	_, err := scan(io.NewSectionReader(file, 0, r.size), file.Name(), func(a answer, at span) {
 		if gone[at.offset] {
 			kept = append(kept, io.NewSectionReader(file, from, at.offset-from))
 			from = at.offset + at.size

@@ -112,7 +112,7 @@ func (a Access) credentials(env []string, found *errorList) (valid []Credential)
 
 // readToken reads token_file or token_env. Its errors never quote the value.
 func (a Access) readToken() (string, error) {
-	token, err := credential(a.TokenEnv, a.TokenFile, "token_env and token_file")
+	token, err := readValue(a.TokenEnv, a.TokenFile, "token_env and token_file")
 	source := cmp.Or(a.TokenFile, "$"+a.TokenEnv)
 	switch {
 	case err != nil:

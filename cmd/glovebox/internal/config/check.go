@@ -3,10 +3,10 @@ package config
 import (
 	"fmt"
 	"net"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"unicode"
 
 	"github.com/glovebox-sh/glovebox/plugin"
 	"github.com/glovebox-sh/glovebox/policy"
@@ -19,7 +19,6 @@ const needsContainer = "needs a container backend; drop it or use --backend cont
 
 // An errorList gathers all that is wrong with some settings, so that one attempt shows it all.
 type errorList struct {
-	// locate names a key as the operator gave it: as a flag, or with its file and line.
 	locate func(key string) string
 	all    []error
 }
@@ -39,22 +38,19 @@ func (s *Settings) check(c *errorList) {
 		"%q is not a backend; use auto, container, native, docker (which is also for Podman), oci or kubernetes",
 		s.Backend)
 	c.addIf(s.Backend == "native" && s.Runtime != "", "runtime", needsContainer)
-	c.add("mode", parseError(policy.ParseMode, s.Mode))
-	c.add("max_mode", parseError(policy.ParseMode, s.MaxMode))
-	c.add("public_net", parseError(policy.ParsePublic, s.PublicNet))
-	allowed, registries := s.allowed()
-	for _, rule := range allowed {
-		c.add("allow_net", parseError(policy.ParseRule, rule))
-	}
+	_, registries := s.allowed()
 	for _, name := range registries {
 		c.addIf(!slices.Contains(plugin.RegistryNames(), name), "allow_net",
 			"%.40q names no registry; use %s", name, strings.Join(plugin.RegistryNames(), ", "))
 	}
-	for _, rule := range s.DenyNet {
-		c.add("deny_net", parseError(policy.ParseRule, rule))
+	c.addIf(s.Memory.bytes != 0 && s.Memory.bytes < 16<<20, "memory",
+		"must be 16MiB or more, with a unit, such as 512MiB or 2GiB")
+	c.addIf(s.Disk.bytes < 0, "disk", "must be 4KiB or more, with a unit, such as 500MiB or 10GiB")
+	for key, d := range map[string]duration{
+		"timeout": s.Timeout, "max_timeout": s.MaxTimeout, "max_job_time": s.MaxJobTime, "drain_time": s.DrainTime,
+	} {
+		c.addIf(d.Duration < 0, key, notATime)
 	}
-	_, err := s.PublishedPorts()
-	c.add("publish", err)
 	c.addIf(len(s.Publish) > 0 && s.Listen != "", "publish", "would let tenants reach each other's programs; "+
 		"it cannot be used with --listen")
 
@@ -78,29 +74,27 @@ func (s *Settings) check(c *errorList) {
 		c.addIf(err != nil, "peers", "%q must be a name and a port, such as glovebox-peers:8080", peer)
 	}
 	for _, module := range s.Preload {
-		c.addIf(!isModuleName(module), "preload", "%q is not a module's name; "+
+		isName, _ := regexp.MatchString(`^[\pL_][\pL\pN_]*(\.[\pL_][\pL\pN_]*)*$`, module)
+		c.addIf(!isName, "preload", "%q is not a module's name; "+
 			"give one for each --preload, as in --preload pandas --preload matplotlib.pyplot", module)
 	}
 }
 
-// parseError returns the error of parsing text, unless it is empty.
-func parseError[T any](parse func(string) (T, error), text string) (err error) {
+// parsed returns the value that a key's text stands for, or the zero value if it is empty.
+func parsed[T any](c *errorList, key, text string, parse func(string) (T, error)) (value T) {
 	if text != "" {
-		_, err = parse(text)
+		var err error
+		value, err = parse(text)
+		c.add(key, err)
 	}
-	return err
+	return value
 }
 
-func isModuleName(name string) bool {
-	for part := range strings.SplitSeq(name, ".") {
-		for i, r := range part {
-			if r != '_' && !unicode.IsLetter(r) && (i == 0 || !unicode.IsNumber(r)) {
-				return false
-			}
-		}
-		if part == "" {
-			return false
-		}
+func parsedRules(c *errorList, key string, texts []string) (rules []policy.Rule) {
+	for _, text := range texts {
+		rule, err := policy.ParseRule(text)
+		c.add(key, err)
+		rules = append(rules, rule)
 	}
-	return true
+	return rules
 }

@@ -49,12 +49,15 @@ func (fl *Flags) Load() (*Settings, error) {
 				"write one path, such as .env, with no list, variable or !\n", pattern)
 		}
 	}
-	found := errorList{locate: func(key string) string {
+	s.locate = func(key string) string {
 		if fl.has(key) {
 			return "--" + flagName(key)
 		}
 		return s.position(key) + ": " + key
-	}}
+	}
+	found := errorList{locate: s.locate}
+	s.policy(&found)
+	s.publishedPorts(&found)
 	found.addIf(s.Backend == "native" && s.Image != "" && fl.has("image"), "image", needsContainer)
 	s.check(&found)
 	return s, errors.Join(found.all...)
@@ -136,7 +139,7 @@ func readText(path string) ([]byte, error) {
 
 // overlay copies each setting that was given. The lists that additive names are joined instead.
 func overlay[T any](to, from *T, given func(key string) bool, additive ...string) {
-	for key, field := range keysOf(reflect.TypeFor[T]()) {
+	for key, field := range keysOf[T]() {
 		if !given(key) {
 			continue
 		}

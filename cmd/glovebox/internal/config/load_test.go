@@ -38,7 +38,7 @@ func TestEveryFlagHasAKey(t *testing.T) {
 	flags.Register(set)
 	flags.RegisterServer(set)
 	keys := []string{"config"}
-	for key := range keysOf(reflect.TypeFor[Settings]()) {
+	for key := range keysOf[Settings]() {
 		keys = append(keys, flagName(key))
 	}
 	manual, err := os.ReadFile("../../../../docs/cli.md")
@@ -111,14 +111,14 @@ func TestBadConfigNamesTheCause(t *testing.T) {
 		"\n\nmax-mode = 'read-only'":             `line 3: unknown key "max-mode"; did you mean "max_mode"?`,
 		"[secrets.a]\nhost = ['a.test']":         `did you mean "hosts"?`,
 		"[kubernetes]\nmode = 'read-only'":       "go above any [table]",
-		"allow_net = 'a.test'":                   "line 1, column 13: ",
-		"[tenants.a]\n\nmemory = 5":              "line 3: memory: ",
+		"allow_net = 'a.test'":                   "line 1, column 13: toml: cannot decode TOML string here",
+		"\n\nmemory = 5":                         "line 3: memory ",
 		"[tenants.a]\nmemmory = '1g'":            `did you mean "memory"?`,
 		"[tenants.a]\nbackend = 'oci'":           "top-level key",
 		"[tenant.a]\nworkspace = 'a'":            `did you mean "tenants"?`,
 		"[tenants.a]\ntokens = ['abc']":          "line 2, column 11: ",
 		"[tenants.a]\ntokens = 'abc'":            "line 2, column 10: ",
-		"[[tenants.a.tokens]]\nhash = 'a'":       "the keys here are expires, name, sha256",
+		"[[tenants.a.tokens]]\nhash = 'a'":       "sha256, timeout, token_env",
 		"[tenants.a]\ntokens = [{sha265 = 'a'}]": `did you mean "sha256"?`,
 		"[tenants.a]\noidc = {isuer = 'a'}":      `did you mean "issuer"?`,
 		"tools = []":                             "tools is empty",
@@ -126,7 +126,7 @@ func TestBadConfigNamesTheCause(t *testing.T) {
 		`workspace = "C:\Users\a"`:               `key = 'C:\path'`,
 		"env = ['A=\xd6\xd0']":                   "save the file as UTF-8",
 		"memory = 512":                           "with a unit",
-		"timeout = 30":                           `line 1: timeout: "30" is not a length of time; give it with a unit`,
+		"timeout = 30":                           `line 1: timeout is not a length of time; give it with a unit`,
 		"mode = 'rw'":                            `config.toml, line 1: mode "rw" is not a mode`,
 		"backend = 'podman'":                     "docker (which is also for Podman)",
 		"backend = 'lxc'":                        `config.toml, line 1: backend "lxc" is not a backend`,

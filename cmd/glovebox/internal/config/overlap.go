@@ -99,7 +99,7 @@ func (s *Settings) describeOverlap(outer, inner *pathUse) error {
 	}
 	start, readers := "--read", "every tenant"
 	if subject.tenant != "" {
-		start, readers = s.TenantPosition(subject.tenant, subject.key)+" "+subject.key, "this tenant"
+		start, readers = s.Locate("tenants", subject.tenant, subject.key), "this tenant"
 	}
 	var problem string
 	switch {

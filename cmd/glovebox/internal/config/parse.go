@@ -8,12 +8,12 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-	"sync"
 	"unicode/utf8"
 
 	"github.com/pelletier/go-toml/v2"
 	"github.com/pelletier/go-toml/v2/unstable"
-	"github.com/spf13/pflag"
+
+	"github.com/glovebox-sh/glovebox/plugin"
 )
 
 // parse decodes a config file into s.
@@ -37,7 +37,8 @@ func (s *Settings) parse(text []byte) error {
 	if bad, ok := errors.AsType[*toml.DecodeError](err); ok {
 		const forms = `key = "text", key = 'C:\path', key = ["a", "b"], key = 2 or key = true`
 		line, column := bad.Position()
-		return fmt.Errorf("%s, line %d, column %d: %w; a line reads %s", s.File, line, column, bad, forms)
+		cause, _, _ := strings.Cut(bad.Error(), " into ") // The rest names a type of Go's.
+		return fmt.Errorf("%s, line %d, column %d: %s here; a line reads %s", s.File, line, column, cause, forms)
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", s.File, err)
@@ -60,8 +61,8 @@ func (s *Settings) position(path ...string) string {
 	return s.File
 }
 
-// indexKeys fills s.lines, and finds the two mistakes that the decoder would not place: a key that is repeated in
-// another letter case, and a bad size or time. It leaves bad syntax to the decoder.
+// indexKeys fills s.lines, and finds any key that is repeated in another letter case, of which the decoder would take
+// the last in silence. It leaves bad syntax to the decoder.
 func (s *Settings) indexKeys(text []byte) error {
 	s.lines = keyLines{}
 	spellings := map[string]string{}
@@ -89,8 +90,6 @@ func (s *Settings) indexKeys(text []byte) error {
 			for entries := node.Value().Children(); entries.Next(); {
 				visit(path, entries.Node())
 			}
-		} else if err := checkUnit(path, string(node.Value().Data)); err != nil {
-			problems = append(problems, fmt.Errorf("%s: %s: %w", s.position(path...), path[len(path)-1], err))
 		}
 		return table
 	}
@@ -107,86 +106,47 @@ func (s *Settings) indexKeys(text []byte) error {
 	return errors.Join(problems...)
 }
 
-// checkUnit parses the value of a key that is a size or a time.
-func checkUnit(path []string, value string) error {
-	if field, known := keysOf(tableOf(path))[pathKey(path[len(path)-1])]; known {
-		if withUnit, ok := reflect.New(field.Type).Interface().(pflag.Value); ok {
-			return withUnit.Set(value)
-		}
-	}
-	return nil
-}
-
-// tableOf returns the type of the innermost table that path is known to lie in.
-func tableOf(path []string) reflect.Type {
-	table := reflect.TypeFor[Settings]()
-	for _, name := range path[:len(path)-1] {
-		inner := keysOf(table)[pathKey(name)].Type
-		if inner == nil {
-			continue // This is a tenant's or a secret's own name.
-		}
-		for slices.Contains([]reflect.Kind{reflect.Map, reflect.Slice, reflect.Pointer}, inner.Kind()) {
-			inner = inner.Elem()
-		}
-		if inner.Kind() == reflect.Struct {
-			table = inner
-		}
-	}
-	return table
-}
-
-// tableKeys caches keysOf, which a config of many tenants asks for at each line.
-var tableKeys sync.Map
-
 // keysOf returns the fields of a table's type by their keys.
-func keysOf(table reflect.Type) map[string]reflect.StructField {
-	if keys, ok := tableKeys.Load(table); ok {
-		return keys.(map[string]reflect.StructField)
-	}
+func keysOf[T any]() map[string]reflect.StructField {
 	keys := map[string]reflect.StructField{}
-	for _, field := range reflect.VisibleFields(table) {
+	for _, field := range reflect.VisibleFields(reflect.TypeFor[T]()) {
 		if key := field.Tag.Get("toml"); key != "" && key != "-" {
 			keys[key] = field
 		}
 	}
-	tableKeys.Store(table, keys)
 	return keys
 }
 
 // suggest names the known key that a mistyped one most resembles.
 func suggest(path []string) string {
-	if _, known := keysOf(reflect.TypeFor[Settings]())[pathKey(path[0])]; !known {
-		path = path[:1] // In [tenant.a], it is the table that is mistyped.
-	}
-	key := pathKey(path[len(path)-1])
-	table := tableOf(path)
-	known := slices.Sorted(maps.Keys(keysOf(table)))
-	if table == reflect.TypeFor[Tenant]() {
-		// The decoder leaves the name of an inline table out of the path.
-		for _, inline := range []reflect.Type{reflect.TypeFor[Token](), reflect.TypeFor[OIDC]()} {
-			known = append(known, slices.Sorted(maps.Keys(keysOf(inline)))...)
+	known := keysOf[Settings]()
+	key := pathKey(path[0])
+	if _, inTable := known[key]; inTable { // Otherwise, as in [tenant.a], it is the table that is mistyped.
+		key = pathKey(path[len(path)-1])
+		if _, topLevel := known[key]; topLevel {
+			return "it is a top-level key, and those go above any [table]"
 		}
+		tables := map[string]map[string]reflect.StructField{
+			"secrets": keysOf[Secret](), "languages": keysOf[plugin.Language](), "kubernetes": keysOf[Kubernetes](),
+			"tenants": keysOf[Tenant](),
+		}
+		maps.Copy(tables["tenants"], keysOf[Token]()) // The decoder leaves an inline table's name out of the path.
+		maps.Copy(tables["tenants"], keysOf[OIDC]())
+		known = tables[pathKey(path[0])]
 	}
 	best, bestDistance := "", max(len(key)/3, 1)+1
-	for _, candidate := range known {
+	for _, candidate := range slices.Sorted(maps.Keys(known)) {
 		if candidate != key && len(key) < 40 && distance(key, candidate) < bestDistance {
 			best, bestDistance = candidate, distance(key, candidate)
 		}
 	}
-	if _, topLevel := keysOf(reflect.TypeFor[Settings]())[key]; topLevel {
-		return "it is a top-level key, and those go above any [table]"
-	}
 	if best != "" {
 		return fmt.Sprintf("did you mean %q?", best)
 	}
-	if table != reflect.TypeFor[Settings]() && table != reflect.TypeFor[Tenant]() {
-		return "the keys here are " + strings.Join(known, ", ")
-	}
-	return "the keys are the flags of glovebox --help with underscores, and go above any [table]"
+	return "the keys here are " + strings.Join(slices.Sorted(maps.Keys(known)), ", ")
 }
 
-// distance counts the characters that are not in the longest common subsequence,
-// in the longer string.
+// distance counts the characters that are not in the longest common subsequence, in the longer string.
 func distance(a, b string) int {
 	row := make([]int, len(b)+1)
 	for i := range len(a) {

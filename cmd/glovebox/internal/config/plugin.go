@@ -22,10 +22,14 @@ import (
 
 // Plugin turns the settings into a session's config, all but its backends.
 func (s *Settings) Plugin() (plugin.Config, error) {
-	c, err := s.runConfig()
-	var secretsErr error
-	c.StateDir, c.Private = s.StateDir, s.Private()
-	c.Secrets, secretsErr = s.secrets()
+	found := &errorList{locate: s.locate}
+	c := s.runConfig(found)
+	c.StateDir, c.Private, c.Publish = s.StateDir, s.Private(), s.publishedPorts(found)
+	c.Secrets = map[string]plugin.Secret{}
+	for _, name := range slices.Sorted(maps.Keys(s.Secrets)) {
+		found.locate = func(key string) string { return s.Locate("secrets", name, key) }
+		c.Secrets[name] = s.Secrets[name].resolve(found)
+	}
 	if s.AuditLog == "-" && s.Listen == "" {
 		return c, errors.New("--audit-log - is for serve --listen only, " +
 			"since other commands answer on stdout; name a file")
@@ -36,12 +40,15 @@ func (s *Settings) Plugin() (plugin.Config, error) {
 	if s.AuditLog != "-" {
 		c.AuditPath = s.AuditLog
 	}
-	return c, errors.Join(err, secretsErr)
+	return c, errors.Join(found.all...)
 }
 
 // runConfig returns the part of a session's config that comes from [Run], and so may differ for each tenant.
-func (s *Settings) runConfig() (plugin.Config, error) {
+func (s *Settings) runConfig(found *errorList) plugin.Config {
 	c := plugin.Config{
+		Policy:    s.policy(found),
+		CA:        parsed(found, "ca_file", s.CAFile, readCertificates),
+		Listed:    s.listed,
 		Languages: s.Languages,
 		Image:     s.Image,
 		Preload:   s.Preload,
@@ -57,15 +64,11 @@ func (s *Settings) runConfig() (plugin.Config, error) {
 			Groups:       s.ProjectGroup,
 		},
 	}
-	c.Listed = s.listed
 	_, c.Registries = s.allowed()
 	if s.KeepHome {
 		c.Home = func(context.Context) string { return s.Agent + " in " + s.Image }
 	}
-	var policyErr, caErr error
-	c.Policy, policyErr = s.policy()
-	c.CA, caErr = s.caCertificates()
-	return c, errors.Join(policyErr, caErr)
+	return c
 }
 
 // CheckWorkspace refuses a workspace that is too wide to be had by accident.
@@ -87,11 +90,12 @@ func CheckFolder(what, folder string) error {
 	return nil
 }
 
-func (s *Settings) policy() (policy.Policy, error) {
+func (s *Settings) policy(found *errorList) policy.Policy {
+	allowed, _ := s.allowed()
 	p := policy.Policy{
 		Workspace:        cmp.Or(s.Workspace, "."),
-		Mode:             policy.Mode(s.Mode),
-		MaxMode:          policy.Mode(s.MaxMode),
+		Mode:             parsed(found, "mode", s.Mode, policy.ParseMode),
+		MaxMode:          parsed(found, "max_mode", s.MaxMode, policy.ParseMode),
 		Read:             s.Read,
 		Write:            s.Write,
 		Hide:             s.Hide,
@@ -104,6 +108,11 @@ func (s *Settings) policy() (policy.Policy, error) {
 		Disk:             s.Disk.bytes,
 		Timeout:          s.Timeout.Duration,
 		MaxTimeout:       s.MaxTimeout.Duration,
+		Network: policy.Network{
+			Allow: parsedRules(found, "allow_net", allowed), Deny: parsedRules(found, "deny_net", s.DenyNet),
+			Public: parsed(found, "public_net", s.PublicNet, policy.ParsePublic),
+			FakeIP: s.FakeIP, ProxyDNS: s.ProxyDNS,
+		},
 	}
 	for _, entry := range s.Env {
 		if strings.Contains(entry, "=") {
@@ -112,15 +121,7 @@ func (s *Settings) policy() (policy.Policy, error) {
 			p.Env = append(p.Env, entry+"="+value)
 		}
 	}
-	var errs [3]error
-	p.Network.FakeIP, p.Network.ProxyDNS = s.FakeIP, s.ProxyDNS
-	allowed, _ := s.allowed()
-	p.Network.Allow, errs[0] = rules("--allow-net", allowed)
-	p.Network.Deny, errs[1] = rules("--deny-net", s.DenyNet)
-	if s.PublicNet != "" {
-		p.Network.Public, errs[2] = policy.ParsePublic(s.PublicNet)
-	}
-	return p, errors.Join(errs[:]...)
+	return p
 }
 
 // allowed sorts allow_net into rules and the names of registries.
@@ -135,8 +136,8 @@ func (s *Settings) allowed() (rules, registries []string) {
 	return rules, registries
 }
 
-// PublishedPorts returns the value of [plugin.Config.Publish].
-func (s *Settings) PublishedPorts() (map[uint16]uint16, error) {
+// publishedPorts returns the value of [plugin.Config.Publish].
+func (s *Settings) publishedPorts(found *errorList) map[uint16]uint16 {
 	ports := map[uint16]uint16{}
 	for _, text := range s.Publish {
 		first, second, isPair := strings.Cut(strings.TrimSpace(text), ":")
@@ -145,26 +146,14 @@ func (s *Settings) PublishedPorts() (map[uint16]uint16, error) {
 		}
 		host, hostErr := strconv.ParseUint(first, 10, 16)
 		inside, insideErr := strconv.ParseUint(second, 10, 16)
-		if hostErr != nil || insideErr != nil || host == 0 || inside == 0 {
-			return nil, fmt.Errorf("%.100q is not PORT or HOSTPORT:PORT, each from 1 to 65535, as in 8080:8000", text)
-		}
-		if earlier := ports[uint16(host)]; earlier != 0 && earlier != uint16(inside) {
-			return nil, fmt.Errorf("gives the host's port %d to both %d and %d; change one", host, earlier, inside)
-		}
+		found.addIf(hostErr != nil || insideErr != nil || host == 0 || inside == 0, "publish",
+			"%.100q is not PORT or HOSTPORT:PORT, each from 1 to 65535, as in 8080:8000", text)
+		earlier := ports[uint16(host)]
+		found.addIf(earlier != 0 && earlier != uint16(inside), "publish",
+			"gives the host's port %d to both %d and %d; change one", host, earlier, inside)
 		ports[uint16(host)] = uint16(inside)
 	}
-	return ports, nil
-}
-
-func rules(what string, texts []string) (all []policy.Rule, err error) {
-	for _, text := range texts {
-		rule, bad := policy.ParseRule(text)
-		if bad != nil {
-			err = errors.Join(err, fmt.Errorf("%s: %w", what, bad))
-		}
-		all = append(all, rule)
-	}
-	return all, err
+	return ports
 }
 
 // Private lists the files that a program must not read or change.
@@ -199,14 +188,11 @@ func (r *Run) trustedFiles() []string {
 	return []string{r.CAFile, strings.TrimPrefix(r.Image, "docker-archive:")}
 }
 
-// caCertificates keeps only the certificates of the CA file, since programs get a copy.
-func (s *Settings) caCertificates() (certificates []byte, err error) {
-	if s.CAFile == "" {
-		return nil, nil
-	}
-	text, err := readText(s.CAFile)
+// readCertificates keeps only the certificates of a CA file, since programs get a copy.
+func readCertificates(path string) (certificates []byte, err error) {
+	text, err := readText(path)
 	if err != nil {
-		return nil, fmt.Errorf("--ca-file: %w", err)
+		return nil, fmt.Errorf("cannot be read: %w", err)
 	}
 	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
 		if block.Type == "CERTIFICATE" {
@@ -214,49 +200,35 @@ func (s *Settings) caCertificates() (certificates []byte, err error) {
 		}
 	}
 	if certificates == nil {
-		return nil, fmt.Errorf("--ca-file: %s has no PEM certificate; "+
-			"if it is DER, convert it with openssl x509 -inform der", s.CAFile)
+		return nil, fmt.Errorf("%s has no PEM certificate; "+
+			"if it is DER, convert it with openssl x509 -inform der", path)
 	}
 	return certificates, nil
 }
 
-func (s *Settings) secrets() (all map[string]plugin.Secret, err error) {
-	all = map[string]plugin.Secret{}
-	for _, name := range slices.Sorted(maps.Keys(s.Secrets)) {
-		secret, bad := s.Secrets[name].resolve()
-		if bad != nil {
-			err = errors.Join(err, fmt.Errorf("[secrets.%s]: %w", name, bad))
-		}
-		all[name] = secret
+func (s Secret) resolve(found *errorList) plugin.Secret {
+	secret := plugin.Secret{
+		Header: cmp.Or(s.Header, "Authorization"), Programs: s.Programs, Allow: s.Allow,
+		Hosts: parsedRules(found, "hosts", s.Hosts),
 	}
-	return all, err
-}
-
-func (s Secret) resolve() (secret plugin.Secret, err error) {
-	secret.Header = cmp.Or(s.Header, "Authorization")
 	if s.Prefix != nil {
 		secret.Prefix = *s.Prefix
 	} else if strings.EqualFold(secret.Header, "Authorization") {
 		secret.Prefix = "Bearer "
 	}
-	secret.Programs, secret.Allow = s.Programs, s.Allow
-	if s.Allow != nil && len(s.Allow) == 0 {
-		return secret, errors.New(`allow is empty; list requests such as "GET /v1/models/*", or leave it out for all`)
-	}
-	if len(s.Hosts) == 0 {
-		return secret, errors.New("hosts is missing; " +
-			`say where the secret may be sent, as hosts = ["api.example.com"]`)
-	}
-	if secret.Hosts, err = rules("hosts", s.Hosts); err != nil {
-		return secret, err
-	}
+	found.addIf(s.Allow != nil && len(s.Allow) == 0, "allow",
+		`is empty; list requests such as "GET /v1/models/*", or leave it out for all`)
+	found.addIf(len(s.Hosts) == 0, "hosts",
+		`is missing; say where the secret may be sent, as hosts = ["api.example.com"]`)
 	// A variable that is unset fails only the requests that name this secret.
-	secret.Value, err = credential(s.Env, s.File, "env and file")
-	return secret, err
+	var err error
+	secret.Value, err = readValue(s.Env, s.File, "env and file")
+	found.addIf(err != nil, "value", "cannot be read: %v", err)
+	return secret
 }
 
-// credential reads a value from a variable or a file, of which keys names the settings.
-func credential(env, file, keys string) (string, error) {
+// readValue reads a value from a variable or a file, of which keys names the settings.
+func readValue(env, file, keys string) (string, error) {
 	if (env == "") == (file == "") {
 		return "", fmt.Errorf("give exactly one of %s", keys)
 	}

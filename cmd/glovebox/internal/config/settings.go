@@ -41,7 +41,7 @@ type Run struct {
 	Memory     size     `toml:"memory"`
 	CPUs       float64  `toml:"cpus"`
 	Pids       int      `toml:"pids"`
-	Disk       diskSize `toml:"disk"`
+	Disk       size     `toml:"disk"`
 	Timeout    duration `toml:"timeout"`
 	MaxTimeout duration `toml:"max_timeout"`
 	MaxJobTime duration `toml:"max_job_time"`
@@ -99,6 +99,8 @@ type Settings struct {
 	listed []string
 	// lines says which keys the file has, and where.
 	lines keyLines
+	// locate names a key as the operator gave it: as a flag, or with its file and line.
+	locate func(key string) string
 }
 
 // A Secret is a [secrets.NAME] table.
@@ -139,14 +141,15 @@ type Kubernetes struct {
 type size struct{ bytes int64 }
 
 func (s *size) Set(text string) (err error) {
-	if s.bytes, err = units.RAMInBytes(strings.TrimSpace(text)); err != nil || s.bytes < 16<<20 {
-		return fmt.Errorf("%q is not a size that Python can run in; "+
-			"give 16MiB or more, with a unit, such as 512MiB or 2GiB", text)
+	if s.bytes, err = units.RAMInBytes(strings.TrimSpace(text)); err != nil || s.bytes < 4<<10 {
+		s.bytes = -1
+		return fmt.Errorf("%q is not a size of 4KiB or more; give it with a unit, such as 512MiB or 2GiB", text)
 	}
 	return nil
 }
 
-func (s *size) UnmarshalText(text []byte) error { return s.Set(string(text)) }
+// UnmarshalText leaves a bad size negative for check to find, since the decoder would not say where it stands.
+func (s *size) UnmarshalText(text []byte) error { _ = s.Set(string(text)); return nil }
 func (s *size) String() string                  { return "" }
 func (s *size) Type() string                    { return "SIZE" }
 
@@ -159,18 +162,6 @@ func (s *Settings) TakeMemory() string {
 	return fmt.Sprint(limit)
 }
 
-// A diskSize is a size that may be smaller than Python needs of memory.
-type diskSize struct{ size }
-
-func (s *diskSize) Set(text string) (err error) {
-	if s.bytes, err = units.RAMInBytes(strings.TrimSpace(text)); err != nil || s.bytes < 4<<10 {
-		return fmt.Errorf("%q is not a disk limit; give 4KiB or more, with a unit, such as 500MiB or 10GiB", text)
-	}
-	return nil
-}
-
-func (s *diskSize) UnmarshalText(text []byte) error { return s.Set(string(text)) }
-
 // A duration is written as 30s or 5m. Zero may be given, and differs from nothing.
 type duration struct {
 	time.Duration
@@ -181,12 +172,16 @@ func (d *duration) Set(text string) (err error) {
 	d.set = true
 	d.Duration, err = time.ParseDuration(strings.ToLower(strings.ReplaceAll(text, " ", "")))
 	if err != nil || d.Duration < 0 {
-		return fmt.Errorf("%q is not a length of time; give it with a unit, such as 30s or 5m", text)
+		d.Duration = -1
+		return fmt.Errorf("%q %s", text, notATime)
 	}
 	return nil
 }
 
-func (d *duration) UnmarshalText(text []byte) error { return d.Set(string(text)) }
+const notATime = "is not a length of time; give it with a unit, such as 30s or 5m"
+
+// UnmarshalText leaves a bad duration negative, as that of size does.
+func (d *duration) UnmarshalText(text []byte) error { _ = d.Set(string(text)); return nil }
 func (d *duration) String() string                  { return "" }
 func (d *duration) Type() string                    { return "TIME" }
 

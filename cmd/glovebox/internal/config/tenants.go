@@ -19,8 +19,8 @@ import (
 // ErrNoTimeout refuses a timeout of 0 where calls come from someone other than the operator.
 var ErrNoTimeout = errors.New("a timeout of 0 is for glovebox python and exec only; give a time such as 10m")
 
-// A Member is a tenant whose table has been checked.
-type Member struct {
+// A TenantConfig is made from a tenant's table, once that has been checked.
+type TenantConfig struct {
 	Credentials       []Credential
 	Admin, AllMetrics bool
 	// MaxJobTime is zero for no limit.
@@ -38,7 +38,7 @@ type Member struct {
 type BackendKey struct{ Runtime, Python string }
 
 // Team derives each tenant's config, and makes the workspaces that are missing. base is the top level's config.
-func (s *Settings) Team(base plugin.Config) ([]Member, error) {
+func (s *Settings) Team(base plugin.Config) ([]TenantConfig, error) {
 	switch {
 	case len(s.Tenants) == 0:
 		return nil, errors.New("--listen needs a tenant; " +
@@ -49,16 +49,16 @@ func (s *Settings) Team(base plugin.Config) ([]Member, error) {
 	case s.Timeout.None():
 		return nil, ErrNoTimeout
 	}
-	var team []Member
+	var team []TenantConfig
 	var problems []error
 	validName := regexp.MustCompile(`^[\pL\pN]([\pL\pN_.@-]{0,61}[\pL\pN_@-])?$`)
 	tokenOwners := map[[sha256.Size]byte]string{}
 	for _, name := range slices.Sorted(maps.Keys(s.Tenants)) {
-		found := errorList{locate: func(key string) string { return s.TenantPosition(name, key) + " " + key }}
-		m := s.member(name, base.Secrets, &found)
+		found := errorList{locate: func(key string) string { return s.Locate("tenants", name, key) }}
+		tc := s.tenantConfig(name, base.Secrets, &found)
 		found.addIf(!validName.MatchString(name), "name",
 			"is also a folder's; use up to 63 letters and digits, with _ . @ or - between them")
-		for _, credential := range m.Credentials {
+		for _, credential := range tc.Credentials {
 			owner := tokenOwners[credential.Hash]
 			found.addIf(owner != "" && credential.OIDC == nil, "token",
 				"%q is the same as that of %s; give each tenant its own", credential.Name, owner)
@@ -66,23 +66,22 @@ func (s *Settings) Team(base plugin.Config) ([]Member, error) {
 				"is the same as that of %s, so every token would match both; give each its own claims", owner)
 			tokenOwners[credential.Hash] = name
 		}
-		team, problems = append(team, m), append(problems, found.all...)
+		team, problems = append(team, tc), append(problems, found.all...)
 	}
 	if err := errors.Join(append(problems, s.overlaps(base.Private)...)...); err != nil {
 		return nil, err
 	}
-	for _, m := range team {
-		if err := os.MkdirAll(m.Settings.Workspace, 0o700); err != nil {
-			position := s.TenantPosition(m.Config.Tenant, "workspace")
-			return nil, fmt.Errorf("%s cannot make the workspace: %w", position, err)
+	for _, tc := range team {
+		if err := os.MkdirAll(tc.Settings.Workspace, 0o700); err != nil {
+			return nil, fmt.Errorf("%s cannot be made: %w", s.Locate("tenants", tc.Config.Tenant, "workspace"), err)
 		}
 	}
 	return team, nil
 }
 
-// TenantPosition starts a message about one of a tenant's keys.
-func (s *Settings) TenantPosition(name, key string) string {
-	return fmt.Sprintf("%s: [tenants.%s]", s.position("tenants", name, key), name)
+// Locate starts a message about a key in a named table, such as a tenant's.
+func (s *Settings) Locate(kind, name, key string) string {
+	return fmt.Sprintf("%s: [%s.%s] %s", s.position(kind, name, key), kind, name, key)
 }
 
 // forTenant lays a tenant's settings over the top-level ones.
@@ -97,20 +96,17 @@ func (s *Settings) forTenant(name string) *Settings {
 	return &own
 }
 
-func (s *Settings) member(name string, secrets map[string]plugin.Secret, found *errorList) Member {
+func (s *Settings) tenantConfig(name string, secrets map[string]plugin.Secret, found *errorList) TenantConfig {
 	table, own := s.Tenants[name], s.forTenant(name)
 	own.check(found)
 	own.checkCeilings(s, found)
 	found.addIf(own.Workspace == "", "workspace",
 		`is missing; name a folder for this tenant alone, as workspace = "/srv/glovebox/%s"`, name)
 	found.addIf(own.Timeout.None(), "timeout", "cannot be 0; give a time such as 10m")
-	c, err := own.runConfig()
-	if len(found.all) == 0 { // Otherwise err repeats one of them.
-		found.add("ca_file", err)
-	}
+	c := own.runConfig(found)
 
 	// The only one who could approve an escalation is the tenant itself, so its mode is also its ceiling.
-	c.Policy.Mode = own.tenantMode(found)
+	c.Policy.Mode = tenantMode(c.Policy, found)
 	c.Policy.MaxMode = c.Policy.Mode
 
 	c.Secrets = map[string]plugin.Secret{}
@@ -121,7 +117,7 @@ func (s *Settings) member(name string, secrets map[string]plugin.Secret, found *
 	}
 	// Private stays empty, since overlaps has shown that no tenant can see one of those files.
 	c.Tenant, c.ShareOutputs, c.StateDir = name, true, filepath.Join(s.StateDir, "tenants", name)
-	return Member{
+	return TenantConfig{
 		Credentials: table.credentials(c.Policy.Env, found),
 		Admin:       table.Admin,
 		MaxJobTime:  own.MaxJobTime.Duration,
@@ -134,12 +130,9 @@ func (s *Settings) member(name string, secrets map[string]plugin.Secret, found *
 	}
 }
 
-func (s *Settings) tenantMode(found *errorList) policy.Mode {
-	usual := policy.WorkspaceWrite
-	if ceiling, _ := policy.ParseMode(s.MaxMode); ceiling == policy.ReadOnly {
-		usual = ceiling
-	}
-	mode, _ := policy.ParseMode(cmp.Or(s.Mode, string(usual)))
+func tenantMode(p policy.Policy, found *errorList) policy.Mode {
+	usual := p.Lower(policy.WorkspaceWrite)
+	mode := cmp.Or(p.Mode, usual)
 	found.addIf(mode == policy.DangerFullAccess, "mode",
 		"danger-full-access runs programs on the host, which --listen rules out; use workspace-write")
 	found.addIf(mode == policy.WorkspaceWrite && usual == policy.ReadOnly, "mode",

@@ -15,7 +15,7 @@ import (
 	"github.com/glovebox-sh/glovebox/plugin"
 )
 
-func teamFrom(t *testing.T, text string) (dir string, team []Member, err error) {
+func teamFrom(t *testing.T, text string) (dir string, team []TenantConfig, err error) {
 	t.Helper()
 	dir = t.TempDir()
 	t.Setenv("BOB_TOKEN", "bob-0123456789abcdef")
@@ -164,7 +164,7 @@ func TestTeamRefusals(t *testing.T) {
 		{"[tenants.'../up']\ntoken_env = 'BOB_TOKEN'\nworkspace = 'new'", "also a folder's"},
 		{"[tenants.a]\nworkspace = 'a'\n" + oidc + "[tenants.b]\nworkspace = 'b'\n" + oidc, "match both"},
 		{bobHead, "workspace is missing"},
-		{bobHead + "workspace = 'elsewhere/file'", "cannot make the workspace"},
+		{bobHead + "workspace = 'elsewhere/file'", "workspace cannot be made"},
 		{bobHead + "workspace = '.'", "team.toml"},
 		{bobHead + "workspace = 'var'", "glovebox's own"},
 		{bobHead + "workspace = 'var/state/tenants'", "glovebox's own"},
@@ -182,6 +182,7 @@ func TestTeamRefusals(t *testing.T) {
 		{"timeout = '0s'" + aliceTable, "timeout of 0"},
 		{"max_mode = 'read-only'" + aliceTable + "mode = 'workspace-write'", "above --max-mode"},
 		{"max_mode = 'danger-full-access'" + aliceTable + "mode = 'danger-full-access'", "on the host"},
+		{aliceTable + "memory = 5", "line 5: [tenants.alice] memory must be 16MiB"},
 		{aliceTable + "mode = 'rw'", "not a mode"},
 		{aliceTable + "allow_net = ['http://x/y']", "allow_net"},
 		{aliceTable + "secrets = ['github']", "no [secrets.github]"},

@@ -74,10 +74,14 @@ func (t *stdioTransport) Read(context.Context) (jsonrpc.Message, error) {
 		if len(line) > 0 {
 			if err = t.accept(line); err != nil {
 				t.failed <- err
+				t.end()
 			}
 		}
 		if err != nil {
 			time.AfterFunc(eofGrace, t.end)
+			for _, r := range t.pending() { // The SDK writes nothing more once a read has failed.
+				<-r.answered
+			}
 			return nil, err
 		}
 	}
@@ -107,7 +111,10 @@ func (t *stdioTransport) accept(line []byte) error {
 			return err
 		}
 		if req, ok := message.(*jsonrpc.Request); ok && req.IsCall() {
-			r := &request{req.ID, new(mcp.RequestExtra), split.Arguments, interpreterOf(split), make(chan struct{}), batch}
+			r := &request{
+				id: req.ID, extra: new(mcp.RequestExtra), arguments: split.Arguments, batch: batch,
+				interpreter: interpreterOf(split), answered: make(chan struct{}),
+			}
 			req.Extra, t.unanswered = r.extra, append(t.unanswered, r)
 		}
 		t.unread = append(t.unread, message)
@@ -123,12 +130,16 @@ func interpreterOf(m Message) string {
 	return from.Owner + "\x00" + plugin.Decode("repl", m.Arguments).Args.(*plugin.ReplArgs).Interpreter()
 }
 
+func (t *stdioTransport) pending() []*request {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.Clone(t.unanswered)
+}
+
 // beginCall gives a call its arguments back, and waits until the earlier calls to its interpreter have been answered.
 // The SDK handles each request in a goroutine of its own, so only the transport knows their order.
 func (t *stdioTransport) beginCall(ctx context.Context, req mcp.Request) error {
-	t.mu.Lock()
-	all := slices.Clone(t.unanswered)
-	t.mu.Unlock()
+	all := t.pending()
 	own := slices.IndexFunc(all, func(r *request) bool { return r.extra == req.GetExtra() })
 	if own < 0 {
 		return errors.New("the request's id is in use")

@@ -34,9 +34,12 @@ func declareMarkers(tools []plugin.Tool) []plugin.Tool {
 
 // structured returns the result's object, with its markers and these further ones, but for any that repeats a note.
 func structured(result *plugin.Result, further []string) json.RawMessage {
-	notes := notesOf(result.Value)
+	var own struct {
+		Notes []string `json:"notes"`
+	}
+	_ = plainjson.Unmarshal(result.JSON, &own)
 	markers := slices.DeleteFunc(slices.Concat(result.Markers, further), func(marker string) bool {
-		return slices.ContainsFunc(notes, func(note string) bool { return marker == "["+note+"]" })
+		return slices.Contains(own.Notes, marker[1:len(marker)-1])
 	})
 	content := withMarkers(result.JSON, markers)
 	markers = append(markers, shortenedMarker)
@@ -49,24 +52,6 @@ func structured(result *plugin.Result, further []string) json.RawMessage {
 		content = withMarkers(plainjson.Must(shorter), markers)
 	}
 	return content
-}
-
-func notesOf(value any) []string {
-	switch v := value.(type) {
-	case *plugin.Run:
-		return v.Notes
-	case *plugin.Cell:
-		return v.Notes
-	case *plugin.Undone:
-		return v.Notes
-	case *plugin.Changes:
-		return v.Notes
-	case *plugin.JobOutput:
-		if v.Ending != nil {
-			return v.Notes
-		}
-	}
-	return nil
 }
 
 // withMarkers adds a last member to an object that has others.

@@ -152,7 +152,7 @@ func (p *Problem) program(root *os.Root, name string) (program plugin.GradeValid
 	case len(found) == 1:
 		program.Language = found[0]
 	case len(found) == 0:
-		return program, errors.New("no file's name ends as that of a language does, such as .py or .cpp")
+		return program, errors.New("its language is unknown; give a file an extension such as .py or .cpp")
 	default:
 		return program, fmt.Errorf("it has files in %s; keep to one language", strings.Join(found, " and "))
 	}

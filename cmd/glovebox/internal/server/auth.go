@@ -14,8 +14,8 @@ import (
 	"github.com/glovebox-sh/glovebox/plugin"
 )
 
-// A grant is what one credential gives its holder. A reload makes each anew, and passes its context on.
-type grant struct {
+// A principal is the holder of one credential, with their rights. A reload makes each anew, and passes its context on.
+type principal struct {
 	config.Credential
 	tenant            *tenant
 	admin, allMetrics bool
@@ -24,9 +24,9 @@ type grant struct {
 	revoke context.CancelCauseFunc
 }
 
-// A caller is who sent a request. Its grant is nil unless it has been authenticated.
+// A caller is who sent a request. Its principal is nil unless it has been authenticated.
 type caller struct {
-	*grant
+	*principal
 	origin plugin.Origin
 	// claimed is the tenant whose token the caller showed, even if it has expired.
 	claimed string
@@ -94,7 +94,7 @@ func tokenOf(r *http.Request, to route) string {
 	return ""
 }
 
-// authenticate gives the caller its grant.
+// authenticate gives the caller its principal.
 func (s *Server) authenticate(x *exchange, token string) error {
 	if token == "" {
 		return errUnknownToken
@@ -105,13 +105,13 @@ func (s *Server) authenticate(x *exchange, token string) error {
 	found := team.tokens[sha256.Sum256([]byte(token))]
 	if found == nil {
 		var err error
-		x.caller.grant, x.caller.origin.Token, err = team.identify(x.request.Context(), token)
+		x.caller.principal, x.caller.origin.Token, err = team.identify(x.request.Context(), token)
 		return err
 	}
 	x.caller.origin.Token, x.caller.claimed = found.Name, found.tenant.name
 	if !found.Expires.IsZero() && time.Now().After(found.Expires) {
 		return unauthorized.Errorf("the token has expired; ask the server's operator for a new one")
 	}
-	x.caller.grant = found
+	x.caller.principal = found
 	return nil
 }

@@ -21,7 +21,7 @@ func TestOverlappingUploadsShareTheDiskLimit(t *testing.T) {
 	s := newSite(t)
 	alice := s.member("alice")
 	alice.Config.Policy.Disk = 5 << 20
-	s.must(s.embed(time.Minute).Apply(server.Team{Members: []config.Member{alice}}))
+	s.must(s.embed(time.Minute).Apply(server.Team{Tenants: []config.TenantConfig{alice}}))
 	var uploads []net.Conn
 	for i := range 10 {
 		uploads = append(uploads, s.begin("alice", fmt.Sprint("PUT /v1/files/", i), parts*partSize))

@@ -42,7 +42,7 @@ type sessionUse struct {
 func newMCPHandler(
 	session *plugin.Session, options Options, call func(context.Context, plugin.Call) (*plugin.Result, error),
 ) *mcpHandler {
-	f := &mcpHandler{
+	h := &mcpHandler{
 		server: mcpserver.New(session, mcpserver.Options{Version: options.Version, Call: call}),
 		uses:   map[string]sessionUse{},
 	}
@@ -52,7 +52,7 @@ func newMCPHandler(
 		return &auth.TokenInfo{Expiration: time.Now().Add(time.Hour), Extra: map[string]any{"request": ctx}}, nil
 	}
 	carryRequest := auth.RequireBearerToken(keepContext, nil)
-	f.server.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
+	h.server.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
 		return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
 			if extra := req.GetExtra(); method == "tools/call" && extra != nil && extra.TokenInfo != nil {
 				request := extra.TokenInfo.Extra["request"].(context.Context)
@@ -66,14 +66,14 @@ func newMCPHandler(
 		}
 	})
 	handler := func(stateless bool) http.Handler {
-		server := func(*http.Request) *mcp.Server { return f.server }
+		server := func(*http.Request) *mcp.Server { return h.server }
 		return carryRequest(mcp.NewStreamableHTTPHandler(server, &mcp.StreamableHTTPOptions{
 			Stateless: stateless, SessionTimeout: sessionIdle, MaxRequestBodyBytes: maxRequest,
 			PropagateRequestCancellation: true, DisableLocalhostProtection: options.AnyHost,
 		}))
 	}
-	f.stateful, f.stateless = handler(false), handler(true)
-	return f
+	h.stateful, h.stateless = handler(false), handler(true)
+	return h
 }
 
 func (s *Server) serveMCP(x *exchange) error {
@@ -81,7 +81,7 @@ func (s *Server) serveMCP(x *exchange) error {
 	if err != nil {
 		return err
 	}
-	f, r := x.caller.tenant.mcp, x.request
+	h, r := x.caller.tenant.mcp, x.request
 	message := mcpserver.Split(body)
 	r.Body, x.caller.arguments = io.NopCloser(bytes.NewReader(message.Rest)), message.Arguments
 	switch id := r.Header.Get("Mcp-Session-Id"); {
@@ -93,54 +93,54 @@ func (s *Server) serveMCP(x *exchange) error {
 		if holder := s.replicaFor(r.Context(), routingKey(message.Params.Name, message.Arguments)); holder != "" {
 			return s.options.Peers.relay(x, holder, body)
 		}
-		f.stateless.ServeHTTP(x, r)
+		h.stateless.ServeHTTP(x, r)
 	case r.Header.Get("Mcp-Protocol-Version") >= sessionless:
-		f.stateless.ServeHTTP(x, r)
+		h.stateless.ServeHTTP(x, r)
 	case id != "":
-		f.countRequest(id, +1)
-		defer f.countRequest(id, -1)
-		f.stateful.ServeHTTP(x, r)
+		h.countRequest(id, +1)
+		defer h.countRequest(id, -1)
+		h.stateful.ServeHTTP(x, r)
 	case len(body) > maxHandshake:
 		return plugin.Invalid.Errorf("Mcp-Session-Id is missing; send initialize first, in under 64 KiB")
 	default:
-		f.stateful.ServeHTTP(x, r)
-		f.trim(x.Header().Get("Mcp-Session-Id"))
+		h.stateful.ServeHTTP(x, r)
+		h.trim(x.Header().Get("Mcp-Session-Id"))
 	}
 	return nil
 }
 
-func (f *mcpHandler) countRequest(id string, change int) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if use, known := f.uses[id]; known {
-		f.uses[id] = sessionUse{max(use.open+change, 0), time.Now()}
+func (h *mcpHandler) countRequest(id string, change int) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if use, known := h.uses[id]; known {
+		h.uses[id] = sessionUse{max(use.open+change, 0), time.Now()}
 	}
 }
 
 // trim notes a new session, and ends those unused for longest if there are too
 // many. Few clients end their own, so refusing the new one would lock a tenant out.
-func (f *mcpHandler) trim(added string) {
-	f.mu.Lock()
-	old := f.uses
-	old[added], f.uses = sessionUse{last: time.Now()}, map[string]sessionUse{}
+func (h *mcpHandler) trim(added string) {
+	h.mu.Lock()
+	old := h.uses
+	old[added], h.uses = sessionUse{last: time.Now()}, map[string]sessionUse{}
 	var idle []*mcp.ServerSession
-	for session := range f.server.Sessions() {
+	for session := range h.server.Sessions() {
 		if use, known := old[session.ID()]; known && session.ID() != "" {
-			if f.uses[session.ID()] = use; use.open == 0 {
+			if h.uses[session.ID()] = use; use.open == 0 {
 				idle = append(idle, session)
 			}
 		}
 	}
-	slices.SortFunc(idle, func(a, b *mcp.ServerSession) int { return f.uses[a.ID()].last.Compare(f.uses[b.ID()].last) })
-	idle = idle[:max(min(len(f.uses)-maxSessions, len(idle)-1), 0)]
-	f.mu.Unlock()
+	slices.SortFunc(idle, func(a, b *mcp.ServerSession) int { return h.uses[a.ID()].last.Compare(h.uses[b.ID()].last) })
+	idle = idle[:max(min(len(h.uses)-maxSessions, len(idle)-1), 0)]
+	h.mu.Unlock()
 	for _, session := range idle {
 		_ = session.Close()
 	}
 }
 
-func (f *mcpHandler) count() (sessions int) {
-	for session := range f.server.Sessions() {
+func (h *mcpHandler) count() (sessions int) {
+	for session := range h.server.Sessions() {
 		if session.ID() != "" {
 			sessions++
 		}
@@ -148,8 +148,8 @@ func (f *mcpHandler) count() (sessions int) {
 	return sessions
 }
 
-func (f *mcpHandler) close() {
-	for session := range f.server.Sessions() {
+func (h *mcpHandler) close() {
+	for session := range h.server.Sessions() {
 		_ = session.Close()
 	}
 }

@@ -56,8 +56,8 @@ func newIssuer(url string, ca []byte) *issuer {
 	return &issuer{url: url, ca: ca, issuerCache: &issuerCache{next: transport, pace: rate.NewLimiter(1, 10)}}
 }
 
-// identify returns the one grant that accepts an OIDC token, and a name for the token in the audit log.
-func (r *roster) identify(ctx context.Context, token string) (*grant, string, error) {
+// identify returns the one principal that accepts an OIDC token, and a name for the token in the audit log.
+func (r *roster) identify(ctx context.Context, token string) (*principal, string, error) {
 	// What the token says is believed only once verified. Before that, it only chooses among the operator's issuers.
 	claims := claimsOf(token)
 	url, _ := claims["iss"].(string)
@@ -78,10 +78,10 @@ func (r *roster) identify(ctx context.Context, token string) (*grant, string, er
 		return nil, "", errUnknownToken
 	}
 	name := "oidc:" + inert.LineOf(verified.Subject, 200)
-	var matching []*grant
-	for _, g := range r.identities[url] {
-		if slices.Contains(verified.Audience, g.OIDC.Audience) && hasClaims(claims, g.OIDC.Claims) {
-			matching = append(matching, g)
+	var matching []*principal
+	for _, p := range r.identities[url] {
+		if slices.Contains(verified.Audience, p.OIDC.Audience) && hasClaims(claims, p.OIDC.Claims) {
+			matching = append(matching, p)
 		}
 	}
 	switch len(matching) {
@@ -154,11 +154,11 @@ type issuerCache struct {
 	down atomic.Bool // whether the last fetch failed
 }
 
-func (d *issuerCache) RoundTrip(r *http.Request) (*http.Response, error) {
-	body, err := d.fetch(r)
+func (c *issuerCache) RoundTrip(r *http.Request) (*http.Response, error) {
+	body, err := c.fetch(r)
 	if err == nil {
-		d.good.Store(r.URL.String(), body)
-	} else if last, ok := d.good.Load(r.URL.String()); ok {
+		c.good.Store(r.URL.String(), body)
+	} else if last, ok := c.good.Load(r.URL.String()); ok {
 		body = last.([]byte)
 	} else {
 		return nil, err
@@ -166,19 +166,19 @@ func (d *issuerCache) RoundTrip(r *http.Request) (*http.Response, error) {
 	return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(bytes.NewReader(body)), Request: r}, nil
 }
 
-func (d *issuerCache) fetch(r *http.Request) (body []byte, err error) {
+func (c *issuerCache) fetch(r *http.Request) (body []byte, err error) {
 	ctx, cancel := context.WithTimeout(r.Context(), issuerTimeout)
 	defer cancel()
-	if err := d.pace.Wait(ctx); err != nil {
+	if err := c.pace.Wait(ctx); err != nil {
 		return nil, err
 	}
 	defer func() {
-		if wasDown := d.down.Swap(err != nil); err != nil && !wasDown {
+		if wasDown := c.down.Swap(err != nil); err != nil && !wasDown {
 			slog.Warn("an OIDC issuer does not answer, so only keys that are already known can be used",
 				"url", inert.Line(r.URL.String()), "error", inert.Line(err.Error()))
 		}
 	}()
-	client := http.Client{Transport: httpsOnly{d.next}}
+	client := http.Client{Transport: httpsOnly{c.next}}
 	response, err := client.Do(r.WithContext(ctx))
 	if err != nil {
 		return nil, err

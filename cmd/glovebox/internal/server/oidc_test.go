@@ -73,7 +73,7 @@ func TestOIDC(t *testing.T) {
 	} {
 		m := s.member(name)
 		m.Credentials[0].OIDC = &config.OIDC{Issuer: p.url, Audience: "glovebox", Claims: claims}
-		team.Members = append(team.Members, m)
+		team.Tenants = append(team.Tenants, m)
 		s.write(name+"/whose", name)
 	}
 	s.must(s.embed(time.Minute).Apply(team))

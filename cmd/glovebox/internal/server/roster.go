@@ -26,8 +26,8 @@ const (
 
 // A Team is what a reload can change.
 type Team struct {
-	// Members have their backends set.
-	Members []config.Member
+	// Tenants have their backends set.
+	Tenants []config.TenantConfig
 	// MaxRunning and MaxQueued are for all tenants together. Zero is the default.
 	MaxRunning, MaxQueued int
 	// CA holds more certificates to trust for OIDC issuers.
@@ -36,15 +36,15 @@ type Team struct {
 
 // A roster is the tenants and their credentials at one time. A reload replaces it whole.
 type roster struct {
-	tenants map[string]*tenant
-	grants  map[grantKey]*grant
-	// tokens and identities index the grants: by a token's hash, and by an issuer's URL.
-	tokens     map[[sha256.Size]byte]*grant
-	identities map[string][]*grant
+	tenants    map[string]*tenant
+	principals map[principalKey]*principal
+	// tokens and identities index the principals: by a token's hash, and by an issuer's URL.
+	tokens     map[[sha256.Size]byte]*principal
+	identities map[string][]*principal
 	issuers    map[string]*issuer
 }
 
-type grantKey struct {
+type principalKey struct {
 	tenant *tenant
 	hash   [sha256.Size]byte
 }
@@ -52,28 +52,28 @@ type grantKey struct {
 func newRoster() *roster {
 	return &roster{
 		tenants:    map[string]*tenant{},
-		grants:     map[grantKey]*grant{},
-		tokens:     map[[sha256.Size]byte]*grant{},
-		identities: map[string][]*grant{},
+		principals: map[principalKey]*principal{},
+		tokens:     map[[sha256.Size]byte]*principal{},
+		identities: map[string][]*principal{},
 		issuers:    map[string]*issuer{},
 	}
 }
 
-func (r *roster) add(g *grant) {
-	r.tenants[g.tenant.name] = g.tenant
-	r.grants[grantKey{g.tenant, g.Hash}] = g
-	if g.OIDC != nil {
-		r.identities[g.OIDC.Issuer] = append(r.identities[g.OIDC.Issuer], g)
+func (r *roster) add(p *principal) {
+	r.tenants[p.tenant.name] = p.tenant
+	r.principals[principalKey{p.tenant, p.Hash}] = p
+	if p.OIDC != nil {
+		r.identities[p.OIDC.Issuer] = append(r.identities[p.OIDC.Issuer], p)
 	} else {
-		r.tokens[g.Hash] = g
+		r.tokens[p.Hash] = p
 	}
 }
 
-// reusable returns the tenant that m still describes, if it has the same settings and one of the same credentials.
-func (r *roster) reusable(m config.Member) *tenant {
-	t := r.tenants[m.Config.Tenant]
-	known := func(c config.Credential) bool { return r.grants[grantKey{t, c.Hash}] != nil }
-	if t != nil && t.matches(m) && slices.ContainsFunc(m.Credentials, known) {
+// reusable returns the tenant that tc still describes, if it has the same settings and one of the same credentials.
+func (r *roster) reusable(tc config.TenantConfig) *tenant {
+	t := r.tenants[tc.Config.Tenant]
+	known := func(c config.Credential) bool { return r.principals[principalKey{t, c.Hash}] != nil }
+	if t != nil && t.matches(tc) && slices.ContainsFunc(tc.Credentials, known) {
 		return t
 	}
 	return nil
@@ -84,26 +84,26 @@ func (r *roster) reusable(m config.Member) *tenant {
 func (s *Server) Apply(team Team) error {
 	old, next := s.team.Load(), newRoster()
 	var fresh []*tenant
-	for _, m := range team.Members {
-		t := old.reusable(m)
+	for _, tc := range team.Tenants {
+		t := old.reusable(tc)
 		if t == nil {
 			var err error
-			if t, err = s.newTenant(m); err != nil {
+			if t, err = s.newTenant(tc); err != nil {
 				for _, t := range fresh {
 					t.close()
 				}
-				return fmt.Errorf("[tenants.%s]: %w", m.Config.Tenant, err)
+				return fmt.Errorf("[tenants.%s]: %w", tc.Config.Tenant, err)
 			}
 			fresh = append(fresh, t)
 		}
-		for _, credential := range m.Credentials {
-			g := &grant{Credential: credential, tenant: t, admin: m.Admin, allMetrics: m.AllMetrics}
-			if before := old.grants[grantKey{t, g.Hash}]; before != nil {
-				g.valid, g.revoke = before.valid, before.revoke
+		for _, credential := range tc.Credentials {
+			p := &principal{Credential: credential, tenant: t, admin: tc.Admin, allMetrics: tc.AllMetrics}
+			if before := old.principals[principalKey{t, p.Hash}]; before != nil {
+				p.valid, p.revoke = before.valid, before.revoke
 			} else {
-				g.valid, g.revoke = context.WithCancelCause(t.ctx)
+				p.valid, p.revoke = context.WithCancelCause(t.ctx)
 			}
-			next.add(g)
+			next.add(p)
 		}
 	}
 	for url := range next.identities {
@@ -130,14 +130,14 @@ func (s *Server) setLimits(team Team, next *roster) {
 		q.limit = cmp.Or(team.MaxRunning, 2*runtime.NumCPU())
 		q.maxQueued = cmp.Or(team.MaxQueued, defaultMaxQueued)
 		share := q.limit
-		if len(team.Members) > 1 { // One tenant's long runs must leave a place for the others.
+		if len(team.Tenants) > 1 { // One tenant's long runs must leave a place for the others.
 			share = max(q.limit*3/4, 1)
 		}
-		for _, m := range team.Members {
-			t := next.tenants[m.Config.Tenant]
-			t.lane.limit = min(cmp.Or(m.MaxRunning, share), q.limit)
+		for _, tc := range team.Tenants {
+			t := next.tenants[tc.Config.Tenant]
+			t.lane.limit = min(cmp.Or(tc.MaxRunning, share), q.limit)
 			t.maxRequests.Store(int64(t.lane.limit + q.maxQueued + spareRequests))
-			t.maxJobTime.Store(int64(m.MaxJobTime))
+			t.maxJobTime.Store(int64(tc.MaxJobTime))
 		}
 	})
 }
@@ -148,7 +148,7 @@ func (s *Server) RevokeExcept(current map[string][]config.Credential) {
 	next.issuers = old.issuers
 	for name, t := range old.tenants {
 		for _, credential := range current[name] {
-			if before := old.grants[grantKey{t, credential.Hash}]; before != nil {
+			if before := old.principals[principalKey{t, credential.Hash}]; before != nil {
 				kept := *before
 				// An earlier expiry revokes too. A later one, or none, may be a mistake, and waits for Apply.
 				if ends := credential.Expires; !ends.IsZero() && (kept.Expires.IsZero() || ends.Before(kept.Expires)) {
@@ -179,9 +179,9 @@ func (s *Server) replace(next *roster) {
 		}
 		s.closing.Go(t.close)
 	}
-	for key, g := range old.grants {
-		if next.grants[key] == nil {
-			g.revoke(errors.New("the token that started it was revoked"))
+	for key, p := range old.principals {
+		if next.principals[key] == nil {
+			p.revoke(errors.New("the token that started it was revoked"))
 		}
 	}
 }

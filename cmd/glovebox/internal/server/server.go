@@ -168,7 +168,7 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 	if err := s.dispatch(x); err != nil {
 		x.fail(err)
 	}
-	if x.caller.grant != nil {
+	if x.caller.principal != nil {
 		x.caller.tenant.meter.countResponse(x.status)
 	}
 	x.finish()
@@ -187,7 +187,7 @@ func (s *Server) dispatch(x *exchange) error {
 	switch {
 	case x.caller.forwarded && x.request.Header.Get(forwardedHeader) == s.options.Peers.id:
 		return plugin.NotFound.Errorf("this replica has asked itself")
-		// During a drain, other replicas still pass on calls about this one's jobs.
+	// During a drain, other replicas still pass on calls about this one's jobs.
 	case s.draining.Load() && (err != nil || to.access != monitoring && !x.caller.forwarded):
 		x.Header().Set("Connection", "close") // A new connection can lead to another replica.
 		return errDraining

@@ -34,14 +34,14 @@ type tenant struct {
 	cancel context.CancelCauseFunc
 }
 
-func (s *Server) newTenant(m config.Member) (*tenant, error) {
-	c := m.Config
+func (s *Server) newTenant(tc config.TenantConfig) (*tenant, error) {
+	c := tc.Config
 	t := &tenant{
 		name:    c.Tenant,
 		config:  c,
-		backend: m.BackendKey,
-		spares:  m.Pool,
-		pool:    backend.NewPool(c.Backend, backend.PoolOptions{Size: m.Pool, Max: m.Pool, Fork: s.options.Fork}),
+		backend: tc.BackendKey,
+		spares:  tc.Pool,
+		pool:    backend.NewPool(c.Backend, backend.PoolOptions{Size: tc.Pool, Max: tc.Pool, Fork: s.options.Fork}),
 		meter:   newMeter(c.Tenant),
 		bodies:  semaphore.NewWeighted(maxRequest),
 		spool:   semaphore.NewWeighted(1),
@@ -59,13 +59,13 @@ func (s *Server) newTenant(m config.Member) (*tenant, error) {
 	return t, nil
 }
 
-// matches reports whether programs run as m says.
-func (t *tenant) matches(m config.Member) bool {
-	own, wanted := t.config, m.Config
+// matches reports whether programs run as tc says.
+func (t *tenant) matches(tc config.TenantConfig) bool {
+	own, wanted := t.config, tc.Config
 	sameHome := (own.Home == nil) == (wanted.Home == nil)
 	// A backend keeps changing while it is in use, so its key is compared. Functions cannot be compared at all.
 	own.Backend, wanted.Backend, own.Home, wanted.Home = nil, nil, nil, nil
-	return sameHome && t.backend == m.BackendKey && t.spares == m.Pool && reflect.DeepEqual(own, wanted)
+	return sameHome && t.backend == tc.BackendKey && t.spares == tc.Pool && reflect.DeepEqual(own, wanted)
 }
 
 func (t *tenant) close() {

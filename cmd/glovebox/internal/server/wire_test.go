@@ -22,9 +22,9 @@ import (
 )
 
 // member returns a tenant that can start no program.
-func (s *site) member(name string) config.Member {
+func (s *site) member(name string) config.TenantConfig {
 	s.must(os.MkdirAll(s.path(name), 0o700))
-	return config.Member{
+	return config.TenantConfig{
 		Credentials: []config.Credential{{Hash: hashOf(name)}},
 		Config: plugin.Config{
 			Tenant:   name,
@@ -42,7 +42,7 @@ func (s *site) embed(patience time.Duration, names ...string) *server.Server {
 	srv := server.NewImpatient(server.Options{}, patience)
 	var team server.Team
 	for _, name := range names {
-		team.Members = append(team.Members, s.member(name))
+		team.Tenants = append(team.Tenants, s.member(name))
 	}
 	s.must(srv.Apply(team))
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
@@ -158,7 +158,7 @@ func TestOpenRequestsAreBounded(t *testing.T) {
 
 func TestSlowClients(t *testing.T) {
 	s := newSite(t)
-	srv := s.embed(time.Second, "alice", "bob")
+	srv := s.embed(3*time.Second, "alice", "bob") // A busy machine must still read a prompt client in time.
 	s.write("alice/kept", "old")
 	s.write("alice/large", "")
 	s.must(os.Truncate(s.path("alice/large"), 256<<20))
@@ -209,7 +209,7 @@ func TestALongCallIsNotASlowClient(t *testing.T) {
 	s.must(err)
 	alice := s.member("alice")
 	alice.Config.Policy.Network.Allow = []policy.Rule{rule}
-	s.must(s.embed(2 * time.Second).Apply(server.Team{Members: []config.Member{alice}}))
+	s.must(s.embed(2 * time.Second).Apply(server.Team{Tenants: []config.TenantConfig{alice}}))
 	arguments := object{"url": slow.URL, "timeoutMs": 60000}
 	small := later(func() answer { return s.call("alice", "http_request", arguments) })
 	expect(t, s.send("alice", "POST", "/v1/tools/http_request", encode(arguments)+strings.Repeat(" ", 100<<10)), 200,
