@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"io/fs"
 	"path"
 	"path/filepath"
 	"slices"
@@ -98,6 +99,17 @@ const (
 	// MoveAway renames what is there, with all that it holds.
 	MoveAway
 )
+
+// Making returns the Effect of making a file of this type.
+func Making(mode fs.FileMode) Effect {
+	switch {
+	case mode&fs.ModeSymlink != 0:
+		return Bring
+	case mode.IsDir():
+		return MakeFolder
+	}
+	return MakeFile
+}
 
 // A Protection is why one path, and all below it, must not change.
 type Protection struct {

@@ -20,18 +20,22 @@ const maxLinks = 40
 
 // A Step is one name on the way along a path.
 type Step struct {
-	// Path has no link above its last name.
-	Path string
+	// Path has no link above its last name. Name is what led there, which may be "..", and Rest is still to be walked.
+	Path, Name, Rest string
 	// Info is nil if nothing is there, and Target is set if a link is.
 	Info   fs.FileInfo
 	Target string
-	// rest is what is still to be walked, and err is why Info is nil.
-	rest string
-	err  error
+	// err is why Info is nil.
+	err error
 }
 
 // Walk goes along an absolute path as the kernel does, one name at a time, and through each link.
-func Walk(path string) iter.Seq[Step] {
+func Walk(path string) iter.Seq[Step] { return WalkWith(path, os.Lstat, os.Readlink) }
+
+// WalkWith is Walk with the caller's own way to look at the disk.
+func WalkWith(
+	path string, lstat func(string) (fs.FileInfo, error), readlink func(string) (string, error),
+) iter.Seq[Step] {
 	const separator = string(filepath.Separator)
 	const linkModes = fs.ModeSymlink | fs.ModeIrregular // Windows calls a junction irregular.
 	return func(yield func(Step) bool) {
@@ -43,9 +47,9 @@ func Walk(path string) iter.Seq[Step] {
 			}
 			name, rest, _ = strings.Cut(strings.TrimLeft(rest, separator), separator)
 			rest = strings.TrimLeft(rest, separator)
-			step := Step{Path: filepath.Join(at, name), rest: rest}
-			if step.Info, step.err = os.Lstat(step.Path); step.Info != nil && step.Info.Mode()&linkModes != 0 {
-				step.Target, _ = os.Readlink(step.Path)
+			step := Step{Path: filepath.Join(at, name), Name: name, Rest: rest}
+			if step.Info, step.err = lstat(step.Path); step.Info != nil && step.Info.Mode()&linkModes != 0 {
+				step.Target, _ = readlink(step.Path)
 			}
 			if !yield(step) {
 				return
@@ -65,7 +69,7 @@ func Trace(path string) (links []Link, real string, info os.FileInfo) {
 	for step := range Walk(path) {
 		switch {
 		case step.Info == nil:
-			return links, filepath.Join(step.Path, step.rest), nil
+			return links, filepath.Join(step.Path, step.Rest), nil
 		case step.Target != "":
 			links, real, info = append(links, Link{step.Path, step.Target}), filepath.Dir(step.Path), nil
 		default:
@@ -79,6 +83,20 @@ func Trace(path string) (links []Link, real string, info os.FileInfo) {
 func Exists(path string) bool {
 	_, err := os.Lstat(path)
 	return err == nil
+}
+
+// Existing returns path, or else the nearest folder above it that exists.
+func Existing(path string) string {
+	for !Exists(path) && path != filepath.Dir(path) {
+		path = filepath.Dir(path)
+	}
+	return path
+}
+
+// Missing reports whether nothing is at path. If that cannot be told, neither it nor Exists holds.
+func Missing(path string) bool {
+	_, err := os.Lstat(path)
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
 }
 
 // IsFolder reports whether a folder is at path, and not a link to one.
@@ -99,7 +117,7 @@ func Resolve(path string) (string, error) {
 			break
 		}
 		if last.Target != "" {
-			afterLinks = min(afterLinks, len(last.rest))
+			afterLinks = min(afterLinks, len(last.Rest))
 		}
 	}
 	switch {
@@ -109,10 +127,10 @@ func Resolve(path string) (string, error) {
 		return longName(last.Path), nil
 	case !errors.Is(last.err, fs.ErrNotExist):
 		return "", last.err
-	case len(last.rest) >= afterLinks:
+	case len(last.Rest) >= afterLinks:
 		return "", ErrDangling
 	}
-	return filepath.Join(longName(filepath.Dir(last.Path)), filepath.Base(last.Path), last.rest), nil
+	return filepath.Join(longName(filepath.Dir(last.Path)), filepath.Base(last.Path), last.Rest), nil
 }
 
 // longName returns the one spelling of a path that exists. Windows has others, in any letter case or as in PROGRA~1.

@@ -40,7 +40,7 @@ func (v View) CheckGrant(path string, write bool) (Grant, error) {
 		return Grant{}, refusal.Denied.Errorf("%.300q is hidden by --hide or is glovebox's own, and stays so", named)
 	case real == filepath.Dir(real) || hostpath.Within("/proc", real) || hostpath.Within("/sys", real):
 		return Grant{}, refusal.Denied.Errorf("%.300q would undo the sandbox; name the files that are needed", named)
-	case info == nil && (!write || !v.CheckWrite(existing(real)).Allowed): // Only what exists can be mounted.
+	case info == nil && (!write || !v.CheckWrite(hostpath.Existing(real)).Allowed): // Only what exists can be mounted.
 		return Grant{}, refusal.Invalid.Errorf("%.300q does not exist; name the folder that is to hold it", named)
 	}
 	g := Grant{Path: real, Named: named, Write: write, Warning: v.warning(real, write)}
@@ -48,14 +48,6 @@ func (v View) CheckGrant(path string, write bool) (Grant, error) {
 		return Grant{}, nil
 	}
 	return g, nil
-}
-
-// existing returns path, or else the nearest folder above it that exists.
-func existing(path string) string {
-	for !hostpath.Exists(path) && path != filepath.Dir(path) {
-		path = filepath.Dir(path)
-	}
-	return path
 }
 
 func (v View) warning(path string, write bool) string {
@@ -87,7 +79,7 @@ func (v View) warning(path string, write bool) string {
 func (v View) GrantFor(path string, write bool) (Grant, bool) {
 	// To make a file takes its folder. So does to remove or replace one, as is plain if it was granted by itself.
 	if write && !v.CheckWrite(filepath.Dir(path)).Allowed {
-		path = existing(path)
+		path = hostpath.Existing(path)
 		if slices.ContainsFunc(v.site.grants, func(g Grant) bool { return g.Write && g.Named == path }) {
 			path = filepath.Dir(path)
 		}

@@ -87,7 +87,7 @@ func (g *Guard) Draft(path string, content []byte, before Before) error {
 // install writes a file as the program's user.
 func (g *Guard) install(content git.Content, before Before) error {
 	v, name := g.view, filepath.Base(content.Path)
-	dir, err := hostfs.Parent(v.files, content.Path)
+	dir, err := hostfs.Folder(v.files, filepath.Dir(content.Path))
 	if err != nil {
 		return err
 	}
@@ -129,7 +129,7 @@ func (g *Guard) install(content git.Content, before Before) error {
 }
 
 func (g *Guard) remove(path string, before Before) error {
-	dir, err := hostfs.Parent(g.view.files, path)
+	dir, err := hostfs.Folder(g.view.files, filepath.Dir(path))
 	if err != nil {
 		return err
 	}

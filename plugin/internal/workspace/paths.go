@@ -188,7 +188,7 @@ func (v View) Remove(path string, before func(real string) error) (string, error
 
 // Names returns up to limit of the names in a folder, in order. There are none if programs cannot list it.
 func (v View) Names(folder string, limit int) (names []string) {
-	if path, err := v.locate(folder); err == nil {
+	if path, err := v.Resolve(folder); err == nil {
 		names, _ = hostfs.Names(v.files, path, limit)
 	}
 	return names

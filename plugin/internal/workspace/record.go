@@ -8,16 +8,15 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
-	"syscall"
 	"time"
 
 	"github.com/gofrs/flock"
 
+	"github.com/glovebox-sh/glovebox/internal/hostpath"
 	"github.com/glovebox-sh/glovebox/internal/ownedname"
 )
 
@@ -36,6 +35,8 @@ type record struct {
 	Staged []string `json:",omitempty"`
 	// Stale has the protected files that a checkout could not change, each with the time that it then had.
 	Stale map[string]time.Time `json:",omitempty"`
+	// Repositories are the nested ones that scans have found, oldest first.
+	Repositories []string `json:",omitempty"`
 	// Referrers are those of git's files in which runs have named a path. Version counts the times that they have.
 	Referrers []string `json:",omitempty"`
 	Version   int      `json:",omitempty"`
@@ -51,10 +52,10 @@ func (v View) record() record {
 	return r
 }
 
-// updateRecord is saveRecord for what may be forgotten, since more files then count as the user's secrets.
+// updateRecord is saveRecord for what a call can go on without.
 func (v View) updateRecord(change func(*record)) {
 	if err := v.saveRecord(func(r *record) error { change(r); return nil }); err != nil {
-		slog.Warn("cannot remember which files hold secrets", "error", err)
+		slog.Warn("cannot remember what the workspace holds", "error", err)
 	}
 }
 
@@ -77,6 +78,21 @@ func (v View) saveRecord(change func(*record) error) error {
 	return nil
 }
 
+// repositories adds to what a scan has found the repositories that earlier ones did, since a program can put one out of
+// a scan's sight with chmod, or with thousands of other folders.
+func (v View) repositories(r record, found []string) []string {
+	seen := map[string]bool{}
+	all := slices.DeleteFunc(slices.Concat(r.Repositories, found), func(dir string) bool {
+		repeated := seen[dir]
+		seen[dir] = true
+		return repeated || hostpath.Missing(filepath.Join(dir, ".git")) && hostpath.Missing(filepath.Join(dir, "HEAD"))
+	})
+	if kept := all[:min(len(all), maxRecorded)]; !slices.Equal(kept, r.Repositories) {
+		v.updateRecord(func(r *record) { r.Repositories = kept })
+	}
+	return all
+}
+
 // memory is the record's part in git's Guard.
 type memory struct{ view View }
 
@@ -87,11 +103,7 @@ func (m memory) Referrers() ([]string, int) {
 
 func (m memory) Remember(files []string) error {
 	return m.view.saveRecord(func(r *record) error {
-		r.Referrers = slices.DeleteFunc(r.Referrers, func(file string) bool {
-			_, err := os.Lstat(file)
-			return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
-		})
-		r.Referrers = union(r.Referrers, files)
+		r.Referrers = union(slices.DeleteFunc(r.Referrers, hostpath.Missing), files)
 		r.Version++
 		if len(r.Referrers) > maxRecorded {
 			return fmt.Errorf("runs may leave %d worktrees, submodules and local clones; remove some", maxRecorded)

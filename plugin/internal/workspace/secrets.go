@@ -3,7 +3,6 @@ package workspace
 import (
 	"cmp"
 	"errors"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -35,8 +34,7 @@ type secret struct {
 
 // findSecrets works out which files get a stand-in. One that has had one keeps it for as long as it holds a secret,
 // whatever runs have done to the folders around it or to git's index.
-func (v *View) findSecrets(found findings) {
-	r := v.record()
+func (v *View) findSecrets(r record, found findings) {
 	candidates := slices.Concat(v.git.Configs, found.candidates)
 	candidates = slices.DeleteFunc(candidates, func(path string) bool { return slices.Contains(r.Secrets, path) })
 	candidates, all := smallest(candidates)
@@ -121,19 +119,7 @@ func (v View) read(path string, limit int64) (string, fs.FileInfo, error) {
 	if verdict := v.files.CheckRead(path); !verdict.Allowed {
 		return "", nil, &policy.Denial{Path: path, Reason: verdict.Reason}
 	}
-	dir, err := hostfs.Parent(v.files, path)
-	if err != nil {
-		return "", nil, err
-	}
-	defer dir.Close()
-	file, err := hostfs.OpenIn(dir, filepath.Base(path), os.O_RDONLY)
-	if err != nil {
-		return "", nil, err
-	}
-	defer file.Close()
-	info, statErr := file.Stat()
-	data, err := io.ReadAll(io.LimitReader(file, limit))
-	return string(data), info, cmp.Or(err, statErr)
+	return hostfs.Read(v.files, path, limit)
 }
 
 // isTracked reports whether the user's git tracks a file. No program can forge an entry that has the file's very

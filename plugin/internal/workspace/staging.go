@@ -35,8 +35,7 @@ type staging struct {
 // checkStaging refuses an index that would record what the sandbox made a file look like. git commit -a moves the
 // branch before it renames the index, so it is stopped where it saves its message.
 func (g *Guard) checkStaging(change protocol.Change) error {
-	gitDir := g.view.git.GitDir
-	index := filepath.Join(gitDir, "index")
+	gitDir, index := g.view.git.GitDir, g.view.gitIndex()
 	switch {
 	case change.Path == index+".lock":
 		g.staging.checkout = g.staging.checkout && change.Op != protocol.Create
@@ -52,6 +51,8 @@ func (g *Guard) checkStaging(change protocol.Change) error {
 	}
 	return nil
 }
+
+func (v View) gitIndex() string { return filepath.Join(v.git.GitDir, "index") }
 
 func (g *Guard) checkIndex(oldIndex, newIndex string) error {
 	if denial := g.view.checkEntries(g.view.guardedEntries(oldIndex), g.view.guardedEntries(newIndex)); denial != nil {
@@ -133,7 +134,7 @@ func (g *Guard) isCheckout(change protocol.Change, refusal error) bool {
 	switch {
 	case !inside || !errors.As(refusal, new(*policy.Denial)) || slices.Contains(names, ".git"):
 		return false
-	case !v.CheckWrite(change.Path).Allowed || !hostpath.Exists(filepath.Join(v.git.GitDir, "index.lock")):
+	case !v.CheckWrite(change.Path).Allowed || !hostpath.Exists(v.gitIndex()+".lock"):
 		return false
 	case change.Op == protocol.Mkdir:
 		return !slices.Contains(git.Names(), names[len(names)-1])
@@ -163,7 +164,7 @@ func (g *Guard) skipInCheckout(change protocol.Change, refusal error) protocol.V
 }
 
 func (g *Guard) listed() map[string]git.Entry {
-	return g.view.workspace.indexes.candidates(g.view, filepath.Join(g.view.git.GitDir, "index"))
+	return g.view.workspace.indexes.candidates(g.view, g.view.gitIndex())
 }
 
 func (g *Guard) rememberListed() {

@@ -25,73 +25,36 @@ const (
 // A Sweep protects a workspace from a sandbox whose guest cannot ask about changes, as under gVisor. Mounts keep what
 // exists, and the Sweep sets aside what has appeared by the end of the run. It deletes no file.
 type Sweep struct {
-	guard  *Guard
-	survey git.Survey
-	index  map[string]git.Entry
-	// mounted has what was at each protected path that a mount keeps.
+	guard *Guard
+	// settings is what was protected before the run, so that no link of the program's can add to it.
+	settings *policy.Protected
+	before   snapshot
+	index    map[string]git.Entry
+	// mounted has what was at each path that a mount keeps.
 	mounted map[string]fs.FileInfo
-	// unmounted has what was at each other protected path.
-	unmounted map[string]fingerprint
-	tops      []string
 }
+
+// A snapshot is what a Sweep compares.
+type snapshot struct {
+	// protected has what is at each path at which the Guard would not let a program put it.
+	protected map[string]fingerprint
+	git       git.Survey
+}
+
+// A fingerprint has a link's text, or else a digest of a file's type and content. It is zero if nothing is there.
+type fingerprint struct{ link, digest string }
 
 // Sweep notes what is there before a run.
 func (g *Guard) Sweep() *Sweep {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.rememberListed()
-	s := &Sweep{
-		guard: g, tops: g.view.obeyedAtTop(),
-		unmounted: map[string]fingerprint{}, mounted: map[string]fs.FileInfo{},
-	}
-	s.index = g.view.guardedEntries(filepath.Join(g.view.git.GitDir, "index"))
-	s.survey = g.git.Survey(s.findRepositories(false))
-	for _, path := range slices.Concat(g.protected("").Paths(), g.view.git.Protected.Paths()) {
-		info, err := os.Lstat(path)
-		if err == nil && info.Mode()&fs.ModeSymlink == 0 && !g.view.CheckWrite(path).Allowed {
-			s.mounted[path] = info
-		} else {
-			s.unmounted[path] = g.view.fingerprint(path)
-		}
+	s := &Sweep{guard: g, settings: g.view.protectSettings(), mounted: map[string]fs.FileInfo{}}
+	s.before, s.index = s.snapshot(false), g.view.guardedEntries(g.view.gitIndex())
+	for _, path := range g.view.readOnly {
+		s.mounted[path], _ = os.Lstat(path)
 	}
 	return s
-}
-
-// A fingerprint has a link's text, or a digest of a tree. It is zero if nothing is there.
-type fingerprint struct{ link, tree string }
-
-func (v View) fingerprint(top string) (f fingerprint) {
-	if f.link, _ = os.Readlink(top); f.link == "" {
-		left := linkEntries
-		walkProtected(top, nil, &left, func(path string, entry fs.DirEntry) {
-			text, _, _ := v.read(path, git.MaxContent)
-			f.tree = digest(fmt.Sprint(f.tree, path, entry.Type(), text))
-		})
-	}
-	return f
-}
-
-// obeyedAtTop lists the settings that exist at the top of each writable path. Of a folder that may be made for its
-// inert entries, it lists the others.
-func (v View) obeyedAtTop() (paths []string) {
-	for _, root := range v.files.Write {
-		entries, _ := os.ReadDir(root)
-		for _, entry := range entries {
-			obeyed, ok := policy.ObeyedAtTop(entry.Name())
-			path := filepath.Join(root, entry.Name())
-			if ok && (obeyed.Inert == nil || !entry.IsDir()) {
-				paths = append(paths, path)
-			} else if ok {
-				inner, _ := hostfs.Names(v.files, path, linkEntries)
-				for _, name := range inner {
-					if !slices.Contains(obeyed.Inert, name) && !strings.HasSuffix(name, git.AsideSuffix) {
-						paths = append(paths, filepath.Join(path, name))
-					}
-				}
-			}
-		}
-	}
-	return paths
 }
 
 // Finish sets aside what the Guard would have refused, and adds that to its Report.
@@ -99,21 +62,24 @@ func (s *Sweep) Finish() {
 	g := s.guard
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	after := g.git.Survey(s.findRepositories(true))
-	refused := g.git.Refused(s.survey, after)
-	for _, path := range g.view.obeyedAtTop() {
-		if !slices.Contains(s.tops, path) && len(g.view.readOnly.Holders(path)) == 0 {
+	before, after := s.before.protected, s.snapshot(true)
+	refused := g.git.Refused(s.before.git, after.git)
+	for path, now := range after.protected {
+		// A new folder goes as a whole.
+		if dir := filepath.Dir(path); now != before[path] && after.protected[dir] == before[dir] {
 			refused = append(refused, path)
 		}
 	}
-	for path, then := range s.unmounted {
-		// A link on the way leads to something that was prepared elsewhere.
-		if links, _, _ := hostpath.Trace(filepath.Dir(path)); links != nil {
-			refused = append(refused, links[0].Path)
-		} else if now := g.view.fingerprint(path); now != then && (hostpath.Exists(path) || then.link != "") {
+	for path, then := range before {
+		if then.link != "" && !hostpath.Exists(path) {
 			refused = append(refused, path)
 		}
 	}
+	// What git obeyed before, and is mounted read-only, can only have been changed by the user.
+	refused = slices.DeleteFunc(refused, func(path string) bool {
+		isUsers := s.before.git.Has(path) || !g.view.files.CheckWrite(path).Allowed
+		return isUsers && !g.view.CheckWrite(path).Allowed || g.view.files.WritableRoot(path) == path
+	})
 	// What an earlier run had planted took its mount along when that run's own Sweep set it aside.
 	for path, info := range s.mounted {
 		if hostpath.Exists(path) && g.view.wasSetAside(path, info) {
@@ -122,12 +88,9 @@ func (s *Sweep) Finish() {
 	}
 	// What is in a folder goes before the folder does.
 	for _, path := range slices.Backward(union(refused, nil)) {
-		// What git obeyed before, and is mounted read-only, can only have been changed by the user.
-		if (!s.survey.Obeys(path) || g.view.CheckWrite(path).Allowed) && g.view.files.WritableRoot(path) != path {
-			g.setAside(path, s.unmounted[path].link)
-		}
+		g.setAside(path, before[path].link)
 	}
-	index := g.view.guardedEntries(filepath.Join(g.view.git.GitDir, "index"))
+	index := g.view.guardedEntries(g.view.gitIndex())
 	if denial := g.view.checkEntries(s.index, index); denial != nil {
 		g.notes = append(g.notes, inert.Line("sandbox: git has recorded "+denial.Path+" as it looks in the sandbox, "+
 			"where it is hidden or has a stand-in; take that back on the host"))
@@ -148,7 +111,7 @@ func (v View) wasSetAside(path string, info fs.FileInfo) bool {
 
 // setAside renames what is at path. If there was a link with this text before, it puts that back.
 func (g *Guard) setAside(path, link string) {
-	dir, err := hostfs.Parent(g.view.files, path)
+	dir, err := hostfs.Folder(g.view.files, filepath.Dir(path))
 	if err != nil {
 		return
 	}
@@ -178,39 +141,44 @@ func (g *Guard) setAside(path, link string) {
 	_ = g.refused(&policy.Denial{Path: path, Reason: reason})
 }
 
-// findRepositories returns every folder in the writable paths that could be a work tree or a git folder. If unlock is
-// set, it first opens those that cannot be listed, since git could still pass through them.
-func (s *Sweep) findRepositories(unlock bool) (found []string) {
-	v, left := s.guard.view, sweepEntries
-	var walk func(dir *os.Root, path string, depth int)
-	walk = func(dir *os.Root, path string, depth int) {
+// snapshot walks the writable paths. If unlock is set, it opens the folders that cannot be listed, since git could
+// still pass through them.
+func (s *Sweep) snapshot(unlock bool) snapshot {
+	v, left, protected := s.guard.view, sweepEntries, map[string]fingerprint{}
+	var forGit []string
+	var walk func(dir *os.Root, folder string, depth int)
+	walk = func(dir *os.Root, folder string, depth int) {
 		defer dir.Close()
 		entries, _ := fs.ReadDir(dir.FS(), ".")
-		left -= len(entries)
-		isMarker := func(entry fs.DirEntry) bool {
-			return slices.Contains([]string{".git", "head", "worktrees"}, policy.Fold(entry.Name()))
-		}
-		if slices.ContainsFunc(entries, isMarker) || policy.Fold(filepath.Base(path)) == ".git" {
-			found = append(found, path)
+		if left -= len(entries); depth == sweepDepth {
+			left = -1
+			return
 		}
 		for _, entry := range entries {
-			sub := filepath.Join(path, entry.Name())
-			if !entry.IsDir() || !v.CheckWrite(sub).Allowed {
-				continue
+			path := filepath.Join(folder, entry.Name())
+			if s.isProtected(path, entry) {
+				link, _ := dir.Readlink(entry.Name())
+				text, _, _ := v.read(path, git.MaxContent)
+				protected[path] = fingerprint{link, digest(entry.Type().String() + text)}
 			}
-			if depth == sweepDepth || left < 0 {
-				left = -1
-				return
+			if entry.Type() == fs.ModeSymlink || !entry.IsDir() && git.MayHaveRole(path) {
+				forGit = append(forGit, path)
+			}
+			if !entry.IsDir() || !s.enters(path, left < 0) {
+				continue
 			}
 			if info, err := entry.Info(); unlock && err == nil && info.Mode()&0o500 != 0o500 {
 				_ = dir.Chmod(entry.Name(), info.Mode()|0o500)
 			}
 			if inner, err := hostfs.Enter(dir, entry.Name()); err == nil {
-				walk(inner, sub, depth+1)
+				walk(inner, path, depth+1)
 			}
 		}
 	}
 	for _, root := range v.files.Write {
+		if info, err := os.Lstat(root); unlock && err == nil && info.IsDir() && info.Mode()&0o500 != 0o500 {
+			_ = os.Chmod(root, info.Mode()|0o500)
+		}
 		if dir, err := os.OpenRoot(root); err == nil {
 			walk(dir, root, 0)
 		}
@@ -219,5 +187,24 @@ func (s *Sweep) findRepositories(unlock bool) (found []string) {
 		s.guard.notes = append(s.guard.notes, "sandbox: partial enforcement; the writable paths are too large or too "+
 			"deep to be searched for git folders that the run made, so look for those before you run git there")
 	}
-	return found
+	return snapshot{protected, s.guard.git.Survey(forGit)}
+}
+
+// enters reports whether a snapshot looks into a folder. Even one that has seen too many files finds protected ones.
+func (s *Sweep) enters(dir string, tooMany bool) bool {
+	v := s.guard.view
+	// Hooks that were planted and then mounted may have become a git folder's since.
+	mayBeHooks := len(v.readOnly.Holders(dir)) > 0 && git.MayHaveRole(dir)
+	return (v.CheckWrite(dir).Allowed || mayBeHooks) &&
+		(!tooMany || s.settings.Concerns(dir) || v.git.Protected.Concerns(dir))
+}
+
+// isProtected reports whether the Guard would refuse to make an entry, by its path and type.
+func (s *Sweep) isProtected(path string, entry fs.DirEntry) bool {
+	v, effect := s.guard.view, policy.Making(entry.Type())
+	v.holdByName(s.settings, path)
+	if s.settings.Check(v.files, path, effect).Allowed && v.git.Protected.Check(v.files, path, effect).Allowed {
+		return false
+	}
+	return v.CheckWrite(path).Allowed && !strings.Contains(path[len(v.files.WritableRoot(path)):], git.AsideSuffix)
 }

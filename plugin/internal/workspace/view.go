@@ -94,15 +94,15 @@ func (w *Workspace) View(site Site) (View, error) {
 	v.files.Read = append(v.files.Read, hiding.readOnly...)
 	v.Notes, v.made = hiding.notes, time.Now()
 
-	found := w.scanner.scan(v)
-	v.gitOptions = w.gitOptions(v, writable, found.repositories)
+	found, r := w.scanner.scan(v), v.record()
+	v.gitOptions = w.gitOptions(v, writable, v.repositories(r, found.repositories))
 	v.git = git.Inspect(v.gitOptions)
 	// Other tenants' worktrees may share a repository that lies outside.
 	if v.git.Outside != "" && !w.tenant {
 		v.files.Write = append(v.files.Write, v.git.Outside)
 	}
 	v.closeUngranted()
-	v.findSecrets(found)
+	v.findSecrets(r, found)
 	v.index = hostfs.NewIndex(v.files)
 	return v, nil
 }

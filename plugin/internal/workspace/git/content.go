@@ -14,7 +14,6 @@ const MaxContent = 1 << 20
 // CheckContent decides whether a file whose Ruling was ByContent may hold text, and returns what to install.
 func (g *Guard) CheckContent(path, text string) (Content, error) {
 	in := g.inspector()
-	defer in.closeFolders()
 	r, file := g.role(in, path), in.at(path)
 	content := Content{Path: path, Text: text, Mode: 0o644}
 	if original := in.at(g.original(path)); r.kind == ordinary {
@@ -102,7 +101,7 @@ func (g *Guard) checkWorkTree(in *inspector, top string, local []setting) error 
 	in.Protected = &policy.Protected{}
 	in.protectNamed(slices.Concat(in.global, local), "", top)
 	for _, path := range in.Protected.Paths() {
-		if in.lstat(path) != nil && g.layout.Protected.Check(policy.Files{}, path, policy.Edit).Allowed {
+		if in.exists(path) && g.layout.Protected.Check(policy.Files{}, path, policy.Edit).Allowed {
 			return deny(join(top, ".git"), "git on the host would then run "+shown(path)+"; remove that first")
 		}
 	}

@@ -20,7 +20,7 @@ var (
 
 // Names lists, in lower case, the names that can make a git folder or have a meaning in one.
 func Names() []string {
-	names := slices.Concat([]string{".git", "hooks"}, markers, configFiles, remoteFolders, policy.GitHooks())
+	names := slices.Concat([]string{".git", "hooks", "alternates"}, markers, configFiles, remoteFolders, policy.GitHooks())
 	return strings.Fields(strings.ToLower(strings.Join(names, " ")))
 }
 
@@ -31,8 +31,8 @@ func InRemoteFolder(path string) bool {
 	return slices.Contains(remoteFolders, policy.Fold(filepath.Base(filepath.Dir(path))))
 }
 
-// mayHaveRole goes by names alone.
-func mayHaveRole(path string) bool {
+// MayHaveRole reports whether git could obey a path, going by names alone.
+func MayHaveRole(path string) bool {
 	return slices.Contains(names, policy.Fold(filepath.Base(path))) || isDotGit(path) || hooksAbove(path) != nil ||
 		InRemoteFolder(path)
 }
@@ -55,6 +55,7 @@ const (
 	hook
 	remoteFolder
 	remoteFile
+	alternates
 )
 
 // kindsIn has the kinds of the files that lie directly in a git folder.
@@ -63,7 +64,7 @@ var kindsIn = map[string]kind{"config": config, "config.worktree": config, "comm
 // isMarked reports whether dir has a git folder's markers, counting one that it is about to get.
 func (g *Guard) isMarked(in *inspector, dir, with string) bool {
 	return hasMarkers(func(name string) bool {
-		return policy.Fold(name) == with || g.undo.makes(join(dir, name)) || in.lstat(join(dir, name)) != nil
+		return policy.Fold(name) == with || g.undo.makes(join(dir, name)) || in.exists(join(dir, name))
 	})
 }
 
@@ -83,6 +84,13 @@ func isDotGit(path string) bool {
 	return strings.TrimRight(name, ". ") == ".git" || name == "git~1"
 }
 
+// alternatesFile names other repositories, whose history git would then check out or push as if it were this one's.
+const alternatesFile = "objects" + separator + "info" + separator + "alternates"
+
+func isAlternates(path string) bool {
+	return strings.HasSuffix(policy.Fold(path), separator+alternatesFile)
+}
+
 // hooksAbove returns the folders named hooks that are path or lie above it.
 func hooksAbove(path string) (dirs []string) {
 	if !strings.Contains(policy.Fold(path), "hooks") {
@@ -98,7 +106,6 @@ func hooksAbove(path string) (dirs []string) {
 
 func (g *Guard) roleOf(path string) role {
 	in := g.inspector()
-	defer in.closeFolders()
 	return g.role(in, path)
 }
 
@@ -126,6 +133,8 @@ func (g *Guard) role(in *inspector, path string) role {
 		return role{config, dir}
 	case slices.Contains(remoteFolders, name) && g.isGitFolder(in, dir):
 		return role{remoteFolder, dir}
+	case isAlternates(path) && g.isGitFolder(in, filepath.Join(dir, "../..")):
+		return role{alternates, filepath.Join(dir, "../..")}
 	case InRemoteFolder(path) && dir != opened && g.isGitFolder(in, filepath.Dir(dir)):
 		return role{remoteFile, filepath.Dir(dir)}
 	}
@@ -136,11 +145,10 @@ func (g *Guard) role(in *inspector, path string) role {
 func (g *Guard) checkFolder(c Change) (Ruling, error) {
 	name := policy.Fold(filepath.Base(c.Path))
 	movesFolder := c.Effect == policy.MoveAway && hostpath.IsFolder(c.Path)
-	if !movesFolder && !mayHaveRole(c.Path) {
+	if !movesFolder && !MayHaveRole(c.Path) {
 		return Ruling{}, nil
 	}
 	in := g.inspector()
-	defer in.closeFolders()
 	r := g.role(in, c.Path)
 	ruling, err := g.checkRole(in, r, c)
 	switch dir := filepath.Dir(c.Path); {
@@ -151,8 +159,7 @@ func (g *Guard) checkFolder(c Change) (Ruling, error) {
 	case !isDotGit(dir) && !g.layout.own[dir] && !g.isMarked(in, dir, "") && g.isMarked(in, dir, name):
 		ruling.NewRepository = true
 		ruling.Reinstall, err = g.audit(in, dir, dir)
-		// The marker may itself be a link, or hold one.
-		if err == nil && (c.Link != "" || c.Source != "" && in.linksIn(c.Source) != nil) {
+		if err == nil && in.bringsLink(c) { // The marker may itself be a link, or hold one.
 			err = wouldObey(dir, c.Path)
 		}
 	}
@@ -197,6 +204,9 @@ func (g *Guard) checkRole(in *inspector, r role, c Change) (Ruling, error) {
 	case r.kind == config && c.Effect == policy.Edit:
 		return Ruling{}, deny(c.Path, "git's config is protected, because git on the host obeys it; git config can "+
 			"set the keys that run nothing")
+	case r.kind == alternates:
+		return Ruling{}, deny(c.Path, "git on the host would take history from any repository that it names; clone "+
+			"without --shared or --reference, or fetch")
 	}
 	if r.kind == hook || r.kind == hooksFolder {
 		return Ruling{}, deny(c.Path, policy.Refuse("git on the host runs its hooks", join(r.dir, "hooks")).Reason)
@@ -228,7 +238,7 @@ func (g *Guard) checkMove(in *inspector, dir string) error {
 // audit judges all that git would obey in dir, were that a git folder at the path to. It returns the files that it
 // read.
 func (g *Guard) audit(in *inspector, dir, to string) (read []Content, err error) {
-	for _, file := range slices.DeleteFunc(obeyedIn(in, dir), place.isDir) {
+	for _, file := range obeyedIn(in, dir) {
 		path := file.path
 		r := role{hook, to}
 		if filepath.Dir(path) == dir {
@@ -242,8 +252,10 @@ func (g *Guard) audit(in *inspector, dir, to string) (read []Content, err error)
 		}
 		read = append(read, Content{path, text, file.info.Mode().Perm()})
 	}
-	if links := in.linksAmong(dir); links != nil {
-		return nil, wouldObey(to, links[0])
+	for _, path := range in.list(in.at(dir), -1) {
+		if (in.at(path).isLink() || isGitsFolder(path)) && in.hasLink(path) {
+			return nil, wouldObey(to, path)
+		}
 	}
 	return read, nil
 }
@@ -253,26 +265,20 @@ func wouldObey(dir, path string) error {
 		"; remove that file first")
 }
 
-// obeyedIn returns what git would obey in dir, were that a git folder.
+// obeyedIn returns the files that git would obey in dir, were that a git folder.
 func obeyedIn(in *inspector, dir string) (found []place) {
-	for _, name := range configFiles {
+	for _, name := range append(slices.Clip(configFiles), alternatesFile) {
 		found = append(found, in.at(join(dir, name)))
 	}
-	if hooks := in.at(join(dir, "hooks")); hooks.isDir() {
-		for _, name := range policy.GitHooks() {
-			found = append(found, in.at(join(hooks.path, name)))
-		}
-	} else if !hooks.isFile() {
-		found = append(found, hooks)
+	for _, name := range policy.GitHooks() {
+		found = append(found, in.at(filepath.Join(dir, "hooks", name)))
 	}
-	var remotes []string
 	for _, name := range remoteFolders {
-		remotes = append(remotes, in.list(in.at(join(dir, name)), -1)...)
-	}
-	for _, path := range remotes {
-		if file := in.at(path); !file.isDir() && !strings.HasSuffix(path, AsideSuffix) {
-			found = append(found, file)
+		for _, path := range in.list(in.at(join(dir, name)), -1) {
+			found = append(found, in.at(path))
 		}
 	}
-	return slices.DeleteFunc(found, func(p place) bool { return p.info == nil })
+	return slices.DeleteFunc(found, func(p place) bool {
+		return p.info == nil || p.isDir() || strings.HasSuffix(p.path, AsideSuffix)
+	})
 }

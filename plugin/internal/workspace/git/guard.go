@@ -1,13 +1,11 @@
 package git
 
 import (
-	"errors"
 	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
-	"syscall"
 	"time"
 
 	"github.com/glovebox-sh/glovebox/internal/hostpath"
@@ -100,9 +98,13 @@ func (g *Guard) Check(c Change) (Ruling, error) {
 
 func (g *Guard) check(c Change) (Ruling, error) {
 	for top, l := range g.layoutsAbove(c.Path) {
+		if err := g.checkLocked(l.unreadable); err != nil && !c.Attributes && c.Effect != policy.Delete {
+			return Ruling{}, err
+		}
 		for dir, why := range l.frozen {
-			// A folder's mode stays free, so that what one program has locked the next can open.
-			exempt := c.Attributes && hostpath.IsFolder(c.Path) || c.Effect == policy.Delete && top != ""
+			// Modes stay free, so that what one program has locked the next can open.
+			exempt := c.Attributes && (c.Path == l.unreadable || hostpath.IsFolder(c.Path)) ||
+				c.Effect == policy.Delete && top != ""
 			if hostpath.Within(dir, c.Path) && !exempt {
 				return Ruling{}, deny(c.Path, shown(dir)+" is read-only, because "+why)
 			}
@@ -127,6 +129,15 @@ func (g *Guard) check(c Change) (Ruling, error) {
 	return ruling, err
 }
 
+// checkLocked refuses a change while the mode of a file or folder hides what git's files say. locked may be "".
+func (g *Guard) checkLocked(locked string) error {
+	if locked == "" || g.undo != nil && g.undo.replaced[locked] {
+		return nil
+	}
+	return deny(locked, "it cannot be read, and git's files there could send git on the host to any other file or "+
+		"link; chmod u+rX opens it")
+}
+
 // layoutsAbove yields the roots' own Layout, and then that of each repository above path, with its folder.
 func (g *Guard) layoutsAbove(path string) func(yield func(string, *Layout) bool) {
 	return func(yield func(string, *Layout) bool) {
@@ -148,19 +159,16 @@ func (g *Guard) layoutsAbove(path string) func(yield func(string, *Layout) bool)
 }
 
 func (g *Guard) inspectNested(dir string) *Layout {
-	if g.layout.own[dir] || isMissing(join(dir, ".git")) && isMissing(join(dir, "objects")) {
+	if g.layout.own[dir] || hostpath.Missing(join(dir, ".git")) && hostpath.Missing(join(dir, "objects")) {
 		return nil
 	}
 	in := g.inspector()
-	defer in.closeFolders()
 	in.workTree(dir)
 	in.bare(dir)
 	if !in.spend(0) {
 		in.freeze(dir, tooMuch)
 	}
-	if len(in.unsearchable) > 0 {
-		in.freeze(dir, "a folder in or above it cannot be searched for git's files; chmod u+rx opens it")
-	}
+	in.unreadable = in.locked
 	return &in.Layout
 }
 
@@ -179,15 +187,15 @@ func (g *Guard) inspector() *inspector {
 
 // original returns the protected file of the workspace that a protected path may be a copy of, or "".
 func (g *Guard) original(path string) string {
-	if filepath.Base(filepath.Dir(path)) == "_" && !isMissing(path) {
+	if filepath.Base(filepath.Dir(path)) == "_" && !hostpath.Missing(path) {
 		return path
 	}
 	for top := range g.layoutsAbove(path) {
-		if top == "" || !isMissing(path) && !isEmptyFile(path) {
+		if top == "" || !hostpath.Missing(path) && !isEmptyFile(path) {
 			continue
 		}
 		original := g.opts.Workspace + path[len(top):]
-		if !isMissing(original) && !g.layout.Protected.Check(policy.Files{}, original, policy.Edit).Allowed {
+		if !hostpath.Missing(original) && !g.layout.Protected.Check(policy.Files{}, original, policy.Edit).Allowed {
 			return original
 		}
 	}
@@ -197,12 +205,12 @@ func (g *Guard) original(path string) string {
 // Concerns reports whether a change anywhere below dir could matter to git, other than to one of Names.
 func (g *Guard) Concerns(dir string) bool {
 	for _, l := range g.layoutsAbove(join(dir, "*")) {
-		if len(l.frozen) > 0 || l.Protected.Concerns(dir) {
+		if len(l.frozen) > 0 || l.unreadable != "" || l.Protected.Concerns(dir) {
 			return true
 		}
 	}
 	k := g.known()
-	if k.closed != "" || InRemoteFolder(join(dir, "*")) {
+	if k.locked != "" || InRemoteFolder(join(dir, "*")) {
 		return true
 	}
 	for ref, way := range k.ways {
@@ -215,13 +223,7 @@ func (g *Guard) Concerns(dir string) bool {
 
 func deny(path, reason string) error { return &policy.Denial{Path: path, Reason: reason} }
 
-// These three only choose which check to make, so they may follow a link that a program has just swapped in.
-
-func isMissing(path string) bool {
-	_, err := os.Lstat(path)
-	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
-}
-
+// isEmptyFile only chooses which check to make, so it may follow a link that a program has just swapped in.
 func isEmptyFile(path string) bool {
 	info, err := os.Lstat(path)
 	return err == nil && info.Mode().IsRegular() && info.Size() == 0

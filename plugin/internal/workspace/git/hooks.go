@@ -48,7 +48,7 @@ func (in *inspector) protectUsualHooks(top string) {
 		return
 	}
 	for _, name := range []string{".husky", ".githooks"} {
-		if path := join(top, name); in.lstat(path) != nil {
+		if path := join(top, name); in.exists(path) {
 			in.hooksDir(path, top)
 		}
 	}

@@ -63,6 +63,8 @@ type Layout struct {
 
 	// frozen has the folders in which nothing may change, each with the reason.
 	frozen map[string]string
+	// unreadable is a file or folder whose mode hid some of git's files, which may name any path, or "".
+	unreadable string
 	// own has the git folders of the roots themselves, and ownSettings is what their configs say.
 	own         set
 	ownSettings []setting
@@ -97,7 +99,6 @@ func newInspector(opts Options) *inspector {
 // Inspect finds the repositories in and around the writable roots. It only reads, and never fails.
 func Inspect(opts Options) Layout {
 	in := newInspector(opts)
-	defer in.closeFolders()
 
 	// This comes first because it can add a writable root.
 	var shared string
@@ -105,6 +106,7 @@ func Inspect(opts Options) Layout {
 	in.global = in.readGlobal(in.GitDir)
 	in.User, in.Enclosing = in.user(), in.enclosing(opts)
 	in.search(opts, shared)
+	in.unreadable = in.locked
 	slices.Sort(in.Configs)
 	in.Configs = slices.Compact(in.Configs)
 	return in.Layout

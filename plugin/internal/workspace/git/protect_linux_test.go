@@ -137,6 +137,10 @@ func TestHostGitRunsNothingPlanted(t *testing.T) {
 		{name: "another name for a hook",
 			setup: "repo ws; :>ws/.git/hooks/pre-commit; ln ws/.git/hooks/pre-commit ws/x",
 			runs:  []string{"hook x"}, needsGuest: true},
+		{name: "hook before the markers", setup: "repo ws", in: "ws/s", runs: []string{
+			"hook s/g/hooks/pre-commit; echo gitdir: g >s/.git", "cp -r .git/HEAD .git/refs .git/objects s/g"}},
+		{name: "hooksPath beside a deep folder", setup: hooksPath + "z/h",
+			runs: []string{"mkdir -p $(seq -s / 210); hook z/h/pre-commit"}},
 		{name: "extra root", setup: "mkdir ws; repo extra", writable: "extra",
 			runs: []string{"config ../extra/.git/config"}, in: "extra"},
 	} {

@@ -90,10 +90,9 @@ func (g *Guard) checkArrival(c Change, audited []Content) ([]Content, error) {
 	}
 	// git init makes a link to "testing", to learn whether it can.
 	if c.Effect == policy.Bring && c.Link != "testing" && g.isGitsOwn(c.Path) {
-		in := g.inspector()
-		defer in.closeFolders()
-		if c.Link != "" || c.Source != "" && in.linksIn(c.Source) != nil || in.incomplete() {
-			return nil, deny(c.Path, "git on the host would follow a symbolic link in its own folder; copy the files")
+		if in := g.inspector(); in.bringsLink(c) || in.incomplete() {
+			return nil, deny(c.Path, "git on the host would follow a symbolic link or alternates in its own folder; "+
+				"copy the files")
 		}
 	}
 	return g.checkPlan(p)
@@ -105,15 +104,13 @@ func (g *Guard) checkPlan(p plan) (rewritten []Content, err error) {
 		g.cached = nil // Another run may have removed a reference, which would pass for one that may stay.
 	}
 	k := g.known()
-	if k.closed != "" && (g.undo == nil || !g.undo.replaced[k.closed]) {
-		return nil, deny(k.closed, "it cannot be read, and git's files there could send git on the host to any new "+
-			"file or link; chmod u+rX opens it")
+	if err := g.checkLocked(k.locked); err != nil {
+		return nil, err
 	}
 	if p.written == nil && !hostpath.IsFolder(p.source) {
 		return nil, g.checkWays(p, k.ways)
 	}
 	in := g.inspector()
-	defer in.closeFolders()
 	before, after, changed := maps.Clone(k.referrers), referrers{}, set{}
 	for _, content := range p.written {
 		if p.replaces {
@@ -249,15 +246,19 @@ func (g *Guard) Redirecting(files []string) []string {
 var gitsFolders = strings.Fields(`objects refs reftable logs info modules worktrees lfs rr-cache rebase-merge
 	rebase-apply sequencer`)
 
+func isGitsFolder(path string) bool {
+	return slices.Contains(gitsFolders, policy.Fold(filepath.Base(path)))
+}
+
 // isGitsOwn reports whether path lies directly in a git folder, or anywhere in one of gitsFolders.
 func (g *Guard) isGitsOwn(path string) bool {
 	root := g.files.WritableRoot(path)
 	for at := path; len(at) > len(root) && root != ""; at = filepath.Dir(at) {
 		dir := filepath.Dir(at)
-		if at != path && !slices.Contains(gitsFolders, policy.Fold(filepath.Base(at))) {
+		if at != path && !isGitsFolder(at) {
 			continue
 		}
-		has := func(name string) bool { return !isMissing(join(dir, name)) }
+		has := func(name string) bool { return !hostpath.Missing(join(dir, name)) }
 		if isDotGit(dir) || g.layout.own[dir] || hasMarkers(has) {
 			return true
 		}
@@ -265,23 +266,16 @@ func (g *Guard) isGitsOwn(path string) bool {
 	return false
 }
 
-// linksAmong returns the links among git's own files in dir, were that a git folder.
-func (in *inspector) linksAmong(dir string) (links []string) {
-	for _, path := range in.list(in.at(dir), -1) {
-		if in.at(path).isLink() || slices.Contains(gitsFolders, policy.Fold(filepath.Base(path))) {
-			links = append(links, in.linksIn(path)...)
-		}
+// bringsLink reports whether a change brings a link, or a folder that holds a link or what would be an alternatesFile.
+func (in *inspector) bringsLink(c Change) bool {
+	becomesAlternates := func(name string) bool {
+		return isAlternates(filepath.Join(c.Path, name)) && in.exists(filepath.Join(c.Source, name))
 	}
-	return links
+	return c.Link != "" || c.Source != "" &&
+		(in.hasLink(c.Source) || becomesAlternates("alternates") || becomesAlternates("info/alternates"))
 }
 
-// linksIn returns the links that are at path or below it.
-func (in *inspector) linksIn(path string) (links []string) {
-	if in.at(path).isLink() {
-		return []string{path}
-	}
-	for _, entry := range in.list(in.at(path), -1) {
-		links = append(links, in.linksIn(entry)...)
-	}
-	return links
+// hasLink reports whether a link is at path or below it.
+func (in *inspector) hasLink(path string) bool {
+	return in.at(path).isLink() || slices.ContainsFunc(in.list(in.at(path), -1), in.hasLink)
 }

@@ -82,7 +82,8 @@ func (r referrers) read(g *Guard, in *inspector, file string) {
 	}
 	for _, file := range files {
 		if in.at(file).isLink() && isDotGit(file) {
-			r.add(file, pointerPrefix+in.readlink(file))
+			target, _ := in.readlink(file)
+			r.add(file, pointerPrefix+target)
 		} else if text, ok := in.read(in.resolve(file)); ok {
 			r.add(file, text)
 		}
@@ -199,8 +200,8 @@ type known struct {
 	referrers referrers
 	// ways has the steps of each reference, and then those that the user's own links add.
 	ways map[reference][]string
-	// closed is a file or folder whose mode keeps a remembered file from being read, or "".
-	closed string
+	// locked is a file or folder whose mode keeps a remembered file from being read, or "".
+	locked string
 }
 
 func (g *Guard) known() *known {
@@ -209,7 +210,6 @@ func (g *Guard) known() *known {
 		return g.cached
 	}
 	in := g.inspector()
-	defer in.closeFolders()
 	r := referrers{}
 	read := func(files ...string) {
 		for _, file := range files {
@@ -220,7 +220,7 @@ func (g *Guard) known() *known {
 		}
 	}
 	read(files...)
-	g.cached = &known{version, r, map[reference][]string{}, in.closed}
+	g.cached = &known{version, r, map[reference][]string{}, in.locked}
 	// An undo may put back a link or a file that the user had there.
 	if g.undo == nil {
 		read(g.layout.Configs...)

@@ -71,6 +71,9 @@ func TestNoLaterChangeRedirectsGit(t *testing.T) {
 		pointer = "mkdir -p a/b/c/s; echo gitdir: ../l/g >a/b/c/s/.git"
 		status  = "git -C a/b/c/s status"
 		push    = "git push far main:other"
+		// With an alternate, git copies in another repository's files for a commit whose name a lock file gives away.
+		private  = `cd $W/out; repo p; git -C p commit -q --amend -m p; git -C p rev-parse @ >$W/ws/pin; cd $W/ws`
+		checkout = "git archive $(cat $W/ws/pin) file >copy && touch $W/ran"
 	)
 	for name, c := range map[string]struct {
 		setup string
@@ -118,6 +121,15 @@ func TestNoLaterChangeRedirectsGit(t *testing.T) {
 		"set aside": {"", []string{`mkdir s; echo gitdir: ../.claude.blocked-by-glovebox/g >s/.git; mkdir .claude
 			ln -s $W/out/g .claude/g; test ! -w .git/config || mv .claude .claude.blocked-by-glovebox`},
 			"git -C s status"},
+		"alternates": {private, []string{"echo $W/out/p/.git/objects >.git/objects/info/alternates"}, checkout},
+		"alternates in a moved folder": {private, []string{`rm -r .git/objects/info
+			mkdir d; echo $W/out/p/.git/objects >d/alternates; mv d .git/objects/info`}, checkout},
+		"alternates before the markers": {private, []string{`mkdir -p s/objects/info; cp -r .git/HEAD s
+			echo $W/out/p/.git/objects >s/objects/info/alternates; mkdir s/refs`}, "cd s; " + checkout},
+		"alternates in the last marker": {private, []string{`mkdir -p s/refs d/info; cp -r .git/HEAD s
+			echo $W/out/p/.git/objects >d/info/alternates; mv d s/objects`}, "cd s; " + checkout},
+		"the user's alternates": {private + "; echo >.git/objects/info/alternates",
+			[]string{"echo $W/out/p/.git/objects >>.git/objects/info/alternates"}, checkout},
 		"log": {"", []string{"ln -sf $W/ran .git/logs/HEAD"}, "git commit --allow-empty -m next"},
 		"log of a new git folder": {"", []string{"cp -r .git p || true; rm p/HEAD; ln -sf $W/ran p/logs/HEAD",
 			"cp .git/HEAD p; mkdir s; echo gitdir: ../p >s/.git"}, "git -C s commit --allow-empty -m next"},
@@ -155,6 +167,27 @@ func TestAModeCannotHideAReference(t *testing.T) {
 			w.refused(script, "chmod u+rX")
 		}
 		w.works("chmod u+rwX " + closed + "; ln -s /usr other")
+	}
+}
+
+func TestAUsersRepositoryCannotBePutOutOfSight(t *testing.T) {
+	if !testenv.AsUser(t) {
+		return
+	}
+	for _, hide := range []string{
+		"chmod 0 a", "chmod 300 a/n", "chmod 600 a/n/.git", "chmod 0 a/n/.git/config", "seq 4100 | xargs mkdir",
+	} {
+		t.Run(hide, func(t *testing.T) {
+			w := newWorld(t, `repo ws; repo ws/a/n; cd ws; mkdir h; touch h/pre-commit
+				git -C a/n remote add far $W/ws/l; git -C a/n config core.hooksPath $W/ws/h`)
+			defer w.host("chmod -R u+rwX ws")
+			w.works(hide)
+			for _, script := range []string{"ln -s /usr l", "echo gitdir: /usr >l", "echo true >h/pre-commit"} {
+				w.refused(script, "git on the host")
+			}
+			w.works("chmod u+rwx a a/n a/n/.git; chmod u+rw a/n/.git/config; rm -r a")
+			w.works("ln -s /usr l; echo true >h/pre-commit")
+		})
 	}
 }
 

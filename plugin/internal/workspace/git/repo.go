@@ -13,7 +13,7 @@ import (
 // workTree protects the repository of top, if top has a ".git". Whether git would accept it is not asked: a program can
 // spoil HEAD, and mend it later.
 func (in *inspector) workTree(top string) {
-	failedReads, unsearchable := in.failedReads, len(in.unsearchable)
+	failedReads := in.failedReads
 	dotGit := in.at(join(top, ".git"))
 	if dotGit.info == nil && !in.isUnseen(dotGit.path) {
 		return
@@ -35,14 +35,14 @@ func (in *inspector) workTree(top string) {
 	}
 	in.gitDir(dir.path, top)
 	// What could not be read may name any file in the work tree.
-	if len(in.unsearchable) > unsearchable || in.unsearchable[dir.path] || in.failedReads > failedReads && in.nested {
+	if in.failedReads > failedReads && (in.nested || in.locked != "") {
 		in.freeze(top, "some of its git files cannot be read, and may name any file in it; check their modes and sizes")
 	}
 }
 
 // has returns a test for whether dir holds a name.
 func (in *inspector) has(dir string) func(name string) bool {
-	return func(name string) bool { return in.lstat(join(dir, name)) != nil }
+	return func(name string) bool { return in.exists(join(dir, name)) }
 }
 
 // pointer returns the path that a file holds after prefix, or "".
@@ -136,7 +136,7 @@ func sharedDir(dir string) string {
 func (in *inspector) commonDir(dir string) string {
 	path := join(dir, "commondir")
 	file := in.judge(path)
-	if in.lstat(path) == nil {
+	if !in.exists(path) {
 		return dir
 	}
 	return cmp.Or(in.pin(in.pointer(file, dir, "")).path, dir)

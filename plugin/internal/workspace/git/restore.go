@@ -26,12 +26,10 @@ func (r Restore) Effect() policy.Effect {
 	switch {
 	case r.Absent:
 		return policy.Delete
-	case r.From != "" || r.Mode&fs.ModeSymlink != 0:
+	case r.From != "":
 		return policy.Bring
-	case r.Mode.IsDir():
-		return policy.MakeFolder
 	}
-	return policy.MakeFile
+	return policy.Making(r.Mode)
 }
 
 // An undo is the steps that are being checked together.
@@ -64,7 +62,7 @@ func (u *undo) origin(path string) string {
 func (g *Guard) CheckRestore(steps []Restore) error {
 	g.undo = &undo{made: set{}, replaced: set{}, remembered: set{}}
 	for _, step := range steps {
-		g.undo.made[step.Path] = !step.Absent && isMissing(step.Path)
+		g.undo.made[step.Path] = !step.Absent && hostpath.Missing(step.Path)
 		if g.undo.replaced[step.Path] = true; step.From != "" {
 			g.undo.moves, g.undo.replaced[step.From] = append(g.undo.moves, step), true
 		}
@@ -90,7 +88,7 @@ func (g *Guard) checkStep(step Restore) error {
 		}
 	}
 	dir, name := filepath.Dir(step.Path), policy.Fold(filepath.Base(step.Path))
-	if mayHaveRole(step.Path) {
+	if MayHaveRole(step.Path) {
 		r := g.roleOf(step.Path)
 		nestedDotGit := r.kind > dotGit && isDotGit(r.dir) && !g.layout.own[r.dir]
 		if !c.Renames && (nestedDotGit || r.kind != ordinary && g.undo.made[r.dir]) {
@@ -154,7 +152,6 @@ func (g *Guard) checkMarker(step Restore, dir, name string) error {
 		return nil
 	}
 	in, now := g.inspector(), *g
-	defer in.closeFolders()
 	if now.undo = nil; now.isGitFolder(in, dir) || !g.isGitFolder(in, dir) {
 		return nil
 	}

@@ -54,7 +54,7 @@ func (in *inspector) enclosing(opts Options) string {
 	}
 	for dir := opts.Workspace; ; dir = filepath.Dir(dir) {
 		dotGit := join(dir, ".git")
-		if in.lstat(dotGit) != nil || in.isUnseen(dotGit) {
+		if in.exists(dotGit) || in.isUnseen(dotGit) {
 			if in.roots.hold(dotGit) || roots(opts.Readable).hold(dotGit) || in.isUnseen(dotGit) {
 				return ""
 			}

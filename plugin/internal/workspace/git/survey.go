@@ -1,95 +1,71 @@
 package git
 
 import (
+	"io/fs"
 	"maps"
-	"math"
-	"os"
 	"slices"
+	"strings"
 )
 
-// A Survey has what git would obey or follow in some folders. It serves where no change can be seen as it is made, so
-// that one from before a run has to be compared with one from after.
+// A Survey has what git would obey or follow. It serves where no change can be seen as it is made, so that one from
+// before a run has to be compared with one from after.
 type Survey struct {
-	files map[string]found
-	// references has what those files refer to, and redirects has the text of each link or file in their way.
+	// files has git's own files, and the links and files that are in the way of its references.
+	files      map[string]surveyed
 	references map[reference]bool
-	redirects  map[string]string
 }
 
-type found struct {
-	text string
-	// odd says that it is a link, whose text this is, or something that could not be read.
-	odd bool
+type surveyed struct {
+	kind fs.FileMode
+	// text is a link's target, or what one of git's files holds. isRead says that the latter could be had.
+	text   string
+	isRead bool
 }
 
-// Obeys reports whether the Survey found git to obey a file.
-func (s Survey) Obeys(path string) bool {
-	_, ok := s.files[path]
-	return ok
+// Has reports whether the Survey found git to obey or follow a path.
+func (s Survey) Has(path string) bool {
+	_, found := s.files[path]
+	return found
 }
 
-// Survey looks at each of dirs as a work tree and as a git folder.
-func (g *Guard) Survey(dirs []string) Survey {
-	survey, r := Survey{files: map[string]found{}, redirects: map[string]string{}}, referrers{}
-	for _, dir := range dirs {
-		in := g.inspector()
-		var files []place
-		if dotGit := in.at(join(dir, ".git")); dotGit.info != nil && !dotGit.isDir() {
-			files = append(files, dotGit)
-		}
-		if g.isGitFolder(in, dir) {
-			files = append(files, obeyedIn(in, dir)...)
-		}
-		for _, file := range files {
-			text, ok := in.read(file)
+// Survey looks at paths, which must include every link, and every file that MayHaveRole.
+func (g *Guard) Survey(paths []string) Survey {
+	in, files, r := g.inspector(), map[string]surveyed{}, referrers{}
+	for _, path := range paths {
+		in.steps = 0 // No file is left unread because others are large.
+		file := in.at(path)
+		isObeyed := file.info != nil && !strings.HasSuffix(path, AsideSuffix) && g.role(in, path).kind != ordinary
+		if isObeyed || file.isLink() && g.isGitsOwn(path) {
+			text, isRead := in.read(file)
 			if file.isLink() {
-				text = in.readlink(file.path)
+				text, _ = in.readlink(path)
 			}
-			if survey.files[file.path] = (found{text, !ok}); isReferrer(file.path) {
-				r.read(g, in, file.path)
-			}
-		}
-		if g.isGitFolder(in, dir) {
-			in.steps = math.MinInt / 2 // No number of other files may hide a link.
-			for _, link := range in.linksAmong(dir) {
-				survey.redirects[link] = in.readlink(link)
+			if files[path] = (surveyed{file.info.Mode().Type(), text, isRead}); isReferrer(path) {
+				r.read(g, in, path)
 			}
 		}
-		in.closeFolders()
 	}
-	survey.references = r.references()
-	for ref := range survey.references {
+	references := r.references()
+	for ref := range references {
 		way := ref.way()
 		for _, step := range way {
 			mode, _ := g.typeAt(plan{}, step)
-			if ref.redirectedBy(mode, step, way) && g.files.CheckWrite(step).Allowed {
-				survey.redirects[step], _ = os.Readlink(step)
+			if _, done := files[step]; !done && ref.redirectedBy(mode, step, way) {
+				text, _ := in.readlink(step)
+				files[step] = surveyed{kind: mode.Type(), text: text}
 			}
 		}
 	}
-	return survey
+	return Survey{files, references}
 }
 
 // Refused returns the paths that have changed between two surveys in a way that Check would have refused.
 func (g *Guard) Refused(before, after Survey) (paths []string) {
-	for path, now := range after.files {
-		old, existed := before.files[path]
-		if existed && old == now {
-			continue
-		}
-		in := g.inspector()
-		r := g.role(in, path)
-		if r.kind != ordinary && (now.odd || old.odd || g.checkText(in, r, path, old.text, now.text) != nil) {
-			paths = append(paths, path)
-		}
-		in.closeFolders()
-	}
-	added := set{}
+	kept, added := map[reference][]string{}, set{}
 	for ref := range after.references {
 		if before.references[ref] {
-			continue
-		}
-		if added[ref.file] = true; g.whyUnsafe(plan{}, ref) != "" {
+			kept[ref] = ref.way()
+		} else if added[ref.file] = true; g.whyUnsafe(plan{}, ref) != "" {
 			paths = append(paths, ref.file)
 		}
 	}
@@ -97,20 +73,16 @@ func (g *Guard) Refused(before, after Survey) (paths []string) {
 	if files := slices.Sorted(maps.Keys(added)); files != nil && g.memory.Remember(files) != nil {
 		paths = append(paths, files...)
 	}
-	return append(paths, g.newRedirects(before, after)...)
-}
-
-// newRedirects returns what has come to lie among git's files, or in the way of a reference that was there before.
-func (g *Guard) newRedirects(before, after Survey) (paths []string) {
-	for path, text := range after.redirects {
-		if old, existed := before.redirects[path]; existed && old == text {
+	for path, now := range after.files {
+		old, existed := before.files[path]
+		if existed && old == now {
 			continue
 		}
-		inTheWay := g.isGitsOwn(path)
-		for ref := range after.references {
-			inTheWay = inTheWay || before.references[ref] && slices.Contains(ref.way(), path)
-		}
-		if inTheWay {
+		in := g.inspector()
+		r, canJudge := g.role(in, path), now.isRead && (old.isRead || !existed)
+		if r.kind != ordinary && (!canJudge || g.checkText(in, r, path, old.text, now.text) != nil) ||
+			now.kind == fs.ModeSymlink && g.isGitsOwn(path) ||
+			g.checkWays(plan{path: path, mode: now.kind}, kept) != nil {
 			paths = append(paths, path)
 		}
 	}

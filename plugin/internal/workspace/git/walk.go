@@ -5,13 +5,11 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/glovebox-sh/glovebox/internal/hostpath"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
-const (
-	maxLinks = 40   // in one path, as on Linux
-	maxPath  = 4096 // bytes
-)
+const maxPath = 4096 // bytes
 
 // A place is where a path leads.
 type place struct {
@@ -23,9 +21,6 @@ type place struct {
 func (p place) isDir() bool  { return p.info != nil && p.info.IsDir() }
 func (p place) isLink() bool { return p.info != nil && p.info.Mode()&fs.ModeSymlink != 0 }
 func (p place) isFile() bool { return p.info != nil && p.info.Mode().IsRegular() }
-
-// at returns what is at path, with no link followed.
-func (in *inspector) at(path string) place { return place{path: path, info: in.lstat(path)} }
 
 // resolve follows path as the kernel would, except that a way that has entered the roots cannot end outside them.
 func (in *inspector) resolve(path string) place { return in.walk(path, walkOptions{}) }
@@ -83,83 +78,50 @@ type walkOptions struct {
 	confined bool // nothing outside the roots may be looked at
 }
 
-func (in *inspector) walk(path string, opts walkOptions) place {
+func (in *inspector) walk(path string, opts walkOptions) (p place) {
 	if len(path) > maxPath || !filepath.IsAbs(path) {
 		return place{}
 	}
-	var p place
-	var names []string
-	p.path, names = in.start(path)
-	for links := 0; len(names) > 0; {
-		if !in.spend(1) {
+	isBarred := func(path string) bool {
+		return !in.roots.anyWithin(path) && (opts.confined && !in.roots.hold(path) || in.isUnseen(path))
+	}
+	lstat := func(path string) (fs.FileInfo, error) {
+		if isBarred(path) {
+			return nil, fs.ErrPermission
+		}
+		return in.at(path).info, nil
+	}
+	for step := range hostpath.WalkWith(filepath.FromSlash(path), lstat, in.readlink) {
+		if !in.spend(1) || isBarred(step.Path) {
 			return place{}
 		}
-		opts.confined = opts.confined || in.roots.hold(p.path)
-		name := names[0]
-		names = names[1:]
-		if name == ".." {
-			p.redirectable = p.redirectable || in.influenced(p.path)
-			if opts.pin {
+		if step.Name == ".." && in.influenced(p.path) {
+			if p.redirectable = true; opts.pin {
 				in.anchor(p.path)
 			}
-			p.path = filepath.Dir(p.path)
-			continue
 		}
-
-		next := join(p.path, name)
-		writable := in.roots.hold(next)
-		if !writable && in.roots.anyWithin(next) {
-			p.path = next // The way to a root is known to be made of folders.
-			continue
-		}
-		if !writable && opts.confined {
-			return place{}
-		}
-		switch info := in.lstat(next); {
-		case info == nil && in.isUnseen(next):
-			return place{}
-		case info == nil:
-			// With a ".." to come, whoever creates next chooses the end.
-			if p.path = next; !slices.Contains(names, "..") {
-				p.path = filepath.Join(next, filepath.Join(names...))
+		p.path, p.info = step.Path, step.Info
+		opts.confined = opts.confined || in.roots.hold(p.path)
+		switch {
+		case p.info == nil && !in.roots.anyWithin(p.path):
+			// With a ".." to come, whoever creates this one chooses the end.
+			if !slices.Contains(namesIn(step.Rest), "..") {
+				p.path = filepath.Join(p.path, step.Rest)
 			}
 			return p
-		case info.Mode()&fs.ModeSymlink != 0:
-			text := in.readlink(next)
-			if links++; text == "" || links > maxLinks {
+		case p.isLink() || p.info != nil && !p.isDir() && step.Rest != "":
+			// A file that is in the way must not give way to a folder.
+			if p.redirectable = p.redirectable || in.roots.hold(p.path); opts.pin {
+				in.hold(p.path)
+			}
+			if step.Target == "" {
 				return place{}
 			}
-			p.redirectable = p.redirectable || writable
-			if opts.pin {
-				in.hold(next)
-			}
-			more := namesIn(text)
-			if filepath.IsAbs(text) {
-				p.path, more = in.start(text)
-			}
-			names = append(more, names...)
-		case !info.IsDir() && len(names) > 0:
-			// A file is in the way, and must not give way to a folder.
-			if opts.pin {
-				in.hold(next)
-			}
-			return place{}
-		default:
-			p.path = next
+			p.path = filepath.Dir(p.path)
 		}
 	}
-	if opts.confined && !in.roots.hold(p.path) {
+	if p.isLink() || opts.confined && !in.roots.hold(p.path) {
 		return place{}
 	}
-	p.info = in.lstat(p.path)
 	return p
-}
-
-// start returns the folder at which the walk of an absolute path begins, and the names that follow.
-func (in *inspector) start(path string) (string, []string) {
-	if root := in.roots.of(path); root != "" {
-		return root, namesIn(path[len(root):])
-	}
-	volume := filepath.VolumeName(path)
-	return filepath.FromSlash(volume) + separator, namesIn(path[len(volume):])
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/glovebox-sh/glovebox/internal/fileowner"
+	"github.com/glovebox-sh/glovebox/internal/hostpath"
 	"github.com/glovebox-sh/glovebox/internal/ownedname"
 	"github.com/glovebox-sh/glovebox/policy"
 )
@@ -64,17 +65,12 @@ func Create(files policy.Files, path string, owner fileowner.Owner) (_ *File, er
 			f.Abort()
 		}
 	}()
-	f.dir, err = descend(files, filepath.Dir(f.path), func(parent *os.Root, name string) error {
-		kept, err := parent.OpenRoot(".")
-		if err != nil {
-			return err
+	folder := filepath.Dir(f.path)
+	f.dir, err = descend(files, hostpath.Existing(folder), folder, func(dir *os.Root, name string) (*os.Root, error) {
+		if err := f.mkdir(dir, name, owner); err != nil && !errors.Is(err, fs.ErrExist) {
+			return nil, err
 		}
-		if err := parent.Mkdir(name, 0o777); err != nil {
-			_ = kept.Close()
-			return err
-		}
-		f.made = append(f.made, madeDir{kept, name})
-		return owner.GiveDir(parent, name)
+		return Enter(dir, name)
 	})
 	if err != nil {
 		return nil, err
@@ -89,6 +85,20 @@ func Create(files policy.Files, path string, owner fileowner.Owner) (_ *File, er
 		}
 	}
 	return f, owner.Give(f.tmp)
+}
+
+// mkdir makes a folder that Abort can remove again.
+func (f *File) mkdir(parent *os.Root, name string, owner fileowner.Owner) error {
+	kept, err := parent.OpenRoot(".")
+	if err != nil {
+		return err
+	}
+	if err := parent.Mkdir(name, 0o777); err != nil {
+		_ = kept.Close()
+		return err
+	}
+	f.made = append(f.made, madeDir{kept, name})
+	return owner.GiveDir(parent, name)
 }
 
 // removeOrphans removes what a killed glovebox was saving.

@@ -1,35 +1,78 @@
 package hostfs
 
 import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
-// Enter opens the folder that has a name in dir, and never one that a link leads to. Its caller has asked the policy.
-func Enter(dir *os.Root, name string) (*os.Root, error) { return enter(dir, name, nil) }
+// The functions of this file follow no link where programs can write. Their callers have asked the policy.
 
-// Parent opens the folder that holds path, and follows no link on the way. Its caller has asked the policy.
-func Parent(files policy.Files, path string) (*os.Root, error) {
-	return descend(files, filepath.Dir(path), nil)
+// Folder opens a folder.
+func Folder(files policy.Files, path string) (*os.Root, error) {
+	return descend(files, path, path, Enter)
 }
 
-// OpenIn opens the regular file that has a name in dir, and never one that a link leads to. Its caller has asked
-// the policy. flag must not create or truncate, which would happen before the file is known to be the right one.
+// descend opens a folder by entering each name from top on, or from the outermost writable folder if that is higher.
+// Nothing above that can be changed by a program.
+func descend(files policy.Files, top, path string, enter func(*os.Root, string) (*os.Root, error)) (*os.Root, error) {
+	for top != filepath.Dir(top) && files.WritableRoot(filepath.Dir(top)) != "" {
+		top = filepath.Dir(top)
+	}
+	dir, err := os.OpenRoot(top)
+	if err != nil {
+		return nil, err
+	}
+	for name := range strings.FieldsFuncSeq(path[len(top):], func(r rune) bool { return r == filepath.Separator }) {
+		next, err := enter(dir, name)
+		_ = dir.Close()
+		if err != nil {
+			return nil, err
+		}
+		dir = next
+	}
+	return dir, nil
+}
+
+// Enter opens the folder that has a name in dir.
+func Enter(dir *os.Root, name string) (*os.Root, error) {
+	named, err := dir.Lstat(name)
+	if err != nil {
+		return nil, err
+	}
+	if !named.IsDir() {
+		return nil, fmt.Errorf("%s is not a folder", filepath.Join(dir.Name(), name))
+	}
+	// With the final dot, a FIFO put in the folder's place fails and cannot block.
+	next, err := dir.OpenRoot(name + string(filepath.Separator) + ".")
+	if err != nil {
+		return nil, err
+	}
+	if opened, err := next.Stat("."); err != nil || !os.SameFile(named, opened) {
+		_ = next.Close()
+		return nil, changed(dir, name)
+	}
+	return next, nil
+}
+
+// OpenIn opens the regular file that has a name in dir. flag must not create or truncate, which would happen before the
+// file is known to be the right one.
 func OpenIn(dir *os.Root, name string, flag int) (*os.File, error) {
-	return openRegular(dir, name, flag, name)
-}
-
-// openRegular is OpenIn with errors that call the file shownAs.
-func openRegular(dir *os.Root, name string, flag int, shownAs string) (*os.File, error) {
 	named, err := dir.Lstat(name)
 	if err != nil {
 		return nil, err
 	}
 	if !named.Mode().IsRegular() {
-		return nil, notRegular(shownAs)
+		return nil, notRegular(filepath.Join(dir.Name(), name))
 	}
 	file, err := dir.OpenFile(name, flag|syscall.O_NONBLOCK, 0)
 	if err != nil {
@@ -37,7 +80,56 @@ func openRegular(dir *os.Root, name string, flag int, shownAs string) (*os.File,
 	}
 	if opened, err := file.Stat(); err != nil || !os.SameFile(named, opened) {
 		_ = file.Close()
-		return nil, changed(shownAs)
+		return nil, changed(dir, name)
 	}
 	return file, nil
+}
+
+func openFile(files policy.Files, path string) (*os.File, error) {
+	dir, err := Folder(files, filepath.Dir(path))
+	if err != nil {
+		return nil, err
+	}
+	defer dir.Close()
+	return OpenIn(dir, filepath.Base(path), os.O_RDONLY)
+}
+
+// Read returns the first limit bytes of a regular file.
+func Read(files policy.Files, path string, limit int64) (string, fs.FileInfo, error) {
+	file, err := openFile(files, path)
+	if err != nil {
+		return "", nil, err
+	}
+	defer file.Close()
+	info, statErr := file.Stat()
+	data, err := io.ReadAll(io.LimitReader(file, limit))
+	return string(data), info, cmp.Or(err, statErr)
+}
+
+// Names returns up to limit of the names in a folder, in order. A negative limit is none.
+func Names(files policy.Files, path string, limit int) ([]string, error) {
+	dir, err := Folder(files, path)
+	if err != nil {
+		return nil, err
+	}
+	defer dir.Close()
+	list, err := dir.Open(".")
+	if err != nil {
+		return nil, err
+	}
+	defer list.Close()
+	names, err := list.Readdirnames(limit)
+	if errors.Is(err, io.EOF) {
+		err = nil
+	}
+	slices.Sort(names)
+	return names, err
+}
+
+func notRegular(path string) error {
+	return fmt.Errorf("%s is not a regular file; name a file", path)
+}
+
+func changed(dir *os.Root, name string) error {
+	return fmt.Errorf("%s changed while it was being opened; try again", filepath.Join(dir.Name(), name))
 }

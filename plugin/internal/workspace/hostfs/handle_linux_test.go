@@ -65,7 +65,7 @@ func openWhileSwapping(t *testing.T, create func(path string) error, open func(*
 			t.Fatal("the link was followed")
 		case err == nil:
 			opened++
-		case err.Error() == changed("name").Error():
+		case err.Error() == changed(dir, "name").Error():
 			caught++
 		}
 	}

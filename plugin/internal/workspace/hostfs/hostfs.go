@@ -8,10 +8,11 @@ package hostfs
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
+	"slices"
 
 	"github.com/glovebox-sh/glovebox/policy"
 )
@@ -41,73 +42,80 @@ func Open(files policy.Files, path string) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	dir, err := descend(files, filepath.Dir(real), nil)
+	return openFile(files, real)
+}
+
+// List describes what programs can read in a folder: the first limit of the names that sort after a given one. Its
+// memory does not grow with the folder.
+func List(files policy.Files, path, after string, limit int) ([]fs.FileInfo, error) {
+	real, err := judge(files, path, files.CheckRead)
+	if err != nil {
+		return nil, err
+	}
+	dir, err := Folder(files, real)
 	if err != nil {
 		return nil, err
 	}
 	defer dir.Close()
-	return openRegular(dir, filepath.Base(real), os.O_RDONLY, path)
-}
-
-// descend opens a folder without following links. If mkdir is set, it is
-// called for each part that is missing.
-func descend(files policy.Files, path string, mkdir func(parent *os.Root, name string) error) (*os.Root, error) {
-	// Nothing above the topmost writable folder can be changed by a program.
-	top := path
-	for at := path; filepath.Dir(at) != at; at = filepath.Dir(at) {
-		parent := filepath.Dir(at)
-		if _, err := os.Lstat(at); err != nil || writableRootHolds(files, parent) {
-			top = parent
-		}
-	}
-	dir, err := os.OpenRoot(top)
+	list, err := dir.Open(".")
 	if err != nil {
 		return nil, err
 	}
-	for name := range strings.FieldsFuncSeq(path[len(top):], func(r rune) bool { return r == filepath.Separator }) {
-		next, err := enter(dir, name, mkdir)
-		_ = dir.Close()
-		if err != nil {
+	defer list.Close()
+
+	unwanted := func(name string) bool {
+		return name <= after || !files.CheckRead(filepath.Join(real, name)).Allowed
+	}
+	var names []string
+	for {
+		more, err := list.Readdirnames(limit)
+		if errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
 			return nil, err
 		}
-		dir = next
+		names = append(names, slices.DeleteFunc(more, unwanted)...)
+		slices.Sort(names)
+		names = names[:min(len(names), limit)]
 	}
-	return dir, nil
-}
-
-func writableRootHolds(files policy.Files, path string) bool {
-	return policy.Files{Write: files.Write}.CheckRead(path).Allowed
-}
-
-func enter(dir *os.Root, name string, mkdir func(*os.Root, string) error) (*os.Root, error) {
-	named, err := dir.Lstat(name)
-	if errors.Is(err, fs.ErrNotExist) && mkdir != nil {
-		if err = mkdir(dir, name); err == nil || errors.Is(err, fs.ErrExist) {
-			named, err = dir.Lstat(name)
+	var entries []fs.FileInfo
+	for _, name := range names {
+		if info, err := dir.Lstat(name); err == nil { // Otherwise it has just been removed.
+			entries = append(entries, info)
 		}
 	}
-	if err != nil {
-		return nil, err
-	}
-	if !named.IsDir() {
-		return nil, fmt.Errorf("%s is not a folder", filepath.Join(dir.Name(), name))
-	}
-	// With the final dot, a FIFO put in the folder's place fails and cannot block.
-	next, err := dir.OpenRoot(name + string(filepath.Separator) + ".")
-	if err != nil {
-		return nil, err
-	}
-	if opened, err := next.Stat("."); err != nil || !os.SameFile(named, opened) {
-		_ = next.Close()
-		return nil, changed(name)
-	}
-	return next, nil
+	return entries, nil
 }
 
-func notRegular(path string) error {
-	return fmt.Errorf("%s is not a regular file; name a file", path)
-}
-
-func changed(path string) error {
-	return fmt.Errorf("%s changed while it was being opened; try again", path)
+// Remove removes a file, a link or an empty folder that programs may write, and returns its real path. A link is itself
+// removed, wherever it leads. before is told the real path first.
+func Remove(files policy.Files, path string, before func(real string) error) (string, error) {
+	folder, err := judge(files, filepath.Dir(path), files.CheckRead)
+	if err != nil {
+		return "", err
+	}
+	real := filepath.Join(folder, filepath.Base(path))
+	if verdict := files.CheckWrite(real); !verdict.Allowed {
+		return "", &policy.Denial{Path: path, Reason: verdict.Reason}
+	}
+	if inGit(real) {
+		return "", &policy.Denial{Path: path, Reason: "nothing is removed from .git, which git on the host obeys"}
+	}
+	dir, err := Folder(files, folder)
+	if err != nil {
+		return "", err
+	}
+	defer dir.Close()
+	info, err := dir.Lstat(filepath.Base(real))
+	if err != nil {
+		return "", err
+	}
+	if err := before(real); err != nil {
+		return "", err
+	}
+	err = dir.Remove(filepath.Base(real))
+	if info.IsDir() && errors.Is(err, os.ErrExist) {
+		return "", fmt.Errorf("%s is a folder that is not empty; remove what is in it first", path)
+	}
+	return real, err
 }
