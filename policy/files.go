@@ -2,14 +2,12 @@ package policy
 
 import (
 	"io/fs"
-	"runtime"
-	"strings"
 
 	"github.com/glovebox-sh/glovebox/internal/hostpath"
 )
 
 // Files decides which of the host's paths one call may read and change. All
-// paths, here and in arguments, are absolute and free of symbolic links.
+// paths, here and in arguments, are absolute, clean and free of symbolic links.
 //
 // Hidden holds for everything below it. Among the rest the
 // deepest path wins, and on a tie the one that allows less.
@@ -58,20 +56,4 @@ func (f Files) CheckWrite(path string) Verdict {
 }
 
 // deepest returns the length of the longest root that holds path, or zero.
-func deepest(roots []string, path string) (depth int) {
-	for _, root := range roots {
-		if len(root) > depth && hostpath.Within(fold(root), fold(path)) {
-			depth = len(root)
-		}
-	}
-	return depth
-}
-
-// fold makes .GIT equal .git where the filesystem usually does. On Windows the
-// comparison of paths does that already.
-func fold(path string) string {
-	if runtime.GOOS == "darwin" {
-		return strings.ToLower(path)
-	}
-	return path
-}
+func deepest(roots []string, path string) int { return len(hostpath.Deepest(roots, path)) }

@@ -113,7 +113,7 @@ func (n Network) CheckGitURL(url string) Verdict {
 		if parts == nil {
 			continue
 		}
-		port := cmp.Or(parts[3], map[string]string{"http": "80"}[parts[1]], "443")
+		port := cmp.Or(parts[3], map[string]string{"http": "80", "https": "443", "git": "9418"}[parts[1]], "22")
 		to, err := ParseEndpoint(strings.Trim(parts[2], "[]"), port)
 		if err != nil {
 			break

@@ -7,6 +7,8 @@ import (
 	"strings"
 )
 
+const ignoresCase = runtime.GOOS == "darwin" || runtime.GOOS == "windows"
+
 // InGuest returns where a path of the host appears in a container.
 func InGuest(host string) string {
 	if runtime.GOOS == "windows" {
@@ -44,6 +46,22 @@ func toDrive(guest string) string {
 func Within(dir, path string) bool {
 	dir, path = filepath.Clean(dir), filepath.Clean(path)
 	return WithinAsWritten(dir, path) || dir == "." && filepath.IsLocal(path)
+}
+
+// Deepest returns the longest of some clean paths that is path or lies above it, or "". Where filesystems usually
+// ignore letter case, so does Deepest. It is quick enough to be asked of thousands.
+func Deepest(dirs []string, path string) (found string) {
+	path = filepath.Clean(path)
+	for _, dir := range dirs {
+		n := len(strings.TrimSuffix(dir, string(filepath.Separator)))
+		if len(dir) <= len(found) || n > len(path) || n < len(path) && path[n] != filepath.Separator {
+			continue
+		}
+		if dir[:n] == path[:n] || ignoresCase && strings.EqualFold(dir[:n], path[:n]) {
+			found = dir
+		}
+	}
+	return found
 }
 
 // WithinAsWritten is Within without the cleaning, which is wrong for ".." after a link.

@@ -2,7 +2,6 @@ package hostpath
 
 import (
 	"path/filepath"
-	"runtime"
 	"strings"
 )
 
@@ -36,7 +35,7 @@ func (s Set) Holders(path string) (holders []string) {
 }
 
 func fold(path string) string {
-	if runtime.GOOS == "darwin" || runtime.GOOS == "windows" {
+	if ignoresCase {
 		return strings.ToLower(path)
 	}
 	return path

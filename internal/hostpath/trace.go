@@ -85,14 +85,6 @@ func Exists(path string) bool {
 	return err == nil
 }
 
-// Existing returns path, or else the nearest folder above it that exists.
-func Existing(path string) string {
-	for !Exists(path) && path != filepath.Dir(path) {
-		path = filepath.Dir(path)
-	}
-	return path
-}
-
 // Missing reports whether nothing is at path. If that cannot be told, neither it nor Exists holds.
 func Missing(path string) bool {
 	_, err := os.Lstat(path)

@@ -21,6 +21,9 @@ func TestWithinAgreesWithRel(t *testing.T) {
 		if way, err := filepath.Rel(dir, path); Within(dir, path) != (err == nil && filepath.IsLocal(way)) {
 			t.Fatalf("Within(%q, %q) is %v, but the way is %q", dir, path, Within(dir, path), way)
 		}
+		if found := Deepest([]string{filepath.Clean(dir)}, path); (found != "") != Within(dir, path) {
+			t.Fatalf("Deepest(%q, %q) is %q", dir, path, found)
+		}
 	}
 	if Within("", string(filepath.Separator)+"a") {
 		t.Error("a folder with no name holds everything")

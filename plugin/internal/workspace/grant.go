@@ -9,7 +9,6 @@ import (
 	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/internal/hostpath"
 	"github.com/glovebox-sh/glovebox/plugin/internal/refusal"
-	"github.com/glovebox-sh/glovebox/plugin/internal/workspace/hostfs"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
@@ -40,7 +39,7 @@ func (v View) CheckGrant(path string, write bool) (Grant, error) {
 		return Grant{}, refusal.Denied.Errorf("%.300q is hidden by --hide or is glovebox's own, and stays so", named)
 	case real == filepath.Dir(real) || hostpath.Within("/proc", real) || hostpath.Within("/sys", real):
 		return Grant{}, refusal.Denied.Errorf("%.300q would undo the sandbox; name the files that are needed", named)
-	case info == nil && (!write || !v.CheckWrite(hostpath.Existing(real)).Allowed): // Only what exists can be mounted.
+	case info == nil && (!write || !v.CheckWrite(existing(real)).Allowed): // Only what exists can be mounted.
 		return Grant{}, refusal.Invalid.Errorf("%.300q does not exist; name the folder that is to hold it", named)
 	}
 	g := Grant{Path: real, Named: named, Write: write, Warning: v.warning(real, write)}
@@ -48,6 +47,14 @@ func (v View) CheckGrant(path string, write bool) (Grant, error) {
 		return Grant{}, nil
 	}
 	return g, nil
+}
+
+// existing returns path, or else the nearest folder above it that exists.
+func existing(path string) string {
+	for !hostpath.Exists(path) && path != filepath.Dir(path) {
+		path = filepath.Dir(path)
+	}
+	return path
 }
 
 func (v View) warning(path string, write bool) string {
@@ -61,7 +68,7 @@ func (v View) warning(path string, write bool) string {
 	case v.files.WritableRoot(path) != "":
 		// What is protected is the same in any mode, but only a Guard that may write tells.
 		v.files.Mode, v.files.Read = policy.WorkspaceWrite, nil
-		if v.index = hostfs.NewIndex(v.files); write {
+		if write {
 			return v.protectionWarning(path)
 		}
 	case write && isObeyed:
@@ -79,7 +86,7 @@ func (v View) warning(path string, write bool) string {
 func (v View) GrantFor(path string, write bool) (Grant, bool) {
 	// To make a file takes its folder. So does to remove or replace one, as is plain if it was granted by itself.
 	if write && !v.CheckWrite(filepath.Dir(path)).Allowed {
-		path = hostpath.Existing(path)
+		path = existing(path)
 		if slices.ContainsFunc(v.site.grants, func(g Grant) bool { return g.Write && g.Named == path }) {
 			path = filepath.Dir(path)
 		}

@@ -188,7 +188,7 @@ func (g *Guard) checkCall(change protocol.Change) (ruling git.Ruling, err error)
 		if !filepath.IsAbs(effect.Path) || filepath.Clean(effect.Path) != effect.Path {
 			return ruling, &policy.Denial{Path: effect.Path, Reason: "it is not a path in the workspace"}
 		}
-		if verdict := g.view.index.Around(g.view.files, effect.Path).CheckWrite(effect.Path); !verdict.Allowed {
+		if verdict := g.view.files.CheckWrite(effect.Path); !verdict.Allowed {
 			return ruling, &policy.Denial{Path: effect.Path, Reason: verdict.Reason}
 		}
 		earlier := ruling
@@ -205,10 +205,15 @@ func (g *Guard) checkCall(change protocol.Change) (ruling git.Ruling, err error)
 	return ruling, nil
 }
 
-// keepsMode reports whether a call sets the mode that a file has, as chmod -R does for most.
+// keepsMode reports whether a call sets the mode that a file has, as chmod -R does for most. To learn whether modes are
+// kept, libgit2 flips the execute bit of a new repository's config, where it means nothing.
 func keepsMode(change protocol.Change) bool {
 	info, err := os.Lstat(change.Path)
-	return change.Attr == "mode" && err == nil && uint32(info.Mode().Perm()) == change.Mode&0o7777
+	if change.Attr != "mode" || err != nil {
+		return false
+	}
+	flipped := uint32(info.Mode().Perm()) ^ change.Mode&0o7777
+	return flipped == 0 || flipped == 0o100 && strings.HasSuffix(filepath.ToSlash(change.Path), "/.git/config")
 }
 
 // check decides on one effect, in a place that the mounts let programs write.

@@ -150,10 +150,7 @@ func (h *hiding) add(files policy.Files, root, path string) error {
 
 // hideLocked hides the folder on the way to path that cannot be entered.
 func (h *hiding) hideLocked(root, path string) {
-	for !hostpath.Exists(path) && hostpath.Within(root, filepath.Dir(path)) {
-		path = filepath.Dir(path)
-	}
-	if path != root && hostpath.Within(root, path) {
+	if path = existing(path); path != root && hostpath.Within(root, path) {
 		h.hidden = append(h.hidden, path)
 		h.notes = append(h.notes, inert.Line("sandbox: "+path+" is hidden, because it cannot be searched for --hide"))
 	}

@@ -129,15 +129,10 @@ func (g *Guard) install(content git.Content, before Before) error {
 }
 
 func (g *Guard) remove(path string, before Before) error {
-	dir, err := hostfs.Folder(g.view.files, filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
 	if err := before(protocol.Change{Op: protocol.Remove, Path: path}); err != nil {
 		return err
 	}
-	return dir.Remove(filepath.Base(path))
+	return hostfs.At(g.view.files, path, (*os.Root).Remove)
 }
 
 // noteWriting keeps a file such as .env that the run writes itself from being taken for the user's.
@@ -245,7 +240,7 @@ func (v View) CheckRestore(steps []Restore) error {
 			if path == "" {
 				continue
 			}
-			verdict := v.index.Around(v.files, path).CheckWrite(path)
+			verdict := v.files.CheckWrite(path)
 			if verdict.Allowed {
 				verdict = g.protected(path).Check(v.files, path, effect)
 			}

@@ -11,7 +11,6 @@ import (
 	"github.com/glovebox-sh/glovebox/internal/hostpath"
 	"github.com/glovebox-sh/glovebox/plugin/internal/refusal"
 	"github.com/glovebox-sh/glovebox/plugin/internal/workspace/git"
-	"github.com/glovebox-sh/glovebox/plugin/internal/workspace/hostfs"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
@@ -45,7 +44,6 @@ type View struct {
 	site      Site
 	folder    string
 	files     policy.Files
-	index     hostfs.Index
 	// git is what gitOptions found at the time made.
 	git        git.Layout
 	gitOptions git.Options
@@ -103,7 +101,6 @@ func (w *Workspace) View(site Site) (View, error) {
 	}
 	v.closeUngranted()
 	v.findSecrets(r, found)
-	v.index = hostfs.NewIndex(v.files)
 	return v, nil
 }
 
@@ -146,14 +143,12 @@ func (v View) Confined() bool { return v.Mode != policy.DangerFullAccess }
 func (v View) Writable() bool { return v.files.Mode == policy.WorkspaceWrite }
 
 // CheckRead decides whether a path that is free of links may be read.
-func (v View) CheckRead(path string) policy.Verdict {
-	return v.index.Around(v.files, path).CheckRead(path)
-}
+func (v View) CheckRead(path string) policy.Verdict { return v.files.CheckRead(path) }
 
 // CheckWrite decides whether the sandbox's mounts let a path that is free of links be changed. What may be changed in
 // a writable mount is for a Guard to say.
 func (v View) CheckWrite(path string) policy.Verdict {
-	verdict := v.index.Around(v.files, path).CheckWrite(path)
+	verdict := v.files.CheckWrite(path)
 	if !verdict.Allowed {
 		return verdict
 	}

@@ -51,7 +51,7 @@ func (g *Guard) checkText(in *inspector, r role, path, old, text string) error {
 	case config:
 		return g.checkConfig(r.dir, path, old, text)
 	case dotGit:
-		if target := pointerTarget(text); target != "" {
+		if target := pathAfter(pointerPrefix, text); target != "" {
 			return g.checkPointer(in, path, old, target)
 		}
 		return nil
@@ -73,23 +73,20 @@ func (g *Guard) checkText(in *inspector, r role, path, old, text string) error {
 
 const pointerPrefix = "gitdir: "
 
-// pointerTarget returns the path in a ".git" file's text, or "".
-func pointerTarget(text string) string {
-	if target, ok := strings.CutPrefix(text, pointerPrefix); ok {
-		return firstValue(target)
+// pathAfter returns what git makes of a file that holds one path after a prefix, or "".
+func pathAfter(prefix, text string) string {
+	if path, ok := strings.CutPrefix(text, prefix); ok {
+		return beforeNUL(strings.TrimRight(path, "\r\n"))
 	}
 	return ""
 }
-
-// firstValue returns what git makes of a file that holds one path.
-func firstValue(text string) string { return beforeNUL(strings.TrimRight(text, "\r\n")) }
 
 // checkPointer judges the work tree that a ".git" file or link makes. It leads to target, and its text was old.
 func (g *Guard) checkPointer(in *inspector, path, old, target string) error {
 	top := filepath.Dir(path)
 	dir := in.walk(join(top, target), walkOptions{confined: true}).path
 	// Git writes it again for a submodule, and after a move. One that leads out is refused as a reference.
-	if old = pointerTarget(old); dir == "" || old != "" && in.resolve(join(top, old)).path == dir {
+	if old = pathAfter(pointerPrefix, old); dir == "" || old != "" && in.resolve(join(top, old)).path == dir {
 		return nil
 	}
 	return g.checkWorkTree(in, top,

@@ -104,17 +104,17 @@ func (d *disk) at(path string) place {
 
 func (d *disk) exists(path string) bool { return d.at(path).info != nil }
 
-func (d *disk) readlink(path string) (string, error) {
+func (d *disk) readlink(path string) (text string, err error) {
 	if !d.influenced(path) {
 		return os.Readlink(path)
 	}
 	d.spend(stepsPerCall)
-	dir, err := hostfs.Folder(policy.Files{Write: d.roots}, filepath.Dir(path))
-	if d.note(filepath.Dir(path), err); err != nil {
-		return "", err
-	}
-	defer dir.Close()
-	return dir.Readlink(filepath.Base(path))
+	err = hostfs.At(policy.Files{Write: d.roots}, path, func(dir *os.Root, name string) error {
+		text, err = dir.Readlink(name)
+		return err
+	})
+	d.note(filepath.Dir(path), err)
+	return text, err
 }
 
 // read returns the text of a regular file, and whether it could be had.

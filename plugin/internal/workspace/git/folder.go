@@ -221,7 +221,7 @@ func (g *Guard) checkMove(in *inspector, dir string) error {
 		moved = append(moved, in.entries(in.at(dir))...)
 	}
 	for _, folder := range moved {
-		if in.has(folder)("commondir") && g.isGitFolder(in, folder) {
+		if in.exists(join(folder, "commondir")) && g.isGitFolder(in, folder) {
 			return deny(dir, "git keeps a worktree's state there, which cannot be moved; use git worktree move")
 		}
 	}

@@ -82,8 +82,6 @@ type inspector struct {
 	visited map[[2]string]bool   // a git folder and its work tree
 	// nested says that the repositories being looked at are not the roots' own, so that they may be deleted.
 	nested bool
-	// later finds the submodules and worktrees of the roots' own repositories.
-	later []func()
 }
 
 func newInspector(opts Options) *inspector {

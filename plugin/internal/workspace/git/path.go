@@ -14,15 +14,7 @@ const separator = string(filepath.Separator)
 type roots []string
 
 // of returns the deepest root that holds path, or "".
-func (r roots) of(path string) string {
-	found := ""
-	for _, root := range r {
-		if len(root) > len(found) && hostpath.WithinAsWritten(root, path) {
-			found = root
-		}
-	}
-	return found
-}
+func (r roots) of(path string) string { return hostpath.Deepest(r, path) }
 
 func (r roots) hold(path string) bool { return r.of(path) != "" }
 

@@ -61,7 +61,7 @@ func (r referrers) add(file, text string) {
 			}
 			return kind != policy.GitURL && kind != policy.GitWorkTree && s.key != "core.bare"
 		})
-	} else if target := pointerTarget(text); target != "" {
+	} else if target := pathAfter(pointerPrefix, text); target != "" {
 		r[file] = []setting{{value: target}}
 	} else {
 		delete(r, file)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/glovebox-sh/glovebox/internal/hostpath"
 	"github.com/glovebox-sh/glovebox/policy"
@@ -40,11 +39,6 @@ func (in *inspector) workTree(top string) {
 	}
 }
 
-// has returns a test for whether dir holds a name.
-func (in *inspector) has(dir string) func(name string) bool {
-	return func(name string) bool { return in.exists(join(dir, name)) }
-}
-
 // pointer returns the path that a file holds after prefix, or "".
 func (in *inspector) pointer(file place, dir, prefix string) string {
 	return in.named(file.path, dir, in.pointerText(file, prefix))
@@ -52,16 +46,13 @@ func (in *inspector) pointer(file place, dir, prefix string) string {
 
 func (in *inspector) pointerText(file place, prefix string) string {
 	text, _ := in.read(file)
-	if text, ok := strings.CutPrefix(text, prefix); ok {
-		return firstValue(text)
-	}
-	return ""
+	return pathAfter(prefix, text)
 }
 
 // isGitDir recognises a git folder by what it holds. A config file, which no
 // program can remove, does in place of HEAD, which it can.
 func (in *inspector) isGitDir(dir string) bool {
-	has := in.has(dir)
+	has := func(name string) bool { return in.exists(join(dir, name)) }
 	return has("refs") && has("objects") && (has("HEAD") || has("config"))
 }
 
@@ -106,9 +97,6 @@ func (in *inspector) gitDir(dir, top string) {
 			in.gitDir(dir, tree.path)
 			in.workTree(tree.path)
 		}
-	}
-	if !in.nested {
-		in.later = append(in.later, func() { in.modules(join(dir, "modules")); in.worktrees(join(dir, "worktrees")) })
 	}
 	if common != dir {
 		if filepath.Base(common) == ".git" {

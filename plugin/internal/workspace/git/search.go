@@ -1,6 +1,10 @@
 package git
 
-import "path/filepath"
+import (
+	"maps"
+	"path/filepath"
+	"slices"
+)
 
 // search protects every repository that it finds. The roots' own come first, so that nested ones cannot use up their
 // share of the work. shared is what mountGitDir returned.
@@ -22,8 +26,9 @@ func (in *inspector) search(opts Options, shared string) {
 	// A Guard looks for these again above each path that changes. What only this search finds is what they name
 	// outside their own work trees, and their secrets.
 	in.nested = true
-	for _, protect := range in.later {
-		protect()
+	for _, dir := range slices.Sorted(maps.Keys(in.own)) {
+		in.modules(join(dir, "modules"))
+		in.worktrees(join(dir, "worktrees"))
 	}
 	for _, dir := range opts.Nested {
 		in.workTree(dir)

@@ -88,6 +88,8 @@ func TestADayOfGit(t *testing.T) {
 	w.refused("git remote add x https://elsewhere.test/r", "add --allow-net elsewhere.test")
 	w.refused(`git remote add x "$HOME/r"`, "not writable")
 	w.refused(`git config branch.renamed.remote elsewhere.test:r`, "--allow-net")
+	w.refused("git remote add x git@elsewhere.test:r", "add --allow-net elsewhere.test:22")
+	w.refused("git clone -q --shared . shared", "--shared")
 	w.refused("git config remote.x.uploadpack x", "remote.*.uploadpack")
 	w.refused(`git config submodule.x.update '!x'`, "git -c")
 	w.refused(`git config core.worktree ../b`, "core.worktree")
@@ -211,6 +213,12 @@ func TestAStashNeverRevertsAProtectedFileUnsaid(t *testing.T) {
 	}
 	w.refused("git commit -qam all", "git restore")
 	w.hostSees("cat .envrc; git restore --worktree -- .envrc; git stash pop -q; cat .envrc file", "mine\nmine\n2\n")
+}
+
+func TestLibgit2MayFlipTheExecuteBitOfTheConfig(t *testing.T) {
+	w := newWorld(t, "repo ws")
+	w.works("chmod u+x .git/config; chmod u-x .git/config")
+	w.refused("chmod 0 .git/config", "protected")
 }
 
 func TestGitWorksWithoutVariablesNamedKey(t *testing.T) {

@@ -45,18 +45,15 @@ type File struct {
 	dir     *os.Root
 	tmpName string
 	path    string
-	made    []madeDir
-}
-
-type madeDir struct {
-	parent *os.Root
-	name   string
+	// made has the folders that were made for it, in files.
+	made  []string
+	files policy.Files
 }
 
 // Create starts to save a file that files lets programs write, making its
 // parents. What it makes belongs to owner.
 func Create(files policy.Files, path string, owner fileowner.Owner) (_ *File, err error) {
-	f := &File{tmpName: "." + ownedname.New()}
+	f := &File{tmpName: "." + ownedname.New(), files: files}
 	if f.path, err = CheckCreate(files, path); err != nil {
 		return nil, err
 	}
@@ -65,17 +62,13 @@ func Create(files policy.Files, path string, owner fileowner.Owner) (_ *File, er
 			f.Abort()
 		}
 	}()
-	folder := filepath.Dir(f.path)
-	f.dir, err = descend(files, hostpath.Existing(folder), folder, func(dir *os.Root, name string) (*os.Root, error) {
-		if err := f.mkdir(dir, name, owner); err != nil && !errors.Is(err, fs.ErrExist) {
-			return nil, err
-		}
-		return Enter(dir, name)
-	})
-	if err != nil {
+	if err := f.makeFolder(filepath.Dir(f.path), owner); err != nil {
 		return nil, err
 	}
-	removeOrphans(f.dir)
+	if f.dir, err = Folder(files, filepath.Dir(f.path)); err != nil {
+		return nil, err
+	}
+	f.removeOrphans()
 	if f.tmp, err = f.dir.OpenFile(f.tmpName, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666); err != nil {
 		return nil, err
 	}
@@ -87,31 +80,33 @@ func Create(files policy.Files, path string, owner fileowner.Owner) (_ *File, er
 	return f, owner.Give(f.tmp)
 }
 
-// mkdir makes a folder that Abort can remove again.
-func (f *File) mkdir(parent *os.Root, name string, owner fileowner.Owner) error {
-	kept, err := parent.OpenRoot(".")
-	if err != nil {
+// makeFolder makes what is missing of a folder's path.
+func (f *File) makeFolder(path string, owner fileowner.Owner) error {
+	if hostpath.Exists(path) || path == filepath.Dir(path) {
+		return nil
+	}
+	if err := f.makeFolder(filepath.Dir(path), owner); err != nil {
 		return err
 	}
-	if err := parent.Mkdir(name, 0o777); err != nil {
-		_ = kept.Close()
-		return err
+	err := At(f.files, path, func(dir *os.Root, name string) error {
+		if err := dir.Mkdir(name, 0o777); err != nil {
+			return err
+		}
+		f.made = append(f.made, path)
+		return owner.GiveDir(dir, name)
+	})
+	if errors.Is(err, fs.ErrExist) { // Another save has just made it.
+		return nil
 	}
-	f.made = append(f.made, madeDir{kept, name})
-	return owner.GiveDir(parent, name)
+	return err
 }
 
 // removeOrphans removes what a killed glovebox was saving.
-func removeOrphans(dir *os.Root) {
-	f, err := dir.Open(".")
-	if err != nil {
-		return
-	}
-	defer f.Close()
-	names, _ := f.Readdirnames(10000)
+func (f *File) removeOrphans() {
+	names, _ := Names(f.files, filepath.Dir(f.path), 10000)
 	for _, name := range names {
 		if strings.HasPrefix(name, ".") && ownedname.Orphaned(name[1:]) {
-			_ = dir.Remove(name)
+			_ = f.dir.Remove(name)
 		}
 	}
 }
@@ -145,8 +140,7 @@ func (f *File) Abort() {
 		_ = f.dir.Close()
 	}
 	for _, made := range slices.Backward(f.made) {
-		_ = made.parent.Remove(made.name) // fails, as it should, unless empty
-		_ = made.parent.Close()
+		_ = At(f.files, made, (*os.Root).Remove) // This fails, as it should, unless the folder is empty.
 	}
 	f.dir, f.made = nil, nil
 }

@@ -17,14 +17,9 @@ import (
 
 // The functions of this file follow no link where programs can write. Their callers have asked the policy.
 
-// Folder opens a folder.
+// Folder opens a folder, one name at a time from the outermost writable one. No program can change what is above that.
 func Folder(files policy.Files, path string) (*os.Root, error) {
-	return descend(files, path, path, Enter)
-}
-
-// descend opens a folder by entering each name from top on, or from the outermost writable folder if that is higher.
-// Nothing above that can be changed by a program.
-func descend(files policy.Files, top, path string, enter func(*os.Root, string) (*os.Root, error)) (*os.Root, error) {
+	top := path
 	for top != filepath.Dir(top) && files.WritableRoot(filepath.Dir(top)) != "" {
 		top = filepath.Dir(top)
 	}
@@ -33,7 +28,7 @@ func descend(files policy.Files, top, path string, enter func(*os.Root, string) 
 		return nil, err
 	}
 	for name := range strings.FieldsFuncSeq(path[len(top):], func(r rune) bool { return r == filepath.Separator }) {
-		next, err := enter(dir, name)
+		next, err := Enter(dir, name)
 		_ = dir.Close()
 		if err != nil {
 			return nil, err
@@ -41,6 +36,16 @@ func descend(files policy.Files, top, path string, enter func(*os.Root, string) 
 		dir = next
 	}
 	return dir, nil
+}
+
+// At calls use with the folder that holds path, and the last name of path.
+func At(files policy.Files, path string, use func(dir *os.Root, name string) error) error {
+	dir, err := Folder(files, filepath.Dir(path))
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	return use(dir, filepath.Base(path))
 }
 
 // Enter opens the folder that has a name in dir.
@@ -85,18 +90,18 @@ func OpenIn(dir *os.Root, name string, flag int) (*os.File, error) {
 	return file, nil
 }
 
-func openFile(files policy.Files, path string) (*os.File, error) {
-	dir, err := Folder(files, filepath.Dir(path))
-	if err != nil {
-		return nil, err
-	}
-	defer dir.Close()
-	return OpenIn(dir, filepath.Base(path), os.O_RDONLY)
+// OpenFile is OpenIn for a whole path.
+func OpenFile(files policy.Files, path string, flag int) (file *os.File, err error) {
+	err = At(files, path, func(dir *os.Root, name string) error {
+		file, err = OpenIn(dir, name, flag)
+		return err
+	})
+	return file, err
 }
 
 // Read returns the first limit bytes of a regular file.
 func Read(files policy.Files, path string, limit int64) (string, fs.FileInfo, error) {
-	file, err := openFile(files, path)
+	file, err := OpenFile(files, path, os.O_RDONLY)
 	if err != nil {
 		return "", nil, err
 	}

@@ -42,7 +42,7 @@ func Open(files policy.Files, path string) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	return openFile(files, real)
+	return OpenFile(files, real, os.O_RDONLY)
 }
 
 // List describes what programs can read in a folder: the first limit of the names that sort after a given one. Its
@@ -101,21 +101,16 @@ func Remove(files policy.Files, path string, before func(real string) error) (st
 	if inGit(real) {
 		return "", &policy.Denial{Path: path, Reason: "nothing is removed from .git, which git on the host obeys"}
 	}
-	dir, err := Folder(files, folder)
-	if err != nil {
-		return "", err
-	}
-	defer dir.Close()
-	info, err := dir.Lstat(filepath.Base(real))
-	if err != nil {
-		return "", err
-	}
-	if err := before(real); err != nil {
-		return "", err
-	}
-	err = dir.Remove(filepath.Base(real))
-	if info.IsDir() && errors.Is(err, os.ErrExist) {
-		return "", fmt.Errorf("%s is a folder that is not empty; remove what is in it first", path)
-	}
-	return real, err
+	return real, At(files, real, func(dir *os.Root, name string) error {
+		if _, err := dir.Lstat(name); err != nil {
+			return err
+		}
+		if err := before(real); err != nil {
+			return err
+		}
+		if err := dir.Remove(name); !errors.Is(err, os.ErrExist) {
+			return err
+		}
+		return fmt.Errorf("%s is a folder that is not empty; remove what is in it first", path)
+	})
 }
