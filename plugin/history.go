@@ -134,8 +134,8 @@ func (s *Session) history(scope *Scope) (*History, error) {
 // The error is of the first that could not be read.
 func (h *History) Recent(count, mostChanges int) (runs []PastRun, failed error) {
 	runs = []PastRun{}
-	for place := 0; place < h.journal.Len() && len(runs) < count; place++ {
-		if run, err := h.journal.At(place); err != nil {
+	for index := 0; index < h.journal.Len() && len(runs) < count; index++ {
+		if run, err := h.journal.At(index); err != nil {
 			failed = cmp.Or(failed, err)
 		} else if run.ChangedAnything() {
 			steps := journal.Runs{run}
@@ -155,7 +155,7 @@ func (h *History) Find(prefix string, since bool) (run PastRun, writeDiff func(i
 }
 
 func (h *History) find(prefix string, since bool, mostChanges int) (PastRun, func() journal.Difference, error) {
-	id, runs, err := h.journal.Find(prefix)
+	id, runs, err := h.journal.Find(prefix, false)
 	if err != nil {
 		return PastRun{}, nil, err
 	}
@@ -163,7 +163,7 @@ func (h *History) find(prefix string, since bool, mostChanges int) (PastRun, fun
 		difference := func() journal.Difference { return h.journal.Difference(runs) }
 		return h.describe(id, runs, changes.Tally(runs.Changes(), mostChanges)), difference, nil
 	}
-	_, all, err := h.journal.Since(id)
+	_, all, err := h.journal.Find(id, true)
 	if err != nil {
 		return PastRun{}, nil, err
 	}
@@ -182,7 +182,7 @@ func (h *History) describe(id string, steps journal.Runs, effects result.Effects
 		Changes: effects.Changes, ChangesOmitted: effects.ChangesOmitted,
 		Summary: changes.Summary(steps, effects), TouchedHistory: steps.TouchedHistory(), Notes: changes.Notes(steps),
 	}
-	if h.journal.Alone(last) {
+	if h.journal.IsOnlyStep(last) {
 		past.RunID = last.StepOf
 	} else if id == last.ID {
 		past.StepOf = last.StepOf

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"os/exec"
 	"slices"
 	"strings"
 	"testing"
@@ -157,6 +158,27 @@ func TestUndoLeavesOtherWorkAlone(t *testing.T) {
 	d.holds("b", "mine")
 	d.do("undo", object{"run_id": undone.RunID})
 	d.holds("a", "job\n")
+}
+
+func TestUndoPutsBackNothingThatIsProtectedNow(t *testing.T) {
+	d := newDesk(t, nil)
+	if output, err := exec.Command(testenv.Tool(t, "git"), "init", d.workspace).CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, output)
+	}
+	d.shell("mkdir checks && echo 'echo hook' > checks/pre-commit")
+	removal, _ := d.shell("rm checks/pre-commit")
+	config, err := os.ReadFile(d.path(".git/config"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	d.put(".git/config", string(config)+"[core]\nhooksPath = checks\n")
+	_, err = d.try(plugin.Call{Tool: "undo"}, object{"run_id": removal.RunID})
+	d.refuses(err, "denied", "pre-commit")
+	d.holds("checks/pre-commit", "")
+
+	d.put(".git/config", string(config))
+	d.do("undo", object{"run_id": removal.RunID})
+	d.holds("checks/pre-commit", "echo hook\n")
 }
 
 func TestSavedFilesAreRunsToo(t *testing.T) {

@@ -102,12 +102,10 @@ type Notice struct {
 	Stamp Stamp
 }
 
-// A Stamp tells one state of a file from another. Its times are in nanoseconds since 1970.
+// A Stamp tells one state of a file from another. Modified is in nanoseconds since 1970.
 type Stamp struct {
-	_                 positional `cbor:",toarray"`
-	Inode             uint64
-	Size              int64
-	Modified, Changed int64
+	_              positional `cbor:",toarray"`
+	Size, Modified int64
 }
 
 // Notices are sent in order, within 10 ms, and always before the next question and the end of the run.

@@ -67,22 +67,22 @@ func (a *applier) setAside(n *node) string {
 
 // prepare takes all the space that the plan needs, and changes none of the user's files.
 func (a *applier) prepare() error {
-	leaders := map[inode]*node{}
+	firstNames := map[inode]*node{}
 	for _, n := range a.found {
 		if n.path != "" && n.isLinkedFile() {
-			leaders[n.inode()] = n
+			firstNames[n.inode()] = n
 		}
 	}
 	for _, n := range a.placed {
 		var err error
-		switch leader := leaders[n.inode()]; {
+		switch first := firstNames[n.inode()]; {
 		case n.Type != file:
 		case n.origin != "":
 			err = a.reserve(n)
-		case n.Links > 1 && leader != nil && leader.equivalent(n.state):
-			err = a.rename(protocol.Link, cmp.Or(leader.origin, a.aside[leader]), a.setAside(n))
+		case n.Links > 1 && first != nil && first.equivalent(n.state):
+			err = a.rename(protocol.Link, cmp.Or(first.origin, a.aside[first]), a.setAside(n))
 		default:
-			leaders[n.inode()] = n
+			firstNames[n.inode()] = n
 			err = a.stage(n)
 		}
 		if err != nil {
@@ -264,7 +264,7 @@ func (a *applier) putIn() error {
 func (a *applier) setAllAttributes() error {
 	a.second.close() // It may have permissions to give back.
 	for _, n := range slices.Backward(a.placed) {
-		if n.Type == special || n.origin != "" && !n.rewritten() && !n.retouched() {
+		if n.Type == special || n.origin != "" && !n.rewritten() && !n.hasNewAttributes() {
 			continue
 		}
 		if err := a.do(protocol.SetAttr, n.path, n.setAttributes); err != nil {

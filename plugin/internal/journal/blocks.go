@@ -73,10 +73,9 @@ func copySpans(ctx context.Context, target, source *os.File, spans []span, size 
 		each.To = min(each.To, size)
 		at := each.From
 		for _, data := range append(dataIn(source, each), span{each.To, each.To}) {
-			if hole := (span{at, min(data.From, info.Size())}); hole.From < hole.To {
-				if err := erase(target, hole); err != nil {
-					return err
-				}
+			hole := span{at, min(data.From, info.Size())}
+			if hole.From < hole.To && punchHole(target, hole) != nil {
+				data.From = at // The disk has no holes, so the zeros are copied.
 			}
 			if err := copyData(ctx, target, source, data); err != nil {
 				return err
@@ -99,20 +98,6 @@ func copyData(ctx context.Context, target, source *os.File, data span) error {
 			return err
 		}
 		if _, err := io.CopyN(target, source, min(part, data.To-at)); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// erase makes a span read as zeros.
-func erase(f *os.File, hole span) error {
-	if punchHole(f, hole) == nil {
-		return nil
-	}
-	zeros := make([]byte, 64*blockSize)
-	for at := hole.From; at < hole.To; at += int64(len(zeros)) {
-		if _, err := f.WriteAt(zeros[:min(int64(len(zeros)), hole.To-at)], at); err != nil {
 			return err
 		}
 	}

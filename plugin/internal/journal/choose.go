@@ -1,89 +1,83 @@
 package journal
 
 import (
+	"cmp"
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/glovebox-sh/glovebox/internal/inert"
 )
 
-// choose returns the runs that a request takes back, and names them in the undo's own record.
-func (h *History) choose(request *Undo, own *Run) (chain Runs, err error) {
+// runsToUndo returns the runs that a request takes back, and names them in the undo's own record.
+func (h *History) runsToUndo(request *Undo, own *Run) (runs Runs, err error) {
 	if request.Run == "" {
-		var interrupted *Run
-		if request.Run, interrupted, err = h.latest(request.Caller); err != nil {
+		if err := h.chooseLatest(request); err != nil {
 			return nil, err
-		} else if interrupted != nil {
-			request.Onward = slices.ContainsFunc(h.done, func(each doneRun) bool {
-				named := each.id == request.Run || each.of == request.Run
-				return !named && slices.Contains(interrupted.targets(), each.id)
-			})
-			for _, path := range interrupted.UndoesPaths {
-				request.Paths = append(request.Paths, string(path))
-			}
 		}
 	}
-	if request.Onward {
-		own.Undoes, chain, err = h.Since(request.Run)
-		if err == nil {
-			chain, err = h.netOfUndos(chain, request.Caller)
-		}
-	} else if own.Undoes, chain, err = h.Find(request.Run); err == nil && h.live[own.Undoes] != "" {
-		err = h.notEnded(own.Undoes)
-	} else if err == nil && own.Undoes != chain[0].ID && chain[len(chain)-1].Earlier >= len(chain) {
+	own.Undoes, runs, err = h.Find(request.Run, request.Onward)
+	switch {
+	case err != nil:
+	case request.Onward:
+		runs, err = h.netOfUndos(runs, request.Caller)
+	case h.live[own.Undoes] != "":
+		err = notEnded(own.Undoes)
+	case own.Undoes != runs[0].ID && runs[len(runs)-1].Earlier >= len(runs):
 		err = fmt.Errorf("%w, because the journal lacks some steps of run %s; name the others, which glovebox changes "+
 			"lists", ErrRefused, own.Undoes)
-	} else {
+	default:
 		// An interrupted undo and the one that finished it are one, whichever is named.
-		for _, later := range h.read {
-			finishes := len(chain) == 1 && slices.Contains(later.Resumes, chain[0].ID)
+		for _, later := range h.loaded {
+			finishes := len(runs) == 1 && slices.Contains(later.Resumes, runs[0].ID)
 			if finishes && !later.Interrupted && !h.Undone(later) {
-				chain[0] = later
+				runs[0] = later
 			}
 		}
-		chain = slices.DeleteFunc(chain, h.Undone)
+		runs = slices.DeleteFunc(runs, h.Undone)
 	}
 	if err != nil {
 		return nil, err
 	}
+	return h.withInterruptedUndos(runs, own), nil
+}
 
-	// An interrupted undo goes with the undo that finished it, and with the runs that it was taking back.
-	ids := map[string]bool{}
-	var finished []string
-	for _, run := range chain {
-		ids[run.ID], finished = true, append(finished, run.Resumes...)
-	}
-	for place := range h.done {
-		if len(finished) == 0 && place >= len(h.read) {
-			break
+// withInterruptedUndos adds the interrupted undos that one of the runs finished, and those that were taking one of them
+// back, which the undo own now resumes.
+func (h *History) withInterruptedUndos(runs Runs, own *Run) Runs {
+	chosen, finished := map[string]bool{}, map[string]bool{}
+	for _, run := range runs {
+		chosen[run.ID] = true
+		for _, id := range run.Resumes {
+			finished[id] = true
 		}
-		run, err := h.At(place)
-		if i := slices.Index(finished, run.ID); i >= 0 {
-			finished = slices.Delete(finished, i, i+1)
-		} else if err == nil && run.Interrupted && !h.undone[run.ID] &&
-			slices.ContainsFunc(run.targets(), func(id string) bool { return ids[id] }) {
+	}
+	isChosen := func(id string) bool { return chosen[id] }
+	for index := 0; index < len(h.done) && (index < len(h.loaded) || len(finished) > 0); index++ {
+		run, err := h.At(index)
+		resumes := err == nil && run.Interrupted && !h.Undone(run) && slices.ContainsFunc(run.targets(), isChosen)
+		if (resumes || finished[run.ID]) && !chosen[run.ID] {
+			runs = append(runs, run)
+		}
+		if resumes && !finished[run.ID] {
 			own.Resumes = append(own.Resumes, run.ID)
-		} else {
-			continue
 		}
-		if !ids[run.ID] {
-			chain = append(chain, run)
-		}
+		delete(finished, run.ID)
 	}
-	slices.SortStableFunc(chain, func(a, b Run) int { return a.Ended.Compare(b.Ended) })
-	for _, run := range chain {
+	slices.SortStableFunc(runs, func(a, b Run) int { return a.Ended.Compare(b.Ended) })
+	for _, run := range runs {
 		if !slices.Contains(own.Resumes, run.ID) {
 			own.Targets = append(own.Targets, run.ID)
 		}
 	}
-	return chain, nil
+	return runs
 }
 
 // netOfUndos leaves out the undos among some runs together with what they took back, if that is among them too.
 func (h *History) netOfUndos(runs Runs, caller string) (Runs, error) {
 	if id := h.liveRunSince(runs[0].Started, ""); id != "" {
-		return nil, h.notEnded(id)
+		return nil, notEnded(id)
 	}
 	inForce := map[string]bool{}
 	for _, run := range runs {
@@ -103,11 +97,77 @@ func (h *History) netOfUndos(runs Runs, caller string) (Runs, error) {
 	})
 	for _, run := range runs {
 		if caller != "" && run.Caller != caller {
-			return nil, &Conflict{Reason: fmt.Sprintf("nothing was undone, because run %s, which came later, is "+
-				"another caller's; undo your own runs one by one", inert.Line(run.ID))}
+			return nil, conflict(nil, "run %s, which came later, is another caller's; undo your own runs one by one",
+				inert.Line(run.ID))
 		}
 	}
 	return runs, nil
+}
+
+// chooseLatest completes a request that has no id. It means the caller's last change that is still in force.
+func (h *History) chooseLatest(request *Undo) error {
+	var last Run
+	caller := request.Caller
+	for index := range h.done {
+		if run, err := h.At(index); err != nil {
+			return err
+		} else if h.canBeLatest(run, caller) {
+			last = run
+			break
+		}
+	}
+	id := last.runID()
+	var doubt string
+	switch live := h.liveRunSince(last.Ended, caller); {
+	case h.journal.unrecorded().After(last.Ended):
+		doubt = "the latest run that could write has no record"
+	case live != "" || h.Live(last):
+		doubt = fmt.Sprintf("the latest change is by run %s, which has not ended", inert.Line(cmp.Or(live, id)))
+	case id == "":
+		return fmt.Errorf("%w to undo in %s; name a run that glovebox changes lists, or check that the run "+
+			"had this workspace", ErrNoRun, inert.Line(h.journal.workspace))
+	case last.Undoes != "":
+		// That undo was interrupted, so it is asked for again.
+		request.Run = last.Undoes
+		request.Onward = slices.ContainsFunc(h.done, func(each doneRun) bool {
+			return each.id != last.Undoes && each.of != last.Undoes && slices.Contains(last.targets(), each.id)
+		})
+		for _, path := range last.UndoesPaths {
+			request.Paths = append(request.Paths, string(path))
+		}
+		return nil
+	case last.Job:
+		doubt = fmt.Sprintf("the latest change is by run %s, which was a job", inert.Line(id))
+	default:
+		request.Run = id
+		return nil
+	}
+	return conflict(nil, "%s%s", doubt, h.choices(caller))
+}
+
+// canBeLatest reports whether an undo without an id could mean a run.
+func (h *History) canBeLatest(run Run, caller string) bool {
+	return !h.undone[run.ID] && (caller == "" || run.Caller == caller) &&
+		(run.Undoes == "" && run.ChangedAnything() || run.Undoes != "" && run.Interrupted)
+}
+
+// choices lists the last few changes that are in force.
+func (h *History) choices(caller string) string {
+	const most = 5
+	var lines []string
+	for index := 0; index < len(h.done) && len(lines) < most; index++ {
+		if run, err := h.At(index); err == nil && run.Undoes == "" && h.canBeLatest(run, caller) {
+			id := run.ID
+			if h.IsOnlyStep(run) {
+				id = run.StepOf
+			}
+			lines = append(lines, fmt.Sprintf("%s (%s)", inert.Line(id), inert.Line(cmp.Or(run.Label, run.Tool))))
+		}
+	}
+	if len(lines) == 0 {
+		return ""
+	}
+	return "; name the one to undo: " + strings.Join(lines, ", ")
 }
 
 func countMatters(entries []*entry) (n int) {
@@ -119,19 +179,19 @@ func countMatters(entries []*entry) (n int) {
 	return n
 }
 
-// choose returns the entries at or below some paths, with the folders that must come back to hold them. A folder that
-// moved comes back whole.
-func (r Run) choose(only []string) []*entry {
+// entriesAt returns the entries at or below some paths, with the folders that must come back to hold them. A folder
+// that moved comes back whole.
+func (r Run) entriesAt(only []string) []*entry {
 	chosen := map[string]bool{}
 	for _, path := range only {
 		chosen[path] = true
 	}
-	isChosen := func(e *entry) bool { return within(chosen, string(e.Path)) || within(chosen, e.end()) }
+	isChosen := func(e *entry) bool { return within(chosen, string(e.Path)) || within(chosen, e.finalPath()) }
 	for grew := true; grew; {
 		grew = false
 		for _, e := range r.Entries {
-			if e.To != "" && isChosen(e) && (!chosen[string(e.Path)] || !chosen[e.end()]) {
-				chosen[string(e.Path)], chosen[e.end()], grew = true, true, true
+			if e.To != "" && isChosen(e) && (!chosen[string(e.Path)] || !chosen[e.finalPath()]) {
+				chosen[string(e.Path)], chosen[e.finalPath()], grew = true, true, true
 			}
 		}
 	}

@@ -14,8 +14,8 @@ import (
 
 func copyPath(dir string, number int) string { return filepath.Join(dir, strconv.Itoa(number)) }
 
-// hasRoom returns why a file cannot be kept, if that is known beforehand.
-func (s *store) hasRoom(of state) error {
+// checkRoom returns why a file cannot be kept, if that is known beforehand.
+func (s *store) checkRoom(of state) error {
 	if s.err == nil && s.copiedBytes+min(of.allocated, of.Size) > s.journal.limit {
 		return fmt.Errorf("the run changed more than the %s that the journal holds",
 			units.BytesSize(float64(s.journal.limit)))
@@ -25,10 +25,10 @@ func (s *store) hasRoom(of state) error {
 
 // link keeps a file that is about to lose its only name, without a copy. It returns 0 if it cannot.
 func (s *store) link(t *tree, path string, present state) int {
-	if present.Links != 1 || s.hasRoom(present) != nil || !linkOut(t, path, present, copyPath(s.dir, s.copies+1)) {
+	if present.Links != 1 || s.checkRoom(present) != nil || !linkOut(t, path, present, copyPath(s.dir, s.copies+1)) {
 		return 0
 	}
-	return s.count(present)
+	return s.addCopy(present)
 }
 
 // keep copies an open file, and adds its digests to its state.
@@ -43,7 +43,7 @@ func (s *store) keep(ctx context.Context, f *os.File, path string, present *stat
 		}
 		present.addDigests(path, data)
 	}
-	if err := s.hasRoom(*present); err != nil {
+	if err := s.checkRoom(*present); err != nil {
 		return 0, err
 	}
 	if present.Size > maxDigested {
@@ -57,8 +57,8 @@ func (s *store) keep(ctx context.Context, f *os.File, path string, present *stat
 	return number, err
 }
 
-// count numbers a copy that has just been put in place.
-func (s *store) count(of state) int {
+// addCopy numbers a copy that has just been put in place.
+func (s *store) addCopy(of state) int {
 	s.copies++
 	s.copiedBytes += min(of.allocated, of.Size)
 	return s.copies
@@ -94,17 +94,10 @@ func (s *store) drop(number int, of state) {
 	}
 }
 
-// takeCopy moves a copy here from another step. It returns 0 if it cannot.
-func (s *store) takeCopy(from *store, number int, of state) int {
-	if number == 0 {
-		return 0
-	}
-	return s.take(copyPath(from.dir, number), of)
-}
-
+// take moves a copy here, from another step or from the snapshots. It returns 0 if there is none.
 func (s *store) take(path string, of state) int {
 	if s.err != nil || os.Rename(path, copyPath(s.dir, s.copies+1)) != nil {
 		return 0
 	}
-	return s.count(of)
+	return s.addCopy(of)
 }

@@ -9,7 +9,7 @@ import (
 
 func (f *fixture) diff(id string) string {
 	h := f.history()
-	_, runs, err := h.Find(id)
+	_, runs, err := h.Find(id, false)
 	f.must(err)
 	return f.text(h.Difference(runs))
 }
@@ -86,7 +86,7 @@ func TestTheDiffSinceARunAppliesToTheTreeBeforeIt(t *testing.T) {
 	f.put("a", "mine\n")
 
 	h := f.history()
-	_, runs, err := h.Since(first)
+	_, runs, err := h.Find(first, true)
 	f.must(err)
 	diff := f.text(h.UntilNow(runs))
 	patch := filepath.Join(t.TempDir(), "patch")

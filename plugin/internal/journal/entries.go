@@ -99,7 +99,7 @@ func (s *step) intact(e *entry, unread bool) bool {
 func (s *step) listMoved(dir *slot) int {
 	f, number, err := s.store.create()
 	if err != nil {
-		s.miss(fmt.Sprintf("the files of a renamed folder could not be listed (%v)", err))
+		s.noteMissed(fmt.Sprintf("the files of a renamed folder could not be listed (%v)", err))
 		return 0
 	}
 	defer f.Close()
@@ -122,13 +122,13 @@ func (s *step) listMoved(dir *slot) int {
 		})
 	}
 	if err := errors.Join(visit(dir, dir.path(), ""), list.Flush()); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		s.miss(fmt.Sprintf("the files of a renamed folder could not be listed (%v)", err))
+		s.noteMissed(fmt.Sprintf("the files of a renamed folder could not be listed (%v)", err))
 	}
 	return number
 }
 
-// moved calls visit with the two paths of each file that went along with a folder, until it returns false.
-func (r Run) moved(e *entry, visit func(from, to string) bool) bool {
+// eachMoved calls visit with the two paths of each file that went along with a folder, until it returns false.
+func (r Run) eachMoved(e *entry, visit func(from, to string) bool) bool {
 	if e.Before.Type != folder || e.Copy == 0 {
 		return true
 	}
@@ -143,7 +143,7 @@ func (r Run) moved(e *entry, visit func(from, to string) bool) bool {
 			return true
 		}
 		relative = filepath.FromSlash(strings.TrimSuffix(relative, "\x00"))
-		if !visit(join(string(e.Path), relative), join(e.end(), relative)) {
+		if !visit(join(string(e.Path), relative), join(e.finalPath(), relative)) {
 			return false
 		}
 	}

@@ -20,14 +20,14 @@ func (s *step) finish(deadline time.Time) Run {
 	s.findOtherNames()
 	open := map[string]bool{}
 	for _, at := range s.recorded {
-		if !at.Settled && s.observe(at, deadline) {
+		if !at.Settled && s.settleAtEnd(at, deadline) {
 			open[at.path()] = true
 		}
 	}
 	entries := s.entries()
 	s.run.Entries = entries[:0]
 	for _, e := range entries {
-		e.Open = open[e.end()]
+		e.Open = open[e.finalPath()]
 		s.shrink(e)
 		if !e.changed() {
 			if e.Copy, e.Shared = 0, false; e.Before.Modified == e.After.Modified || e.Before.Type == folder {
@@ -37,7 +37,7 @@ func (s *step) finish(deadline time.Time) Run {
 		if e.Shared && s.run.Idle && e.Open {
 			continue // An interpreter that only waits has not written it. An undo may have.
 		}
-		if e.lost() && !e.incidental() && s.run.Irreversible == "" {
+		if e.lacksCopy() && !e.onlyCache() && s.run.Irreversible == "" {
 			cause := cmp.Or(s.store.uncopied[string(e.Path)], errors.New("no copy could be made"))
 			s.run.Irreversible = fmt.Sprintf("the earlier %s was not kept: %v", e.Path, cause)
 		}
@@ -47,22 +47,22 @@ func (s *step) finish(deadline time.Time) Run {
 	return s.run
 }
 
-// observe settles a slot that the run was still changing, and reports whether its file is still open for writing.
-func (s *step) observe(at *slot, deadline time.Time) (open bool) {
+// settleAtEnd settles a slot that the run was still changing, and reports whether its file is still open for writing.
+func (s *step) settleAtEnd(at *slot, deadline time.Time) (open bool) {
 	path := at.path()
 	present := s.tree.stat(path)
 	if s.writing[at] {
-		open = s.tree.isWritten(path)
+		open = s.tree.hasWriter(path)
 		s.noteFile(at, present)
 		if open {
 			at.opens-- // That descriptor has not been counted as closed.
 		}
 		s.stopWriting(at)
 	}
-	if at.onlySnapshot && open && present.untouchedSince(at.Before) {
+	if at.inSnapshot && open && present.untouchedSince(at.Before) {
 		at.After, at.Unread = present, true
 		return true
-	} else if at.onlySnapshot {
+	} else if at.inSnapshot {
 		s.claimSnapshot(at)
 	}
 	if !at.Unread || !present.sameFile(at.Before) {
@@ -90,7 +90,7 @@ func (s *step) findUnreported(deadline time.Time) {
 		top := dir.path()
 		_ = s.tree.walk(top, func(path string) bool {
 			_, old := slices.BinarySearch(earlier, name(filepath.Base(path)))
-			if old && filepath.Dir(path) == top || !s.accepts(path) {
+			if old && filepath.Dir(path) == top || !s.canRecord(path) {
 				return false
 			} else if at := s.find(path); at != nil {
 				return at.Before.Type == absent && at.origin == path

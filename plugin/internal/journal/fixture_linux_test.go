@@ -237,7 +237,7 @@ func (f *fixture) history() *History {
 
 func (f *fixture) find(id string) Runs {
 	f.Helper()
-	_, runs, err := f.history().Find(id)
+	_, runs, err := f.history().Find(id, false)
 	f.must(err)
 	return runs
 }

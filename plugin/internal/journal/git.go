@@ -94,7 +94,7 @@ func (p *plan) laterWork(dir *node, path string, top bool) (paths []string) {
 			continue
 		}
 		n := p.child(dir, base)
-		if paths = append(paths, p.laterWork(n, join(path, base), false)...); n.laterThan(p.started.UnixNano()) &&
+		if paths = append(paths, p.laterWork(n, join(path, base), false)...); n.isLaterWork(p.started.UnixNano()) &&
 			n.Type != folder {
 			paths = append(paths, join(path, base))
 		}

@@ -135,7 +135,7 @@ func (j Journal) listDone() ([]doneRun, error) {
 }
 
 // load reads the run in a folder.
-func load(dir string) (Run, error) {
+func load(dir string) Run {
 	run := Run{dir: dir}
 	data, err := os.ReadFile(filepath.Join(dir, runName))
 	if err == nil {
@@ -144,11 +144,11 @@ func load(dir string) (Run, error) {
 	run.Entries = slices.DeleteFunc(run.Entries, func(e *entry) bool { return e == nil })
 	switch {
 	case run.Version > version:
-		return run, fmt.Errorf("the run in %s was recorded by a newer glovebox; use that one", dir)
+		run.err = fmt.Errorf("the run in %s was recorded by a newer glovebox; use that one", dir)
 	case err != nil:
-		return run, fmt.Errorf("the run in %s is damaged (%w); name another, or remove that folder", dir, err)
+		run.err = fmt.Errorf("the run in %s is damaged (%w); name another, or remove that folder", dir, err)
 	}
-	return run, nil
+	return run
 }
 
 // folderID is the part of a folder's name that says which run or step it holds.

@@ -66,7 +66,7 @@ func (s *step) inheritState(at *slot, path string) {
 	at.Before, at.Copy, at.Unread, at.Shared = first.Before, first.Copy, first.Unread, first.Shared
 	if known.last.Type == absent {
 		at.opens, s.writing[at] = first.opens+1, true
-	} else if !s.tree.examine(path).equivalent(known.last) {
+	} else if !s.tree.statWithDigest(path).equivalent(known.last) {
 		at.Shared = true
 	}
 }
@@ -87,13 +87,13 @@ func (s *step) findOtherNames() {
 		}
 		_ = s.tree.walk(root, func(path string) bool {
 			present := s.tree.stat(path)
-			if first := changed[present.inode()]; first != nil && s.find(path) == nil && s.accepts(path) {
+			if first := changed[present.inode()]; first != nil && s.find(path) == nil && s.canRecord(path) {
 				at, last := s.slotAt(path), s.linked[present.inode()].last
 				s.add(at, first.Before)
 				at.Copy, at.Unread, at.Shared = first.Copy, first.Unread, first.Shared
 				at.After, at.Settled = last, last.Type != absent
 			}
-			return present.Type == folder && s.accepts(path)
+			return present.Type == folder && s.canRecord(path)
 		})
 	}
 }

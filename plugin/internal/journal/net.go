@@ -67,16 +67,16 @@ func (n netChange) add(run Run) {
 		if e.Before.Type != absent {
 			found = leave(string(e.Path), e.Before)
 		}
-		after := newSide(e.end(), e.After)
+		after := newSide(e.finalPath(), e.After)
 		if e.Intact && found.contents != nil {
-			after.contents, found.last = found.contents, e.end()
+			after.contents, found.last = found.contents, e.finalPath()
 		} else if found.contents != nil && e.Before.Type == file && e.Copy != 0 && e.Patch == nil {
 			found.copy = copyPath(run.dir, e.Copy)
 		}
 		if after.contents != nil {
-			arrived[e.end()] = after
+			arrived[e.finalPath()] = after
 		}
-		run.moved(e, func(from, to string) bool {
+		run.eachMoved(e, func(from, to string) bool {
 			arrived[to] = leave(from, movedWithFolder)
 			arrived[to].last = to
 			return true
@@ -171,7 +171,7 @@ func (runs Runs) Changes() iter.Seq[Change] {
 		for _, e := range run.Entries {
 			going := true
 			if e.Before.Type == folder && e.To != "" {
-				going = run.moved(e, func(from, to string) bool {
+				going = run.eachMoved(e, func(from, to string) bool {
 					return (!isListed(from) || yield(Change{from, "delete"})) &&
 						(!isListed(to) || yield(Change{to, "create"}))
 				})
@@ -193,11 +193,11 @@ func (r Run) movesAreApart() bool {
 	sources, targets := map[string]bool{}, map[string]bool{}
 	for _, e := range r.Entries {
 		if e.Before.Type == folder && e.To != "" {
-			sources[string(e.Path)], targets[e.end()] = true, true
+			sources[string(e.Path)], targets[e.finalPath()] = true, true
 		}
 	}
 	return !slices.ContainsFunc(r.Entries, func(e *entry) bool {
 		return e.Before.Type != absent && within(targets, string(e.Path)) ||
-			e.After.Type != absent && within(sources, e.end())
+			e.After.Type != absent && within(sources, e.finalPath())
 	})
 }

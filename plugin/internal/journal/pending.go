@@ -27,7 +27,7 @@ func opensFile(change protocol.Change) bool {
 
 // before prepares for a change, and reports whether there is anything to record of it.
 func (s *step) before(ctx context.Context, change protocol.Change) bool {
-	if !s.accepts(change.Path) {
+	if !s.canRecord(change.Path) {
 		return false
 	}
 	present := s.tree.stat(change.Path)
@@ -49,7 +49,7 @@ func (s *step) before(ctx context.Context, change protocol.Change) bool {
 		c.linked = s.keepContents(ctx, c.path, present, true)
 	case protocol.Link, protocol.Rename, protocol.Exchange:
 		var source state
-		if s.accepts(change.From) {
+		if s.canRecord(change.From) {
 			source = s.tree.stat(change.From)
 			c.from = s.capture(change.From, source)
 		}
@@ -161,7 +161,7 @@ func (s *step) failed(c *pendingChange) {
 func (s *step) recordUnasked(change protocol.Change) bool {
 	made := s.find(change.Path)
 	if change.Op == protocol.Create || change.Op == protocol.Mkdir {
-		if !s.accepts(change.Path) {
+		if !s.canRecord(change.Path) {
 			return false
 		}
 		s.open()

@@ -64,8 +64,8 @@ type node struct {
 
 	// restored says that it differs from what the run left at its path, and deleted that the run left nothing there.
 	restored, deleted bool
-	// tolerated says that it may be written though a program has it open.
-	tolerated bool
+	// mayBeOpen says that it may be written though a program has it open.
+	mayBeOpen bool
 	// was is the time that its contents had, if it gets a new one.
 	was int64
 
@@ -199,7 +199,7 @@ func (p *plan) isRetimed(a, b state) bool {
 	}
 	if a.Modified != b.Modified && p.retimed == nil {
 		p.retimed = map[stamp]stamp{}
-		for _, run := range p.history.read {
+		for _, run := range p.history.loaded {
 			for _, e := range run.Entries {
 				was := e.After.Was
 				if e.Intact {
@@ -242,11 +242,13 @@ func (n *node) moves() bool {
 // rewritten reports whether a file gets other contents.
 func (n *node) rewritten() bool { return n.base != "" || len(n.patches) > 0 }
 
-// retouched reports whether a node on the disk gets another mode, owner or time.
-func (n *node) retouched() bool {
+// hasNewAttributes reports whether a node on the disk gets another mode, owner or time.
+func (n *node) hasNewAttributes() bool {
 	return n.Mode != n.present.Mode || n.UID != n.present.UID || n.GID != n.present.GID ||
 		n.Modified != n.present.Modified
 }
 
 // changes reports whether the undo does anything to a node that has been placed.
-func (n *node) changes() bool { return n.origin == "" || n.moves() || n.rewritten() || n.retouched() }
+func (n *node) changes() bool {
+	return n.origin == "" || n.moves() || n.rewritten() || n.hasNewAttributes()
+}

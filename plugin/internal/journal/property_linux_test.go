@@ -158,7 +158,7 @@ func TestRandomRunsAreListedAndUndone(t *testing.T) {
 		m.expectTree(trees[3])
 		var last string
 		for i, run := range slices.Backward(runs) {
-			last = m.mustUndo(run.whole())
+			last = m.mustUndo(run.runID())
 			m.expectTree(trees[i])
 		}
 		m.mustUndo(last)

@@ -127,7 +127,7 @@ func (r *Recorder) Filling(dir string) {
 func (r *Recorder) Missed(reason string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.step.miss(reason)
+	r.step.noteMissed(reason)
 }
 
 // Aborted records that the run ended so abruptly that its last notices may be missing.

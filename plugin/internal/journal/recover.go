@@ -32,7 +32,7 @@ func (j Journal) recover(files policy.Files) {
 		}
 		if !hostpath.Exists(filepath.Join(dir, runName)) {
 			j.replay(s, ended, files)
-		} else if run, err := load(dir); err == nil {
+		} else if run := load(dir); run.err == nil {
 			s.release()
 			_, _ = j.moveToDone(dir, &run)
 		}
@@ -107,7 +107,7 @@ func (j Journal) replay(store *store, ended time.Time, files policy.Files) {
 	}
 	for _, top := range whole {
 		_ = s.tree.walk(top, func(path string) bool {
-			if s.find(path) == nil && s.accepts(path) && !changedAfter(s.tree.stat(path), deadline) {
+			if s.find(path) == nil && s.canRecord(path) && !changedAfter(s.tree.stat(path), deadline) {
 				s.add(s.slotAt(path), state{})
 			}
 			return s.find(path) != nil
@@ -115,7 +115,7 @@ func (j Journal) replay(store *store, ended time.Time, files policy.Files) {
 	}
 	for _, at := range s.recorded {
 		// The run's own programs are gone by now.
-		at.Shared = at.Shared || !at.Settled && !at.Unread && s.tree.isWritten(at.path())
+		at.Shared = at.Shared || !at.Settled && !at.Unread && s.tree.hasWriter(at.path())
 		if s.noteLinked(at, at.Before); s.linked[at.Before.inode()] != nil {
 			s.linked[at.Before.inode()].last = state{}
 		}

@@ -83,7 +83,7 @@ func TestAnUndoCanBeKilledAnywhereAndFinishedAndRedone(t *testing.T) {
 		after := f.snapshot()
 
 		r, h := f.Begin(f.header(), f.files), f.history()
-		chain, err := h.choose(&Undo{Run: run}, &r.step.run)
+		chain, err := h.runsToUndo(&Undo{Run: run}, &r.step.run)
 		f.must(err)
 		p := newPlan(h)
 		f.must(p.rewindAll(chain, nil, &r.step.run))

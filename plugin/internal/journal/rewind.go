@@ -23,12 +23,12 @@ func (p *plan) rewind(run Run, entries []*entry) {
 		if e.Before.Type == folder {
 			delete(needed, string(e.Path))
 		}
-		if isIndex(e.end()) && e.After.Type == file && e.matters() {
-			p.restaged[e.end()] = max(e.After.Modified, run.Started.UnixNano())
+		if isIndex(e.finalPath()) && e.After.Type == file && e.matters() {
+			p.restaged[e.finalPath()] = max(e.After.Modified, run.Started.UnixNano())
 		}
 	}
 
-	slices.SortStableFunc(entries, func(a, b *entry) int { return cmp.Compare(b.end(), a.end()) })
+	slices.SortStableFunc(entries, func(a, b *entry) int { return cmp.Compare(b.finalPath(), a.finalPath()) })
 	type arrival struct {
 		*entry
 		node *node
@@ -37,15 +37,15 @@ func (p *plan) rewind(run Run, entries []*entry) {
 	for _, e := range entries {
 		var left *node
 		if e.After.Type != absent {
-			dir, base := p.locate(e.end())
+			dir, base := p.locate(e.finalPath())
 			left = p.child(dir, base)
 			switch {
 			case left == nil:
 			case e.To == "" && e.Before.Type == e.After.Type:
 				dir.put(base, p.revert(run, e, left))
 				continue
-			case left.Type == folder && e.To == "" && (needed[e.end()] || !p.isEmpty(left)):
-				p.occupied = append(p.occupied, e.end())
+			case left.Type == folder && e.To == "" && (needed[e.finalPath()] || !p.isEmpty(left)):
+				p.occupied = append(p.occupied, e.finalPath())
 			default:
 				dir.put(base, nil)
 			}
@@ -61,13 +61,13 @@ func (p *plan) rewind(run Run, entries []*entry) {
 		dir, base := p.locate(path)
 		switch there := p.child(dir, base); {
 		case dir == nil:
-			p.conflict(each.entry, filepath.Dir(path))
+			p.addConflict(each.entry, filepath.Dir(path))
 		case there == nil:
 			n := p.revert(run, each.entry, each.node)
 			n.restored, n.deleted = true, each.After.Type == absent || each.To != ""
 			dir.put(base, n)
 		case each.To != "" || !p.isAsBefore(run, each.entry):
-			p.conflict(each.entry, path)
+			p.addConflict(each.entry, path)
 		}
 	}
 }
@@ -77,25 +77,25 @@ func (p *plan) isEmpty(dir *node) bool {
 	return err == nil && len(names) == 0
 }
 
-func (p *plan) conflict(e *entry, path string) {
-	if !e.incidental() {
+func (p *plan) addConflict(e *entry, path string) {
+	if !e.onlyCache() {
 		p.conflicts = append(p.conflicts, path)
 	}
 }
 
 // needsRewind reports whether there is anything to take back of an entry, and notes a conflict if that cannot be done.
 func (p *plan) needsRewind(run Run, e *entry) bool {
-	if !e.matters() && (!p.checkWrite(string(e.Path)).Allowed || e.lost()) {
+	if !e.matters() && (!p.checkWrite(string(e.Path)).Allowed || e.lacksCopy()) {
 		return false
 	}
-	left := p.lookup(e.end())
+	left := p.lookup(e.finalPath())
 	if e.Unfinished {
-		if p.matches(left, e.end(), e.Before) {
+		if p.matches(left, e.finalPath(), e.Before) {
 			return false
-		} else if p.tree.isWritten(e.end()) {
-			p.busy = append(p.busy, e.end())
+		} else if p.tree.hasWriter(e.finalPath()) {
+			p.busy = append(p.busy, e.finalPath())
 		} else {
-			p.conflict(e, e.end())
+			p.addConflict(e, e.finalPath())
 		}
 		return false
 	}
@@ -105,11 +105,11 @@ func (p *plan) needsRewind(run Run, e *entry) bool {
 		}
 		return false
 	}
-	if !e.Shared && (e.After.Type == absent || p.matches(left, e.end(), e.After)) {
+	if !e.Shared && (e.After.Type == absent || p.matches(left, e.finalPath(), e.After)) {
 		return true
 	}
 	if !p.isAsBefore(run, e) || e.To != "" && left != nil {
-		p.conflict(e, e.end())
+		p.addConflict(e, e.finalPath())
 	}
 	return false
 }
@@ -122,7 +122,7 @@ func (p *plan) isAsBefore(run Run, e *entry) bool {
 		return false
 	}
 	left := p.workOfOthers(run)
-	return !slices.Contains(left.types[path], e.Before.Type) && !within(left.moved, filepath.Dir(e.end()))
+	return !slices.Contains(left.types[path], e.Before.Type) && !within(left.moved, filepath.Dir(e.finalPath()))
 }
 
 // otherWork says what other runs have left at each path, and which folders they have moved.
@@ -139,16 +139,16 @@ func (p *plan) workOfOthers(run Run) otherWork {
 	left = otherWork{map[string][]string{}, map[string]bool{}}
 	for _, other := range p.history.after(run.Started) {
 		if p.history.Undone(other) || p.rewound[other.ID] || slices.Contains(other.targets(), run.ID) ||
-			other.whole() == run.whole() {
+			other.runID() == run.runID() {
 			continue
 		}
 		for _, e := range other.Entries {
 			if e.matters() {
-				left.types[e.end()] = append(left.types[e.end()], e.After.Type)
+				left.types[e.finalPath()] = append(left.types[e.finalPath()], e.After.Type)
 			}
 			if e.To != "" {
 				left.types[string(e.Path)] = append(left.types[string(e.Path)], absent)
-				left.moved[string(e.Path)], left.moved[e.end()] = true, true
+				left.moved[string(e.Path)], left.moved[e.finalPath()] = true, true
 			}
 		}
 	}
@@ -187,7 +187,7 @@ func (p *plan) revert(run Run, e *entry, left *node) *node {
 		n.base, n.patches, n.restored = copied, nil, true
 	}
 	// An interpreter keeps its files open between calls, when it is not using them.
-	n.state, n.tolerated = earlier, n.tolerated || e.Open && run.StepOf == ""
+	n.state, n.mayBeOpen = earlier, n.mayBeOpen || e.Open && run.StepOf == ""
 	return n
 }
 

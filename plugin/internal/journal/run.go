@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/glovebox-sh/glovebox/internal/hostpath"
 )
 
 // A Header says whose a run is.
@@ -52,10 +54,11 @@ type Run struct {
 	Entries      []*entry `json:"entries,omitempty"`
 
 	dir string // where its copies are
+	err error  // why it could not be read
 }
 
-// whole returns the id of the run that r is, or is a step of.
-func (r Run) whole() string { return cmp.Or(r.StepOf, r.ID) }
+// runID returns the id of the run that r is, or is a step of.
+func (r Run) runID() string { return cmp.Or(r.StepOf, r.ID) }
 
 // An entry is one path before and after a run, or one file or folder that the run moved.
 type entry struct {
@@ -81,8 +84,13 @@ type entry struct {
 	Open bool `json:"open,omitempty"`
 }
 
-// end returns the path that After describes.
-func (e *entry) end() string { return string(cmp.Or(e.To, e.Path)) }
+// finalPath returns the path that After describes.
+func (e *entry) finalPath() string { return string(cmp.Or(e.To, e.Path)) }
+
+// isWithin reports whether the entry began or ended at or below a path.
+func (e *entry) isWithin(path string) bool {
+	return hostpath.Within(path, string(e.Path)) || hostpath.Within(path, e.finalPath())
+}
 
 // changed reports whether more than the time differs.
 func (e *entry) changed() bool {
@@ -92,19 +100,19 @@ func (e *entry) changed() bool {
 		before.Type == file && !e.Intact
 }
 
-// lost reports whether the journal lacks what it would take to put the path back.
-func (e *entry) lost() bool {
+// lacksCopy reports whether the journal lacks what it would take to put the path back.
+func (e *entry) lacksCopy() bool {
 	return e.Before.Type == unknown || e.Before.Type == file && e.Copy == 0 && !e.Intact && !e.Unfinished
 }
 
-// incidental reports whether the change is only to a cache, which reading is enough to cause.
-func (e *entry) incidental() bool {
-	return Bytecode(string(e.Path)) && Bytecode(e.end()) ||
+// onlyCache reports whether the change is only to a cache, which reading is enough to cause.
+func (e *entry) onlyCache() bool {
+	return Bytecode(string(e.Path)) && Bytecode(e.finalPath()) ||
 		e.To == "" && e.Before.Staged != "" && e.Before.equivalent(e.After)
 }
 
 // matters reports whether the entry is of more than a time or a cache.
-func (e *entry) matters() bool { return e.changed() && !e.incidental() }
+func (e *entry) matters() bool { return e.changed() && !e.onlyCache() }
 
 // ChangedAnything reports whether the run changed more than times and caches.
 func (r Run) ChangedAnything() bool { return slices.ContainsFunc(r.Entries, (*entry).matters) }
@@ -116,6 +124,13 @@ func Bytecode(path string) bool {
 
 // A name is a path or a link's target. It is stored percent-encoded, because it need not be UTF-8 and JSON must.
 type name string
+
+func asNames(texts []string) (names []name) {
+	for _, text := range texts {
+		names = append(names, name(text))
+	}
+	return names
+}
 
 func (n name) MarshalText() ([]byte, error) {
 	return []byte((&url.URL{Path: string(n)}).EscapedPath()), nil

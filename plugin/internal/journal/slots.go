@@ -38,8 +38,8 @@ type record struct {
 	watch *watch
 	// seen is the open file as it was at the last tick.
 	seen inode
-	// onlySnapshot says that the copy is still a snapshot, and not the step's own.
-	onlySnapshot bool
+	// inSnapshot says that the copy is still a snapshot, and not the step's own.
+	inSnapshot bool
 }
 
 func (s *slot) path() string {
@@ -113,3 +113,5 @@ func (f *slotTree) find(path string) *slot {
 }
 
 func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
+
+func sortedSet(all []string) []string { return slices.Compact(slices.Sorted(slices.Values(all))) }

@@ -16,7 +16,7 @@ func (s *step) shrink(e *entry) {
 	if e.Before.Type != file || e.After.Type != file || e.Copy == 0 || !large && !idle {
 		return
 	}
-	live, err := s.tree.openFile(e.end(), os.O_RDONLY)
+	live, err := s.tree.openFile(e.finalPath(), os.O_RDONLY)
 	if err != nil {
 		return
 	}
@@ -35,7 +35,7 @@ func (s *step) shrink(e *entry) {
 	}
 	defer kept.Close()
 	changed, err := differences(kept, live, max(e.Before.Size, e.After.Size))
-	if err != nil || !s.tree.stat(e.end()).untouchedSince(e.After) {
+	if err != nil || !s.tree.stat(e.finalPath()).untouchedSince(e.After) {
 		return
 	}
 	e.Intact = len(changed) == 0 && e.Before.Size == e.After.Size
@@ -57,7 +57,7 @@ func (s *step) shrink(e *entry) {
 		e.Patch = patch
 	}
 	if e.Open {
-		s.store.snapshots = append(s.store.snapshots, snapshot{whole, e.end(), e.After, changed})
+		s.store.snapshots = append(s.store.snapshots, snapshot{whole, e.finalPath(), e.After, changed})
 	}
 }
 

@@ -59,21 +59,21 @@ func (s *step) open() {
 	}
 }
 
-// miss notes the first reason why the record is incomplete.
-func (s *step) miss(reason string) {
+// noteMissed notes the first reason why the record is incomplete.
+func (s *step) noteMissed(reason string) {
 	if s.run.Missed == "" {
 		s.run.Missed = reason
 	}
 }
 
-// accepts reports whether a path can be recorded. Whether it may be changed is not the journal's to judge.
-func (s *step) accepts(path string) bool {
+// canRecord reports whether a path can be recorded. Whether it may be changed is not the journal's to judge.
+func (s *step) canRecord(path string) bool {
 	if path != filepath.Clean(path) || topOf(s.roots, path) == "" || len(path) > 2*maxPathLength ||
 		!s.index.Around(s.files, path).CheckRead(path).Allowed {
 		return false
 	}
 	if len(s.recorded) >= maxPaths && s.find(path) == nil {
-		s.miss(fmt.Sprintf("it touched more than %d paths", maxPaths))
+		s.noteMissed(fmt.Sprintf("it touched more than %d paths", maxPaths))
 		return false
 	}
 	return true
@@ -92,7 +92,7 @@ func (s *step) capture(path string, present state) *slot {
 		return at
 	}
 	if present.Type == file && at.After.SHA256 != "" {
-		present = s.tree.examine(path)
+		present = s.tree.statWithDigest(path)
 	}
 	if present.equivalent(at.After) {
 		return at
@@ -231,7 +231,7 @@ func (s *step) transfer(from, to *slot) {
 
 // fill keeps the names in a folder, which need not exist yet.
 func (s *step) fill(dir string) {
-	if !s.accepts(dir) {
+	if !s.canRecord(dir) {
 		return
 	}
 	at := s.slotAt(dir)
@@ -239,12 +239,8 @@ func (s *step) fill(dir string) {
 		return
 	}
 	if names, err := s.tree.names(dir); err == nil || errors.Is(err, fs.ErrNotExist) {
-		line := logLine{Filling: name(dir)}
-		for _, base := range names {
-			line.Names = append(line.Names, name(base))
-		}
-		s.filling[at] = line.Names
+		s.filling[at] = asNames(names)
 		s.open()
-		s.store.log(line)
+		s.store.log(logLine{Filling: name(dir), Names: s.filling[at]})
 	}
 }

@@ -67,12 +67,8 @@ type store struct {
 // open makes the step's folder and starts its log.
 func (s *store) open(run Run, files policy.Files) {
 	s.opened, s.roots, s.uncopied = true, files.Write, map[string]error{}
-	first := logLine{Run: &run}
-	for _, root := range files.Write {
-		first.Roots = append(first.Roots, name(root))
-	}
 	if s.err = s.makeFolder(run, files); s.err == nil {
-		s.log(first)
+		s.log(logLine{Run: &run, Roots: asNames(files.Write)})
 		_, s.err = s.logged.WriteTo(s.logFile)
 	}
 	if s.err != nil {

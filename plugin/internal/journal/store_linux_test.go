@@ -27,7 +27,7 @@ func TestARunThatChangesNothingLeavesNothing(t *testing.T) {
 		p.append("a", "")
 		_ = p.remove("absent")
 	})
-	if _, _, err := f.history().Find(run); !errors.Is(err, ErrNoRun) {
+	if _, _, err := f.history().Find(run, false); !errors.Is(err, ErrNoRun) {
 		t.Errorf("got %v, want no run", err)
 	}
 }
@@ -91,7 +91,7 @@ func TestPruning(t *testing.T) {
 	f := newFixture(t)
 	text := func(n int) string { return strings.Repeat(fmt.Sprint(n), 100<<10) }
 	kept := func(id string) bool {
-		_, _, err := f.history().Find(id)
+		_, _, err := f.history().Find(id, false)
 		return err == nil
 	}
 	f.limit = 250 << 10
@@ -158,7 +158,7 @@ func TestLargeFilesCostTheirChangedBlocks(t *testing.T) {
 	f := newFixture(t)
 	large := strings.Repeat("x", maxDigested+1)
 	f.put("db", large)
-	if _, _, err := f.history().Find(f.write("db", large)); err == nil && f.find("run001").ChangedAnything() {
+	if _, _, err := f.history().Find(f.write("db", large), false); err == nil && f.find("run001").ChangedAnything() {
 		t.Error("writing the same contents is listed")
 	}
 	for _, at := range []int64{0, 5000, maxDigested + 9000} {

@@ -184,8 +184,8 @@ func (t *tree) stat(path string) state {
 	return s
 }
 
-// examine returns the state of path, with digests if it is a small file that can be read.
-func (t *tree) examine(path string) state {
+// statWithDigest returns the state of path, with digests if it is a small file that can be read.
+func (t *tree) statWithDigest(path string) state {
 	s := t.stat(path)
 	t.digest(path, &s)
 	return s
@@ -199,8 +199,8 @@ func (t *tree) digest(path string, s *state) {
 	}
 }
 
-// isWritten reports whether some process is known to have a file open for writing.
-func (t *tree) isWritten(path string) bool {
+// hasWriter reports whether some process is known to have a file open for writing.
+func (t *tree) hasWriter(path string) bool {
 	f, err := t.openFile(path, os.O_RDONLY)
 	if err != nil {
 		return false

@@ -43,17 +43,16 @@ type Undone struct {
 
 // A Conflict is the error for an undo that might destroy someone's work. Nothing was touched.
 type Conflict struct {
-	// Paths hold work that is not the run's. If there are none, Reason says what is in the way.
-	Paths  []string
-	Reason string
+	// Paths, if any, hold work that is not the run's.
+	Paths   []string
+	message string
 }
 
-func (c *Conflict) Error() string {
-	if c.Reason != "" {
-		return c.Reason
-	}
-	return "nothing was undone, because these have changed since the run changed them: " + listOf(c.Paths) +
-		"; undo the later runs too, or name only the other paths"
+func (c *Conflict) Error() string { return c.message }
+
+// conflict returns a Conflict that says why nothing was undone.
+func conflict(paths []string, reason string, args ...any) error {
+	return &Conflict{sortedSet(paths), "nothing was undone, because " + fmt.Sprintf(reason, args...)}
 }
 
 // ErrRefused means that an undo cannot be done as it was asked for. Nothing was touched.
@@ -61,7 +60,7 @@ var ErrRefused = errors.New("nothing was undone")
 
 func listOf(paths []string) string {
 	const most = 20
-	paths = slices.Compact(slices.Sorted(slices.Values(paths)))
+	paths = sortedSet(paths)
 	var shown []string
 	for _, path := range paths[:min(len(paths), most)] {
 		shown = append(shown, inert.Line(path))
@@ -91,17 +90,17 @@ func (j Journal) Undo(ctx context.Context, request Undo, files policy.Files) (Un
 	p := newPlan(h)
 	defer p.tree.close()
 	r := j.Begin(request.Header, p.unhidden)
-	chain, err := h.choose(&request, &r.step.run)
+	runs, err := h.runsToUndo(&request, &r.step.run)
 	if err != nil {
 		return Undone{}, err
 	}
-	if err := p.rewindAll(chain, request.Paths, &r.step.run); err != nil {
+	if err := p.rewindAll(runs, request.Paths, &r.step.run); err != nil {
 		return Undone{}, err
 	}
 	placed, err := p.check()
-	i := slices.IndexFunc(chain, func(run Run) bool { return run.Irreversible != "" && run.Undoes == "" })
+	i := slices.IndexFunc(runs, func(run Run) bool { return run.Irreversible != "" && run.Undoes == "" })
 	if err == nil && i >= 0 && len(request.Paths) == 0 {
-		err = fmt.Errorf("%w, because %s; name the paths to put back", ErrRefused, inert.Line(chain[i].Irreversible))
+		err = fmt.Errorf("%w, because %s; name the paths to put back", ErrRefused, inert.Line(runs[i].Irreversible))
 	}
 	if err == nil && request.Check != nil {
 		err = request.Check(p.restores(placed))
@@ -112,30 +111,31 @@ func (j Journal) Undo(ctx context.Context, request Undo, files policy.Files) (Un
 	if err != nil {
 		return Undone{}, err
 	}
-	// The plan has all that is needed of the entries, and the undo's own record is about to take as much memory.
-	for i := range chain {
-		chain[i].Entries = nil
+	if len(runs) == 0 {
+		return Undone{Run: r.step.run}, nil
 	}
-	h.read = nil
-	return p.apply(context.WithoutCancel(ctx), r, placed, chain)
+	// The plan has all that is needed of the entries, and the undo's own record is about to take as much memory.
+	for i := range runs {
+		runs[i].Entries = nil
+	}
+	h.loaded = nil
+	return p.apply(context.WithoutCancel(ctx), r, placed, runs)
 }
 
 // rewindAll takes runs back in the plan, the last first.
-func (p *plan) rewindAll(chain Runs, only []string, own *Run) error {
+func (p *plan) rewindAll(runs Runs, only []string, own *Run) error {
 	unused, partial := slices.Clone(only), false
-	for _, run := range slices.Backward(chain) {
+	for _, run := range slices.Backward(runs) {
 		entries := run.Entries
 		if len(only) > 0 && !slices.Contains(own.Resumes, run.ID) {
-			entries = run.choose(only)
+			entries = run.entriesAt(only)
 			partial = partial || countMatters(entries) < countMatters(run.Entries)
-			unused = slices.DeleteFunc(unused, func(path string) bool {
-				return slices.ContainsFunc(entries, func(e *entry) bool {
-					return e.changed() && (hostpath.Within(path, string(e.Path)) || hostpath.Within(path, e.end()))
-				})
-			})
+			for _, e := range entries {
+				unused = slices.DeleteFunc(unused, func(path string) bool { return e.changed() && e.isWithin(path) })
+			}
 		}
 		for _, e := range entries {
-			for _, path := range []string{string(e.Path), e.end()} {
+			for _, path := range []string{string(e.Path), e.finalPath()} {
 				judged := p.unhidden.CheckWrite(path)
 				if judged.Allowed && (topOf(p.tree.roots, path) == "" || path != filepath.Clean(path)) {
 					judged = policy.Verdict{Reason: "it is outside the workspace; the operator can add it with --write"}
@@ -147,14 +147,12 @@ func (p *plan) rewindAll(chain Runs, only []string, own *Run) error {
 		}
 		p.rewind(run, entries)
 	}
-	if len(unused) > 0 && len(chain) > 0 {
+	if len(unused) > 0 && len(runs) > 0 {
 		return fmt.Errorf("%w, because run %s did not change %s, or only moved a folder above it", ErrRefused,
 			own.Undoes, listOf(unused))
 	}
-	for _, path := range only {
-		if partial {
-			own.UndoesPaths = append(own.UndoesPaths, name(path))
-		}
+	if partial {
+		own.UndoesPaths = asNames(only)
 	}
 	return nil
 }
@@ -165,29 +163,33 @@ func (p *plan) check() ([]*node, error) {
 		p.refreshReplaced(p.place())
 		p.keepObjects()
 	}
-	placed := p.place()
-	for _, n := range slices.Concat(p.found, placed) {
-		goes := n.path == "" && n.present.Type == file
-		if goes || n.Type == file && n.restored {
-			if path := n.origin; path != "" && !n.tolerated && (goes || n.rewritten()) && p.tree.isWritten(path) {
-				p.busy = append(p.busy, path)
+	for _, n := range slices.Concat(p.found, p.place()) {
+		removed := n.path == "" && n.present.Type == file
+		if removed || n.Type == file && n.restored {
+			if n.origin != "" && !n.mayBeOpen && (removed || n.rewritten()) && p.tree.hasWriter(n.origin) {
+				p.busy = append(p.busy, n.origin)
 			}
 			p.checkCompanions(n)
 		}
 	}
 	switch {
 	case len(p.conflicts) > 0:
-		return nil, &Conflict{Paths: slices.Compact(slices.Sorted(slices.Values(p.conflicts)))}
+		return nil, conflict(p.conflicts, "these have changed since the run changed them: %s; undo the later runs "+
+			"too, or name only the other paths", listOf(p.conflicts))
 	case len(p.busy) > 0:
-		busy := slices.Compact(slices.Sorted(slices.Values(p.busy)))
-		return nil, &Conflict{Paths: busy, Reason: "nothing was undone, because a program has these open for " +
-			"writing: " + listOf(busy) + "; stop it, or name only the other paths"}
+		return nil, conflict(p.busy, "a program has these open for writing: %s; stop it, or name only the other paths",
+			listOf(p.busy))
 	case len(p.lost) > 0:
 		return nil, fmt.Errorf("%w, because the journal has no copy of %s; name only the other paths",
 			ErrRefused, listOf(p.lost))
 	}
 	p.chooseTimes(p.place())
-	placed = slices.DeleteFunc(p.place(), func(n *node) bool { return !n.changes() })
+	placed := slices.DeleteFunc(p.place(), func(n *node) bool { return !n.changes() })
+	return placed, p.checkPolicy(placed)
+}
+
+// checkPolicy refuses to write or move what is now hidden or not writable.
+func (p *plan) checkPolicy(placed []*node) error {
 	files := p.history.files
 	for _, n := range placed {
 		paths := []string{n.path, cmp.Or(n.origin, n.path)}
@@ -198,11 +200,11 @@ func (p *plan) check() ([]*node, error) {
 		}
 		for _, path := range paths {
 			if verdict := p.checkWrite(path); !verdict.Allowed {
-				return nil, &policy.Denial{Path: inert.Line(path), Reason: verdict.Reason}
+				return &policy.Denial{Path: inert.Line(path), Reason: verdict.Reason}
 			}
 		}
 	}
-	return placed, nil
+	return nil
 }
 
 // restores describes a plan for whoever judges it.
@@ -227,15 +229,12 @@ func (p *plan) restores(placed []*node) (all []workspace.Restore) {
 	return all
 }
 
-func (p *plan) apply(ctx context.Context, r *Recorder, placed []*node, chain Runs) (Undone, error) {
+// apply carries a plan out, and has r record that.
+func (p *plan) apply(ctx context.Context, r *Recorder, placed []*node, runs Runs) (Undone, error) {
 	p.tree.close()
 	p.tree.lends = toWrite
 	a := &applier{p, ctx, r, placed, map[*node]string{}, &tree{roots: p.tree.roots, lends: toWrite}}
 	defer a.second.close()
-	own := &r.step.run
-	if len(chain) == 0 {
-		return Undone{Run: *own}, nil
-	}
 	r.step.open()
 	if err := a.prepare(); err != nil {
 		a.abandon()
@@ -246,10 +245,10 @@ func (p *plan) apply(ctx context.Context, r *Recorder, placed []*node, chain Run
 	err := a.commit()
 	p.tree.close()
 	if err != nil {
-		own.Interrupted = true
+		r.step.run.Interrupted = true
 		err = fmt.Errorf("the undo stopped part way: %w; mend that, and ask for the same undo again to finish", err)
 	}
-	return Undone{r.Finish()[0], p.notes(chain)}, err
+	return Undone{r.Finish()[0], p.notes(runs)}, err
 }
 
 // abandon ends a run that has left nothing changed.
@@ -261,7 +260,7 @@ func (r *Recorder) abandon() {
 	})
 }
 
-func (p *plan) notes(chain Runs) (notes []string) {
+func (p *plan) notes(runs Runs) (notes []string) {
 	stays := slices.DeleteFunc(p.occupied, func(path string) bool { return p.lookup(path) == nil })
 	if len(stays) > 0 {
 		notes = append(notes, "undo: these folders stay, because later work is in them: "+listOf(stays))
@@ -270,8 +269,8 @@ func (p *plan) notes(chain Runs) (notes []string) {
 		notes = append(notes, "undo: the run's git objects stay, because later work may name them, in "+
 			listOf(p.keptObjects))
 	}
-	if i := slices.IndexFunc(chain, func(run Run) bool { return run.Missed != "" }); i >= 0 {
-		notes = append(notes, "undo: the run may have changed more than was recorded, because "+chain[i].Missed)
+	if i := slices.IndexFunc(runs, func(run Run) bool { return run.Missed != "" }); i >= 0 {
+		notes = append(notes, "undo: the run may have changed more than was recorded, because "+runs[i].Missed)
 	}
 	return notes
 }

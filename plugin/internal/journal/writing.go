@@ -46,7 +46,7 @@ func (s *step) closed(path string, stamp protocol.Stamp) bool {
 	if at == nil || !s.writing[at] {
 		return false
 	}
-	present := s.tree.examine(path)
+	present := s.tree.statWithDigest(path)
 	if present.Type == unknown {
 		s.stopWriting(at)
 		return true
@@ -55,7 +55,7 @@ func (s *step) closed(path string, stamp protocol.Stamp) bool {
 	if stamp != (protocol.Stamp{}) && (present.Size != stamp.Size || present.Modified != stamp.Modified) {
 		present = state{Type: file, Mode: present.Mode, Size: stamp.Size, Modified: stamp.Modified}
 	}
-	if at.onlySnapshot {
+	if at.inSnapshot {
 		s.claimSnapshot(at)
 	}
 	s.setResult(at, present)
@@ -91,10 +91,10 @@ func (s *step) checkOpenFiles() {
 			s.watch(at, path)
 		}
 		// If as many have closed it as the run has opened, and it is still open, one of them was not the run.
-		if closes := at.watch.closes(); closes > at.opens || closes == at.opens && s.tree.isWritten(path) {
+		if closes := at.watch.closes(); closes > at.opens || closes == at.opens && s.tree.hasWriter(path) {
 			at.Shared = true
 		}
-		if at.onlySnapshot && !present.untouchedSince(at.Before) {
+		if at.inSnapshot && !present.untouchedSince(at.Before) {
 			s.claimSnapshot(at)
 		} else if at.Shared != known.Shared || at.Overtaken != known.Overtaken {
 			s.log(at)
@@ -122,7 +122,7 @@ func (s *step) recordHeld(ctx context.Context, path string, present state) bool 
 		s.watch(at, path) // An undo of the last cell may come at once.
 	}
 	if at.Unread && present.Links == 1 && s.store.journal.hasSnapshot(present) {
-		at.Unread, at.onlySnapshot = false, true
+		at.Unread, at.inSnapshot = false, true
 		return true
 	}
 	s.open()
@@ -134,7 +134,7 @@ func (s *step) recordHeld(ctx context.Context, path string, present state) bool 
 // claimSnapshot makes the snapshot of a held file the step's own copy.
 func (s *step) claimSnapshot(at *slot) {
 	s.open()
-	at.onlySnapshot, at.Copy = false, s.store.takeSnapshot(at.Before)
+	at.inSnapshot, at.Copy = false, s.store.takeSnapshot(at.Before)
 	s.log(at)
 }
 
@@ -149,7 +149,7 @@ func (s *step) handOver(next *step) {
 		if moved || at.Before.isLinkedFile() || s.linked[present.inode()] != nil {
 			continue
 		}
-		if at.onlySnapshot {
+		if at.inSnapshot {
 			s.claimSnapshot(at)
 		}
 		if (!at.Held || at.origin != path) && !present.untouchedSince(at.Before) {
@@ -159,7 +159,7 @@ func (s *step) handOver(next *step) {
 		to := next.slotAt(path)
 		next.add(to, at.Before)
 		*to.record, next.writing[to] = *at.record, true
-		to.Held, to.Copy = true, next.store.takeCopy(s.store, at.Copy, at.Before)
+		to.Held, to.Copy = true, next.store.take(copyPath(s.store.dir, at.Copy), at.Before)
 		next.store.uncopied[path] = s.store.uncopied[path]
 		next.log(to)
 		*at.record = record{Settled: true}

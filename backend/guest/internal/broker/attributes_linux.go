@@ -32,7 +32,7 @@ func (r *request) setAttr(p *place, change protocol.Change, call func(name strin
 	if p.unlinked() || r.config.Mounts && hostpath.WithinAsWritten("/dev/pts", p.path) {
 		zone = scratch // None of these is a file of the host's.
 	} else if zone == outside {
-		return r.admit(p, zone, nil)
+		return r.checkWritable(p, zone, nil)
 	}
 	change.Op, change.Path = protocol.SetAttr, p.path
 	return r.change(p, zone, change, func() error { return call(name) })
@@ -149,12 +149,8 @@ func (r *request) setXattr(l location, nameAt, valueAt, size uint64, flags uint3
 	return r.changeXattr(l, nameAt, set)
 }
 
-func (r *request) removeXattr(l location, nameAt uint64) error {
-	return r.changeXattr(l, nameAt, unix.Removexattr)
-}
-
 func (r *request) changeXattr(l location, nameAt uint64, call func(file, name string) error) error {
-	name, err := r.string(nameAt)
+	name, err := r.readString(nameAt)
 	if errors.Is(err, unix.ENAMETOOLONG) || err == nil && (name == "" || len(name) > 255) {
 		return unix.ERANGE
 	} else if err != nil {

@@ -76,7 +76,7 @@ func (r *request) duplicate(fd int) (int, error) {
 			r.caller.pidfd = -1
 		}
 	}
-	own, err := r.keep(unix.PidfdGetfd(r.caller.pidfd, fd, 0))
+	own, err := r.closeLater(unix.PidfdGetfd(r.caller.pidfd, fd, 0))
 	if errors.Is(err, unix.ESRCH) {
 		r.caller.reset(r.call.Pid)
 	}
@@ -86,11 +86,11 @@ func (r *request) duplicate(fd int) (int, error) {
 // borrow opens what one of the program's descriptors is open on, or its current folder.
 func (r *request) borrow(fd int) (int, error) {
 	if fd == unix.AT_FDCWD {
-		return r.keep(openPath(unix.AT_FDCWD, r.proc("cwd"), 0))
+		return r.closeLater(openPath(unix.AT_FDCWD, r.proc("cwd"), 0))
 	}
 	own, err := r.duplicate(fd)
 	if err != nil {
-		own, err = r.keep(openPath(unix.AT_FDCWD, r.proc("fd/"+strconv.Itoa(fd)), 0))
+		own, err = r.closeLater(openPath(unix.AT_FDCWD, r.proc("fd/"+strconv.Itoa(fd)), 0))
 	}
 	if errors.Is(err, unix.ENOENT) {
 		err = unix.EBADF

@@ -25,7 +25,7 @@ func (r *request) startDraft(file string) error {
 	if r.openFlags == 0 {
 		return unix.EACCES // The call does not open the file, so it has no content to judge.
 	}
-	memory, err := r.keep(unix.MemfdCreate("draft", unix.MFD_CLOEXEC))
+	memory, err := r.closeLater(unix.MemfdCreate("draft", unix.MFD_CLOEXEC))
 	if err != nil {
 		return err
 	}

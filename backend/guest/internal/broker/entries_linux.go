@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"errors"
 	"path"
 	"slices"
 
@@ -15,7 +16,7 @@ func (r *request) newEntry(l location, isFolder bool) (*place, error) {
 	p, err := r.entry(l)
 	switch {
 	case err != nil:
-		return nil, r.unresolved(err)
+		return nil, r.reportMissing(err)
 	case p.exists():
 		return nil, unix.EEXIST
 	case p.slash != "" && !isFolder:
@@ -24,18 +25,23 @@ func (r *request) newEntry(l location, isFolder bool) (*place, error) {
 	return p, nil
 }
 
-// admitEntry is admit for making, moving or removing the name p.
-func (r *request) admitEntry(p *place) (zone, error) {
+// checkEntry is checkWritable for making, moving or removing the name p.
+func (r *request) checkEntry(p *place) (zone, error) {
 	zone, folder := r.folderZone(p.path), &place{folder: p.folder, name: ".", path: p.path}
 	if hostpath.WithinAsWritten("/proc", p.path) {
 		return zone, unix.ENOENT // Nothing can be made there, outside either.
 	}
-	return zone, r.admit(folder, zone, unix.Faccessat(p.folder, ".", unix.W_OK|unix.X_OK, 0))
+	return zone, r.checkWritable(folder, zone, p.folderAccess())
 }
+
+// folderAccess asks the kernel whether the names in p's folder may be changed.
+func (p *place) folderAccess() error { return unix.Faccessat(p.folder, ".", unix.W_OK|unix.X_OK, 0) }
+
+func (p *place) isForbidden() bool { return errors.Is(p.folderAccess(), unix.EACCES) }
 
 // makeEntry makes something new at p. In a scratch folder it leaves that to the kernel, unless always is set.
 func (r *request) makeEntry(p *place, change protocol.Change, always bool, call func() error) error {
-	zone, err := r.admitEntry(p)
+	zone, err := r.checkEntry(p)
 	if err != nil {
 		return err
 	}
@@ -74,7 +80,7 @@ func (r *request) mknod(l location, mode uint32) error {
 }
 
 func (r *request) symlink(address uint64, l location) error {
-	target, err := r.string(address)
+	target, err := r.readString(address)
 	if err != nil {
 		return err
 	}
@@ -107,7 +113,7 @@ func (r *request) link(source, l location, flags uint32) error {
 	if err != nil {
 		return err
 	}
-	zone, err := r.admitEntry(p)
+	zone, err := r.checkEntry(p)
 	switch {
 	case err != nil:
 		return err
@@ -132,10 +138,10 @@ func (r *request) link(source, l location, flags uint32) error {
 	return r.change(p, zone, change, func() error {
 		err := unix.Linkat(r.procSelfFD, name, p.folder, p.name, unix.AT_SYMLINK_FOLLOW)
 		if err == nil {
-			r.alias(&from.stat, from.path)
-			r.alias(&from.stat, p.path)
+			r.addAlias(&from.stat, from.path)
+			r.addAlias(&from.stat, p.path)
 			if from.nameless || r.writing[from.path] {
-				r.handedOut(p)
+				r.noteWriter(p)
 			}
 		}
 		return err
@@ -151,29 +157,20 @@ func (r *request) remove(l location, flags uint32) error {
 		return err
 	}
 	call := func() error { return unix.Unlinkat(p.folder, p.name+p.slash, int(flags)) }
-	wantsFolder := flags != 0
-	// These fail in any case. git, for one, tries to remove the folders above each file that it removes.
-	var failure error
+	// Programs such as git try to remove folders just in case. A call that fails anyway must not count as a denial.
+	wantsFolder, isFolder := flags != 0, p.is(unix.S_IFDIR)
 	switch {
-	case p.isDots():
-		return call()
+	case p.isDots(), p.slash != "" && !wantsFolder:
+		return call() // It fails.
 	case !p.exists():
 		return unix.ENOENT
-	case p.slash != "" && !wantsFolder && p.is(unix.S_IFDIR):
+	case isFolder && p.isForbidden(): // The kernel finds that first.
+	case isFolder && !wantsFolder:
 		return unix.EISDIR
-	case p.slash != "" && !wantsFolder:
-		return unix.ENOTDIR
-	case wantsFolder && !p.is(unix.S_IFDIR):
-		failure = unix.ENOTDIR
-	case !wantsFolder && p.is(unix.S_IFDIR):
-		failure = unix.EISDIR
-	case wantsFolder && p.hasEntries():
-		failure = unix.ENOTEMPTY
+	case isFolder && p.hasEntries():
+		return unix.ENOTEMPTY
 	}
-	if failure != nil {
-		return p.unlessForbidden(failure)
-	}
-	zone, err := r.admitEntry(p)
+	zone, err := r.checkEntry(p)
 	switch {
 	case err != nil:
 		return err
@@ -184,14 +181,6 @@ func (r *request) remove(l location, flags uint32) error {
 	}
 	r.noteRemoval(p)
 	return r.change(p, zone, protocol.Change{Op: protocol.Remove, Path: p.path}, call)
-}
-
-// unlessForbidden returns err, unless the kernel would first have found that p's folder may not be changed.
-func (p *place) unlessForbidden(err error) error {
-	if unix.Faccessat(p.folder, ".", unix.W_OK|unix.X_OK, 0) == unix.EACCES { //nolint:errorlint // It is an Errno.
-		return unix.EACCES
-	}
-	return err
 }
 
 // holdsRoot reports whether moving p would take a zone away from its path.
@@ -209,7 +198,7 @@ func (r *request) rename(source, l location, flags uint32) error {
 	}
 	p, err := r.entry(l)
 	if p == nil {
-		return r.unresolved(err)
+		return r.reportMissing(err)
 	}
 	call := func() error {
 		return unix.Renameat2(from.folder, from.name+from.slash, p.folder, p.name+p.slash, uint(flags))
@@ -231,11 +220,11 @@ func (r *request) rename(source, l location, flags uint32) error {
 	if inodeOf(&from.stat) == inodeOf(&p.stat) && (from.path == p.path || p.stat.Nlink > 1 && !p.is(unix.S_IFDIR)) {
 		return nil
 	}
-	fromZone, err := r.admitEntry(from)
+	fromZone, err := r.checkEntry(from)
 	if err != nil {
 		return err
 	}
-	zone, err := r.admitEntry(p)
+	zone, err := r.checkEntry(p)
 	switch {
 	case err != nil:
 		return err
@@ -264,10 +253,9 @@ func mountOf(folder int) uint64 {
 	return stat.Mnt_id
 }
 
-// renameFailure returns why a rename fails in any case, if it does, in the kernel's order.
+// renameFailure returns why a rename fails in any case, in the kernel's order. It leaves permissions to checkEntry.
 func renameFailure(from, to *place, flags uint32) error {
 	exchange, movesFolder := flags == unix.RENAME_EXCHANGE, from.is(unix.S_IFDIR)
-	var failure error
 	switch {
 	case !from.exists(), exchange && !to.exists():
 		return unix.ENOENT
@@ -281,16 +269,13 @@ func renameFailure(from, to *place, flags uint32) error {
 		return unix.EINVAL
 	case hostpath.WithinAsWritten(to.path, path.Dir(from.path)):
 		return unix.ENOTEMPTY
-	case exchange, !to.exists(), inodeOf(&from.stat) == inodeOf(&to.stat):
-		return nil
+	case exchange, !to.exists(), inodeOf(&from.stat) == inodeOf(&to.stat), from.isForbidden(), to.isForbidden():
 	case movesFolder && !to.is(unix.S_IFDIR):
-		failure = unix.ENOTDIR
+		return unix.ENOTDIR
 	case !movesFolder && to.is(unix.S_IFDIR):
-		failure = unix.EISDIR
+		return unix.EISDIR
 	case movesFolder && to.hasEntries():
-		failure = unix.ENOTEMPTY
-	default:
-		return nil
+		return unix.ENOTEMPTY
 	}
-	return from.unlessForbidden(to.unlessForbidden(failure))
+	return nil
 }

@@ -25,7 +25,7 @@ func (r *request) openHow(l location, address, size uint64) error {
 	}
 	data, err := r.call.Read(address, int(size))
 	if err != nil {
-		return r.unreadable(err)
+		return r.continueIfUnreadable(err)
 	}
 	word := binary.NativeEndian.Uint64
 	how := unix.OpenHow{Flags: word(data), Mode: word(data[8:]), Resolve: word(data[16:])}
@@ -43,9 +43,9 @@ func (r *request) openHow(l location, address, size uint64) error {
 	return r.open(l, int(how.Flags), uint32(how.Mode))
 }
 
-// unreadable lets a program that the guest may not read, because its file is only executable, open what Landlock
-// allows it.
-func (r *request) unreadable(err error) error {
+// continueIfUnreadable lets a program that the guest may not read, because its file is only executable, open what
+// Landlock allows it.
+func (r *request) continueIfUnreadable(err error) error {
 	if r.landlock != 0 && errors.Is(err, unix.EACCES) {
 		return errContinue
 	}
@@ -69,14 +69,14 @@ func (r *request) open(l location, flags int, mode uint32) error {
 	if exclusive || flags&unix.O_NOFOLLOW != 0 {
 		l.flags = unix.AT_SYMLINK_NOFOLLOW
 	}
-	text, err := r.string(l.address)
+	text, err := r.readString(l.address)
 	if err != nil {
-		return r.unreadable(err)
+		return r.continueIfUnreadable(err)
 	}
 	p, err := r.fileAt(l, text)
 	switch {
 	case err != nil:
-		return r.unresolved(err)
+		return r.reportMissing(err)
 	case creates && p.slash != "" && (!exclusive || !p.isDots()):
 		return unix.EISDIR
 	case !p.exists() && !creates:
@@ -87,7 +87,7 @@ func (r *request) open(l location, flags int, mode uint32) error {
 			return errBlocked // Someone else has just made it.
 		}
 		return err
-	case exclusive && (r.run == nil || p.path != r.run.kept):
+	case exclusive && (r.run == nil || p.path != r.run.keptByHost):
 		return unix.EEXIST
 	case flags&unix.O_DIRECTORY != 0 && !p.is(unix.S_IFDIR):
 		return unix.ENOTDIR
@@ -128,7 +128,7 @@ func (r *request) create(p *place, flags int, mode uint32) error {
 		return err
 	})
 	if err == nil {
-		r.handedOut(p)
+		r.noteWriter(p)
 	}
 	return err
 }
@@ -139,7 +139,7 @@ func (r *request) createUnnamed(p *place, flags int, mode uint32) error {
 	if err != nil {
 		return err
 	}
-	if err := r.admit(p, zone, unix.Faccessat(r.procSelfFD, folder, unix.W_OK|unix.X_OK, 0)); err != nil {
+	if err := r.checkWritable(p, zone, unix.Faccessat(r.procSelfFD, folder, unix.W_OK|unix.X_OK, 0)); err != nil {
 		return err
 	}
 	if zone == scratch && mode&setID == 0 {
@@ -163,7 +163,7 @@ func (r *request) write(p *place, truncates bool, call func() error) error {
 	case p.unlinked():
 		return call()
 	}
-	if err := r.admit(p, zone, unix.Faccessat(p.folder, p.name, unix.W_OK, 0)); err != nil {
+	if err := r.checkWritable(p, zone, unix.Faccessat(p.folder, p.name, unix.W_OK, 0)); err != nil {
 		return err
 	}
 	if zone == scratch && !r.escapesLandlock {
@@ -171,7 +171,7 @@ func (r *request) write(p *place, truncates bool, call func() error) error {
 	}
 	err := r.change(p, zone, protocol.Change{Op: protocol.Write, Path: p.path, Truncates: truncates}, call)
 	if err == nil {
-		r.handedOut(p)
+		r.noteWriter(p)
 	}
 	return err
 }
@@ -205,11 +205,11 @@ func (r *request) reopen(p *place, flags int) error {
 	return nil
 }
 
-// handedOut notes that the program can write to the file at p from now on.
-func (r *request) handedOut(p *place) {
+// noteWriter notes that the program can write to the file at p from now on.
+func (r *request) noteWriter(p *place) {
 	var stat unix.Stat_t
 	if unix.Fstat(r.result, &stat) == nil && len(p.path) >= unix.PathMax {
-		r.alias(&stat, p.path)
+		r.addAlias(&stat, p.path)
 	}
 	if r.zoneOf(p.path) == writable {
 		r.writing[p.path], r.run.latest, r.run.latestPath = true, inodeOf(&stat), p.path
@@ -224,7 +224,7 @@ func (r *request) truncate(l location, size int64) error {
 	p, err := r.file(l)
 	switch {
 	case err != nil:
-		return r.unresolved(err)
+		return r.reportMissing(err)
 	case !p.exists():
 		return unix.ENOENT
 	case p.is(unix.S_IFDIR):
@@ -241,7 +241,7 @@ func (r *request) truncate(l location, size int64) error {
 		if err := r.reopen(p, unix.O_WRONLY); err != nil {
 			return err
 		}
-		fd, _ := r.keep(r.result, nil)
+		fd, _ := r.closeLater(r.result, nil)
 		r.result = -1
 		return unix.Ftruncate(fd, size)
 	})

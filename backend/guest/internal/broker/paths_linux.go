@@ -81,7 +81,7 @@ func (r *request) placeOf(fd int, err error) (*place, error) {
 	if err := unix.Fstat(fd, &p.stat); err != nil {
 		return nil, err
 	}
-	if run := r.run; run != nil && run.latest == inodeOf(&p.stat) && run.fresh[run.latestPath] {
+	if run := r.run; run != nil && run.latest == inodeOf(&p.stat) && run.unreported[run.latestPath] {
 		p.path, p.nameless = run.latestPath, false // To move it would have taken a question.
 		return p, nil
 	}

@@ -15,9 +15,9 @@ import (
 // not crowd out the rest.
 const maxRefusals = 100
 
-// admit returns why p cannot be written, if it cannot, given the outcome of asking the kernel for access to it.
+// checkWritable returns why p cannot be written, if it cannot, given the outcome of asking the kernel for access to it.
 // It reports the refusals that are the sandbox's doing.
-func (r *request) admit(p *place, zone zone, access error) error {
+func (r *request) checkWritable(p *place, zone zone, access error) error {
 	switch {
 	case access == nil && zone != outside:
 		return nil
@@ -48,21 +48,21 @@ func (r *request) refuseAt(p *place, errno unix.Errno) error {
 	// SQLite first tries to open a database so, and git to lock its index, even if they are only to read.
 	const telling = unix.O_ACCMODE | unix.O_CREAT | unix.O_EXCL | unix.O_TRUNC | unix.O_APPEND
 	probe := p.exists() && r.openFlags&telling == unix.O_RDWR|unix.O_CREAT || strings.HasSuffix(p.path, "/index.lock")
-	r.tell(protocol.Refusal{Errno: unix.ErrnoName(errno), Path: p.path, Probe: probe})
+	r.reportRefusal(protocol.Refusal{Errno: unix.ErrnoName(errno), Path: p.path, Probe: probe})
 	return errno
 }
 
-// unresolved reports a write below a folder that is not there, which the sandbox may have left out. It returns err.
-func (r *request) unresolved(err error) error {
+// reportMissing reports a write below a folder that is not there, which the sandbox may have left out. It returns err.
+func (r *request) reportMissing(err error) error {
 	var missing *missingError
 	if errors.As(err, &missing) {
-		r.tell(protocol.Refusal{Errno: "ENOENT", Path: missing.path, Missing: missing.folder})
+		r.reportRefusal(protocol.Refusal{Errno: "ENOENT", Path: missing.path, Missing: missing.folder})
 	}
 	return err
 }
 
-// tell reports a refusal once, unless it is only of a cache.
-func (r *request) tell(refusal protocol.Refusal) {
+// reportRefusal reports a refusal once, unless it is only of a cache.
+func (r *request) reportRefusal(refusal protocol.Refusal) {
 	if r.run == nil {
 		return
 	}

@@ -77,11 +77,11 @@ func (r *request) perform() error {
 	case unix.SYS_FSETXATTR:
 		return r.setXattr(descriptor(a[0]), a[1], a[2], a[3], uint32(a[4]))
 	case unix.SYS_REMOVEXATTR:
-		return r.removeXattr(named(a[0]), a[1])
+		return r.changeXattr(named(a[0]), a[1], unix.Removexattr)
 	case unix.SYS_LREMOVEXATTR:
-		return r.removeXattr(named(a[0]).with(nofollow), a[1])
+		return r.changeXattr(named(a[0]).with(nofollow), a[1], unix.Removexattr)
 	case unix.SYS_FREMOVEXATTR:
-		return r.removeXattr(descriptor(a[0]), a[1])
+		return r.changeXattr(descriptor(a[0]), a[1], unix.Removexattr)
 	case unix.SYS_SETXATTRAT, unix.SYS_REMOVEXATTRAT:
 		return unix.ENOSYS // As before Linux 6.13.
 	case unix.SYS_BIND:
@@ -89,17 +89,17 @@ func (r *request) perform() error {
 	case unix.SYS_CONNECT:
 		return r.connect(int(int32(a[0])), a[1], int(int32(a[2])))
 	}
-	return r.performOlder()
+	return r.performLegacy()
 }
 
-func (r *request) string(address uint64) (string, error) {
+func (r *request) readString(address uint64) (string, error) {
 	value, err := r.call.String(address)
 	r.texts = append(r.texts, text{address, value})
 	return value, err
 }
 
-// keep has a descriptor closed when the request is over.
-func (r *request) keep(fd int, err error) (int, error) {
+// closeLater has a descriptor closed when the request is over.
+func (r *request) closeLater(fd int, err error) (int, error) {
 	if err == nil {
 		r.temporary = append(r.temporary, fd)
 	}
@@ -120,7 +120,10 @@ func (r *request) withUmask(create func() error) error {
 	// No process may be started meanwhile, and inherit it.
 	syscall.ForkLock.RLock()
 	defer syscall.ForkLock.RUnlock()
-	defer unix.Umask(unix.Umask(int(field(status, "Umask", 8))))
+	mask := int(field(status, "Umask", 8))
+	if own := unix.Umask(mask); own != mask {
+		defer unix.Umask(own)
+	}
 	return create()
 }
 

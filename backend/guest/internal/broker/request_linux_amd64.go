@@ -6,8 +6,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// performOlder is perform for the calls that newer architectures do without.
-func (r *request) performOlder() error {
+// performLegacy is perform for the calls that newer architectures do without.
+func (r *request) performLegacy() error {
 	a := r.call.Args
 	switch r.call.Number {
 	case unix.SYS_OPEN:

@@ -2,4 +2,4 @@
 
 package broker
 
-func (r *request) performOlder() error { return errContinue }
+func (r *request) performLegacy() error { return errContinue }

@@ -74,13 +74,13 @@ func (r *request) pin(p *place) (string, error) {
 	if p.folder == r.procSelfFD {
 		return p.name, nil
 	}
-	fd, err := r.keep(openPath(p.folder, p.name, unix.O_NOFOLLOW))
+	fd, err := r.closeLater(openPath(p.folder, p.name, unix.O_NOFOLLOW))
 	return strconv.Itoa(fd), err
 }
 
 // entry resolves a name that is to be made, moved or removed. A link at its end is never followed.
 func (r *request) entry(l location) (*place, error) {
-	text, err := r.string(l.address)
+	text, err := r.readString(l.address)
 	if err != nil {
 		return nil, err
 	}
@@ -103,7 +103,7 @@ func (r *request) file(l location) (*place, error) {
 	if l.byDescriptor {
 		return r.placeOf(r.borrowOpen(l.fd))
 	}
-	text, err := r.string(l.address)
+	text, err := r.readString(l.address)
 	if err != nil {
 		return nil, err
 	}
@@ -141,7 +141,7 @@ func (r *request) fileAt(l location, text string) (*place, error) {
 				continue
 			}
 			slash := p.slash
-			if p, err = r.placeOf(r.keep(openPath(p.folder, p.name, 0))); err != nil {
+			if p, err = r.placeOf(r.closeLater(openPath(p.folder, p.name, 0))); err != nil {
 				return nil, err
 			}
 			p.slash = slash
@@ -193,7 +193,7 @@ func (r *request) lookup(start int, text string, resolve uint64) (*place, error)
 		return nil, err
 	}
 	if p.isDots() { // Even a folder that has been removed has these.
-		found, err := r.placeOf(r.keep(openPath(p.folder, p.name, 0)))
+		found, err := r.placeOf(r.closeLater(openPath(p.folder, p.name, 0)))
 		if err == nil {
 			p.path, p.nameless = found.path, found.nameless
 		}
@@ -210,7 +210,7 @@ func (r *request) openFolderOf(start int, folder, name string, resolve uint64) (
 	how := unix.OpenHow{Flags: unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC, Resolve: resolve}
 	if resolve&(unix.RESOLVE_BENEATH|unix.RESOLVE_IN_ROOT) != 0 {
 		how.Resolve |= unix.RESOLVE_NO_MAGICLINKS
-		return r.keep(unix.Openat2(start, folder, &how))
+		return r.closeLater(unix.Openat2(start, folder, &how))
 	}
 	// With no link on the way, the path means the same to the guest as to the program.
 	how.Resolve |= unix.RESOLVE_NO_SYMLINKS
@@ -218,7 +218,7 @@ func (r *request) openFolderOf(start int, folder, name string, resolve uint64) (
 	if path.IsAbs(folder) {
 		from, relative = r.rootFD, "."+folder
 	}
-	fd, err := r.keep(unix.Openat2(from, relative, &how))
+	fd, err := r.closeLater(unix.Openat2(from, relative, &how))
 	if err == nil || errors.Is(err, unix.EXDEV) || resolve&unix.RESOLVE_NO_SYMLINKS != 0 {
 		return fd, err
 	}
@@ -241,7 +241,7 @@ func (r *request) walk(start int, text string) (int, error) {
 	for links := 0; ; {
 		name, rest, more := strings.Cut(text, "/")
 		if !more {
-			return r.keep(folder, nil)
+			return r.closeLater(folder, nil)
 		}
 		from := folder
 		if text = strings.TrimLeft(rest, "/"); name == "" {

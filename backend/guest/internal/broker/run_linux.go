@@ -29,9 +29,9 @@ type run struct {
 	rules protocol.Writes
 	// free has the folders in which new names need no question.
 	free map[string]bool
-	// fresh has the paths that were made with no question, and whose notices have not been sent.
-	fresh   map[string]bool
-	notices protocol.Notices
+	// unreported has the paths that were made with no question, and whose notices have not been sent.
+	unreported map[string]bool
+	notices    protocol.Notices
 	// latest is the last file that was opened, which is most often the next to have its attributes set.
 	latest     inode
 	latestPath string
@@ -45,12 +45,12 @@ type run struct {
 	refused map[string][]string
 	// counting says that countUnnamed is at work.
 	counting bool
-	// kept is the file of the last change, if the host answered its removal with Done.
-	kept string
+	// keptByHost is the file of the last change, if the host answered its removal with Done.
+	keptByHost string
 }
 
 func newRun(rules protocol.Writes) *run {
-	return &run{rules: rules, free: map[string]bool{}, fresh: map[string]bool{}, refused: map[string][]string{}}
+	return &run{rules: rules, free: map[string]bool{}, unreported: map[string]bool{}, refused: map[string][]string{}}
 }
 
 // change is the one way by which the broker changes what has a name. In a writable mount, the host decides first.
@@ -63,14 +63,14 @@ func (r *request) change(p *place, zone zone, change protocol.Change, call func(
 		return unix.EINTR // So what was read under its Pid may have been another's.
 	case zone != writable:
 		if err = call(); err == nil {
-			r.follow(change)
+			r.updatePaths(change)
 		}
 	case r.run == nil:
 		return errNoRun
 	default:
 		verdict, asked := r.decide(change)
-		if r.run.kept = ""; verdict.Done && change.Op == protocol.Remove {
-			r.run.kept = change.Path
+		if r.run.keptByHost = ""; verdict.Done && change.Op == protocol.Remove {
+			r.run.keptByHost = change.Path
 		}
 		if verdict.Unfree {
 			clear(r.run.free)
@@ -130,7 +130,7 @@ func (b *Broker) decide(change protocol.Change) (verdict protocol.Verdict, asked
 			return verdict, false
 		}
 	case protocol.SetAttr:
-		if run.fresh[change.Path] {
+		if run.unreported[change.Path] {
 			return verdict, false
 		}
 	}
@@ -161,12 +161,12 @@ func (b *Broker) record(change protocol.Change, verdict protocol.Verdict, asked 
 	run, notice := b.run, protocol.Notice{Change: change, Asked: asked}
 	switch errno := unix.EAGAIN; {
 	case err == nil:
-		b.follow(change)
+		b.updatePaths(change)
 		if verdict.Free != "" {
 			run.free[verdict.Free] = true
 		}
 		if !asked {
-			run.fresh[change.Path] = true
+			run.unreported[change.Path] = true
 		}
 	case !asked:
 		return
@@ -227,8 +227,8 @@ func (b *Broker) report() {
 	b.flush()
 }
 
-// follow brings what the broker knows of paths up to date with a change that has been made.
-func (b *Broker) follow(change protocol.Change) {
+// updatePaths brings what the broker knows of paths up to date with a change that has been made.
+func (b *Broker) updatePaths(change protocol.Change) {
 	rekey(b.aliases, change)
 	rekey(b.writing, change)
 }
@@ -256,8 +256,8 @@ func rekey[V any](files map[string]V, change protocol.Change) {
 	maps.Copy(files, moved)
 }
 
-// alias remembers a path of a file. Few descriptors outlive many later files, so it need not keep many.
-func (b *Broker) alias(stat *unix.Stat_t, file string) {
+// addAlias remembers a path of a file. Few descriptors outlive many later files, so it need not keep many.
+func (b *Broker) addAlias(stat *unix.Stat_t, file string) {
 	if len(b.aliases) >= maxAliases {
 		clear(b.aliases)
 	}
@@ -288,6 +288,6 @@ func (b *Broker) flush() {
 func (run *run) takeNotices() protocol.Notices {
 	notices := run.notices
 	run.notices = nil
-	clear(run.fresh)
+	clear(run.unreported)
 	return notices
 }

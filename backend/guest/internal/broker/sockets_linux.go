@@ -35,7 +35,7 @@ func (r *request) bind(fd int, address uint64, size int) error {
 	p, err := r.entryAt(named(0), text)
 	switch {
 	case err != nil:
-		return r.unresolved(err)
+		return r.reportMissing(err)
 	case p.exists():
 		return unix.EADDRINUSE
 	case p.slash != "":
@@ -80,7 +80,7 @@ func (r *request) bindAt(socket int, p *place, text string) error {
 		text = "./" + text
 	}
 	// There is no bindat. withUmask keeps a new process from inheriting the folder.
-	previous, err := r.keep(openPath(unix.AT_FDCWD, "/proc/self/cwd", 0))
+	previous, err := r.closeLater(openPath(unix.AT_FDCWD, "/proc/self/cwd", 0))
 	if err == nil {
 		err = unix.Fchdir(folder)
 	}
@@ -106,7 +106,7 @@ func (r *request) substitute(fd int, prepare func(socket int) error) error {
 			continue
 		}
 		kind, _ := strconv.ParseInt(columns[typeColumn], 16, 0)
-		socket, err := r.keep(unix.Socket(unix.AF_UNIX, int(kind)|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0))
+		socket, err := r.closeLater(unix.Socket(unix.AF_UNIX, int(kind)|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0))
 		if err == nil {
 			err = prepare(socket)
 		}

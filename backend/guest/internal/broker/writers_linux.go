@@ -31,8 +31,7 @@ func (b *Broker) checkClosed(files ...string) {
 			continue
 		}
 		if delete(b.writing, file); err == nil {
-			stamp := protocol.Stamp{Inode: stat.Ino, Size: stat.Size}
-			stamp.Modified, stamp.Changed = stat.Mtim.Nano(), stat.Ctim.Nano()
+			stamp := protocol.Stamp{Size: stat.Size, Modified: stat.Mtim.Nano()}
 			change := protocol.Change{Op: protocol.Close, Path: file}
 			b.run.notices = append(b.run.notices, protocol.Notice{Change: change, Stamp: stamp})
 		}

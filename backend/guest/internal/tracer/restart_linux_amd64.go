@@ -1,7 +1,6 @@
 package tracer
 
 import (
-	"bytes"
 	"fmt"
 	"path/filepath"
 
@@ -37,15 +36,7 @@ func restartIfStopped(pid int) {
 
 // isFIFO tells the one kind of open that waits outside too, and that a signal is meant to interrupt.
 func isFIFO(pid int, folder int32, address uint64) bool {
-	memory, err := unix.Open(fmt.Sprintf("/proc/%d/mem", pid), unix.O_RDONLY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return false
-	}
-	defer unix.Close(memory)
-	text := make([]byte, unix.PathMax)
-	_, _ = unix.Pread(memory, text, int64(address))
-	name, _, _ := bytes.Cut(text, []byte{0})
-	path := string(name)
+	path, _ := (&trap.Call{Pid: pid}).String(address)
 	start := fmt.Sprint("fd/", folder)
 	if filepath.IsAbs(path) {
 		start = "root"
@@ -53,6 +44,6 @@ func isFIFO(pid int, folder int32, address uint64) bool {
 		start = "cwd"
 	}
 	var stat unix.Stat_t
-	err = unix.Stat(fmt.Sprintf("/proc/%d/%s/%s", pid, start, path), &stat)
+	err := unix.Stat(fmt.Sprintf("/proc/%d/%s/%s", pid, start, path), &stat)
 	return err == nil && stat.Mode&unix.S_IFMT == unix.S_IFIFO
 }

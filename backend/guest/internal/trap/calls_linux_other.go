@@ -2,6 +2,6 @@
 
 package trap
 
-func olderWrites() []uint32 { return nil }
+func legacyWrites() []uint32 { return nil }
 
-func olderOpens() map[uint32]uint32 { return map[uint32]uint32{} }
+func legacyOpens() map[uint32]uint32 { return map[uint32]uint32{} }

@@ -19,7 +19,7 @@ func alwaysStopped() []uint32 {
 // writes lists the calls that change files. Those like write and ftruncate are not among them, since they need a
 // descriptor that was opened for writing. The flags of openat2 are in memory, which a filter cannot read.
 func writes() []uint32 {
-	return append(olderWrites(),
+	return append(legacyWrites(),
 		unix.SYS_OPENAT2, unix.SYS_TRUNCATE, unix.SYS_MKDIRAT, unix.SYS_MKNODAT, unix.SYS_SYMLINKAT, unix.SYS_LINKAT,
 		unix.SYS_UNLINKAT, unix.SYS_RENAMEAT, unix.SYS_RENAMEAT2,
 		unix.SYS_FCHMOD, unix.SYS_FCHMODAT, unix.SYS_FCHMODAT2, unix.SYS_FCHOWN, unix.SYS_FCHOWNAT, unix.SYS_UTIMENSAT,
@@ -29,7 +29,7 @@ func writes() []uint32 {
 
 // opens gives, for each call that stops only if it opens for writing, the argument that has its flags.
 func opens() map[uint32]uint32 {
-	calls := olderOpens()
+	calls := legacyOpens()
 	calls[unix.SYS_OPENAT] = 2
 	return calls
 }
