@@ -56,7 +56,7 @@ type Console struct {
 	// Stdin, if set, takes the place of the stdin argument, and is read only as fast as the program reads.
 	Stdin io.Reader
 	// Stdout and Stderr, if set, are given the program's output untouched, as it comes, and the result has none.
-	// With only Stdout, the result has the other stream. A failed write ends the program.
+	// Stderr needs Stdout, and without it the result has that stream. A failed write ends the program.
 	Stdout, Stderr io.Writer
 	// Terminal, if set, gives the program a terminal of its own, which Stdin feeds and Stdout shows.
 	Terminal *Terminal

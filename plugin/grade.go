@@ -71,9 +71,9 @@ func (c *invocation) grade(ctx context.Context, args GradeArgs) (*Result, error)
 	if err != nil {
 		return nil, err
 	}
-	terms := grade.Terms{Timeout: s.config.Policy.TimeoutFor(0), Builds: &s.builds}
-	terms.Memory, _ = s.config.Policy.Limits()
-	graded, err := submission.Run(ctx, gradingHost{c, view, needs.WithoutProject(), terms.Memory}, terms)
+	settings := grade.Settings{Timeout: s.config.Policy.TimeoutFor(0), Builds: &s.builds}
+	settings.Memory, _ = s.config.Policy.Limits()
+	graded, err := submission.Run(ctx, gradingHost{c, view, needs.WithoutProject(), settings.Memory}, settings)
 	if err != nil {
 		return nil, err
 	}
@@ -114,7 +114,7 @@ func (h gradingHost) Prepare(
 	ctx context.Context, p grade.Program,
 ) (func(context.Context) (grade.Ended, error), error) {
 	admitted, s := *h.call, h.call.session
-	admitted.Admit = nil
+	admitted.Admit = nil // The grader has called Admit itself, once for a submission and its judge.
 	if p.Stack = h.memory; p.Memory > 0 {
 		p.Stack = min(p.Memory, h.memory)
 	}
@@ -130,9 +130,9 @@ func (h gradingHost) Prepare(
 		return nil, err
 	}
 	return func(ctx context.Context) (grade.Ended, error) {
-		program := ready.program
+		program := &ready.program
 		program.File, program.Stdout, program.Stderr, program.MaxOutput = p.File, p.Stdout, p.Stderr, p.MaxOutput
-		end, exit, err := admitted.execute(ctx, ready, program)
+		end, exit, err := admitted.execute(ctx, ready)
 		return grade.Ended{
 			Ending: end, OverTime: p.CPU > 0 && exit.CPU > p.CPU, NotFound: exit.NotFound, Collected: exit.Collected,
 		}, err

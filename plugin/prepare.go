@@ -15,7 +15,6 @@ import (
 	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
 	"github.com/glovebox-sh/glovebox/internal/inert"
 	"github.com/glovebox-sh/glovebox/plugin/internal/audit"
-	"github.com/glovebox-sh/glovebox/plugin/internal/changes"
 	"github.com/glovebox-sh/glovebox/plugin/internal/environment"
 	"github.com/glovebox-sh/glovebox/plugin/internal/jobs"
 	"github.com/glovebox-sh/glovebox/plugin/internal/refusal"
@@ -23,16 +22,14 @@ import (
 	"github.com/glovebox-sh/glovebox/plugin/internal/sandbox"
 )
 
-// A prepared call lacks nothing but to run.
+// A prepared call has its sandbox and its packages. Its program lacks only somewhere to print.
 type prepared struct {
-	runID string
-	box   *sandbox.Sandbox
+	box *sandbox.Sandbox
 	// program has the sandbox's paths.
 	program sandbox.Program
 	needs   environment.Needs
 	terms   result.Terms
 	saved   *result.Saved
-	tracker *changes.Tracker
 	notes   []string
 	// net has the hosts that were granted to this call.
 	net []string
@@ -85,14 +82,14 @@ func (c *invocation) prepareIn(ctx context.Context, box *sandbox.Sandbox, p plan
 	}
 
 	program, terms := p.program, c.terms(p, box)
-	program.Timeout, program.MaxOutput = terms.Timeout, maxOutput
+	program.Timeout, program.MaxOutput, program.Tracker = terms.Timeout, maxOutput, tracker
 	program.Environment, program.File = env.Environment, fileInSandbox(box, p.file)
 	if !p.isCommand {
 		box.WillUse(env.Environment)
 	}
 	return prepared{
-		runID: runID, box: box, program: program, needs: p.needs, terms: terms, saved: saved,
-		tracker: tracker, net: p.allow.Net,
+		box: box, program: program, needs: p.needs, terms: terms, saved: saved,
+		net:   p.allow.Net,
 		notes: slices.Concat(p.notes, env.Notes, c.noteOnce(box.View.UnseenRepository())),
 	}, nil
 }

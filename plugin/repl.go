@@ -152,10 +152,10 @@ func (c *invocation) runCell(
 		pending := it.Pending
 		capture := c.captureFor(it)
 		defer capture.Close()
-		program := ready.program
+		program := &ready.program
 		program.Stdout, program.Stderr, program.Lifetime = capture.Stdout, capture.Stderr, lifetime
 		ready.notes, ready.release = slices.Concat(ready.notes, pending.Notes), func() {}
-		end, exit, err := c.execute(ctx, ready, program)
+		end, exit, err := c.execute(ctx, ready)
 		it.Pending.Output.Stdout, failure = nil, err
 		if exit.Conflict != "" {
 			it.End(fmt.Errorf("it had to restart for another version of %s", exit.Conflict))
@@ -168,7 +168,7 @@ func (c *invocation) runCell(
 		return end, exit, err
 	})
 	if !began {
-		ready.tracker.Finish() // A turn finishes it otherwise.
+		ready.program.Tracker.Finish() // Running the cell would have finished it.
 	}
 	switch {
 	case failure != nil:

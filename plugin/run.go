@@ -1,8 +1,8 @@
 package plugin
 
 import (
+	"cmp"
 	"context"
-	"io"
 	"slices"
 
 	"github.com/glovebox-sh/glovebox/internal/inert"
@@ -42,12 +42,15 @@ func (c *invocation) runInForeground(ctx context.Context, plan plan) (*Result, e
 	}
 	capture := c.session.outputs.NewCapture(ready.box.View.Owner)
 	defer capture.Close()
-	program := ready.program
-	program.Stdout, program.Stderr = c.destinations(capture)
-	if c.Console != nil && c.Console.Stdout != nil && plan.isCommand {
-		program.MaxOutput = 0 // It is one stage of a pipeline, and we keep nothing of what passes.
+	program := &ready.program
+	program.Stdout, program.Stderr = capture.Stdout, capture.Stderr
+	if console := c.Console; console != nil && console.Stdout != nil {
+		program.Stdout, program.Stderr = console.Stdout, cmp.Or(console.Stderr, program.Stderr)
+		if plan.isCommand {
+			program.MaxOutput = 0 // It is one stage of a pipeline, and we keep nothing of what passes.
+		}
 	}
-	end, _, err := c.execute(ctx, ready, program)
+	end, _, err := c.execute(ctx, ready)
 	if err != nil {
 		return nil, err
 	}
@@ -74,18 +77,6 @@ func runResult(value any, run *result.Run, terms result.Terms) *Result {
 	return answer
 }
 
-// destinations returns where a program's two streams go: to the console, or else into the result.
-func (c *invocation) destinations(capture outputs.Capture) (stdout, stderr io.Writer) {
-	stdout, stderr = capture.Stdout, capture.Stderr
-	if c.Console != nil && c.Console.Stdout != nil {
-		stdout = c.Console.Stdout
-	}
-	if c.Console != nil && c.Console.Stderr != nil {
-		stderr = c.Console.Stderr
-	}
-	return stdout, stderr
-}
-
 func (c *invocation) runAsJob(ctx context.Context, plan plan) (*Result, error) {
 	s := c.session
 	job, err := s.jobs.Reserve(c.owner(), c.Tool)
@@ -98,16 +89,15 @@ func (c *invocation) runAsJob(ctx context.Context, plan plan) (*Result, error) {
 		return nil, err
 	}
 	capture := s.outputs.NewCapture(ready.box.View.Owner)
+	ready.program.Stdout, ready.program.Stderr = capture.Stdout, capture.Stderr
+	ready.program.MaxOutput, ready.program.Live = 0, true
 	id := s.jobs.Start(s.lifetime, job, jobs.Program{
 		Source: plan.text, Terms: ready.terms, Output: capture,
 		Run: func(ctx context.Context, signals <-chan int) (result.Ending, error) {
 			ctx, release := c.untilStopped(ctx)
 			defer release()
-			program := ready.program
-			program.MaxOutput = 0
-			program.Stdout, program.Stderr, program.Signals = capture.Stdout, capture.Stderr, signals
-			program.Live = true
-			end, _, err := c.execute(ctx, ready, program)
+			ready.program.Signals = signals
+			end, _, err := c.execute(ctx, ready)
 			if err != nil {
 				c.record.Fail(refusal.Unavailable)
 			} else {
@@ -116,19 +106,16 @@ func (c *invocation) runAsJob(ctx context.Context, plan plan) (*Result, error) {
 			return end, err
 		},
 	})
-	started := &result.JobStarted{Kind: "background", JobID: id, RunID: ready.runID, Saved: ready.saved}
+	started := &result.JobStarted{Kind: "background", JobID: id, RunID: c.runID, Saved: ready.saved}
 	text, markers := started.Render()
 	return newResult(started, text, markers...), nil
 }
 
 // execute runs a prepared program to its end, and releases its sandbox.
-func (c *invocation) execute(
-	ctx context.Context, ready prepared, program sandbox.Program,
-) (result.Ending, sandbox.Exit, error) {
-	s, box := c.session, ready.box
+func (c *invocation) execute(ctx context.Context, ready prepared) (result.Ending, sandbox.Exit, error) {
+	s, box, program := c.session, ready.box, ready.program
 	figures := s.outputs.NewFigures(box.View.Owner)
-	program.Figure, program.Observe, program.Tracker = figures.Write, c.record.AddDecision, ready.tracker
-	program.RunID = ready.runID
+	program.Figure, program.Observe, program.RunID = figures.Write, c.record.AddDecision, c.runID
 	if c.Console != nil && c.Console.Started != nil {
 		c.Console.Started()
 	}
@@ -140,7 +127,7 @@ func (c *invocation) execute(
 	}
 
 	end := box.Explain(exit)
-	end.RunID, end.Figures, end.Offer = ready.runID, pictures, c.offerFor(ready, exit, end.Denials)
+	end.RunID, end.Figures, end.Offer = c.runID, pictures, c.offerFor(ready, exit, end.Denials)
 	end.Notes = slices.Concat(ready.notes, figureNotes, end.Notes)
 	if reason := context.Cause(c.stopped); reason != nil && end.Aborted {
 		end.Notes = append(end.Notes, reason.Error())

@@ -77,7 +77,7 @@ func runAgent(s *config.Settings, preset *agent.Preset, console *plugin.Console,
 	if term.IsTerminal(int(os.Stdin.Fd())) {
 		console.Stdin = withoutSuspend{ourStdin(), regexp.MustCompile(suspendKey)}
 	}
-	run := runFlags{forAgent: true}
+	run := consoleRun{forAgent: true}
 	console.Label = "glovebox agent " + preset.Name
 	err = run.passThrough(s, run.caller(console), argv)
 	if notFound := exitStatus(127); errors.Is(err, notFound) && s.Backend != "native" {

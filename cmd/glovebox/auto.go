@@ -28,7 +28,7 @@ type choice struct {
 }
 
 func (c *autoBackend) Check(ctx context.Context, image string) (backend.Info, error) {
-	b, err := c.backend(ctx)
+	b, err := c.choice(ctx)
 	if err != nil {
 		return backend.Info{}, err
 	}
@@ -36,7 +36,7 @@ func (c *autoBackend) Check(ctx context.Context, image string) (backend.Info, er
 }
 
 func (c *autoBackend) Start(ctx context.Context, spec backend.Spec) (backend.Process, error) {
-	b, err := c.backend(ctx)
+	b, err := c.choice(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -44,16 +44,11 @@ func (c *autoBackend) Start(ctx context.Context, spec backend.Spec) (backend.Pro
 }
 
 func (c *autoBackend) Template(ctx context.Context, spec backend.Spec) (backend.Template, error) {
-	b, err := c.backend(ctx)
+	b, err := c.choice(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return templateOf(ctx, b, spec)
-}
-
-func (c *autoBackend) backend(ctx context.Context) (backend.Backend, error) {
-	chosen, err := c.choice(ctx)
-	return chosen.Backend, err
+	return templateOf(ctx, b.Backend, spec)
 }
 
 func (c *autoBackend) choice(ctx context.Context) (choice, error) {

@@ -25,8 +25,9 @@ const (
 timeout, and 125 if glovebox refused or failed.`
 )
 
-// runFlags are the flags that python and exec share.
-type runFlags struct {
+// A consoleRun is a program that is run from the command line: the flags that python and exec share, and how its end
+// is reported.
+type consoleRun struct {
 	plugin.RunArgs
 	asJSON bool
 	// forModel says that a model reads our stderr, and like a person wants to know what changed.
@@ -37,27 +38,26 @@ type runFlags struct {
 	ran *plugin.Run
 }
 
-func (r *runFlags) register(f *pflag.FlagSet) {
+func (r *consoleRun) register(f *pflag.FlagSet) {
 	f.StringVar(&r.Workdir, "workdir", "", "the `FOLDER` to run in, relative to the workspace")
 	f.StringArrayVar(&r.Packages, "with", nil, "install a `PACKAGE` for this run (repeatable)")
 	f.BoolVar(&r.asJSON, "json", false, "print the result object instead of the output")
 }
 
 // caller returns the caller that runs a program on our console.
-func (r *runFlags) caller(console *plugin.Console) plugin.Caller {
+func (r *consoleRun) caller(console *plugin.Console) plugin.Caller {
 	if !r.asJSON {
 		console.Stdout, console.Stderr = os.Stdout, os.Stderr
 	}
 	return plugin.Caller{Console: console, Progress: note}
 }
 
-type (
-	runAnswer = *plugin.Answer[*plugin.Run]
-	runCall   = func(*plugin.Session) (runAnswer, error)
-)
+type runAnswer = *plugin.Answer[*plugin.Run]
 
 // runOnce makes one call that runs a program, in a session of its own.
-func runOnce(ctx context.Context, s *config.Settings, call runCall) (runAnswer, error) {
+func runOnce(
+	ctx context.Context, s *config.Settings, call func(*plugin.Session) (runAnswer, error),
+) (runAnswer, error) {
 	// A short call then ends before the first collection. After that the usual rate applies, since the journal of a
 	// large run would otherwise take four times its size.
 	usual := debug.SetGCPercent(300)
@@ -76,7 +76,7 @@ func runOnce(ctx context.Context, s *config.Settings, call runCall) (runAnswer, 
 }
 
 // report prints what follows a program's own output, and returns its exit status.
-func (r *runFlags) report(ctx context.Context, result runAnswer) error {
+func (r *consoleRun) report(ctx context.Context, result runAnswer) error {
 	if r.asJSON {
 		return printJSON(result.JSON)
 	}
@@ -102,7 +102,7 @@ func (r *runFlags) report(ctx context.Context, result runAnswer) error {
 	return exitStatus(*run.ExitCode)
 }
 
-func (r *runFlags) printMarkers(result runAnswer) {
+func (r *consoleRun) printMarkers(result runAnswer) {
 	for _, marker := range result.Markers {
 		// Scripts take anything on stderr for trouble.
 		onlyForPeople := marker == result.Value.ChangesMarker && !r.forModel && !term.IsTerminal(int(os.Stderr.Fd()))

@@ -38,7 +38,7 @@ var shellVariables = []string{
 
 // execForDSH runs a command of DSH's own shell. The session's workspace and mode replace the config's, as they do in
 // a call to serveDSH. DSH keeps the time, and starts us in the command's working directory.
-func (r *runFlags) execForDSH(flags *config.Flags, sessionJSON string, argv []string) (err error) {
+func (r *consoleRun) execForDSH(flags *config.Flags, sessionJSON string, argv []string) (err error) {
 	event, stdin := hookEvent(argv)
 	defer func() { err = hookOutcome(event, r.ran, err) }()
 	var session struct {

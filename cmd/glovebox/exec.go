@@ -12,7 +12,7 @@ import (
 )
 
 func execCommand(flags *config.Flags) *cobra.Command {
-	var run runFlags
+	var run consoleRun
 	var dshSession string
 	cmd := &cobra.Command{
 		Use:   "exec [flags] -- COMMAND [ARG...]",
@@ -51,7 +51,7 @@ gives one.
 }
 
 // passThrough runs a command with our terminal and signals as its own, and our stdin unless it has one.
-func (r *runFlags) passThrough(s *config.Settings, from plugin.Caller, argv []string) error {
+func (r *consoleRun) passThrough(s *config.Settings, from plugin.Caller, argv []string) error {
 	var outer *terminal
 	if !r.asJSON {
 		outer = ourTerminal()

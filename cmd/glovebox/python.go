@@ -18,7 +18,7 @@ import (
 const readLimit = 8<<20 + 1
 
 type pythonFlags struct {
-	runFlags
+	consoleRun
 	code, module, saveTo string
 	stdin                bool
 }

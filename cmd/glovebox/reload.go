@@ -19,7 +19,7 @@ const watchInterval = 500 * time.Millisecond
 
 func (h *teamHost) reload(ctx context.Context) {
 	// The files are looked at before they are read, so that a change in between leads to another reload.
-	h.watcher.watch(h.watcher.paths())
+	h.watcher.loaded = statesOf(h.watcher.paths())
 	s, err := h.flags.Load()
 	// Revoking comes first, so that neither a mistake elsewhere in the file nor a slow image keeps a token alive.
 	// If the file cannot be read at all, the files of tokens that it used to name may still have changed.
@@ -129,13 +129,10 @@ func statesOf(paths []string) map[string]fileState {
 
 func (w *fileWatcher) paths() []string { return slices.Collect(maps.Keys(w.loaded)) }
 
-// watch takes the files as they are now for those that were read.
-func (w *fileWatcher) watch(paths []string) { w.loaded = statesOf(paths) }
-
-// follow changes which files are watched, and keeps what it knows of those that stay.
+// follow changes which files are watched. It keeps what it knows of those that stay, and takes the others as read.
 func (w *fileWatcher) follow(paths []string) {
 	known := w.loaded
-	w.watch(paths)
+	w.loaded = statesOf(paths)
 	for path := range w.loaded {
 		if state, ok := known[path]; ok {
 			w.loaded[path] = state

@@ -46,7 +46,7 @@ type teamSetup struct {
 func newTeamHost(flags *config.Flags, s *config.Settings) (*teamHost, error) {
 	h := &teamHost{flags: flags, backends: map[config.BackendKey]backend.Backend{}}
 	flags.PinFile(s.File) // To a reload, a config that has gone is then an error, and not one with no tenants.
-	h.watcher.watch(s.Sources())
+	h.watcher.follow(s.Sources())
 	setup, err := h.read(s)
 	if err != nil {
 		return nil, err

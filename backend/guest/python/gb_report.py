@@ -26,7 +26,8 @@ NOT_IN_WORDS = {code: " " for code in range(128) if not (chr(code).isalnum() or 
 class Report:
     def __init__(self, config: dict[str, Any]) -> None:
         self.file = os.open("report", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
-        self.tests, self.is_suite, self.checks_output = os.path.abspath("tests"), config["suite"], config["checksOutput"]
+        self.tests = os.path.abspath("tests")
+        self.is_suite, self.checks_output = config["suite"], config["checksOutput"]
         self.sources = {}
         for folder, _, names in os.walk(self.tests):
             for path in (f"{folder}/{name}" for name in names if name.endswith(".py") or not self.is_suite):

@@ -66,7 +66,7 @@ func (g *grader) compile(ctx context.Context, s source, timeout time.Duration) (
 	if len(s.language.Compile) == 0 {
 		return s, build{}, nil
 	}
-	p := Program{Argv: s.expand(s.language.Compile, g.terms.Memory), Timeout: timeout, MaxOutput: maxOutput}
+	p := Program{Argv: s.expand(s.language.Compile, g.settings.Memory), Timeout: timeout, MaxOutput: maxOutput}
 	p.Files, p.CollectNew, p.CPU = s.files, true, compileTime
 	if timeout == 0 {
 		p.Timeout = wallClockFactor * compileTime
@@ -76,7 +76,7 @@ func (g *grader) compile(ctx context.Context, s source, timeout time.Duration) (
 	for _, name := range slices.Sorted(maps.Keys(s.files)) {
 		fmt.Fprintf(hash, "%q%x", name, sha256.Sum256(s.files[name]))
 	}
-	entry := g.terms.Builds.find([sha256.Size]byte(hash.Sum(nil)))
+	entry := g.settings.Builds.find([sha256.Size]byte(hash.Sum(nil)))
 	select {
 	case entry.lock <- struct{}{}:
 		defer func() { <-entry.lock }()
@@ -93,7 +93,7 @@ func (g *grader) compile(ctx context.Context, s source, timeout time.Duration) (
 		if built = &fresh; fresh.outcome.ExitCode != nil {
 			entry.build = built
 			for _, content := range built.files {
-				g.terms.Builds.size.Add(int64(len(content)))
+				g.settings.Builds.size.Add(int64(len(content)))
 			}
 		}
 	}

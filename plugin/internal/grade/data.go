@@ -11,8 +11,8 @@ import (
 	"github.com/glovebox-sh/glovebox/plugin/internal/refusal"
 )
 
-// data is a case's input or expected output, from the call or from a file.
-type data struct {
+// caseData is a case's input or expected output, from the call or from a file.
+type caseData struct {
 	given bool
 	from  io.ReaderAt
 	size  int64
@@ -21,25 +21,25 @@ type data struct {
 }
 
 // open returns the file's data if one is named, and otherwise the text's, which may be nil.
-func (g *grader) open(name string, text *string) (data, error) {
+func (g *grader) open(name string, text *string) (caseData, error) {
 	if name == "" {
 		if text == nil {
-			return data{from: strings.NewReader("")}, nil
+			return caseData{from: strings.NewReader("")}, nil
 		}
-		return data{given: true, from: strings.NewReader(*text), size: int64(len(*text))}, nil
+		return caseData{given: true, from: strings.NewReader(*text), size: int64(len(*text))}, nil
 	}
 	file, err := g.host.Open(name)
 	if err != nil {
-		return data{}, err
+		return caseData{}, err
 	}
 	info, err := file.Stat()
 	if err == nil && info.Size() > maxData {
 		err = refusal.TooLarge.Errorf("%s is over the limit of 1 GiB", inert.Line(name))
 	}
 	if err != nil {
-		return data{}, errors.Join(err, file.Close())
+		return caseData{}, errors.Join(err, file.Close())
 	}
-	return data{true, file, info.Size(), g.TextFiles}, nil
+	return caseData{true, file, info.Size(), g.TextFiles}, nil
 }
 
 func (g *grader) checkData(name string) error {
@@ -48,13 +48,13 @@ func (g *grader) checkData(name string) error {
 	return err
 }
 
-func (d data) close() {
+func (d caseData) close() {
 	if file, isFile := d.from.(*os.File); isFile {
 		_ = file.Close()
 	}
 }
 
-func (d data) reader() io.Reader {
+func (d caseData) reader() io.Reader {
 	content := io.NewSectionReader(d.from, 0, d.size)
 	if d.isText {
 		return &unixLines{from: usertext.Reader(content)}

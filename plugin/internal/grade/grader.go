@@ -32,8 +32,8 @@ const (
 // A grader runs the cases of one submission, a few at a time.
 type grader struct {
 	Submission
-	host  Host
-	terms Terms
+	host     Host
+	settings Settings
 
 	mu sync.Mutex
 	// begun counts cases, and collected the bytes of their files.
@@ -53,9 +53,9 @@ type scoredCase struct {
 }
 
 // Run grades the submission.
-func (s Submission) Run(ctx context.Context, host Host, terms Terms) (*result.Grade, error) {
-	g := &grader{Submission: s, host: host, terms: terms}
-	g.Timeout = cmp.Or(s.Timeout, max(terms.Timeout, wallClockFactor*s.CPU))
+func (s Submission) Run(ctx context.Context, host Host, settings Settings) (*result.Grade, error) {
+	g := &grader{Submission: s, host: host, settings: settings}
+	g.Timeout = cmp.Or(s.Timeout, max(settings.Timeout, wallClockFactor*s.CPU))
 	// A mistake in the problem is found first, and so whatever the submission is.
 	for _, c := range s.Cases {
 		if err := cmp.Or(g.checkData(c.StdinFile), g.checkData(c.StdoutFile)); err != nil {
@@ -213,8 +213,8 @@ func (g *grader) runCase(ctx context.Context, c Case) (scoredCase, error) {
 }
 
 // submissionProgram returns the submission's program under its limits, but for its output.
-func (g *grader) submissionProgram(args []string, input, expected data) Program {
-	p := g.source.program(min(cmp.Or(g.memory, g.terms.Memory), g.terms.Memory), args)
+func (g *grader) submissionProgram(args []string, input, expected caseData) Program {
+	p := g.source.program(min(cmp.Or(g.memory, g.settings.Memory), g.settings.Memory), args)
 	p.CPU, p.Timeout, p.Collect = g.CPU, g.Timeout, g.collect
 	p.Asleep, p.ReportAsleep = g.Asleep, g.Asleep != nil
 	p.Memory, p.MaxOutput = g.memory, max(maxOutput, 2*expected.size)

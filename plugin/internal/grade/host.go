@@ -12,6 +12,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
 	"github.com/glovebox-sh/glovebox/plugin/internal/outputs"
 	"github.com/glovebox-sh/glovebox/plugin/internal/result"
@@ -29,8 +31,8 @@ type Host interface {
 	NewCapture() outputs.Capture
 }
 
-// Terms are the operator's part in grading.
-type Terms struct {
+// Settings are the operator's part in grading.
+type Settings struct {
 	// Memory is the most that a program may have, and Timeout its time if the call names none.
 	Memory  int64
 	Timeout time.Duration
@@ -108,34 +110,33 @@ type side struct {
 func runPair(ctx context.Context, host Host, submission, judge *side) error {
 	sides := [2]*side{submission, judge}
 	var runs [2]func(context.Context) (Ended, error)
-	err := both(func(i int) (err error) {
-		runs[i], err = host.Prepare(ctx, sides[i].Program)
-		return err
-	})
+	var preparing, running errgroup.Group
+	for i, s := range sides {
+		preparing.Go(func() (err error) {
+			runs[i], err = host.Prepare(ctx, s.Program)
+			return err
+		})
+	}
+	err := preparing.Wait()
 	together, stop := context.WithCancel(ctx)
 	defer stop()
 	if err != nil {
 		stop() // A sandbox is freed by running in it.
 	}
 	var ended atomic.Int32
-	runErr := both(func(i int) (err error) {
-		if runs[i] != nil {
-			sides[i].end, err = runs[i](together)
-		}
-		sides[i].first = ended.Add(1) == 1
-		if sides[i].after(sides[i].end) || err != nil {
-			stop()
-		}
-		return err
-	})
+	for i, s := range sides {
+		running.Go(func() (err error) {
+			if runs[i] != nil {
+				s.end, err = runs[i](together)
+			}
+			if s.first = ended.Add(1) == 1; s.after(s.end) || err != nil {
+				stop()
+			}
+			return err
+		})
+	}
+	runErr := running.Wait()
 	return cmp.Or(err, ctx.Err(), runErr)
-}
-
-// both calls do with 0 and 1 at once, and returns the first of their errors.
-func both(do func(int) error) error {
-	second := make(chan error)
-	go func() { second <- do(1) }()
-	return cmp.Or(do(0), <-second)
 }
 
 // ignoreErrors is a writer that outlives its reader, since a judge stops reading once it has its verdict.

@@ -80,7 +80,7 @@ type judgeRun struct {
 
 // runJudge runs the judge beside p, or without isolation in its place. What the judge prints follows what p does.
 func (g *grader) runJudge(
-	ctx context.Context, p Program, tests map[string][]byte, config judgeConfig, input data,
+	ctx context.Context, p Program, tests map[string][]byte, config judgeConfig, input caseData,
 ) (judgeRun, error) {
 	config.Isolate, config.Modules = g.IsolateTests == nil || *g.IsolateTests, g.modules()
 	p.Source, p.File, p.Part, p.Files, p.Collect = nil, "", "gb_submission", inFolder(workFolder, g.source.files), nil
@@ -158,7 +158,7 @@ func (g *grader) runJoined(ctx context.Context, submitted, judging Program) (_, 
 
 // runTest runs a case that has a test.
 func (g *grader) runTest(
-	ctx context.Context, p Program, test string, input data, checksOutput bool,
+	ctx context.Context, p Program, test string, input caseData, checksOutput bool,
 ) (outcome result.Case, checked bool, err error) {
 	tests := map[string][]byte{"test": []byte(test)}
 	run, err := g.runJudge(ctx, p, tests, judgeConfig{ChecksOutput: checksOutput}, input)
@@ -224,9 +224,9 @@ func (g *grader) runSuite(ctx context.Context) (cases []scoredCase, err error) {
 func (g *grader) runSuiteOnce(ctx context.Context, done []string) (cases []scoredCase, remaining []string, err error) {
 	capture := g.host.NewCapture()
 	defer capture.Close()
-	p := g.submissionProgram(nil, data{}, data{})
+	p := g.submissionProgram(nil, caseData{}, caseData{})
 	p.Stdout, p.Stderr = capture.Stdout, capture.Stderr
-	run, err := g.runJudge(ctx, p, g.tests, judgeConfig{Suite: true, Done: done}, data{})
+	run, err := g.runJudge(ctx, p, g.tests, judgeConfig{Suite: true, Done: done}, caseData{})
 	if err != nil {
 		return nil, nil, err
 	}

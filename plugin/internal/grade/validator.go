@@ -36,8 +36,9 @@ func (g *grader) role() string {
 
 // runValidated runs the submission with its output joined to the validator's input, and for an interactor the other way
 // too.
-func (g *grader) runValidated(ctx context.Context, p Program, c Case, input, answer data) (result.Case, error) {
-	v := g.validator.program(g.terms.Memory, slices.Concat([]string{inputFile, answerFile, feedback}, c.ValidatorFlags))
+func (g *grader) runValidated(ctx context.Context, p Program, c Case, input, answer caseData) (result.Case, error) {
+	args := slices.Concat([]string{inputFile, answerFile, feedback}, c.ValidatorFlags)
+	v := g.validator.program(g.settings.Memory, args)
 	v.Files = maps.Clone(v.Files)
 	var inputErr, answerErr error
 	v.Files[inputFile], inputErr = io.ReadAll(input.reader())

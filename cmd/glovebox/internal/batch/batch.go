@@ -64,12 +64,15 @@ func Run(ctx context.Context, session *plugin.Session, calls Calls, out *Output,
 
 	// Errors alone must not replace an earlier batch's answers, so they wait for the first result.
 	output := &reorderBuffer{out: out.file, paused: out.hasOld}
-	streak := streak{broken: out.earlier != nil && out.earlier.hasResults}
-	arrived := 0
+	// hopeless lasts while every answer says that the same thing is unavailable.
+	hopeless, cause, arrived := out.earlier == nil || !out.earlier.hasResults, "", 0
 	for next := range answers {
-		if streak.add(next.answer) == maxSameErrors {
-			stop(fmt.Errorf("stopped, since the first %d lines all met the same error: %s",
-				maxSameErrors, streak.cause))
+		if hopeless = hopeless && next.Error != nil && next.Error.Code == plugin.Unavailable; hopeless {
+			cause = cmp.Or(cause, next.Error.cause)
+			hopeless = next.Error.cause == cause
+		}
+		if hopeless && arrived+1 == maxSameErrors {
+			stop(fmt.Errorf("stopped, since the first %d lines all met the same error: %s", maxSameErrors, cause))
 		}
 		if options.Unordered {
 			next.number = arrived
@@ -96,25 +99,6 @@ func Run(ctx context.Context, session *plugin.Session, calls Calls, out *Output,
 		out.earlier.dropStale()
 	}
 	return readErr
-}
-
-// A streak counts the first answers for as long as all say that the same thing is unavailable.
-type streak struct {
-	cause  string
-	length int
-	broken bool
-}
-
-func (s *streak) add(a answer) (length int) {
-	if s.broken = s.broken || a.Error == nil || a.Error.Code != plugin.Unavailable; s.broken {
-		return 0
-	}
-	if s.broken = s.length > 0 && a.Error.cause != s.cause; s.broken {
-		return 0
-	}
-	s.cause = a.Error.cause
-	s.length++
-	return s.length
 }
 
 // limitPrograms admits so many programs at a time, however many cases a line has.

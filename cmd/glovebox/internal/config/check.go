@@ -2,8 +2,8 @@ package config
 
 import (
 	"fmt"
+	"go/token"
 	"net"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -74,8 +74,9 @@ func (s *Settings) check(c *errorList) {
 		c.addIf(err != nil, "peers", "%q must be a name and a port, such as glovebox-peers:8080", peer)
 	}
 	for _, module := range s.Preload {
-		isName, _ := regexp.MatchString(`^[\pL_][\pL\pN_]*(\.[\pL_][\pL\pN_]*)*$`, module)
-		c.addIf(!isName, "preload", "%q is not a module's name; "+
+		// Python's names are spelled as Go's are.
+		isBad := func(part string) bool { return !token.IsIdentifier(part) && !token.IsKeyword(part) }
+		c.addIf(slices.ContainsFunc(strings.Split(module, "."), isBad), "preload", "%q is not a module's name; "+
 			"give one for each --preload, as in --preload pandas --preload matplotlib.pyplot", module)
 	}
 }

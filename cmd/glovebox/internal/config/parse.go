@@ -10,6 +10,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/aymanbagabas/go-udiff"
 	"github.com/pelletier/go-toml/v2"
 	"github.com/pelletier/go-toml/v2/unstable"
 
@@ -146,16 +147,11 @@ func suggest(path []string) string {
 	return "the keys here are " + strings.Join(slices.Sorted(maps.Keys(known)), ", ")
 }
 
-// distance counts the characters that are not in the longest common subsequence, in the longer string.
+// distance counts the characters that must be removed from a or added to it to make b, whichever are more.
 func distance(a, b string) int {
-	row := make([]int, len(b)+1)
-	for i := range len(a) {
-		previous := slices.Clone(row)
-		for j := range len(b) {
-			if row[j+1] = max(row[j], previous[j+1]); a[i] == b[j] {
-				row[j+1] = previous[j] + 1
-			}
-		}
+	removed, added := 0, 0
+	for _, edit := range udiff.Strings(a, b) {
+		removed, added = removed+edit.End-edit.Start, added+len(edit.New)
 	}
-	return max(len(a), len(b)) - row[len(b)]
+	return max(removed, added)
 }

@@ -139,6 +139,24 @@ func TestEveryEndLeavesNothing(t *testing.T) {
 	}
 }
 
+func TestTheRequestBeforeTheEndIsAnswered(t *testing.T) {
+	t.Parallel()
+	// A busy machine may use up the second of grace, but not every time. With no grace, most tries get nothing.
+	for answered, tries := 0, 0; answered < 3; tries++ {
+		if tries == 30 {
+			t.Fatal("no three tries in a row got an answer")
+		}
+		cmd := serve(t, "native")
+		cmd.Stdin = strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"ping"}`)
+		out, err := cmd.Output()
+		if must(t, err); strings.Contains(string(out), `"id":1`) {
+			answered++
+		} else {
+			answered = 0
+		}
+	}
+}
+
 func TestABadMessageLeavesNoContainer(t *testing.T) {
 	t.Parallel()
 	w := dial(t, serve(t, "docker"))
