@@ -123,9 +123,12 @@ func (h *History) chooseLatest(request *Undo) error {
 		doubt = "the latest run that could write has no record"
 	case live != "" || h.Live(last):
 		doubt = fmt.Sprintf("the latest change is by run %s, which has not ended", inert.Line(cmp.Or(live, id)))
+	case id == "" && len(h.done) > 0:
+		return fmt.Errorf("%w that is left for you to undo; glovebox changes lists what is undone, and others' runs",
+			ErrNoRun)
 	case id == "":
-		return fmt.Errorf("%w to undo in %s; name a run that glovebox changes lists, or check that the run "+
-			"had this workspace", ErrNoRun, inert.Line(h.journal.workspace))
+		return fmt.Errorf("%w to undo in %s; check that the run had this workspace", ErrNoRun,
+			inert.Line(h.journal.workspace))
 	case last.Undoes != "":
 		// That undo was interrupted, so it is asked for again.
 		request.Run = last.Undoes

@@ -34,7 +34,7 @@ func TestUndoIsAStack(t *testing.T) {
 	f.must(err)
 	f.expectChanges(undone.ID, "delete other")
 	f.expectChanges(f.mustUndo(""), "delete a")
-	if _, err := f.undo(""); !errors.Is(err, ErrNoRun) {
+	if _, err := f.undo(""); !errors.Is(err, ErrNoRun) || !strings.Contains(err.Error(), "left for you") {
 		t.Errorf("with all undone, an undo gave %v", err)
 	}
 }

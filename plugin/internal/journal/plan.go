@@ -5,7 +5,6 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/glovebox-sh/glovebox/plugin/internal/workspace/hostfs"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
@@ -23,7 +22,6 @@ type plan struct {
 	// unhidden is the policy without what it hides. A run can make a file whose name a pattern then hides, and that may
 	// be removed again, but nothing hidden is written or moved.
 	unhidden policy.Files
-	index    hostfs.Index
 	// started is when the earliest of the runs began.
 	started time.Time
 
@@ -83,16 +81,11 @@ type patch struct {
 
 func newPlan(h *History) *plan {
 	p := &plan{
-		tree: &tree{roots: h.files.Write, lends: toRead}, history: h, above: map[string]*node{},
-		unhidden: h.files, index: hostfs.NewIndex(h.files),
+		tree: &tree{roots: h.files.Write, lends: toRead}, history: h, above: map[string]*node{}, unhidden: h.files,
 		restaged: map[string]int64{}, rewound: map[string]bool{}, otherWork: map[string]otherWork{},
 	}
 	p.unhidden.Hidden = nil
 	return p
-}
-
-func (p *plan) checkWrite(path string) policy.Verdict {
-	return p.index.Around(p.history.files, path).CheckWrite(path)
 }
 
 // child returns what has a name in a folder, or nil.

@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
-	"github.com/glovebox-sh/glovebox/plugin/internal/workspace/hostfs"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
@@ -36,7 +35,6 @@ type Recorder struct {
 	journal Journal
 	header  Header
 	files   policy.Files
-	index   hostfs.Index
 
 	step *step
 	// steps are those that have ended. They added grown bytes to the disk, and have recorded entries in all.
@@ -58,7 +56,7 @@ func NewID() string {
 
 // Begin starts to record a run that may change what files lets it.
 func (j Journal) Begin(header Header, files policy.Files) *Recorder {
-	r := &Recorder{journal: j, header: header, files: files, index: hostfs.NewIndex(files)}
+	r := &Recorder{journal: j, header: header, files: files}
 	r.step = r.newStep()
 	return r
 }

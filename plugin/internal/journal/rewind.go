@@ -85,7 +85,7 @@ func (p *plan) addConflict(e *entry, path string) {
 
 // needsRewind reports whether there is anything to take back of an entry, and notes a conflict if that cannot be done.
 func (p *plan) needsRewind(run Run, e *entry) bool {
-	if !e.matters() && (!p.checkWrite(string(e.Path)).Allowed || e.lacksCopy()) {
+	if !e.matters() && (!p.history.files.CheckWrite(string(e.Path)).Allowed || e.lacksCopy()) {
 		return false
 	}
 	left := p.lookup(e.finalPath())

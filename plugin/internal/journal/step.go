@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/glovebox-sh/glovebox/plugin/internal/workspace/hostfs"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
@@ -17,7 +16,6 @@ import (
 type step struct {
 	run   Run
 	files policy.Files
-	index hostfs.Index
 	tree  *tree
 	store *store
 
@@ -42,7 +40,6 @@ func (r *Recorder) newStep() *step {
 	return &step{
 		run:      run,
 		files:    r.files,
-		index:    r.index,
 		tree:     &tree{roots: r.files.Write},
 		store:    &store{journal: r.journal},
 		slotTree: slotTree{roots: r.files.Write, tops: map[string]*slot{}},
@@ -69,7 +66,7 @@ func (s *step) noteMissed(reason string) {
 // canRecord reports whether a path can be recorded. Whether it may be changed is not the journal's to judge.
 func (s *step) canRecord(path string) bool {
 	if path != filepath.Clean(path) || topOf(s.roots, path) == "" || len(path) > 2*maxPathLength ||
-		!s.index.Around(s.files, path).CheckRead(path).Allowed {
+		!s.files.CheckRead(path).Allowed {
 		return false
 	}
 	if len(s.recorded) >= maxPaths && s.find(path) == nil {

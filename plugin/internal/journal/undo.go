@@ -199,7 +199,7 @@ func (p *plan) checkPolicy(placed []*node) error {
 				func(path string) bool { return !hostpath.Within(n.origin, path) })...)
 		}
 		for _, path := range paths {
-			if verdict := p.checkWrite(path); !verdict.Allowed {
+			if verdict := files.CheckWrite(path); !verdict.Allowed {
 				return &policy.Denial{Path: inert.Line(path), Reason: verdict.Reason}
 			}
 		}
@@ -210,7 +210,8 @@ func (p *plan) checkPolicy(placed []*node) error {
 // restores describes a plan for whoever judges it.
 func (p *plan) restores(placed []*node) (all []workspace.Restore) {
 	for _, n := range p.found {
-		if n.path == "" && p.checkWrite(n.origin).Allowed && (!n.isOverwritten() || n.home.path != n.home.origin) {
+		if n.path == "" && p.history.files.CheckWrite(n.origin).Allowed &&
+			(!n.isOverwritten() || n.home.path != n.home.origin) {
 			all = append(all, workspace.Restore{Path: n.origin, Mode: n.present.typeBits(), Absent: true})
 		}
 	}
