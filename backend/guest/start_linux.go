@@ -63,7 +63,10 @@ func (s *system) newStarter() (*starter, error) {
 		t.pid, err = syscall.ForkExec(c.path, c.argv, attributes)
 		t.results <- err
 	}()
-	return t, <-t.results
+	if err := <-t.results; err != nil {
+		return nil, err
+	}
+	return t, nil
 }
 
 func (s *system) confineThread() error {

@@ -74,12 +74,10 @@ func newSystem(options protocol.Options, link *protocol.Peer, reaper *reaper) *s
 	if options.Writes || options.Connections {
 		s.untrapped = s.prepareTraps()
 	}
-	if s.untrapped == nil && s.filter != nil && reaper == nil {
-		// Only installing the filter shows whether that can be done.
-		s.next, s.untrapped = s.newStarter()
-	}
 	if s.untrapped != nil {
-		s.filter, s.broker, s.ruleset = nil, nil, -1
+		s.filter, s.broker = nil, nil
+	} else if s.filter != nil && reaper == nil {
+		s.next, _ = s.newStarter() // If this fails, the program's own will too, and say why.
 	}
 	return s
 }
@@ -92,8 +90,8 @@ var filters = map[bool]func() []byte{
 
 func (s *system) prepareTraps() (err error) {
 	if !kernel.CanWatchWrites() {
-		return errors.New("it needs seccomp notification from Linux 5.9 or later, which gVisor lacks, " +
-			"and a kernel.yama.ptrace_scope below 2")
+		return errors.New("it needs Linux 5.9 or later, a kernel.yama.ptrace_scope below 2, and a seccomp listener, " +
+			"which gVisor lacks and which an outer sandbox, or WSL with networkingMode=mirrored, keeps for itself")
 	}
 	if s.filter = filters[s.options.Writes](); !s.options.Writes {
 		return nil

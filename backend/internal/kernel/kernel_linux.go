@@ -3,8 +3,10 @@ package kernel
 import (
 	"fmt"
 	"os"
+	"runtime"
 	"strings"
 	"sync"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -42,8 +44,23 @@ func Landlock() int {
 // over a descriptor, as it can since Linux 5.9, and Yama must let a process read the memory of its descendants.
 var CanWatchWrites = sync.OnceValue(func() bool {
 	scope := Setting("yama/ptrace_scope")
-	return AtLeast(5, 9) && scope != "2" && scope != "3"
+	return AtLeast(5, 9) && scope != "2" && scope != "3" && canHaveListener()
 })
+
+// canHaveListener tries one on a thread that then ends. A process can be under only one listener, and an outer sandbox
+// may have that, as may WSL for its mirrored networking.
+func canHaveListener() bool {
+	worked := make(chan bool)
+	go func() {
+		runtime.LockOSThread()
+		_ = unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+		allow := unix.SockFprog{Len: 1, Filter: &unix.SockFilter{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ALLOW}}
+		listener, _, errno := unix.RawSyscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER,
+			unix.SECCOMP_FILTER_FLAG_NEW_LISTENER, uintptr(unsafe.Pointer(&allow)))
+		worked <- errno == 0 && unix.Close(int(listener)) == nil
+	}()
+	return <-worked
+}
 
 // ListenerFlags returns those with which to install a seccomp filter that has a listener. Since Linux 5.19 a signal
 // need not interrupt a call that the listener has received.

@@ -59,8 +59,7 @@ func Install(code []byte) (listener int, err error) {
 	fd, _, errno := unix.RawSyscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, uintptr(kernel.ListenerFlags()),
 		uintptr(unsafe.Pointer(&program)))
 	if errno != 0 {
-		return -1, fmt.Errorf("seccomp notification was refused (%w), as under gVisor or a sandbox that uses it itself",
-			errno)
+		return -1, fmt.Errorf("its seccomp filter was refused: %w", errno)
 	}
 	return int(fd), nil
 }
