@@ -19,12 +19,20 @@ for pid in child.pid, %s:
     try: print(bool(os.readlink(f"/proc/{pid}/cwd")))
     except PermissionError: print(False)`
 
+// noNewPrivileges lets an ordinary user's guest install a filter, as a sandbox's may.
+const noNewPrivileges = "libc = ctypes.CDLL(None)\nlibc.prctl(38, 1, 0, 0, 0)"
+
 func TestTheGuestIsNotDumpable(t *testing.T) {
 	if !testenv.AsUser(t) { // Root may look into any process.
 		return
 	}
-	if got := newRig(t).run(python(fmt.Sprintf(looksInto, "os.getppid()"))); got.stdout != "True\nFalse\n" {
-		t.Errorf("got %q, %q", got.stdout, got.stderr)
+	// To trace a program whose calls it stops, the guest has to be dumpable for a moment.
+	for _, stops := range []bool{false, true} {
+		r := newRig(t)
+		r.options.Connections, r.before = stops, noNewPrivileges
+		if got := r.run(python(fmt.Sprintf(looksInto, "os.getppid()"))); got.stdout != "True\nFalse\n" {
+			t.Errorf("stopping calls %v: got %q, %q", stops, got.stdout, got.stderr)
+		}
 	}
 }
 

@@ -30,7 +30,9 @@ type rig struct {
 	dir     string
 	backend backend.Backend
 	options protocol.Options
-	env     []string
+	// before, if it is set, is Python that the guest's process runs first.
+	before string
+	env    []string
 	// process is the one that is running.
 	process atomic.Pointer[client.Process]
 }
@@ -56,6 +58,10 @@ func (r *rig) open() *client.Sandbox {
 	options := r.options
 	options.Python, options.Workspace = true, r.dir
 	spec := client.Spec(backend.Spec{UID: os.Getuid(), GID: os.Getgid()}, options, r.env)
+	if r.before != "" {
+		const becomeGuest = "\nos.execv('/proc/self/fd/3', ['guest'])"
+		spec.Argv = []string{"python3", "-c", "import ctypes, os, struct\n" + r.before + becomeGuest}
+	}
 	sandbox, err := client.Open(r.Context(), r.backend, spec, true)
 	if err != nil {
 		r.Fatal(err)

@@ -38,6 +38,9 @@ for limit in "memory.max", "memory/memory.limit_in_bytes", "pids.max", "pids/pid
     path = "/sys/fs/cgroup/" + limit
     print(os.path.exists(path) and ("pids" in limit or open(path).read(), attempt(lambda: open(path, "w"))))
 print({line.split(":")[2] for line in open("/proc/self/cgroup")})
+print("process 1 is dumpable:", os.stat("/proc/1/fd").st_uid == os.getuid())
+ruleset = libc.syscall(444, struct.pack("Q", 1), 8, 0)
+print("room for Landlock layers:", sum(libc.syscall(446, ruleset, 0) == 0 for _ in range(20)))
 children = 0
 while children < 64 and attempt(lambda: os.fork() or signal.pause()) == "yes":
     children += 1
@@ -75,7 +78,7 @@ func RunForks(t *testing.T, b backend.Backend, image string) {
 			{Path: workspace + "/fixed"},
 			{Path: workspace + "/secret", Access: backend.Hidden},
 		},
-	}, protocol.Options{Python: true})
+	}, protocol.Options{Python: true, Writes: true, Writable: []string{workspace}})
 	newTemplate := func(t *testing.T, spec backend.Spec) forksOf {
 		template, err := b.(backend.Forker).Template(t.Context(), spec)
 		must(t, err)
@@ -165,6 +168,10 @@ func RunForks(t *testing.T, b backend.Backend, image string) {
 				t.Errorf("the template's process %d sees the workspace", pid)
 			}
 		}
+		// Only root can read the variables of the forks' guest, and so find it.
+		if os.Getuid() == 0 {
+			expectGuestConfined(t, itself)
+		}
 		for _, pid := range itself {
 			if process, err := os.FindProcess(pid); err == nil {
 				_ = process.Kill()
@@ -175,6 +182,20 @@ func RunForks(t *testing.T, b backend.Backend, image string) {
 			t.Error("a dead template forked")
 		}
 	})
+}
+
+// expectGuestConfined checks that, of a template's processes, the forks' guest has a filter more than the others.
+func expectGuestConfined(t *testing.T, template []int) {
+	guests, filters := testenv.Marked(protocol.ForksEnv+"=1"), map[bool]string{}
+	for _, pid := range template {
+		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+		if _, count, found := strings.Cut(string(status), "Seccomp_filters:\t"); found {
+			filters[slices.Contains(guests, pid)] = count[:1]
+		}
+	}
+	if filters[true] <= filters[false] {
+		t.Errorf("the forks' guest has %q filters, and the rest of the template %q", filters[true], filters[false])
+	}
 }
 
 // forksOf is a Backend whose sandboxes are forks of one template.
