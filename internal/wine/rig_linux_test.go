@@ -56,7 +56,10 @@ func (w windows) desktop(socket string) http.Handler {
 		}
 		body, _ := io.ReadAll(r.In.Body)
 		mapped := sourceOnDrive.ReplaceAllStringFunc(string(body), func(source string) string {
-			return `"Source":"` + w.drive + strings.ReplaceAll(source[len(`"Source":"C:`):], `\\`, "/")
+			path := w.drive + strings.ReplaceAll(source[len(`"Source":"C:`):], `\\`, "/")
+			// Windows has no mode bits, so a container may execute any shared file. Wine allows that only for an .exe.
+			_ = os.Chmod(filepath.Join(path, "glovebox-guest"), 0o755)
+			return `"Source":"` + path
 		})
 		r.Out.Body, r.Out.ContentLength = io.NopCloser(strings.NewReader(mapped)), int64(len(mapped))
 	}
