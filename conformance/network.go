@@ -313,5 +313,10 @@ for url in (%q, "https://blocked.test/"):
 		c.expect(r, hits.Load() == 0, "no request at the other server")
 		c.expect(r, len(r.Denials) == 2 && r.Denials[0].Target == other.Listener.Addr().String(), "two denials")
 		c.expect(r, strings.Contains(r.Text, "[sandbox: network access to blocked.test:443 denied: "), "a marker")
+
+		// Many clients hide what a proxy answers.
+		secure.Close()
+		r = c.run(fmt.Sprintf("import urllib.request\ntry: urllib.request.urlopen(%q)\nexcept OSError: exit(1)", secure.URL))
+		c.expect(r, strings.Contains(r.Text, "[sandbox: cannot connect to 127.0.0.1:"), "why an allowed host failed")
 	},
 }

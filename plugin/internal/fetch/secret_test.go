@@ -33,7 +33,7 @@ func (r *rig) lend(allow ...string) *http.Client {
 	r.t.Cleanup(func() { listener.Close(); g.Close() })
 	go func() {
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
-			go g.ServeProxy(r.t.Context(), conn.(gate.Conn), func(gate.Decision) {})
+			go func() { _ = g.ServeProxy(r.t.Context(), conn.(gate.Conn), func(gate.Decision) {}) }()
 		}
 	}()
 	proxy := &url.URL{Scheme: "http", Host: listener.Addr().String()}
@@ -114,7 +114,7 @@ func TestASecretsHostIsNeverReachedInClearText(t *testing.T) {
 		direct := &recorded{Reader: strings.NewReader(c.sent)}
 		_ = g.ServeDirect(t.Context(), direct, to, nil)
 		tunnel := &recorded{Reader: strings.NewReader("CONNECT " + to.String() + " HTTP/1.1\r\n\r\n" + c.sent)}
-		g.ServeProxy(t.Context(), tunnel, nil)
+		_ = g.ServeProxy(t.Context(), tunnel, nil)
 		if !strings.Contains(direct.String(), c.want) || !strings.Contains(tunnel.String(), c.want) {
 			t.Errorf("%s %q: want %q, got %q and %q", to, c.sent, c.want, direct, tunnel)
 		}

@@ -2,6 +2,7 @@ package gate
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"io"
 	"slices"
@@ -42,14 +43,13 @@ func (g *Gate) ServeDirect(ctx context.Context, conn DirectConn, to policy.Endpo
 	if hasSecret {
 		buffered := bufio.NewReader(conn)
 		if in = buffered; !startsTLS(buffered) {
-			g.serveHTTP(ctx, conn, in, &to, observe)
-			return nil
+			return g.serveHTTP(ctx, conn, in, &to, observe)
 		}
 	}
 	server, err := g.open(ctx, to, observe)
 	if err != nil {
-		_ = conn.Reset()
-		return err
+		defer conn.Reset() //nolint:errcheck // The program may have gone.
+		return cmp.Or(ctx.Err(), err)
 	}
 	if !early {
 		_ = conn.Accept()
@@ -79,7 +79,7 @@ func (g *Gate) Resolve(ctx context.Context, name string, lookUp bool, observe fu
 	}
 	_ = g.report(observe, name, policy.Verdict{Allowed: true, Reason: "looked up, since a rule lets it through"})
 	if _, err := g.resolve(ctx, to); err != nil {
-		return nil, err
+		return nil, cmp.Or(ctx.Err(), err)
 	}
 	return ports, nil
 }

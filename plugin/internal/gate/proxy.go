@@ -37,16 +37,16 @@ type onceConn struct {
 func (c onceConn) Close() error { return c.close() }
 func (c onceConn) Reset() error { return splice.Reset(c.Conn) }
 
-// ServeProxy serves one CONNECT or one plain HTTP request, and closes conn. It
-// calls observe, which may be nil, before the program can learn the decision.
-func (g *Gate) ServeProxy(ctx context.Context, conn Conn, observe func(Decision)) {
-	g.serveHTTP(ctx, conn, conn, nil, observe)
+// ServeProxy serves one CONNECT or one plain HTTP request, and closes conn. It returns why the request was not sent
+// on, if so. It calls observe, which may be nil, before the program can learn the decision.
+func (g *Gate) ServeProxy(ctx context.Context, conn Conn, observe func(Decision)) error {
+	return g.serveHTTP(ctx, conn, conn, nil, observe)
 }
 
 // serveHTTP reads one request from source. If the program dialled a host itself, dialled is where the request goes.
 func (g *Gate) serveHTTP(
 	ctx context.Context, conn Conn, source io.Reader, dialled *policy.Endpoint, observe func(Decision),
-) {
+) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	conn = onceConn{conn, sync.OnceValue(conn.Close)}
@@ -63,7 +63,7 @@ func (g *Gate) serveHTTP(
 
 	switch {
 	case untouched:
-		return
+		return nil
 	case err != nil && tooLong:
 		answer(conn, http.StatusRequestHeaderFieldsTooLarge, "the request's header is over 64 KiB")
 	case err != nil:
@@ -77,18 +77,19 @@ func (g *Gate) serveHTTP(
 		} else if req.URL.Scheme == "ws" {
 			req.URL.Scheme = "http"
 		}
-		if err = g.serve(conn, in, req, observe); err == nil {
-			return
+		if err = g.serve(conn, in, req, observe); err == nil || ctx.Err() != nil {
+			return ctx.Err()
 		}
 		g.refuse(conn, req, err)
 		if req.ContentLength == 0 {
-			return
+			return err
 		}
 	}
 	// Closing while the program still sends would lose it the answer.
 	_ = conn.CloseWrite()
 	defer time.AfterFunc(splice.Linger, cancel).Stop()
 	_, _ = io.Copy(io.Discard, conn)
+	return err
 }
 
 // serve returns an error only if the program has had no answer yet.
@@ -114,7 +115,7 @@ func (g *Gate) serve(conn Conn, in *bufio.Reader, req *http.Request, observe fun
 	_, _ = io.WriteString(conn, established) // A failure shows again later.
 	// Some clients tunnel even plain HTTP.
 	if hasSecret && !startsTLS(in) {
-		g.serveHTTP(ctx, conn, in, &to, observe)
+		_ = g.serveHTTP(ctx, conn, in, &to, observe) // It has answered the program itself.
 	} else {
 		splice.Join(ctx, conn, in, server)
 	}

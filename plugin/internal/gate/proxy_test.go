@@ -31,7 +31,7 @@ func listen(t testing.TB, handle func(*net.TCPConn)) string {
 
 // viaProxy fetches a URL as a program would.
 func viaProxy(t *testing.T, w *world, g *Gate, target string) string {
-	address := listen(t, func(conn *net.TCPConn) { g.ServeProxy(t.Context(), conn, w.observe) })
+	address := listen(t, func(conn *net.TCPConn) { _ = g.ServeProxy(t.Context(), conn, w.observe) })
 	roots, _ := g.roots()
 	client := http.Client{
 		Transport: &http.Transport{Proxy: http.ProxyURL(&url.URL{Scheme: "http", Host: address}),
@@ -57,7 +57,7 @@ func (script) CloseWrite() error { return nil }
 
 func (w *world) play(g *Gate, sent string) string {
 	var out bytes.Buffer
-	g.ServeProxy(context.Background(), script{strings.NewReader(sent), &out}, func(d Decision) {
+	_ = g.ServeProxy(context.Background(), script{strings.NewReader(sent), &out}, func(d Decision) {
 		if out.Len() == 0 { // one that comes after the answer is lost, and missed
 			w.observe(d)
 		}
@@ -150,7 +150,7 @@ func TestProxyLetsGoOfStalledConnections(t *testing.T) {
 			})}}
 		g, done := w.gate(t, "a.test"), make(chan struct{})
 		g.headerTimeout = 300 * time.Millisecond
-		conn, err := net.Dial("tcp", listen(t, func(conn *net.TCPConn) { g.ServeProxy(ctx, conn, nil); close(done) }))
+		conn, err := net.Dial("tcp", listen(t, func(conn *net.TCPConn) { _ = g.ServeProxy(ctx, conn, nil); close(done) }))
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -21,7 +21,7 @@ type network struct {
 func (s *Sandbox) connect(program Program, request *client.Program) {
 	n := &network{Sandbox: s}
 	request.Proxy = func(ctx context.Context, conn *client.Conn) {
-		n.launcher.gate.ServeProxy(n.withRuns(ctx), conn, n.decisions.observe)
+		n.noteFailure(n.launcher.gate.ServeProxy(n.withRuns(ctx), conn, n.decisions.observe))
 	}
 	if !s.hasOwnLoopback() {
 		return // Its localhost is the host's, if it has one, so it must not be offered to others as a run's.
@@ -57,13 +57,13 @@ func (s *Sandbox) hasOwnLoopback() bool {
 
 func (n *network) Resolve(ctx context.Context, name string, lookUp bool) []uint16 {
 	ports, err := n.launcher.gate.Resolve(ctx, name, lookUp, n.decisions.observe)
-	n.noteFailure(ctx, err)
+	n.noteFailure(err)
 	return ports
 }
 
 func (n *network) Connect(ctx context.Context, conn *client.Conn, host, port string) {
 	if to, err := policy.ParseEndpoint(host, port); err == nil {
-		n.noteFailure(ctx, n.launcher.gate.ServeDirect(n.withRuns(ctx), conn, to, n.decisions.observe))
+		n.noteFailure(n.launcher.gate.ServeDirect(n.withRuns(ctx), conn, to, n.decisions.observe))
 	}
 }
 
@@ -87,8 +87,8 @@ func (n *network) LocalPorts(ctx context.Context) (ports []uint16, wanted bool) 
 // closed reports whether the rules let programs reach nothing.
 func (l *Launcher) closed() bool { return Network(l.config.Policy).ForPrograms().Closed() }
 
-func (n *network) noteFailure(ctx context.Context, err error) {
-	if failure, ok := errors.AsType[*gate.Error](err); ok && failure.Code != gate.Denied && ctx.Err() == nil {
+func (n *network) noteFailure(err error) {
+	if failure, ok := errors.AsType[*gate.Error](err); ok && failure.Code != gate.Denied {
 		n.dialFailure.Store(failure)
 	}
 }
