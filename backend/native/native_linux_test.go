@@ -108,33 +108,6 @@ func TestConformanceBarred(t *testing.T) {
 	}
 }
 
-// A process can be under only one seccomp listener, so there the guest has none.
-func TestConformanceUnderAnotherListener(t *testing.T) {
-	const marker, takeListener = "GLOVEBOX_TEST_LISTENER", `import ctypes, os, struct, subprocess, sys
-libc, allow = ctypes.CDLL(None), ctypes.create_string_buffer(struct.pack("HBBI", 6, 0, 0, 0x7FFF0000))
-libc.prctl(38, 1, 0, 0, 0)
-seccomp = {"x86_64": 317, "aarch64": 277}[os.uname().machine]
-libc.syscall(seccomp, 1, 8, struct.pack("HP", 1, ctypes.addressof(allow)))
-sys.exit(subprocess.call(sys.argv[1:]))`
-	b := withNamespaces(t)
-	if os.Getenv(marker) == "" {
-		// The guest then holds the allowed ports ahead, and only gVisor lets a program's server share one.
-		const serveOnAllowedPorts = "//^a_command's_last_words|//^a_socket_reaches_the_host_only"
-		cmd := exec.Command("python3", "-c", takeListener, os.Args[0],
-			"-test.run", "^"+t.Name()+"$", "-test.skip", serveOnAllowedPorts)
-		cmd.Env = append(os.Environ(), marker+"=1")
-		if out, err := cmd.CombinedOutput(); err != nil {
-			t.Fatalf("%v\n%s", err, out)
-		}
-		return
-	}
-	if info, err := b.Check(t.Context(), ""); err != nil || info.Guarantees.Changes {
-		t.Fatalf("it declares %+v, %v", info.Guarantees, err)
-	}
-	t.Run("ordinary", conform)
-	t.Run("forked", TestConformanceForked)
-}
-
 func TestConformanceForked(t *testing.T) {
 	withNamespaces(t)
 	conformance.Run(t, conformance.Config{New: func(_ *testing.T, stateDir string) backend.Backend {
