@@ -19,6 +19,7 @@ import (
 	"github.com/glovebox-sh/glovebox/backend/guest/delivery"
 	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
 	"github.com/glovebox-sh/glovebox/backend/internal/links"
+	"github.com/glovebox-sh/glovebox/internal/environ"
 	"github.com/glovebox-sh/glovebox/internal/interior"
 )
 
@@ -161,11 +162,9 @@ func command(argv []string) (words []string) {
 	return words
 }
 
-// variables keeps the last value of each name.
 func variables(env []string) (vars []corev1.EnvVar) {
-	for _, entry := range env {
+	for _, entry := range environ.Merge(env) {
 		name, value, _ := strings.Cut(entry, "=")
-		vars = slices.DeleteFunc(vars, func(v corev1.EnvVar) bool { return v.Name == name })
 		vars = append(vars, corev1.EnvVar{Name: name, Value: literal(value)})
 	}
 	return vars
