@@ -2,6 +2,7 @@ package config
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -36,10 +37,14 @@ func (s *Settings) parse(text []byte) error {
 		return errors.Join(all...)
 	}
 	if bad, ok := errors.AsType[*toml.DecodeError](err); ok {
-		const forms = `key = "text", key = 'C:\path', key = ["a", "b"], key = 2 or key = true`
+		const anyForm = `key = "text", key = 'C:\path', key = ["a", "b"], key = 2 or key = true`
 		line, column := bad.Position()
-		cause, _, _ := strings.Cut(bad.Error(), " into ") // The rest names a type of Go's.
-		return fmt.Errorf("%s, line %d, column %d: %s here; a line reads %s", s.File, line, column, cause, forms)
+		cause, target, _ := strings.Cut(strings.TrimPrefix(bad.Error(), "toml: "), " into ")
+		goType := strings.TrimPrefix(target[strings.LastIndexByte(target, ' ')+1:], "*")
+		form := map[string]string{
+			"string": `key = "text"`, "[]string": `key = ["a", "b"]`, "int": "key = 2", "bool": "key = true or false",
+		}[goType]
+		return fmt.Errorf("%s, line %d, column %d: %s; write %s", s.File, line, column, cause, cmp.Or(form, anyForm))
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", s.File, err)

@@ -39,7 +39,7 @@ func structured(result *plugin.Result, further []string) json.RawMessage {
 	}
 	_ = plainjson.Unmarshal(result.JSON, &own)
 	markers := slices.DeleteFunc(slices.Concat(result.Markers, further), func(marker string) bool {
-		return slices.Contains(own.Notes, marker[1:len(marker)-1])
+		return slices.ContainsFunc(own.Notes, func(note string) bool { return marker == "["+note+"]" })
 	})
 	content := withMarkers(result.JSON, markers)
 	markers = append(markers, shortenedMarker)
