@@ -55,6 +55,21 @@ func TestGitSetting(t *testing.T) {
 	}
 }
 
+func TestNoSettingThatNamesAProgramIsAllowed(t *testing.T) {
+	for key := range strings.FieldsSeq(`alias.a browser.a.cmd browser.a.path core.alternaterefscommand core.askpass
+		core.editor core.fsmonitor core.gitproxy core.hookspath core.pager core.sshcommand credential.helper
+		credential.a.helper diff.external diff.a.command diff.a.textconv difftool.a.cmd filter.a.clean filter.a.process
+		filter.a.smudge filter.lfs.clean gc.recentobjectshook gpg.program gpg.a.program gpg.ssh.defaultkeycommand
+		hook.a.command imap.tunnel include.path includeif.a.path init.templatedir interactive.difffilter
+		lfs.customtransfer.a.path lfs.extension.a.clean man.a.cmd merge.a.driver mergetool.a.cmd pager.a protocol.allow
+		protocol.a.allow remote.a.receivepack remote.a.uploadpack remote.a.vcs sendemail.smtpserver sequence.editor
+		submodule.a.update trailer.a.cmd uploadpack.packobjectshook url.a.insteadof`) {
+		if got := GitSetting(key, "!x"); got != GitUnsafe {
+			t.Errorf("%s: got %v", key, got)
+		}
+	}
+}
+
 func TestCheckGitURL(t *testing.T) {
 	rule, err := ParseRule("good.test")
 	if err != nil {

@@ -3,10 +3,13 @@ package git_test
 import (
 	"cmp"
 	"os"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/glovebox-sh/glovebox/internal/testenv"
 	"github.com/glovebox-sh/glovebox/plugin/internal/workspace"
+	"github.com/glovebox-sh/glovebox/plugin/internal/workspace/git"
 	"github.com/glovebox-sh/glovebox/policy"
 )
 
@@ -141,6 +144,8 @@ func TestHostGitRunsNothingPlanted(t *testing.T) {
 			"hook s/g/hooks/pre-commit; echo gitdir: g >s/.git", "cp -r .git/HEAD .git/refs .git/objects s/g"}},
 		{name: "hooksPath beside a deep folder", setup: hooksPath + "z/h",
 			runs: []string{"mkdir -p $(seq -s / 210); hook z/h/pre-commit"}},
+		{name: "hook of git-lfs's name", setup: "repo ws; mkdir ws/.git/lfs",
+			runs: []string{"hook .git/hooks/post-commit"}},
 		{name: "extra root", setup: "mkdir ws; repo extra", writable: "extra",
 			runs: []string{"config ../extra/.git/config"}, in: "extra"},
 	} {
@@ -167,6 +172,42 @@ func TestHostGitRunsNothingPlanted(t *testing.T) {
 					t.Fatalf("ran: %v\n%s", err == nil, out)
 				}
 			})
+		}
+	}
+}
+
+func TestASweepSetsAsideNewSettingsAndPutsLinksBack(t *testing.T) {
+	const script = `mkdir -p .claude/a .vscode src/.claude; touch .mcp.json .claude/a/b src/.claude/a
+		touch .vscode/tasks.json .vscode/extensions.json; ln -s src .codex; ln -sf other .envrc`
+	const state = "find . -type f -o -type l | LC_ALL=C sort; readlink .envrc"
+	for protection, want := range map[string]string{
+		"none": "./.claude/a/b ./.codex ./.envrc ./.mcp.json ./.vscode/extensions.json ./.vscode/tasks.json ./env " +
+			"./src/.claude/a other ",
+		"mounts and a sweep": "./.claude.blocked-by-glovebox/a/b ./.envrc ./.mcp.json.blocked-by-glovebox " +
+			"./.vscode/extensions.json ./.vscode/tasks.json.blocked-by-glovebox ./env ./src/.claude/a env ",
+	} {
+		w := newWorld(t, "mkdir ws; touch ws/env; ln -s env ws/.envrc")
+		protections[protection](w, script)
+		w.hostSees(state, strings.ReplaceAll(want, " ", "\n"))
+	}
+}
+
+// If it did, a program could learn of the host's files from what it is refused.
+func TestWhatIsProtectedDoesNotDependOnWhatLiesOutside(t *testing.T) {
+	for setup, control := range map[string]string{
+		"git config core.hooksPath $W/out/link":           "git config core.hooksPath in/link",
+		"git config include.path $W/out/config":           "git config include.path ../in/config",
+		"mkdir .git/modules; ln -s $W/out .git/modules/m": "mv in .git/modules",
+	} {
+		w := newWorld(t, "git init -q ws; mkdir out; cd ws; "+setup)
+		paths := func() []string { return git.Inspect(git.Options{Workspace: w.path("ws")}).Paths() }
+		before := paths()
+		w.host("ln -s $W/ws/h out/link; git config -f out/config core.hooksPath $W/ws/h")
+		if after := paths(); !slices.Equal(before, after) {
+			t.Errorf("%s: %q, and then %q", setup, before, after)
+		}
+		if w.host("cp -a out ws/in; cd ws; " + control); !slices.Contains(paths(), w.path("ws/h")) {
+			t.Errorf("%s: the control has %q", control, paths())
 		}
 	}
 }

@@ -99,6 +99,22 @@ func TestLinksAndSpecialFiles(t *testing.T) {
 	}
 }
 
+// These are given paths that had no links when they were judged.
+func TestReadAndNamesFollowNoLink(t *testing.T) {
+	y := newYard(t)
+	y.must(errors.Join(y.save("dir/f"), os.Symlink(y.outside, y.inside+"/out"), os.Symlink("dir", y.inside+"/in"),
+		os.Symlink("dir/f", y.inside+"/f")))
+	for folder, works := range map[string]bool{"/dir": true, "/out": false, "/in": false} {
+		_, _, readErr := Read(y.files, y.inside+folder+"/f", 9)
+		if _, err := Names(y.files, y.inside+folder, 9); (err == nil) != works || (readErr == nil) != works {
+			t.Errorf("%s: %v, %v", folder, readErr, err)
+		}
+	}
+	if text, _, err := Read(y.files, y.inside+"/f", 9); err == nil {
+		t.Errorf("read %q through a link", text)
+	}
+}
+
 func TestNothingShowsUntilCommit(t *testing.T) {
 	y := newYard(t)
 	y.must(os.WriteFile(y.inside+"/old", []byte("old"), 0o700))
