@@ -75,7 +75,7 @@ func (s *Sweep) Finish() {
 			refused = append(refused, path)
 		}
 	}
-	// What git obeyed before, and is mounted read-only, can only have been changed by the user.
+	// What was git's before or is not writable at all, and is mounted read-only, can only be the user's change.
 	refused = slices.DeleteFunc(refused, func(path string) bool {
 		isUsers := s.before.git.Has(path) || !g.view.files.CheckWrite(path).Allowed
 		return isUsers && !g.view.CheckWrite(path).Allowed || g.view.files.WritableRoot(path) == path

@@ -20,7 +20,8 @@ var (
 
 // Names lists, in lower case, the names that can make a git folder or have a meaning in one.
 func Names() []string {
-	names := slices.Concat([]string{".git", "hooks", "alternates"}, markers, configFiles, remoteFolders, policy.GitHooks())
+	names := slices.Concat(markers, configFiles, remoteFolders, policy.GitHooks())
+	names = append(names, ".git", "hooks", "alternates")
 	return strings.Fields(strings.ToLower(strings.Join(names, " ")))
 }
 

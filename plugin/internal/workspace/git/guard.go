@@ -98,12 +98,12 @@ func (g *Guard) Check(c Change) (Ruling, error) {
 
 func (g *Guard) check(c Change) (Ruling, error) {
 	for top, l := range g.layoutsAbove(c.Path) {
-		if err := g.checkLocked(l.unreadable); err != nil && !c.Attributes && c.Effect != policy.Delete {
+		if err := g.checkLocked(l.locked); err != nil && !c.Attributes && c.Effect != policy.Delete {
 			return Ruling{}, err
 		}
 		for dir, why := range l.frozen {
 			// Modes stay free, so that what one program has locked the next can open.
-			exempt := c.Attributes && (c.Path == l.unreadable || hostpath.IsFolder(c.Path)) ||
+			exempt := c.Attributes && (c.Path == l.locked || hostpath.IsFolder(c.Path)) ||
 				c.Effect == policy.Delete && top != ""
 			if hostpath.Within(dir, c.Path) && !exempt {
 				return Ruling{}, deny(c.Path, shown(dir)+" is read-only, because "+why)
@@ -168,7 +168,6 @@ func (g *Guard) inspectNested(dir string) *Layout {
 	if !in.spend(0) {
 		in.freeze(dir, tooMuch)
 	}
-	in.unreadable = in.locked
 	return &in.Layout
 }
 
@@ -205,7 +204,7 @@ func (g *Guard) original(path string) string {
 // Concerns reports whether a change anywhere below dir could matter to git, other than to one of Names.
 func (g *Guard) Concerns(dir string) bool {
 	for _, l := range g.layoutsAbove(join(dir, "*")) {
-		if len(l.frozen) > 0 || l.unreadable != "" || l.Protected.Concerns(dir) {
+		if len(l.frozen) > 0 || l.locked != "" || l.Protected.Concerns(dir) {
 			return true
 		}
 	}

@@ -5,13 +5,15 @@
 // add protection, and is never followed out of the roots.
 //
 // An inspector finds repositories (search.go), and in each what its config has git run or obey (repo.go, config.go).
-// It resolves every path itself (walk.go), through confined handles (disk.go). A Guard decides on each change
+// It follows no path out of the roots (walk.go), and bounds its work (disk.go). A Guard decides on each change
 // (guard.go), so that no folder at any depth becomes a git folder, or stays one, with a config or a hook that a program
 // chose (folder.go, content.go), and no link comes to lie on a path that git follows (references.go, redirect.go).
 package git
 
 import (
+	"io/fs"
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 
@@ -63,8 +65,8 @@ type Layout struct {
 
 	// frozen has the folders in which nothing may change, each with the reason.
 	frozen map[string]string
-	// unreadable is a file or folder whose mode hid some of git's files, which may name any path, or "".
-	unreadable string
+	// locked is a file or folder whose mode kept some of git's files from being read, or "". They may name any path.
+	locked string
 	// own has the git folders of the roots themselves, and ownSettings is what their configs say.
 	own         set
 	ownSettings []setting
@@ -75,23 +77,36 @@ type set = map[string]bool
 
 // An inspector holds the state of one look at the disk.
 type inspector struct {
-	*disk
 	Layout
-	home    string
-	configs map[string][]setting // repositories' own files, by path
-	visited map[[2]string]bool   // a git folder and its work tree
+	home  string
+	roots roots // the writable places
+	// unseen has the hidden paths, and unseenFiles serves to know them under another spelling.
+	unseen      roots
+	unseenFiles []fs.FileInfo
+
+	stats       map[string]fs.FileInfo // nil for a path that does not exist
+	configs     map[string][]setting   // repositories' own files, by path
+	visited     map[[2]string]bool     // a git folder and its work tree
+	steps       int
+	failedReads int
 	// nested says that the repositories being looked at are not the roots' own, so that they may be deleted.
 	nested bool
 }
 
 func newInspector(opts Options) *inspector {
-	return &inspector{
-		disk: newDisk(opts.roots(), opts.Unseen),
+	in := &inspector{
 		Layout: Layout{
 			Protected: &policy.Protected{}, WorkTrees: map[string]string{}, frozen: map[string]string{}, own: set{},
 		},
-		home: opts.Home, configs: map[string][]setting{}, visited: map[[2]string]bool{},
+		home: opts.Home, roots: opts.roots(),
+		stats: map[string]fs.FileInfo{}, configs: map[string][]setting{}, visited: map[[2]string]bool{},
 	}
+	for _, path := range opts.Unseen {
+		if info, err := os.Lstat(path); err == nil {
+			in.unseen, in.unseenFiles = append(in.unseen, path), append(in.unseenFiles, info)
+		}
+	}
+	return in
 }
 
 // Inspect finds the repositories in and around the writable roots. It only reads, and never fails.
@@ -104,7 +119,6 @@ func Inspect(opts Options) Layout {
 	in.global = in.readGlobal(in.GitDir)
 	in.User, in.Enclosing = in.user(), in.enclosing(opts)
 	in.search(opts, shared)
-	in.unreadable = in.locked
 	slices.Sort(in.Configs)
 	in.Configs = slices.Compact(in.Configs)
 	return in.Layout

@@ -227,8 +227,8 @@ func (g *Guard) whyUnsafe(p plan, ref reference) string {
 	case g.undo != nil || ref.kind == toFallback: // An undo puts back what the user had.
 	case (isShared || g.files.CheckWrite(end).Allowed) && !slices.ContainsFunc(steps, strays):
 	case ref.kind == toRemote:
-		return "git on the host would push to a path that is not writable here; open it with --write, or name a " +
-			"path in the workspace"
+		return "git on the host would push to a path that is not writable here; open it with --write, name a " +
+			"path in the workspace, or use git pull with no remote"
 	default:
 		return "it would lead git on the host to a folder outside the writable paths, whose hooks and config nobody " +
 			"checks; keep the git folder and its work tree in the workspace"
