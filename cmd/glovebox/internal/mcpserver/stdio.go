@@ -21,6 +21,8 @@ import (
 // eofGrace is how long the answers that are under way get, after the end of input.
 const eofGrace = time.Second
 
+var errNotJSON = errors.New("a line is not one JSON value")
+
 // ServeStdio serves one client until stdin or stdout closes, ctx ends or a message cannot be read. It does not wait for
 // calls, which may be stuck on a client that has stopped reading or answering: closing their session ends them.
 func ServeStdio(ctx context.Context, srv *mcp.Server) error {
@@ -99,13 +101,16 @@ func (t *stdioTransport) accept(line []byte) error {
 	if line[0] == '[' {
 		texts, batch = nil, new([]json.RawMessage)
 		if err := plainjson.Unmarshal(line, &texts); err != nil {
-			return errors.New("a line is not JSON")
+			return errNotJSON
 		}
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, text := range texts {
 		split := Split(text)
+		if !json.Valid(split.Rest) { // The SDK would drop whatever follows the first message.
+			return errNotJSON
+		}
 		message, err := jsonrpc.DecodeMessage(split.Rest)
 		if err != nil {
 			return err

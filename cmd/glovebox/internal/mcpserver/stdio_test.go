@@ -119,11 +119,12 @@ func TestEveryEndLeavesNothing(t *testing.T) {
 			contains(w.t, w.read(), "elicitation/create")
 			must(w.t, w.cmd.Process.Signal(syscall.SIGTERM))
 		}},
-		"not JSON":     {sends("hello"), unreadable},
-		"not JSON-RPC": {sends(`{"code":"` + strings.Repeat("x", 5000) + `"}`), unreadable},
-		"null":         {sends("null"), unreadable},
-		"too deep":     {sends(strings.Repeat("[", 100000)), unreadable},
-		"too long":     {sends(`{"jsonrpc":"2.0","id":3,"method":"` + strings.Repeat("x", 16<<20) + `"}`), "16 MiB"},
+		"not JSON":      {sends("hello"), unreadable},
+		"not JSON-RPC":  {sends(`{"code":"` + strings.Repeat("x", 5000) + `"}`), unreadable},
+		"two in a line": {sends(strings.Repeat(`{"jsonrpc":"2.0","id":3,"method":"ping"}`, 2)), unreadable},
+		"null":          {sends("null"), unreadable},
+		"too deep":      {sends(strings.Repeat("[", 100000)), unreadable},
+		"too long":      {sends(`{"jsonrpc":"2.0","id":3,"method":"` + strings.Repeat("x", 16<<20) + `"}`), "16 MiB"},
 		"cut short": {func(w *wire) {
 			w.write(`{"jsonrpc":"2.0",`)
 			_ = w.in.Close()
