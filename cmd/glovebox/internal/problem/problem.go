@@ -137,11 +137,9 @@ func (p *Problem) program(root *os.Root, name string) (program plugin.GradeValid
 	if program.Files, err = readFiles(root, name, names); err != nil {
 		return program, err
 	}
-	var found []string
-	for _, language := range slices.Sorted(maps.Keys(p.languages)) {
-		if slices.ContainsFunc(names, p.languages[language].Owns) {
-			found = append(found, language)
-		}
+	found := p.languagesOf(names...)
+	if len(found) == 0 { // A single file is renamed, so MAIN.CPP will do. Case is tried first, since .C is C++.
+		found = p.languagesOf(strings.ToLower(name))
 	}
 	if len(found) > 1 { // A script beside a program only builds or runs it.
 		found = slices.DeleteFunc(found, func(language string) bool { return language == "bash" })
@@ -160,6 +158,12 @@ func (p *Problem) program(root *os.Root, name string) (program plugin.GradeValid
 		program.Code, program.Files = new(string(content)), nil
 	}
 	return program, nil
+}
+
+func (p *Problem) languagesOf(names ...string) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(p.languages)), func(language string) bool {
+		return !slices.ContainsFunc(names, p.languages[language].Owns)
+	})
 }
 
 // Submit returns the arguments for a submission, which is a file or a folder.
