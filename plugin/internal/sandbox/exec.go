@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"syscall"
 	"time"
 
 	"github.com/glovebox-sh/glovebox/backend/guest/client"
@@ -22,6 +23,7 @@ var (
 	errTimeout     = errors.New("timed out")
 	errOutputLimit = errors.New("too much output")
 	errReaderGone  = errors.New("the output's reader has gone")
+	errOutputLost  = errors.New("the program's output could not be written, because the disk is full")
 )
 
 // A Program is what Exec runs.
@@ -124,6 +126,9 @@ func (s *Sandbox) Exec(ctx context.Context, program Program) (Exit, error) {
 		exit.addChanges(program.Tracker)
 	}
 	exit.denied, exit.effectNotes = denied, append(notes, exit.effectNotes...)
+	if err == nil && errors.Is(exit.cause, errOutputLost) {
+		err = errOutputLost
+	}
 	if marker := exit.effects.ChangesMarker; err != nil && marker != "" {
 		err = fmt.Errorf("%w\n%s", err, marker)
 	}
@@ -171,7 +176,9 @@ func (m metered) Write(p []byte) (int, error) {
 	if m.written += int64(len(p)); m.full() {
 		m.stop(errOutputLimit)
 	}
-	if _, err := m.to.Write(p); err != nil {
+	if _, err := m.to.Write(p); errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+		m.stop(errOutputLost)
+	} else if err != nil {
 		m.stop(errReaderGone)
 	}
 	return len(p), nil
