@@ -133,6 +133,10 @@ func (h gradingHost) Prepare(
 		program := &ready.program
 		program.File, program.Stdout, program.Stderr, program.MaxOutput = p.File, p.Stdout, p.Stderr, p.MaxOutput
 		end, exit, err := admitted.execute(ctx, ready)
+		if err == nil && exit.NoExec { // That is no fault of the submission's.
+			err = refusal.Unavailable.Errorf("the program cannot start, because its folder is mounted noexec; " +
+				"set TMPDIR to one that is not")
+		}
 		return grade.Ended{
 			Ending: end, OverTime: p.CPU > 0 && exit.CPU > p.CPU, NotFound: exit.NotFound, Collected: exit.Collected,
 		}, err

@@ -55,6 +55,9 @@ func (r *run) startCommand(env variables) error {
 	if errors.Is(err, errNotFound) {
 		r.exit.NotFound = argv[0]
 	}
+	if errors.Is(err, syscall.EACCES) && mountedNoExec(file) {
+		r.exit.NoExec, err = true, errors.New("its file system is mounted noexec")
+	}
 	if errno, isSystems := errors.AsType[syscall.Errno](err); isSystems {
 		text := errno.Error()
 		err = errors.New(strings.ToUpper(text[:1]) + text[1:]) // as a shell has it

@@ -275,3 +275,8 @@ func wasRead(file *os.File) bool {
 	var stat unix.Stat_t
 	return unix.Fstat(int(file.Fd()), &stat) == nil && stat.Atim.Sec != 0 && stat.Mtim.Sec == 0
 }
+
+func mountedNoExec(path string) bool {
+	var stat unix.Statfs_t
+	return unix.Statfs(path, &stat) == nil && stat.Flags&unix.ST_NOEXEC != 0
+}

@@ -47,6 +47,7 @@ func (*system) count(bool)                  {}
 func (*guest) serveTemplate() error         { return errors.ErrUnsupported }
 func (*guest) startTemplate() error         { return errors.ErrUnsupported }
 func proveIsolation() error                 { return errors.ErrUnsupported }
+func mountedNoExec(string) bool             { return false }
 func wasRead(*os.File) bool                 { return false }
 
 func (p *process) addInputFile() {

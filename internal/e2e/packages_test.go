@@ -283,15 +283,9 @@ func TestInstallerThatCannotWork(t *testing.T) {
 	u.newIndex().wheel("app", "1.0")
 	bare := filepath.Join(u.home, "bare")
 	u.host(systemPython, "-m", "venv", "--without-pip", bare)
-	// Each change to the system lasts only in a namespace of its own.
-	after := func(change string, flags ...string) result {
-		changed := *u
-		changed.binary = u.write(filepath.Join(u.home, "changed"),
-			fmt.Sprintf("#!/bin/sh\nexec unshare -Urm sh -ec '%s; exec \"$@\"' - %s \"$@\"\n", change, u.binary))
-		return changed.cli("import app", append(flags, "--with", "app")...)
-	}
-	after("echo 0 > /proc/sys/user/max_user_namespaces").isRefused("no network for an installer")
-	after("mount -t tmpfs none /usr/share/python-wheels", "--python", bare+"/bin/python").
+	u.after(barNamespaces).cli("import app", "--with", "app").isRefused("no network for an installer")
+	flags := []string{"--with", "app", "--python", bare + "/bin/python"}
+	u.after("mount -t tmpfs none /usr/share/python-wheels").cli("import app", flags...).
 		isRefused("has neither pip nor ensurepip")
-	after("true", "--python", bare+"/bin/python").succeeds()
+	u.after("true").cli("import app", flags...).succeeds()
 }

@@ -1,7 +1,10 @@
 package e2e
 
 import (
+	"fmt"
 	"os"
+	"path/filepath"
+	"strings"
 	"testing"
 )
 
@@ -33,4 +36,39 @@ os.rename("share/fonts/next", "share/fonts/new.ttf")`
 		c.python(listAndInstall).succeeds("False\n")
 		c.python(listAndInstall).succeeds("True\n")
 	}, "native")
+}
+
+const barNamespaces = "echo 0 > /proc/sys/user/max_user_namespaces"
+
+// after returns the user on a system that a shell command has changed. The change lasts only in a namespace of its own.
+func (u *user) after(change string) *user {
+	changed := *u
+	changed.binary = u.write(filepath.Join(u.home, "changed"),
+		fmt.Sprintf("#!/bin/sh\nexec unshare -Urm sh -ec '%s; exec \"$@\"' - %s \"$@\"\n", change, u.binary))
+	return &changed
+}
+
+func TestWithoutNamespacesARefusedSocketIsExplained(t *testing.T) {
+	const note, listen = "not even localhost", `import socket; socket.create_server(("127.0.0.1", 0))`
+	u := newUser(t, "native")
+	u.cli(listen).succeeds()
+	barred := u.after(barNamespaces)
+	barred.cli(listen).fails(note)
+	barred.cli("1 / 0").fails().lacks(note)
+	out, _ := barred.command("exec", "--", "python3", "-c", listen).CombinedOutput()
+	if !strings.Contains(string(out), note) {
+		t.Errorf("a command got %s", out)
+	}
+}
+
+func TestATemporaryFolderThatRunsNothingIsNoVerdict(t *testing.T) {
+	u := newUser(t, "native")
+	calls := u.write("calls.jsonl", `{"tool": "grade", "arguments": {"argv": ["./a"], "files": {"a": "#!/bin/sh"}}}`)
+	for option, want := range map[string]string{"exec": `"verdict":"passed"`, "noexec": `"code":"unavailable"`} {
+		mount := fmt.Sprintf("export TMPDIR=%s; mount -t tmpfs -o %s none $TMPDIR; ", t.TempDir(), option)
+		out, _ := u.after(mount+barNamespaces).command("batch", calls).CombinedOutput()
+		if !strings.Contains(string(out), want) || strings.Contains(string(out), "noexec") != (option == "noexec") {
+			t.Errorf("with %s: %s", option, out)
+		}
+	}
 }

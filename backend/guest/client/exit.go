@@ -30,7 +30,7 @@ type Exit struct {
 	Stopped bool
 	// Reported says that the guest gave this account, and so that everything is dead.
 	Reported bool
-	// PermissionErrors are those of a failed command's last lines which say that a file was denied or busy.
+	// PermissionErrors are those of a failed command's last lines which say that something was denied or busy.
 	PermissionErrors []string
 	// Collected holds the files that a TestRun asked for.
 	Collected map[string][]byte
@@ -96,9 +96,15 @@ func missingCommand(output string) string {
 
 func complaints(output string) (lines []string) {
 	for line := range strings.Lines(output) {
-		if strings.Contains(line, "Permission denied") || strings.Contains(line, "Device or resource busy") {
+		if strings.Contains(line, "Permission denied") || strings.Contains(line, "Device or resource busy") ||
+			SaysEPERM(line) {
 			lines = append(lines, inert.Line(line))
 		}
 	}
 	return lines
+}
+
+// SaysEPERM reports whether a line of output tells of that error, in the words of C, Go or Node.
+func SaysEPERM(line string) bool {
+	return strings.Contains(strings.ToLower(line), "operation not permitted") || strings.Contains(line, "EPERM")
 }

@@ -219,6 +219,8 @@ type Exit struct {
 	PeakMemory int64         `cbor:",omitempty"`
 	// NotFound is the command for want of which the status is 127. One that exists but cannot be run gives 126.
 	NotFound string `cbor:",omitempty"`
+	// NoExec says that the command could not start because its file system is mounted noexec.
+	NoExec bool `cbor:",omitempty"`
 	// ReadInput says that a Python program with no input, or one of its descendants, tried to read some.
 	ReadInput bool `cbor:",omitempty"`
 	// Left names a process that the program had started in the background, and that was killed when it ended.

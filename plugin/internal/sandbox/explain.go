@@ -10,6 +10,7 @@ import (
 
 	"github.com/docker/go-units"
 
+	"github.com/glovebox-sh/glovebox/backend/guest/client"
 	"github.com/glovebox-sh/glovebox/backend/guest/protocol"
 	"github.com/glovebox-sh/glovebox/internal/inert"
 	"github.com/glovebox-sh/glovebox/internal/signals"
@@ -64,6 +65,11 @@ func (e Exit) met(errno string) bool {
 	return slices.ContainsFunc(e.Faults, func(fault protocol.Fault) bool { return fault.Errno == errno })
 }
 
+// mayLackSockets reports whether a program failed with EPERM, which is what a refused socket gives.
+func (e Exit) mayLackSockets() bool {
+	return e.met("EPERM") || slices.ContainsFunc(e.PermissionErrors, client.SaysEPERM)
+}
+
 // limitHit names the limit that a failed program ran into. That may be why it hung, so it is told beside a timeout.
 func (s *Sandbox) limitHit(exit Exit) string {
 	has := s.Info().Guarantees
@@ -92,6 +98,9 @@ func (s *Sandbox) advice(exit Exit, hostsDenied bool) (notes []string) {
 	switch noRoute := exit.met("ENETUNREACH") || exit.met("ECONNREFUSED"); {
 	case exit.failed() && exit.dialFailure != nil:
 		notes = append(notes, "sandbox: "+exit.dialFailure.Message)
+	case has.Network && !has.Loopback && (noRoute || exit.mayLackSockets()):
+		notes = append(notes, "sandbox: programs here cannot use the network, not even localhost; "+
+			"glovebox doctor says why")
 	case has.Network && noRoute && !hostsDenied && s.launcher.config.Policy.NoProgramNetwork:
 		notes = append(notes, "sandbox: localhost is the sandbox's own, and it has no other network")
 	case has.Network && noRoute && !hostsDenied:
