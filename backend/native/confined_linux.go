@@ -13,6 +13,7 @@ import (
 
 	"github.com/glovebox-sh/glovebox/backend"
 	"github.com/glovebox-sh/glovebox/backend/internal/cgroup"
+	"github.com/glovebox-sh/glovebox/backend/internal/filter"
 	"github.com/glovebox-sh/glovebox/backend/internal/fork"
 	"github.com/glovebox-sh/glovebox/backend/internal/stage"
 	"github.com/glovebox-sh/glovebox/backend/native/internal/conffiles"
@@ -178,6 +179,10 @@ func (s *sandbox) startWeak(ctx context.Context, barred error) (*process, error)
 	h, err := s.host()
 	if err != nil {
 		return nil, s.Abandon(err)
+	}
+	if filter.Stopped() { // The outer guest makes a program's writes, so they would never meet our Landlock rules.
+		return nil, s.Abandon(errors.New("cannot confine programs further inside another glovebox sandbox; with " +
+			"--mode danger-full-access they run in that one"))
 	}
 	if h.landlock < landlockTruncate {
 		return nil, s.Abandon(fmt.Errorf(

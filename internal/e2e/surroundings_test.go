@@ -72,3 +72,19 @@ func TestATemporaryFolderThatRunsNothingIsNoVerdict(t *testing.T) {
 		}
 	}
 }
+
+func TestInsideASandboxNoNarrowerOneIsPromised(t *testing.T) {
+	u := newUser(t, "native")
+	inner := func(mode string) string {
+		out, _ := u.command("exec", "--read", u.binary, "--",
+			u.binary, "exec", "--backend", "native", "--mode", mode, "--", "touch", mode).CombinedOutput()
+		return string(out)
+	}
+	for mode, runs := range map[string]bool{"read-only": false, "danger-full-access": true} {
+		out := inner(mode)
+		_, err := os.Stat(u.path(mode))
+		if (err == nil) != runs || strings.Contains(out, "inside another glovebox") == runs {
+			t.Errorf("under %s: %v, %s", mode, err, out)
+		}
+	}
+}

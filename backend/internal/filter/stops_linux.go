@@ -1,6 +1,7 @@
 package filter
 
 import (
+	"errors"
 	"slices"
 
 	"golang.org/x/net/bpf"
@@ -28,6 +29,9 @@ func Stopping(calls []uint32, opens map[uint32]uint32) []byte {
 		// The listener could not read the calls of a process that is not dumpable, as ssh-agent and gpg ask to be.
 		on(unix.SYS_PRCTL, argument(0), on(unix.PR_SET_DUMPABLE, argument(1), oneOf(succeed, 0)), give(allow)))
 }
+
+// Stopped reports whether this process is itself under such a filter. Without one, this call would give EBADF.
+func Stopped() bool { return errors.Is(unix.IoctlSetInt(-1, unix.FS_IOC_SETFLAGS, 0), unix.EOPNOTSUPP) }
 
 // changingIoctls lists the requests that change a file or a folder through a descriptor that is open only for reading.
 func changingIoctls() []uint32 {
