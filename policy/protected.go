@@ -174,7 +174,7 @@ func (p *Protected) Check(files Files, path string, effect Effect) Verdict {
 		held, found := p.held[at]
 		switch {
 		case !found, held.Removable && (effect == Delete || effect == MoveAway), slices.Contains(held.Inert, entry):
-		case entry == "" && held.Inert != nil && effect == MakeFolder:
+		case entry == "" && held.Inert != nil && (effect == MakeFolder || effect == Delete): // It is empty.
 		default:
 			return Refuse(held.Why, held.path)
 		}

@@ -17,7 +17,7 @@ func TestProtected(t *testing.T) {
 	// Each letter is an Effect that is allowed: Edit, makeFile, makeDirectory, Bring, Remove and Move.
 	for path, want := range map[string]string{
 		"/w/a":                       "EFDBRM",
-		"/w/.vscode":                 "  D   ",
+		"/w/.vscode":                 "  D R ",
 		"/w/.VSCode/settings.json":   "      ",
 		"/w/.vſcode/tasks.json":      "      ",
 		"/w/.vs\u200ccode/x":         "      ",

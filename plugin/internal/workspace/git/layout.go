@@ -52,7 +52,7 @@ type Layout struct {
 	Outside string
 	// Protected is what configs name, and what links among git's files lead to.
 	Protected *policy.Protected
-	// Judged lists the configs and hooks of the git folders that were found. They need not exist.
+	// Judged lists the configs, hooks and remoteFolders of the git folders that were found. They need not exist.
 	Judged []string
 	// Configs lists the config files that exist in the roots.
 	Configs []string

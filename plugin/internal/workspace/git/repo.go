@@ -73,7 +73,7 @@ func (in *inspector) gitDir(dir, top string) {
 		in.own[dir] = true
 		in.anchor(dir)
 		for _, name := range remoteFolders {
-			in.hold(join(dir, name))
+			in.judge(join(dir, name))
 		}
 	}
 

@@ -60,6 +60,28 @@ func (w *world) serve() {
 	w.policy.Env = append(w.policy.Env, "URL="+server.URL)
 }
 
+// The guard may come to take .git for the workspace's own at any step of git init.
+func TestGitInitAtTheTop(t *testing.T) {
+	for _, made := range []string{"", ".git", ".git/hooks"} {
+		w := newWorld(t, "mkdir -p ws/"+made)
+		w.works(`mkdir -p /tmp/t/branches /tmp/t/hooks /tmp/t/remotes; git init -q --template /tmp/t
+			git commit -q --allow-empty -m first`)
+		w.refused("echo ../far >.git/branches/far", "obeys it")
+		w.refused("mkdir d; echo URL: ../far >d/far; mv -T d .git/remotes", "obeys it")
+	}
+}
+
+func TestAFolderOfInertSettingsCanGoAgain(t *testing.T) {
+	w := newWorld(t, "repo ws; mkdir ws/shared; ln -s shared ws/.cursor")
+	const scaffold = "mkdir .vscode; echo {} >.vscode/extensions.json"
+	w.must(w.undo(w.run(scaffold)))
+	w.works("test ! -e .vscode; " + scaffold + "; git clean -qfd .vscode; test ! -e .vscode")
+	w.host("mkdir ws/.vscode; echo {} >ws/.vscode/tasks.json")
+	w.refused("rm -r .vscode", "VS Code")
+	w.refused("rm .cursor", "Cursor")
+	w.hostSees("cat .vscode/tasks.json; readlink .cursor", "{}\nshared\n")
+}
+
 func TestADayOfGit(t *testing.T) {
 	w := newWorld(t, "repo ws; repo lib; git init -q --bare -b main far.git")
 	w.serve()
