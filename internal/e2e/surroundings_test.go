@@ -88,3 +88,16 @@ func TestInsideASandboxNoNarrowerOneIsPromised(t *testing.T) {
 		}
 	}
 }
+
+func TestAWorkspaceKeepsTheNameThatALinkGivesIt(t *testing.T) {
+	onEachBackend(t, func(u *user) {
+		link := filepath.Join(u.TempDir(), "link")
+		u.must(os.Symlink(u.path(""), link))
+		cmd := u.command("exec", "--", "sh", "-c", `echo new > "$0/file"; echo > "$0/.mcp.json"`, link)
+		cmd.Dir, cmd.Env = link, append(cmd.Environ(), "PWD="+link)
+		out, _ := cmd.CombinedOutput()
+		if u.read("file") != "new\n" || !strings.Contains(string(out), ".mcp.json: it is protected") {
+			u.Errorf("got %s", out)
+		}
+	})
+}

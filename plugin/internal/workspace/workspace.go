@@ -40,7 +40,7 @@ type Workspace struct {
 	tenant        bool
 	// followed are the links on the way to the paths that the operator named.
 	followed []followedLink
-	// aliases are the operator's names for the granted paths that lie behind links.
+	// aliases are the operator's names for the workspace and granted paths that lie behind links.
 	aliases []backend.Link
 	network policy.Network
 	scanner scanner
@@ -59,6 +59,8 @@ func New(config Config) (*Workspace, error) {
 	var err error
 	if w.Root, err = realFolder(p.Workspace); err != nil {
 		faults.Add("the workspace %w", err)
+	} else if !w.tenant {
+		w.addAlias(p.Workspace, w.Root) // A shell's $PWD keeps that name, and so do the build files made from it.
 	}
 	w.read, w.write = w.grant("--read", p.Read, &faults), w.grant("--write", p.Write, &faults)
 	for _, pattern := range p.Hide {
@@ -87,11 +89,15 @@ func (w *Workspace) grant(flag string, paths []string, faults *arguments.Faults)
 			continue
 		}
 		granted = append(granted, real)
-		if named, _ := filepath.Abs(path); named != real {
-			w.aliases = append(w.aliases, backend.Link{Path: named, Target: real})
-		}
+		w.addAlias(path, real)
 	}
 	return granted
+}
+
+func (w *Workspace) addAlias(path, real string) {
+	if named, _ := filepath.Abs(path); named != real {
+		w.aliases = append(w.aliases, backend.Link{Path: named, Target: real})
+	}
 }
 
 func makeStateDir(dir string) (string, error) {
