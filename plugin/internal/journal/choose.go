@@ -127,8 +127,8 @@ func (h *History) chooseLatest(request *Undo) error {
 		return fmt.Errorf("%w that is left for you to undo; glovebox changes lists what is undone, and others' runs",
 			ErrNoRun)
 	case id == "":
-		return fmt.Errorf("%w to undo in %s; check that the run had this workspace", ErrNoRun,
-			inert.Line(h.journal.workspace))
+		return fmt.Errorf("%w to undo in %s; check that the run had this workspace (runs under gVisor or "+
+			"danger-full-access have no record)", ErrNoRun, inert.Line(h.journal.workspace))
 	case last.Undoes != "":
 		// That undo was interrupted, so it is asked for again.
 		request.Run = last.Undoes
