@@ -71,6 +71,23 @@ func TestGitInitAtTheTop(t *testing.T) {
 	}
 }
 
+func TestUndoRemovesTheGitFilesThatARunMadeAtTheTop(t *testing.T) {
+	w := newWorld(t, "mkdir ws")
+	const start = "git init -q; git commit -q --allow-empty -m first"
+	w.must(w.undo(w.run(start)))
+	w.hostSees("ls -A", "")
+
+	first := w.run(start)
+	w.must(w.undo(w.run("git sparse-checkout set; test -e .git/config.worktree")))
+	w.works("test ! -e .git/config.worktree")
+	w.refused("rm .git/config", "obeys it")
+	w.host("git -C ws config core.hooksPath /dev/null")
+	if err := w.undo(first); err == nil {
+		t.Error("a config that the user had changed was removed")
+	}
+	w.hostSees("git config core.hooksPath", "/dev/null\n")
+}
+
 func TestAFolderOfInertSettingsCanGoAgain(t *testing.T) {
 	w := newWorld(t, "repo ws; mkdir ws/shared; ln -s shared ws/.cursor")
 	const scaffold = "mkdir .vscode; echo {} >.vscode/extensions.json"
