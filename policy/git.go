@@ -37,6 +37,7 @@ var gitKeys = map[GitValue]string{
 		commit.gpgsign=false tag.gpgsign=false status.showuntrackedfiles status.renames diff.renames
 		diff.ignoresubmodules fetch.prune merge.conflictstyle merge.ff pull.ff pull.rebase push.default
 		push.autosetupremote rebase.autostash rebase.autosquash rerere.enabled receive.denycurrentbranch
+		log.date tag.sort branch.sort user.useconfigonly
 		branch.*.merge branch.*.rebase branch.*.description branch.*.vscode-merge-base branch.*.gh-merge-base
 		remote.*.fetch remote.*.tagopt remote.*.prune remote.*.promisor remote.*.partialclonefilter
 		remote.*.gh-resolved submodule.active submodule.*.active submodule.*.branch submodule.*.update=checkout

@@ -100,10 +100,11 @@ func (l *Launcher) programEnv(view workspace.View, limits backend.Limits) []stri
 	if limits.CPUs > 0 {
 		cpus = []string{fmt.Sprint("PYTHON_CPU_COUNT=", math.Ceil(limits.CPUs))}
 	}
-	// npm's own prefix is read-only. Gradle's daemon would end with its run, and until then be found by others.
-	// uv would warn that it cannot link from its cache, which is on another mount than the workspace.
+	// npm's own prefix is read-only, and its check for updates would be a denial. Gradle's daemon would end with its
+	// run, and until then be found by others. uv would warn that it cannot link from its cache, on another mount.
 	builds := []string{
-		"npm_config_prefix=${HOME}/.local", "GRADLE_OPTS=-Dorg.gradle.daemon=false", "UV_LINK_MODE=copy",
+		"npm_config_prefix=${HOME}/.local", "npm_config_update_notifier=false", "GRADLE_OPTS=-Dorg.gradle.daemon=false",
+		"UV_LINK_MODE=copy",
 	}
 	return environ.Merge(cpus, pip, tar, builds, threadEnv(limits, runtime.NumCPU()), view.GitEnv(), l.config.Env,
 		l.config.Policy.Env)
