@@ -46,6 +46,18 @@ func TestTwoRunsCannotEachMakeHalfOfAGitFolder(t *testing.T) {
 	}
 }
 
+func TestACallerRemovesOnlyWhatAProgramCould(t *testing.T) {
+	allowed := map[string]bool{"file": true, ".git/config": false, "hooks/pre-commit": false, ".mcp.json": false}
+	for name, want := range allowed {
+		top := makeTree(t, "ws/.git/HEAD", "ws/"+name)
+		put(t, top+"/ws/.git/config", "[core]\nhooksPath = hooks\n")
+		_, err := viewOf(t, top, policy.Policy{}).Remove(name, func(string) error { return nil })
+		if _, gone := os.Lstat(top + "/ws/" + name); (err == nil) != want || (gone != nil) != want {
+			t.Errorf("%s: %v; then %v", name, err, gone)
+		}
+	}
+}
+
 func TestAFileMadeUnaskedInARemotesPlaceIsSetAside(t *testing.T) {
 	top := makeTree(t, "ws/.git/HEAD", "ws/d/remote", "ws/d/other")
 	put(t, top+"/ws/.git/config", "[remote \"a\"]\nurl = d/remote\n")

@@ -252,6 +252,14 @@ func (v View) CheckRestore(steps []Restore) error {
 	return g.git.CheckRestore(steps)
 }
 
+// checkRemoval decides on a file that the host is to remove for a caller.
+func (v View) checkRemoval(path string) (err error) {
+	if v.Confined() {
+		_, err = v.Guard(v.workspace.network).check(git.Change{Path: path, Effect: policy.Delete})
+	}
+	return err
+}
+
 // checkSave decides on a file that the host is to save for a caller, and on the folders that it needs.
 func (v View) checkSave(path string) error {
 	if !v.Confined() {

@@ -179,7 +179,7 @@ func (v View) Remove(path string, before func(real string) error) (string, error
 		return "", err
 	}
 	return hostfs.Remove(v.files, path, func(real string) error {
-		if err := v.CheckRestore([]Restore{{Path: real, Absent: true}}); err != nil {
+		if err := v.checkRemoval(real); err != nil {
 			return err
 		}
 		return before(real)

@@ -24,7 +24,8 @@ func (g *Guard) CheckContent(path, text string) (Content, error) {
 		return content, nil
 	}
 	old, ok := in.read(file)
-	if file.info != nil && !ok || len(text) > MaxContent {
+	// An undo first removes a folder that is in the way.
+	if file.info != nil && !ok && (g.undo == nil || !file.isDir()) || len(text) > MaxContent {
 		return content, deny(path, "it is too large to judge, or is not a plain file; change it on the host")
 	}
 	if ok {

@@ -184,8 +184,7 @@ func (g *Guard) checkRole(in *inspector, r role, c Change) (Ruling, error) {
 	takesContent := r.kind == dotGit || r.kind == config || r.kind == commondir || isLFS
 	switch {
 	case c.Effect >= policy.Delete || c.Attributes:
-		// An undo removes only what a run made and nobody has changed since, as after git init.
-		if !own || g.undo != nil && c.Effect == policy.Delete {
+		if !own {
 			return Ruling{}, nil
 		}
 	case c.Effect == policy.MakeFolder && r.kind == hooksFolder,

@@ -76,6 +76,9 @@ func (g *Guard) CheckRestore(steps []Restore) error {
 }
 
 func (g *Guard) checkStep(step Restore) error {
+	if step.Absent {
+		return nil // Only what a run made, and nobody has changed since, is removed. Git can obey no more for that.
+	}
 	c := Change{Path: step.Path, Effect: step.Effect(), Source: step.From, Renames: step.From != ""}
 	if c.Renames {
 		if _, err := g.Check(Change{Path: step.From, Effect: policy.MoveAway}); err != nil {

@@ -74,8 +74,10 @@ func TestGitInitAtTheTop(t *testing.T) {
 func TestUndoRemovesTheGitFilesThatARunMadeAtTheTop(t *testing.T) {
 	w := newWorld(t, "mkdir ws")
 	const start = "git init -q; git commit -q --allow-empty -m first"
-	w.must(w.undo(w.run(start)))
-	w.hostSees("ls -A", "")
+	for _, script := range []string{start, "git init -q --bare", "git init -q --separate-git-dir g", "ln -s g .git"} {
+		w.must(w.undo(w.run(script)))
+		w.hostSees("ls -A", "")
+	}
 
 	first := w.run(start)
 	w.must(w.undo(w.run("git sparse-checkout set; test -e .git/config.worktree")))
@@ -86,6 +88,12 @@ func TestUndoRemovesTheGitFilesThatARunMadeAtTheTop(t *testing.T) {
 		t.Error("a config that the user had changed was removed")
 	}
 	w.hostSees("git config core.hooksPath", "/dev/null\n")
+}
+
+func TestUndoPutsASubmoduleBackInPlaceOfARepository(t *testing.T) {
+	w := newWorld(t, "repo ws; repo lib; submodule ws lib lib")
+	w.must(w.undo(w.run("git rm -qrf lib; git init -q lib; test -d lib/.git")))
+	w.hostSees("git status -s; cat lib/.git lib/file", "gitdir: ../.git/modules/lib\none\n")
 }
 
 func TestAFolderOfInertSettingsCanGoAgain(t *testing.T) {
