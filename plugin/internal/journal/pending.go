@@ -90,6 +90,10 @@ func (s *step) after(notice protocol.Notice) bool {
 			s.conclude(c, notice.Errno == 0)
 			continue
 		}
+		// The host writes by putting a new file in place, which is then the run's own and nobody else's.
+		if c.path.seen == c.present.inode() {
+			c.path.seen = inode{}
+		}
 		s.conclude(c, s.wasMade(c))
 		s.closed(c.change.Path, protocol.Stamp{})
 	}

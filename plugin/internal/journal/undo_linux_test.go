@@ -108,6 +108,30 @@ func TestOthersWorkDuringARun(t *testing.T) {
 	f.expectFile("a", "oldmine")
 }
 
+// The host puts a copy in place of a config that it has judged, and the run may not have been seen to close that yet.
+func TestAFileThatTheHostReplacesForARunIsStillTheRuns(t *testing.T) {
+	for _, userCameFirst := range []bool{false, true} {
+		f := newFixture(t)
+		f.put("config", "old")
+		replace := func() error {
+			f.put("copy", "new")
+			return os.Rename(f.path("copy"), f.path("config"))
+		}
+		id := f.run(func(p *program) {
+			if p.hold("config"); userCameFirst {
+				f.must(replace())
+			}
+			f.must(p.Do(t.Context(), protocol.Change{Op: protocol.Write, Path: f.path("config")}, replace))
+		})
+		if userCameFirst {
+			f.expectConflict(id, "config")
+		} else {
+			f.mustUndo(id)
+			f.expectFile("config", "old")
+		}
+	}
+}
+
 func TestOnePathComesBackWithItsFolders(t *testing.T) {
 	f := newFixture(t)
 	f.put("dir/sub/a", "a")
