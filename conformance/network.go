@@ -316,7 +316,9 @@ for url in (%q, "https://blocked.test/"):
 
 		// Many clients hide what a proxy answers.
 		secure.Close()
-		r = c.run(fmt.Sprintf("import urllib.request\ntry: urllib.request.urlopen(%q)\nexcept OSError: exit(1)", secure.URL))
+		r = c.run(fmt.Sprintf(`import urllib.request
+try: urllib.request.urlopen(%q)
+except OSError: exit(1)`, secure.URL))
 		c.expect(r, strings.Contains(r.Text, "[sandbox: cannot connect to 127.0.0.1:"), "why an allowed host failed")
 	},
 }

@@ -150,7 +150,8 @@ func TestProxyLetsGoOfStalledConnections(t *testing.T) {
 			})}}
 		g, done := w.gate(t, "a.test"), make(chan struct{})
 		g.headerTimeout = 300 * time.Millisecond
-		conn, err := net.Dial("tcp", listen(t, func(conn *net.TCPConn) { _ = g.ServeProxy(ctx, conn, nil); close(done) }))
+		address := listen(t, func(conn *net.TCPConn) { _ = g.ServeProxy(ctx, conn, nil); close(done) })
+		conn, err := net.Dial("tcp", address)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -111,7 +111,7 @@ func TestBadConfigNamesTheCause(t *testing.T) {
 		"\n\nmax-mode = 'read-only'":             `line 3: unknown key "max-mode"; did you mean "max_mode"?`,
 		"[secrets.a]\nhost = ['a.test']":         `did you mean "hosts"?`,
 		"[kubernetes]\nmode = 'read-only'":       "go above any [table]",
-		"allow_net = 'a.test'":                   `line 1, column 13: cannot decode TOML string; write key = ["a", "b"]`,
+		"allow_net = 'a.test'":                   `line 1, column 13: cannot decode TOML string; write key = ["a", "b"`,
 		"\n\nmemory = 5":                         "line 3: memory ",
 		"[tenants.a]\nmemmory = '1g'":            `did you mean "memory"?`,
 		"[tenants.a]\nbackend = 'oci'":           "top-level key",

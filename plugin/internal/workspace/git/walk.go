@@ -35,8 +35,8 @@ func (in *inspector) protect(path string) place {
 	return p
 }
 
-// judge is pin for a git folder's own config, hooks or remotes, whose changes a Guard judges one by one. If a link leads
-// elsewhere, the Guard would not know that place for what it is, so it is protected outright.
+// judge is pin for a git folder's own config, hooks or remotes, whose changes a Guard judges one by one. If a link
+// leads elsewhere, the Guard would not know that place for what it is, so it is protected outright.
 func (in *inspector) judge(path string) place {
 	p := in.pin(path)
 	if p.path != path {
