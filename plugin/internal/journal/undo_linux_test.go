@@ -132,6 +132,29 @@ func TestAFileThatTheHostReplacesForARunIsStillTheRuns(t *testing.T) {
 	}
 }
 
+func TestTheGuestMaySeeTimesInCoarserSteps(t *testing.T) {
+	written := time.Unix(1_700_000_000, 123_456_789)
+	for seen, same := range map[time.Time]bool{
+		written.Truncate(time.Second): true, written.Truncate(100): true,
+		written.Add(-time.Millisecond): false, written.Truncate(time.Second).Add(-time.Second): false,
+	} {
+		f := newFixture(t)
+		f.put("a", "old")
+		id := f.run(func(p *program) {
+			held, err := p.open("a", os.O_TRUNC)
+			f.must(err)
+			_, err = held.WriteString("new")
+			f.must(errors.Join(err, held.Close(), os.Chtimes(f.path("a"), written, written)))
+			p.written = nil // the notice below takes the place of the usual one
+			closed := protocol.Change{Op: protocol.Close, Path: f.path("a")}
+			p.After(protocol.Notices{{Change: closed, Stamp: protocol.Stamp{Size: 3, Modified: seen.UnixNano()}}})
+		})
+		if _, err := f.undo(id); (err == nil) != same {
+			t.Errorf("seen as %v: %v", seen, err)
+		}
+	}
+}
+
 func TestOnePathComesBackWithItsFolders(t *testing.T) {
 	f := newFixture(t)
 	f.put("dir/sub/a", "a")

@@ -52,7 +52,7 @@ func (s *step) closed(path string, stamp protocol.Stamp) bool {
 		return true
 	}
 	s.noteFile(at, present)
-	if stamp != (protocol.Stamp{}) && (present.Size != stamp.Size || present.Modified != stamp.Modified) {
+	if stamp != (protocol.Stamp{}) && (present.Size != stamp.Size || !sameTime(present.Modified, stamp.Modified)) {
 		present = state{Type: file, Mode: present.Mode, Size: stamp.Size, Modified: stamp.Modified}
 	}
 	if at.inSnapshot {
@@ -60,6 +60,14 @@ func (s *step) closed(path string, stamp protocol.Stamp) bool {
 	}
 	s.setResult(at, present)
 	return true
+}
+
+// sameTime reports whether two readings, in nanoseconds, can be of one time. The guest may see a file through a share
+// that keeps whole seconds, and Windows counts in steps of 100.
+func sameTime(a, b int64) bool {
+	coarse, fine := min(a, b), max(a, b)
+	steps := []int64{1, 100, 1e3, 1e6, 1e9}
+	return slices.ContainsFunc(steps, func(step int64) bool { return coarse == fine-fine%step })
 }
 
 // noteFile finds out whether someone has put another file in the place of one that the run has open.
