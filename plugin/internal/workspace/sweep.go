@@ -161,7 +161,7 @@ func (s *Sweep) snapshot(unlock bool) snapshot {
 				text, _, _ := v.read(path, git.MaxContent)
 				protected[path] = fingerprint{link, digest(entry.Type().String() + text)}
 			}
-			if entry.Type() == fs.ModeSymlink || !entry.IsDir() && git.MayHaveRole(path) {
+			if entry.Type() == fs.ModeSymlink || git.MayHaveRole(path) {
 				forGit = append(forGit, path)
 			}
 			if !entry.IsDir() || !s.enters(path, left < 0) {

@@ -59,6 +59,12 @@ const (
 	alternates
 )
 
+// isObeyed reports whether git acts on what is at a place in this role. A folder in place of a file makes it fail.
+func (r role) isObeyed(p place) bool {
+	mayBeFolder := r.kind == dotGit || r.kind == hooksFolder || r.kind == remoteFolder || r.kind == remoteFile
+	return r.kind != ordinary && (!p.isDir() || !mayBeFolder)
+}
+
 // kindsIn has the kinds of the files that lie directly in a git folder.
 var kindsIn = map[string]kind{"config": config, "config.worktree": config, "commondir": commondir, "hooks": hooksFolder}
 

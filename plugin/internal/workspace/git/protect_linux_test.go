@@ -192,6 +192,20 @@ func TestASweepSetsAsideNewSettingsAndPutsLinksBack(t *testing.T) {
 	}
 }
 
+// Git cannot run or read such a folder, and stops.
+func TestNoFolderStaysInPlaceOfOneOfGitsFiles(t *testing.T) {
+	for _, name := range []string{"hooks/pre-commit", "commondir"} {
+		for protection, run := range protections {
+			w := newWorld(t, "repo ws; rm -r ws/.git/hooks")
+			run(w, "mkdir -p .git/"+name)
+			out := w.host("git -C ws commit -q --allow-empty -m next 2>&1 && echo committed || true")
+			if (out == "committed\n") == (protection == "none") {
+				t.Errorf("%s, with %s: %s", name, protection, out)
+			}
+		}
+	}
+}
+
 // If it did, a program could learn of the host's files from what it is refused.
 func TestWhatIsProtectedDoesNotDependOnWhatLiesOutside(t *testing.T) {
 	for setup, control := range map[string]string{

@@ -28,13 +28,13 @@ func (s Survey) Has(path string) bool {
 	return found
 }
 
-// Survey looks at paths, which must include every link, and every file that MayHaveRole.
+// Survey looks at paths, which must include every link, and every path that MayHaveRole.
 func (g *Guard) Survey(paths []string) Survey {
 	in, files, r := g.inspector(), map[string]surveyed{}, referrers{}
 	for _, path := range paths {
 		in.steps = 0 // No file is left unread because others are large.
 		file := in.at(path)
-		isObeyed := file.info != nil && !strings.HasSuffix(path, AsideSuffix) && g.role(in, path).kind != ordinary
+		isObeyed := file.info != nil && !strings.HasSuffix(path, AsideSuffix) && g.role(in, path).isObeyed(file)
 		if isObeyed || file.isLink() && g.isGitsOwn(path) {
 			text, isRead := in.read(file)
 			if file.isLink() {
