@@ -71,7 +71,7 @@ func newRig(t testing.TB, handler http.HandlerFunc) *rig {
 		Getenv:  func(string) string { return "" },
 		Lookup: func(_ context.Context, host string) ([]netip.Addr, error) {
 			if host == "gone.test" {
-				return nil, &net.DNSError{Err: "no such host"}
+				return nil, &net.DNSError{IsNotFound: true}
 			}
 			return []netip.Addr{netip.MustParseAddr("93.184.216.34")}, nil
 		},

@@ -170,14 +170,11 @@ func (g *Gate) resolve(ctx context.Context, to policy.Endpoint) ([]netip.Addr, e
 		return addrs, nil
 	}
 	answer, err := g.config.Lookup(ctx, to.Host())
-	if dnsErr, ok := errors.AsType[*net.DNSError](err); ok {
-		// Its full text gives away the address of the host's resolver.
-		err = errors.New(dnsErr.Err)
-	} else if err == nil && len(answer) == 0 {
-		err = errors.New("no such host")
-	}
-	if err != nil {
-		return nil, failure(DNS, "cannot resolve %s: %v", to.Host(), err)
+	// The error's own text would give away the address of the host's resolver.
+	if dnsErr, ok := errors.AsType[*net.DNSError](err); ok && dnsErr.IsNotFound || err == nil && len(answer) == 0 {
+		return nil, failure(DNS, "cannot resolve %s: no such host", to.Host())
+	} else if err != nil {
+		return nil, failure(DNS, "cannot resolve %s: this machine's DNS server gave no answer", to.Host())
 	}
 	addrs := make([]netip.Addr, len(answer))
 	for i, addr := range answer {

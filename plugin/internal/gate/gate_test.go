@@ -130,6 +130,33 @@ func TestOnlyCheckedAddressesAreDialled(t *testing.T) {
 	}
 }
 
+func TestAFailedLookUpDoesNotNameTheResolver(t *testing.T) {
+	hangsUp := listen(t, func(conn *net.TCPConn) { _ = splice.Reset(conn) })
+	resolver := net.Resolver{PreferGo: true, Dial: func(context.Context, string, string) (net.Conn, error) {
+		return net.Dial("tcp", hangsUp)
+	}}
+	_, err := resolver.LookupNetIP(t.Context(), "ip", "a.test.")
+	contains(t, fmt.Sprint(err), hangsUp)
+
+	for _, c := range []struct {
+		err         error
+		proxy, want string
+	}{
+		{err, "", "dns: cannot resolve a.test: this machine's DNS server gave no answer"},
+		{&net.DNSError{IsNotFound: true}, "", "dns: cannot resolve a.test: no such host"},
+		{err, "p.test:1", "connect: cannot resolve the upstream proxy p.test:1"},
+	} {
+		g := New(Config{
+			Lookup: func(context.Context, string) ([]netip.Addr, error) { return nil, c.err },
+			Dial:   func(context.Context, string, string) (net.Conn, error) { return nil, c.err },
+			Getenv: func(name string) string { return map[string]string{"http_proxy": c.proxy}[name] },
+		})
+		if got := get(g, "http://a.test/"); got != c.want {
+			t.Errorf("got %q, want %q", got, c.want)
+		}
+	}
+}
+
 func TestCompanyCA(t *testing.T) {
 	w := &world{answers: []string{publicIP}}
 	w.serve(t, publicIP+":443", true, hello)

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/base64"
+	"errors"
 	"io"
 	"net"
 	"net/http"
@@ -73,7 +74,9 @@ func (g *Gate) dialUpstream(ctx context.Context, u *url.URL) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 	conn, err := g.config.Dial(ctx, "tcp", u.Host)
-	if err != nil {
+	if _, ok := errors.AsType[*net.DNSError](err); ok { // Its text would name the resolver.
+		return nil, failure(Connect, "cannot resolve the upstream proxy %s", u.Host)
+	} else if err != nil {
 		return nil, failure(Connect, "cannot connect to the upstream proxy %s: %v", u.Host, err)
 	}
 	if u.Scheme == "https" {
