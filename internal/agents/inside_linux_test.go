@@ -88,6 +88,15 @@ func TestItsOwnCommandsWork(t *testing.T) {
 	}, claude, codex, gemini, opencode)
 }
 
+// No service answers here, so a log-in gets only as far as the gate.
+func TestLoginOpensItsHosts(t *testing.T) {
+	each(t, func(u *user) {
+		const logIn, denied = `glovebox agent codex "$@" -- login --device-auth || true`, "hosts denied: auth.openai.com"
+		u.contains(u.run(logIn), denied)
+		u.lacks(u.contains(u.run(logIn, "--login"), "can read it", "cannot resolve auth.openai.com"), denied)
+	}, codex)
+}
+
 // Such a user may have no cgroup, and a limit that is only a default must not refuse them.
 func TestAsAnOrdinaryUser(t *testing.T) {
 	each(t, func(u *user) {
