@@ -91,7 +91,8 @@ func TestItsOwnCommandsWork(t *testing.T) {
 // No service answers here, so a log-in gets only as far as the gate.
 func TestLoginOpensItsHosts(t *testing.T) {
 	each(t, func(u *user) {
-		const logIn, denied = `glovebox agent codex "$@" -- login --device-auth || true`, "hosts denied: auth.openai.com"
+		const logIn = `glovebox agent codex "$@" -- login --device-auth || true`
+		const denied = "hosts denied: auth.openai.com"
 		u.contains(u.run(logIn), denied)
 		u.lacks(u.contains(u.run(logIn, "--login"), "can read it", "cannot resolve auth.openai.com"), denied)
 	}, codex)
