@@ -59,10 +59,12 @@ func (in *inspector) enclosing(opts Options) string {
 	}
 	for dir := opts.Workspace; ; dir = filepath.Dir(dir) {
 		dotGit := join(dir, ".git")
-		if in.exists(dotGit) || in.isUnseen(dotGit) {
-			if in.roots.hold(dotGit) || roots(opts.Readable).hold(dotGit) || in.isUnseen(dotGit) {
-				return ""
-			}
+		isMounted := in.roots.hold(dotGit) || roots(opts.Readable).hold(dotGit)
+		if in.isUnseen(dotGit) || isMounted && in.exists(dotGit) {
+			return ""
+		}
+		// Git passes over a folder without a HEAD, such as the empty /tmp/.git that Codex's sandbox makes.
+		if found := in.at(dotGit); found.isFile() || found.info != nil && in.exists(join(dotGit, "HEAD")) {
 			return "sandbox: git cannot see the repository at " + shown(dir) + ", because the workspace is only a " +
 				"subfolder of it; to use git, make that folder the workspace (--workspace)"
 		}

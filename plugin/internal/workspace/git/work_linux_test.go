@@ -287,7 +287,7 @@ func TestOtherWorktreesAreLeftAlone(t *testing.T) {
 }
 
 func TestEnclosing(t *testing.T) {
-	w := newWorld(t, "repo top; mkdir -p top/a/b; repo top/own")
+	w := newWorld(t, "repo top; mkdir -p top/a/b top/a/.git plain/.git plain/a; repo top/own")
 	top, sub, home := w.path("top"), w.path("top/a/b"), w.path("home")
 	if got := git.Inspect(git.Options{Workspace: sub, Home: home}).Enclosing; !strings.Contains(got, top+",") {
 		t.Errorf("got %q", got)
@@ -297,6 +297,7 @@ func TestEnclosing(t *testing.T) {
 		{Workspace: sub, Home: home, Writable: []string{top}},
 		{Workspace: sub, Home: home, Readable: []string{top}},
 		{Workspace: w.path("top/own"), Home: home},
+		{Workspace: w.path("plain/a"), Home: home},
 	} {
 		if got := git.Inspect(opts).Enclosing; got != "" {
 			t.Errorf("%+v: %s", opts, got)
