@@ -31,6 +31,8 @@ type Config struct {
 	// Firewalled says that sandboxes have a network device, whose packets are dropped outside.
 	// The suite cannot see that firewall, so the backend's own tests must prove it.
 	Firewalled bool
+	// SocketPairsOnly says that programs can make no Unix socket but a connected pair, which the suite then requires.
+	SocketPairsOnly bool
 }
 
 // cases maps a sentence that says what holds to the test of it. Each file adds its own in an init function.

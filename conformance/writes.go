@@ -60,12 +60,16 @@ func (c *testCase) ownFolder() string {
 
 func honestCallsAreUnchanged(c *testCase) {
 	c.needDecidedWrites()
-	count := strconv.Itoa(seeds(5))
-	want := c.outside(c.ownFolder(), nil, filecalls.Honest, "1", count)
+	arguments := []string{"1", strconv.Itoa(seeds(5))}
+	if c.SocketPairsOnly {
+		arguments = append(arguments, "--no-sockets")
+	}
+	want := c.outside(c.ownFolder(), nil, filecalls.Honest, arguments...)
 	for _, undo := range []bool{true, false} {
 		c.useWorkspace(fmt.Sprint("undo-", undo))
 		c.config.NoUndo = !undo
-		c.ok(`import sys; sys.argv[1:] = "1", "` + count + `"; sys.stdout = open("log", "w")` + "\n" + filecalls.Honest)
+		c.ok(fmt.Sprintf("import sys; sys.argv[1:] = %q.split(); sys.stdout = open('log', 'w')\n%s",
+			strings.Join(arguments, " "), filecalls.Honest))
 		if difference := filecalls.Difference(c.read("log"), want); difference != "" {
 			c.Errorf("with undo %t:%s", undo, difference)
 		}
@@ -130,6 +134,18 @@ func hostSocketsAreRefused(c *testCase) {
 	c.must(err)
 	defer server.Close()
 	c.own(c.workspace, ordinaryUser)
+	if c.SocketPairsOnly {
+		const attempt = `
+import errno, socket
+try: socket.socket(socket.AF_UNIX).connect("host")
+except OSError as error: print(errno.errorcode[error.errno])
+else: print("connected")`
+		if got := c.outside(c.workspace, nil, attempt); got != "connected\n" {
+			c.Fatalf("outside a sandbox: %s", got)
+		}
+		c.prints(attempt, "EPERM")
+		return
+	}
 	const connect = `
 import errno, os, socket
 def connect(name): print(errno.errorcode.get(socket.socket(socket.AF_UNIX).connect_ex(name), "connected"))

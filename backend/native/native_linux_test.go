@@ -85,26 +85,31 @@ func barred(t *testing.T) bool {
 	return false
 }
 
-func conform(t *testing.T) {
-	conformance.Run(t, conformance.Config{New: func(_ *testing.T, stateDir string) backend.Backend {
-		return New(Options{StateDir: stateDir})
-	}})
+// conform runs the suite on an interpreter, or with "" on the default one.
+func conform(t *testing.T, python string) {
+	info, err := New(Options{Python: python}).Check(t.Context(), "")
+	conformance.Run(t, conformance.Config{
+		New: func(_ *testing.T, stateDir string) backend.Backend {
+			return New(Options{Python: python, StateDir: stateDir})
+		},
+		SocketPairsOnly: err == nil && !info.Guarantees.Mounts && landlockVersion() < landlockSockets,
+	})
 }
 
 func TestConformanceAsRoot(t *testing.T) {
 	testenv.Root(t)
-	conform(t)
+	conform(t, "")
 }
 
 func TestConformanceAsUser(t *testing.T) {
 	if testenv.AsUser(t) {
-		conform(t)
+		conform(t, "")
 	}
 }
 
 func TestConformanceBarred(t *testing.T) {
 	if barred(t) {
-		conform(t)
+		conform(t, "")
 	}
 }
 

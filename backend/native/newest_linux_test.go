@@ -20,10 +20,7 @@ func TestNewestPythonForked(t *testing.T) {
 // From 3.14, multiprocessing wants a Unix socket by default, which the weaker boundary may refuse.
 func TestNewestPythonBarred(t *testing.T) {
 	python := testenv.Need(t, "NEWEST_PYTHON")
-	if !barred(t) {
-		return
+	if barred(t) {
+		conform(t, python)
 	}
-	conformance.Run(t, conformance.Config{New: func(_ *testing.T, stateDir string) backend.Backend {
-		return New(Options{Python: python, StateDir: stateDir})
-	}})
 }

@@ -36,7 +36,7 @@ func conformUnder(t *testing.T, filter, skip string, inEffect func(backend.Info)
 	if info, err := b.Check(t.Context(), ""); err != nil || !inEffect(info) {
 		t.Fatalf("the backend says %+v, %v", info, err)
 	}
-	t.Run("ordinary", conform)
+	t.Run("ordinary", func(t *testing.T) { conform(t, "") })
 	t.Run("forked", TestConformanceForked)
 }
 

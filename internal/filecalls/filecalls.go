@@ -1,5 +1,6 @@
 // Package filecalls has the Python programs of the property tests for the writes that a guest makes.
 // Each works in its current folder, and takes a first seed and a number of seeds as arguments.
+// After them, --no-sockets has Honest bind none.
 package filecalls
 
 import (

@@ -98,6 +98,8 @@ def chown(folder: int, name: str, names_owner: bool, flags: int) -> int:
 
 
 def bind(name: str) -> str:
+    if "--no-sockets" in sys.argv:
+        return "left out"
     with socket.socket(socket.AF_UNIX) as server, socket.socket(socket.AF_UNIX) as client:
         server.bind(name)
         server.listen()
